@@ -1,0 +1,7 @@
+//! Decides whether a scenario can deadlock, and at what load.
+
+mod budget;
+mod verdict;
+
+pub use budget::Budget;
+pub use verdict::*;

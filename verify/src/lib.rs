@@ -1,0 +1,9 @@
+//! Proves that thread pools cannot hang, or shows how they do.
+
+pub mod decide;
+
+pub mod report;
+
+pub mod scenario;
+
+pub mod trace;
