@@ -1,6 +1,18 @@
 //! A service's pools, work and load, as a scenario file describes them.
 
+mod error;
+mod file;
+pub mod limits;
+mod node;
+mod overrides;
+mod read;
+mod write;
+
+pub use error::{Error, Place, unknown};
+pub use file::{File, parse};
+pub use overrides::Override;
 pub use poolproof::{Limits, Policy};
+pub use write::policy_name;
 
 /// An index into [`Scenario::pools`].
 pub type PoolId = usize;
@@ -10,14 +22,15 @@ pub type PermitId = usize;
 pub type KindId = usize;
 
 /// A valid scenario: every index is in range, no task submits itself through any chain, nothing
-/// is released unless held, and no client waits by callback.
+/// is released unless held, and no client waits by callback. It prints as a scenario file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scenario {
     /// The `[pools.*]` tables.
     pub pools: Vec<Pool>,
     /// The entries of `[permits]`.
     pub permits: Vec<Permit>,
-    /// The `[tasks.*]` and `[clients.*]` tables, in no particular order.
+    /// The `[tasks.*]` and `[clients.*]` tables, in no particular order. A task and a client
+    /// may share a name.
     pub kinds: Vec<Kind>,
 }
 

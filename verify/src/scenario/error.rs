@@ -1,0 +1,63 @@
+//! What is wrong with a scenario, and where.
+
+use std::fmt;
+
+/// Why a text is not a valid scenario.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct Error {
+    /// Where the fault is.
+    pub place: Place,
+    /// What it is, in one line.
+    pub cause: String,
+}
+
+/// Where a fault is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// On this line of the file, counted from 1.
+    Line(usize),
+    /// In this override, as it was written.
+    Override(String),
+}
+
+impl Place {
+    /// The line that holds this byte of `text`.
+    pub(super) fn at_byte(text: &[u8], offset: usize) -> Self {
+        let before = &text[..offset.min(text.len().saturating_sub(1))];
+        Self::Line(1 + before.iter().filter(|&&byte| byte == b'\n').count())
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => write!(f, "line {line}"),
+            Self::Override(text) => write!(f, "--set {text}"),
+        }
+    }
+}
+
+/// Says that `name` is no known `noun`, and offers the nearest of the `valid` ones.
+pub fn unknown<'a>(noun: &str, name: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 8;
+    let name: String = name.chars().take(super::limits::NAME_CHARS).collect();
+    let likeness = |other: &str| {
+        let (name, other) = (name.to_lowercase(), other.to_lowercase());
+        let edits = strsim::normalized_damerau_levenshtein(&name, &other);
+        (edits + strsim::jaro_winkler(&name, &other)) / 2.0
+    };
+    let mut ranked: Vec<_> = valid.into_iter().map(|other| (likeness(other), other)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let hint = match ranked[..] {
+        [] => "the file has none".to_owned(),
+        [(likeness, nearest), ..] if likeness >= 0.55 => format!("did you mean `{nearest}`?"),
+        [(_, only)] => format!("expected `{only}`"),
+        _ => {
+            let listed: Vec<_> = ranked.iter().take(LISTED).map(|&(_, other)| other).collect();
+            let more = if ranked.len() > LISTED { ", ..." } else { "" };
+            format!("expected one of `{}`{more}", listed.join("`, `"))
+        }
+    };
+    format!("unknown {noun} `{name}`; {hint}")
+}
