@@ -1,1 +1,19 @@
 //! Verdicts and traces as text, JSON, HTML and Java.
+
+mod cycle;
+mod folded;
+pub mod json;
+mod layout;
+mod stuck;
+mod summary;
+pub mod text;
+mod timeline;
+mod wait_graph;
+mod words;
+
+pub use layout::{paragraph, printable};
+pub use stuck::who_waits;
+pub use summary::{Answer, Summary, method_name};
+pub use text::explanation;
+pub use timeline::timeline;
+pub use words::Words;

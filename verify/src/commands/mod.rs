@@ -1,0 +1,52 @@
+//! The subcommands, one to a file, and what they share.
+
+mod completions;
+mod init;
+mod options;
+mod output;
+
+use clap::{Parser, Subcommand};
+
+use output::Failure;
+
+/// Proves that thread pools cannot hang, or shows how they do.
+#[derive(Parser)]
+#[command(name = "poolproof", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Start with `poolproof init`, describe your pools in the file that it writes, and check that.
+
+Exit codes: 0 safe, 1 deadlock, 2 bad input, 3 unknown (the budget ran out).";
+
+#[derive(Subcommand)]
+enum Command {
+    Init(init::Args),
+    Completions(completions::Args),
+}
+
+impl Cli {
+    /// Runs the subcommand.
+    pub fn run(self) -> Result<Exit, Failure> {
+        match self.command {
+            Command::Init(args) => args.run(),
+            Command::Completions(args) => args.run(),
+        }
+    }
+}
+
+/// The process's exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// Safe, or done as asked.
+    Success = 0,
+    /// A deadlock, or another outcome that is not the expected one.
+    Found = 1,
+    /// Bad input or usage.
+    BadInput = 2,
+    /// Nothing was decided.
+    Unknown = 3,
+}

@@ -1,0 +1,124 @@
+//! The options that several subcommands take.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Args, ValueHint};
+use poolproof_verify::decide::Budget;
+use poolproof_verify::scenario::{
+    Error, File, KindId, Override, Place, Role, Scenario, limits, unknown,
+};
+
+use super::output::{Failure, with_progress};
+
+/// A scenario file, and changes to it.
+#[derive(Args)]
+pub struct Input {
+    /// The scenario file, or - for standard input
+    #[arg(value_hint = ValueHint::FilePath)]
+    file: PathBuf,
+
+    /// Override a value of the file, as in pools.render.core=8; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<Override>,
+}
+
+impl Input {
+    /// The file's path, unless it is standard input.
+    pub fn path(&self) -> Option<&Path> {
+        (self.file != Path::new("-")).then_some(&self.file)
+    }
+
+    /// What to call the file in a message.
+    pub fn name(&self) -> String {
+        self.path().map_or("<stdin>".to_owned(), |path| path.display().to_string())
+    }
+
+    /// Reads the file, applies the overrides and validates the result.
+    pub fn load(&self) -> Result<File, Failure> {
+        let name = self.name();
+        let bytes = self.read().map_err(|e| Failure::new(format!("cannot read {name}: {e}")))?;
+        File::parse(&bytes, &self.set).map_err(|Error { place, cause }| match place {
+            Place::Line(number) => {
+                let text = String::from_utf8_lossy(&bytes);
+                let line = text.trim_start_matches('\u{feff}').lines().nth(number - 1);
+                Failure::new(format!("{name}:{number}: {cause}"))
+                    .quoting(number, line.unwrap_or(""))
+            }
+            Place::Override(_) => Failure::new(format!("{name}: {place}: {cause}")),
+        })
+    }
+
+    /// Stops one byte past the limit, so that an endless input is refused too.
+    fn read(&self) -> io::Result<Vec<u8>> {
+        let source: Box<dyn Read> = match self.path() {
+            Some(path) => Box::new(std::fs::File::open(path)?),
+            None => Box::new(io::stdin()),
+        };
+        let mut bytes = Vec::new();
+        source.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// How much a decision may cost.
+#[derive(Args)]
+pub struct Effort {
+    /// Give up after this long
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    #[arg(allow_negative_numbers = true)]
+    timeout: Duration,
+
+    /// Give up rather than hold more states than fit in this much memory
+    #[arg(long, value_name = "MIB", default_value_t = (Budget::DEFAULT_MEMORY >> 20) as u32)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    memory: u32,
+}
+
+impl Effort {
+    /// Runs `work` within the budget, with its progress on a terminal.
+    pub fn spend<T>(&self, work: impl FnOnce(&Budget) -> T) -> T {
+        let memory = (self.memory as usize).saturating_mul(1 << 20);
+        with_progress(|progress| work(&Budget { memory, progress, ..Budget::new(self.timeout) }))
+    }
+}
+
+/// Parses the value of a `--timeout`.
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    match text.parse::<f64>() {
+        Ok(seconds) if seconds >= 0.0 && seconds.is_finite() => {
+            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        }
+        _ => Err("expected a number of seconds, such as 30 or 0.5"),
+    }
+}
+
+/// The client table whose load varies.
+#[derive(Args)]
+pub struct Clients {
+    /// The client table whose count varies; needed only where there are several
+    #[arg(long, value_name = "NAME")]
+    clients: Option<String>,
+}
+
+impl Clients {
+    /// The one that was named, or else the only one.
+    pub fn select(&self, scenario: &Scenario, input: &Input) -> Result<KindId, Failure> {
+        let kinds = scenario.kinds.iter().enumerate();
+        let clients = kinds.filter(|(_, kind)| matches!(kind.role, Role::Client { .. }));
+        let (ids, names): (Vec<_>, Vec<_>) = clients.map(|(id, kind)| (id, &*kind.name)).unzip();
+        let cause = match &self.clients {
+            None if ids.len() == 1 => return Ok(ids[0]),
+            None => format!(
+                "there are several client tables; choose one of `{}` with --clients",
+                names.join("`, `")
+            ),
+            Some(wanted) => match names.iter().position(|name| name == wanted) {
+                Some(index) => return Ok(ids[index]),
+                None => format!("--clients: {}", unknown("client", wanted, names)),
+            },
+        };
+        Err(Failure::new(format!("{}: {cause}", input.name())))
+    }
+}

@@ -1,0 +1,79 @@
+//! The shortest cycle of a wait-for graph, in sentences.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::stuck::{inside, wanted};
+use super::wait_graph::{Node, Reason, WaitGraph};
+use super::words::{Words, counted};
+
+/// One edge of a [`WaitGraph`].
+pub(super) type Link = (Node, Node, Reason);
+
+/// The shortest cycle through a pool or a permit, starting at the group that waits for it. There
+/// is none only if every chain of waits ends at a dropped task.
+pub(super) fn shortest(graph: &WaitGraph) -> Option<Vec<Link>> {
+    let mut resources: Vec<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
+    resources.retain(|node| !matches!(node, Node::Group(_)));
+    resources.dedup();
+    let cycles = resources.into_iter().filter_map(|start| cycle_through(graph, start));
+    let mut cycle = cycles.min_by_key(Vec::len)?;
+    cycle.rotate_right(1);
+    Some(cycle)
+}
+
+fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
+    let mut reached_by = BTreeMap::<Node, Link>::new();
+    let mut frontier = VecDeque::from([start]);
+    while !reached_by.contains_key(&start) {
+        let from = frontier.pop_front()?;
+        for (to, reason, _) in graph.edges_from(from) {
+            reached_by.entry(to).or_insert_with(|| {
+                frontier.push_back(to);
+                (from, to, reason)
+            });
+        }
+    }
+    let mut cycle = vec![reached_by[&start]];
+    while let Some(&(from, ..)) = cycle.last().filter(|link| link.0 != start) {
+        cycle.push(reached_by[&from]);
+    }
+    cycle.reverse();
+    Some(cycle)
+}
+
+/// Why the link's first node cannot move before its second does.
+pub(super) fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
+    let share = graph.edges[&link];
+    let total: u64 = graph.edges_from(link.0).map(|(.., count)| count).sum();
+    let portion = |noun: &str| match (share, total) {
+        (1, 1) => format!("its only {noun} is"),
+        _ if share == total => format!("all {} are", counted(total, noun)),
+        (1, _) => format!("1 of its {} is", counted(total, noun)),
+        _ => format!("{share} of its {} are", counted(total, noun)),
+    };
+    match link {
+        (Node::Group(group), _, Reason::Wants(want)) => {
+            let waiter = graph.groups[group].members[0];
+            let who = inside(&waiter, |task| words.actors(task.kind, 1))
+                .unwrap_or_else(|| words.actors(waiter.innermost().kind, 1));
+            format!("{who} waits for {}", wanted(words, want, 1, 1))
+        }
+        (Node::Pool(pool), Node::Group(group), _) => {
+            let task = words.actors(graph.groups[group].members[0].stack[0].kind, 1);
+            format!(
+                "{} has no free worker: {} stuck in {task}",
+                words.pool(pool),
+                portion("worker")
+            )
+        }
+        (Node::Permit(permit), _, Reason::Held(kind)) => {
+            let holders = if share == 1 { words.actors(kind, 1) } else { words.plural(kind) };
+            format!(
+                "{} has none free: {} held by {holders}",
+                words.permit(permit),
+                portion("permit")
+            )
+        }
+        _ => unreachable!("only groups want, only pools are occupied and only permits are held"),
+    }
+}

@@ -1,0 +1,249 @@
+//! What a verdict or a limit says, in sentences that the text and the HTML report share.
+
+use super::words::{counted, listed, qualified};
+use crate::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
+use crate::scenario::{Policy, Role, Scenario, Step, policy_name};
+use crate::trace::{Event, Trace};
+
+/// The three answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// Proved.
+    Safe,
+    /// Shown by a schedule.
+    Deadlock,
+    /// Neither, or for a limit, not at every load.
+    Unknown,
+}
+
+/// A result in words, apart from the explanation of its deadlock.
+pub struct Summary<'a> {
+    /// The answer.
+    pub answer: Answer,
+    /// What follows the answer on the first line.
+    pub(super) headline: String,
+    /// Sentences that qualify it.
+    pub(super) notes: Vec<String>,
+    /// The deadlock, if there is one.
+    pub(super) trace: Option<&'a Trace>,
+    /// Titled lists of sentences.
+    pub(super) sections: Vec<(&'static str, Vec<String>)>,
+}
+
+impl Answer {
+    /// "safe", "deadlock" or "unknown".
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Safe => "safe",
+            Self::Deadlock => "deadlock",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    /// The answer of a check.
+    pub fn of_verdict(verdict: &Verdict) -> Self {
+        match verdict {
+            Verdict::Safe(_) => Self::Safe,
+            Verdict::Deadlock { .. } => Self::Deadlock,
+            Verdict::Unknown(_) => Self::Unknown,
+        }
+    }
+
+    /// Safe at any load, a deadlock at a load that is known to be the lowest, or else unknown.
+    pub fn of_limit(limit: &Limit) -> Self {
+        match bounds(limit) {
+            (Some(SafeUpTo::Any), _) => Self::Safe,
+            (_, Some(0)) => Self::Deadlock,
+            (Some(SafeUpTo::Load(safe)), Some(stuck)) if safe == stuck - 1 => Self::Deadlock,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// The highest safe load and the lowest that deadlocks; a deadlock at load 1 gives 0 and 1.
+pub(super) fn bounds(limit: &Limit) -> (Option<SafeUpTo>, Option<u64>) {
+    let stuck = limit.deadlock.as_ref().map(|&(load, ..)| load);
+    let safe = limit.safe.as_ref().map(|&(load, _)| load);
+    (safe.or((stuck == Some(1)).then_some(SafeUpTo::Load(0))), stuck)
+}
+
+/// The name of a method, as `--method` takes it.
+pub fn method_name(method: Method) -> &'static str {
+    match method {
+        Method::Counting => "counting",
+        Method::Guided => "guided",
+        Method::Search => "search",
+    }
+}
+
+fn by(method: Method) -> &'static str {
+    match method {
+        Method::Counting => "by counting",
+        Method::Guided => "by guided search",
+        Method::Search => "by exhaustive search",
+    }
+}
+
+impl<'a> Summary<'a> {
+    /// What a check found.
+    pub fn of_verdict(scenario: &Scenario, verdict: &'a Verdict) -> Self {
+        let load = load(scenario);
+        let mut summary = Self::new(Answer::of_verdict(verdict));
+        match verdict {
+            Verdict::Safe(proof) if proof.any_load => {
+                summary.headline = format!("at any load (proved {})", by(proof.method));
+                summary.add_proof(scenario, proof);
+            }
+            Verdict::Safe(proof) => {
+                summary.headline = format!("with {load} (proved {})", by(proof.method));
+                summary.notes.push("For higher loads, run `poolproof limit`.".to_owned());
+                summary.add_proof(scenario, proof);
+            }
+            Verdict::Deadlock { method, trace } => {
+                summary.headline = format!("with {load} (found {})", by(*method));
+                summary.notes.extend(smaller_load(scenario, trace));
+                summary.trace = Some(trace);
+            }
+            Verdict::Unknown(coverage) => {
+                summary.headline = format!("with {load}: no deadlock found, and no proof");
+                summary.add_coverage(coverage);
+            }
+        }
+        summary
+    }
+
+    /// What a search for the limit found.
+    pub fn of_limit(scenario: &Scenario, limit: &'a Limit) -> Self {
+        let noun = qualified(&scenario.kinds[limit.clients].name, "request");
+        let requests = |load| format!("{} at once", counted(load, &noun));
+        let mut summary = Self::new(Answer::of_limit(limit));
+        let proved = match &limit.safe {
+            Some((SafeUpTo::Any, proof)) => {
+                summary.headline =
+                    format!("with any number of {noun}s (proved {})", by(proof.method));
+                summary.add_proof(scenario, proof);
+                None
+            }
+            Some((SafeUpTo::Load(load @ 1..), proof)) => Some((*load, proof)),
+            _ => None,
+        };
+        if let Some((load, proof)) = proved {
+            let (load, method) = (requests(load), by(proof.method));
+            summary.notes.push(format!("Safe with up to {load} (proved {method})."));
+            summary.notes.extend(shedding(scenario, proof));
+        }
+        if let Some((load, method, trace)) = &limit.deadlock {
+            summary.headline = format!("with {} (found {})", requests(*load), by(*method));
+            summary.trace = Some(trace);
+        }
+        if summary.answer == Answer::Unknown {
+            let next = proved.map_or(1, |(load, _)| load.saturating_add(1));
+            let headline = match bounds(limit).1 {
+                Some(stuck) => {
+                    summary.notes.push(format!("Deadlock {}.", summary.headline));
+                    format!("limit: the first deadlock takes from {next} to {}", requests(stuck))
+                }
+                None => {
+                    format!("limit: no deadlock found, and no proof for {next} or more {noun}s")
+                }
+            };
+            summary.headline = headline;
+            summary.add_coverage(&limit.coverage);
+        }
+        if clients(scenario).count() > 1 {
+            summary.notes.push("The other client tables stay as written.".to_owned());
+        }
+        summary
+    }
+
+    fn new(answer: Answer) -> Self {
+        let (headline, notes, sections) = Default::default();
+        Self { answer, headline, notes, trace: None, sections }
+    }
+
+    fn add_proof(&mut self, scenario: &Scenario, proof: &Proof) {
+        self.sections.extend([
+            ("Why", proof.reasons.clone()),
+            ("Work may be lost", shedding(scenario, proof)),
+            ("Assuming that", ASSUMPTIONS.map(str::to_owned).to_vec()),
+        ]);
+        self.sections.retain(|(_, sentences)| !sentences.is_empty());
+    }
+
+    fn add_coverage(&mut self, coverage: &Coverage) {
+        let advice = "Allow more with --timeout or --memory, or check a smaller copy with --set.";
+        self.notes.push(advice.to_owned());
+        let attempts = coverage.attempts.iter();
+        let attempts: Vec<_> =
+            attempts.map(|(m, how)| format!("{}: {how}", method_name(*m))).collect();
+        if !attempts.is_empty() {
+            self.sections.push(("What was covered", attempts));
+        }
+    }
+}
+
+pub(super) const ASSUMPTIONS: [&str; 2] = [
+    "The file lists all that blocks and all that uses these pools; computing and I/O always end.",
+    "The pools follow ThreadPoolExecutor's rules, and threads can always be started.",
+];
+
+/// Each client table's name, count and rounds.
+fn clients(scenario: &Scenario) -> impl Iterator<Item = (&str, u64, Option<u64>)> {
+    scenario.kinds.iter().filter_map(|kind| match kind.role {
+        Role::Client { count, rounds } => Some((&*kind.name, count, rounds)),
+        Role::Task { .. } => None,
+    })
+}
+
+/// "up to 200 handler requests at once and 2 batch threads making 5 requests each".
+fn load(scenario: &Scenario) -> String {
+    let parts = clients(scenario).map(|(name, count, rounds)| match rounds {
+        None => {
+            let up_to = if count > 1 { "up to " } else { "" };
+            format!("{up_to}{} at once", counted(count, &qualified(name, "request")))
+        }
+        Some(rounds) => {
+            let (threads, each) =
+                (qualified(name, "thread"), if count == 1 { "" } else { " each" });
+            format!("{} making {}{each}", counted(count, &threads), counted(rounds, "request"))
+        }
+    });
+    listed(&parts.collect::<Vec<_>>())
+}
+
+/// Says so if the schedule never has as many requests at once as the scenario allows.
+fn smaller_load(scenario: &Scenario, trace: &Trace) -> Option<String> {
+    let is_request = |kind: usize| matches!(scenario.kinds[kind].role, Role::Client { .. });
+    let (mut open, mut peak) = (0, 0);
+    for step in &trace.steps {
+        match step.event {
+            Event::Request(_) => open += 1,
+            Event::End(actor) if is_request(actor.kind) => open -= 1,
+            _ => {}
+        }
+        peak = peak.max(open);
+    }
+    let allowed = clients(scenario).fold(0, |sum: u64, (_, count, _)| sum.saturating_add(count));
+    (peak < allowed)
+        .then(|| format!("This schedule needs only {} at once.", counted(peak, "request")))
+}
+
+/// A sentence for each pool that may reject or drop work.
+pub(super) fn shedding(scenario: &Scenario, proof: &Proof) -> Vec<String> {
+    let sentence = |&id: &usize| {
+        let pool = &scenario.pools[id];
+        let closes = scenario.kinds.iter().any(|kind| kind.steps.contains(&Step::Shutdown(id)));
+        let when = match pool.policy {
+            Policy::CallerRuns | Policy::Block => "once it is shut down",
+            _ if closes => "when it is full or shut down",
+            _ => "when it is full",
+        };
+        let (verb, effect) = match pool.policy {
+            Policy::Abort | Policy::Block => ("reject", "their submitters fail"),
+            _ => ("drop", "they never run"),
+        };
+        let (name, policy) = (&pool.name, policy_name(pool.policy));
+        format!("Pool {name} may {verb} tasks {when} ({policy}): nothing hangs, but {effect}.")
+    };
+    proof.sheds_work.iter().map(sentence).collect()
+}

@@ -1,0 +1,82 @@
+//! Results as text for a terminal.
+
+use anstyle::{AnsiColor, Style};
+
+use super::layout::paragraph;
+use super::summary::{Answer, Summary};
+use super::wait_graph::WaitGraph;
+use super::words::{Words, counted};
+use super::{cycle, folded, stuck, timeline};
+use crate::trace::Trace;
+
+// The entries that each part of an explanation may take, so that the whole fits a screen.
+const MOST_GROUPS: usize = 6;
+const MOST_LINKS: usize = 6;
+const MOST_FOLDED: usize = 10;
+const MOST_COLUMNS: usize = 6;
+const MOST_TIMELINE_LINES: usize = 24;
+
+pub(super) const NO_CYCLE: &str = "A dropped task never ends, so a wait for it lasts for ever.";
+
+/// The whole report, with ANSI styles.
+pub fn report(summary: &Summary) -> String {
+    let colour = match summary.answer {
+        Answer::Safe => AnsiColor::Green,
+        Answer::Deadlock => AnsiColor::Red,
+        Answer::Unknown => AnsiColor::Yellow,
+    };
+    let (style, bold) = (colour.on_default().bold(), Style::new().bold());
+    let answer = format!("{style}{}{style:#} ", summary.answer.name().to_uppercase());
+    let mut text = paragraph(&answer, "  ", &summary.headline);
+    text.extend(summary.notes.iter().map(|note| paragraph("", "  ", note)));
+    let sections = summary.sections.iter().map(|(title, sentences)| {
+        let items = sentences.iter().map(|sentence| paragraph("  - ", "    ", sentence));
+        ((*title).to_owned(), items.collect())
+    });
+    for (title, body) in summary.trace.into_iter().flat_map(parts).chain(sections) {
+        text += &format!("\n{bold}{title}{bold:#}\n{body}");
+    }
+    text
+}
+
+/// A deadlock of any size on one screen, without styles: who is stuck on what, the cycle, and
+/// the way there.
+pub fn explanation(trace: &Trace) -> String {
+    parts(trace).map(|(title, body)| format!("{title}\n{body}")).join("\n")
+}
+
+/// The titles and bodies of an explanation.
+fn parts(trace: &Trace) -> [(String, String); 3] {
+    let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
+    let groups = stuck::grouped(&words, &graph, MOST_GROUPS);
+    let groups = groups.iter().map(|sentence| paragraph("  ", "    ", sentence)).collect();
+    [("Who is stuck".to_owned(), groups), cause(&words, &graph), schedule(&words, trace)]
+}
+
+fn cause(words: &Words, graph: &WaitGraph) -> (String, String) {
+    let Some(links) = cycle::shortest(graph) else {
+        return ("The cause".to_owned(), paragraph("  ", "  ", NO_CYCLE));
+    };
+    let mut sentences: Vec<_> = links.iter().map(|&it| cycle::sentence(words, graph, it)).collect();
+    if links.len() > MOST_LINKS {
+        let skipped = MOST_LINKS - 2..links.len() - 1;
+        sentences.splice(skipped.clone(), [format!("... {} more links", skipped.len())]);
+    }
+    let line = |(index, sentence): (usize, &String)| match index {
+        0 => paragraph("  .-> ", "  |     ", sentence),
+        _ if index + 1 == sentences.len() => paragraph("  '-- ", "        ", sentence),
+        _ => paragraph("  |   ", "  |     ", sentence),
+    };
+    ("The cycle".to_owned(), sentences.iter().enumerate().map(line).collect())
+}
+
+fn schedule(words: &Words, trace: &Trace) -> (String, String) {
+    let title = format!("How it gets there, in {}", counted(trace.steps.len() as u64, "step"));
+    if trace.steps.len() < MOST_TIMELINE_LINES && timeline::threads(trace).len() <= MOST_COLUMNS {
+        let table = timeline::timeline(trace);
+        if table.lines().count() <= MOST_TIMELINE_LINES {
+            return (title, table);
+        }
+    }
+    (title, folded::folded(words, &trace.steps, MOST_FOLDED))
+}
