@@ -1,5 +1,48 @@
-//! A thread pool with `ThreadPoolExecutor`'s rules, checked with loom and shuttle.
+//! A thread pool with `ThreadPoolExecutor`'s rules, safe by default, whose source is what loom and
+//! shuttle check.
+//!
+//! Tasks can submit subtasks to their own pool and [wait](Handle::wait) for them: a wait runs the
+//! awaited task itself if no worker has taken it. No task is lost quietly, since every [`Handle`]
+//! resolves, with a result or a [`TaskError`].
+//!
+//! ```
+//! # if poolproof::sync::LOOM_IS_DEFAULT { return Ok(()); }
+//! use poolproof::Pool;
+//!
+//! let pool = Pool::builder().workers(2).queue(2).build()?;
+//! let spawner = pool.spawner();
+//! let document = pool.spawn(move || {
+//!     let images = (1..=3).map(|image| spawner.spawn(move || image * 10));
+//!     spawner.all(images).then(|sizes| sizes.iter().sum::<u32>())
+//! });
+//! assert_eq!(document.flatten().wait()?, 60);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Under `RUSTFLAGS="--cfg loom"` a pool is built on loom's threads and locks, so that your own
+//! loom tests see inside it. The features `loom` and `shuttle` add those [back ends](sync) for
+//! [`Builder::build_on`].
 
+mod builder;
+mod compose;
+mod core;
+mod custom_policy;
+mod error;
+mod handle;
+mod pool;
+mod spawner;
 pub mod state;
+mod stats;
+pub mod sync;
 
-pub use state::{Limits, Policy};
+pub use self::builder::Builder;
+pub use self::compose::completion::CompletionService;
+pub use self::compose::scope::{Scope, ScopedHandle};
+pub use self::core::task::TaskId;
+pub use self::custom_policy::{Decision, Diverted};
+pub use self::error::{AllFailed, ConfigError, Outcome, Panic, RejectReason, Rejected, TaskError};
+pub use self::handle::Handle;
+pub use self::pool::Pool;
+pub use self::spawner::Spawner;
+pub use self::state::{Limits, Policy};
+pub use self::stats::{RunState, Stats};

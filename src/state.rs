@@ -216,7 +216,17 @@ impl<T> State<T> {
     /// Takes the newest queued task that matches out of the queue.
     pub fn remove(&mut self, matches: impl FnMut(&T) -> bool) -> Option<T> {
         let position = self.queue.iter().rposition(matches)?;
+        self.remove_at(position)
+    }
+
+    /// Takes the task at this distance from the front out of the queue.
+    pub fn remove_at(&mut self, position: usize) -> Option<T> {
         self.queue.remove(position)
+    }
+
+    /// Puts `task` in the place of the one at this distance from the front, which it returns.
+    pub fn replace_at(&mut self, position: usize, task: T) -> T {
+        std::mem::replace(&mut self.queue[position], task)
     }
 
     /// Takes every task that matches out of the queue, oldest first.

@@ -1,0 +1,160 @@
+//! Results in the order in which their tasks end.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::core::callback::{Callback, run_deferred};
+use crate::core::sleepers::Deadline;
+use crate::error::{AllFailed, Outcome, Rejected};
+use crate::handle::Handle;
+use crate::spawner::Spawner;
+use crate::sync::{Backend, DefaultBackend};
+
+/// Submits tasks, and yields their outcomes as they end. As an iterator it calls
+/// [`take_next`](Self::take_next). Dropping it leaves the tasks to run.
+pub struct CompletionService<T, B: Backend = DefaultBackend> {
+    spawner: Spawner<B>,
+    /// The tasks whose outcomes have not been yielded, by order of submission.
+    handles: BTreeMap<u64, Handle<T, B>>,
+    submitted: u64,
+    ended: Arc<Ended<B>>,
+}
+
+/// The keys of the handles that have resolved, in the order in which they did.
+struct Ended<B: Backend> {
+    keys: B::Mutex<VecDeque<u64>>,
+    grew: B::Condvar,
+}
+
+impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
+    /// Submits a task, or hands it back if the pool rejects it.
+    pub fn submit<F>(&mut self, task: F) -> Result<(), Rejected<F>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+    {
+        self.spawner.submit(task).map(|handle| self.watch(handle))
+    }
+
+    /// Submits a task. If the pool rejects it, that is its outcome.
+    pub fn spawn(&mut self, task: impl FnOnce() -> T + Send + 'static) {
+        self.watch(self.spawner.spawn(task));
+    }
+
+    fn watch(&mut self, handle: Handle<T, B>) {
+        let (key, ended) = (self.submitted, Arc::clone(&self.ended));
+        self.submitted += 1;
+        handle.link.attach(Callback::last(move || {
+            let mut keys = B::lock(&ended.keys);
+            keys.push_back(key);
+            B::notify_one(&ended.grew);
+        }));
+        self.handles.insert(key, handle);
+    }
+
+    /// Waits for the next outcome; `None` when all have been yielded. If none is ready, it helps
+    /// the oldest unfinished task as [`Handle::wait`] does.
+    pub fn take_next(&mut self) -> Option<Outcome<T>> {
+        self.poll().or_else(|| {
+            self.handles.first_key_value()?.1.link.help();
+            self.blocking_take()
+        })
+    }
+
+    /// Blocks for the next outcome and never helps, like the JDK's `take()`; `None` when all have
+    /// been yielded.
+    ///
+    /// Tasks that call this on their own pool can hang it for good.
+    pub fn blocking_take(&mut self) -> Option<Outcome<T>> {
+        self.take_by(Deadline::NEVER)
+    }
+
+    /// The next outcome, if one comes in time. It never helps.
+    pub fn take_timeout(&mut self, timeout: Duration) -> Option<Outcome<T>> {
+        self.take_by(Deadline::after::<B>(timeout))
+    }
+
+    /// The next outcome, if one is ready.
+    pub fn poll(&mut self) -> Option<Outcome<T>> {
+        self.take_timeout(Duration::ZERO)
+    }
+
+    /// How many outcomes have yet to be yielded.
+    pub fn remaining(&self) -> usize {
+        self.handles.len()
+    }
+
+    fn take_by(&mut self, deadline: Deadline) -> Option<Outcome<T>> {
+        if self.handles.is_empty() {
+            return None;
+        }
+        run_deferred::<B>();
+        let Ended { keys: mutex, grew } = &*self.ended;
+        let (mut keys, mut timed_out) = (B::lock(mutex), false);
+        while keys.is_empty() && !timed_out {
+            (keys, timed_out) = deadline.wait::<B, _>(grew, mutex, keys);
+        }
+        let key = keys.pop_front()?;
+        drop(keys);
+        self.handles.remove(&key).map(|mut handle| handle.take())
+    }
+}
+
+impl<T: Send + 'static, B: Backend> Iterator for CompletionService<T, B> {
+    type Item = Outcome<T>;
+
+    fn next(&mut self) -> Option<Outcome<T>> {
+        self.take_next()
+    }
+}
+
+impl<T, B: Backend> fmt::Debug for CompletionService<T, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CompletionService").field("remaining", &self.handles.len()).finish()
+    }
+}
+
+impl<B: Backend> Spawner<B> {
+    /// An empty completion service on this pool.
+    pub fn completion_service<T: Send + 'static>(&self) -> CompletionService<T, B> {
+        let ended = Arc::new(Ended { keys: B::mutex(VecDeque::new()), grew: B::condvar() });
+        CompletionService { spawner: self.clone(), handles: BTreeMap::new(), submitted: 0, ended }
+    }
+
+    /// Returns the result of the first task to succeed, helping as [`Handle::wait`] does.
+    ///
+    /// As on the JDK, tasks are submitted only until one has succeeded. Those still queued are then
+    /// removed, and those running go on. The errors of the others go to
+    /// [`on_unobserved`](crate::Builder::on_unobserved).
+    pub fn invoke_any<F, T>(&self, tasks: impl IntoIterator<Item = F>) -> Result<T, AllFailed>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let (mut service, mut tasks) = (self.completion_service(), tasks.into_iter().fuse());
+        let mut errors = Vec::new();
+        let result = loop {
+            let outcome = match tasks.next() {
+                Some(task) => {
+                    service.spawn(task);
+                    service.poll()
+                }
+                None if service.remaining() == 0 => return Err(AllFailed { errors }),
+                None => service.take_next(),
+            };
+            match outcome {
+                Some(Ok(result)) => break result,
+                Some(Err(error)) => errors.push(error),
+                None => {}
+            }
+        };
+        for mut loser in service.handles.into_values() {
+            if loser.remove() {
+                drop(loser.take());
+            }
+        }
+        errors.into_iter().for_each(|error| self.core.report(error));
+        Ok(result)
+    }
+}

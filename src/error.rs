@@ -1,0 +1,197 @@
+//! Every way in which a task can fail to give a result.
+
+use std::error::Error;
+use std::sync::{Mutex, PoisonError};
+use std::{fmt, io};
+
+use crate::sync::Payload;
+
+/// How a task ended.
+pub type Outcome<T> = Result<T, TaskError>;
+
+/// Why a task gave no result.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TaskError {
+    /// The pool did not accept it.
+    Rejected(RejectReason),
+    /// The policy dropped it on arrival.
+    Discarded,
+    /// A newer task pushed it out of the queue.
+    Evicted,
+    /// It was cancelled while queued.
+    Cancelled,
+    /// It was removed from the queue.
+    Removed,
+    /// It was queued when the pool was shut down at once.
+    Drained,
+    /// It panicked.
+    Panicked(Panic),
+}
+
+impl fmt::Display for TaskError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rejected(reason) => write!(f, "the task was rejected: {reason}"),
+            Self::Discarded => f.write_str("the task was discarded: the pool is saturated"),
+            Self::Evicted => f.write_str("the task was evicted from the queue by a newer one"),
+            Self::Cancelled => f.write_str("the task was cancelled"),
+            Self::Removed => f.write_str("the task was removed from the queue"),
+            Self::Drained => f.write_str("the task was drained from the queue at shutdown"),
+            Self::Panicked(panic) => write!(f, "the task panicked: {}", panic.message()),
+        }
+    }
+}
+
+impl Error for TaskError {}
+
+/// Why a pool did not accept a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RejectReason {
+    /// Every worker is busy, the queue is full, and the policy rejects.
+    Saturated,
+    /// The pool has been shut down or dropped.
+    ShutDown,
+    /// The task needed a new thread, and the system refused one.
+    SpawnFailed(io::ErrorKind),
+}
+
+impl fmt::Display for RejectReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Saturated => f.write_str("the pool is saturated"),
+            Self::ShutDown => f.write_str("the pool is shut down"),
+            Self::SpawnFailed(kind) => write!(f, "a worker thread could not start ({kind})"),
+        }
+    }
+}
+
+/// A task that the pool did not accept, handed back unrun.
+pub struct Rejected<F> {
+    /// Why.
+    pub reason: RejectReason,
+    /// The closure that was submitted.
+    pub task: F,
+}
+
+impl<F> fmt::Debug for Rejected<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rejected").field("reason", &self.reason).finish_non_exhaustive()
+    }
+}
+
+impl<F> fmt::Display for Rejected<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        TaskError::Rejected(self.reason).fmt(f)
+    }
+}
+
+impl<F> Error for Rejected<F> {}
+
+impl<F> From<Rejected<F>> for TaskError {
+    fn from(rejected: Rejected<F>) -> Self {
+        Self::Rejected(rejected.reason)
+    }
+}
+
+/// A caught panic. Two are equal when their messages are.
+pub struct Panic(Box<Caught>);
+
+struct Caught {
+    message: String,
+    /// The mutex only makes errors `Sync`.
+    payload: Mutex<Payload>,
+}
+
+impl Panic {
+    pub(crate) fn new(payload: Payload) -> Self {
+        let text = payload.downcast_ref::<&str>().copied();
+        let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+        let message = text.unwrap_or("(the payload is not text)").to_owned();
+        Self(Box::new(Caught { message, payload: Mutex::new(payload) }))
+    }
+
+    /// The panic's message.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What the panic carried, for [`std::panic::resume_unwind`].
+    pub fn into_payload(self) -> Payload {
+        self.0.payload.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.message().fmt(f)
+    }
+}
+
+impl PartialEq for Panic {
+    fn eq(&self, other: &Self) -> bool {
+        self.message() == other.message()
+    }
+}
+
+impl Eq for Panic {}
+
+/// None of the tasks given to [`invoke_any`](crate::Spawner::invoke_any) succeeded.
+#[derive(Debug, PartialEq, Eq)]
+pub struct AllFailed {
+    /// Each task's error, in the order in which they ended; empty if there were no tasks.
+    pub errors: Vec<TaskError>,
+}
+
+impl fmt::Display for AllFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.errors.first() {
+            Some(first) => write!(f, "all {} tasks failed; first, {first}", self.errors.len()),
+            None => f.write_str("there were no tasks to run"),
+        }
+    }
+}
+
+impl Error for AllFailed {}
+
+/// Settings that make no sense, or that could not be put into effect.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// `max` is 0.
+    NoWorkers,
+    /// `max` is below `core`.
+    MaxBelowCore {
+        /// The number of core workers asked for.
+        core: usize,
+        /// The most workers asked for.
+        max: usize,
+    },
+    /// The policy evicts from a queue that holds nothing.
+    NothingToEvict,
+    /// Core workers time out, and the keep-alive is zero.
+    ZeroKeepAlive,
+    /// The thread name holds a NUL.
+    NulInThreadName,
+    /// The stack size is 0.
+    ZeroStack,
+    /// A resize took effect, but a thread that it called for could not start.
+    SpawnFailed(io::ErrorKind),
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoWorkers => f.write_str("max is 0, but a pool needs at least one worker"),
+            Self::MaxBelowCore { core, max } => write!(f, "max ({max}) is below core ({core})"),
+            Self::NothingToEvict => f.write_str("DiscardOldest needs a queue of at least 1"),
+            Self::ZeroKeepAlive => f.write_str("core_times_out needs a keep_alive above zero"),
+            Self::NulInThreadName => f.write_str("thread_name holds a NUL character"),
+            Self::ZeroStack => f.write_str("stack_size is 0"),
+            Self::SpawnFailed(kind) => RejectReason::SpawnFailed(*kind).fmt(f),
+        }
+    }
+}
+
+impl Error for ConfigError {}

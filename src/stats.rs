@@ -1,0 +1,55 @@
+//! What a pool is doing and has done.
+
+/// Where a pool is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RunState {
+    /// It accepts work.
+    #[default]
+    Running,
+    /// It has been shut down or dropped, and has work or workers left.
+    ShuttingDown,
+    /// All work has ended and every worker has gone.
+    Terminated,
+}
+
+/// A consistent snapshot of a pool's counts.
+///
+/// A task's handle can resolve a moment before its worker is counted as idle.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Where the pool is in its life.
+    pub state: RunState,
+    /// The number of core workers.
+    pub core: usize,
+    /// The most workers allowed.
+    pub max: usize,
+    /// Workers alive, busy or idle.
+    pub workers: usize,
+    /// Workers with no task.
+    pub idle: usize,
+    /// The most workers that were ever alive at once.
+    pub largest: usize,
+    /// Queue slots in use, those of cancelled tasks included.
+    pub queued: usize,
+    /// Submitters waiting for room under [`Policy::Block`](crate::Policy::Block).
+    pub blocked: usize,
+    /// Tasks that workers took and finished with, panicked and cancelled ones included.
+    pub completed: u64,
+    /// Tasks that a waiter took from the queue and ran.
+    pub helped: u64,
+    /// Tasks that ran on their submitter's thread.
+    pub ran_in_caller: u64,
+    /// Tasks that a custom policy took over.
+    pub diverted: u64,
+    /// Submissions that were handed back.
+    pub rejected: u64,
+    /// Tasks that the policy dropped on arrival.
+    pub discarded: u64,
+    /// Tasks that newer ones pushed out of the queue.
+    pub evicted: u64,
+    /// Tasks that were cancelled, removed or drained.
+    pub withdrawn: u64,
+    /// Panics caught in tasks, callbacks and hooks.
+    pub panics: u64,
+}

@@ -1,0 +1,96 @@
+//! The synchronisation facade: the only code that tells std from loom from shuttle.
+//!
+//! The pool is written once against [`Backend`], so the source that ships is the source that the
+//! checkers explore.
+
+use std::any::Any;
+use std::io;
+use std::ops::DerefMut;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+pub use crate::compose::countdown::Countdown;
+pub use crate::core::context::ThreadContext;
+use crate::state::Rule;
+use crate::stats::Stats;
+
+mod real;
+
+pub use real::Std;
+
+/// The back end of a pool that names none: loom under `--cfg loom`, otherwise [`Std`].
+pub type DefaultBackend = Std;
+
+/// Whether this is a `--cfg loom` build. Doctests link that build without being told, so they ask.
+#[doc(hidden)]
+pub const LOOM_IS_DEFAULT: bool = cfg!(loom);
+
+/// What a panic carries.
+pub type Payload = Box<dyn Any + Send>;
+
+/// Threads, locks and a clock.
+pub trait Backend: Sized + Send + Sync + 'static {
+    /// A lock that is never poisoned.
+    type Mutex<T: Send>: Send + Sync;
+    /// Proof that a [`Self::Mutex`] is held.
+    type Guard<'a, T: Send + 'a>: DerefMut<Target = T>;
+    /// A condition variable.
+    type Condvar: Send + Sync;
+    /// An atomic counter.
+    type Atomic: Send + Sync;
+    /// A thread that can be joined.
+    type Thread: Send;
+
+    /// Makes a mutex.
+    fn mutex<T: Send>(value: T) -> Self::Mutex<T>;
+    /// Takes a mutex.
+    fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T>;
+
+    /// Makes a condition variable.
+    fn condvar() -> Self::Condvar;
+    /// Gives up `guard`, which holds `mutex`, until notified, timed out or woken for no reason.
+    /// The flag says whether it timed out.
+    fn wait<'a, T: Send>(
+        condvar: &Self::Condvar,
+        mutex: &'a Self::Mutex<T>,
+        guard: Self::Guard<'a, T>,
+        timeout: Option<Duration>,
+    ) -> (Self::Guard<'a, T>, bool);
+    /// Wakes a waiter, if there is one. The caller holds the waiters' mutex.
+    fn notify_one(condvar: &Self::Condvar);
+    /// Wakes every waiter. The caller holds the waiters' mutex.
+    fn notify_all(condvar: &Self::Condvar);
+
+    /// Makes an atomic counter.
+    fn atomic(value: usize) -> Self::Atomic;
+    /// Reads a counter.
+    fn load(atomic: &Self::Atomic, order: Ordering) -> usize;
+    /// Writes a counter.
+    fn store(atomic: &Self::Atomic, value: usize, order: Ordering);
+    /// Subtracts from a counter, and returns what it held before.
+    fn fetch_sub(atomic: &Self::Atomic, value: usize, order: Ordering) -> usize;
+
+    /// Starts a thread. The pool calls this with its mutex held.
+    fn spawn(
+        name: String,
+        stack_size: Option<usize>,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self::Thread>;
+    /// Waits for a thread to end.
+    fn join(thread: Self::Thread);
+    /// Lends the calling thread's own context.
+    fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R;
+
+    /// The time. A checker's clock stands still.
+    fn now() -> Instant;
+
+    /// Runs users' code and catches its panic, but lets a checker's own unwinding through.
+    fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload>;
+    /// Whether a checker is tearing this execution down, so that destructors must not synchronise.
+    fn is_aborting() -> bool {
+        false
+    }
+    /// Shown each admission, with the pool's mutex held, so that a checker can watch the pool
+    /// without adding a synchronising operation.
+    fn observe(_rule: Rule, _stats: impl FnOnce() -> Stats) {}
+}

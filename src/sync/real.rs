@@ -1,0 +1,161 @@
+//! Real threads. All that this adds to `std` is a short spin before each park.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicUsize, Ordering, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use crossbeam_utils::{Backoff, CachePadded};
+
+use super::{Backend, Payload, ThreadContext};
+
+/// The back end of real threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Std;
+
+/// A condition variable whose waiters watch for a notification briefly before they park.
+///
+/// Both counters change only under the waiters' mutex, which orders them.
+#[derive(Debug, Default)]
+pub struct SpinningCondvar {
+    notifications: CachePadded<AtomicUsize>,
+    parked: AtomicUsize,
+    condvar: Condvar,
+}
+
+impl SpinningCondvar {
+    /// Ends every spin, and says whether anyone has gone on to park.
+    fn stop_spinners(&self) -> bool {
+        self.notifications.store(self.notifications.load(Relaxed).wrapping_add(1), Relaxed);
+        self.parked.load(Relaxed) > 0
+    }
+}
+
+/// Tries `attempt` for some microseconds, with growing pauses.
+fn spin<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
+    let backoff = Backoff::new();
+    loop {
+        let result = attempt();
+        if result.is_some() || backoff.is_completed() {
+            return result;
+        }
+        backoff.snooze();
+    }
+}
+
+impl Backend for Std {
+    type Mutex<T: Send> = CachePadded<Mutex<T>>;
+    type Guard<'a, T: Send + 'a> = MutexGuard<'a, T>;
+    type Condvar = SpinningCondvar;
+    type Atomic = AtomicUsize;
+    type Thread = thread::JoinHandle<()>;
+
+    fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
+        CachePadded::new(Mutex::new(value))
+    }
+
+    #[inline]
+    fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
+        spin(|| mutex.try_lock().ok())
+            .unwrap_or_else(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn condvar() -> Self::Condvar {
+        SpinningCondvar::default()
+    }
+
+    fn wait<'a, T: Send>(
+        condvar: &Self::Condvar,
+        mutex: &'a Self::Mutex<T>,
+        guard: Self::Guard<'a, T>,
+        timeout: Option<Duration>,
+    ) -> (Self::Guard<'a, T>, bool) {
+        let seen = condvar.notifications.load(Relaxed);
+        let notified = || condvar.notifications.load(Relaxed) != seen;
+        drop(guard);
+        spin(|| notified().then_some(()));
+        let guard = Self::lock(mutex);
+        if notified() {
+            return (guard, false);
+        }
+
+        condvar.parked.fetch_add(1, Relaxed);
+        let woken = match timeout {
+            None => (condvar.condvar.wait(guard).unwrap_or_else(PoisonError::into_inner), false),
+            Some(timeout) => {
+                let woken = condvar.condvar.wait_timeout(guard, timeout);
+                let (guard, result) = woken.unwrap_or_else(PoisonError::into_inner);
+                (guard, result.timed_out())
+            }
+        };
+        condvar.parked.fetch_sub(1, Relaxed);
+        woken
+    }
+
+    fn notify_one(condvar: &Self::Condvar) {
+        if condvar.stop_spinners() {
+            condvar.condvar.notify_one();
+        }
+    }
+
+    fn notify_all(condvar: &Self::Condvar) {
+        if condvar.stop_spinners() {
+            condvar.condvar.notify_all();
+        }
+    }
+
+    fn atomic(value: usize) -> Self::Atomic {
+        AtomicUsize::new(value)
+    }
+
+    fn load(atomic: &Self::Atomic, order: Ordering) -> usize {
+        atomic.load(order)
+    }
+
+    fn store(atomic: &Self::Atomic, value: usize, order: Ordering) {
+        atomic.store(value, order);
+    }
+
+    fn fetch_sub(atomic: &Self::Atomic, value: usize, order: Ordering) -> usize {
+        atomic.fetch_sub(value, order)
+    }
+
+    fn spawn(
+        name: String,
+        stack_size: Option<usize>,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self::Thread> {
+        let builder = thread::Builder::new().name(name);
+        match stack_size {
+            Some(size) => builder.stack_size(size).spawn(body),
+            None => builder.spawn(body),
+        }
+    }
+
+    fn join(thread: Self::Thread) {
+        // Users' panics are all caught on the worker, so this one is a bug in the pool.
+        if let Err(payload) = thread.join() {
+            panic::resume_unwind(payload);
+        }
+    }
+
+    #[inline]
+    fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
+        thread_local!(static CONTEXT: ThreadContext = const { ThreadContext::new() });
+        // A pool kept in another thread-local can be dropped after this one is gone.
+        match CONTEXT.try_with(|_| ()) {
+            Ok(()) => CONTEXT.with(borrow),
+            Err(_) => borrow(&ThreadContext::new()),
+        }
+    }
+
+    fn now() -> Instant {
+        Instant::now()
+    }
+
+    #[inline]
+    fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
+        panic::catch_unwind(AssertUnwindSafe(body))
+    }
+}
