@@ -7,7 +7,7 @@ use super::task::{Body, Job, TaskId};
 use super::{Core, Shared, context};
 use crate::custom_policy::{Decision, Diverted, Fate};
 use crate::error::{RejectReason, TaskError};
-use crate::state::{Admission, Policy};
+use crate::state::Admission;
 use crate::sync::Backend;
 
 /// A submission that was not handed back.
