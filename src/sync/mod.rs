@@ -14,12 +14,22 @@ pub use crate::core::context::ThreadContext;
 use crate::state::Rule;
 use crate::stats::Stats;
 
+#[cfg(any(loom, feature = "loom", feature = "shuttle"))]
+mod checkers;
 mod real;
 
+#[cfg(any(loom, feature = "loom"))]
+pub use checkers::Loom;
+#[cfg(feature = "shuttle")]
+pub use checkers::Shuttle;
 pub use real::Std;
 
 /// The back end of a pool that names none: loom under `--cfg loom`, otherwise [`Std`].
+#[cfg(not(loom))]
 pub type DefaultBackend = Std;
+/// The back end of a pool that names none: loom under `--cfg loom`, otherwise [`Std`].
+#[cfg(loom)]
+pub type DefaultBackend = Loom;
 
 /// Whether this is a `--cfg loom` build. Doctests link that build without being told, so they ask.
 #[doc(hidden)]
