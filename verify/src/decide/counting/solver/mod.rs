@@ -1,0 +1,303 @@
+//! Decides, in exact arithmetic, whether either-or linear rules have a solution in whole numbers.
+//!
+//! It solves the rules that leave no choice in fractions, and then branches on whatever that
+//! solution breaks: first a rule with a choice, then a count that is not whole.
+
+mod rational;
+mod simplex;
+mod sum;
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
+use crate::decide::Budget;
+use rational::Rational;
+use simplex::{Bound, Conflict, Repair, Side, Simplex};
+pub use sum::{Inequality, Sum};
+
+/// The most terms that one call may touch: a few seconds' worth.
+const MAX_WORK: usize = 100_000_000;
+/// The most times that one call may round a count. Rounding alone need not end.
+const MAX_ROUNDINGS: usize = 400;
+/// The deepest that choices may nest, which keeps the stack small.
+const MAX_DEPTH: usize = 1000;
+
+/// Rules over unknown counts, each with a label that says where it comes from.
+#[derive(Clone)]
+pub struct System<L> {
+    unknowns: usize,
+    rules: Vec<Rule<L>>,
+}
+
+/// Every inequality of at least one option holds.
+#[derive(Clone)]
+struct Rule<L> {
+    label: L,
+    options: Vec<Vec<Inequality>>,
+}
+
+/// What the solver found.
+pub enum Answer<L> {
+    /// The rules with these labels contradict each other.
+    Contradiction(BTreeSet<L>),
+    Solution(Solution),
+    /// It gave up, so there may be a solution.
+    Undecided,
+}
+
+/// A value for each unknown.
+pub struct Solution(Vec<Rational>);
+
+impl Solution {
+    pub fn satisfies(&self, Inequality(sum): &Inequality) -> bool {
+        let terms = sum.terms.iter().map(|&(unknown, factor)| &self.0[unknown] * &factor.into());
+        terms.fold(sum.constant.into(), |total, term| &total + &term) >= Rational::ZERO
+    }
+}
+
+impl<L: Copy + Ord> System<L> {
+    pub fn new() -> Self {
+        Self { unknowns: 0, rules: Vec::new() }
+    }
+
+    /// A new unknown: a whole number, zero or more.
+    pub fn unknown(&mut self) -> Sum {
+        self.unknowns += 1;
+        Sum { terms: vec![(self.unknowns - 1, 1)], constant: 0 }
+    }
+
+    /// A new unknown if `possible`, and zero if not.
+    pub fn unknown_if(&mut self, possible: bool) -> Sum {
+        if possible { self.unknown() } else { Sum::default() }
+    }
+
+    pub fn require(&mut self, label: L, inequality: Inequality) {
+        self.either(label, vec![vec![inequality]]);
+    }
+
+    pub fn equate(&mut self, label: L, left: Sum, right: Sum) {
+        self.either(label, vec![vec![left.at_least(&right), left.at_most(right)]]);
+    }
+
+    /// Requires all the inequalities of at least one option.
+    pub fn either(&mut self, label: L, options: Vec<Vec<Inequality>>) {
+        self.rules.push(Rule { label, options });
+    }
+
+    /// The rules whose labels pass.
+    pub fn only(&self, keep: impl Fn(L) -> bool) -> Self {
+        let rules = self.rules.iter().filter(|rule| keep(rule.label)).cloned().collect();
+        Self { unknowns: self.unknowns, rules }
+    }
+
+    /// The same rules, where those with this label may be missed by `slack`.
+    pub fn loosened(&self, label: L, slack: u64) -> Self {
+        let mut system = self.clone();
+        let rules = system.rules.iter_mut().filter(|rule| rule.label == label);
+        rules.flat_map(|rule| rule.options.iter_mut().flatten()).for_each(|it| it.0 += slack);
+        system
+    }
+
+    pub fn solve(&self, budget: &Budget) -> Answer<L> {
+        let mut simplex = Simplex::new(self.unknowns);
+        let mut defined = FxHashMap::default();
+        let rules: Vec<Vec<Vec<Bound>>> = (self.rules.iter())
+            .map(|rule| {
+                let options = rule.options.iter();
+                options.filter_map(|all| to_bounds(all, &mut simplex, &mut defined)).collect()
+            })
+            .collect();
+        let mut search = Search {
+            simplex,
+            rules: &rules,
+            unknowns: self.unknowns,
+            budget,
+            work: 0,
+            roundings: 0,
+        };
+        match search.start() {
+            Ok(conflict) => {
+                Answer::Contradiction(conflict.iter().map(|&tag| self.rules[tag].label).collect())
+            }
+            Err(Stop::Solved) => Answer::Solution(Solution(search.simplex.values().to_vec())),
+            Err(Stop::GaveUp) => Answer::Undecided,
+        }
+    }
+}
+
+/// Turns inequalities into bounds, defining a variable for each new sum. `None` if one of them is
+/// plainly false.
+fn to_bounds(
+    inequalities: &[Inequality],
+    simplex: &mut Simplex,
+    defined: &mut FxHashMap<Vec<(usize, i128)>, usize>,
+) -> Option<Vec<Bound>> {
+    let mut bounds = Vec::new();
+    for inequality in inequalities {
+        let Sum { mut terms, constant } = inequality.simplified();
+        if constant >= 0 && terms.iter().all(|term| term.1 > 0) {
+            continue;
+        }
+        let (side, limit) = if terms.first()?.1 > 0 {
+            (Side::Lower, -constant)
+        } else {
+            terms.iter_mut().for_each(|term| term.1 = -term.1);
+            (Side::Upper, constant)
+        };
+        let variable = match terms[..] {
+            [(unknown, 1)] => unknown,
+            _ => *defined.entry(terms).or_insert_with_key(|terms| {
+                simplex.define(terms.iter().map(|&(at, factor)| (at, factor.into())).collect())
+            }),
+        };
+        bounds.push(Bound { variable, side, limit: limit.into() });
+    }
+    Some(bounds)
+}
+
+/// Why a search ended without a contradiction.
+enum Stop {
+    Solved,
+    GaveUp,
+}
+
+/// A bound's tag is the index of its rule. Roundings take the numbers after those.
+struct Search<'a> {
+    simplex: Simplex,
+    rules: &'a [Vec<Vec<Bound>>],
+    unknowns: usize,
+    budget: &'a Budget<'a>,
+    work: usize,
+    roundings: usize,
+}
+
+impl Search<'_> {
+    fn start(&mut self) -> Result<Conflict, Stop> {
+        for (tag, options) in self.rules.iter().enumerate() {
+            if let [only] = &options[..]
+                && let Err(conflict) = self.assume(only, tag)
+            {
+                return Ok(conflict);
+            }
+        }
+        self.refute(0)
+    }
+
+    fn assume(&mut self, bounds: &[Bound], tag: usize) -> Result<(), Conflict> {
+        bounds.iter().try_for_each(|bound| self.simplex.tighten(bound, tag))
+    }
+
+    /// Shows that the bounds in force allow no solution.
+    fn refute(&mut self, depth: usize) -> Result<Conflict, Stop> {
+        self.spend(self.rules.len())?;
+        loop {
+            match self.simplex.repair() {
+                Repair::Done => break,
+                Repair::Pivoted(work) => self.spend(work)?,
+                Repair::Impossible(conflict) => return Ok(conflict),
+            }
+        }
+        let holds = |all: &Vec<Bound>| all.iter().all(|bound| self.simplex.satisfies(bound));
+        if let Some(tag) = self.rules.iter().position(|options| !options.iter().any(holds)) {
+            return self.refute_each(&self.rules[tag], tag, depth);
+        }
+
+        let values = &self.simplex.values()[..self.unknowns];
+        let variable = values.iter().position(|value| !value.is_integer()).ok_or(Stop::Solved)?;
+        let floor = values[variable].floor();
+        let up = Bound { variable, side: Side::Lower, limit: &floor + &1.into() };
+        let down = Bound { variable, side: Side::Upper, limit: floor };
+        self.roundings += 1;
+        let tag = self.rules.len() + depth;
+        let mut conflict = self.refute_each(&[vec![down], vec![up]], tag, depth)?;
+        conflict.remove(&tag);
+        Ok(conflict)
+    }
+
+    fn refute_each(
+        &mut self,
+        options: &[Vec<Bound>],
+        tag: usize,
+        depth: usize,
+    ) -> Result<Conflict, Stop> {
+        if depth > MAX_DEPTH || self.roundings > MAX_ROUNDINGS {
+            return Err(Stop::GaveUp);
+        }
+        let mut combined = Conflict::from([tag]);
+        for option in options {
+            let mark = self.simplex.mark();
+            let conflict = match self.assume(option, tag) {
+                Ok(()) => self.refute(depth + 1)?,
+                Err(conflict) => conflict,
+            };
+            self.simplex.undo(mark);
+            if !conflict.contains(&tag) {
+                // The choice played no part, so the other options would fail in the same way.
+                return Ok(conflict);
+            }
+            combined.extend(conflict);
+        }
+        Ok(combined)
+    }
+
+    fn spend(&mut self, work: usize) -> Result<(), Stop> {
+        self.work += work;
+        let spent = self.work > MAX_WORK
+            || self.budget.is_spent()
+            || self.simplex.memory() > self.budget.memory / 2;
+        if spent { Err(Stop::GaveUp) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Three unknowns of at most 3 each (label 0), under random rules.
+    fn random_system(random: &mut fastrand::Rng) -> System<u8> {
+        let mut system = System::new();
+        let unknowns = [(); 3].map(|()| system.unknown());
+        unknowns.iter().for_each(|unknown| system.require(0, unknown.at_most(3)));
+        for label in 1..5 {
+            let choices = random.usize(1..3);
+            let mut side = || unknowns.iter().map(|it| it * random.u64(0..4)).sum::<Sum>();
+            let mut option = || vec![side().at_least(side() + 1), side().at_most(side() + 4)];
+            system.either(label, (0..choices).map(|_| option()).collect());
+        }
+        system
+    }
+
+    fn solves(system: &System<u8>, solution: &Solution) -> bool {
+        let holds = |all: &Vec<Inequality>| all.iter().all(|it| solution.satisfies(it));
+        system.rules.iter().all(|rule| rule.options.iter().any(holds))
+    }
+
+    #[test]
+    fn agrees_with_trying_every_value() {
+        let budget = Budget::new(Duration::MAX);
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut solved, mut refuted) = (0, 0);
+        for _ in 0..1000 {
+            let system = random_system(&mut random);
+            match system.solve(&budget) {
+                Answer::Solution(solution) => {
+                    assert!(solves(&system, &solution));
+                    assert!(solution.0.iter().all(Rational::is_integer));
+                    solved += 1;
+                }
+                Answer::Contradiction(core) => {
+                    let core = system.only(|label| core.contains(&label));
+                    let point =
+                        |n: i128| Solution([n % 5, n / 5 % 5, n / 25].map(From::from).into());
+                    assert!(!(0..125).any(|n| solves(&core, &point(n))));
+                    refuted += 1;
+                }
+                Answer::Undecided => panic!("a bounded system this small is always decided"),
+            }
+        }
+        assert!(solved > 100 && refuted > 100, "{solved} solved, {refuted} refuted");
+    }
+}

@@ -1,0 +1,233 @@
+//! The general simplex method: finds fractions within their bounds that satisfy linear equations,
+//! or names bounds that contradict each other. Bounds can be tightened and taken back cheaply.
+
+use std::collections::BTreeSet;
+
+use super::rational::Rational;
+
+/// The tags of bounds that cannot all hold.
+pub type Conflict = BTreeSet<usize>;
+
+/// Which end of a variable's range a bound closes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Lower,
+    Upper,
+}
+
+impl Side {
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Lower => Self::Upper,
+            Self::Upper => Self::Lower,
+        }
+    }
+}
+
+/// A bound on one variable.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub variable: usize,
+    pub side: Side,
+    pub limit: Rational,
+}
+
+impl Bound {
+    fn admits(&self, value: &Rational) -> bool {
+        match self.side {
+            Side::Lower => *value >= self.limit,
+            Side::Upper => *value <= self.limit,
+        }
+    }
+}
+
+/// A bound in force. One without a tag is never reported.
+type Tagged = (Bound, Option<usize>);
+
+/// `basic` equals the sum of `terms`, which are sorted, non-zero and over non-basic variables.
+struct Row {
+    basic: usize,
+    terms: Vec<(usize, Rational)>,
+}
+
+impl Row {
+    fn position(&self, variable: usize) -> Option<usize> {
+        self.terms.binary_search_by_key(&variable, |term| term.0).ok()
+    }
+
+    /// Adds `factor` times `other`.
+    fn add_scaled(&mut self, factor: &Rational, other: &[(usize, Rational)]) {
+        let mut merged = Vec::with_capacity(self.terms.len() + other.len());
+        let mut own = std::mem::take(&mut self.terms).into_iter().peekable();
+        for (variable, coefficient) in other {
+            merged.extend(std::iter::from_fn(|| own.next_if(|term| term.0 < *variable)));
+            let mut sum = factor * coefficient;
+            if let Some((_, present)) = own.next_if(|term| term.0 == *variable) {
+                sum = &sum + &present;
+            }
+            if sum != Rational::ZERO {
+                merged.push((*variable, sum));
+            }
+        }
+        merged.extend(own);
+        self.terms = merged;
+    }
+}
+
+/// What one round of [`Simplex::repair`] achieved.
+pub enum Repair {
+    /// Every variable is within its bounds.
+    Done,
+    /// It pivoted, touching this many terms; more may be needed.
+    Pivoted(usize),
+    Impossible(Conflict),
+}
+
+/// The values always satisfy the rows, and non-basic variables are always within their bounds.
+pub struct Simplex {
+    rows: Vec<Row>,
+    values: Vec<Rational>,
+    is_basic: Vec<bool>,
+    /// By variable, then by [`Side`].
+    bounds: Vec<[Option<Tagged>; 2]>,
+    /// The bounds that were replaced, oldest first.
+    trail: Vec<(usize, Side, Option<Tagged>)>,
+}
+
+impl Simplex {
+    /// This many variables, each at least zero.
+    pub fn new(variables: usize) -> Self {
+        let at_least_zero = |variable| Bound { variable, side: Side::Lower, limit: Rational::ZERO };
+        Self {
+            rows: Vec::new(),
+            values: vec![Rational::ZERO; variables],
+            is_basic: vec![false; variables],
+            bounds: (0..variables).map(|v| [Some((at_least_zero(v), None)), None]).collect(),
+            trail: Vec::new(),
+        }
+    }
+
+    /// A new variable that equals the sum of `terms`, which are sorted and non-zero. Every sum is
+    /// defined before any bound is tightened.
+    pub fn define(&mut self, terms: Vec<(usize, Rational)>) -> usize {
+        debug_assert!(self.trail.is_empty());
+        let basic = self.values.len();
+        self.values.push(Rational::ZERO);
+        self.is_basic.push(true);
+        self.bounds.push([None, None]);
+        self.rows.push(Row { basic, terms });
+        basic
+    }
+
+    pub fn values(&self) -> &[Rational] {
+        &self.values
+    }
+
+    pub fn satisfies(&self, bound: &Bound) -> bool {
+        bound.admits(&self.values[bound.variable])
+    }
+
+    /// Roughly how many bytes the rows hold.
+    pub fn memory(&self) -> usize {
+        let terms: usize = self.rows.iter().map(|row| row.terms.capacity()).sum();
+        terms * size_of::<(usize, Rational)>()
+    }
+
+    /// A point that [`Self::undo`] can return to.
+    pub fn mark(&self) -> usize {
+        self.trail.len()
+    }
+
+    /// Takes back every bound given since `mark`.
+    pub fn undo(&mut self, mark: usize) {
+        for (variable, side, previous) in self.trail.drain(mark..).rev() {
+            self.bounds[variable][side as usize] = previous;
+        }
+    }
+
+    fn bound(&self, variable: usize, side: Side) -> Option<&Tagged> {
+        self.bounds[variable][side as usize].as_ref()
+    }
+
+    /// Puts a bound in force, unless a tighter one is.
+    pub fn tighten(&mut self, bound: &Bound, tag: usize) -> Result<(), Conflict> {
+        let &Bound { variable, side, ref limit } = bound;
+        if self.bound(variable, side).is_some_and(|(present, _)| bound.admits(&present.limit)) {
+            return Ok(());
+        }
+        if let Some((opposite, other_tag)) = self.bound(variable, side.opposite())
+            && !opposite.admits(limit)
+        {
+            return Err(other_tag.iter().copied().chain([tag]).collect());
+        }
+        let previous = self.bounds[variable][side as usize].replace((bound.clone(), Some(tag)));
+        self.trail.push((variable, side, previous));
+        if !self.is_basic[variable] && !self.satisfies(bound) {
+            self.shift(variable, &(limit - &self.values[variable]));
+        }
+        Ok(())
+    }
+
+    /// Moves a non-basic variable, and the basic ones with it.
+    fn shift(&mut self, variable: usize, distance: &Rational) {
+        self.values[variable] = &self.values[variable] + distance;
+        for row in &self.rows {
+            if let Some(position) = row.position(variable) {
+                let value = &mut self.values[row.basic];
+                *value = &*value + &(&row.terms[position].1 * distance);
+            }
+        }
+    }
+
+    /// Brings one variable within its bounds. It always picks the lowest variables that will do
+    /// (Bland's rule), so repeating it ends.
+    pub fn repair(&mut self) -> Repair {
+        let broken = self.rows.iter().enumerate().filter_map(|(index, row)| {
+            let mut bounds = self.bounds[row.basic].iter().flatten();
+            bounds.find(|(bound, _)| !self.satisfies(bound)).map(|tagged| (index, tagged))
+        });
+        let Some((index, (bound, tag))) = broken.min_by_key(|(_, (bound, _))| bound.variable)
+        else {
+            return Repair::Done;
+        };
+        let mut conflict: Conflict = tag.iter().copied().collect();
+        for (position, (variable, coefficient)) in self.rows[index].terms.iter().enumerate() {
+            let positive = *coefficient > Rational::ZERO;
+            let towards = if positive { bound.side.opposite() } else { bound.side };
+            match self.bound(*variable, towards) {
+                Some((end, tag)) if end.limit == self.values[*variable] => conflict.extend(tag),
+                _ => {
+                    let target = bound.limit.clone();
+                    return Repair::Pivoted(self.pivot(index, position, &target));
+                }
+            }
+        }
+        Repair::Impossible(conflict)
+    }
+
+    /// Moves a row's basic variable to `target` by way of the term at `position`, and swaps the
+    /// two. Returns how many terms it touched.
+    fn pivot(&mut self, index: usize, position: usize, target: &Rational) -> usize {
+        let leaving = self.rows[index].basic;
+        let (entering, coefficient) = &self.rows[index].terms[position];
+        let (entering, inverse) = (*entering, coefficient.inverse());
+        self.shift(entering, &(&(target - &self.values[leaving]) * &inverse));
+
+        let mut others = std::mem::take(&mut self.rows[index].terms);
+        others.remove(position);
+        let mut solved = Row { basic: entering, terms: vec![(leaving, inverse.clone())] };
+        solved.add_scaled(&-&inverse, &others);
+
+        let mut touched = self.rows.len();
+        for row in &mut self.rows {
+            if let Some(position) = row.position(entering) {
+                let (_, factor) = row.terms.remove(position);
+                row.add_scaled(&factor, &solved.terms);
+                touched += row.terms.len() + solved.terms.len();
+            }
+        }
+        self.rows[index] = solved;
+        self.is_basic.swap(entering, leaving);
+        touched
+    }
+}

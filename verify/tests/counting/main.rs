@@ -1,0 +1,43 @@
+//! The counting method, and `limit` and `advise` on top of it.
+#![cfg(not(loom))]
+
+mod known;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use poolproof_verify::decide::Budget;
+use poolproof_verify::scenario::{self, KindId, Role, Scenario};
+
+/// More time than any test needs, so that no result depends on the clock.
+fn ample() -> Budget<'static> {
+    Budget::new(Duration::from_secs(3600))
+}
+
+fn data_path(file: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "../tests/data/scenarios", file].iter().collect()
+}
+
+fn data(file: &str) -> String {
+    std::fs::read_to_string(data_path(file)).unwrap()
+}
+
+fn parse(text: &str) -> Scenario {
+    scenario::parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+/// The large cases: name, scenario and the first load that deadlocks.
+fn large_cases() -> Vec<(String, Scenario, Option<u64>)> {
+    let loads: serde_json::Map<_, _> = serde_json::from_str(&data("deadlocks-at.json")).unwrap();
+    let case = |(name, load): (String, serde_json::Value)| {
+        let scenario = parse(&data(&format!("{name}.toml")));
+        (name, scenario, load.as_u64())
+    };
+    loads.into_iter().map(case).collect()
+}
+
+/// The client table named `request`.
+fn requests(scenario: &Scenario) -> KindId {
+    let mut kinds = scenario.kinds.iter();
+    kinds.position(|it| it.name == "request" && matches!(it.role, Role::Client { .. })).unwrap()
+}
