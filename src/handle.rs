@@ -40,8 +40,8 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
     /// queued, and so on through [`then`](Self::then) and [`all`](crate::Spawner::all). It never
     /// runs an unrelated task. Tasks can therefore wait for their subtasks without hanging the pool.
     pub fn wait(mut self) -> Outcome<T> {
-        self.link.wait();
-        self.take()
+        self.taken = true;
+        self.link.wait_alone().expect("a handle resolves once")
     }
 
     /// Blocks for the outcome and never helps, like the JDK's `Future.get()`.

@@ -65,6 +65,7 @@ impl<B: Backend> Core<B> {
 }
 
 /// Runs this thread's deferred callbacks. Every wait starts here, as it may depend on one.
+#[inline]
 pub fn run_deferred<B: Backend>() {
     while let Some(run) = B::with_context(|context| context.deferred.borrow_mut().pop_front()) {
         run();

@@ -43,7 +43,7 @@ impl<B: Backend> Core<B> {
         let mut shared = self.lock();
         shared.state.resize(core, max);
         shared.idle_workers.wake_all();
-        shared.blocked_submitters.wake_all();
+        shared.wake_submitters();
         let backlog = shared.state.queue().len();
         self.prestart_locked(&mut shared, backlog).map(drop)
     }
@@ -51,7 +51,7 @@ impl<B: Backend> Core<B> {
     pub fn purge(&self) -> Vec<TaskId> {
         let mut shared = self.lock();
         let purged = shared.state.remove_all(|job| matches!(job.body, Body::Cancelled));
-        shared.blocked_submitters.wake_all();
+        shared.wake_submitters();
         purged.iter().map(|job| job.id).collect()
     }
 
@@ -110,7 +110,7 @@ impl<B: Backend> Core<B> {
         run_deferred::<B>();
         let mut shared = self.lock();
         shared.draining = true;
-        shared.blocked_submitters.wake_all();
+        shared.wake_submitters();
         shared.settle();
         if join && !context::is_working_for(self) {
             let mut shared = self.terminated_by(shared, Deadline::NEVER);

@@ -54,30 +54,50 @@ impl<B: Backend> Link<B> {
     /// Waits until the task has ended, going through what it depends on, oldest first, and
     /// running whatever is still queued in a pool that this thread is working for.
     pub fn wait(&self) {
+        self.wait_or(|body| self.core.end(body, None));
+    }
+
+    /// Waits for the outcome of a task to which this is the only link. If this thread runs the
+    /// task there is then nobody to tell, which saves a critical section.
+    pub fn wait_alone<T: 'static>(&self) -> Option<Outcome<T>> {
+        let mut outcome = None;
+        self.wait_or(|_| self.task.run_into(&self.core, &mut outcome));
+        outcome.or_else(|| self.take_outcome())
+    }
+
+    fn wait_or(&self, run_here: impl FnOnce(Body<B>)) {
         if !context::is_working::<B>() {
             self.block(Deadline::NEVER);
             return;
         }
-        let mut dependencies: Vec<Self> = Vec::new();
+        let mut needs = self.advance(run_here);
+        if needs.is_empty() {
+            return;
+        }
+        let mut unfinished = vec![self.clone()];
         loop {
-            let needs = dependencies.last().unwrap_or(self).advance();
-            if needs.is_empty() && dependencies.pop().is_none() {
-                return;
+            unfinished.extend(needs.into_iter().rev());
+            let Some(link) = unfinished.last() else { return };
+            needs = link.advance(|body| link.core.end(body, None));
+            if needs.is_empty() {
+                unfinished.pop();
             }
-            dependencies.extend(needs.into_iter().rev());
         }
     }
 
     /// Returns the tasks to wait for before this one, or none once it has ended.
-    fn advance(&self) -> Vec<Self> {
+    fn advance(&self, run_here: impl FnOnce(Body<B>)) -> Vec<Self> {
         if self.born_ended {
             return Vec::new();
         }
         run_deferred::<B>();
-        let mut shared = match self.help_locked(self.core.lock()) {
-            Ok(()) => return Vec::new(),
-            Err(shared) => shared,
-        };
+        let may_help = context::is_working_for(&self.core);
+        let mut shared = self.core.lock();
+        if may_help && let Some(body) = self.claim(&mut shared) {
+            drop(shared);
+            run_here(body);
+            return Vec::new();
+        }
         loop {
             let mut progress = shared.progress(&*self.task);
             if progress.ended || !progress.needs.is_empty() {
@@ -91,20 +111,18 @@ impl<B: Backend> Link<B> {
     /// Runs the task here if it is queued in a pool that this thread is working for.
     pub fn help(&self) {
         if !self.born_ended && context::is_working_for(&self.core) {
-            drop(self.help_locked(self.core.lock()));
+            let claimed = self.claim(&mut self.core.lock());
+            if let Some(body) = claimed {
+                self.core.end(body, None);
+            }
         }
     }
 
-    fn help_locked<'a>(&self, mut shared: Guard<'a, B>) -> Result<(), Guard<'a, B>> {
-        let position = self.position(&shared).filter(|_| context::is_working_for(&self.core));
-        let Some(position) = position.filter(|&position| shared.is_live(position)) else {
-            return Err(shared);
-        };
-        let body = shared.take_out(position);
+    /// Takes the task out of the queue for this thread to run.
+    fn claim(&self, shared: &mut Shared<B>) -> Option<Body<B>> {
+        let position = self.position(shared).filter(|&position| shared.is_live(position))?;
         shared.totals.helped += 1;
-        drop(shared);
-        self.core.end(body, None);
-        Ok(())
+        Some(shared.take_out(position))
     }
 
     fn sleep<'a>(&'a self, shared: Guard<'a, B>, deadline: Deadline) -> (Guard<'a, B>, bool) {
@@ -115,7 +133,13 @@ impl<B: Backend> Link<B> {
     }
 
     fn position(&self, shared: &Shared<B>) -> Option<usize> {
-        shared.state.queue().binary_search_by_key(&self.id?, |job| job.id).ok()
+        let (id, queue) = (self.id?, shared.state.queue());
+        // A waiter's children are nearly always among the newest tasks.
+        let newest = queue.iter().rev().take(16).position(|job| job.id == id);
+        match newest {
+            Some(from_back) => Some(queue.len() - 1 - from_back),
+            None => queue.binary_search_by_key(&id, |job| job.id).ok(),
+        }
     }
 
     /// Drops the task if it is queued, leaving its slot taken, and says whether it did.

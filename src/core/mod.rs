@@ -49,6 +49,8 @@ pub struct Shared<B: Backend> {
     draining: bool,
     terminated: bool,
     idle_workers: Sleepers<B>,
+    /// Blocked submitters in their first [`Backend::DOZE`], which ends by itself.
+    dozing_submitters: Sleepers<B>,
     blocked_submitters: Sleepers<B>,
     awaiting_termination: Sleepers<B>,
     threads_started: u64,
@@ -72,6 +74,7 @@ impl<B: Backend> Core<B> {
             draining: false,
             terminated: false,
             idle_workers: Sleepers::new(),
+            dozing_submitters: Sleepers::new(),
             blocked_submitters: Sleepers::new(),
             awaiting_termination: Sleepers::new(),
             threads_started: 0,
@@ -153,13 +156,23 @@ impl<B: Backend> Shared<B> {
     fn offer_room(&mut self) {
         if self.blocked_submitters.any() && self.state.rule() != Rule::Saturated {
             self.blocked_submitters.wake_one();
+        } else if self.dozing_submitters.any()
+            && self.state.queue().len() <= self.state.limits().queue / 2
+            && self.state.rule() != Rule::Saturated
+        {
+            self.dozing_submitters.wake_one();
         }
+    }
+
+    fn wake_submitters(&mut self) {
+        self.dozing_submitters.wake_all();
+        self.blocked_submitters.wake_all();
     }
 
     fn close(&mut self) {
         self.state.close();
         self.idle_workers.wake_all();
-        self.blocked_submitters.wake_all();
+        self.wake_submitters();
     }
 
     /// Closes a drained pool and terminates an empty closed one. Called whenever work runs out.
@@ -193,7 +206,7 @@ impl<B: Backend> Shared<B> {
             workers: self.state.alive(),
             idle: self.state.idle(),
             queued: self.state.queue().len(),
-            blocked: self.blocked_submitters.count(),
+            blocked: self.dozing_submitters.count() + self.blocked_submitters.count(),
             ..self.totals
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::sleepers::Deadline;
 use super::task::{Body, Job, TaskId};
-use super::{Core, Shared, context};
+use super::{Core, Guard, Shared, context};
 use crate::custom_policy::{Decision, Diverted, Fate};
 use crate::error::{RejectReason, TaskError};
 use crate::state::Admission;
@@ -24,6 +24,7 @@ impl<B: Backend> Core<B> {
         // With a custom policy this starts as `Abort`, and the first rejection asks the user.
         let mut policy = self.config.policy;
         let mut custom_policy = self.config.custom_policy.as_ref();
+        let mut waited = false;
         let mut shared = self.lock();
         loop {
             if shared.turns_away() {
@@ -67,7 +68,8 @@ impl<B: Backend> Core<B> {
                 }
                 Admission::MustWait(job) => {
                     body = job.body;
-                    shared = self.sleep(shared, |s| &mut s.blocked_submitters, Deadline::NEVER).0;
+                    shared = self.wait_for_room(shared, waited);
+                    waited = true;
                     continue;
                 }
                 Admission::Rejected(job) => {
@@ -87,6 +89,15 @@ impl<B: Backend> Core<B> {
                 }
             }
             return Ok(Accepted { id, ended });
+        }
+    }
+
+    fn wait_for_room<'a>(&'a self, shared: Guard<'a, B>, again: bool) -> Guard<'a, B> {
+        if again || B::DOZE.is_zero() {
+            self.sleep(shared, |shared| &mut shared.blocked_submitters, Deadline::NEVER).0
+        } else {
+            let deadline = Deadline::after::<B>(B::DOZE);
+            self.sleep(shared, |shared| &mut shared.dozing_submitters, deadline).0
         }
     }
 

@@ -154,7 +154,9 @@ pub trait AnyTask<B: Backend>: Send + Sync {
     fn progress(&self) -> &Mutex<Progress<B>>;
     /// Runs the closure, or drops it with `error`, and stores the outcome.
     fn end(&self, core: &Core<B>, error: Option<TaskError>);
-    /// Moves the outcome into `place`, which is an `Option<Outcome<T>>`.
+    /// Runs the closure, and puts the outcome straight into `place`, an `Option<Outcome<T>>`.
+    fn run_into(&self, core: &Core<B>, place: &mut dyn Any);
+    /// Moves the stored outcome into such a `place`.
     fn take_outcome(&self, place: &mut dyn Any);
     /// Says that nobody will take the outcome.
     fn abandon(&self, core: &Core<B>);
@@ -174,9 +176,12 @@ where
         self.store(core, run_or_drop(core, self.take_closure(), error));
     }
 
+    fn run_into(&self, core: &Core<B>, place: &mut dyn Any) {
+        *typed(place) = Some(run_or_drop(core, self.take_closure(), None));
+    }
+
     fn take_outcome(&self, place: &mut dyn Any) {
-        let place = place.downcast_mut().expect("a handle has its task's type");
-        *place = open(&self.contents).outcome.take();
+        *typed(place) = open(&self.contents).outcome.take();
     }
 
     fn abandon(&self, core: &Core<B>) {
@@ -187,4 +192,8 @@ where
             dispose(core, outcome);
         }
     }
+}
+
+fn typed<T: 'static>(place: &mut dyn Any) -> &mut Option<Outcome<T>> {
+    place.downcast_mut().expect("a handle has its task's type")
 }

@@ -51,6 +51,10 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// A thread that can be joined.
     type Thread: Send;
 
+    /// How long a blocked submitter holds out for half the queue before it takes any place, so
+    /// that it is not woken for every task. Zero for a back end whose time stands still.
+    const DOZE: Duration = Duration::ZERO;
+
     /// Makes a mutex.
     fn mutex<T: Send>(value: T) -> Self::Mutex<T>;
     /// Takes a mutex.

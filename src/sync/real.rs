@@ -1,10 +1,11 @@
 //! Real threads. All that this adds to `std` is a short spin before each park.
 
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{hint, io, thread};
 
 use crossbeam_utils::{Backoff, CachePadded};
 
@@ -44,6 +45,29 @@ fn spin<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
     }
 }
 
+/// A collision counts as much as this many clean acquisitions, and doubles the next pause.
+const COLLISION_WEIGHT: u32 = 16;
+/// The longest pause is 2 to this power spins: some tens of microseconds.
+const MOST_DOUBLINGS: u32 = 10;
+
+thread_local! {
+    /// Rises each time this thread finds a lock taken, and falls each time it does not.
+    static COLLISIONS: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Threads that keep colliding mostly pass cache lines back and forth. So the more often this one
+/// has collided, the longer it stands back, and the holder gets a run of turns with a warm cache.
+#[cold]
+fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let collisions = COLLISIONS.get();
+    COLLISIONS.set((collisions + COLLISION_WEIGHT).min(COLLISION_WEIGHT * MOST_DOUBLINGS));
+    for _ in 0..1 << (collisions / COLLISION_WEIGHT) {
+        hint::spin_loop();
+    }
+    spin(|| mutex.try_lock().ok())
+        .unwrap_or_else(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
 impl Backend for Std {
     type Mutex<T: Send> = CachePadded<Mutex<T>>;
     type Guard<'a, T: Send + 'a> = MutexGuard<'a, T>;
@@ -51,14 +75,17 @@ impl Backend for Std {
     type Atomic = AtomicUsize;
     type Thread = thread::JoinHandle<()>;
 
+    const DOZE: Duration = Duration::from_millis(1);
+
     fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
         CachePadded::new(Mutex::new(value))
     }
 
     #[inline]
     fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
-        spin(|| mutex.try_lock().ok())
-            .unwrap_or_else(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+        let Ok(guard) = mutex.try_lock() else { return lock_contended(mutex) };
+        COLLISIONS.set(COLLISIONS.get().saturating_sub(1));
+        guard
     }
 
     fn condvar() -> Self::Condvar {
@@ -74,6 +101,7 @@ impl Backend for Std {
         let seen = condvar.notifications.load(Relaxed);
         let notified = || condvar.notifications.load(Relaxed) != seen;
         drop(guard);
+        COLLISIONS.set(0);
         spin(|| notified().then_some(()));
         let guard = Self::lock(mutex);
         if notified() {
