@@ -2,6 +2,8 @@
 
 pub mod decide;
 
+pub mod model;
+
 pub mod report;
 
 pub mod scenario;

@@ -5,6 +5,7 @@ mod file;
 pub mod limits;
 mod node;
 mod overrides;
+pub mod random;
 mod read;
 mod write;
 

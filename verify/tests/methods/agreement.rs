@@ -1,0 +1,97 @@
+//! The methods, and the search's reductions, against each other on random scenarios.
+
+use std::ops::Range;
+
+use poolproof_verify::decide::counting;
+use poolproof_verify::decide::guided::Guide;
+use poolproof_verify::decide::search::Reductions;
+use poolproof_verify::scenario::random;
+
+use crate::{ample, searched};
+
+const SEARCH_WORK: u64 = 400_000;
+const GUIDED_WORK: u64 = 30_000;
+
+/// Each reduction alone, and each one left out.
+fn variants() -> [Reductions; 8] {
+    let (all, none) = (Reductions::ALL, Reductions::NONE);
+    [
+        Reductions { symmetry: false, ..all },
+        Reductions { independence: false, ..all },
+        Reductions { unnoticed_waits: false, ..all },
+        Reductions { unordered_queues: false, ..all },
+        Reductions { symmetry: true, ..none },
+        Reductions { independence: true, ..none },
+        Reductions { independence: true, unnoticed_waits: true, ..none },
+        Reductions { unordered_queues: true, ..none },
+    ]
+}
+
+/// How many cases each method decided.
+#[derive(Debug, Default)]
+struct Tally {
+    cases: u64,
+    /// By the search with every reduction.
+    safe: u64,
+    deadlocks: u64,
+    /// Of `safe`.
+    counted: u64,
+    /// Of `deadlocks`.
+    guided: u64,
+    unreduced: u64,
+    variant: u64,
+}
+
+fn compare(seeds: Range<u64>) {
+    let mut tally = Tally::default();
+    for seed in seeds {
+        let scenario = random::small(seed);
+        let counted = counting::prove(&scenario, &ample()).is_ok();
+        let guided = Guide::default().find(&scenario, GUIDED_WORK, &ample()).is_ok();
+        let variant = variants()[(seed % 8) as usize];
+        let [reduced, unreduced, partly_reduced] = [Reductions::ALL, Reductions::NONE, variant]
+            .map(|reductions| searched(&scenario, reductions, SEARCH_WORK));
+        let answers =
+            [counted.then_some(false), guided.then_some(true), reduced, unreduced, partly_reduced];
+        assert!(
+            !(answers.contains(&Some(true)) && answers.contains(&Some(false))),
+            "seed {seed}: by counting, guided, search, unreduced search and {variant:?}, \
+             whether it deadlocks is {answers:?}\n{scenario}"
+        );
+        tally.cases += 1;
+        tally.safe += u64::from(reduced == Some(false));
+        tally.deadlocks += u64::from(reduced == Some(true));
+        tally.counted += u64::from(reduced == Some(false) && counted);
+        tally.guided += u64::from(reduced == Some(true) && guided);
+        tally.unreduced += u64::from(unreduced.is_some());
+        tally.variant += u64::from(partly_reduced.is_some());
+    }
+    println!("{tally:?}");
+    let floors = [
+        ("search, safe", tally.safe, tally.cases, 30),
+        ("search, deadlock", tally.deadlocks, tally.cases, 15),
+        ("search", tally.safe + tally.deadlocks, tally.cases, 75),
+        ("unreduced search", tally.unreduced, tally.cases, 45),
+        ("partly reduced search", tally.variant, tally.cases, 60),
+        ("counting", tally.counted, tally.safe, 85),
+        ("guided", tally.guided, tally.deadlocks, 97),
+    ];
+    for (method, decided, of, percent) in floors {
+        assert!(decided * 100 >= of * percent, "{method}: {decided} of {of} is below {percent}%");
+    }
+}
+
+#[test]
+fn the_methods_agree() {
+    compare(0..600);
+}
+
+#[test]
+#[ignore = "100,000 cases"]
+fn nightly_the_methods_agree() {
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect(name));
+    let seed = setting("POOLPROOF_SEED").unwrap_or_else(|| fastrand::u64(..));
+    println!("POOLPROOF_SEED={seed}");
+    let first = seed % (1 << 63);
+    compare(first..first + setting("POOLPROOF_CASES").unwrap_or(100_000));
+}
