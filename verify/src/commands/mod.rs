@@ -1,9 +1,11 @@
 //! The subcommands, one to a file, and what they share.
 
+mod check;
 mod completions;
 mod init;
 mod options;
 mod output;
+mod present;
 
 use clap::{Parser, Subcommand};
 
@@ -25,6 +27,7 @@ Exit codes: 0 safe, 1 deadlock, 2 bad input, 3 unknown (the budget ran out).";
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+    Check(check::Args),
     Completions(completions::Args),
 }
 
@@ -33,6 +36,7 @@ impl Cli {
     pub fn run(self) -> Result<Exit, Failure> {
         match self.command {
             Command::Init(args) => args.run(),
+            Command::Check(args) => args.run(),
             Command::Completions(args) => args.run(),
         }
     }

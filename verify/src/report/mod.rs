@@ -2,6 +2,7 @@
 
 mod cycle;
 mod folded;
+pub mod html;
 pub mod json;
 mod layout;
 mod stuck;

@@ -19,7 +19,8 @@ pub fn who_waits(trace: &Trace) -> String {
 pub(super) fn grouped(words: &Words, graph: &WaitGraph, most: usize) -> Vec<String> {
     let shown = if graph.groups.len() > most { most - 1 } else { graph.groups.len() };
     let (shown, others) = graph.groups.split_at(shown);
-    let mut sentences: Vec<_> = shown.iter().map(|group| sentence(words, group)).collect();
+    let sentence = |group| format!("{}, {}", who(words, group), doing(words, group));
+    let mut sentences: Vec<_> = shown.iter().map(sentence).collect();
     if !others.is_empty() {
         let waiters: usize = others.iter().map(|group| group.members.len()).sum();
         sentences.push(format!("and {waiters} more, stuck in {} other ways", others.len()));
@@ -81,13 +82,14 @@ fn fate(words: &Words, place: Place, several: bool) -> String {
     }
 }
 
-fn sentence(words: &Words, group: &Group) -> String {
+/// "each in a document, waiting for an image that is queued in render".
+pub(super) fn doing(words: &Words, group: &Group) -> String {
     let wants = group.wants.iter().map(|&(want, fewest, most)| wanted(words, want, fewest, most));
     let wants = listed(&wants.collect::<Vec<_>>());
-    let (who, each) = (who(words, group), if group.members.len() > 1 { "each " } else { "" });
+    let each = if group.members.len() > 1 { "each " } else { "" };
     match inside(&group.members[0], |task| words.actors(task.kind, 1)) {
-        Some(inside) => format!("{who}, {each}in {inside}, waiting for {wants}"),
-        None => format!("{who}, {each}waiting for {wants}"),
+        Some(inside) => format!("{each}in {inside}, waiting for {wants}"),
+        None => format!("{each}waiting for {wants}"),
     }
 }
 

@@ -182,7 +182,7 @@ impl<'a> Summary<'a> {
     }
 }
 
-pub(super) const ASSUMPTIONS: [&str; 2] = [
+const ASSUMPTIONS: [&str; 2] = [
     "The file lists all that blocks and all that uses these pools; computing and I/O always end.",
     "The pools follow ThreadPoolExecutor's rules, and threads can always be started.",
 ];
@@ -229,7 +229,7 @@ fn smaller_load(scenario: &Scenario, trace: &Trace) -> Option<String> {
 }
 
 /// A sentence for each pool that may reject or drop work.
-pub(super) fn shedding(scenario: &Scenario, proof: &Proof) -> Vec<String> {
+fn shedding(scenario: &Scenario, proof: &Proof) -> Vec<String> {
     let sentence = |&id: &usize| {
         let pool = &scenario.pools[id];
         let closes = scenario.kinds.iter().any(|kind| kind.steps.contains(&Step::Shutdown(id)));

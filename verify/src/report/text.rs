@@ -70,7 +70,8 @@ fn cause(words: &Words, graph: &WaitGraph) -> (String, String) {
     ("The cycle".to_owned(), sentences.iter().enumerate().map(line).collect())
 }
 
-fn schedule(words: &Words, trace: &Trace) -> (String, String) {
+/// A title, and the timeline if it fits or else the folded steps.
+pub(super) fn schedule(words: &Words, trace: &Trace) -> (String, String) {
     let title = format!("How it gets there, in {}", counted(trace.steps.len() as u64, "step"));
     if trace.steps.len() < MOST_TIMELINE_LINES && timeline::threads(trace).len() <= MOST_COLUMNS {
         let table = timeline::timeline(trace);
