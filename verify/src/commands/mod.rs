@@ -1,5 +1,6 @@
 //! The subcommands, one to a file, and what they share.
 
+mod advise;
 mod check;
 mod completions;
 mod init;
@@ -26,6 +27,7 @@ Exit codes: 0 safe, 1 deadlock, 2 bad input, 3 unknown (the budget ran out).";
 
 #[derive(Subcommand)]
 enum Command {
+    Advise(advise::Args),
     Init(init::Args),
     Check(check::Args),
     Completions(completions::Args),
@@ -35,6 +37,7 @@ impl Cli {
     /// Runs the subcommand.
     pub fn run(self) -> Result<Exit, Failure> {
         match self.command {
+            Command::Advise(args) => args.run(),
             Command::Init(args) => args.run(),
             Command::Check(args) => args.run(),
             Command::Completions(args) => args.run(),

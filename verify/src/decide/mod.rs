@@ -1,12 +1,16 @@
 //! Decides whether a scenario can deadlock, and at what load.
 
+pub mod advice;
 mod budget;
 mod check;
 pub mod counting;
 pub mod guided;
+mod limit;
+mod prose;
 pub mod search;
 mod verdict;
 
 pub use budget::Budget;
 pub use check::check;
+pub use limit::limit;
 pub use verdict::*;

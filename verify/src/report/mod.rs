@@ -1,5 +1,6 @@
 //! Verdicts and traces as text, JSON, HTML and Java.
 
+pub mod advice;
 mod cycle;
 mod folded;
 pub mod html;

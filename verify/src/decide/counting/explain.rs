@@ -6,11 +6,10 @@ use super::census::Census;
 use super::solver::{Answer, System};
 use super::world::World;
 use super::{Why, highest, overflow, solve, stuck};
+use crate::decide::prose::{MOST_LISTED, all, any};
 use crate::decide::{Budget, Method, Proof};
-use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario};
+use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Step, Wait};
 
-/// The most items that a sentence lists.
-const MAX_LISTED: usize = 6;
 /// Beyond this many labels or pools, an explanation is not cut down, as that solves once for each.
 const MAX_TRIMMED: usize = 64;
 
@@ -82,18 +81,18 @@ impl<'a> Argument<'a> {
 
     /// The phrases for those rules of the core that `phrase` describes, as a list.
     fn list(&self, phrase: impl Fn(Why) -> Option<String>) -> Option<String> {
-        list(self.core.iter().filter_map(|&why| phrase(why)))
+        all(self.core.iter().filter_map(|&why| phrase(why)))
     }
 
     fn sentences(&self, budget: &Budget) -> Vec<String> {
         let premises = [self.waits(), self.queues(), self.permits(), self.submits()];
         let mut sentences: Vec<String> = premises.into_iter().flatten().collect();
         sentences.extend(self.overflows());
-        sentences.extend(self.core.iter().filter_map(|&why| self.ordering(why)).take(MAX_LISTED));
+        sentences.extend(self.core.iter().filter_map(|&why| self.ordering(why)).take(MOST_LISTED));
         sentences.push(match self.shortfall(budget) {
             Some(shortfall) => shortfall,
             None if sentences.is_empty() => "Nothing that runs can ever block.".into(),
-            None => "These cannot all be met: whatever is waited for can still move.".into(),
+            None => "So every chain of waiting ends at something that can still move.".into(),
         });
         sentences
     }
@@ -117,48 +116,58 @@ impl<'a> Argument<'a> {
             .filter(|&(kind, step)| self.core.contains(&Why::Waiter(kind, step)))
             .collect();
         let sites = |&(kind, step): &(KindId, usize)| &shape.sites[shape.awaited_at(kind, step)];
-        let needs = list(waits.iter().map(|wait| {
-            let children = join(sites(wait).iter().map(|site| self.kind(site.child).into()), "or");
-            let children = children.unwrap_or_else(|| "nothing".into());
-            format!("{} waits for {children}", self.kind(wait.0))
+        let name = |kind: KindId| self.kind(kind).to_owned();
+        let needs = all(waits.iter().map(|wait| {
+            let children = any(sites(wait).iter().map(|site| name(site.child)));
+            format!("{} waits for {}", self.kind(wait.0), children.as_deref().unwrap_or("nothing"))
         }))?;
-        let mut sentence = format!("A stuck wait needs an unfinished child: {needs}");
+
         let awaited = || waits.iter().flat_map(sites);
-        if let Some(helped) =
-            list(awaited().filter(|it| it.helped).map(|it| self.kind(it.child).into()))
-        {
-            sentence += &format!("; a waiter runs its own queued {helped}");
-        }
-        let children = awaited().map(|site| site.child);
-        let free = children.filter(|&kind| self.census.placed[kind].iter().all(Vec::is_empty));
-        if let Some(free) = list(free.map(|kind| self.kind(kind).into())) {
-            sentence += &format!("; once started, {free} cannot block");
-        }
-        Some(sentence + ".")
+        let suspends =
+            |wait: &&(KindId, usize)| shape.steps(wait.0)[wait.1] == Step::Wait(Wait::Callback);
+        let never_blocks = |&kind: &KindId| self.census.placed[kind].iter().all(Vec::is_empty);
+        let suspended = all(waits.iter().filter(suspends).map(|wait| name(wait.0)));
+        let helped = any(awaited().filter(|site| site.helped).map(|site| name(site.child)));
+        let free = all(awaited().map(|site| site.child).filter(never_blocks).map(name));
+        let remarks = [
+            suspended.map(|kinds| format!(" No thread is held by the wait in {kinds}.")),
+            helped.map(|kinds| format!(" A queued {kinds} is run by its waiter.")),
+            free.map(|kinds| format!(" Once started, {kinds} cannot block.")),
+        ];
+        let remarks: String = remarks.into_iter().flatten().collect();
+        Some(format!("A wait is stuck only on an unfinished child: {needs}.{remarks}"))
     }
 
     fn queues(&self) -> Option<String> {
-        let pools = self.list(|why| {
-            let Why::Jammed(pool) = why else { return None };
-            let (name, workers) = (self.pool(pool), self.census.world.shape.base_workers(pool));
-            Some(match self.census.busy[pool].is_nothing() {
-                true => format!("no task ever blocks a worker of {name}"),
-                false => format!("that takes {workers} in {name}"),
+        let pools = || {
+            self.core.iter().filter_map(|&why| match why {
+                Why::Jammed(pool) => Some(pool),
+                _ => None,
             })
-        })?;
-        Some(format!("A task stays queued only if all its pool's workers are stuck: {pools}."))
+        };
+        let workers = |pool| self.census.world.shape.base_workers(pool);
+        let sizes = all(pools().map(|pool| format!("{} in {}", workers(pool), self.pool(pool))))?;
+        let free = pools().filter(|&pool| self.census.busy[pool].is_nothing());
+        let free = any(free.map(|pool| self.pool(pool).to_owned()));
+        let but = free.map(|pools| format!(", and nothing blocks a worker of {pools}"));
+        let rule = "A task stays queued only if every worker of its pool is stuck";
+        Some(format!("{rule} ({sizes}){}.", but.unwrap_or_default()))
     }
 
     fn permits(&self) -> Option<String> {
-        let permits = self.list(|why| {
-            let Why::Exhausted(permit) = why else { return None };
-            let (name, count) = (self.permit(permit), self.census.permits(permit));
-            Some(match self.census.held[permit].is_nothing() {
-                true => format!("nothing blocks while it holds {name}"),
-                false => format!("that takes {count} of {name}"),
+        let permits = || {
+            self.core.iter().filter_map(|&why| match why {
+                Why::Exhausted(permit) => Some(permit),
+                _ => None,
             })
-        })?;
-        Some(format!("An acquire is stuck only if every permit's holder is: {permits}."))
+        };
+        let size = |permit| format!("{} of {}", self.census.permits(permit), self.permit(permit));
+        let sizes = all(permits().map(size))?;
+        let free = permits().filter(|&permit| self.census.held[permit].is_nothing());
+        let free = any(free.map(|permit| self.permit(permit).to_owned()));
+        let but = free.map(|permits| format!(", and nothing blocks while it holds {permits}"));
+        let rule = "An acquire is stuck only if stuck work holds every permit";
+        Some(format!("{rule} ({sizes}){}.", but.unwrap_or_default()))
     }
 
     fn submits(&self) -> Option<String> {
@@ -166,14 +175,14 @@ impl<'a> Argument<'a> {
         let pools = self.list(|why| {
             let Why::Blocked(pool) = why else { return None };
             let (workers, size) = (shape.max_workers(pool), shape.queue_size(pool)?);
-            Some(format!("that takes {workers} stuck and {size} queued in {}", self.pool(pool)))
+            Some(format!("{workers} stuck and {size} queued in {}", self.pool(pool)))
         })?;
-        Some(format!("A submit is stuck only on a full pool of stuck workers: {pools}."))
+        Some(format!("A submit is stuck only on a full pool of stuck workers ({pools})."))
     }
 
     fn overflows(&self) -> Option<String> {
         let (world, shape) = (&self.census.world, self.census.world.shape);
-        let pools = list(self.calm.iter().filter_map(|&pool| {
+        let pools = all(self.calm.iter().filter_map(|&pool| {
             let name = self.pool(pool);
             if world.workers(pool) < shape.max_workers(pool) {
                 let (size, workers) =
@@ -183,7 +192,7 @@ impl<'a> Argument<'a> {
                 ));
             }
             let sites = shape.sites_to[pool].iter().filter(|&&it| !world.overflows.saturates[it]);
-            let tasks = join(sites.map(|&site| self.kind(shape.sites[site].child).into()), "or")?;
+            let tasks = any(sites.map(|&site| self.kind(shape.sites[site].child).into()))?;
             let effect = match world.policy(pool) {
                 Policy::Abort => "rejected",
                 Policy::CallerRuns => "run by the caller",
@@ -223,7 +232,10 @@ impl<'a> Argument<'a> {
                     return Some("That takes more tasks than the clients' rounds submit.".into());
                 }
                 Why::Load(kind) => {
-                    let what = format!("of {} at once", self.kind(kind));
+                    let what = match self.kind(kind) {
+                        "request" => "requests at once".to_owned(),
+                        name => format!("{name} requests at once"),
+                    };
                     (world.traffic[kind].at_once?, what, "the load is")
                 }
                 Why::Queue(pool) => {
@@ -250,20 +262,4 @@ impl<'a> Argument<'a> {
 
 fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn list(items: impl Iterator<Item = String>) -> Option<String> {
-    join(items, "and")
-}
-
-/// "a, b and c", without repeats; `None` if there is nothing to list.
-fn join(items: impl Iterator<Item = String>, conjunction: &str) -> Option<String> {
-    let mut seen = BTreeSet::new();
-    let mut items: Vec<String> = items.filter(|item| seen.insert(item.clone())).collect();
-    if items.len() > MAX_LISTED {
-        let rest = items.split_off(MAX_LISTED - 1);
-        items.push(format!("{} more", rest.len()));
-    }
-    let last = items.pop()?;
-    Some(if items.is_empty() { last } else { format!("{} {conjunction} {last}", items.join(", ")) })
 }

@@ -24,18 +24,17 @@ use world::{AtMost, Overflows, Traffic, World};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unproved {
     /// The rules have a solution, which may or may not be reachable.
-    #[error("a stuck state can be counted, though no schedule need lead to it")]
+    #[error("A stuck state can be counted, though no schedule need lead to it.")]
     Countable,
     /// The rules were not solved either way.
-    #[error("its budget ran out before it could rule out a stuck state")]
+    #[error("It gave up before it could rule out a stuck state.")]
     GaveUp,
 }
 
 /// Proves a scenario safe at its own load, and at any load if it can.
 pub fn prove(scenario: &Scenario, budget: &Budget) -> Result<Proof, Unproved> {
     let shape = Shape::new(scenario);
-    let written = scenario.kinds.iter().map(|kind| Traffic::of(kind.role));
-    let mut at_own_load = World::new(&shape, written.collect());
+    let mut at_own_load = World::new(&shape, Traffic::as_written(scenario));
     rule_out_deadlock(&mut at_own_load, budget)?;
 
     let mut at_any_load = World::new(&shape, vec![Traffic::service(None); scenario.kinds.len()]);
@@ -44,6 +43,12 @@ pub fn prove(scenario: &Scenario, budget: &Budget) -> Result<Proof, Unproved> {
         Ok(()) => explain::proof(at_any_load, true, budget),
         Err(_) => explain::proof(at_own_load, false, budget),
     })
+}
+
+/// Whether [`prove`] would succeed, without the cost of saying why.
+pub(super) fn is_safe(scenario: &Scenario, budget: &Budget) -> bool {
+    let shape = Shape::new(scenario);
+    rule_out_deadlock(&mut World::new(&shape, Traffic::as_written(scenario)), budget).is_ok()
 }
 
 /// The highest load that counting proves safe, with `clients` as a running service and the other
@@ -56,7 +61,7 @@ pub fn safe_up_to(
     let shape = Shape::new(scenario);
     // What may overflow at one load may at a higher one, so each try starts from a lower one's.
     let safe_world = |load: AtMost, overflows: &Overflows| {
-        let mut traffic: Vec<_> = scenario.kinds.iter().map(|it| Traffic::of(it.role)).collect();
+        let mut traffic = Traffic::as_written(scenario);
         traffic[clients] = Traffic::service(load);
         let mut world = World::new(&shape, traffic);
         world.overflows = overflows.clone();
@@ -73,7 +78,7 @@ pub fn safe_up_to(
 
 /// The highest number that passes, given that 0 does, and that none does after one that fails.
 /// It is the last that passed of those tried.
-pub(super) fn highest(mut passes: impl FnMut(u64) -> bool) -> u64 {
+fn highest(mut passes: impl FnMut(u64) -> bool) -> u64 {
     let (mut passed, mut failed) = (0, u64::MAX);
     while failed - passed > 1 {
         let halfway = passed + (failed - passed) / 2;

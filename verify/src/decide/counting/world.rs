@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::shape::{Shape, SiteId};
-use crate::scenario::{KindId, Policy, PoolId, Role, Step, Wait};
+use crate::scenario::{Kind, KindId, Policy, PoolId, Role, Scenario, Step, Wait};
 
 /// A bound on requests or tasks; `None` is no bound.
 pub type AtMost = Option<u64>;
@@ -21,15 +21,16 @@ impl Traffic {
         Self { at_once, in_all: at_once.filter(|&count| count == 0) }
     }
 
-    /// As the scenario gives it. A task makes no requests.
-    pub fn of(role: Role) -> Self {
-        match role {
+    /// By kind. A task makes no requests.
+    pub fn as_written(scenario: &Scenario) -> Vec<Self> {
+        let of = |kind: &Kind| match kind.role {
             Role::Client { count, rounds: Some(rounds) } => {
                 Self { at_once: Some(count), in_all: count.checked_mul(rounds) }
             }
             Role::Client { count, rounds: None } => Self::service(Some(count)),
             Role::Task { .. } => Self::service(Some(0)),
-        }
+        };
+        scenario.kinds.iter().map(of).collect()
     }
 }
 

@@ -1,0 +1,54 @@
+//! The parts of a scenario that are worth changing one at a time.
+
+use std::collections::BTreeSet;
+
+use crate::scenario::{KindId, PermitId, PoolId, Scenario};
+use crate::trace::{Need, Trace};
+
+/// The most of each part to try.
+const MOST: usize = 8;
+
+/// The parts that take part in a deadlock.
+pub struct Suspects {
+    pub kinds: Vec<KindId>,
+    pub pools: Vec<PoolId>,
+    pub permits: Vec<PermitId>,
+}
+
+impl Suspects {
+    /// Those of the stuck state of `trace`; without one, any part may be at fault.
+    pub fn new(scenario: &Scenario, trace: Option<&Trace>) -> Self {
+        let Some(Trace { stuck, .. }) = trace else {
+            return Self {
+                kinds: first(0..scenario.kinds.len()),
+                pools: first(0..scenario.pools.len()),
+                permits: first(0..scenario.permits.len()),
+            };
+        };
+        let (mut kinds, mut pools, mut permits) =
+            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+        for thread in &stuck.threads {
+            kinds.extend(thread.stack.iter().map(|actor| actor.kind));
+            match thread.needs {
+                Need::Children(_) => {}
+                Need::Permit(permit) => permits.extend([permit]),
+                Need::Room { pool, task } => {
+                    pools.insert(pool);
+                    kinds.insert(task);
+                }
+            }
+        }
+        kinds.extend(stuck.suspended.iter().map(|(actor, _)| actor.kind));
+        let queues = stuck.queues.iter().enumerate();
+        let queued = queues.flat_map(|(pool, queue)| queue.iter().map(move |&task| (task, pool)));
+        for (task, pool) in queued.chain(stuck.dropped.iter().copied()) {
+            kinds.insert(task.kind);
+            pools.insert(pool);
+        }
+        Self { kinds: first(kinds), pools: first(pools), permits: first(permits) }
+    }
+}
+
+fn first(ids: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    ids.into_iter().take(MOST).collect()
+}
