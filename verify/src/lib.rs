@@ -2,6 +2,8 @@
 
 pub mod decide;
 
+mod load;
+
 pub mod model;
 
 pub mod report;

@@ -3,6 +3,7 @@
 mod advise;
 mod check;
 mod completions;
+mod export;
 mod init;
 mod options;
 mod output;
@@ -30,6 +31,7 @@ enum Command {
     Advise(advise::Args),
     Init(init::Args),
     Check(check::Args),
+    Export(export::Args),
     Completions(completions::Args),
 }
 
@@ -40,6 +42,7 @@ impl Cli {
             Command::Advise(args) => args.run(),
             Command::Init(args) => args.run(),
             Command::Check(args) => args.run(),
+            Command::Export(args) => args.run(),
             Command::Completions(args) => args.run(),
         }
     }

@@ -4,6 +4,7 @@ pub mod advice;
 mod cycle;
 mod folded;
 pub mod html;
+pub mod java;
 pub mod json;
 mod layout;
 mod stuck;

@@ -1,0 +1,68 @@
+/** What the JVM's threads, queues and semaphores show while nothing moves. */
+final class Snapshot {
+    private static final PrintStream OUT = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+    private static final int SHOWN_OF_A_KIND = 4;
+    private static final int SHOWN_OF_A_LINE = 400;
+
+    /** One line for each stuck thread, suspended task, queue and permit holder. */
+    final Set<String> facts = new LinkedHashSet<>();
+    private final Map<String, Lane> threadOf = new HashMap<>();
+
+    Snapshot(Service service) {
+        List<Service.Actor> begun = new ArrayList<>();
+        List<Lane> threads = new ArrayList<>(service.threads.values());
+        threads.sort(Comparator.comparing((Lane t) -> t.getName().length()).thenComparing(Lane::getName));
+        for (Lane thread : threads) {
+            Supplier<String> need = thread.need;
+            if (thread.stack.isEmpty()) continue;
+            String fact = thread.getName() + " in " + words(thread.stack) + (need == null ? " runs" : " " + need.get());
+            facts.add(fact);
+            threadOf.put(fact, thread);
+            begun.addAll(thread.stack);
+        }
+        for (Service.Actor task : service.suspended) {
+            facts.add("suspended " + task + " " + task.awaited());
+            begun.add(task);
+        }
+        service.pools.forEach((name, pool) -> {
+            if (!pool.getQueue().isEmpty()) facts.add("queued in " + name + ": " + words(pool.getQueue()));
+        });
+        for (Service.Actor actor : begun) {
+            for (String permit : actor.held) {
+                facts.add(actor + " holds " + Collections.frequency(actor.held, permit) + " " + permit);
+            }
+        }
+        service.permits.forEach((name, semaphore) -> facts.add(semaphore.availablePermits() + " " + name + " free"));
+    }
+
+    /** Prints the facts, folding those that differ only in their numbers. */
+    void print() {
+        Map<String, List<String>> alike = facts.stream().collect(
+            Collectors.groupingBy(fact -> fact.replaceAll("[/@#]\\d+", ""), LinkedHashMap::new, Collectors.toList()));
+        for (List<String> group : alike.values()) {
+            for (String fact : group.subList(0, Math.min(group.size(), SHOWN_OF_A_KIND))) {
+                say("  " + fact);
+                Lane thread = threadOf.get(fact);
+                if (thread != null) say("      " + thread.getState() + " at " + blockingCall(thread));
+            }
+            if (group.size() > SHOWN_OF_A_KIND) say("  ... and " + (group.size() - SHOWN_OF_A_KIND) + " more alike");
+        }
+    }
+
+    /** The JDK method that the service called. */
+    private static String blockingCall(Thread thread) {
+        return Stream.of(thread.getStackTrace()).takeWhile(frame -> frame.getModuleName() != null)
+            .reduce((inner, outer) -> outer).map(frame -> frame.getClassName() + "." + frame.getMethodName())
+            .orElse("its own code");
+    }
+
+    private static String words(Collection<?> items) {
+        return items.stream().map(Object::toString).collect(Collectors.joining(" "));
+    }
+
+    /** Prints a line, with the names in it decoded. */
+    static void say(String line) {
+        String text = URLDecoder.decode(line, StandardCharsets.UTF_8).replaceAll("\\p{Cc}", "?");
+        OUT.println(text.length() > SHOWN_OF_A_LINE ? text.substring(0, SHOWN_OF_A_LINE) + " ..." : text);
+    }
+}

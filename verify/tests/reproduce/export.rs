@@ -1,0 +1,201 @@
+//! `poolproof export java`. A case that the JVM does not confirm means that the model misdescribes
+//! the JDK.
+
+use poolproof_verify::report::java::reproducer;
+use poolproof_verify::scenario;
+
+use crate::cases::{self, Case};
+use crate::jvm::{self, java};
+use crate::{poolproof, read};
+
+fn export(scenario: &str) -> String {
+    let ran = poolproof(&["export", "java"], scenario);
+    assert_eq!((ran.code, &*ran.err), (0, ""));
+    ran.out
+}
+
+#[test]
+fn the_pdf_pipeline_hangs_on_the_jvm() {
+    let source = export(&read("examples/pdf-pipeline.toml"));
+    let ran = java(&source);
+    assert_eq!((ran.code, &*ran.err), (0, ""), "{}", ran.out);
+    let parked = "WAITING at java.util.concurrent.CompletableFuture.get";
+    assert_eq!(ran.out.matches(parked).count(), 4, "{}", ran.out);
+    assert!(ran.out.contains("queued in render: image#1 image#2"), "{}", ran.out);
+    assert!(!source.contains("sleep"));
+}
+
+#[test]
+fn a_safe_scenario_becomes_a_stress_run() {
+    let ran = java(&export(&read("examples/pdf-pipeline-callbacks.toml")));
+    assert_eq!((ran.code, &*ran.err), (0, ""), "{}", ran.out);
+    assert!(ran.out.starts_with("ALL WORK ENDED"), "{}", ran.out);
+}
+
+#[test]
+fn the_jvm_confirms_known_and_random_deadlocks() {
+    let mut cases = cases::small("deadlock");
+    cases.extend(cases::random_deadlocks(0..600));
+    for name in ["blocking-submit-300", "connection-kept", "spring-defaults", "discard"] {
+        cases.push(Case::file(&format!("tests/data/scenarios/{name}.toml")));
+    }
+    cases::assert_cover_everything(&cases, &[]);
+    jvm::confirm(&cases);
+}
+
+#[test]
+fn known_safe_scenarios_complete_on_the_jvm() {
+    jvm::confirm(&cases::small("safe")[..12]);
+}
+
+#[test]
+fn the_reproducer_exits_with_1_when_the_hang_is_not_real() {
+    let source = export(&read("examples/pdf-pipeline.toml"));
+    // The same steps happen, but once the gates are open each document runs its own image.
+    let ran = java(&source.replacen("wait get", "wait help", 1));
+    assert_eq!(ran.code, 1, "{ran:?}");
+    assert!(ran.out.starts_with("NOT REPRODUCED: with the gates open, render/"), "{}", ran.out);
+}
+
+#[test]
+fn every_sort_of_false_prediction_is_refused() {
+    let changed = |file: &str, from: &str, to: &str| {
+        let source = jvm::export(&Case::file(file));
+        assert!(source.contains(from), "{from}");
+        source.replacen(from, to, 1)
+    };
+    let pipeline = |from, to| changed("examples/pdf-pipeline.toml", from, to);
+    let lock = "permits.lock = 1\nclients.c = { rounds = 1, steps = [{ acquire = 'lock' }, { acquire = 'lock' }] }";
+    let retry = "pools.p = { core = 1, queue = 0, policy = 'block' }\n\
+        tasks.inner.pool = 'p'\n\
+        tasks.outer = { pool = 'p', steps = [{ submit = 'inner' }] }\n\
+        clients.c = { rounds = 1, steps = [{ submit = 'outer' }] }";
+    let traced = |text: &str, from, to| {
+        let other = scenario::parse(&text.replace(from, to)).unwrap();
+        reproducer(&other, &Case::decide("", text).trace.unwrap())
+    };
+    let mut cut_short = Case::file("examples/pdf-pipeline.toml");
+    cut_short.trace.as_mut().unwrap().steps.pop();
+    let (sources, reasons): (Vec<_>, Vec<_>) = [
+        (pipeline("core 2 max 2", "core 3 max 3"), "started render/3`"),
+        (pipeline("queue 2", "queue 1"), "ran-in-caller`"),
+        (pipeline("render: image#1 image#2", "render: image#2 image#1"), "was not predicted"),
+        (pipeline("queued in render", "1 lock free\n        queued in render"), "does not show"),
+        (pipeline("request count 2", "request count 1"), "no such thread"),
+        (pipeline("request count 2", "request count 3 rounds 1"), "request@3 went on"),
+        (jvm::export(&cut_short), "went on"),
+        (traced(lock, "lock = 1", "lock = 2"), "c@1 went on"),
+        (traced(retry, "core = 1", "core = 1, max = 2"), "p/1 went on"),
+        (changed("examples/two-connections.toml", "connection 50", "connection 49"), "is blocked"),
+    ]
+    .into_iter()
+    .unzip();
+    for (ran, reason) in jvm::batch(&sources).iter().zip(reasons) {
+        assert!(ran.code == 1 && ran.out.contains(reason), "expected `{reason}`: {ran:?}");
+    }
+}
+
+#[test]
+fn a_stress_run_that_stalls_exits_with_1() {
+    let source = export(&read("examples/pdf-pipeline-callbacks.toml"));
+    let hangs =
+        source.replace("wait callback", "wait get").replace("core 200 max 200", "core 1 max 1");
+    let ran = java(&hangs);
+    assert_eq!(ran.code, 1, "{ran:?}");
+    assert!(ran.out.starts_with("STALLED") && ran.out.contains("waits for image#"), "{}", ran.out);
+}
+
+#[test]
+fn names_stay_text() {
+    let names =
+        [r#"\u0022\u0022\u0022); */ """ \"#, "a b\tc\n{{ 1 }} %41+", "文档 #1/2@3", "submit"];
+    let [pool, permit, task, other] = names.map(|name| serde_json::to_string(name).unwrap());
+    // The client has the name of a task.
+    let source = export(&format!(
+        "permits.{permit} = 1\n\
+         pools.{pool} = {{ core = 1, queue = 1 }}\n\
+         tasks.{other}.pool = {pool}\n\
+         tasks.{task} = {{ pool = {pool}, steps = [{{ submit = {other} }}, {{ wait = 'get' }}] }}\n\
+         clients.{task}.steps = [{{ acquire = {permit} }}, {{ submit = {task} }}, {{ wait = 'get' }}]"
+    ));
+    assert!(source.is_ascii() && !source.contains(r"\u"));
+    let ran = java(&source);
+    assert_eq!(ran.code, 0, "{ran:?}");
+    for name in names {
+        assert!(ran.out.contains(&name.replace(char::is_control, "?")), "{name}: {}", ran.out);
+    }
+}
+
+#[test]
+fn a_trace_and_its_lines_may_be_longer_than_a_java_constant() {
+    let source = export(
+        "pools.p = { core = 1, queue = 'unbounded' }\n\
+         tasks.a-task-with-a-long-name.pool = 'p'\n\
+         tasks.parent.pool = 'p'\n\
+         tasks.parent.steps = [{ submit = 'a-task-with-a-long-name', count = 3000 }, { wait = 'get' }]\n\
+         clients.c.steps = [{ submit = 'parent' }]",
+    );
+    assert!(source.len() > 4 * 65_536);
+    let ran = java(&source);
+    assert_eq!((ran.code, &*ran.err), (0, ""), "{}", ran.out);
+    assert!(ran.out.len() < 2000, "{}", ran.out);
+}
+
+#[test]
+fn huge_loads_are_cut_down_or_refused() {
+    let scenario = |fan_out: u64| {
+        format!(
+            "pools.p = {{ core = 9223372036854775807, queue = 9223372036854775807 }}\n\
+             tasks.t.pool = 'p'\n\
+             clients.c.count = 9223372036854775807\n\
+             clients.c.steps = [{{ submit = 't', count = {fan_out} }}]"
+        )
+    };
+    let source = export(&scenario(1));
+    assert!(source.contains("core 2147483647 max 2147483647 queue 2147483647"));
+    assert!(source.contains("\n        c 1000 20\n"));
+    let refused = poolproof(&["export", "java"], &scenario(1 << 40));
+    assert_eq!((refused.code, &*refused.out), (2, ""));
+    assert!(refused.err.contains("one `c` request makes more than 5000000 tasks"), "{refused:?}");
+}
+
+#[test]
+fn nothing_is_exported_without_a_verdict_or_from_bad_input() {
+    let unknown =
+        poolproof(&["export", "java", "--timeout=0"], &read("examples/pdf-pipeline-200.toml"));
+    assert_eq!((unknown.code, &*unknown.out), (3, ""));
+    assert!(unknown.err.contains("no verdict to export"), "{unknown:?}");
+    let bad = poolproof(&["export", "java"], "[pool.a]");
+    assert_eq!((bad.code, &*bad.out), (2, ""));
+}
+
+#[test]
+#[ignore = "starts a JVM for each case"]
+fn nightly_the_jvm_confirms_every_known_deadlock() {
+    let cases = [cases::small("deadlock"), cases::large("deadlock")].concat();
+    cases.iter().for_each(|case| jvm::assert_confirms(case, &java(&jvm::export(case))));
+    println!("{} deadlocks confirmed", cases.len());
+}
+
+#[test]
+#[ignore = "runs millions of tasks"]
+fn nightly_every_known_safe_scenario_completes_on_the_jvm() {
+    let cases = [cases::small("safe"), cases::large("safe")].concat();
+    jvm::confirm(&cases);
+    println!("{} stress runs completed", cases.len());
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn nightly_the_jvm_confirms_random_verdicts() {
+    let seeds = cases::nightly_seeds(10_000);
+    let some = |one_in| seeds.start..seeds.start + (seeds.end - seeds.start).div_ceil(one_in);
+    for (sort, cases) in [
+        ("small deadlocks", cases::random_deadlocks(seeds.clone())),
+        ("production-size deadlocks", cases::production_deadlocks(some(100))),
+        ("safe scenarios", cases::random_safe(some(20))),
+    ] {
+        jvm::confirm(&cases);
+        println!("{} {sort} confirmed", cases.len());
+    }
+}
