@@ -43,10 +43,20 @@ fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
 
 /// Why the link's first node cannot move before its second does.
 pub(super) fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
-    let share = graph.edges[&link];
-    let total: u64 = graph.edges_from(link.0).map(|(.., count)| count).sum();
+    // Other groups may be in the same task, or hold the same permit, while waiting for something else.
+    let outermost = |node| match node {
+        Node::Group(group) => Some(graph.groups[group].members[0].stack[0].kind),
+        _ => None,
+    };
+    let (mut share, mut total) = (0, 0);
+    for (to, reason, count) in graph.edges_from(link.0) {
+        let is_alike = reason != Reason::Occupied || outermost(to) == outermost(link.1);
+        share += if reason == link.2 && is_alike { count } else { 0 };
+        total += count;
+    }
     let portion = |noun: &str| match (share, total) {
         (1, 1) => format!("its only {noun} is"),
+        (2, 2) => format!("both {noun}s are"),
         _ if share == total => format!("all {} are", counted(total, noun)),
         (1, _) => format!("1 of its {} is", counted(total, noun)),
         _ => format!("{share} of its {} are", counted(total, noun)),
@@ -56,12 +66,14 @@ pub(super) fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
             let waiter = graph.groups[group].members[0];
             let who = inside(&waiter, |task| words.actors(task.kind, 1))
                 .unwrap_or_else(|| words.actors(waiter.innermost().kind, 1));
-            format!("{who} waits for {}", wanted(words, want, 1, 1))
+            let state = if waiter.thread.is_none() { ", suspended," } else { "" };
+            format!("{who}{state} waits for {}", wanted(words, want, 1, 1))
         }
         (Node::Pool(pool), Node::Group(group), _) => {
             let task = words.actors(graph.groups[group].members[0].stack[0].kind, 1);
+            let rest = if share < total { ", the rest in other tasks" } else { "" };
             format!(
-                "{} has no free worker: {} stuck in {task}",
+                "{} has no free worker: {} stuck in {task}{rest}",
                 words.pool(pool),
                 portion("worker")
             )

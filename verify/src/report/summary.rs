@@ -1,6 +1,6 @@
 //! What a verdict or a limit says, in sentences that the text and the HTML report share.
 
-use super::words::{counted, listed, qualified};
+use super::words::{Crew, counted, listed, qualified};
 use crate::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
 use crate::scenario::{Policy, Role, Scenario, Step, policy_name};
 use crate::trace::{Event, Trace};
@@ -102,7 +102,7 @@ impl<'a> Summary<'a> {
             Verdict::Deadlock { method, trace } => {
                 summary.headline = format!("with {load} (found {})", by(*method));
                 summary.notes.extend(smaller_load(scenario, trace));
-                summary.trace = Some(trace);
+                summary.add_deadlock(scenario, trace);
             }
             Verdict::Unknown(coverage) => {
                 summary.headline = format!("with {load}: no deadlock found, and no proof");
@@ -134,7 +134,7 @@ impl<'a> Summary<'a> {
         }
         if let Some((load, method, trace)) = &limit.deadlock {
             summary.headline = format!("with {} (found {})", requests(*load), by(*method));
-            summary.trace = Some(trace);
+            summary.add_deadlock(scenario, trace);
         }
         if summary.answer == Answer::Unknown {
             let next = proved.map_or(1, |(load, _)| load.saturating_add(1));
@@ -159,6 +159,11 @@ impl<'a> Summary<'a> {
     fn new(answer: Answer) -> Self {
         let (headline, notes, sections) = Default::default();
         Self { answer, headline, notes, trace: None, sections }
+    }
+
+    fn add_deadlock(&mut self, scenario: &Scenario, trace: &'a Trace) {
+        self.trace = Some(trace);
+        self.notes.extend(unused_workers(scenario, trace));
     }
 
     fn add_proof(&mut self, scenario: &Scenario, proof: &Proof) {
@@ -226,6 +231,19 @@ fn smaller_load(scenario: &Scenario, trace: &Trace) -> Option<String> {
     let allowed = clients(scenario).fold(0, |sum: u64, (_, count, _)| sum.saturating_add(count));
     (peak < allowed)
         .then(|| format!("This schedule needs only {} at once.", counted(peak, "request")))
+}
+
+/// Says why `max` does not help, for the first pool that is stuck below it.
+fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
+    scenario.pools.iter().zip(&trace.stuck.queues).enumerate().find_map(|(id, (pool, queue))| {
+        let crews = trace.stuck.threads.iter().map(|stuck| Crew::from(stuck.thread));
+        let alive = crews.filter(|&crew| crew == Crew::Workers(id)).count();
+        let (name, max) = (&pool.name, pool.limits.max);
+        (!queue.is_empty() && alive < max).then(|| {
+            let workers = counted(alive as u64, "worker");
+            format!("Pool {name} stays at {workers} of {max}: it grows only when a task finds its queue full.")
+        })
+    })
 }
 
 /// A sentence for each pool that may reject or drop work.

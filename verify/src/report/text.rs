@@ -12,7 +12,7 @@ use crate::trace::Trace;
 // The entries that each part of an explanation may take, so that the whole fits a screen.
 const MOST_GROUPS: usize = 6;
 const MOST_LINKS: usize = 6;
-const MOST_FOLDED: usize = 10;
+const MOST_FOLDED: usize = 9;
 const MOST_COLUMNS: usize = 6;
 const MOST_TIMELINE_LINES: usize = 24;
 
@@ -79,5 +79,5 @@ pub(super) fn schedule(words: &Words, trace: &Trace) -> (String, String) {
             return (title, table);
         }
     }
-    (title, folded::folded(words, &trace.steps, MOST_FOLDED))
+    (title, folded::folded(words, trace, MOST_FOLDED))
 }

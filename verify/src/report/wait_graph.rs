@@ -1,6 +1,6 @@
 //! The wait-for graph of a stuck state, with like waiters merged into one node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -184,7 +184,7 @@ impl<'a> WaitGraph<'a> {
             }
         }
         // A pool or permit that nobody waits for is no part of the deadlock.
-        let awaited: Vec<_> = edges.keys().map(|&(_, to, _)| to).collect();
+        let awaited: BTreeSet<_> = edges.keys().map(|&(_, to, _)| to).collect();
         edges.retain(|(from, ..), _| matches!(from, Node::Group(_)) || awaited.contains(from));
         self.edges = edges;
     }
