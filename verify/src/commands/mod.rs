@@ -5,6 +5,7 @@ mod check;
 mod completions;
 mod export;
 mod init;
+mod limit;
 mod options;
 mod output;
 mod present;
@@ -28,9 +29,10 @@ Exit codes: 0 safe, 1 deadlock, 2 bad input, 3 unknown (the budget ran out).";
 
 #[derive(Subcommand)]
 enum Command {
-    Advise(advise::Args),
     Init(init::Args),
     Check(check::Args),
+    Limit(limit::Args),
+    Advise(advise::Args),
     Export(export::Args),
     Completions(completions::Args),
 }
@@ -39,9 +41,10 @@ impl Cli {
     /// Runs the subcommand.
     pub fn run(self) -> Result<Exit, Failure> {
         match self.command {
-            Command::Advise(args) => args.run(),
             Command::Init(args) => args.run(),
             Command::Check(args) => args.run(),
+            Command::Limit(args) => args.run(),
+            Command::Advise(args) => args.run(),
             Command::Export(args) => args.run(),
             Command::Completions(args) => args.run(),
         }

@@ -103,6 +103,11 @@ pub struct Clients {
 }
 
 impl Clients {
+    /// Whether one was named.
+    pub fn is_given(&self) -> bool {
+        self.clients.is_some()
+    }
+
     /// The one that was named, or else the only one.
     pub fn select(&self, scenario: &Scenario, input: &Input) -> Result<KindId, Failure> {
         let kinds = scenario.kinds.iter().enumerate();

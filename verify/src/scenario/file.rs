@@ -61,7 +61,13 @@ fn decode(bytes: &[u8]) -> Result<&str, Error> {
 fn syntax_error(text: &str, error: &TomlError) -> Error {
     let offset = error.span().map_or(0, |span| span.start);
     let message = error.message().replace('\n', "; ");
-    let hint = if message.contains("unquoted key") { "; put other names in quotes" } else { "" };
+    // Text from a web page or a word processor has look-alikes of spaces and quotes.
+    let written = error.span().and_then(|span| text.get(span)).unwrap_or("");
+    let hint = match written.chars().find(|c| !c.is_ascii()) {
+        Some(c) if c.is_alphanumeric() => format!("; text with `{c}` needs quotes"),
+        Some(c) => format!("; `{c}` (U+{:04X}) is not a plain space, quote or sign", u32::from(c)),
+        None => String::new(),
+    };
     Error {
         place: Place::at_byte(text.as_bytes(), offset),
         cause: format!("invalid TOML: {message}{hint}"),
