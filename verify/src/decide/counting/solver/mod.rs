@@ -191,8 +191,8 @@ impl Search<'_> {
     /// Shows that the bounds in force allow no solution.
     fn refute(&mut self, depth: usize) -> Result<Conflict, Stop> {
         self.spend(self.rules.len())?;
-        loop {
-            match self.simplex.repair() {
+        for pivots in 0.. {
+            match self.simplex.repair(pivots) {
                 Repair::Done => break,
                 Repair::Pivoted(work) => self.spend(work)?,
                 Repair::Impossible(conflict) => return Ok(conflict),

@@ -179,30 +179,42 @@ impl Simplex {
         }
     }
 
-    /// Brings one variable within its bounds. It always picks the lowest variables that will do
-    /// (Bland's rule), so repeating it ends.
-    pub fn repair(&mut self) -> Repair {
+    /// Brings one variable within its bounds. `pivots` counts the calls since the last new bound.
+    ///
+    /// At first it picks short rows and columns, which keeps the rows sparse. That could go round
+    /// in circles, so later it picks the lowest variables that will do (Bland's rule), which ends.
+    pub fn repair(&mut self, pivots: usize) -> Repair {
+        let is_greedy = pivots < 4 * self.rows.len();
         let broken = self.rows.iter().enumerate().filter_map(|(index, row)| {
             let mut bounds = self.bounds[row.basic].iter().flatten();
-            bounds.find(|(bound, _)| !self.satisfies(bound)).map(|tagged| (index, tagged))
+            bounds.find(|(bound, _)| !self.satisfies(bound)).map(|tagged| (index, row, tagged))
         });
-        let Some((index, (bound, tag))) = broken.min_by_key(|(_, (bound, _))| bound.variable)
+        let length = |row: &Row| if is_greedy { row.terms.len() } else { 0 };
+        let Some((index, row, (bound, tag))) = broken.min_by_key(|it| (length(it.1), it.1.basic))
         else {
             return Repair::Done;
         };
-        let mut conflict: Conflict = tag.iter().copied().collect();
-        for (position, (variable, coefficient)) in self.rows[index].terms.iter().enumerate() {
+
+        let mut conflict: Vec<usize> = tag.iter().copied().collect();
+        let mut movable = Vec::new();
+        for (position, (variable, coefficient)) in row.terms.iter().enumerate() {
             let positive = *coefficient > Rational::ZERO;
             let towards = if positive { bound.side.opposite() } else { bound.side };
             match self.bound(*variable, towards) {
                 Some((end, tag)) if end.limit == self.values[*variable] => conflict.extend(tag),
-                _ => {
-                    let target = bound.limit.clone();
-                    return Repair::Pivoted(self.pivot(index, position, &target));
-                }
+                _ => movable.push((position, *variable)),
             }
         }
-        Repair::Impossible(conflict)
+        let height = |variable| match is_greedy {
+            true => self.rows.iter().filter(|row| row.position(variable).is_some()).count(),
+            false => 0,
+        };
+        match movable.into_iter().min_by_key(|&(_, variable)| height(variable)) {
+            Some((position, _)) => {
+                Repair::Pivoted(self.pivot(index, position, &bound.limit.clone()))
+            }
+            None => Repair::Impossible(conflict.into_iter().collect()),
+        }
     }
 
     /// Moves a row's basic variable to `target` by way of the term at `position`, and swaps the
