@@ -33,7 +33,7 @@ impl<'a> Node<'a> {
     /// The fault of being something other than `expected`.
     pub fn is_not(&self, expected: &str) -> Fault {
         let found = match self.item.as_value() {
-            Some(Value::String(text)) => format!("the text {:?}", text.value()),
+            Some(Value::String(text)) => format!("the text \"{:.80}\"", text.value()),
             Some(Value::Array(_)) => "a list".to_owned(),
             None if self.item.is_array_of_tables() => "a list of tables".to_owned(),
             Some(Value::InlineTable(_)) | None => "a table".to_owned(),
