@@ -1,0 +1,155 @@
+//! What an engineer reads.
+
+use poolproof_verify::report::{explanation, who_waits};
+use poolproof_verify::trace::{Actor, Names, Need, Stuck, StuckThread, Thread, Trace};
+use unicode_width::UnicodeWidthStr;
+
+use crate::support::{
+    PIPELINE, Run, assert_fits_a_screen, large_cases, run, run_with, small_cases,
+};
+
+fn case(name: &str) -> Run {
+    run(&format!("check tests/data/scenarios/{name}.toml --timeout 300"))
+}
+
+#[test]
+fn every_known_deadlock_fits_a_screen_and_has_a_cycle_or_a_drop() {
+    let small = small_cases().into_iter().filter(|&(_, deadlocks)| deadlocks);
+    let small = small.map(|(text, _)| run_with("check - --timeout 300", text));
+    let large = large_cases().into_iter().filter(|(_, load)| load.is_some());
+    for run in small.chain(large.map(|(path, _)| run(&format!("check {path} --timeout 300")))) {
+        assert_fits_a_screen(&run.says("Who is stuck").says("How it gets there").out);
+        if !run.out.contains("The cycle") {
+            run.says("dropped").says("The cause A dropped task never ends");
+        }
+    }
+}
+
+#[test]
+fn like_threads_are_grouped_and_like_steps_folded() {
+    run("check examples/blocking-pool-512.toml")
+        .says("DEADLOCK with up to 512 requests at once")
+        .says("512 blocking workers, each in a call, waiting for a state-read that is queued in")
+        .says("blocking has no free worker: all 512 workers are stuck in a call")
+        .says("512 x a call submits a state-read, which is queued in blocking");
+}
+
+#[test]
+fn folded_steps_add_up_to_the_schedule() {
+    for (path, _) in large_cases().into_iter().filter(|(_, load)| load.is_some()) {
+        let out = run(&format!("check {path} --timeout 300")).out;
+        let words: Vec<_> =
+            out.split("gets there, in").nth(1).unwrap().split_whitespace().collect();
+        let counts = words.windows(2).filter(|pair| ["x", "other"].contains(&pair[1]));
+        let sum: u64 = counts.map(|pair| pair[0].parse::<u64>().unwrap()).sum();
+        assert!(sum.to_string() == words[0] || out.contains("-+-"), "{out}");
+    }
+}
+
+#[test]
+fn a_small_deadlock_has_a_column_for_each_thread() {
+    let text = PIPELINE.replace(".image]", ".'画像']").replace("\"image\"", "'画像'");
+    let run = run_with("check -", text);
+    run.says("request thread 1 | request thread 2 | render worker 1 | render worker 2");
+    run.says("waits for document 2 | waits for 画像");
+    let rows = run.out.lines().filter(|line| line.matches('|').count() == 3);
+    let edges: Vec<_> = rows.map(|row| row.rsplit_once('|').unwrap().0.width()).collect();
+    assert!(edges.len() == 8 && edges.iter().all(|&edge| edge == edges[0]), "{}", run.out);
+}
+
+#[test]
+fn each_kind_of_wait_is_explained() {
+    case("two-connections").says("connection has none free: all 50 permits are held by requests");
+    case("blocking-submit-300").says("a level0 waits for room in work to submit a level1");
+    case("connection-kept")
+        .says("15 suspended query tasks, each waiting for a reply that is queued");
+    case("discard").says("1 request thread, waiting for a job that work dropped");
+    case("spring-async").says("Pool async stays at 5 workers of 10");
+}
+
+#[test]
+fn a_deadlock_says_when_it_needs_less_than_the_load() {
+    run("check examples/two-connections.toml --set clients.request.count=500 --set permits.connection=1")
+        .says("DEADLOCK with up to 500 requests at once")
+        .says("This schedule needs only 1 request at once.");
+}
+
+#[test]
+fn safe_says_for_which_loads_why_and_at_what_price() {
+    let any = case("short-queue-200");
+    any.says("SAFE at any load").says("Why").says("199").says("Assuming that");
+    assert!(!any.out.contains("Work may be lost"));
+    run_with("check - --set clients.request.count=1", PIPELINE)
+        .says("SAFE with 1 request at once")
+        .says("run `poolproof limit`");
+    case("hard-abort-one-short").says("Pool work may reject tasks when it is full (abort)");
+}
+
+#[test]
+fn unknown_says_what_was_tried() {
+    run_with("check - --method counting", PIPELINE).says("UNKNOWN").says("covered - counting:");
+}
+
+#[test]
+fn limit_gives_both_sides() {
+    run("limit examples/arrow-copy.toml")
+        .says("DEADLOCK with 8 requests at once")
+        .says("Safe with up to 7 requests at once")
+        .says("8 io workers");
+    run("limit examples/pdf-pipeline-callbacks.toml").says("SAFE with any number of requests");
+}
+
+#[test]
+fn control_characters_in_names_never_reach_the_terminal() {
+    let mut text = PIPELINE.to_owned();
+    for name in ["render", "document", "image", "request"] {
+        let hostile = format!(r#""{name}\u001b]0;x\u0007\r\n\u009b\u202e""#);
+        text = text.replace(&format!("\"{name}\""), &hostile);
+        text = text.replace(&format!(".{name}]"), &format!(".{hostile}]"));
+    }
+    let safe = text.replace("core = 2", "core = 3");
+    let large = text.replace("= 2", "= 20");
+    let bad = text.replace("core = 2", "core = '\u{9b}'");
+    for text in [&text, &safe, &large, &bad] {
+        for command in ["check -", "limit -"] {
+            let run = run_with(command, text);
+            let printed = run.out + &run.err;
+            assert!(printed.contains(r"render\u{1b}]0;x\u{7}\r\n\u{9b}\u{202e}"), "{printed}");
+            assert!(printed.chars().all(|c| c == '\n' || matches!(c, ' '..='~')), "{printed}");
+        }
+    }
+}
+
+/// Threads in a ring, each of its own kind, holding one lock and waiting for the next.
+fn ring(size: usize) -> Trace {
+    let names = |prefix| (0..size).map(|index| format!("{prefix}{index}")).collect();
+    let actor = |kind| Actor { kind, number: 1 };
+    let thread = |kind| StuckThread {
+        thread: Thread::Client { kind, number: 1 },
+        stack: vec![actor(kind)],
+        needs: Need::Permit((kind + 1) % size),
+    };
+    let stuck = Stuck {
+        threads: (0..size).map(thread).collect(),
+        holders: (0..size).map(|kind| vec![(actor(kind), 1)]).collect(),
+        ..Stuck::default()
+    };
+    let names = Names { kinds: names("diner"), pools: Vec::new(), permits: names("fork") };
+    Trace { names, steps: Vec::new(), stuck }
+}
+
+#[test]
+fn a_long_cycle_of_unlike_threads_still_fits_a_screen() {
+    let text = explanation(&ring(100));
+    assert_fits_a_screen(&text);
+    assert!(
+        text.contains("and 95 more, stuck in 95 other ways") && text.contains("195 more links")
+    );
+}
+
+#[test]
+fn who_waits_names_each_thread() {
+    let expected =
+        "  diner0 thread 1 waits for a fork1 permit\n  diner1 thread 1 waits for a fork0 permit\n";
+    assert_eq!(who_waits(&ring(2)), expected);
+}

@@ -1,0 +1,13 @@
+//! The `poolproof` command, run as a user runs it.
+#![cfg(not(loom))]
+
+mod bad_input;
+mod docs;
+mod explanation;
+mod files;
+mod html;
+mod json;
+mod known_cases;
+mod random_reports;
+mod support;
+mod usage;
