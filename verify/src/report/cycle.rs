@@ -43,7 +43,7 @@ fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
 
 /// Why the link's first node cannot move before its second does.
 pub(super) fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
-    // Other groups may be in the same task, or hold the same permit, while waiting for something else.
+    // Other groups may be in the same task or hold the same permit, and wait for something else.
     let outermost = |node| match node {
         Node::Group(group) => Some(graph.groups[group].members[0].stack[0].kind),
         _ => None,

@@ -2,8 +2,9 @@
 
 use super::words::{Crew, counted, listed, qualified};
 use crate::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
+use crate::model::peak_load;
 use crate::scenario::{Policy, Role, Scenario, Step, policy_name};
-use crate::trace::{Event, Trace};
+use crate::trace::Trace;
 
 /// The three answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,11 +61,11 @@ impl Answer {
     }
 }
 
-/// The highest safe load and the lowest that deadlocks; a deadlock at load 1 gives 0 and 1.
+/// The highest safe load and the lowest that deadlocks.
 pub(super) fn bounds(limit: &Limit) -> (Option<SafeUpTo>, Option<u64>) {
     let stuck = limit.deadlock.as_ref().map(|&(load, ..)| load);
     let safe = limit.safe.as_ref().map(|&(load, _)| load);
-    (safe.or((stuck == Some(1)).then_some(SafeUpTo::Load(0))), stuck)
+    (safe, stuck)
 }
 
 /// The name of a method, as `--method` takes it.
@@ -105,7 +106,7 @@ impl<'a> Summary<'a> {
                 summary.add_deadlock(scenario, trace);
             }
             Verdict::Unknown(coverage) => {
-                summary.headline = format!("with {load}: no deadlock found, and no proof");
+                summary.headline = format!("with {load}: {UNDECIDED}");
                 summary.add_coverage(coverage);
             }
         }
@@ -117,37 +118,35 @@ impl<'a> Summary<'a> {
         let noun = qualified(&scenario.kinds[limit.clients].name, "request");
         let requests = |load| format!("{} at once", counted(load, &noun));
         let mut summary = Self::new(Answer::of_limit(limit));
-        let proved = match &limit.safe {
+        let mut in_doubt = 0;
+        match &limit.safe {
             Some((SafeUpTo::Any, proof)) => {
                 summary.headline =
                     format!("with any number of {noun}s (proved {})", by(proof.method));
                 summary.add_proof(scenario, proof);
-                None
             }
-            Some((SafeUpTo::Load(load @ 1..), proof)) => Some((*load, proof)),
-            _ => None,
-        };
-        if let Some((load, proof)) = proved {
-            let (load, method) = (requests(load), by(proof.method));
-            summary.notes.push(format!("Safe with up to {load} (proved {method})."));
-            summary.notes.extend(shedding(scenario, proof));
+            Some((SafeUpTo::Load(0), _)) => in_doubt = 1,
+            Some((SafeUpTo::Load(load), proof)) => {
+                in_doubt = load.saturating_add(1);
+                let (load, method) = (requests(*load), by(proof.method));
+                summary.notes.push(format!("Safe with up to {load} (proved {method})."));
+                summary.notes.extend(shedding(scenario, proof));
+            }
+            None => {}
         }
         if let Some((load, method, trace)) = &limit.deadlock {
-            summary.headline = format!("with {} (found {})", requests(*load), by(*method));
+            let (load, method) = (requests(*load), by(*method));
+            if summary.answer == Answer::Deadlock {
+                summary.headline = format!("with {load} (found {method})");
+            } else {
+                summary.headline = format!("limit: the first deadlock takes {in_doubt} to {load}");
+                summary.notes.push(format!("Deadlock with {load} (found {method})."));
+            }
             summary.add_deadlock(scenario, trace);
+        } else if summary.answer == Answer::Unknown {
+            summary.headline = format!("with {in_doubt} or more {noun}s at once: {UNDECIDED}");
         }
         if summary.answer == Answer::Unknown {
-            let next = proved.map_or(1, |(load, _)| load.saturating_add(1));
-            let headline = match bounds(limit).1 {
-                Some(stuck) => {
-                    summary.notes.push(format!("Deadlock {}.", summary.headline));
-                    format!("limit: the first deadlock takes from {next} to {}", requests(stuck))
-                }
-                None => {
-                    format!("limit: no deadlock found, and no proof for {next} or more {noun}s")
-                }
-            };
-            summary.headline = headline;
             summary.add_coverage(&limit.coverage);
         }
         if clients(scenario).count() > 1 {
@@ -187,6 +186,8 @@ impl<'a> Summary<'a> {
     }
 }
 
+const UNDECIDED: &str = "no deadlock found, and no proof";
+
 const ASSUMPTIONS: [&str; 2] = [
     "The file lists all that blocks and all that uses these pools; computing and I/O always end.",
     "The pools follow ThreadPoolExecutor's rules, and threads can always be started.",
@@ -218,16 +219,9 @@ fn load(scenario: &Scenario) -> String {
 
 /// Says so if the schedule never has as many requests at once as the scenario allows.
 fn smaller_load(scenario: &Scenario, trace: &Trace) -> Option<String> {
-    let is_request = |kind: usize| matches!(scenario.kinds[kind].role, Role::Client { .. });
-    let (mut open, mut peak) = (0, 0);
-    for step in &trace.steps {
-        match step.event {
-            Event::Request(_) => open += 1,
-            Event::End(actor) if is_request(actor.kind) => open -= 1,
-            _ => {}
-        }
-        peak = peak.max(open);
-    }
+    let kinds = scenario.kinds.iter().enumerate();
+    let tables = kinds.filter(|(_, kind)| matches!(kind.role, Role::Client { .. }));
+    let peak: u64 = tables.map(|(kind, _)| peak_load(trace, kind)).sum();
     let allowed = clients(scenario).fold(0, |sum: u64, (_, count, _)| sum.saturating_add(count));
     (peak < allowed)
         .then(|| format!("This schedule needs only {} at once.", counted(peak, "request")))
@@ -240,8 +234,8 @@ fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
         let alive = crews.filter(|&crew| crew == Crew::Workers(id)).count();
         let (name, max) = (&pool.name, pool.limits.max);
         (!queue.is_empty() && alive < max).then(|| {
-            let workers = counted(alive as u64, "worker");
-            format!("Pool {name} stays at {workers} of {max}: it grows only when a task finds its queue full.")
+            let size = format!("{} of {max}", counted(alive as u64, "worker"));
+            format!("Pool {name} stays at {size}: it grows only when a task finds its queue full.")
         })
     })
 }

@@ -172,7 +172,8 @@ impl Sections<'_> {
             [None, None, None, None, Some(it)] => Step::Shutdown(find("pool", &it, &self.pools)?),
             _ => {
                 return Err(node.fault(
-                    "a step has exactly one of `submit`, `wait`, `acquire`, `release` and `shutdown`",
+                    "a step has exactly one of `submit`, `wait`, `acquire`, \
+                     `release` and `shutdown`",
                 ));
             }
         };

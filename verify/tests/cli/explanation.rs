@@ -1,6 +1,10 @@
 //! What an engineer reads.
 
-use poolproof_verify::report::{explanation, who_waits};
+use std::time::Duration;
+
+use poolproof_verify::decide::{self, Budget, Coverage, Limit, SafeUpTo};
+use poolproof_verify::report::{Answer, Summary, explanation, json, text, who_waits};
+use poolproof_verify::scenario::parse;
 use poolproof_verify::trace::{Actor, Names, Need, Stuck, StuckThread, Thread, Trace};
 use unicode_width::UnicodeWidthStr;
 
@@ -69,7 +73,8 @@ fn each_kind_of_wait_is_explained() {
 
 #[test]
 fn a_deadlock_says_when_it_needs_less_than_the_load() {
-    run("check examples/two-connections.toml --set clients.request.count=500 --set permits.connection=1")
+    let sizes = "--set clients.request.count=500 --set permits.connection=1";
+    run(&format!("check examples/two-connections.toml {sizes}"))
         .says("DEADLOCK with up to 500 requests at once")
         .says("This schedule needs only 1 request at once.");
 }
@@ -97,6 +102,35 @@ fn limit_gives_both_sides() {
         .says("Safe with up to 7 requests at once")
         .says("8 io workers");
     run("limit examples/pdf-pipeline-callbacks.toml").says("SAFE with any number of requests");
+}
+
+#[test]
+fn a_limit_is_exact_only_when_no_load_is_in_doubt() {
+    let scenario = parse(PIPELINE).unwrap();
+    let exact = decide::limit(&scenario, 2, &Budget::new(Duration::MAX));
+    let ((_, proof), (_, method, trace)) = (exact.safe.unwrap(), exact.deadlock.unwrap());
+    for (safe, stuck, answer, words) in [
+        (Some(0), Some(1), Answer::Deadlock, "with 1 request at once"),
+        (None, Some(0), Answer::Deadlock, "with 0 requests at once"),
+        (None, Some(1), Answer::Unknown, "the first deadlock takes 0 to 1 request at once"),
+        (Some(4), Some(9), Answer::Unknown, "the first deadlock takes 5 to 9 requests at once"),
+        (Some(4), None, Answer::Unknown, "with 5 or more requests at once: no deadlock found"),
+    ] {
+        let limit = Limit {
+            clients: 2,
+            safe: safe.map(|load| (SafeUpTo::Load(load), proof.clone())),
+            deadlock: stuck.map(|load| (load, method, trace.clone())),
+            coverage: Coverage::default(),
+        };
+        let summary = Summary::of_limit(&scenario, &limit);
+        assert_eq!(summary.answer, answer);
+        assert!(text::report(&summary).contains(words), "{}", text::report(&summary));
+        let mut printed = Vec::new();
+        json::limit(&mut printed, &scenario, &limit).unwrap();
+        let printed: serde_json::Value = serde_json::from_slice(&printed).unwrap();
+        let bounds = ["safe_up_to", "deadlocks_at"].map(|key| printed[key].as_u64());
+        assert_eq!(bounds, [safe, stuck]);
+    }
 }
 
 #[test]

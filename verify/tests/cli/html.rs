@@ -11,7 +11,7 @@ use crate::support::{PIPELINE, Run, command, quoted, root, run, run_with};
 /// Helpers for a probe, and its result as bytes, which survive being printed as HTML.
 const PROBE: &str = r#"<script type="module">
 const all = (selector, inside = document) => [...inside.querySelectorAll(selector)];
-const texts = (selector) => all(selector).map((node) => node.textContent.trim().replace(/\s+/g, " "));
+const texts = (query) => all(query).map((node) => node.textContent.trim().replace(/\s+/g, " "));
 const click = (id) => document.getElementById(id).click();
 const filled = () => all(".tray").map((tray) => all(".cell:not(.vacant)", tray).length);
 const overflows = () => document.documentElement.scrollWidth > innerWidth;
@@ -52,7 +52,7 @@ fn probe(args: &str, scenario: &str, body: &str) -> Value {
 fn browser_steps_through_a_small_deadlock() {
     let body = r##"
         const end = filled();
-        const labels = all(".cell:not(.vacant)").map((cell) => cell.textContent.split("\n").join(": "));
+        const labels = texts(".cell:not(.vacant)");
         click("first");
         const start = filled();
         click("next"), click("next"), click("next"), click("back");
@@ -71,7 +71,7 @@ fn browser_steps_through_a_small_deadlock() {
         "second": [1, 0, 1],
         "end": [2, 2, 2],
         "again": [2, 2, 2],
-        "worker": "render worker 1: document 1",
+        "worker": "render worker 1 document 1",
     });
     assert_eq!(probe("check", PIPELINE, body), expected);
 }

@@ -22,13 +22,14 @@ pub fn page(title: &str, source: &str, scenario: &Scenario, summary: &Summary) -
         let cycle = cycle::shortest(&graph).unwrap_or_default();
         let links = cycle.iter().map(|&link| printable(&cycle::sentence(&words, &graph, link)));
         let (schedule_title, schedule) = text::schedule(&words, trace);
+        let is_playable = trace.steps.len() <= MOST_STEPS;
         context! {
             diagram => diagram::draw(&words, &graph, &trace.stuck, &cycle),
             cycle => links.collect::<Vec<_>>(),
             no_cycle => text::NO_CYCLE,
             schedule_title,
             schedule,
-            player => (trace.steps.len() <= MOST_STEPS).then(|| player::data(&words, scenario, trace)),
+            player => is_playable.then(|| player::data(&words, scenario, trace)),
         }
     });
     let lines = |sentences: &[String]| sentences.iter().map(|it| printable(it)).collect::<Vec<_>>();
