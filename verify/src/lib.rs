@@ -2,7 +2,10 @@
 
 pub mod decide;
 
+pub mod harness;
 mod load;
+
+pub mod invariants;
 
 pub mod model;
 

@@ -9,6 +9,7 @@ mod limit;
 mod options;
 mod output;
 mod present;
+mod verify;
 
 use clap::{Parser, Subcommand};
 
@@ -34,6 +35,7 @@ enum Command {
     Limit(limit::Args),
     Advise(advise::Args),
     Export(export::Args),
+    Verify(verify::Args),
     Completions(completions::Args),
 }
 
@@ -46,6 +48,7 @@ impl Cli {
             Command::Limit(args) => args.run(),
             Command::Advise(args) => args.run(),
             Command::Export(args) => args.run(),
+            Command::Verify(args) => args.run(),
             Command::Completions(args) => args.run(),
         }
     }

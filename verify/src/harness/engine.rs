@@ -1,0 +1,147 @@
+//! The few primitives that the harness takes from loom or shuttle, behind one set of types.
+
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
+
+/// The size of a thread's stack. Pages that are never touched cost nothing.
+pub const STACK_BYTES: usize = 256 << 10;
+
+/// The checker that schedules the threads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Engine {
+    Loom,
+    Shuttle,
+}
+
+pub enum Either<L, S> {
+    Loom(L),
+    Shuttle(S),
+}
+
+/// Evaluates the same code on either checker's type.
+macro_rules! either {
+    ($value:expr, $inner:ident => $code:expr) => {
+        match $value {
+            Either::Loom($inner) => $code,
+            Either::Shuttle($inner) => $code,
+        }
+    };
+}
+
+/// Evaluates the same code with `$checker` standing for either crate.
+macro_rules! on_engine {
+    ($engine:expr, $checker:ident => $code:expr) => {
+        match $engine {
+            Engine::Loom => {
+                use loom as $checker;
+                Either::Loom($code)
+            }
+            Engine::Shuttle => {
+                use shuttle as $checker;
+                Either::Shuttle($code)
+            }
+        }
+    };
+}
+
+pub type Lock = Either<loom::sync::Mutex<()>, shuttle::sync::Mutex<()>>;
+pub type Held<'a> = Either<loom::sync::MutexGuard<'a, ()>, shuttle::sync::MutexGuard<'a, ()>>;
+pub type Atomic = Either<loom::sync::atomic::AtomicUsize, shuttle::sync::atomic::AtomicUsize>;
+pub type Joiner = Either<loom::thread::JoinHandle<()>, shuttle::thread::JoinHandle<()>>;
+pub type Unparker = Either<loom::thread::Thread, shuttle::thread::Thread>;
+
+impl Engine {
+    /// The most threads that one execution may start, the first included.
+    pub fn max_threads(self) -> usize {
+        match self {
+            Self::Loom => loom::MAX_THREADS,
+            Self::Shuttle => 10_000,
+        }
+    }
+
+    /// The most steps in one execution.
+    pub fn max_steps(self) -> usize {
+        match self {
+            Self::Loom => 2_000,
+            Self::Shuttle => 1_000_000,
+        }
+    }
+
+    pub fn lock(self) -> Lock {
+        on_engine!(self, checker => checker::sync::Mutex::new(()))
+    }
+
+    pub fn atomic(self, value: usize) -> Atomic {
+        on_engine!(self, checker => checker::sync::atomic::AtomicUsize::new(value))
+    }
+
+    pub fn spawn(self, body: impl FnOnce() + Send + 'static) -> Joiner {
+        // loom counts a stack in words.
+        let size = if self == Self::Loom { STACK_BYTES / size_of::<usize>() } else { STACK_BYTES };
+        on_engine!(self, checker => {
+            let builder = checker::thread::Builder::new().stack_size(size);
+            builder.spawn(body).expect("a checker's spawn does not fail")
+        })
+    }
+
+    pub fn unparker(self) -> Unparker {
+        on_engine!(self, checker => checker::thread::current())
+    }
+
+    pub fn park(self) {
+        on_engine!(self, checker => checker::thread::park());
+    }
+}
+
+impl Lock {
+    pub fn acquire(&self) -> Held<'_> {
+        match self {
+            Self::Loom(lock) => Held::Loom(lock.lock().unwrap_or_else(PoisonError::into_inner)),
+            Self::Shuttle(lock) => {
+                Held::Shuttle(lock.lock().unwrap_or_else(PoisonError::into_inner))
+            }
+        }
+    }
+}
+
+impl Lock {
+    /// Takes a free lock, for a thread that has done nothing since it was given its turn.
+    ///
+    /// loom has just chosen among the same threads, and would choose again here, which repeats
+    /// every schedule once more for each wake-up in it. Told not to, it takes the races that it
+    /// finds back to that earlier choice, so no order of the steps is lost.
+    pub fn acquire_at_once(&self) -> Held<'_> {
+        let Self::Loom(_) = self else { return self.acquire() };
+        loom::stop_exploring();
+        let held = self.acquire();
+        loom::explore();
+        held
+    }
+}
+
+impl Atomic {
+    pub fn load(&self, order: Ordering) -> usize {
+        either!(self, atomic => atomic.load(order))
+    }
+
+    pub fn store(&self, value: usize, order: Ordering) {
+        either!(self, atomic => atomic.store(value, order));
+    }
+
+    pub fn fetch_sub(&self, value: usize, order: Ordering) -> usize {
+        either!(self, atomic => atomic.fetch_sub(value, order))
+    }
+}
+
+impl Joiner {
+    /// The harness catches every panic before it reaches the checker, so there is none to pass on.
+    pub fn join(self) {
+        either!(self, thread => drop(thread.join()));
+    }
+}
+
+impl Unparker {
+    pub fn unpark(&self) {
+        either!(self, thread => thread.unpark());
+    }
+}

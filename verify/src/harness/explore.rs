@@ -1,0 +1,53 @@
+//! Systematic search, by loom.
+
+use std::collections::BTreeSet;
+use std::{mem, panic};
+
+use super::check::Run;
+use super::engine::Engine;
+use super::execution::{self, Execution, Failure, Setting};
+use super::faults::{Fault, Injector};
+
+/// Searches once with no fault, and then once for each site at which that search could have had one.
+pub fn with_loom(
+    run: &Run,
+    bound: Option<usize>,
+    faults: &[Fault],
+) -> (Execution, Option<Failure>) {
+    let setting = Setting::new(Engine::Loom, Injector::planned(faults, BTreeSet::new()));
+    let follow = |plan| {
+        let next = Injector::planned(faults, plan);
+        execution::with(|execution| mem::replace(&mut execution.setting.injector, next))
+    };
+    execution::host(setting, || {
+        search(run, bound);
+        for site in follow(BTreeSet::new()).into_seen() {
+            follow([site].into());
+            search(run, bound);
+        }
+    })
+}
+
+fn search(run: &Run, bound: Option<usize>) {
+    // `new` fills the fields from the environment, and several of them end a search quietly.
+    let mut loom = loom::model::Builder::new();
+    loom.max_threads = Engine::Loom.max_threads();
+    // A step takes at most two branches, so the harness meets its own limit first.
+    loom.max_branches = 4 * Engine::Loom.max_steps();
+    loom.max_permutations = None;
+    loom.max_duration = None;
+    loom.preemption_bound = bound;
+    loom.checkpoint_file = None;
+    loom.checkpoint_interval = usize::MAX;
+    loom.expect_explicit_explore = false;
+    loom.location = false;
+    loom.log = false;
+
+    let run = run.clone();
+    loom.check(move || {
+        if !run.may_go_on() || execution::is_over() {
+            panic::resume_unwind(Box::new("stopped"));
+        }
+        run.execute();
+    });
+}

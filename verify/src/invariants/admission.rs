@@ -1,0 +1,258 @@
+//! What becomes of a submitted task, and how many there can be.
+
+use std::sync::Arc;
+
+use poolproof::{Decision, Policy, RejectReason, TaskError};
+
+use super::kit::{
+    AT_BOUND, Handle, InFlight, SATURATED, Tally, build, builder, crowded, finish, keep_within,
+    on_two_threads,
+};
+use super::{Invariant, Size, size};
+use crate::harness::{self, Fault, Latch, named, on_admission, reach};
+
+const GREW: &str = "more workers than core";
+const TURNED_AWAY: &str = "a task that was not run";
+const WITHDRAWN: &str = "a task withdrawn in time";
+const TOO_LATE: &str = "a task that had started";
+
+pub fn invariants() -> Vec<Invariant> {
+    vec![
+        Invariant::holds(
+            "tasks-run-once",
+            "With two submitters, every accepted task runs exactly once.",
+            |size| from_two_submitters(size, builder(size)),
+        )
+        .loom(size(1, 1, 4, 0), &[SATURATED])
+        .loom(size(2, 1, 3, 0), &[])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "counts-keep-their-bounds",
+            "While a pool grows from `core` to `max` and its workers time out again, the queue never \
+             exceeds its capacity nor the workers `max`.",
+            grows_and_shrinks,
+        )
+        .loom(size(2, 1, 4, 0), &[GREW, SATURATED])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "unbounded-queue-keeps-core",
+            "An unbounded queue never grows the pool past max(core, 1), whatever `max` is. Here \
+             `core` is one less than the size's workers, and `max` is 100.",
+            |size| {
+                let core = size.workers - 1;
+                let pool = builder(size).core(core).max(100).unbounded_queue();
+                on_admission(move |_, stats| assert!(stats.workers <= core.max(1), "{stats:?}"));
+                submit_once_each(size, pool);
+            },
+        )
+        .loom(size(1, 0, 3, 0), &[])
+        .loom(size(3, 0, 4, 0), &[])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "caller-runs-bounds-in-flight",
+            "Under CallerRuns, tasks that submit nothing are never more than max + queue + \
+             submitters at once.",
+            bounded_in_flight,
+        )
+        .loom(size(1, 1, 5, 0), &[AT_BOUND])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "abort-hands-back",
+            "Under Abort a task either runs once in the pool or comes back unrun.",
+            abort_hands_back,
+        )
+        .loom(size(1, 1, 4, 0), &[TURNED_AWAY])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "discard-resolves",
+            "Under Discard a task either runs once or its callback is told that it was discarded.",
+            |size| sheds(size, Policy::Discard, TaskError::Discarded),
+        )
+        .loom(size(1, 1, 4, 0), &[TURNED_AWAY])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "eviction-resolves",
+            "Under DiscardOldest a task either runs once or its callback is told that it was \
+             evicted.",
+            |size| sheds(size, Policy::DiscardOldest, TaskError::Evicted),
+        )
+        .loom(size(1, 1, 4, 0), &[TURNED_AWAY])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "diverted-tasks-end",
+            "A task that a custom policy runs on another thread resolves its handle, and a drop of \
+             the pool waits for it.",
+            diverts,
+        )
+        .loom(size(1, 0, 2, 0), &[SATURATED])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "blocked-submitters-resume",
+            "Under Block, submitters that wait for room are woken when a worker makes some, with a \
+             queue or a hand-off.",
+            |size| from_two_submitters(size, builder(size).policy(Policy::Block)),
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(1, 0, 3, 0), &[SATURATED])
+        .loom(size(1, 1, 4, 0), &[SATURATED])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "freed-slots-wake-submitters",
+            "Under Block, a slot freed by a helping wait, by `remove` or by `purge` wakes a \
+             submitter that waits for room, although no worker takes anything.",
+            freed_slots,
+        )
+        .loom(size(1, 1, 3, 0), &[SATURATED])
+        .shuttle(|workers| size(workers, 1, 6, 0), &[]),
+        Invariant::holds(
+            "cancel-races-start",
+            "`cancel` and `remove` return true exactly when the task never runs, and its handle then \
+             says which it was.",
+            cancel_races_start,
+        )
+        .loom(size(1, 2, 4, 0), &[WITHDRAWN, TOO_LATE])
+        .loom(size(2, 1, 3, 0), &[WITHDRAWN, TOO_LATE])
+        .shuttle(crowded, &[]),
+    ]
+}
+
+fn submit_once_each(size: Size, builder: poolproof::Builder) {
+    let (pool, runs) = (build(builder), Tally::once_each("task", size.tasks));
+    (0..size.tasks).for_each(|task| drop(pool.spawn(runs.task(task))));
+    finish(pool);
+}
+
+fn from_two_submitters(size: Size, builder: poolproof::Builder) {
+    keep_within(size.workers, size.queue);
+    let (pool, runs) = (build(builder), Tally::once_each("task", size.tasks));
+    let spawner = pool.spawner();
+    on_two_threads(size.tasks, move |tasks| {
+        tasks.for_each(|task| drop(spawner.spawn(runs.task(task))));
+    });
+    finish(pool);
+}
+
+fn grows_and_shrinks(size: Size) {
+    keep_within(size.workers, size.queue);
+    on_admission(|_, stats| {
+        if stats.workers > stats.core {
+            reach(GREW);
+        }
+    });
+    submit_once_each(size, builder(size).core(size.workers / 2));
+}
+
+fn bounded_in_flight(size: Size) {
+    let pool = build(builder(size));
+    let (spawner, in_flight) = (pool.spawner(), InFlight::at_most(size.workers + size.queue + 2));
+    on_two_threads(size.tasks, move |tasks| {
+        for _ in tasks {
+            let in_flight = in_flight.clone();
+            in_flight.enter();
+            drop(spawner.spawn(named("task", move || in_flight.leave())));
+        }
+    });
+    finish(pool);
+}
+
+fn abort_hands_back(size: Size) {
+    let pool = build(builder(size).policy(Policy::Abort));
+    let runs = Tally::once_each("task", size.tasks);
+    for task in 0..size.tasks {
+        if let Err(rejected) = pool.submit(runs.task(task)) {
+            reach(TURNED_AWAY);
+            assert_eq!((rejected.reason, runs.get(task)), (RejectReason::Saturated, 0));
+            assert_eq!((rejected.task)(), task);
+        }
+    }
+    finish(pool);
+}
+
+fn sheds(size: Size, policy: Policy, error: TaskError) {
+    keep_within(size.workers, size.queue);
+    let (pool, error) = (build(builder(size).policy(policy)), Arc::new(error));
+    let fates = Tally::once_each("task", size.tasks);
+    let callbacks = Tally::once_each("callback", size.tasks);
+    for task in 0..size.tasks {
+        let (fates, callbacks, error) = (fates.clone(), callbacks.clone(), Arc::clone(&error));
+        pool.spawn(fates.task(task)).on_complete(move |outcome| {
+            callbacks.add(task);
+            if outcome != Ok(task) {
+                reach(TURNED_AWAY);
+                assert_eq!(outcome.as_ref(), Err(&*error));
+                fates.add(task);
+            }
+        });
+    }
+    finish(pool);
+}
+
+fn diverts(size: Size) {
+    keep_within(size.workers, size.queue);
+    let elsewhere = |task: poolproof::Diverted| drop(harness::spawn("overflow", || task.run()));
+    let pool = build(builder(size).custom_policy(move |_| Decision::divert(elsewhere)));
+    let runs = Tally::once_each("task", size.tasks);
+    let handles: Vec<_> = (0..size.tasks).map(|task| pool.spawn(runs.task(task))).collect();
+    drop(pool);
+    for (task, handle) in handles.into_iter().enumerate() {
+        assert!(handle.is_finished());
+        assert_eq!(handle.wait(), Ok(task));
+    }
+}
+
+/// Every worker is in a task. In each round the last of them fills the one slot, frees it in one
+/// of three ways, and does nothing more until the submitter has got a task in.
+fn freed_slots(size: Size) {
+    keep_within(size.workers, size.queue);
+    let pool = build(builder(size).policy(Policy::Block));
+    let done = Latch::new(1);
+    for _ in 1..size.workers {
+        let done = done.clone();
+        drop(pool.spawn(move || done.wait()));
+    }
+    let rounds: Vec<_> = (0..size.tasks).map(|_| [(); 2].map(|()| Latch::new(1))).collect();
+    let (spawner, steps) = (pool.spawner(), rounds.clone());
+    let freer = move || {
+        for (round, [filled, admitted]) in steps.iter().enumerate() {
+            let filler = spawner.spawn(named("filler", || ()));
+            filled.count_down();
+            match round % 3 {
+                0 => assert!(filler.wait().is_ok()),
+                1 => assert!(filler.remove() && filler.wait().is_err()),
+                _ => {
+                    assert!(filler.cancel() && spawner.purge().len() == 1 && filler.wait().is_err())
+                }
+            }
+            admitted.wait();
+        }
+        done.count_down();
+    };
+    drop(pool.spawn(named("freer", freer)));
+    for [filled, admitted] in &rounds {
+        filled.wait();
+        let late = pool.spawn(named("latecomer", || ()));
+        assert!(late.remove() && late.wait().is_err());
+        admitted.count_down();
+    }
+    finish(pool);
+}
+
+fn cancel_races_start(size: Size) {
+    let (pool, fates) = (build(builder(size)), Tally::once_each("task", size.tasks));
+    let handles: Vec<_> = (0..size.tasks).map(|task| pool.spawn(fates.task(task))).collect();
+    for (task, handle) in handles.into_iter().enumerate().rev() {
+        let (withdraw, error): (fn(&Handle<usize>) -> bool, _) = match task % 2 {
+            0 => (Handle::cancel, TaskError::Cancelled),
+            _ => (Handle::remove, TaskError::Removed),
+        };
+        if withdraw(&handle) {
+            reach(WITHDRAWN);
+            fates.add(task);
+            assert_eq!(handle.wait(), Err(error));
+        } else {
+            reach(TOO_LATE);
+            assert_eq!(handle.wait(), Ok(task));
+        }
+    }
+    finish(pool);
+}

@@ -1,0 +1,134 @@
+//! Which ways of waiting for subtasks can hang a pool.
+
+use super::kit::{AT_BOUND, SATURATED, build, builder};
+use super::pipeline::{self, HELPED, IN_SUBMITTER, IN_WORKER, Waiting};
+use super::{Invariant, Size, size};
+use crate::harness::named;
+
+/// The pipeline under shuttle: a queue as long as the pool, and 200 documents.
+pub fn busy(workers: usize) -> Size {
+    size(workers, workers, 200, 2)
+}
+
+pub fn blocking_and_callbacks() -> Vec<Invariant> {
+    vec![
+        Invariant::deadlocks(
+            "blocking-get-deadlocks",
+            "Documents that block on their images can deadlock: every worker is in a document, and \
+             every image that they wait for is queued.",
+            |size| pipeline::run(size, Waiting::BlockingGet),
+            pipeline::workers_starve,
+        )
+        .loom(size(2, 2, 2, 1), &[])
+        .shuttle(|workers| size(workers, workers, 200, 1), &[]),
+        Invariant::deadlocks(
+            "submitter-gets-stuck",
+            "The submitting thread can itself be stuck, inside a document that CallerRuns gave it. \
+             If it gets through all its submissions it drains the queue, which frees the workers, \
+             so the search goes on past every other deadlock.",
+            only_the_submitter_can_hang,
+            |trace, size| pipeline::waiting_for_queued_images(trace) == (size.workers, 1),
+        )
+        .loom(size(1, 2, 4, 1), &[]),
+        Invariant::holds(
+            "callbacks-cannot-deadlock",
+            "The same documents, waiting by callback, cannot deadlock. Each image runs once, each \
+             document ends once with the right result, and the queue and the workers keep their \
+             bounds.",
+            |size| pipeline::run_counted(size, false),
+        )
+        .loom(size(1, 2, 4, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(2, 2, 2, 1), &[])
+        .loom(size(2, 2, 2, 2), &[IN_WORKER])
+        .loom(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .shuttle(busy, &[IN_WORKER, IN_SUBMITTER]),
+        Invariant::holds(
+            "callbacks-keep-back-pressure",
+            "With callbacks and two submitters, the unfinished documents, suspended ones included, \
+             never exceed max + queue + submitters. `callbacks-cannot-deadlock` checks the same \
+             bound with one.",
+            |size| pipeline::run_counted(size, true),
+        )
+        .loom(size(1, 0, 4, 1), &[AT_BOUND])
+        .loom(size(1, 1, 4, 1), &[AT_BOUND])
+        .shuttle(busy, &[SATURATED]),
+        Invariant::holds(
+            "fewer-documents-than-workers",
+            "Under CallerRuns, with one level of nesting, blocking get is safe when there are fewer \
+             documents than workers.",
+            |size| pipeline::run(size, Waiting::BlockingGet),
+        )
+        .loom(size(2, 2, 1, 4), &[IN_WORKER])
+        .loom(size(3, 3, 2, 1), &[])
+        .shuttle(|workers| size(workers, workers, workers - 1, 3), &[]),
+        Invariant::holds(
+            "fewer-slots-than-workers",
+            "Under CallerRuns, with one level of nesting, blocking get is safe when the queue has \
+             fewer slots than there are workers.",
+            |size| pipeline::run(size, Waiting::BlockingGet),
+        )
+        .loom(size(1, 0, 3, 2), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(2, 1, 2, 2), &[IN_WORKER])
+        .loom(size(2, 1, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .shuttle(|workers| size(workers, workers - 1, 200, 2), &[SATURATED]),
+    ]
+}
+
+fn only_the_submitter_can_hang(size: Size) {
+    let pool = build(builder(size).on_unobserved(drop));
+    for _ in 0..size.tasks {
+        let spawner = pool.spawner();
+        let document = move || {
+            let images = (0..size.subtasks).map(|_| spawner.spawn(named("image", || ())));
+            images.collect::<Vec<_>>().into_iter().for_each(|image| drop(image.blocking_get()));
+        };
+        pool.execute(named("document", document)).expect("CallerRuns rejects nothing");
+    }
+    pool.shutdown_now();
+    pool.detach();
+}
+
+pub fn helping() -> Vec<Invariant> {
+    let helps = |id, statement, model| {
+        Invariant::holds(id, statement, model)
+            .loom(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
+            .loom(size(2, 2, 2, 1), &[HELPED])
+            .shuttle(|workers| size(workers, workers, 3 * workers + 8, 2), &[HELPED])
+    };
+    vec![
+        helps("wait-helps", "Documents that `wait` for each image cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::Wait);
+        })
+        .loom(size(1, 2, 4, 1), &[HELPED, IN_SUBMITTER]),
+        helps("then-helps", "Documents that wait through `then` cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::Then);
+        }),
+        helps("all-helps", "Documents that wait through `all` cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::All);
+        }),
+        helps(
+            "flatten-helps",
+            "Documents that wait through `flatten`, for images that other tasks submit, cannot \
+             deadlock.",
+            |size| pipeline::run(size, Waiting::Flatten),
+        ),
+        helps("invoke-all-helps", "Documents that call `invoke_all` cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::InvokeAll);
+        }),
+        helps("invoke-any-helps", "Documents that call `invoke_any` cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::InvokeAny);
+        }),
+        helps(
+            "scope-helps",
+            "Documents that spawn their images in a `scope` cannot deadlock.",
+            |size| {
+                pipeline::run(size, Waiting::Scope);
+            },
+        ),
+        helps(
+            "completion-service-helps",
+            "Documents that call a completion service's `take_next` cannot deadlock.",
+            |size| pipeline::run(size, Waiting::TakeNext),
+        ),
+    ]
+}
