@@ -1,9 +1,11 @@
 //! `poolproof advise`.
 
+use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 
 use poolproof_verify::decide::advice::{Outcome, advise};
 use poolproof_verify::report::{advice as report, json};
+use poolproof_verify::scenario::{KindId, Role, Scenario};
 
 use super::Exit;
 use super::options::{Clients, Effort, Input};
@@ -38,7 +40,10 @@ impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
         let file = self.input.load()?;
         let scenario = &file.scenario;
-        let clients = self.clients.select(scenario, &self.input)?;
+        let clients = match self.clients.is_given() {
+            true => self.clients.select(scenario, &self.input)?,
+            false => largest_clients(scenario),
+        };
         let advice = self.effort.spend(|budget| advise(&file, clients, budget));
 
         if let Some(number) = self.show {
@@ -59,4 +64,13 @@ impl Args {
             Outcome::Unknown => Exit::Unknown,
         })
     }
+}
+
+/// The first of the client tables with the most threads.
+fn largest_clients(scenario: &Scenario) -> KindId {
+    let tables = scenario.kinds.iter().enumerate().filter_map(|(id, kind)| match kind.role {
+        Role::Client { count, .. } => Some((Reverse(count), id)),
+        Role::Task { .. } => None,
+    });
+    tables.min().expect("a scenario has a client table").1
 }

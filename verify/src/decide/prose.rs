@@ -15,6 +15,14 @@ pub fn any(items: impl Iterator<Item = String>) -> Option<String> {
     join(items, "or")
 }
 
+/// What to call the requests of a client table.
+pub fn requests(table: &str) -> String {
+    match table {
+        "request" | "requests" => "requests".to_owned(),
+        _ => format!("{table} requests"),
+    }
+}
+
 fn join(items: impl Iterator<Item = String>, conjunction: &str) -> Option<String> {
     let mut seen = BTreeSet::new();
     let mut items: Vec<String> = items.filter(|item| seen.insert(item.clone())).collect();

@@ -42,6 +42,9 @@ pub fn text(scenario: &Scenario, clients: KindId, advice: &Advice) -> String {
         let line = format!("{}: {}", tried.title, load.fault(&tried.recheck, &advice.before));
         text += &paragraph("  - ", "    ", &line);
     }
+    if !advice.is_complete {
+        text += "\nTime ran out before every change was tried; allow more with --timeout.\n";
+    }
     if !advice.fixes.is_empty() {
         text += "\nEach fix is proved for its changed file, which `--show NUMBER` prints.\n";
     }
@@ -72,6 +75,7 @@ pub fn json(scenario: &Scenario, clients: KindId, advice: &Advice) -> Value {
         entry
     };
     let mut object = findings(json!({ "clients": scenario.kinds[clients].name }), &advice.before);
+    object["complete"] = advice.is_complete.into();
     object["fixes"] = advice.fixes.iter().map(fix).collect();
     object["rejected"] = advice.rejected.iter().map(rejected).collect();
     object

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::suspects::Suspects;
-use crate::decide::SafeUpTo;
+use crate::decide::{SafeUpTo, prose};
 use crate::scenario::{
-    KindId, Permit, PermitId, Policy, Pool, PoolId, Role, Scenario, Step, Wait, policy_name,
+    KindId, Limits, Permit, PermitId, Policy, Pool, PoolId, Role, Scenario, Step, Wait, policy_name,
 };
 
 /// A changed scenario. It keeps every index, and adds any new pool or permit at the end.
@@ -66,14 +66,20 @@ pub fn to_steps(scenario: &Scenario, suspects: &Suspects) -> Vec<Family> {
     ideas.into_iter().map(family).collect()
 }
 
-/// Every other policy for each suspect pool.
+/// The other policies for each suspect pool.
 pub fn to_policies(scenario: &Scenario, suspects: &Suspects) -> Vec<Change> {
     use Policy::{Abort, Block, CallerRuns, Discard, DiscardOldest};
     let mut changes = Vec::new();
     for &id in &suspects.pools {
         let pool = &scenario.pools[id];
         for policy in [CallerRuns, Block, Abort, Discard, DiscardOldest] {
-            if policy != DiscardOldest || pool.limits.queue > 0 {
+            // No policy applies to an unbounded queue, and one try is enough to show it.
+            let is_worth_a_try = match pool.limits.queue {
+                Limits::UNBOUNDED => policy == CallerRuns,
+                0 => policy != DiscardOldest,
+                _ => true,
+            };
+            if is_worth_a_try {
                 let title = format!("Set the policy of {} to {}", pool.name, policy_name(policy));
                 changes.push(Change::new(scenario, title, |it| it.pools[id].policy = policy));
             }
@@ -116,7 +122,8 @@ pub fn cap(scenario: &Scenario, clients: KindId, safe_up_to: Option<SafeUpTo>) -
         _ => 1,
     };
     let requests = &scenario.kinds[clients].name;
-    let title = format!("Cap {requests} at {count} at once, with a semaphore");
+    let title =
+        format!("Cap concurrent {} at {count}, with a semaphore", prose::requests(requests));
     let name = unused(&format!("{requests}-slot"), scenario.permits.iter().map(|it| &it.name));
     Change::new(scenario, title, |changed| {
         changed.kinds[clients].steps.insert(0, Step::Acquire(changed.permits.len()));
@@ -262,7 +269,7 @@ fn unused<'a>(wanted: &str, taken: impl Iterator<Item = &'a String>) -> String {
 }
 
 fn names_of(names: &[&str]) -> String {
-    crate::decide::prose::all(names.iter().map(|&name| name.to_owned())).unwrap_or_default()
+    prose::all(names.iter().map(|&name| name.to_owned())).unwrap_or_default()
 }
 
 fn capitalised(text: &str) -> String {

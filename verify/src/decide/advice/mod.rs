@@ -31,6 +31,8 @@ pub struct Advice {
     pub fixes: Vec<Tried>,
     /// Changes that deadlock, were not proved, or gain nothing.
     pub rejected: Vec<Tried>,
+    /// Whether every change had its turn before the deadline.
+    pub is_complete: bool,
 }
 
 /// One change, and what came of it.
@@ -115,7 +117,7 @@ pub fn advise(file: &File, clients: KindId, budget: &Budget) -> Advice {
     let scenario = &file.scenario;
     let limit = limit_within(scenario, clients, 10 * WORK, budget);
     let before = Recheck::new(scenario, &limit, budget);
-    let advice = Advice { before, fixes: Vec::new(), rejected: Vec::new() };
+    let advice = Advice { before, fixes: Vec::new(), rejected: Vec::new(), is_complete: true };
     let mut adviser = Adviser { file, clients, budget, advice };
     if adviser.advice.before.safe_up_to == Some(SafeUpTo::Any) {
         return adviser.advice;
@@ -125,16 +127,19 @@ pub fn advise(file: &File, clients: KindId, budget: &Budget) -> Advice {
     for family in changes::to_steps(scenario, &suspects) {
         adviser.try_family(family);
     }
-    let mut settings = changes::to_policies(scenario, &suspects);
+    adviser.try_change(changes::cap(scenario, clients, adviser.advice.before.safe_up_to));
+    changes::to_policies(scenario, &suspects).into_iter().for_each(|it| adviser.try_change(it));
     let must_fix = !adviser.advice.before.is_safe();
-    settings.extend(sizes::changes(scenario, &suspects, must_fix, budget));
-    settings.into_iter().for_each(|change| adviser.try_change(change));
-    if !adviser.advice.fixes.iter().any(Tried::ends_the_matter) {
+    for change in sizes::changes(scenario, &suspects, must_fix, budget) {
+        adviser.try_change(change);
+    }
+    // A cap only keeps clear of the deadlock, so it is no reason to stop looking.
+    let is_cap = |fix: &Tried| fix.costs.contains(&Cost::DelayedRequests);
+    if !adviser.advice.fixes.iter().any(|fix| fix.ends_the_matter() && !is_cap(fix)) {
         adviser.try_combinations(changes::combined(scenario));
     }
-    adviser.try_change(changes::cap(scenario, clients, adviser.advice.before.safe_up_to));
 
-    let mut advice = adviser.advice;
+    let mut advice = Advice { is_complete: !budget.is_spent(), ..adviser.advice };
     advice.fixes.sort_by_key(|fix| (Reverse(fix.recheck.safe_up_to), fix.costs_work()));
     advice
 }
@@ -159,16 +164,19 @@ struct Adviser<'a> {
 
 impl Adviser<'_> {
     /// Rechecks a change from the text of its file, which is what the user gets. `None` if it
-    /// changes nothing new, or takes the file past a limit of size.
+    /// changes nothing new, takes the file past a limit of size, or comes too late.
     fn recheck(&self, change: Change) -> Option<Tried> {
         let original = &self.file.scenario;
         let mut tried = self.advice.fixes.iter().chain(&self.advice.rejected);
         if change.scenario == *original || tried.any(|it| it.scenario == change.scenario) {
             return None;
         }
+        if self.budget.is_spent() {
+            return None;
+        }
         (self.budget.progress)(&change.title);
         let text = rewrite::rewrite(self.file, &change.scenario);
-        let scenario = parse(&text).ok()?;
+        let scenario = parse(&text).ok().filter(|parsed| *parsed == change.scenario)?;
         let quiet = Budget { progress: &|_| (), ..*self.budget };
         let limit = limit_within(&scenario, self.clients, WORK, &quiet);
         let recheck = Recheck::new(&scenario, &limit, &quiet);

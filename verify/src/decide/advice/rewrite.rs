@@ -116,7 +116,14 @@ fn prefix(element: &Value) -> String {
 
 fn insert(list: &mut Item, at: usize, step: InlineTable) {
     let Some(array) = list.as_array_mut() else {
-        return edit_tables(list, |tables| tables.insert(at, step.into_table()));
+        return edit_tables(list, |tables| {
+            // Tables are printed in order of position, and the parent's may come after them all.
+            let mut step = step.into_table();
+            if let Some(position) = tables.get(at).and_then(Table::position) {
+                step.set_position(position);
+            }
+            tables.insert(at, step);
+        });
     };
     let Some(next) = array.get_mut(at) else { return array.push(step) };
     // A comment on the first line of the prefix is about the step before; the rest, about `next`.

@@ -32,9 +32,10 @@ pub fn changes(
     budget: &Budget,
 ) -> Vec<Change> {
     let of_pool = |&pool: &PoolId| [Size::Workers(pool), Size::Max(pool), Size::Queue(pool)];
+    let of_hosts = suspects.hosts.iter().map(|&pool| Size::Workers(pool));
     let of_permits = suspects.permits.iter().map(|&permit| Size::Permits(permit));
     let mut changes = Vec::new();
-    for size in suspects.pools.iter().flat_map(of_pool).chain(of_permits) {
+    for size in suspects.pools.iter().flat_map(of_pool).chain(of_hosts).chain(of_permits) {
         let now = size.of(scenario);
         let nearest = |end| must_fix.then(|| size.nearest_safe(scenario, end, budget)).flatten();
         let mut values = Vec::new();

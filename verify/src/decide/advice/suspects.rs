@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::scenario::{KindId, PermitId, PoolId, Scenario};
-use crate::trace::{Need, Trace};
+use crate::trace::{Need, Thread, Trace};
 
 /// The most of each part to try.
 const MOST: usize = 8;
@@ -11,7 +11,10 @@ const MOST: usize = 8;
 /// The parts that take part in a deadlock.
 pub struct Suspects {
     pub kinds: Vec<KindId>,
+    /// The pools that hold up or drop a task.
     pub pools: Vec<PoolId>,
+    /// The other pools with stuck workers.
+    pub hosts: Vec<PoolId>,
     pub permits: Vec<PermitId>,
 }
 
@@ -22,6 +25,7 @@ impl Suspects {
             return Self {
                 kinds: first(0..scenario.kinds.len()),
                 pools: first(0..scenario.pools.len()),
+                hosts: Vec::new(),
                 permits: first(0..scenario.permits.len()),
             };
         };
@@ -45,7 +49,12 @@ impl Suspects {
             kinds.insert(task.kind);
             pools.insert(pool);
         }
-        Self { kinds: first(kinds), pools: first(pools), permits: first(permits) }
+        let hosts = stuck.threads.iter().filter_map(|stuck| match stuck.thread {
+            Thread::Worker { pool, .. } => Some(pool).filter(|pool| !pools.contains(pool)),
+            Thread::Client { .. } => None,
+        });
+        let hosts = first(hosts.collect::<BTreeSet<_>>());
+        Self { kinds: first(kinds), pools: first(pools), hosts, permits: first(permits) }
     }
 }
 

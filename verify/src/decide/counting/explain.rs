@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::census::Census;
 use super::solver::{Answer, System};
-use super::world::World;
+use super::world::{Place, World};
 use super::{Why, highest, overflow, solve, stuck};
-use crate::decide::prose::{MOST_LISTED, all, any};
+use crate::decide::prose::{MOST_LISTED, all, any, requests};
 use crate::decide::{Budget, Method, Proof};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Step, Wait};
 
@@ -89,12 +89,29 @@ impl<'a> Argument<'a> {
         let mut sentences: Vec<String> = premises.into_iter().flatten().collect();
         sentences.extend(self.overflows());
         sentences.extend(self.core.iter().filter_map(|&why| self.ordering(why)).take(MOST_LISTED));
-        sentences.push(match self.shortfall(budget) {
-            Some(shortfall) => shortfall,
-            None if sentences.is_empty() => "Nothing that runs can ever block.".into(),
-            None => "So every chain of waiting ends at something that can still move.".into(),
-        });
+        sentences.push(self.shortfall(budget).unwrap_or_else(|| self.unwinding()));
         sentences
+    }
+
+    /// The waits that the argument is about, by kind and step, outermost first.
+    fn core_waits(&self) -> Vec<(KindId, usize)> {
+        let shape = self.census.world.shape;
+        (shape.parents_first.iter())
+            .flat_map(|&kind| (0..shape.steps(kind).len()).map(move |step| (kind, step)))
+            .filter(|&(kind, step)| self.core.contains(&Why::Waiter(kind, step)))
+            .collect()
+    }
+
+    /// Whether anything in this place can block, other than beneath a task that it runs itself.
+    fn blocks_in(&self, place: Place) -> bool {
+        let (world, shape) = (&self.census.world, self.census.world.shape);
+        self.census.placed.iter().enumerate().any(|(kind, steps)| {
+            shape.steps(kind).iter().zip(steps).enumerate().any(|(step, (action, placed))| {
+                let is_beneath = matches!(action, Step::Submit { .. })
+                    && world.runs_in_caller(shape.site_at(kind, step));
+                !is_beneath && placed.iter().any(|it| it.0 == place)
+            })
+        })
     }
 
     fn kind(&self, kind: KindId) -> &str {
@@ -111,10 +128,7 @@ impl<'a> Argument<'a> {
 
     fn waits(&self) -> Option<String> {
         let shape = self.census.world.shape;
-        let waits: Vec<(KindId, usize)> = (shape.parents_first.iter())
-            .flat_map(|&kind| (0..shape.steps(kind).len()).map(move |step| (kind, step)))
-            .filter(|&(kind, step)| self.core.contains(&Why::Waiter(kind, step)))
-            .collect();
+        let waits = self.core_waits();
         let sites = |&(kind, step): &(KindId, usize)| &shape.sites[shape.awaited_at(kind, step)];
         let name = |kind: KindId| self.kind(kind).to_owned();
         let needs = all(waits.iter().map(|wait| {
@@ -147,7 +161,10 @@ impl<'a> Argument<'a> {
         };
         let workers = |pool| self.census.world.shape.base_workers(pool);
         let sizes = all(pools().map(|pool| format!("{} in {}", workers(pool), self.pool(pool))))?;
-        let free = pools().filter(|&pool| self.census.busy[pool].is_nothing());
+        let free = pools().filter(|&pool| {
+            self.census.busy[pool].is_nothing()
+                || !(self.blocks_in(Place::Worker(pool)) || self.blocks_in(Place::Inline))
+        });
         let free = any(free.map(|pool| self.pool(pool).to_owned()));
         let but = free.map(|pools| format!(", and nothing blocks a worker of {pools}"));
         let rule = "A task stays queued only if every worker of its pool is stuck";
@@ -216,11 +233,29 @@ impl<'a> Argument<'a> {
                  them.",
                 self.pool(pool)
             ),
+            Why::Closes(pool) => {
+                format!(
+                    "A client shuts {} down, which ends any wait for room in it.",
+                    self.pool(pool)
+                )
+            }
             Why::Closed(pool) => {
                 format!("Once {} is shut down, no more work gets into it.", self.pool(pool))
             }
             _ => return None,
         })
+    }
+
+    /// The conclusion where no size is at stake: the waits form no cycle.
+    fn unwinding(&self) -> String {
+        let shape = self.census.world.shape;
+        let waits = self.core_waits().into_iter().rev();
+        let sites = waits.flat_map(|(kind, step)| &shape.sites[shape.awaited_at(kind, step)]);
+        match all(sites.map(|site| self.kind(site.child).to_owned())) {
+            Some(kinds) => format!("So, from the innermost out, every wait for {kinds} ends."),
+            None if self.core.iter().all(|&why| why == Why::Tally) => "Nothing ever blocks.".into(),
+            None => "So whatever is waited for can always move.".into(),
+        }
     }
 
     /// The limit that the other rules would have to exceed, and by how much.
@@ -232,10 +267,7 @@ impl<'a> Argument<'a> {
                     return Some("That takes more tasks than the clients' rounds submit.".into());
                 }
                 Why::Load(kind) => {
-                    let what = match self.kind(kind) {
-                        "request" => "requests at once".to_owned(),
-                        name => format!("{name} requests at once"),
-                    };
+                    let what = format!("{} at once", requests(self.kind(kind)));
                     (world.traffic[kind].at_once?, what, "the load is")
                 }
                 Why::Queue(pool) => {

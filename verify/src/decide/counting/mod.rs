@@ -137,6 +137,8 @@ enum Why {
     Rounds,
     /// The task that started last has all its children queued.
     LastStarted(PoolId),
+    /// A client with rounds gets to its shutdown.
+    Closes(PoolId),
     /// A closed pool takes nothing more.
     Closed(PoolId),
     /// Nothing overtakes the front of a queue.

@@ -19,6 +19,7 @@ pub fn deadlock<'a>(world: &World<'a>) -> (System<Why>, Census<'a>) {
 
     pools.clone().for_each(|pool| jam(&mut system, &census, pool));
     exhaust_permits(&mut system, &census);
+    finish_rounds(&mut system, &census);
     pools.for_each(|pool| last_started(&mut system, &census, pool));
     (system, census)
 }
@@ -62,6 +63,25 @@ fn exhaust_permits(system: &mut System<Why>, census: &Census) {
     for (permit, acquiring) in acquiring.iter().enumerate() {
         let all_held = vec![census.held[permit].at_least(census.permits(permit))];
         system.either(Why::Exhausted(permit), vec![vec![acquiring.at_most(0)], all_held]);
+    }
+}
+
+/// Starting a round is a move, so a client with `rounds` has got as far as it can. Unless it can
+/// fail or is stuck on the way to a shutdown, the pool is closed, and no submission blocks there.
+fn finish_rounds(system: &mut System<Why>, census: &Census) {
+    let (world, shape) = (&census.world, census.world.shape);
+    for kind in (0..world.traffic.len()).filter(|&kind| world.traffic[kind].must_run()) {
+        let mut on_the_way = Sum::default();
+        for (step, action) in shape.steps(kind).iter().enumerate() {
+            match *action {
+                Step::Submit { .. } if world.fails(shape.site_at(kind, step)) => break,
+                Step::Shutdown(pool) => {
+                    let closed = vec![submitting(census, pool).at_most(0)];
+                    system.either(Why::Closes(pool), vec![closed, vec![on_the_way.at_least(1)]]);
+                }
+                _ => on_the_way += census.at(kind, step),
+            }
+        }
     }
 }
 

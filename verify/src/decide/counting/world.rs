@@ -21,6 +21,11 @@ impl Traffic {
         Self { at_once, in_all: at_once.filter(|&count| count == 0) }
     }
 
+    /// Whether it has rounds to make; a service may stop at any time.
+    pub fn must_run(self) -> bool {
+        self.in_all.is_some_and(|requests| requests > 0)
+    }
+
     /// By kind. A task makes no requests.
     pub fn as_written(scenario: &Scenario) -> Vec<Self> {
         let of = |kind: &Kind| match kind.role {
