@@ -1,8 +1,12 @@
 //! The counting method, and `limit` and `advise` on top of it.
 #![cfg(not(loom))]
 
+mod advice;
 mod known;
+mod reach;
+mod soundness;
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -40,4 +44,19 @@ fn large_cases() -> Vec<(String, Scenario, Option<u64>)> {
 fn requests(scenario: &Scenario) -> KindId {
     let mut kinds = scenario.kinds.iter();
     kinds.position(|it| it.name == "request" && matches!(it.role, Role::Client { .. })).unwrap()
+}
+
+/// The scenario with `request` as a running service at this load.
+fn with_load(scenario: &Scenario, count: u64) -> Scenario {
+    let mut loaded = scenario.clone();
+    loaded.kinds[requests(scenario)].role = Role::Client { count, rounds: None };
+    loaded
+}
+
+/// `POOLPROOF_CASES` seeds, or else `cases`, from `POOLPROOF_SEED` on.
+fn seeds(cases: u64) -> Range<u64> {
+    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let (first, cases) = (setting("POOLPROOF_SEED", 0), setting("POOLPROOF_CASES", cases));
+    println!("POOLPROOF_SEED={first} POOLPROOF_CASES={cases}");
+    first..first.saturating_add(cases)
 }
