@@ -46,7 +46,10 @@ fn draw(page: &Area, results: &Results) -> Result<()> {
     for (place, title, figure) in logarithmic {
         let lines = lines(results, figure);
         let (low, high) = extent(&lines);
-        chart(&charts[place], title, (low / 1.3..high * 1.3).log_scale(), &lines)?;
+        let range = low / 1.5..high * 1.5;
+        let ticks = (0..7).flat_map(|power| [1.0, 2.0, 5.0].map(|it| it * 10_f64.powi(power)));
+        let ticks = ticks.filter(|tick| range.contains(tick)).collect();
+        chart(&charts[place], title, range.log_scale().with_key_points(ticks), &lines)?;
     }
     let throughput = lines(results, |_, timing| timing.per_second);
     chart(&charts[2], "Documents a second", 0.0..extent(&throughput).1 * 1.1, &throughput)?;
