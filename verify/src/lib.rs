@@ -9,6 +9,8 @@ pub mod invariants;
 
 pub mod model;
 
+pub mod replay;
+
 pub mod report;
 
 pub mod scenario;

@@ -1,6 +1,9 @@
 //! A scenario's load, cut down to what real threads can run.
 
-use crate::scenario::{KindId, Role, Scenario, Step};
+use crate::scenario::{KindId, Limits, Role, Scenario, Step};
+
+/// The most workers that a run may start.
+const WORKERS: u64 = 5_000;
 
 /// How much a sample may run. Each figure is at least 1.
 #[derive(Clone, Copy)]
@@ -40,7 +43,16 @@ pub(crate) struct ClientLoad {
 }
 
 impl Load {
-    pub fn new(scenario: &Scenario, caps: Caps) -> Result<Self, TooLarge> {
+    pub fn new(scenario: &Scenario, mut caps: Caps) -> Result<Self, TooLarge> {
+        // In pools this large, each task may get a thread of its own.
+        let workers = scenario.pools.iter().map(|pool| {
+            let Limits { core, max, queue } = pool.limits;
+            (if queue as u64 >= caps.tasks { core } else { max }) as u64
+        });
+        if workers.fold(0, u64::saturating_add) > WORKERS {
+            caps.tasks = caps.tasks.min(WORKERS);
+            caps.tasks_wanted = caps.tasks_wanted.min(WORKERS);
+        }
         let tables: Vec<_> = (scenario.kinds.iter().enumerate())
             .filter_map(|(id, kind)| match kind.role {
                 Role::Client { count: count @ 1.., rounds } => Some((id, count, rounds)),

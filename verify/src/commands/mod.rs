@@ -9,6 +9,7 @@ mod limit;
 mod options;
 mod output;
 mod present;
+mod replay;
 mod verify;
 
 use clap::{Parser, Subcommand};
@@ -34,6 +35,7 @@ enum Command {
     Check(check::Args),
     Limit(limit::Args),
     Advise(advise::Args),
+    Replay(replay::Args),
     Export(export::Args),
     Verify(verify::Args),
     Completions(completions::Args),
@@ -47,6 +49,7 @@ impl Cli {
             Command::Check(args) => args.run(),
             Command::Limit(args) => args.run(),
             Command::Advise(args) => args.run(),
+            Command::Replay(args) => args.run(),
             Command::Export(args) => args.run(),
             Command::Verify(args) => args.run(),
             Command::Completions(args) => args.run(),

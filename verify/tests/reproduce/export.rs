@@ -153,10 +153,10 @@ fn huge_loads_are_cut_down_or_refused() {
     };
     let source = export(&scenario(1));
     assert!(source.contains("core 2147483647 max 2147483647 queue 2147483647"));
-    assert!(source.contains("\n        c 1000 20\n"));
+    assert!(source.contains("\n        c 1000 2\n"));
     let refused = poolproof(&["export", "java"], &scenario(1 << 40));
     assert_eq!((refused.code, &*refused.out), (2, ""));
-    assert!(refused.err.contains("one `c` request makes more than 5000000 tasks"), "{refused:?}");
+    assert!(refused.err.contains("one `c` request makes more than 5000 tasks"), "{refused:?}");
 }
 
 #[test]

@@ -1,0 +1,144 @@
+//! What a steered service has done, and the state that it is in, from its own notes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof::TaskId;
+use rustc_hash::FxHashMap;
+
+use super::order::pool_of;
+use super::service::Note;
+use crate::scenario::{PermitId, PoolId, Scenario, Step};
+use crate::trace::{Actor, Event, Need, Stuck, StuckThread, Thread};
+
+/// shuttle's number for a thread.
+pub type ThreadId = usize;
+
+#[derive(Default)]
+pub struct Ledger {
+    /// What has happened since the conductor last looked. [`Event::Take`] is any beginning.
+    pub events: Vec<Event>,
+    /// How many submits have returned.
+    pub submits: u64,
+    pub threads: FxHashMap<ThreadId, Seat>,
+    /// By pool: the workers that are inside no task, the last to start or sleep at the end.
+    pub idle: FxHashMap<PoolId, Vec<ThreadId>>,
+    /// The thread that each unfinished task or request was last on.
+    pub thread_of: FxHashMap<Actor, ThreadId>,
+    children: FxHashMap<Actor, Vec<Actor>>,
+    ended: BTreeSet<Actor>,
+    suspended: BTreeSet<Actor>,
+    held: BTreeMap<(PermitId, Actor), u64>,
+    ids: FxHashMap<Actor, TaskId>,
+}
+
+/// A thread, and what it is doing.
+#[derive(Default)]
+pub struct Seat {
+    pub thread: Option<Thread>,
+    stack: Vec<Actor>,
+    /// The step at whose gate it was last.
+    step: Option<Step>,
+}
+
+impl Ledger {
+    pub fn at_gate(&mut self, thread: ThreadId, step: Option<Step>) {
+        self.threads.entry(thread).or_default().step = step;
+    }
+
+    pub fn sleeps(&mut self, thread: ThreadId) {
+        if let Some(Seat { thread: Some(Thread::Worker { pool, .. }), stack, .. }) =
+            self.threads.get(&thread)
+            && stack.is_empty()
+        {
+            self.idle.entry(*pool).or_default().push(thread);
+        }
+    }
+
+    pub fn record(&mut self, thread: ThreadId, note: Note) {
+        let seat = self.threads.entry(thread).or_default();
+        match note {
+            Note::WorkerOf(pool) => {
+                seat.thread = Some(Thread::Worker { pool, number: 0 });
+                self.sleeps(thread);
+            }
+            Note::Began(actor) | Note::Resumed(actor) => {
+                seat.stack.push(actor);
+                self.thread_of.insert(actor, thread);
+                self.suspended.remove(&actor);
+                self.events.extend(matches!(note, Note::Began(_)).then_some(Event::Take(actor)));
+            }
+            Note::Left => _ = seat.stack.pop(),
+            Note::Submitted { parent, task, id } => {
+                self.submits += 1;
+                self.ids.extend(id.map(|id| (task, id)));
+                self.children.entry(parent).or_default().extend(id.map(|_| task));
+            }
+            Note::Did(event) => self.did(event),
+        }
+    }
+
+    fn did(&mut self, event: Event) {
+        self.events.push(event);
+        match event {
+            Event::End(actor) => _ = self.ended.insert(actor),
+            Event::Suspend(actor) => _ = self.suspended.insert(actor),
+            Event::Waited(actor) => _ = self.children.remove(&actor),
+            Event::Acquire(actor, permit) => *self.held.entry((permit, actor)).or_default() += 1,
+            Event::Release(actor, permit) => *self.held.entry((permit, actor)).or_default() -= 1,
+            _ => {}
+        }
+    }
+
+    /// The state, given the pools' own queues, if each thread is blocked in the step of its last
+    /// gate. It is in the form of [`anonymous`].
+    pub fn stuck(&self, scenario: &Scenario, queues: &[Vec<TaskId>]) -> Stuck {
+        let tasks: FxHashMap<_, _> = self
+            .ids
+            .iter()
+            .map(|(&task, &id)| ((pool_of(scenario, task.kind), id), task))
+            .collect();
+        let queue = |(pool, ids): (PoolId, &Vec<TaskId>)| {
+            ids.iter().filter_map(|&id| tasks.get(&(pool, id)).copied()).collect()
+        };
+        let mut holders = vec![Vec::new(); scenario.permits.len()];
+        for (&(permit, actor), &count) in self.held.iter().filter(|&(_, &count)| count > 0) {
+            holders[permit].push((actor, count));
+        }
+        let threads = self.threads.values().filter_map(|seat| {
+            let innermost = *seat.stack.last()?;
+            let needs = match seat.step {
+                Some(Step::Acquire(permit)) => Need::Permit(permit),
+                Some(Step::Submit { task, .. }) => {
+                    Need::Room { pool: pool_of(scenario, task), task }
+                }
+                _ => Need::Children(self.awaited(innermost)),
+            };
+            Some(StuckThread { thread: seat.thread?, stack: seat.stack.clone(), needs })
+        });
+        anonymous(Stuck {
+            threads: threads.collect(),
+            suspended: self.suspended.iter().map(|&task| (task, self.awaited(task))).collect(),
+            queues: queues.iter().enumerate().map(queue).collect(),
+            dropped: Vec::new(),
+            holders,
+        })
+    }
+
+    fn awaited(&self, parent: Actor) -> Vec<Actor> {
+        let children = self.children.get(&parent).into_iter().flatten();
+        children.copied().filter(|child| !self.ended.contains(child)).collect()
+    }
+}
+
+/// The same state, sorted, and without the workers' numbers: any worker can stand in for another.
+pub fn anonymous(mut stuck: Stuck) -> Stuck {
+    for blocked in &mut stuck.threads {
+        if let Thread::Worker { number, .. } = &mut blocked.thread {
+            *number = 0;
+        }
+    }
+    stuck.threads.sort_by(|a, b| a.stack.cmp(&b.stack));
+    stuck.suspended.sort();
+    stuck.holders.iter_mut().for_each(|holders| holders.sort());
+    stuck
+}

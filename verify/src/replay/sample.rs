@@ -1,0 +1,92 @@
+//! Runs a scenario on the real executor under schedules that shuttle picks.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::service::{Service, Stage};
+use crate::decide::Budget;
+use crate::harness::{self, Check, Checked, Fault, Outcome, Search};
+use crate::load::{Caps, Load};
+use crate::scenario::{KindId, Role, Scenario};
+
+/// What shuttle gets through in a few seconds.
+const CAPS: Caps = Caps { threads: 256, tasks: 4_000, tasks_wanted: 12_000, rounds: 3, runs: 400 };
+/// Schedules in a row with the same traffic and the same way of choosing.
+const BATCH: u64 = 25;
+
+impl Stage for Checked {}
+
+/// What sampled schedules showed. Unlike a verdict, it says nothing of those that were not tried.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sample {
+    /// All work ended in each of them.
+    NoHang {
+        /// How many were tried.
+        schedules: u64,
+        /// The most client threads in one; a running service's may be fewer than its `count`.
+        clients: u64,
+    },
+    /// One of them hung or panicked, with this report.
+    Failed(String),
+    /// The sample was cut short for this reason, and shows nothing.
+    Incomplete(String),
+}
+
+/// Tries schedules by PCT and at random, with time-outs and spurious wake-ups. The same seed gives
+/// the same schedules.
+pub fn sample(scenario: &Scenario, seed: u64, budget: &Budget) -> Sample {
+    let load = match Load::new(scenario, CAPS) {
+        Ok(load) if load.is_allowed_by(scenario) => load,
+        Ok(_) => return Sample::Incomplete("its `count` and `rounds` are too many to run".into()),
+        Err(error) => return Sample::Incomplete(error.to_string()),
+    };
+    let scenario = Arc::new(scenario.clone());
+    let (mut rng, mut tried) = (fastrand::Rng::with_seed(seed), 0);
+    // PCT's first schedule is a fixed one.
+    let schedules = load.runs.clamp(2, BATCH) as usize;
+    for batch in 0..load.runs.div_ceil(BATCH).next_multiple_of(2) {
+        (budget.progress)(&format!("{tried} schedules on the real executor"));
+        let seed = rng.u64(..);
+        let search = match batch % 2 {
+            0 => Search::Pct { seed, schedules },
+            _ => Search::Random { seed, schedules },
+        };
+        // The first two batches have all the traffic; in the others it stops anywhere.
+        let clients =
+            traffic(&scenario, &load, |most| if batch < 2 { most } else { rng.u64(0..=most) });
+        let time_left = budget.deadline.saturating_duration_since(Instant::now());
+        let check = Check::new(search).inject(Fault::WakeUp).time_limit(time_left);
+        let scenario = Arc::clone(&scenario);
+        let report = check.run(move || serve(&scenario, &clients));
+        tried += report.coverage.executions;
+        match report.outcome {
+            Outcome::Holds => {}
+            Outcome::Deadlock(deadlock) => return Sample::Failed(deadlock.message),
+            Outcome::Violated { message, .. } => return Sample::Failed(message),
+            Outcome::Incomplete(reason) => return Sample::Incomplete(reason),
+        }
+    }
+    Sample::NoHang { schedules: tried, clients: load.clients.iter().map(|it| it.threads).sum() }
+}
+
+/// Each client thread's kind, and how many requests it makes.
+fn traffic(
+    scenario: &Scenario,
+    load: &Load,
+    mut service_rounds: impl FnMut(u64) -> u64,
+) -> Vec<(KindId, u64)> {
+    let threads = load.clients.iter().flat_map(|client| (0..client.threads).map(move |_| client));
+    let rounds = threads.map(|client| match scenario.kinds[client.kind].role {
+        Role::Client { rounds: None, .. } => (client.kind, service_rounds(client.rounds)),
+        _ => (client.kind, client.rounds),
+    });
+    rounds.collect()
+}
+
+fn serve(scenario: &Arc<Scenario>, clients: &[(KindId, u64)]) {
+    let service = Service::<Checked>::new(Arc::clone(scenario));
+    for &(kind, rounds) in clients {
+        let service = Arc::clone(&service);
+        harness::spawn("client", move || service.make_requests(kind, rounds));
+    }
+}

@@ -1,0 +1,195 @@
+//! Takes the executor through a plan, checking each move, and then leaves it to shuttle.
+
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use poolproof::{Stats, TaskId};
+use rustc_hash::FxHashMap;
+
+use super::Replay;
+use super::ledger::{ThreadId, anonymous};
+use super::order::pool_of;
+use super::plan::Move;
+use super::service::Service;
+use super::steered::{self, Hold, OneAtATime, Steered, with};
+use crate::harness::quietly;
+use crate::scenario::{PoolId, Role, Scenario};
+use crate::trace::{Actor, Event, Outcome, Stuck, Thread};
+
+const SHUTTLE_DEADLOCK: &str = "deadlock! blocked tasks:";
+
+/// What the conductor saw last.
+struct LastLook {
+    queues: Vec<Vec<TaskId>>,
+    submits: u64,
+}
+
+pub fn run(scenario: &Scenario, moves: Vec<Move>, stuck: &Stuck, deadline: Instant) -> Replay {
+    let steered = Arc::new(OnceLock::new());
+    let (shared, result) = (Arc::new(scenario.clone()), Arc::clone(&steered));
+    let execution = move || {
+        let mut conductor = Conductor::new(&shared, &moves);
+        result.get_or_init(|| conductor.follow(&moves, deadline));
+        with(|steering| steering.open = true);
+    };
+    let mut config = shuttle::Config::new();
+    config.failure_persistence = shuttle::FailurePersistence::None;
+    config.max_steps = shuttle::MaxSteps::None;
+    config.silence_warnings = true;
+    let judged = quietly(|| {
+        let runner = shuttle::Runner::new(OneAtATime::default(), config);
+        let panic = panic::catch_unwind(AssertUnwindSafe(|| runner.run(execution))).err();
+        let report = panic.and_then(|payload| payload.downcast::<String>().ok());
+        match steered.get() {
+            Some(Ok(last)) => judge(scenario, last, report.map(|report| *report), stuck),
+            Some(Err(replay)) => replay.clone(),
+            None => Replay::Incomplete(format!("shuttle failed: {}", report.unwrap_or_default())),
+        }
+    });
+    judged.unwrap_or_else(Replay::Incomplete)
+}
+
+fn judge(scenario: &Scenario, last: &LastLook, report: Option<String>, stuck: &Stuck) -> Replay {
+    let mismatch = |reason: &str| Replay::Mismatch(reason.to_owned());
+    let ledger = with(|steering| mem::take(&mut steering.ledger));
+    let Some(report) = report.filter(|report| report.starts_with(SHUTTLE_DEADLOCK)) else {
+        return mismatch("shuttle reported no deadlock once the steering ended");
+    };
+    if !ledger.events.is_empty() || ledger.submits != last.submits {
+        return mismatch("a thread went on once the steering ended");
+    }
+    if ledger.stuck(scenario, &last.queues) != anonymous(stuck.clone()) {
+        return mismatch("the executor is stuck in another state than the trace's");
+    }
+    Replay::Deadlock { blocked: report.matches(" (task ").count(), report }
+}
+
+struct Conductor<'a> {
+    scenario: &'a Scenario,
+    service: Arc<Service<Steered>>,
+    clients: FxHashMap<Thread, ThreadId>,
+    /// How many requests each client thread makes in the trace.
+    requests: FxHashMap<Thread, u64>,
+}
+
+impl<'a> Conductor<'a> {
+    fn new(scenario: &'a Arc<Scenario>, moves: &[Move]) -> Self {
+        let mut requests = FxHashMap::default();
+        for next in moves.iter().filter(|next| matches!(next.step.event, Event::Request(_))) {
+            *requests.entry(next.step.thread).or_default() += 1;
+        }
+        let service = Service::new(Arc::clone(scenario));
+        Self { scenario, service, clients: FxHashMap::default(), requests }
+    }
+
+    fn follow(&mut self, moves: &[Move], deadline: Instant) -> Result<LastLook, Replay> {
+        for next in moves {
+            if Instant::now() >= deadline {
+                return Err(Replay::Incomplete("the time limit was reached".to_owned()));
+            }
+            if self.make(next).is_none() {
+                let step = next.index + 1;
+                return Err(Replay::Mismatch(format!("the executor did not take step {step}")));
+            }
+        }
+        let pools = 0..self.scenario.pools.len();
+        let queues = pools.map(|pool| self.service.pool(pool).queued()).collect();
+        Ok(LastLook { queues, submits: with(|steering| steering.ledger.submits) })
+    }
+
+    /// Returns `None` unless the executor does exactly this.
+    fn make(&mut self, next: &Move) -> Option<()> {
+        let mut expected = Vec::new();
+        match next.step.event {
+            Event::Request(request) => {
+                steered::release(self.client(next.step.thread, request));
+                expected.push(Event::Take(request));
+            }
+            Event::Submit { actor, task, pool, outcome } => {
+                self.submit(actor, pool, outcome)?;
+                let begins = matches!(outcome, Outcome::Started(_) | Outcome::RanInCaller);
+                expected.extend(begins.then_some(Event::Take(task)));
+            }
+            Event::Take(task) => {
+                steered::release(idle_worker(pool_of(self.scenario, task.kind))?);
+                expected.push(Event::Take(task));
+            }
+            Event::Help { actor, task } => {
+                run_to_event(actor)?;
+                expected.push(Event::Take(task));
+            }
+            Event::Exit(pool) => {
+                let worker = idle_worker(pool)?;
+                with(|steering| steering.expiring = Some(worker));
+                steered::release(worker).is_none().then_some(())?;
+            }
+            Event::Idle(_) => {}
+            event @ (Event::End(actor)
+            | Event::Suspend(actor)
+            | Event::Waited(actor)
+            | Event::Acquire(actor, _)
+            | Event::Release(actor, _)
+            | Event::Shutdown(actor, _)) => {
+                run_to_event(actor)?;
+                expected.push(event);
+            }
+        }
+        expected.extend(next.then_takes.map(Event::Take));
+        (with(|steering| mem::take(&mut steering.ledger.events)) == expected).then_some(())
+    }
+
+    fn client(&mut self, thread: Thread, request: Actor) -> ThreadId {
+        *self.clients.entry(thread).or_insert_with(|| {
+            let rounds = match self.scenario.kinds[request.kind].role {
+                Role::Client { rounds: Some(rounds), .. } => rounds,
+                _ => self.requests[&thread],
+            };
+            let service = Arc::clone(&self.service);
+            let id = steered::start(move || service.make_requests(request.kind, rounds));
+            with(|steering| steering.ledger.threads.entry(id).or_default().thread = Some(thread));
+            id
+        })
+    }
+
+    /// Judges the outcome by the pool's own statistics.
+    fn submit(&self, actor: Actor, pool: PoolId, outcome: Outcome) -> Option<()> {
+        let before = self.service.pool(pool).stats();
+        steered::release(thread_of(actor)?);
+        let after = self.service.pool(pool).stats();
+        let grew = |count: fn(&Stats) -> u64| count(&after) == count(&before) + 1;
+        let happened = match outcome {
+            Outcome::Started(_) => {
+                let has_worker = after.workers - after.idle == before.workers - before.idle + 1;
+                has_worker && steered::release(idle_worker(pool)?).is_some()
+            }
+            Outcome::Queued { evicted: None, .. } => after.queued == before.queued + 1,
+            Outcome::Queued { evicted: Some(_), .. } => grew(|stats| stats.evicted),
+            Outcome::RanInCaller => grew(|stats| stats.ran_in_caller),
+            Outcome::Dropped => grew(|stats| stats.discarded),
+            Outcome::Rejected => grew(|stats| stats.rejected),
+        };
+        happened.then_some(())
+    }
+}
+
+fn thread_of(actor: Actor) -> Option<ThreadId> {
+    with(|steering| steering.ledger.thread_of.get(&actor).copied())
+}
+
+fn idle_worker(pool: PoolId) -> Option<ThreadId> {
+    with(|steering| steering.ledger.idle.get_mut(&pool)?.pop())
+}
+
+/// Runs an actor's thread until something happens: a wait has a gate for each child.
+fn run_to_event(actor: Actor) -> Option<()> {
+    let thread = thread_of(actor)?;
+    loop {
+        let hold = steered::release(thread);
+        if with(|steering| !steering.ledger.events.is_empty()) {
+            return Some(());
+        }
+        (hold == Some(Hold::Gate)).then_some(())?;
+    }
+}

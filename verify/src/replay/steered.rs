@@ -1,0 +1,212 @@
+//! shuttle, with a scheduler that moves one thread at a time for as long as it is told to.
+//!
+//! While steering, a thread that reaches a gate or a wait is *held*: it stays runnable, but the
+//! scheduler passes it over. Letting a waiter go is a spurious wake-up, which any back end may
+//! make. When the steering ends, every wait is shuttle's own again.
+
+use std::cell::RefCell;
+use std::io;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use poolproof::sync::{Backend, Payload, Shuttle, ThreadContext};
+use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
+
+use super::ledger::{Ledger, ThreadId};
+use super::service::{Note, Stage};
+use crate::scenario::Step;
+
+/// The thread that steers. It runs when no other can.
+const CONDUCTOR: ThreadId = 0;
+
+thread_local! {
+    /// All of shuttle's threads are coroutines on one real thread, so they share this.
+    static STEERING: RefCell<Steering> = RefCell::default();
+}
+
+/// What the conductor, the scheduler and the threads share.
+#[derive(Default)]
+pub struct Steering {
+    pub ledger: Ledger,
+    /// The steering has ended.
+    pub open: bool,
+    /// The thread whose timed wait is to time out.
+    pub expiring: Option<ThreadId>,
+    held: Vec<Option<Hold>>,
+}
+
+/// Where a thread is held.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    Gate,
+    Wait,
+}
+
+/// Borrows the steering. `borrow` must not call shuttle.
+pub fn with<R>(borrow: impl FnOnce(&mut Steering) -> R) -> R {
+    STEERING.with_borrow_mut(borrow)
+}
+
+/// Lets a thread, and those that it starts, run until each is held or has ended. Says where it is.
+pub fn release(thread: ThreadId) -> Option<Hold> {
+    with(|steering| steering.held[thread] = None);
+    shuttle::thread::yield_now();
+    with(|steering| steering.held[thread])
+}
+
+/// Starts a thread, and lets it run until it is held.
+pub fn start(body: impl FnOnce() + Send + 'static) -> ThreadId {
+    let thread = Steered::spawn("client".to_owned(), None, body).expect("shuttle has threads");
+    shuttle::thread::yield_now();
+    thread.thread().id().into()
+}
+
+fn me() -> ThreadId {
+    shuttle::current::me().into()
+}
+
+fn hold(at: Hold) {
+    let me = me();
+    with(|steering| {
+        steering.held.resize(steering.held.len().max(me + 1), None);
+        steering.held[me] = Some(at);
+    });
+    shuttle::thread::yield_now();
+}
+
+/// Runs one execution, in which held threads wait for the conductor.
+#[derive(Default)]
+pub struct OneAtATime {
+    started: bool,
+}
+
+impl Scheduler for OneAtATime {
+    fn new_execution(&mut self) -> Option<Schedule> {
+        (!std::mem::replace(&mut self.started, true)).then(Schedule::default)
+    }
+
+    fn next_task(&mut self, tasks: &[&Task], current: Option<TaskId>, _: bool) -> Option<TaskId> {
+        with(|Steering { open, held, .. }| {
+            let may_run = |task: &TaskId| {
+                let thread = usize::from(*task);
+                *open || thread != CONDUCTOR && held.get(thread).is_none_or(Option::is_none)
+            };
+            let mut free = tasks.iter().map(|task| task.id()).filter(may_run);
+            let next = free.clone().find(|&task| Some(task) == current).or_else(|| free.next());
+            Some(next.unwrap_or(CONDUCTOR.into()))
+        })
+    }
+
+    fn next_u64(&mut self) -> u64 {
+        unreachable!("a service draws no random numbers")
+    }
+}
+
+/// [`Shuttle`], with gates.
+pub struct Steered;
+
+impl Stage for Steered {
+    fn gate(step: Option<Step>) {
+        let me = me();
+        with(|steering| steering.ledger.at_gate(me, step));
+        if !with(|steering| steering.open) {
+            hold(Hold::Gate);
+        }
+    }
+
+    fn note(note: Note) {
+        let me = me();
+        with(|steering| steering.ledger.record(me, note));
+    }
+}
+
+impl Backend for Steered {
+    type Mutex<T: Send> = <Shuttle as Backend>::Mutex<T>;
+    type Guard<'a, T: Send + 'a> = <Shuttle as Backend>::Guard<'a, T>;
+    type Condvar = <Shuttle as Backend>::Condvar;
+    type Atomic = <Shuttle as Backend>::Atomic;
+    type Thread = <Shuttle as Backend>::Thread;
+
+    fn wait<'a, T: Send>(
+        condvar: &Self::Condvar,
+        mutex: &'a Self::Mutex<T>,
+        guard: Self::Guard<'a, T>,
+        timeout: Option<Duration>,
+    ) -> (Self::Guard<'a, T>, bool) {
+        if with(|steering| steering.open) {
+            return Shuttle::wait(condvar, mutex, guard, timeout);
+        }
+        let me = me();
+        if timeout.is_some() && with(|steering| steering.expiring == Some(me)) {
+            return (guard, true);
+        }
+        drop(guard);
+        with(|steering| steering.ledger.sleeps(me));
+        hold(Hold::Wait);
+        (Self::lock(mutex), false)
+    }
+
+    fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
+        Shuttle::mutex(value)
+    }
+
+    fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
+        Shuttle::lock(mutex)
+    }
+
+    fn condvar() -> Self::Condvar {
+        Shuttle::condvar()
+    }
+
+    fn notify_one(condvar: &Self::Condvar) {
+        Shuttle::notify_one(condvar);
+    }
+
+    fn notify_all(condvar: &Self::Condvar) {
+        Shuttle::notify_all(condvar);
+    }
+
+    fn atomic(value: usize) -> Self::Atomic {
+        Shuttle::atomic(value)
+    }
+
+    fn load(atomic: &Self::Atomic, order: Ordering) -> usize {
+        Shuttle::load(atomic, order)
+    }
+
+    fn store(atomic: &Self::Atomic, value: usize, order: Ordering) {
+        Shuttle::store(atomic, value, order);
+    }
+
+    fn fetch_sub(atomic: &Self::Atomic, value: usize, order: Ordering) -> usize {
+        Shuttle::fetch_sub(atomic, value, order)
+    }
+
+    fn spawn(
+        name: String,
+        stack_size: Option<usize>,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self::Thread> {
+        Shuttle::spawn(name, stack_size, body)
+    }
+
+    fn join(thread: Self::Thread) {
+        Shuttle::join(thread);
+    }
+
+    fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
+        Shuttle::with_context(borrow)
+    }
+
+    fn now() -> Instant {
+        Shuttle::now()
+    }
+
+    fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
+        Shuttle::catch(body)
+    }
+
+    fn is_aborting() -> bool {
+        Shuttle::is_aborting()
+    }
+}
