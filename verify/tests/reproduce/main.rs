@@ -5,6 +5,8 @@
 mod cases;
 mod export;
 mod jvm;
+mod pages;
+mod replay;
 
 use std::io::Write;
 use std::path::PathBuf;
