@@ -31,8 +31,8 @@ pub fn run(scenario: &Scenario, moves: Vec<Move>, stuck: &Stuck, deadline: Insta
     let (shared, result) = (Arc::new(scenario.clone()), Arc::clone(&steered));
     let execution = move || {
         let mut conductor = Conductor::new(&shared, &moves);
-        result.get_or_init(|| conductor.follow(&moves, deadline));
-        with(|steering| steering.open = true);
+        let followed = result.get_or_init(|| conductor.follow(&moves, deadline)).is_ok();
+        with(|steering| (steering.open, steering.abandoned) = (followed, !followed));
     };
     let mut config = shuttle::Config::new();
     config.failure_persistence = shuttle::FailurePersistence::None;

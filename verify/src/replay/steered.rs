@@ -30,6 +30,8 @@ pub struct Steering {
     pub ledger: Ledger,
     /// The steering has ended.
     pub open: bool,
+    /// The steering has failed, and the execution is to stop: what is left of it has no bound.
+    pub abandoned: bool,
     /// The thread whose timed wait is to time out.
     pub expiring: Option<ThreadId>,
     held: Vec<Option<Hold>>,
@@ -86,14 +88,14 @@ impl Scheduler for OneAtATime {
     }
 
     fn next_task(&mut self, tasks: &[&Task], current: Option<TaskId>, _: bool) -> Option<TaskId> {
-        with(|Steering { open, held, .. }| {
+        with(|Steering { open, abandoned, held, .. }| {
             let may_run = |task: &TaskId| {
                 let thread = usize::from(*task);
                 *open || thread != CONDUCTOR && held.get(thread).is_none_or(Option::is_none)
             };
             let mut free = tasks.iter().map(|task| task.id()).filter(may_run);
             let next = free.clone().find(|&task| Some(task) == current).or_else(|| free.next());
-            Some(next.unwrap_or(CONDUCTOR.into()))
+            (!*abandoned).then(|| next.unwrap_or(CONDUCTOR.into()))
         })
     }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use poolproof_verify::decide::Budget;
 use poolproof_verify::replay::{self, Difference, Replay, Sample};
 use poolproof_verify::scenario::{self, Step, Wait};
+use poolproof_verify::trace::{Actor, Event};
 use serde_json::Value;
 
 use crate::cases::{self, Case, ample};
@@ -105,10 +106,24 @@ fn a_false_trace_is_a_mismatch() {
     assert!(cut_short.contains("went on"), "{cut_short}");
     let reordered = mismatch(&|case| case.trace.as_mut().unwrap().stuck.queues[0].reverse());
     assert!(reordered.contains("another state"), "{reordered}");
-    let no_images = mismatch(&|case| case.scenario.kinds[document].steps.clear());
-    assert!(no_images.contains("did not take step"), "{no_images}");
+    // Left to run, these documents would never be done.
+    let endless = vec![Step::Wait(Wait::Get), Step::Submit { task: document + 1, count: u64::MAX }];
+    let other_steps = mismatch(&|case| case.scenario.kinds[document].steps = endless.clone());
+    assert!(other_steps.contains("did not take step"), "{other_steps}");
     let shorter = mismatch(&|case| case.scenario.pools[0].limits.queue = 1);
     assert!(shorter.contains("rules do not allow"), "{shorter}");
+}
+
+#[test]
+fn a_replay_can_be_abandoned_in_any_state() {
+    for mut case in replay_all(cases::random_deadlocks(0..200)).0 {
+        let steps = &mut case.trace.as_mut().unwrap().steps;
+        let middle = steps.len() / 2;
+        steps.truncate(middle + 1);
+        steps[middle].event = Event::End(Actor { kind: 0, number: u64::MAX });
+        let replay = replayed(&case);
+        assert!(matches!(replay, Replay::Mismatch(_)), "{}: {replay:?}", case.name);
+    }
 }
 
 #[test]
