@@ -8,6 +8,7 @@ use crate::scenario::{Limits, Policy, PoolId, Wait};
 impl World<'_> {
     /// Whether a move is possible and can be made at once: every deadlock that can be reached
     /// from here can still be reached after it.
+    #[inline]
     pub fn is_independent(&self, next: Move) -> bool {
         match next {
             Move::Run(id) => match self.next_op(id) {
@@ -100,6 +101,7 @@ impl World<'_> {
 
     /// Cuts a task loose if its parent's wait for it cannot matter, and says whether it did. This
     /// is not a step: the state that results deadlocks exactly when this one does.
+    #[inline]
     pub fn forget_parent(&mut self, id: TaskId) -> bool {
         let Some(parent) = self.task(id).parent.filter(|_| !self.is_inline(id)) else {
             return false;

@@ -20,6 +20,14 @@ pub(crate) use world::{Move, TaskId, World};
 use crate::scenario::KindId;
 use crate::trace::{Names, Thread, Trace};
 
+/// The memory that one step of a trace takes, with its share of the state and of the report.
+const BYTES_PER_STEP: usize = 250;
+
+/// The most steps whose trace fits in so many bytes.
+pub(crate) fn longest_schedule(memory: usize) -> usize {
+    (memory / BYTES_PER_STEP).min(u32::MAX as usize / 2)
+}
+
 /// Runs a schedule from the start. Gives its trace only if every move is possible in its turn and
 /// the last one leaves a deadlock.
 pub(crate) fn validate(program: &Program, moves: &[Move]) -> Option<Trace> {

@@ -251,6 +251,12 @@ impl<'a> World<'a> {
         &self.pools[pool].state
     }
 
+    /// How many of a pool's workers are inside a task.
+    pub fn running_workers(&self, pool: PoolId) -> usize {
+        let workers = &self.pools[pool];
+        workers.state.alive() - workers.state.idle() - workers.finishing.len()
+    }
+
     pub fn free_permits(&self, permit: PermitId) -> u64 {
         self.program.scenario.permits[permit].count - u64::from(self.held[permit])
     }
@@ -294,6 +300,7 @@ impl<'a> World<'a> {
     }
 
     /// What a task does next, if it is the innermost one of a thread.
+    #[inline]
     pub fn next_op(&self, id: TaskId) -> Option<Op> {
         let (task, point) = (self.task(id), self.point(id));
         if task.covered || self.seat(id).is_none() {
@@ -314,6 +321,7 @@ impl<'a> World<'a> {
     }
 
     /// Whether an operation has to wait for a permit or for room.
+    #[inline]
     pub fn is_held_up(&self, op: Op) -> bool {
         match op {
             Op::Acquire(permit) => self.free_permits(permit) == 0,
@@ -326,6 +334,7 @@ impl<'a> World<'a> {
     }
 
     /// Whether a task is at a wait that gives it nothing to do.
+    #[inline]
     pub fn awaits_children(&self, id: TaskId, op: Op) -> bool {
         match op {
             _ if self.task(id).children.first.is_none() => false,
@@ -355,6 +364,7 @@ impl<'a> World<'a> {
     }
 
     /// Whether a move is possible.
+    #[inline]
     pub fn allows(&self, next: Move) -> bool {
         match next {
             Move::FirstRequest(table) => {

@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use poolproof_verify::decide::counting;
-use poolproof_verify::decide::guided::Guide;
 use poolproof_verify::decide::search::Reductions;
 use poolproof_verify::scenario::random;
 
-use crate::{ample, searched};
+use crate::{ample, guided, searched};
 
 const SEARCH_WORK: u64 = 400_000;
 const GUIDED_WORK: u64 = 30_000;
@@ -47,7 +46,7 @@ fn compare(seeds: Range<u64>) {
     for seed in seeds {
         let scenario = random::small(seed);
         let counted = counting::prove(&scenario, &ample()).is_ok();
-        let guided = Guide::default().find(&scenario, GUIDED_WORK, &ample()).is_ok();
+        let guided = guided(&scenario, GUIDED_WORK).is_some();
         let variant = variants()[(seed % 8) as usize];
         let [reduced, unreduced, partly_reduced] = [Reductions::ALL, Reductions::NONE, variant]
             .map(|reductions| searched(&scenario, reductions, SEARCH_WORK));

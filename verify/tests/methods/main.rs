@@ -3,12 +3,17 @@
 #![cfg(not(loom))]
 
 mod agreement;
+mod audit;
+mod known;
+mod scale;
 
 use std::time::Duration;
 
+use poolproof_verify::decide::guided::Guide;
 use poolproof_verify::decide::search::{Reductions, search};
 use poolproof_verify::decide::{Budget, Verdict};
 use poolproof_verify::scenario::Scenario;
+use poolproof_verify::trace::Trace;
 
 /// A budget whose deadline no test should meet: they are bounded by work.
 fn ample() -> Budget<'static> {
@@ -24,6 +29,17 @@ fn deadlocks(verdict: &Verdict) -> Option<bool> {
     }
 }
 
+/// Whether a search finds a deadlock, if it finishes. Its trace is audited.
 fn searched(scenario: &Scenario, reductions: Reductions, work: u64) -> Option<bool> {
-    deadlocks(&search(scenario, reductions, work, &ample()))
+    let verdict = search(scenario, reductions, work, &ample());
+    if let Verdict::Deadlock { trace, .. } = &verdict {
+        audit::audit(scenario, trace);
+    }
+    deadlocks(&verdict)
+}
+
+/// The audited trace that guided search finds, if any.
+fn guided(scenario: &Scenario, work: u64) -> Option<Trace> {
+    let trace = Guide::default().find(scenario, work, &ample()).ok();
+    trace.inspect(|trace| audit::audit(scenario, trace))
 }

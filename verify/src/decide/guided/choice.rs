@@ -1,6 +1,6 @@
 //! Sorts the moves of a scenario into classes, so that a plan can rank them at any size.
 
-use poolproof::state::Rule;
+use poolproof::state::{Rule, State};
 
 use crate::model::{Op, Program, TaskId, World};
 use crate::scenario::{KindId, PoolId};
@@ -18,11 +18,12 @@ pub(super) enum Stage {
 pub(super) enum Pressure {
     /// There is room to spare.
     Spare,
-    /// It takes the last permit or idle worker, or queues a task that no worker is free for.
+    /// It takes the last permit or idle worker, gives a pool its only idle one, or queues a task
+    /// that no worker is free for.
     Tight,
     /// It starts a worker beyond `core`.
     Growing,
-    /// It meets the pool's policy.
+    /// It meets the pool's policy, or takes from a full queue.
     Saturated,
 }
 
@@ -41,7 +42,7 @@ pub(super) enum Choice {
     Run(Group, Pressure),
     /// Take a task of this kind.
     Take(KindId, Pressure),
-    Idle(PoolId),
+    Idle(PoolId, Pressure),
     Exit(PoolId),
     /// Begin a request of this client table.
     Request(usize),
@@ -72,7 +73,19 @@ impl Group {
 }
 
 impl Pressure {
-    pub fn on(world: &World, op: Op) -> Self {
+    pub fn on_take(pool: &State<()>) -> Self {
+        match pool.idle() {
+            _ if pool.queue().len() == pool.limits().queue => Self::Saturated,
+            1 => Self::Tight,
+            _ => Self::Spare,
+        }
+    }
+
+    pub fn on_idle(pool: &State<()>) -> Self {
+        if pool.idle() == 0 { Self::Tight } else { Self::Spare }
+    }
+
+    pub fn on_step(world: &World, op: Op) -> Self {
         match op {
             Op::Acquire(permit) if world.free_permits(permit) == 1 => Self::Tight,
             Op::Submit { pool, .. } => {
@@ -100,6 +113,7 @@ pub(super) struct Choices<'a> {
 
 impl<'a> Choices<'a> {
     pub fn new(program: &'a Program<'a>) -> Self {
+        use Pressure::{Saturated, Spare, Tight};
         let mut all = Vec::new();
         for (point, place) in program.points.iter().enumerate() {
             let (stages, pressures) = match place.op {
@@ -116,10 +130,10 @@ impl<'a> Choices<'a> {
             }
         }
         for kind in (0..program.entries.len()).filter(|&kind| !program.is_client(kind)) {
-            all.extend([Pressure::Spare, Pressure::Tight].map(|now| Choice::Take(kind, now)));
+            all.extend([Spare, Tight, Saturated].map(|now| Choice::Take(kind, now)));
         }
         for pool in 0..program.scenario.pools.len() {
-            all.extend([Choice::Idle(pool), Choice::Exit(pool)]);
+            all.extend([Choice::Idle(pool, Spare), Choice::Idle(pool, Tight), Choice::Exit(pool)]);
         }
         all.extend((0..program.clients.len()).map(Choice::Request));
         Self { program, all, depths: depths(program) }
@@ -132,13 +146,13 @@ impl<'a> Choices<'a> {
     /// A choice's number, below [`Choices::len`].
     pub fn index(&self, choice: Choice) -> usize {
         let takes = self.groups() * PRESSURES.len();
-        let workers = takes + self.program.entries.len() * 2;
-        let requests = workers + self.program.scenario.pools.len() * 2;
+        let workers = takes + self.program.entries.len() * PRESSURES.len();
+        let requests = workers + self.program.scenario.pools.len() * 3;
         match choice {
             Choice::Run(group, pressure) => group.index() * PRESSURES.len() + pressure as usize,
-            Choice::Take(kind, pressure) => takes + kind * 2 + pressure as usize,
-            Choice::Idle(pool) => workers + pool * 2,
-            Choice::Exit(pool) => workers + pool * 2 + 1,
+            Choice::Take(kind, pressure) => takes + kind * PRESSURES.len() + pressure as usize,
+            Choice::Idle(pool, pressure) => workers + pool * 3 + pressure as usize,
+            Choice::Exit(pool) => workers + pool * 3 + 2,
             Choice::Request(table) => requests + table,
         }
     }

@@ -1,24 +1,31 @@
 //! Finds deadlocks at any size, by running whole schedules under one plan after another.
 
 mod choice;
+mod marks;
+mod phase;
 mod plan;
 mod runner;
+mod shorten;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
 
 use fastrand::Rng;
 
 use self::choice::Choices;
 use self::plan::Plan;
 use self::runner::{Run, Runner};
+use self::shorten::shorten;
 use super::Budget;
 use super::check::magnitude;
-use crate::model::{self, Move, Program};
+use crate::model::{self, Program};
 use crate::scenario::Scenario;
 use crate::trace::Trace;
 
-/// The memory that one step of a trace takes, with its share of the state and of the report.
-const BYTES_PER_STEP: usize = 250;
 /// How many plans that worked are remembered.
 const REMEMBERED: usize = 8;
+/// How many gauges have a record, which holds a plan in memory.
+const MOST_RECORDS: usize = 20;
 
 /// A guided search that can be taken up again, also at another load.
 ///
@@ -28,12 +35,19 @@ pub struct Guide {
     rng: Rng,
     /// Plans that led to a deadlock, newest last.
     successes: Vec<Plan>,
+    /// The plans that came nearest in the last call.
+    records: Records,
     schedules: u64,
 }
 
 impl Default for Guide {
     fn default() -> Self {
-        Self { rng: Rng::with_seed(0), successes: Vec::new(), schedules: 0 }
+        Self {
+            rng: Rng::with_seed(0),
+            successes: Vec::new(),
+            records: Records::default(),
+            schedules: 0,
+        }
     }
 }
 
@@ -49,22 +63,26 @@ impl Guide {
         let program = Program::new(scenario);
         let choices = Choices::new(&program);
         self.successes.retain(|plan| plan.fits(&choices));
-        let longest = (work / 2).min((budget.memory / BYTES_PER_STEP) as u64);
+        let longest = (work / 2).min(model::longest_schedule(budget.memory) as u64);
         let mut runner = Runner::new(&choices, budget, longest);
-        let mut known = Plan::openings(&choices, longest);
-        known.extend(self.successes.iter().cloned());
+        let nearest = self.records.take_plans().into_iter().filter(|plan| plan.fits(&choices));
+        let successes = self.successes.clone().into_iter().rev();
+        let mut known = successes.chain(Plan::openings(&choices, longest)).chain(nearest);
         while runner.work < work && !budget.is_spent() {
-            let plan = known.pop().unwrap_or_else(|| self.invent(&choices, longest));
+            let plan = known.next().unwrap_or_else(|| self.invent(&choices, longest));
             self.schedules += 1;
             if self.schedules % 256 == 0 {
                 (budget.progress)(&format!("trying schedules: {}", self.schedules));
             }
+            let before = runner.work;
             if let Run::Deadlock(moves) = runner.run(&plan) {
-                let moves = shorten(&mut runner, plan.clone(), moves);
+                let moves = shorten(&mut runner, plan.clone(), moves, work);
                 self.remember(plan);
+                drop(runner);
                 let trace = model::validate(&program, &moves);
                 return Ok(trace.expect("a schedule that deadlocked does so again"));
             }
+            self.records.enter(&plan, runner.marks.of_run(), runner.work - before);
         }
         let schedules = magnitude(self.schedules);
         Err(format!(
@@ -73,9 +91,14 @@ impl Guide {
     }
 
     fn invent(&mut self, choices: &Choices, longest: u64) -> Plan {
-        match self.rng.choice(&self.successes) {
-            Some(success) if self.rng.bool() => success.mutated(choices, longest, &mut self.rng),
-            _ => Plan::random(choices, longest, &mut self.rng),
+        let model = match self.rng.u8(..4) {
+            0 => None,
+            1 => self.rng.choice(&self.successes),
+            _ => self.rng.choice(&self.records.0).map(|record| &*record.plan),
+        };
+        match model {
+            Some(model) => model.mutated(choices, longest, &mut self.rng),
+            None => Plan::random(choices, longest, &mut self.rng),
         }
     }
 
@@ -88,30 +111,39 @@ impl Guide {
     }
 }
 
-/// Simplifies a plan that deadlocks, and lowers its loads, as long as it still does.
-fn shorten(runner: &mut Runner, mut plan: Plan, mut moves: Vec<Move>) -> Vec<Move> {
-    let mut peaks = runner.peaks.clone();
-    for simplify in Plan::SIMPLIFICATIONS {
-        while let Some(simpler) = simplify(&plan)
-            && let Run::Deadlock(shorter) = runner.run(&simpler)
-            && shorter.len() <= moves.len()
-        {
-            (plan, moves, peaks) = (simpler, shorter, runner.peaks.clone());
-        }
+/// For each gauge, the plan that has raised it highest.
+#[derive(Default)]
+struct Records(Vec<Record>);
+
+struct Record {
+    level: u64,
+    work: u64,
+    plan: Arc<Plan>,
+}
+
+impl Records {
+    /// Leaves no records, and returns the plans that held them.
+    fn take_plans(&mut self) -> Vec<Plan> {
+        self.0.dedup_by(|a, b| Arc::ptr_eq(&a.plan, &b.plan));
+        self.0.drain(..).map(|record| Arc::unwrap_or_clone(record.plan)).collect()
     }
-    for table in 0..peaks.len() {
-        // One less is tried first: a load that is already the least then costs a single run.
-        let (mut least, mut wanted) = (0, peaks[table].saturating_sub(1));
-        while least < peaks[table] {
-            let lighter = plan.with_load(table, wanted);
-            match runner.run(&lighter) {
-                Run::Deadlock(shorter) if runner.peaks[table] <= wanted => {
-                    (plan, moves, peaks) = (lighter, shorter, runner.peaks.clone());
+
+    /// A plan that equals a record takes it over, unless it costs much more, so that the search
+    /// can drift across a plateau.
+    fn enter(&mut self, plan: &Plan, levels: &[u64], work: u64) {
+        let plan = Arc::new(plan.clone());
+        for (gauge, &level) in levels.iter().enumerate().take(MOST_RECORDS) {
+            let entry = Record { level, work, plan: Arc::clone(&plan) };
+            match self.0.get_mut(gauge) {
+                Some(record)
+                    if (level, Reverse(work))
+                        >= (record.level, Reverse(record.work + record.work / 8)) =>
+                {
+                    *record = entry;
                 }
-                _ => least = wanted + 1,
+                Some(_) => {}
+                None => self.0.push(entry),
             }
-            wanted = (least + peaks[table]) / 2;
         }
     }
-    moves
 }

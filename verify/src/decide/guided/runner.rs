@@ -5,10 +5,14 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 
 use super::choice::{Choice, Choices, Group, Pressure, Stage};
-use super::plan::{Phase, Plan, Priority, Turns};
+use super::marks::Marks;
+use super::phase::{Phase, Priority, Turns};
+use super::plan::Plan;
 use crate::decide::Budget;
 use crate::model::{Move, TaskId, World};
 use crate::trace::{Event, Thread, TraceStep};
+
+const WORK_BETWEEN_LOOKS: u64 = 4096;
 
 /// How a plan's schedule ends.
 pub(super) enum Run {
@@ -36,12 +40,14 @@ enum Pick {
 }
 
 pub(super) struct Runner<'a> {
-    choices: &'a Choices<'a>,
+    pub choices: &'a Choices<'a>,
     budget: &'a Budget<'a>,
     /// The most steps in a schedule.
-    longest: u64,
+    pub longest: u64,
     /// The units spent on all runs so far.
     pub work: u64,
+    /// The value of `work` at which to look at the clock.
+    next_look: u64,
     /// By client table: the most requests in progress at once in the last run.
     pub peaks: Vec<u64>,
     world: World<'a>,
@@ -55,9 +61,9 @@ pub(super) struct Runner<'a> {
     /// Tasks that may have something new to do.
     stirred: Vec<TaskId>,
     traffic: Vec<Traffic>,
-    /// In this phase, the most that there have been of each pool's workers, busy workers and
-    /// queued tasks, and then of each permit's holders.
-    marks: Vec<u64>,
+    /// By pool: how many of its workers run a task that is in `ready`.
+    ready_workers: Vec<usize>,
+    pub marks: Marks,
     /// A task that will be waited for has been dropped, so no more requests are needed.
     is_doomed: bool,
     rng: Rng,
@@ -71,6 +77,7 @@ impl<'a> Runner<'a> {
             budget,
             longest,
             work: 0,
+            next_look: 0,
             peaks: vec![0; program.clients.len()],
             world: World::new(program),
             moves: Vec::new(),
@@ -79,7 +86,8 @@ impl<'a> Runner<'a> {
             is_listed: Vec::new(),
             stirred: Vec::new(),
             traffic: vec![Traffic::default(); program.clients.len()],
-            marks: vec![0; 3 * program.scenario.pools.len() + program.scenario.permits.len()],
+            ready_workers: vec![0; program.scenario.pools.len()],
+            marks: Marks::new(program.scenario, longest),
             is_doomed: false,
             rng: Rng::with_seed(0),
         }
@@ -96,7 +104,7 @@ impl<'a> Runner<'a> {
     }
 
     fn reset(&mut self, plan: &Plan) {
-        self.work += (plan.phases.len() * self.choices.all.len()) as u64;
+        self.work += (plan.phases.len() * self.choices.len() / 4) as u64;
         self.world.copy_from(&World::new(self.choices.program));
         self.moves.clear();
         for group in self.groups.drain(..) {
@@ -105,6 +113,8 @@ impl<'a> Runner<'a> {
         self.is_listed.clear();
         self.traffic.fill(Traffic::default());
         self.peaks.fill(0);
+        self.ready_workers.fill(0);
+        self.marks.begin_run();
         self.is_doomed = false;
         self.rng.seed(plan.seed);
     }
@@ -112,7 +122,7 @@ impl<'a> Runner<'a> {
     /// Goes through the phases until nothing can move. `None` means that it was cut short.
     fn follow(&mut self, plan: &Plan) -> Option<()> {
         for phase in &plan.phases {
-            self.marks.fill(0);
+            self.marks.begin_phase();
             for traffic in &mut self.traffic {
                 (traffic.begun, traffic.fruitless) = (0, 0);
             }
@@ -151,8 +161,10 @@ impl<'a> Runner<'a> {
         let pools = program.scenario.pools.len();
         self.work += (self.groups.len() + pools + loads.len()) as u64 / 4;
         let mut best: Option<(Priority, Pick)> = None;
+        let mut rng = Rng::with_seed(self.rng.u64(..));
         let mut offer = |choice, pick| {
-            let priority = phase.priorities[self.choices.index(choice)];
+            let jitter = if phase.jitter > 0 { rng.u32(..phase.jitter) } else { 0 };
+            let priority = phase.priorities[self.choices.index(choice)] + jitter;
             if best.is_none_or(|(highest, _)| priority > highest) {
                 best = Some((priority, pick));
             }
@@ -160,7 +172,7 @@ impl<'a> Runner<'a> {
         for (place, &group) in self.groups.iter().enumerate() {
             let op = program.points[group.point].op;
             if !world.is_held_up(op) {
-                offer(Choice::Run(group, Pressure::on(world, op)), Pick::From(place));
+                offer(Choice::Run(group, Pressure::on_step(world, op)), Pick::From(place));
             }
         }
         for pool in 0..pools {
@@ -168,12 +180,11 @@ impl<'a> Runner<'a> {
             if world.allows(take)
                 && let Some(front) = world.queue(pool).next()
             {
-                let is_last = world.pool(pool).idle() == 1;
-                let pressure = if is_last { Pressure::Tight } else { Pressure::Spare };
+                let pressure = Pressure::on_take(world.pool(pool));
                 offer(Choice::Take(world.kind(front), pressure), Pick::Make(take));
             }
             if world.allows(idle) {
-                offer(Choice::Idle(pool), Pick::Make(idle));
+                offer(Choice::Idle(pool, Pressure::on_idle(world.pool(pool))), Pick::Make(idle));
             }
             if phase.exits && world.allows(exit) {
                 offer(Choice::Exit(pool), Pick::Make(exit));
@@ -221,7 +232,15 @@ impl<'a> Runner<'a> {
                 self.list(task, turns == Turns::Keep && next == Move::Run(task));
             }
         }
-        let is_late = self.moves.len() % 1024 < 4 && self.budget.is_spent();
+        for pool in 0..self.ready_workers.len() {
+            if self.marks.read_pool(&self.world, pool, self.ready_workers[pool]) {
+                self.note_progress();
+            }
+        }
+        let is_late = self.work >= self.next_look && {
+            self.next_look = self.work + WORK_BETWEEN_LOOKS;
+            self.budget.is_spent()
+        };
         (self.moves.len() as u64 <= self.longest && !is_late).then_some(())
     }
 
@@ -240,6 +259,9 @@ impl<'a> Runner<'a> {
             self.is_listed.resize(task.index() + 1, false);
         }
         self.is_listed[task.index()] = true;
+        if let Some(pool) = self.world.hosting_pool(task) {
+            self.ready_workers[pool] += 1;
+        }
     }
 
     fn unlist(&mut self, place: usize, turns: Turns) -> TaskId {
@@ -254,6 +276,9 @@ impl<'a> Runner<'a> {
         }
         let task = task.expect("a listed group has a task");
         self.is_listed[task.index()] = false;
+        if let Some(pool) = self.world.hosting_pool(task) {
+            self.ready_workers[pool] -= 1;
+        }
         task
     }
 
@@ -291,28 +316,14 @@ impl<'a> Runner<'a> {
                 traffic.in_progress -= 1;
                 traffic.fruitless += 1;
             }
-            (Event::Submit { pool, .. }, _) | (Event::Take(_), Thread::Worker { pool, .. }) => {
-                let state = self.world.pool(pool);
-                let (alive, busy) = (state.alive(), state.alive() - state.idle());
-                // A queue that cannot be filled is worth no more than work for every worker.
-                let can_fill = state.limits().queue as u64 <= self.longest;
-                let queued = state.queue().len().min(if can_fill { usize::MAX } else { 4 * alive });
-                for (mark, level) in (3 * pool..).zip([alive, busy, queued]) {
-                    self.raise(mark, level as u64);
-                }
-            }
-            (Event::Acquire(_, permit), _) => {
-                let held = program.scenario.permits[permit].count - self.world.free_permits(permit);
-                self.raise(3 * program.scenario.pools.len() + permit, held);
+            (Event::Acquire(_, permit), _) if self.marks.read_permit(&self.world, permit) => {
+                self.note_progress();
             }
             _ => {}
         }
     }
 
-    fn raise(&mut self, mark: usize, level: u64) {
-        if level > self.marks[mark] {
-            self.marks[mark] = level;
-            self.traffic.iter_mut().for_each(|traffic| traffic.fruitless = 0);
-        }
+    fn note_progress(&mut self) {
+        self.traffic.iter_mut().for_each(|traffic| traffic.fruitless = 0);
     }
 }

@@ -166,12 +166,14 @@ impl<'a> Explorer<'a> {
     }
 }
 
-/// The moves that lead through a path of keys to a deadlock. They are made on a whole state, with
-/// nothing forgotten, by trying each branch until one gives the next key.
+/// The moves that lead through a path of keys to a deadlock, unless there are more than `longest`.
+/// They are made on a whole state, with nothing forgotten, by trying each branch until one gives
+/// the next key.
 pub(super) fn schedule(
     program: &Program,
     reductions: Reductions,
     path: &[&[u8]],
+    longest: usize,
 ) -> Option<Vec<Move>> {
     // Without symmetry a key depends on the order of the slots, which this walk does not share.
     let mut explorer = Explorer::new(program, Reductions { symmetry: true, ..reductions });
@@ -184,14 +186,17 @@ pub(super) fn schedule(
         let branch = std::mem::take(&mut explorer.branches).into_iter().find(|&branch| {
             explorer.follow(branch, reductions.unnoticed_waits);
             explorer.codec.encode(&explorer.there) == wanted
-        })?;
-        explorer.follow(branch, false);
+        });
+        explorer.follow(branch.expect("each state on the path follows from the last"), false);
         schedule.append(&mut explorer.moves);
         std::mem::swap(&mut explorer.here, &mut explorer.there);
     }
     let mut world = explorer.here;
     while let Some((_, request)) = { world.due_requests().next() } {
-        world.step(request)?;
+        if schedule.len() >= longest {
+            return None;
+        }
+        world.step(request);
         schedule.push(request);
     }
     Some(schedule)

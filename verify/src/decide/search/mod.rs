@@ -76,9 +76,12 @@ pub(super) fn try_search(
         Ending::Exhausted => Ok(Verdict::Safe(search.proof())),
         Ending::Stopped(limit) => Err(search.unfinished(limit)),
         Ending::Stuck(state) => {
-            let moves = explorer::schedule(&program, ordered, &search.store.path_to(state));
-            let trace = moves.and_then(|moves| model::validate(&program, &moves));
-            let trace = trace.expect("a state that the search reached has a schedule");
+            let (path, longest) =
+                (search.store.path_to(state), model::longest_schedule(budget.memory));
+            let moves = explorer::schedule(&program, ordered, &path, longest);
+            let moves = moves.ok_or(search.unfinished(Limit::Trace))?;
+            drop(search);
+            let trace = model::validate(&program, &moves).expect("the search reached a deadlock");
             Ok(Verdict::Deadlock { method: Method::Search, trace })
         }
     }
@@ -90,6 +93,8 @@ pub(super) enum Limit {
     Time,
     Memory,
     Work,
+    /// The memory for the trace of the deadlock that it found.
+    Trace,
 }
 
 /// A search that was stopped early.
@@ -104,6 +109,9 @@ impl fmt::Display for Unfinished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let states = magnitude(self.states.into());
         let end = match self.limit {
+            Limit::Trace => {
+                return write!(f, "A state is stuck, but its schedule is too long to hold.");
+            }
             Limit::Memory => "memory ran out",
             Limit::Time | Limit::Work => "time ran out",
         };
