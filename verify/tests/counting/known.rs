@@ -100,7 +100,7 @@ fn the_reasons_name_the_size_that_falls_short() {
     let low_load = reasons(&pipeline("core = 9, queue = 50", 3, "get", 4));
     assert!(low_load.ends_with("at least 9 requests at once, and the load is 4."), "{low_load}");
     let last_started = reasons(&pipeline("core = 9, queue = 10", 3, "get", 100));
-    assert!(last_started.contains("that render started last"), "{last_started}");
+    assert!(last_started.contains("No worker of render has been free"), "{last_started}");
     assert!(last_started.contains("at least 11 tasks queued"), "{last_started}");
 }
 
@@ -148,6 +148,22 @@ fn orphans_and_shutdowns_are_bounded_exactly() {
             assert_eq!((proof.method, proof.any_load), (Method::Counting, false));
         }
     }
+}
+
+#[test]
+fn the_last_task_started_is_followed_through_other_pools() {
+    let calling_back = |queue: u64| {
+        bound(&format!(
+            "pools.api = {{ core = 10, queue = {queue} }}
+             pools.io = {{ core = 50, queue = 'unbounded' }}
+             tasks.lookup.pool = 'api'
+             tasks.fetch = {{ pool = 'io', steps = [{{ submit = 'lookup', count = 5 }}, {{ wait = 'get' }}] }}
+             tasks.order = {{ pool = 'api', steps = [{{ submit = 'fetch' }}, {{ wait = 'get' }}] }}
+             clients.request.steps = [{{ submit = 'order' }}, {{ wait = 'get' }}]"
+        ))
+    };
+    assert_eq!(calling_back(13), Some(SafeUpTo::Any));
+    assert_eq!(calling_back(14), Some(SafeUpTo::Load(9)));
 }
 
 #[test]

@@ -262,6 +262,10 @@ impl<'a> Census<'a> {
         self.at(site.parent, site.step) - &self.broods[id].running_it
     }
 
+    pub fn submitting_to(&self, pool: PoolId) -> Sum {
+        self.world.shape.sites_to[pool].iter().map(|&site| self.submitting(site)).sum()
+    }
+
     pub fn queued(&self, pool: PoolId) -> Sum {
         self.world.shape.sites_to[pool].iter().map(|&site| self.broods[site].queued()).sum()
     }

@@ -224,8 +224,8 @@ impl<'a> Argument<'a> {
     fn ordering(&self, why: Why) -> Option<String> {
         Some(match why {
             Why::LastStarted(pool) => format!(
-                "The task that {} started last still has every child that it put there queued, \
-                 as no worker has been free since.",
+                "No worker of {} has been free since the last one took its task, so all that this \
+                 task and its children then put in that queue is still there.",
                 self.pool(pool)
             ),
             Why::FirstInFirstOut(pool) => format!(

@@ -7,6 +7,7 @@
 mod census;
 mod explain;
 mod history;
+mod last_started;
 mod overflow;
 mod shape;
 mod solver;

@@ -61,6 +61,11 @@ impl<L: Copy + Ord> System<L> {
         Self { unknowns: 0, rules: Vec::new() }
     }
 
+    /// How many rules there are.
+    pub fn len(&self) -> usize {
+        self.rules.len()
+    }
+
     /// A new unknown: a whole number, zero or more.
     pub fn unknown(&mut self) -> Sum {
         self.unknowns += 1;
