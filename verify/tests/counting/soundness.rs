@@ -5,10 +5,10 @@ use std::ops::Range;
 use fastrand::Rng;
 use poolproof_verify::decide::guided::Guide;
 use poolproof_verify::decide::search::{Reductions, search};
-use poolproof_verify::decide::{SafeUpTo, Verdict, counting};
+use poolproof_verify::decide::{SafeUpTo, Verdict, check, counting};
 use poolproof_verify::scenario::{Kind, Limits, Policy, Role, Scenario, Step, Wait, random};
 
-use crate::{ample, requests, seeds, with_load};
+use crate::{ample, parse, requests, seeds, with_load};
 
 /// A small scenario, bent towards what counting's finer rules are about: orphans, failures,
 /// shutdowns, and queues near the size that a fan-out fills.
@@ -73,6 +73,19 @@ fn attack_bounds(generate: fn(u64) -> Scenario, seeds: Range<u64>, work: u64) ->
     }
     println!("{claims} bounds, of which exhaustive search confirmed {confirmed}");
     (claims, confirmed)
+}
+
+/// Each of these deadlocks would pass as safe if one of the rules left out one case.
+#[test]
+fn no_trap_is_proved_safe() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/counting/traps");
+    let files: Vec<_> = std::fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
+    assert!(!files.is_empty());
+    for file in files {
+        let scenario = parse(&std::fs::read_to_string(&file).unwrap());
+        assert!(counting::prove(&scenario, &ample()).is_err(), "{file:?}");
+        assert!(matches!(check(&scenario, None, &ample()), Verdict::Deadlock { .. }), "{file:?}");
+    }
 }
 
 #[test]
