@@ -3,27 +3,28 @@
 use std::collections::BTreeSet;
 
 use super::census::Census;
-use super::solver::{Answer, System};
+use super::solver::{Answer, Effort, System};
 use super::world::{Place, World};
 use super::{Why, highest, overflow, solve, stuck};
 use crate::decide::prose::{MOST_LISTED, all, any, requests};
 use crate::decide::{Budget, Method, Proof};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Step, Wait};
 
-/// Beyond this many labels or pools, an explanation is not cut down, as that solves once for each.
-const MAX_TRIMMED: usize = 64;
+/// The work that may go into making an argument shorter. It is true without any.
+const WORK_TO_POLISH: usize = 5_000_000;
 
 /// The proof for a world that is known to have no deadlock.
 pub fn proof(world: World, any_load: bool, budget: &Budget) -> Proof {
     let sheds_work = world.shedding_pools();
-    let reasons = match Argument::new(world, budget) {
-        Some(argument) => argument.sentences(budget),
+    let polish = Effort::new(WORK_TO_POLISH, budget);
+    let reasons = match Argument::new(&world, &Effort::new(usize::MAX, budget)) {
+        Some(argument) => argument.generalised(&polish).trimmed(&polish).sentences(&polish),
         None => vec!["No stuck state can be counted; time ran out before saying why.".into()],
     };
     Proof { method: Method::Counting, any_load, reasons, sheds_work }
 }
 
-/// Rules that contradict each other, with none to spare.
+/// Rules that contradict each other.
 struct Argument<'a> {
     scenario: &'a Scenario,
     census: Census<'a>,
@@ -34,45 +35,42 @@ struct Argument<'a> {
 }
 
 impl<'a> Argument<'a> {
-    fn new(world: World<'a>, budget: &Budget) -> Option<Self> {
-        let mut argument = Self::untrimmed(&world, budget)?;
+    fn new(world: &World<'a>, effort: &Effort) -> Option<Self> {
+        if effort.is_spent() {
+            return None;
+        }
+        let (mut system, census) = stuck::deadlock(world);
+        let Answer::Contradiction(core) = solve(&mut system, &census, effort) else { return None };
+        Some(Self { scenario: world.shape.scenario, census, system, core, calm: Vec::new() })
+    }
+
+    /// Assumes the worst of each pool whose overflow would do no harm.
+    fn generalised(mut self, effort: &Effort) -> Self {
         let mut calm = Vec::new();
-        for pool in 0..world.closes.len() {
-            let mut worse = argument.census.world.clone();
+        for pool in 0..self.scenario.pools.len() {
+            let mut worse = self.census.world.clone();
             overflow::assume_all(&mut worse, pool);
-            if worse.overflows != argument.census.world.overflows {
-                match (pool < MAX_TRIMMED).then(|| Self::untrimmed(&worse, budget)).flatten() {
-                    Some(general) => argument = general,
+            if worse.overflows != self.census.world.overflows {
+                match Self::new(&worse, effort) {
+                    Some(general) => self = general,
                     None => calm.push(pool),
                 }
             }
         }
-        argument.calm = calm;
-        argument.trim(budget);
-        Some(argument)
-    }
-
-    fn untrimmed(world: &World<'a>, budget: &Budget) -> Option<Self> {
-        if budget.is_spent() {
-            return None;
-        }
-        let (mut system, census) = stuck::deadlock(world);
-        let Answer::Contradiction(core) = solve(&mut system, &census, budget) else { return None };
-        Some(Self { scenario: world.shape.scenario, census, system, core, calm: Vec::new() })
+        Self { calm, ..self }
     }
 
     /// Leaves out each rule that the contradiction can do without.
-    fn trim(&mut self, budget: &Budget) {
-        let labels = self.core.clone();
-        for &spare in labels.iter().rev().filter(|_| labels.len() <= MAX_TRIMMED) {
-            if spare != Why::Tally && self.core.contains(&spare) {
+    fn trimmed(mut self, effort: &Effort) -> Self {
+        for spare in self.core.clone().into_iter().rev() {
+            if spare != Why::Tally && self.core.contains(&spare) && !effort.is_spent() {
                 let rest = self.system.only(|why| why != spare && self.uses(why));
-                if let Answer::Contradiction(core) = rest.solve(budget) {
+                if let Answer::Contradiction(core) = rest.solve(effort) {
                     self.core = core;
                 }
             }
         }
-        self.system = self.system.only(|why| self.uses(why));
+        Self { system: self.system.only(|why| self.uses(why)), ..self }
     }
 
     fn uses(&self, why: Why) -> bool {
@@ -84,12 +82,12 @@ impl<'a> Argument<'a> {
         all(self.core.iter().filter_map(|&why| phrase(why)))
     }
 
-    fn sentences(&self, budget: &Budget) -> Vec<String> {
+    fn sentences(&self, effort: &Effort) -> Vec<String> {
         let premises = [self.waits(), self.queues(), self.permits(), self.submits()];
         let mut sentences: Vec<String> = premises.into_iter().flatten().collect();
         sentences.extend(self.overflows());
         sentences.extend(self.core.iter().filter_map(|&why| self.ordering(why)).take(MOST_LISTED));
-        sentences.push(self.shortfall(budget).unwrap_or_else(|| self.unwinding()));
+        sentences.push(self.shortfall(effort).unwrap_or_else(|| self.unwinding()));
         sentences
     }
 
@@ -259,7 +257,7 @@ impl<'a> Argument<'a> {
     }
 
     /// The limit that the other rules would have to exceed, and by how much.
-    fn shortfall(&self, budget: &Budget) -> Option<String> {
+    fn shortfall(&self, effort: &Effort) -> Option<String> {
         let world = &self.census.world;
         self.core.iter().rev().find_map(|&why| {
             let (limit, what, holder) = match why {
@@ -284,7 +282,11 @@ impl<'a> Argument<'a> {
                 _ => return None,
             };
             let too_little = |slack| {
-                matches!(self.system.loosened(why, slack).solve(budget), Answer::Contradiction(_))
+                !effort.is_spent()
+                    && matches!(
+                        self.system.loosened(why, slack).solve(effort),
+                        Answer::Contradiction(_)
+                    )
             };
             let needed = u128::from(limit) + u128::from(highest(too_little)) + 1;
             Some(format!("Together that takes at least {needed} {what}, and {holder} {limit}."))

@@ -18,7 +18,7 @@ use crate::decide::{Budget, Proof, SafeUpTo};
 use crate::scenario::{KindId, PermitId, PoolId, Scenario};
 use census::Census;
 use shape::{Shape, SiteId};
-use solver::{Answer, System};
+use solver::{Answer, Effort, System};
 use world::{AtMost, Overflows, Traffic, World};
 
 /// Why counting gave no proof.
@@ -34,13 +34,13 @@ pub enum Unproved {
 
 /// Proves a scenario safe at its own load, and at any load if it can.
 pub fn prove(scenario: &Scenario, budget: &Budget) -> Result<Proof, Unproved> {
-    let shape = Shape::new(scenario);
+    let (shape, prover) = (Shape::new(scenario), Prover::new(budget));
     let mut at_own_load = World::new(&shape, Traffic::as_written(scenario));
-    rule_out_deadlock(&mut at_own_load, budget)?;
+    prover.rule_out_deadlock(&mut at_own_load)?;
 
     let mut at_any_load = World::new(&shape, vec![Traffic::service(None); scenario.kinds.len()]);
     at_any_load.overflows = at_own_load.overflows.clone();
-    Ok(match rule_out_deadlock(&mut at_any_load, budget) {
+    Ok(match prover.rule_out_deadlock(&mut at_any_load) {
         Ok(()) => explain::proof(at_any_load, true, budget),
         Err(_) => explain::proof(at_own_load, false, budget),
     })
@@ -48,8 +48,8 @@ pub fn prove(scenario: &Scenario, budget: &Budget) -> Result<Proof, Unproved> {
 
 /// Whether [`prove`] would succeed, without the cost of saying why.
 pub(super) fn is_safe(scenario: &Scenario, budget: &Budget) -> bool {
-    let shape = Shape::new(scenario);
-    rule_out_deadlock(&mut World::new(&shape, Traffic::as_written(scenario)), budget).is_ok()
+    let (shape, prover) = (Shape::new(scenario), Prover::new(budget));
+    prover.rule_out_deadlock(&mut World::new(&shape, Traffic::as_written(scenario))).is_ok()
 }
 
 /// The highest load that counting proves safe, with `clients` as a running service and the other
@@ -59,14 +59,14 @@ pub fn safe_up_to(
     clients: KindId,
     budget: &Budget,
 ) -> Option<(SafeUpTo, Proof)> {
-    let shape = Shape::new(scenario);
+    let (shape, prover) = (Shape::new(scenario), Prover::new(budget));
     // What may overflow at one load may at a higher one, so each try starts from a lower one's.
     let safe_world = |load: AtMost, overflows: &Overflows| {
         let mut traffic = Traffic::as_written(scenario);
         traffic[clients] = Traffic::service(load);
         let mut world = World::new(&shape, traffic);
         world.overflows = overflows.clone();
-        rule_out_deadlock(&mut world, budget).ok().map(|()| world)
+        prover.rule_out_deadlock(&mut world).ok().map(|()| world)
     };
     let mut best = safe_world(Some(0), &Overflows::none(&shape))?;
     if let Some(world) = safe_world(None, &best.overflows) {
@@ -89,24 +89,40 @@ fn highest(mut passes: impl FnMut(u64) -> bool) -> u64 {
     passed
 }
 
-/// Shows that a world has no deadlock, having added to it whatever may overflow.
-fn rule_out_deadlock(world: &mut World, budget: &Budget) -> Result<(), Unproved> {
-    if budget.is_spent() || world.shape.memory() > budget.memory / 2 {
-        return Err(Unproved::GaveUp);
+/// The work that one call may do, a few seconds in all, so that the other methods get a turn.
+struct Prover<'a> {
+    /// When this is spent, the proof goes on by assuming the worst.
+    for_overflows: Effort<'a>,
+    for_deadlocks: Effort<'a>,
+}
+
+impl<'a> Prover<'a> {
+    fn new(budget: &'a Budget<'a>) -> Self {
+        let (for_overflows, for_deadlocks) =
+            (Effort::new(25_000_000, budget), Effort::new(75_000_000, budget));
+        Self { for_overflows, for_deadlocks }
     }
-    overflow::close_over(world, budget);
-    let (mut system, census) = stuck::deadlock(world);
-    match solve(&mut system, &census, budget) {
-        Answer::Contradiction(_) => Ok(()),
-        Answer::Solution(_) => Err(Unproved::Countable),
-        Answer::Undecided => Err(Unproved::GaveUp),
+
+    /// Shows that a world has no deadlock, having added to it whatever may overflow.
+    fn rule_out_deadlock(&self, world: &mut World) -> Result<(), Unproved> {
+        let effort = &self.for_deadlocks;
+        if effort.is_spent() || world.shape.memory() > effort.budget.memory / 2 {
+            return Err(Unproved::GaveUp);
+        }
+        overflow::close_over(world, &self.for_overflows);
+        let (mut system, census) = stuck::deadlock(world);
+        match solve(&mut system, &census, effort) {
+            Answer::Contradiction(_) => Ok(()),
+            Answer::Solution(_) => Err(Unproved::Countable),
+            Answer::Undecided => Err(Unproved::GaveUp),
+        }
     }
 }
 
 /// Solves a system over a census, adding the costly rules of history only if it has to.
-fn solve(system: &mut System<Why>, census: &Census, budget: &Budget) -> Answer<Why> {
-    match system.solve(budget) {
-        Answer::Solution(_) if history::look_back(system, census) => system.solve(budget),
+fn solve(system: &mut System<Why>, census: &Census, effort: &Effort) -> Answer<Why> {
+    match system.solve(effort) {
+        Answer::Solution(_) if history::look_back(system, census) => system.solve(effort),
         answer => answer,
     }
 }

@@ -6,19 +6,18 @@
 
 use super::census::{Census, Moment};
 use super::shape::SiteId;
-use super::solver::{Answer, Sum, System};
+use super::solver::{Answer, Effort, Sum, System};
 use super::world::World;
 use super::{Why, solve};
-use crate::decide::Budget;
 use crate::scenario::{Policy, PoolId};
 
-/// Adds to a world every overflow that it may lead to.
-pub fn close_over(world: &mut World, budget: &Budget) {
+/// Adds to a world every overflow that it may lead to; once the effort is spent, all that are left.
+pub fn close_over(world: &mut World, effort: &Effort) {
     let pools = world.closes.len();
     // How many pools in a row are known to add nothing to the world as it is now.
     let (mut pool, mut settled) = (0, 0);
     while settled < pools {
-        if extend(world, pool, budget) {
+        if extend(world, pool, effort) {
             settled = 0;
         } else {
             (pool, settled) = ((pool + 1) % pools, settled + 1);
@@ -38,16 +37,16 @@ pub fn assume_all(world: &mut World, pool: PoolId) {
 }
 
 /// Adds something new that a pool's overflow may lead to, and says whether there was anything.
-fn extend(world: &mut World, pool: PoolId, budget: &Budget) -> bool {
+fn extend(world: &mut World, pool: PoolId, effort: &Effort) -> bool {
     let shape = world.shape;
     let mut sites = shape.sites_to[pool].clone();
     if world.workers(pool) < shape.max_workers(pool) {
-        world.overflows.grows[pool] = !overflowing(world, pool, sites, budget).is_empty();
+        world.overflows.grows[pool] = !overflowing(world, pool, sites, effort).is_empty();
         return world.overflows.grows[pool];
     }
     // A submitter that blocks changes nothing, and the rules of a deadlock cover it.
     sites.retain(|&site| !world.overflows.saturates[site] && world.policy(pool) != Policy::Block);
-    let saturating = overflowing(world, pool, sites, budget);
+    let saturating = overflowing(world, pool, sites, effort);
     if world.policy(pool) == Policy::DiscardOldest && !saturating.is_empty() {
         // The task that it drops may be any site's.
         assume_all(world, pool);
@@ -65,7 +64,7 @@ fn overflowing(
     world: &World,
     pool: PoolId,
     mut sites: Vec<SiteId>,
-    budget: &Budget,
+    effort: &Effort,
 ) -> Vec<SiteId> {
     let shape = world.shape;
     let Some(size) = shape.queue_size(pool).filter(|_| !sites.is_empty()) else {
@@ -77,7 +76,7 @@ fn overflowing(
     if world.submissions(&shape.sites_to[pool]).is_some_and(|in_all| in_all <= before) {
         return Vec::new();
     }
-    if budget.is_spent() {
+    if effort.is_spent() {
         return sites;
     }
 
@@ -86,7 +85,7 @@ fn overflowing(
     let submitting: Sum = sites.iter().map(|&site| census.submitting(site)).sum();
     system.require(Why::Tally, submitting.at_least(1));
     system.require(Why::Tally, census.queued(pool).at_least(size));
-    match solve(&mut system, &census, budget) {
+    match solve(&mut system, &census, effort) {
         Answer::Contradiction(_) => sites.clear(),
         Answer::Solution(state) => {
             sites.retain(|&site| state.satisfies(&census.submitting(site).at_least(1)));

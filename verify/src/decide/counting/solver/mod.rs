@@ -1,9 +1,8 @@
 //! Decides, in exact arithmetic, whether either-or linear rules have a solution in whole numbers.
-//!
-//! It solves the rules that leave no choice in fractions, and then branches on whatever that
-//! solution breaks: first a rule with a choice, then a count that is not whole.
 
+mod effort;
 mod rational;
+mod search;
 mod simplex;
 mod sum;
 
@@ -11,17 +10,14 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::decide::Budget;
+pub use effort::Effort;
 use rational::Rational;
-use simplex::{Bound, Conflict, Repair, Side, Simplex};
+use search::{Search, Stop};
+use simplex::{Bound, Side, Simplex};
 pub use sum::{Inequality, Sum};
 
-/// The most terms that one call may touch: a few seconds' worth.
-const MAX_WORK: usize = 100_000_000;
-/// The most times that one call may round a count. Rounding alone need not end.
-const MAX_ROUNDINGS: usize = 400;
-/// The deepest that choices may nest, which keeps the stack small.
-const MAX_DEPTH: usize = 1000;
+/// The work of writing down one term and bringing it into the simplex method.
+const WORK_TO_SET_UP: usize = 8;
 
 /// Rules over unknown counts, each with a label that says where it comes from.
 #[derive(Clone)]
@@ -104,7 +100,12 @@ impl<L: Copy + Ord> System<L> {
         system
     }
 
-    pub fn solve(&self, budget: &Budget) -> Answer<L> {
+    pub fn solve(&self, effort: &Effort) -> Answer<L> {
+        let inequalities = self.rules.iter().flat_map(|rule| rule.options.iter().flatten());
+        effort.spend(WORK_TO_SET_UP * inequalities.map(|it| it.0.terms.len() + 1).sum::<usize>());
+        if effort.is_spent() {
+            return Answer::Undecided;
+        }
         let mut simplex = Simplex::new(self.unknowns);
         let mut defined = FxHashMap::default();
         let rules: Vec<Vec<Vec<Bound>>> = (self.rules.iter())
@@ -113,19 +114,12 @@ impl<L: Copy + Ord> System<L> {
                 options.filter_map(|all| to_bounds(all, &mut simplex, &mut defined)).collect()
             })
             .collect();
-        let mut search = Search {
-            simplex,
-            rules: &rules,
-            unknowns: self.unknowns,
-            budget,
-            work: 0,
-            roundings: 0,
-        };
-        match search.start() {
+        let mut search = Search::new(simplex, &rules, self.unknowns, effort);
+        match search.run() {
             Ok(conflict) => {
                 Answer::Contradiction(conflict.iter().map(|&tag| self.rules[tag].label).collect())
             }
-            Err(Stop::Solved) => Answer::Solution(Solution(search.simplex.values().to_vec())),
+            Err(Stop::Solved) => Answer::Solution(Solution(search.values().to_vec())),
             Err(Stop::GaveUp) => Answer::Undecided,
         }
     }
@@ -161,105 +155,12 @@ fn to_bounds(
     Some(bounds)
 }
 
-/// Why a search ended without a contradiction.
-enum Stop {
-    Solved,
-    GaveUp,
-}
-
-/// A bound's tag is the index of its rule. Roundings take the numbers after those.
-struct Search<'a> {
-    simplex: Simplex,
-    rules: &'a [Vec<Vec<Bound>>],
-    unknowns: usize,
-    budget: &'a Budget<'a>,
-    work: usize,
-    roundings: usize,
-}
-
-impl Search<'_> {
-    fn start(&mut self) -> Result<Conflict, Stop> {
-        for (tag, options) in self.rules.iter().enumerate() {
-            if let [only] = &options[..]
-                && let Err(conflict) = self.assume(only, tag)
-            {
-                return Ok(conflict);
-            }
-        }
-        self.refute(0)
-    }
-
-    fn assume(&mut self, bounds: &[Bound], tag: usize) -> Result<(), Conflict> {
-        bounds.iter().try_for_each(|bound| self.simplex.tighten(bound, tag))
-    }
-
-    /// Shows that the bounds in force allow no solution.
-    fn refute(&mut self, depth: usize) -> Result<Conflict, Stop> {
-        self.spend(self.rules.len())?;
-        for pivots in 0.. {
-            match self.simplex.repair(pivots) {
-                Repair::Done => break,
-                Repair::Pivoted(work) => self.spend(work)?,
-                Repair::Impossible(conflict) => return Ok(conflict),
-            }
-        }
-        let holds = |all: &Vec<Bound>| all.iter().all(|bound| self.simplex.satisfies(bound));
-        if let Some(tag) = self.rules.iter().position(|options| !options.iter().any(holds)) {
-            return self.refute_each(&self.rules[tag], tag, depth);
-        }
-
-        let values = &self.simplex.values()[..self.unknowns];
-        let variable = values.iter().position(|value| !value.is_integer()).ok_or(Stop::Solved)?;
-        let floor = values[variable].floor();
-        let up = Bound { variable, side: Side::Lower, limit: &floor + &1.into() };
-        let down = Bound { variable, side: Side::Upper, limit: floor };
-        self.roundings += 1;
-        let tag = self.rules.len() + depth;
-        let mut conflict = self.refute_each(&[vec![down], vec![up]], tag, depth)?;
-        conflict.remove(&tag);
-        Ok(conflict)
-    }
-
-    fn refute_each(
-        &mut self,
-        options: &[Vec<Bound>],
-        tag: usize,
-        depth: usize,
-    ) -> Result<Conflict, Stop> {
-        if depth > MAX_DEPTH || self.roundings > MAX_ROUNDINGS {
-            return Err(Stop::GaveUp);
-        }
-        let mut combined = Conflict::from([tag]);
-        for option in options {
-            let mark = self.simplex.mark();
-            let conflict = match self.assume(option, tag) {
-                Ok(()) => self.refute(depth + 1)?,
-                Err(conflict) => conflict,
-            };
-            self.simplex.undo(mark);
-            if !conflict.contains(&tag) {
-                // The choice played no part, so the other options would fail in the same way.
-                return Ok(conflict);
-            }
-            combined.extend(conflict);
-        }
-        Ok(combined)
-    }
-
-    fn spend(&mut self, work: usize) -> Result<(), Stop> {
-        self.work += work;
-        let spent = self.work > MAX_WORK
-            || self.budget.is_spent()
-            || self.simplex.memory() > self.budget.memory / 2;
-        if spent { Err(Stop::GaveUp) } else { Ok(()) }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::decide::Budget;
 
     /// Three unknowns of at most 3 each (label 0), under random rules.
     fn random_system(random: &mut fastrand::Rng) -> System<u8> {
@@ -287,7 +188,7 @@ mod tests {
         let (mut solved, mut refuted) = (0, 0);
         for _ in 0..1000 {
             let system = random_system(&mut random);
-            match system.solve(&budget) {
+            match system.solve(&Effort::new(usize::MAX, &budget)) {
                 Answer::Solution(solution) => {
                     assert!(solves(&system, &solution));
                     assert!(solution.0.iter().all(Rational::is_integer));

@@ -64,6 +64,14 @@ impl Rational {
         }
     }
 
+    /// Roughly how many times longer arithmetic takes on it than on a small fraction.
+    pub fn weight(&self) -> usize {
+        match self {
+            Small(..) => 1,
+            Big(value) => (value.numer().bits() + value.denom().bits()) as usize,
+        }
+    }
+
     pub fn floor(&self) -> Self {
         Self::from_big(self.to_big().floor())
     }

@@ -78,7 +78,7 @@ impl Row {
 pub enum Repair {
     /// Every variable is within its bounds.
     Done,
-    /// It pivoted, touching this many terms; more may be needed.
+    /// It pivoted, with this much work; more may be needed.
     Pivoted(usize),
     Impossible(Conflict),
 }
@@ -88,6 +88,8 @@ pub struct Simplex {
     rows: Vec<Row>,
     values: Vec<Rational>,
     is_basic: Vec<bool>,
+    /// By variable: how many rows have it as a term.
+    heights: Vec<usize>,
     /// By variable, then by [`Side`].
     bounds: Vec<[Option<Tagged>; 2]>,
     /// The bounds that were replaced, oldest first.
@@ -102,6 +104,7 @@ impl Simplex {
             rows: Vec::new(),
             values: vec![Rational::ZERO; variables],
             is_basic: vec![false; variables],
+            heights: vec![0; variables],
             bounds: (0..variables).map(|v| [Some((at_least_zero(v), None)), None]).collect(),
             trail: Vec::new(),
         }
@@ -114,6 +117,8 @@ impl Simplex {
         let basic = self.values.len();
         self.values.push(Rational::ZERO);
         self.is_basic.push(true);
+        self.heights.push(0);
+        terms.iter().for_each(|term| self.heights[term.0] += 1);
         self.bounds.push([None, None]);
         self.rows.push(Row { basic, terms });
         basic
@@ -205,10 +210,7 @@ impl Simplex {
                 _ => movable.push((position, *variable)),
             }
         }
-        let height = |variable| match is_greedy {
-            true => self.rows.iter().filter(|row| row.position(variable).is_some()).count(),
-            false => 0,
-        };
+        let height = |variable: usize| if is_greedy { self.heights[variable] } else { 0 };
         match movable.into_iter().min_by_key(|&(_, variable)| height(variable)) {
             Some((position, _)) => {
                 Repair::Pivoted(self.pivot(index, position, &bound.limit.clone()))
@@ -218,7 +220,7 @@ impl Simplex {
     }
 
     /// Moves a row's basic variable to `target` by way of the term at `position`, and swaps the
-    /// two. Returns how many terms it touched.
+    /// two. Returns the work that it took.
     fn pivot(&mut self, index: usize, position: usize, target: &Rational) -> usize {
         let leaving = self.rows[index].basic;
         let (entering, coefficient) = &self.rows[index].terms[position];
@@ -226,20 +228,25 @@ impl Simplex {
         self.shift(entering, &(&(target - &self.values[leaving]) * &inverse));
 
         let mut others = std::mem::take(&mut self.rows[index].terms);
+        others.iter().for_each(|term| self.heights[term.0] -= 1);
         others.remove(position);
         let mut solved = Row { basic: entering, terms: vec![(leaving, inverse.clone())] };
         solved.add_scaled(&-&inverse, &others);
 
-        let mut touched = self.rows.len();
+        let weight: usize = solved.terms.iter().map(|term| term.1.weight() - 1).sum();
+        let mut work = self.rows.len();
         for row in &mut self.rows {
             if let Some(position) = row.position(entering) {
+                row.terms.iter().for_each(|term| self.heights[term.0] -= 1);
                 let (_, factor) = row.terms.remove(position);
                 row.add_scaled(&factor, &solved.terms);
-                touched += row.terms.len() + solved.terms.len();
+                row.terms.iter().for_each(|term| self.heights[term.0] += 1);
+                work += row.terms.len() + solved.terms.len() * factor.weight() + weight;
             }
         }
+        solved.terms.iter().for_each(|term| self.heights[term.0] += 1);
         self.rows[index] = solved;
         self.is_basic.swap(entering, leaving);
-        touched
+        work
     }
 }

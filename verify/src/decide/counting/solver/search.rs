@@ -1,0 +1,174 @@
+//! Tries the options of either-or rules, and the whole numbers on either side of a fraction.
+
+use super::Effort;
+use super::rational::Rational;
+use super::simplex::{Bound, Conflict, Repair, Side, Simplex};
+
+/// The most times that a search may round a count. Rounding alone need not end.
+const MAX_ROUNDINGS: usize = 400;
+/// The deepest that choices may nest, which keeps the stack small.
+const MAX_DEPTH: usize = 1000;
+
+/// Why a search ended without a contradiction.
+pub enum Stop {
+    Solved,
+    GaveUp,
+}
+
+/// A bound's tag is the index of its rule. Roundings take the numbers after those.
+pub struct Search<'a> {
+    simplex: Simplex,
+    /// Each is a list of options.
+    rules: &'a [Vec<Vec<Bound>>],
+    unknowns: usize,
+    effort: &'a Effort<'a>,
+    roundings: usize,
+    /// By rule, once it has a single option left: what ruled out the others.
+    settled: Vec<Option<Conflict>>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        simplex: Simplex,
+        rules: &'a [Vec<Vec<Bound>>],
+        unknowns: usize,
+        effort: &'a Effort<'a>,
+    ) -> Self {
+        Self { simplex, rules, unknowns, effort, roundings: 0, settled: vec![None; rules.len()] }
+    }
+
+    /// The unknowns' values: a solution, after [`Stop::Solved`].
+    pub fn values(&self) -> &[Rational] {
+        &self.simplex.values()[..self.unknowns]
+    }
+
+    /// Finds rules that contradict each other.
+    pub fn run(&mut self) -> Result<Conflict, Stop> {
+        let mut conflict = match self.settle_rules()? {
+            Some(conflict) => conflict,
+            None => self.refute(0)?,
+        };
+        let mut unexpanded: Vec<usize> = conflict.iter().copied().collect();
+        while let Some(tag) = unexpanded.pop() {
+            let reasons = self.settled[tag].iter().flatten();
+            unexpanded.extend(reasons.filter(|&&reason| conflict.insert(reason)));
+        }
+        Ok(conflict)
+    }
+
+    /// Puts in force every rule that has one possible option. Each may settle the next, as along a
+    /// chain of pools, where trying their options in combination would take exponential time.
+    fn settle_rules(&mut self) -> Result<Option<Conflict>, Stop> {
+        let (plain, mut open): (Vec<_>, Vec<_>) =
+            (0..self.rules.len()).partition(|&tag| self.rules[tag].len() == 1);
+        if let Err(conflict) =
+            plain.iter().try_for_each(|&tag| self.assume(&self.rules[tag][0], tag))
+        {
+            return Ok(Some(conflict));
+        }
+        loop {
+            let before = open.len();
+            for &tag in &open {
+                if let Some(conflict) = self.settle(tag)? {
+                    return Ok(Some(conflict));
+                }
+            }
+            open.retain(|&tag| self.settled[tag].is_none());
+            if open.len() == before {
+                return Ok(None);
+            }
+            // A chain may run either way.
+            open.reverse();
+        }
+    }
+
+    /// Tries each option of one rule in fractions. Gives a conflict if none is possible.
+    fn settle(&mut self, tag: usize) -> Result<Option<Conflict>, Stop> {
+        let (mut possible, mut reasons) = (None, Conflict::from([tag]));
+        for option in &self.rules[tag] {
+            let mark = self.simplex.mark();
+            let conflict = match self.assume(option, tag) {
+                Ok(()) => self.solve_in_fractions()?,
+                Err(conflict) => Some(conflict),
+            };
+            self.simplex.undo(mark);
+            match conflict {
+                Some(conflict) if !conflict.contains(&tag) => return Ok(Some(conflict)),
+                Some(conflict) => reasons.extend(conflict),
+                None if possible.is_some() => return Ok(None),
+                None => possible = Some(option),
+            }
+        }
+        let Some(only) = possible else { return Ok(Some(reasons)) };
+        self.settled[tag] = Some(reasons);
+        Ok(self.assume(only, tag).err())
+    }
+
+    fn assume(&mut self, bounds: &[Bound], tag: usize) -> Result<(), Conflict> {
+        bounds.iter().try_for_each(|bound| self.simplex.tighten(bound, tag))
+    }
+
+    /// Meets the bounds in force, or else gives their conflict.
+    fn solve_in_fractions(&mut self) -> Result<Option<Conflict>, Stop> {
+        let (mut pivots, mut work) = (0, self.rules.len());
+        loop {
+            self.effort.spend(work);
+            if self.effort.is_spent() || self.simplex.memory() > self.effort.budget.memory / 2 {
+                return Err(Stop::GaveUp);
+            }
+            match self.simplex.repair(pivots) {
+                Repair::Done => return Ok(None),
+                Repair::Pivoted(spent) => (pivots, work) = (pivots + 1, spent),
+                Repair::Impossible(conflict) => return Ok(Some(conflict)),
+            }
+        }
+    }
+
+    /// Shows that the bounds in force allow no solution. It solves them in fractions and branches
+    /// on what that breaks: first a rule, then a count that is not whole.
+    fn refute(&mut self, depth: usize) -> Result<Conflict, Stop> {
+        if let Some(conflict) = self.solve_in_fractions()? {
+            return Ok(conflict);
+        }
+        let holds = |all: &Vec<Bound>| all.iter().all(|bound| self.simplex.satisfies(bound));
+        if let Some(tag) = self.rules.iter().position(|options| !options.iter().any(holds)) {
+            return self.refute_each(&self.rules[tag], tag, depth);
+        }
+
+        let variable = self.values().iter().position(|it| !it.is_integer()).ok_or(Stop::Solved)?;
+        let floor = self.values()[variable].floor();
+        let up = Bound { variable, side: Side::Lower, limit: &floor + &1.into() };
+        let down = Bound { variable, side: Side::Upper, limit: floor };
+        self.roundings += 1;
+        let tag = self.rules.len() + depth;
+        let mut conflict = self.refute_each(&[vec![down], vec![up]], tag, depth)?;
+        conflict.remove(&tag);
+        Ok(conflict)
+    }
+
+    fn refute_each(
+        &mut self,
+        options: &[Vec<Bound>],
+        tag: usize,
+        depth: usize,
+    ) -> Result<Conflict, Stop> {
+        if depth > MAX_DEPTH || self.roundings > MAX_ROUNDINGS {
+            return Err(Stop::GaveUp);
+        }
+        let mut combined = Conflict::from([tag]);
+        for option in options {
+            let mark = self.simplex.mark();
+            let conflict = match self.assume(option, tag) {
+                Ok(()) => self.refute(depth + 1)?,
+                Err(conflict) => conflict,
+            };
+            self.simplex.undo(mark);
+            if !conflict.contains(&tag) {
+                // The choice played no part, so the other options would fail in the same way.
+                return Ok(conflict);
+            }
+            combined.extend(conflict);
+        }
+        Ok(combined)
+    }
+}
