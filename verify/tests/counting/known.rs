@@ -10,8 +10,7 @@ use crate::{ample, data, large_cases, parse, requests, with_load};
 #[test]
 fn the_bound_is_exact_on_every_large_case() {
     for (name, scenario, deadlocks_at) in large_cases() {
-        let (bound, proof) =
-            counting::safe_up_to(&scenario, requests(&scenario), &ample()).unwrap();
+        let (bound, _) = counting::safe_up_to(&scenario, requests(&scenario), &ample()).unwrap();
         let expected = deadlocks_at.map_or(SafeUpTo::Any, |load| SafeUpTo::Load(load - 1));
         assert_eq!(bound, expected, "{name}");
         let at_own_load = counting::prove(&scenario, &ample()).map(|proof| proof.any_load);
