@@ -5,6 +5,7 @@
 mod agreement;
 mod audit;
 mod known;
+mod reductions;
 mod scale;
 
 use std::time::Duration;
