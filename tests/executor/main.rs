@@ -3,6 +3,7 @@
 
 mod admission;
 mod callbacks;
+mod dozing;
 mod examples;
 mod helping;
 mod lifecycle;

@@ -91,7 +91,9 @@ impl Gap<'_> {
     }
 
     fn record(&mut self, method: Method, trace: Trace) {
-        self.limit.deadlock = Some((peak_load(&trace, self.limit.clients), method, trace));
+        let load = peak_load(&trace, self.limit.clients);
+        assert!(self.bottom() <= Some(load), "a load that was proved safe deadlocks");
+        self.limit.deadlock = Some((load, method, trace));
     }
 
     fn find(&mut self, load: u64, work: u64) -> Result<(), String> {

@@ -69,7 +69,6 @@ pub struct Check {
     search: Search,
     faults: Vec<Fault>,
     time_limit: Option<Duration>,
-    progress: Arc<AtomicU64>,
 }
 
 /// One search of one workload.
@@ -78,13 +77,12 @@ pub(super) struct Run {
     workload: Arc<dyn Fn() + Send + Sync>,
     deadline: Option<Instant>,
     executions: Arc<AtomicU64>,
-    progress: Arc<AtomicU64>,
 }
 
 impl Check {
     /// Searches this way, with no faults and no time limit.
     pub fn new(search: Search) -> Self {
-        Self { search, faults: Vec::new(), time_limit: None, progress: Arc::default() }
+        Self { search, faults: Vec::new(), time_limit: None }
     }
 
     /// Also injects this kind of fault. loom tries one fault in an execution, at each place where
@@ -99,18 +97,12 @@ impl Check {
         Self { time_limit: Some(limit), ..self }
     }
 
-    /// Adds one to `counter` for each execution, for another thread to watch.
-    pub fn progress(self, counter: Arc<AtomicU64>) -> Self {
-        Self { progress: counter, ..self }
-    }
-
     /// Runs `workload` once for each schedule, until one fails.
     pub fn run(&self, workload: impl Fn() + Send + Sync + 'static) -> Report {
         let run = Run {
             workload: Arc::new(workload),
             deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
             executions: Arc::default(),
-            progress: Arc::clone(&self.progress),
         };
         let mut search = self.search.clone();
         // shuttle prefers this variable to the seed that it is given, so the report has to as well.
@@ -186,7 +178,6 @@ impl Run {
     /// The body of one execution.
     pub(super) fn execute(&self) {
         self.executions.fetch_add(1, Relaxed);
-        self.progress.fetch_add(1, Relaxed);
         execution::begin(&*self.workload);
     }
 }

@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 
 /// The size of a thread's stack. Pages that are never touched cost nothing.
-pub const STACK_BYTES: usize = 256 << 10;
+pub const STACK_BYTES: usize = 1 << 20;
 
 /// The checker that schedules the threads.
 #[derive(Clone, Copy, PartialEq, Eq)]

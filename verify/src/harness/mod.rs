@@ -28,4 +28,5 @@ pub use probes::{
 };
 pub use quiet::quietly;
 pub use report::{Coverage, Deadlock, Outcome, Replay, Report};
+pub(crate) use threads::wind_down;
 pub use threads::{Client, Latch, Permit, Permits, spawn, wait_until_idle};

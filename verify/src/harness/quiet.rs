@@ -35,10 +35,10 @@ fn text(payload: &dyn std::any::Any) -> Option<&str> {
 fn install_hook() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
-        // shuttle installs a hook that prints on its first run, and ours has to be called first.
+        // shuttle's first run installs a hook that prints on every panic. Ours replaces that one.
+        let previous = panic::take_hook();
         let once = shuttle::scheduler::RoundRobinScheduler::new(1);
         shuttle::Runner::new(once, super::sample::config()).run(|| ());
-        let previous = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
             if !QUIET.get() {
                 previous(panic);

@@ -6,7 +6,8 @@ use std::{fmt, mem};
 use poolproof::sync::Backend;
 
 use super::backend::{self, Checked, open, start_thread};
-use super::execution::{Execution, is_over, note, park, with};
+use super::engine::Engine;
+use super::execution::{Execution, engine, is_over, note, park, with};
 use super::timeline::{Note, Role};
 
 /// Starts a thread outside every pool, which timelines call "`kind` thread 1" and so on. The
@@ -36,6 +37,16 @@ pub fn wait_until_idle() {
     assert_eq!(other, None, "two threads wait until the rest are idle");
     if !is_idle {
         park();
+    }
+}
+
+/// Waits until idle, and has loom follow only one schedule from there to the execution's end.
+///
+/// Nothing after this is proved, which is why it is not public.
+pub(crate) fn wind_down() {
+    wait_until_idle();
+    if engine() == Engine::Loom {
+        loom::skip_branch();
     }
 }
 

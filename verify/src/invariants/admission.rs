@@ -5,8 +5,8 @@ use std::sync::Arc;
 use poolproof::{Decision, Policy, RejectReason, TaskError};
 
 use super::kit::{
-    AT_BOUND, Handle, InFlight, SATURATED, Tally, build, builder, crowded, finish, keep_within,
-    on_two_threads,
+    AT_BOUND, Handle, InFlight, SATURATED, Spawner, Tally, build, builder, crowded, finish,
+    keep_within, share, submitters,
 };
 use super::{Invariant, Size, size};
 use crate::harness::{self, Fault, Latch, named, on_admission, reach};
@@ -17,11 +17,16 @@ const WITHDRAWN: &str = "a task withdrawn in time";
 const TOO_LATE: &str = "a task that had started";
 
 pub fn invariants() -> Vec<Invariant> {
+    let frees = |id, statement, model| {
+        Invariant::holds(id, statement, model)
+            .loom(size(1, 1, 1, 0), &[SATURATED])
+            .shuttle(|workers| size(workers, workers, 1, 0), &[])
+    };
     vec![
         Invariant::holds(
             "tasks-run-once",
-            "With two submitters, every accepted task runs exactly once.",
-            |size| from_two_submitters(size, builder(size)),
+            "With two or more submitters, every accepted task runs exactly once.",
+            |size| from_several_submitters(size, builder(size)),
         )
         .loom(size(1, 1, 4, 0), &[SATURATED])
         .loom(size(2, 1, 3, 0), &[])
@@ -90,20 +95,38 @@ pub fn invariants() -> Vec<Invariant> {
             "blocked-submitters-resume",
             "Under Block, submitters that wait for room are woken when a worker makes some, with a \
              queue or a hand-off.",
-            |size| from_two_submitters(size, builder(size).policy(Policy::Block)),
+            |size| from_several_submitters(size, builder(size).policy(Policy::Block)),
         )
         .inject(Fault::WakeUp)
         .loom(size(1, 0, 3, 0), &[SATURATED])
         .loom(size(1, 1, 4, 0), &[SATURATED])
         .shuttle(crowded, &[]),
         Invariant::holds(
-            "freed-slots-wake-submitters",
-            "Under Block, a slot freed by a helping wait, by `remove` or by `purge` wakes a \
-             submitter that waits for room, although no worker takes anything.",
-            freed_slots,
+            "dozing-submitter-resumes",
+            "Under Block a submitter first dozes, holding out for half the queue. It gets in even \
+             if only one slot ever becomes free.",
+            dozing_submitter,
         )
-        .loom(size(1, 1, 3, 0), &[SATURATED])
-        .shuttle(|workers| size(workers, 1, 6, 0), &[]),
+        .inject(Fault::WakeUp)
+        .loom(size(1, 3, 5, 0), &[SATURATED])
+        .shuttle(|workers| size(workers, workers, 2 * workers + 1, 0), &[]),
+        frees("help-wakes-submitter", "Under Block, a slot that a helping wait frees wakes a submitter.", |size| {
+            frees_a_slot(size, |_, filler| assert!(filler.wait().is_ok()));
+        }),
+        frees("remove-wakes-submitter", "Under Block, a slot that `remove` frees wakes a submitter.", |size| {
+            frees_a_slot(size, |_, filler| assert!(filler.remove() && filler.wait().is_err()));
+        }),
+        frees("purge-wakes-submitter", "Under Block, a slot that `purge` frees wakes a submitter.", |size| {
+            frees_a_slot(size, |pool, filler| {
+                assert!(filler.cancel() && pool.purge().len() == 1 && filler.wait().is_err());
+            });
+        }),
+        frees("resize-wakes-submitter", "Under Block, a `resize` that allows another worker wakes a submitter.", |size| {
+            frees_a_slot(size, |pool, _| {
+                let max = pool.stats().max;
+                pool.resize(max, max + 1).expect("the sizes are valid");
+            });
+        }),
         Invariant::holds(
             "cancel-races-start",
             "`cancel` and `remove` return true exactly when the task never runs, and its handle then \
@@ -122,11 +145,11 @@ fn submit_once_each(size: Size, builder: poolproof::Builder) {
     finish(pool);
 }
 
-fn from_two_submitters(size: Size, builder: poolproof::Builder) {
+fn from_several_submitters(size: Size, builder: poolproof::Builder) {
     keep_within(size.workers, size.queue);
     let (pool, runs) = (build(builder), Tally::once_each("task", size.tasks));
     let spawner = pool.spawner();
-    on_two_threads(size.tasks, move |tasks| {
+    share(submitters(size) + 1, size.tasks, move |tasks| {
         tasks.for_each(|task| drop(spawner.spawn(runs.task(task))));
     });
     finish(pool);
@@ -144,8 +167,9 @@ fn grows_and_shrinks(size: Size) {
 
 fn bounded_in_flight(size: Size) {
     let pool = build(builder(size));
-    let (spawner, in_flight) = (pool.spawner(), InFlight::at_most(size.workers + size.queue + 2));
-    on_two_threads(size.tasks, move |tasks| {
+    let (spawner, in_flight) =
+        (pool.spawner(), InFlight::at_most(size.workers + size.queue + submitters(size) + 1));
+    share(submitters(size) + 1, size.tasks, move |tasks| {
         for _ in tasks {
             let in_flight = in_flight.clone();
             in_flight.enter();
@@ -200,40 +224,46 @@ fn diverts(size: Size) {
     }
 }
 
-/// Every worker is in a task. In each round the last of them fills the one slot, frees it in one
-/// of three ways, and does nothing more until the submitter has got a task in.
-fn freed_slots(size: Size) {
+/// Only the first task can end before the last has been admitted.
+fn dozing_submitter(size: Size) {
     keep_within(size.workers, size.queue);
-    let pool = build(builder(size).policy(Policy::Block));
-    let done = Latch::new(1);
-    for _ in 1..size.workers {
-        let done = done.clone();
-        drop(pool.spawn(move || done.wait()));
-    }
-    let rounds: Vec<_> = (0..size.tasks).map(|_| [(); 2].map(|()| Latch::new(1))).collect();
-    let (spawner, steps) = (pool.spawner(), rounds.clone());
-    let freer = move || {
-        for (round, [filled, admitted]) in steps.iter().enumerate() {
-            let filler = spawner.spawn(named("filler", || ()));
-            filled.count_down();
-            match round % 3 {
-                0 => assert!(filler.wait().is_ok()),
-                1 => assert!(filler.remove() && filler.wait().is_err()),
-                _ => {
-                    assert!(filler.cancel() && spawner.purge().len() == 1 && filler.wait().is_err())
-                }
+    let (pool, all_in) = (build(builder(size).policy(Policy::Block)), Latch::new(1));
+    let runs = Tally::once_each("task", size.tasks);
+    for task in 0..size.tasks {
+        let (all_in, runs) = (all_in.clone(), runs.clone());
+        drop(pool.spawn(named("task", move || {
+            if task > 0 {
+                all_in.wait();
             }
-            admitted.wait();
-        }
-        done.count_down();
+            runs.add(task);
+        })));
+    }
+    all_in.count_down();
+    finish(pool);
+}
+
+/// Every worker is in a task. The last fills the queue and calls `free` on its newest entry, and
+/// none ends until the submitter has got one more task in.
+fn frees_a_slot(size: Size, free: fn(&Spawner, Handle<()>)) {
+    keep_within(size.workers + 1, size.queue);
+    let pool = build(builder(size).policy(Policy::Block));
+    let (spawner, filled, admitted) = (pool.spawner(), Latch::new(1), Latch::new(1));
+    for _ in 1..size.workers {
+        let admitted = admitted.clone();
+        drop(pool.spawn(named("occupier", move || admitted.wait())));
+    }
+    let latches = (filled.clone(), admitted.clone());
+    let freer = move || {
+        let (filled, admitted) = latches;
+        let newest = (0..size.queue).fold(None, |_, _| Some(spawner.spawn(named("filler", || ()))));
+        filled.count_down();
+        free(&spawner, newest.expect("the queue has a slot"));
+        admitted.wait();
     };
     drop(pool.spawn(named("freer", freer)));
-    for [filled, admitted] in &rounds {
-        filled.wait();
-        let late = pool.spawn(named("latecomer", || ()));
-        assert!(late.remove() && late.wait().is_err());
-        admitted.count_down();
-    }
+    filled.wait();
+    drop(pool.spawn(named("latecomer", || ())));
+    admitted.count_down();
     finish(pool);
 }
 

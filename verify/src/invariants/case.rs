@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use super::{Cost, Invariant, Places, Size};
-use crate::harness::{Check, Fault, Outcome, Replay, Report, Search};
+use super::{Invariant, Proof, Size};
+use crate::harness::{Check, Fault, Outcome, Report, Search};
 
 /// The pool sizes at which shuttle runs each invariant.
 pub const SHUTTLE_WORKERS: [usize; 4] = [8, 16, 32, 64];
 
 /// A search for a deadlock ends at the first, so it can afford to be allowed far more.
-const SCHEDULES_TO_FIND_A_DEADLOCK: usize = 20_000;
+const SCHEDULES_TO_FIND_A_DEADLOCK: usize = 2_000;
 
 /// Which schedules shuttle tries.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +34,8 @@ pub struct Case {
     pub size: Size,
     /// How schedules are chosen.
     pub search: Search,
-    reaches: Places,
+    /// What some execution must [reach](crate::harness::reach) for a pass to count.
+    pub reaches: &'static [&'static str],
 }
 
 /// What a [`Case`] found.
@@ -50,19 +51,19 @@ pub struct Finding {
 impl Invariant {
     /// The runs under loom on every commit.
     pub fn loom_cases(&'static self) -> impl Iterator<Item = Case> {
-        self.loom.iter().map(move |proof| {
-            let search = match proof.cost {
-                Cost::Small => Search::Exhaustive,
-                Cost::Large(preemptions) => Search::Bounded { preemptions },
-            };
-            Case { invariant: self, size: proof.size, search, reaches: proof.reaches }
-        })
+        self.proofs(false)
     }
 
-    /// The exhaustive runs of what is bounded in [`loom_cases`](Self::loom_cases).
+    /// The runs under loom that are too long for that.
     pub fn nightly_cases(&'static self) -> impl Iterator<Item = Case> {
-        let bounded = self.loom_cases().filter(|case| case.search != Search::Exhaustive);
-        bounded.map(|case| Case { search: Search::Exhaustive, ..case })
+        self.proofs(true)
+    }
+
+    fn proofs(&'static self, nightly: bool) -> impl Iterator<Item = Case> {
+        self.loom.iter().filter(move |proof| proof.nightly == nightly).map(move |proof| {
+            let Proof { size, reaches, .. } = *proof;
+            Case { invariant: self, size, search: proof.search.clone(), reaches }
+        })
     }
 
     /// The runs under shuttle. Only PCT looks for deadlocks: random choice misses them at these sizes.
@@ -83,13 +84,6 @@ impl Invariant {
             })
         };
         SHUTTLE_WORKERS.into_iter().flat_map(at).collect()
-    }
-
-    /// One recorded execution of one of those cases, if one has this size.
-    pub fn replay_case(&'static self, size: Size, replay: Replay) -> Option<Case> {
-        let mut cases = self.loom_cases().chain(self.shuttle_cases(Sampling::SLICE));
-        let case = cases.find(|case| case.size == size)?;
-        Some(Case { search: Search::Replay(replay), reaches: &[], ..case })
     }
 }
 

@@ -49,18 +49,26 @@ pub fn keep_within(workers: usize, queue: usize) {
     });
 }
 
-/// Lets the workers exit, once nothing else can move: the end of the pool rescues no model.
+/// Lets the workers exit, once nothing else can move: the end of the pool rescues no model. The
+/// order in which they go is left to the models of a drop, which halves the others.
 pub fn finish(pool: Pool) {
-    harness::wait_until_idle();
+    harness::wind_down();
     pool.detach();
 }
 
-/// Shares `0..tasks` between this thread and a second one.
-pub fn on_two_threads(tasks: usize, submit: impl Fn(Range<usize>) + Send + Sync + 'static) {
-    let submit = Arc::new(submit);
-    let second = Arc::clone(&submit);
-    harness::spawn("submitter", move || second(0..tasks / 2));
-    submit(tasks / 2..tasks);
+/// One thread for every two workers, since one alone does not saturate a large pool.
+pub fn submitters(size: Size) -> usize {
+    (size.workers / 2).max(1)
+}
+
+/// Shares `0..tasks` among the first `threads` threads, of which this is one.
+pub fn share(threads: usize, tasks: usize, submit: impl Fn(Range<usize>) + Send + Sync + 'static) {
+    let part = Arc::new(move |n: usize| submit(n * tasks / threads..(n + 1) * tasks / threads));
+    for n in 1..threads {
+        let part = Arc::clone(&part);
+        harness::spawn("submitter", move || part(n));
+    }
+    part(0);
 }
 
 /// Counts what becomes of each of several things. The checkers do not see it.

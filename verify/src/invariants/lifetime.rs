@@ -6,6 +6,7 @@ use std::time::Duration;
 use poolproof::{Policy, RejectReason, RunState, TaskError};
 
 use super::kit::{SATURATED, Spawner, Tally, build, builder, crowded, finish, keep_within};
+use super::pipeline::{Pipeline, Waiting};
 use super::{Invariant, Size, size};
 use crate::harness::{self, Fault, Latch, Plain, named, reach, unjoined_threads};
 
@@ -32,6 +33,7 @@ pub fn invariants() -> Vec<Invariant> {
         )
         .inject(Fault::WakeUp)
         .loom(size(1, 1, 3, 0), &[REJECTED, SATURATED])
+        .loom(size(1, 3, 5, 0), &[REJECTED, SATURATED])
         .shuttle(crowded, &[REJECTED]),
         Invariant::holds(
             "shutdown-rejects",
@@ -68,6 +70,17 @@ pub fn invariants() -> Vec<Invariant> {
         .loom(size(1, 1, 2, 1), &[])
         .loom(size(2, 1, 1, 1), &[])
         .shuttle(|workers| size(workers, workers, 2 * workers, 2), &[]),
+        Invariant::holds(
+            "drop-races-pipeline",
+            "A pool given up at any moment of the callback pipeline still finishes every document.",
+            |size| {
+                let pool = build(builder(size));
+                Pipeline::new(&pool, size, Waiting::Callback).submit_to(&pool);
+                pool.detach();
+            },
+        )
+        .loom(size(2, 2, 2, 1), &[])
+        .shuttle(|workers| size(workers, workers, 3 * workers, 2), &[]),
         Invariant::holds(
             "drop-inside-task-returns",
             "A pool dropped inside one of its own tasks does not hang, and its other tasks run.",

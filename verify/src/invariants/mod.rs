@@ -12,6 +12,7 @@ mod lifetime;
 mod nesting;
 mod pipeline;
 mod remedies;
+mod saved;
 mod workers;
 
 use std::fmt;
@@ -22,7 +23,8 @@ use serde::{Deserialize, Serialize};
 
 pub use case::{Case, Finding, SHUTTLE_WORKERS, Sampling};
 
-use crate::harness::Fault;
+use crate::harness::{Fault, Search};
+use crate::scenario::unknown;
 use crate::trace::Trace;
 
 /// Every invariant, by topic.
@@ -46,9 +48,10 @@ pub fn catalogue() -> impl Iterator<Item = &'static Invariant> + Clone {
     topics().iter().flat_map(|(_, invariants)| invariants)
 }
 
-/// The invariant with this id.
-pub fn find(id: &str) -> Option<&'static Invariant> {
-    catalogue().find(|invariant| invariant.id == id)
+/// The invariant with this id, or a message that names the nearest.
+pub fn find(id: &str) -> Result<&'static Invariant, String> {
+    let ids = catalogue().map(|invariant| invariant.id);
+    catalogue().find(|invariant| invariant.id == id).ok_or_else(|| unknown("invariant", id, ids))
 }
 
 /// One claim about the executor.
@@ -75,15 +78,9 @@ type Places = &'static [&'static str];
 struct Proof {
     size: Size,
     reaches: Places,
-    cost: Cost,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Cost {
-    /// Exhaustive on every commit.
-    Small,
-    /// With this many preemptions on every commit, and exhaustive each night.
-    Large(u8),
+    search: Search,
+    /// It is too long for every commit.
+    nightly: bool,
 }
 
 /// How large a model is.
@@ -141,13 +138,21 @@ impl Invariant {
         self
     }
 
-    fn loom(mut self, size: Size, reaches: Places) -> Self {
-        self.loom.push(Proof { size, reaches, cost: Cost::Small });
-        self
+    fn loom(self, size: Size, reaches: Places) -> Self {
+        self.with(Proof { size, reaches, search: Search::Exhaustive, nightly: false })
     }
 
-    fn loom_large(mut self, size: Size, preemptions: u8, reaches: Places) -> Self {
-        self.loom.push(Proof { size, reaches, cost: Cost::Large(preemptions) });
+    fn loom_nightly(self, size: Size, reaches: Places) -> Self {
+        self.with(Proof { size, reaches, search: Search::Exhaustive, nightly: true })
+    }
+
+    /// For a size with too many schedules even for a night.
+    fn loom_bounded(self, size: Size, preemptions: u8, reaches: Places) -> Self {
+        self.with(Proof { size, reaches, search: Search::Bounded { preemptions }, nightly: false })
+    }
+
+    fn with(mut self, proof: Proof) -> Self {
+        self.loom.push(proof);
         self
     }
 

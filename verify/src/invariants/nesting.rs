@@ -5,6 +5,9 @@ use super::pipeline::{self, HELPED, IN_SUBMITTER, IN_WORKER, Waiting};
 use super::{Invariant, Size, size};
 use crate::harness::named;
 
+/// The size at which blocking get hangs.
+pub const STORY: Size = size(2, 2, 2, 1);
+
 /// The pipeline under shuttle: a queue as long as the pool, and 200 documents.
 pub fn busy(workers: usize) -> Size {
     size(workers, workers, 200, 2)
@@ -16,10 +19,10 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             "blocking-get-deadlocks",
             "Documents that block on their images can deadlock: every worker is in a document, and \
              every image that they wait for is queued.",
-            |size| pipeline::run(size, Waiting::BlockingGet),
+            |size| pipeline::run_on(builder(size), size, Waiting::BlockingGet),
             pipeline::workers_starve,
         )
-        .loom(size(2, 2, 2, 1), &[])
+        .loom(STORY, &[])
         .shuttle(|workers| size(workers, workers, 200, 1), &[]),
         Invariant::deadlocks(
             "submitter-gets-stuck",
@@ -35,22 +38,23 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             "The same documents, waiting by callback, cannot deadlock. Each image runs once, each \
              document ends once with the right result, and the queue and the workers keep their \
              bounds.",
-            |size| pipeline::run_counted(size, false),
+            |size| pipeline::run_counted(size, 0),
         )
-        .loom(size(1, 2, 4, 1), &[IN_WORKER, IN_SUBMITTER])
-        .loom(size(2, 2, 2, 1), &[])
+        .loom(size(1, 2, 4, 1), &[IN_WORKER, IN_SUBMITTER, AT_BOUND])
+        .loom(STORY, &[])
         .loom(size(2, 2, 2, 2), &[IN_WORKER])
         .loom(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
         .shuttle(busy, &[IN_WORKER, IN_SUBMITTER]),
         Invariant::holds(
             "callbacks-keep-back-pressure",
-            "With callbacks and two submitters, the unfinished documents, suspended ones included, \
+            "With callbacks and one more submitter, the unfinished documents, suspended ones included, \
              never exceed max + queue + submitters. `callbacks-cannot-deadlock` checks the same \
-             bound with one.",
-            |size| pipeline::run_counted(size, true),
+             bound without that one.",
+            |size| pipeline::run_counted(size, 1),
         )
-        .loom(size(1, 0, 4, 1), &[AT_BOUND])
-        .loom(size(1, 1, 4, 1), &[AT_BOUND])
+        .loom(size(1, 0, 3, 1), &[AT_BOUND])
+        .loom_bounded(size(1, 1, 5, 1), 3, &[AT_BOUND])
+        .loom_nightly(size(1, 1, 3, 1), &[SATURATED])
         .shuttle(busy, &[SATURATED]),
         Invariant::holds(
             "fewer-documents-than-workers",
@@ -68,8 +72,10 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             |size| pipeline::run(size, Waiting::BlockingGet),
         )
         .loom(size(1, 0, 3, 2), &[IN_WORKER, IN_SUBMITTER])
-        .loom(size(2, 1, 2, 2), &[IN_WORKER])
+        .loom(size(2, 1, 2, 1), &[IN_WORKER])
         .loom(size(2, 1, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom_nightly(size(2, 0, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom_nightly(size(2, 1, 2, 2), &[IN_WORKER])
         .shuttle(|workers| size(workers, workers - 1, 200, 2), &[SATURATED]),
     ]
 }
@@ -89,46 +95,64 @@ fn only_the_submitter_can_hang(size: Size) {
 }
 
 pub fn helping() -> Vec<Invariant> {
+    let nested = |workers| size(workers, workers, 3 * workers + 8, 2);
     let helps = |id, statement, model| {
         Invariant::holds(id, statement, model)
-            .loom(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
-            .loom(size(2, 2, 2, 1), &[HELPED])
-            .shuttle(|workers| size(workers, workers, 3 * workers + 8, 2), &[HELPED])
+            .loom(size(1, 2, 1, 3), &[HELPED, IN_WORKER])
+            .loom(size(1, 2, 2, 1), &[HELPED])
+            .shuttle(nested, &[HELPED])
     };
     vec![
         helps("wait-helps", "Documents that `wait` for each image cannot deadlock.", |size| {
             pipeline::run(size, Waiting::Wait);
         })
-        .loom(size(1, 2, 4, 1), &[HELPED, IN_SUBMITTER]),
+        .loom(STORY, &[HELPED])
+        .loom(size(1, 2, 4, 1), &[HELPED, IN_SUBMITTER])
+        .loom_nightly(size(2, 2, 2, 2), &[HELPED, IN_WORKER])
+        .loom_nightly(size(2, 2, 3, 1), &[HELPED, IN_SUBMITTER]),
         helps("then-helps", "Documents that wait through `then` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::Then);
-        }),
+        })
+        .loom(STORY, &[HELPED]),
         helps("all-helps", "Documents that wait through `all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::All);
-        }),
+        })
+        .loom(STORY, &[HELPED]),
         helps(
             "flatten-helps",
             "Documents that wait through `flatten`, for images that other tasks submit, cannot \
              deadlock.",
             |size| pipeline::run(size, Waiting::Flatten),
-        ),
+        )
+        .loom(size(2, 2, 1, 1), &[HELPED])
+        .loom_bounded(STORY, 3, &[HELPED]),
         helps("invoke-all-helps", "Documents that call `invoke_all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::InvokeAll);
-        }),
-        helps("invoke-any-helps", "Documents that call `invoke_any` cannot deadlock.", |size| {
-            pipeline::run(size, Waiting::InvokeAny);
-        }),
+        })
+        .loom(STORY, &[HELPED]),
+        // An image that runs in its caller wins at once, and leaves nothing to help.
+        Invariant::holds(
+            "invoke-any-helps",
+            "Documents that call `invoke_any` cannot deadlock.",
+            |size| pipeline::run(size, Waiting::InvokeAny),
+        )
+        .loom(size(1, 2, 1, 3), &[IN_WORKER])
+        .loom(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
+        .loom(STORY, &[HELPED])
+        .shuttle(nested, &[HELPED]),
         helps(
             "scope-helps",
             "Documents that spawn their images in a `scope` cannot deadlock.",
             |size| {
                 pipeline::run(size, Waiting::Scope);
             },
-        ),
+        )
+        .loom(STORY, &[HELPED]),
         helps(
             "completion-service-helps",
             "Documents that call a completion service's `take_next` cannot deadlock.",
             |size| pipeline::run(size, Waiting::TakeNext),
-        ),
+        )
+        .loom(STORY, &[HELPED]),
     ]
 }

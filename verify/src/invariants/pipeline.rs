@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use poolproof::state::Rule;
-use poolproof::{Builder, Outcome, Rejected};
+use poolproof::{Builder, Outcome, RejectReason, Rejected};
 
-use super::Size;
 use super::kit::{
-    Handle, InFlight, Pool, Spawner, Tally, build, builder, finish, keep_within, on_two_threads,
+    Handle, InFlight, Pool, Spawner, Tally, build, builder, finish, keep_within, share, submitters,
 };
-use crate::harness::{continuation, finally, named, on_admission, reach, this_thread};
+use super::{SHUTTLE_WORKERS, Size};
+use crate::harness::{Latch, continuation, finally, named, on_admission, reach, this_thread};
 use crate::trace::{Actor, Need, Thread, Trace};
 
 pub const IN_WORKER: &str = "CallerRuns in a worker";
@@ -37,6 +37,7 @@ pub enum Waiting {
 /// One execution's pipeline. It fails unless every document ends once, with the right result.
 pub struct Pipeline {
     size: Size,
+    submitters: usize,
     waiting: Waiting,
     /// Where images go.
     images: Spawner,
@@ -45,40 +46,49 @@ pub struct Pipeline {
     in_flight: InFlight,
     /// The thread whose submission has just met a saturated pool.
     saturated: Arc<AtomicUsize>,
+    /// Opened once CallerRuns has fired.
+    peak: Option<Latch>,
 }
 
 const NOBODY: usize = usize::MAX;
 
-/// The pipeline on a pool of `size` with CallerRuns.
+/// The pipeline on a pool of `size` with CallerRuns, and enough submitters to saturate it. They do
+/// not wait for the documents.
 pub fn run(size: Size, waiting: Waiting) {
     keep_within(size.workers, size.queue);
-    run_on(builder(size), size, waiting);
+    let pool = build(builder(size));
+    Pipeline { submitters: submitters(size), ..Pipeline::new(&pool, size, waiting) }
+        .submit_to(&pool);
+    finish(pool);
 }
 
-/// The pipeline on a pool of one's own. The submitter does not wait for the documents.
+/// The pipeline on a pool of one's own, with one submitter.
 pub fn run_on(builder: Builder, size: Size, waiting: Waiting) {
     let pool = build(builder);
-    Pipeline::new(&pool, size, waiting, usize::MAX).submit(&pool, 0..size.tasks);
+    Pipeline::new(&pool, size, waiting).submit_to(&pool);
     finish(pool);
 }
 
 /// The callback pipeline, with its unfinished documents counted against their bound.
-pub fn run_counted(size: Size, two_submitters: bool) {
+///
+/// Under PCT, one worker of high priority keeps a long queue empty. So the workers of a large pool
+/// start late, once it is saturated.
+pub fn run_counted(size: Size, extra_submitters: usize) {
     keep_within(size.workers, size.queue);
-    let pool = build(builder(size));
-    let bound = size.workers + size.queue + 1 + usize::from(two_submitters);
-    let pipeline = Pipeline::new(&pool, size, Waiting::Callback, bound);
-    if two_submitters {
-        let spawner = pool.spawner();
-        on_two_threads(size.tasks, move |documents| pipeline.submit(&spawner, documents));
-    } else {
-        pipeline.submit(&pool, 0..size.tasks);
-    }
+    let peak = (size.workers >= SHUTTLE_WORKERS[0]).then(|| Latch::new(1));
+    let pool = build(match peak.clone() {
+        Some(peak) => builder(size).on_thread_start(move || peak.wait()),
+        None => builder(size),
+    });
+    let submitters = submitters(size) + extra_submitters;
+    let in_flight = InFlight::at_most(size.workers + size.queue + submitters);
+    let pipeline = Pipeline::new(&pool, size, Waiting::Callback);
+    Pipeline { submitters, in_flight, peak, ..pipeline }.submit_to(&pool);
     finish(pool);
 }
 
 impl Pipeline {
-    pub fn new(images: &Pool, size: Size, waiting: Waiting, most_unfinished: usize) -> Arc<Self> {
+    pub fn new(images: &Pool, size: Size, waiting: Waiting) -> Self {
         let saturated = Arc::new(AtomicUsize::new(NOBODY));
         let latest = Arc::clone(&saturated);
         on_admission(move |rule, _| {
@@ -90,23 +100,29 @@ impl Pipeline {
         // `invoke_any` leaves the other images unrun once one has succeeded.
         let fewest = usize::from(waiting != Waiting::InvokeAny);
         finally(move || assert!((0..count).all(|image| (fewest..=1).contains(&judged.get(image)))));
-        Arc::new(Self {
+        Self {
             size,
+            submitters: 1,
             waiting,
             images: images.spawner(),
             documents_ended: Tally::once_each("document", size.tasks),
             images_run,
-            in_flight: InFlight::at_most(most_unfinished),
+            in_flight: InFlight::at_most(usize::MAX),
             saturated,
-        })
+            peak: None,
+        }
     }
 
-    pub fn submit(self: &Arc<Self>, pool: &Spawner, documents: Range<usize>) {
-        for document in documents {
-            let this = Arc::clone(self);
-            self.in_flight.enter();
-            retry(named("document", move || this.document(document)), |task| pool.execute(task));
-        }
+    pub fn submit_to(self, pool: &Pool) {
+        let (this, pool) = (Arc::new(self), pool.spawner());
+        share(this.submitters, this.size.tasks, move |documents| {
+            for document in documents {
+                let this = Arc::clone(&this);
+                this.in_flight.enter();
+                let document = named("document", move || this.document(document));
+                retry(document, |document| pool.execute(document));
+            }
+        });
     }
 
     fn document(self: Arc<Self>, document: usize) {
@@ -184,7 +200,8 @@ impl Pipeline {
     fn begin(&self, waiter: Option<usize>) {
         let me = this_thread();
         if self.saturated.compare_exchange(me, NOBODY, Relaxed, Relaxed).is_ok() {
-            reach(if me == 0 { IN_SUBMITTER } else { IN_WORKER });
+            reach(if me < self.submitters { IN_SUBMITTER } else { IN_WORKER });
+            self.peak.iter().for_each(Latch::count_down);
         } else if waiter == Some(me) {
             reach(HELPED);
         }
@@ -202,7 +219,8 @@ fn retry<F, T>(mut task: F, submit: impl Fn(F) -> Result<T, Rejected<F>>) -> T {
     loop {
         match submit(task) {
             Ok(accepted) => return accepted,
-            Err(rejected) => task = rejected.task,
+            Err(Rejected { reason: RejectReason::Saturated, task: back }) => task = back,
+            Err(rejected) => panic!("{rejected}"),
         }
     }
 }
@@ -237,8 +255,9 @@ pub fn workers_starve(trace: &Trace, size: Size) -> bool {
     waiting_for_queued_images(trace).0 == size.workers
 }
 
-/// Every worker is in a document, and waits for room in the full queue.
+/// Every worker is in a document, and waits for room in a full queue that holds documents.
 pub fn workers_wait_for_room(trace: &Trace, size: Size) -> bool {
     stuck_in_documents(trace, |needs| matches!(needs, Need::Room { .. })).0 == size.workers
         && trace.stuck.queues[0].len() == size.queue
+        && trace.stuck.queues[0].iter().any(|task| is_a(trace, task, "document"))
 }

@@ -4,13 +4,10 @@ use poolproof::Policy;
 use poolproof::state::Rule;
 
 use super::kit::{build, builder, finish};
-use super::nesting::busy;
+use super::nesting::{STORY, busy};
 use super::pipeline::{self, HELPED, Pipeline, Waiting, run_on, workers_starve};
 use super::{Invariant, Size, size};
 use crate::harness::on_admission;
-
-/// The size at which blocking get hangs.
-const STORY: Size = size(2, 2, 2, 1);
 
 pub fn invariants() -> Vec<Invariant> {
     let still_hangs = |id, statement, model| {
@@ -37,7 +34,7 @@ pub fn invariants() -> Vec<Invariant> {
         still_hangs(
             "remedy-completion-service",
             "A completion service's blocking take, called inside the document, still deadlocks.",
-            |size| pipeline::run(size, Waiting::BlockingTake),
+            |size| run_on(builder(size), size, Waiting::BlockingTake),
         ),
         Invariant::holds(
             "remedy-callbacks",
@@ -83,8 +80,7 @@ pub fn invariants() -> Vec<Invariant> {
 fn pool_per_level(size: Size) {
     let documents = build(builder(size).thread_name("documents"));
     let images = build(builder(size).workers(size.workers.div_ceil(2)).thread_name("images"));
-    Pipeline::new(&images, size, Waiting::BlockingGet, usize::MAX)
-        .submit(&documents, 0..size.tasks);
+    Pipeline::new(&images, size, Waiting::BlockingGet).submit_to(&documents);
     finish(documents);
     finish(images);
 }

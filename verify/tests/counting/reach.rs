@@ -15,8 +15,10 @@ fn is_exact(limit: &Limit) -> bool {
     Answer::of_limit(limit) != Answer::Unknown
 }
 
+type Trait = (&'static str, fn(&Scenario) -> bool);
+
 /// What the scenarios that are left open may have in common.
-const TRAITS: [(&str, fn(&Scenario) -> bool); 6] = [
+const TRAITS: [Trait; 6] = [
     ("a submit that nobody waits for", |scenario| {
         scenario.kinds.iter().any(|kind| {
             let last =

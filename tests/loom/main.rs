@@ -1,0 +1,76 @@
+//! The loom proofs: `RUSTFLAGS="--cfg loom" cargo test --release`.
+//!
+//! Each run must give the outcome claimed, in exactly as many executions as `docs/invariants.md`
+//! says. After a change to the executor or a model, `POOLPROOF_UPDATE_DOCS=1` rewrites the page.
+//!
+//! Each proof has a process of its own: loom maps a stack for each thread of each execution, and
+//! searches that share a memory map run several times slower.
+
+#[cfg(loom)]
+mod default_backend;
+mod page;
+
+use std::env;
+use std::path::Path;
+
+use poolproof_verify::invariants::{Case, Invariant, catalogue, find};
+use rusty_fork::rusty_fork_test;
+
+fn check(case: &Case) {
+    let finding = case.run();
+    if let (false, Some(directory)) = (finding.is_expected(), env::var_os("POOLPROOF_FAILURES")) {
+        finding.save(Path::new(&directory)).unwrap();
+    }
+    assert!(finding.is_expected(), "{finding}");
+    print!("{finding}");
+    page::check_executions(case, finding.report.coverage.executions);
+}
+
+fn prove(id: &str) {
+    let cases: Vec<_> = find(id).unwrap().loom_cases().collect();
+    assert!(!cases.is_empty(), "{id} has no loom model");
+    cases.iter().for_each(check);
+}
+
+#[test]
+#[ignore = "runs for minutes"]
+fn nightly_longer_proofs_hold() {
+    catalogue().flat_map(Invariant::nightly_cases).for_each(|case| check(&case));
+}
+
+macro_rules! proofs {
+    ($($name:ident)*) => {
+        $(rusty_fork_test! {
+            #[test]
+            #[cfg_attr(not(loom), ignore = "runs under --cfg loom")]
+            fn $name() {
+                prove(&stringify!($name).replace('_', "-"));
+            }
+        })*
+
+        #[test]
+        fn every_invariant_has_a_test() {
+            let tests = [$(stringify!($name).replace('_', "-")),*];
+            assert_eq!(catalogue().map(|invariant| invariant.id).collect::<Vec<_>>(), tests);
+        }
+    };
+}
+
+proofs! {
+    blocking_get_deadlocks submitter_gets_stuck callbacks_cannot_deadlock
+    callbacks_keep_back_pressure fewer_documents_than_workers fewer_slots_than_workers wait_helps
+    then_helps all_helps flatten_helps invoke_all_helps invoke_any_helps scope_helps
+    completion_service_helps remedy_retry remedy_unbounded_queue remedy_larger_max
+    remedy_completion_service remedy_callbacks remedy_helping remedy_pool_per_level
+    remedy_one_document remedy_callbacks_blocking_submit tasks_run_once counts_keep_their_bounds
+    unbounded_queue_keeps_core caller_runs_bounds_in_flight abort_hands_back discard_resolves
+    eviction_resolves diverted_tasks_end blocked_submitters_resume dozing_submitter_resumes
+    help_wakes_submitter remove_wakes_submitter purge_wakes_submitter resize_wakes_submitter
+    cancel_races_start callbacks_fire_once countdown_has_one_last when_all_fires_once waiters_wake
+    timed_wait_races_completion waker_races_completion completion_service_yields_once
+    panics_are_contained idle_workers_wake each_task_wakes_a_worker time_out_races_submit
+    resize_races_exit prestart_races_submit failed_spawn_rolls_back shutdown_races_submit
+    shutdown_frees_blocked_submitter shutdown_rejects shutdown_now_resolves termination_follows_work
+    drop_joins_workers drop_races_pipeline drop_inside_task_returns drop_waits_across_pools
+    scope_outlives_tasks
+}

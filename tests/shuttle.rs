@@ -1,0 +1,49 @@
+//! The catalogue under shuttle at 8 to 64 workers: a slice with a fixed seed. `ci/nightly` runs the
+//! long suite.
+#![cfg(not(loom))]
+
+use poolproof_verify::harness::{Outcome, Search};
+use poolproof_verify::invariants::{Case, Invariant, SHUTTLE_WORKERS, Sampling, catalogue, find};
+
+fn slice(is_wanted: impl Fn(&Case) -> bool) {
+    let cases = catalogue().flat_map(|invariant| invariant.shuttle_cases(Sampling::SLICE));
+    let findings: Vec<_> = cases.filter(is_wanted).map(|case| case.run()).collect();
+    assert!(!findings.is_empty());
+    let failed = findings.iter().filter(|finding| !finding.is_expected());
+    let failures: String = failed.map(|finding| format!("{finding}\n")).collect();
+    assert!(failures.is_empty(), "{failures}");
+}
+
+#[test]
+fn every_invariant_has_its_outcome_under_pct() {
+    slice(|case| matches!(case.search, Search::Pct { .. }));
+}
+
+#[test]
+fn every_invariant_holds_under_random_scheduling() {
+    slice(|case| matches!(case.search, Search::Random { .. }));
+}
+
+#[test]
+fn the_blocking_deadlock_is_found_at_every_size_and_replays() {
+    let cases = find("blocking-get-deadlocks").unwrap().shuttle_cases(Sampling::SLICE);
+    assert_eq!(cases.iter().map(|case| case.size.workers).collect::<Vec<_>>(), SHUTTLE_WORKERS);
+    for case in cases {
+        let Outcome::Deadlock(found) = case.run().report.outcome else { panic!("{case:?}") };
+        assert!(found.message.starts_with("deadlock! blocked tasks:"));
+        let replay = Case { search: Search::Replay(found.replay.clone()), ..case };
+        let Outcome::Deadlock(again) = replay.run().report.outcome else { panic!("{replay:?}") };
+        assert_eq!(again.trace, found.trace);
+    }
+}
+
+/// The first needs a queue longer than the pool. The others are about one small size.
+#[test]
+fn few_invariants_are_left_to_loom_alone() {
+    let is_unsampled = |it: &&'static Invariant| it.shuttle_cases(Sampling::SLICE).is_empty();
+    let unsampled: Vec<_> = catalogue().filter(is_unsampled).map(|it| it.id).collect();
+    assert_eq!(
+        unsampled,
+        ["submitter-gets-stuck", "remedy-callbacks", "remedy-helping", "remedy-one-document"]
+    );
+}
