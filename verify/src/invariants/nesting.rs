@@ -53,8 +53,8 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             |size| pipeline::run_counted(size, 1),
         )
         .loom(size(1, 0, 3, 1), &[AT_BOUND])
+        .loom(size(1, 1, 3, 1), &[SATURATED])
         .loom_bounded(size(1, 1, 5, 1), 3, &[AT_BOUND])
-        .loom_nightly(size(1, 1, 3, 1), &[SATURATED])
         .shuttle(busy, &[SATURATED]),
         Invariant::holds(
             "fewer-documents-than-workers",
@@ -74,8 +74,8 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         .loom(size(1, 0, 3, 2), &[IN_WORKER, IN_SUBMITTER])
         .loom(size(2, 1, 2, 1), &[IN_WORKER])
         .loom(size(2, 1, 3, 1), &[IN_WORKER, IN_SUBMITTER])
-        .loom_nightly(size(2, 0, 3, 1), &[IN_WORKER, IN_SUBMITTER])
-        .loom_nightly(size(2, 1, 2, 2), &[IN_WORKER])
+        .loom(size(2, 0, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(2, 1, 2, 2), &[IN_WORKER])
         .shuttle(|workers| size(workers, workers - 1, 200, 2), &[SATURATED]),
     ]
 }
@@ -108,8 +108,9 @@ pub fn helping() -> Vec<Invariant> {
         })
         .loom(STORY, &[HELPED])
         .loom(size(1, 2, 4, 1), &[HELPED, IN_SUBMITTER])
-        .loom_nightly(size(2, 2, 2, 2), &[HELPED, IN_WORKER])
-        .loom_nightly(size(2, 2, 3, 1), &[HELPED, IN_SUBMITTER]),
+        .loom(size(2, 2, 2, 2), &[HELPED, IN_WORKER])
+        .loom(size(2, 2, 3, 1), &[HELPED, IN_SUBMITTER])
+        .loom_nightly(size(3, 3, 3, 1), &[HELPED]),
         helps("then-helps", "Documents that wait through `then` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::Then);
         })
