@@ -8,7 +8,7 @@ use std::fs;
 
 use poolproof_verify::scenario::{limits, parse};
 
-use crate::support::{files, root, run};
+use crate::support::{PIPELINE, files, root, run};
 
 fn matches(expected: &[&str], actual: &[&str]) -> bool {
     match expected {
@@ -65,6 +65,13 @@ fn an_ellipsis_stands_for_whole_lines_only() {
     assert!(matches(&["a", "...", "d"], &["a", "b", "c", "d"]));
     assert!(!matches(&["a", "...", "c"], &["a", "b", "c", "d"]));
     assert!(!matches(&["a"], &["a", "b"]));
+}
+
+#[test]
+fn the_readme_shows_the_file_that_it_checks() {
+    let page = fs::read_to_string(root().join("README.md")).unwrap();
+    let (_comment, scenario) = PIPELINE.split_once('\n').unwrap();
+    assert_eq!(blocks(&page, "toml"), [scenario]);
 }
 
 #[test]
