@@ -67,7 +67,8 @@ fn a_drop_waits_for_a_task_that_is_running_in_its_caller() {
 
 #[test]
 fn a_drop_waits_for_work_that_is_suspended_on_another_pool() {
-    let ways: [fn(Spawner, Handle<u8>) -> Handle<Handle<u8>>; 2] = [
+    type Way = fn(Spawner, Handle<u8>) -> Handle<Handle<u8>>;
+    let ways: [Way; 2] = [
         |home, foreign| home.clone().all([foreign]).then(move |ones| home.spawn(move || ones[0])),
         |home, foreign| {
             let suspend = home.clone().spawn(|| foreign.then(move |one| home.spawn(move || one)));

@@ -64,7 +64,8 @@ fn discard_oldest_resolves_the_evicted_task_and_its_callback() {
 
 #[test]
 fn a_blocked_submitter_goes_on_however_room_is_made() {
-    let ways: [fn(&Pool, &mut Option<Gate>, &Handle<u8>); 4] = [
+    type Way = fn(&Pool, &mut Option<Gate>, &Handle<u8>);
+    let ways: [Way; 4] = [
         |_, gate, _| *gate = None,
         |_, _, queued| assert!(queued.remove()),
         |pool, _, queued| assert!(queued.cancel() && pool.purge() == [queued.id().unwrap()]),

@@ -58,6 +58,9 @@ pub struct Execution {
     pub state: State,
 }
 
+/// Is told of each submission: the rule that applied, and the counts after it.
+type Watcher = Rc<dyn Fn(Rule, &Stats)>;
+
 /// What each execution starts afresh.
 #[derive(Default)]
 pub struct State {
@@ -73,7 +76,7 @@ pub struct State {
     pub replay: Replay,
     pub record: Record,
     pub judges: Vec<Box<dyn FnOnce()>>,
-    pub watchers: Vec<Rc<dyn Fn(Rule, &Stats)>>,
+    pub watchers: Vec<Watcher>,
     /// loom's race detector for each [`Plain`](super::Plain).
     pub cells: Vec<loom::cell::UnsafeCell<()>>,
 }

@@ -54,6 +54,9 @@ pub fn find(id: &str) -> Result<&'static Invariant, String> {
     catalogue().find(|invariant| invariant.id == id).ok_or_else(|| unknown("invariant", id, ids))
 }
 
+/// The size of a case with this many workers.
+type SizeAt = fn(usize) -> Size;
+
 /// One claim about the executor.
 #[derive(Debug)]
 pub struct Invariant {
@@ -67,7 +70,7 @@ pub struct Invariant {
     /// If the claim is that the model deadlocks: whether a stuck state is the one claimed.
     stuck: Option<fn(&Trace, Size) -> bool>,
     loom: Vec<Proof>,
-    shuttle: Option<(fn(usize) -> Size, Places)>,
+    shuttle: Option<(SizeAt, Places)>,
 }
 
 /// What some execution must [reach](crate::harness::reach) for a pass to count.

@@ -71,7 +71,7 @@ impl Guide {
         while runner.work < work && !budget.is_spent() {
             let plan = known.next().unwrap_or_else(|| self.invent(&choices, longest));
             self.schedules += 1;
-            if self.schedules % 256 == 0 {
+            if self.schedules.is_multiple_of(256) {
                 (budget.progress)(&format!("trying schedules: {}", self.schedules));
             }
             let before = runner.work;
