@@ -111,43 +111,41 @@ fn fan_out(batch: impl Fn() -> u64) -> f64 {
     (BATCHES * PARENTS_AT_ONCE) as f64 / began.elapsed().as_secs_f64()
 }
 
-/// The queue is unbounded, as rayon's is, so that nothing runs in its caller.
-fn unbounded_pool() -> Pool<Std> {
-    Pool::builder().workers(WORKERS).unbounded_queue().build_on().expect("the settings are valid")
+/// As in rayon's run, the queue is unbounded, so that nothing runs in its caller, and parents have
+/// no handles: each passes its children's sum to the function that it is given.
+fn fan_out_on_poolproof(
+    parent: impl Fn(&'static Pool<Std>, &'static (dyn Fn(u64) + Sync)) + Copy + Send + 'static,
+) -> f64 {
+    static TOTAL: AtomicU64 = AtomicU64::new(0);
+    let pool = Pool::builder().workers(WORKERS).unbounded_queue().build_on();
+    let pool = &*Box::leak(Box::new(pool.expect("the settings are valid")));
+    let (done, batch_done) = bounded(1);
+    let finish = &*Box::leak(Box::new(move |sum| {
+        TOTAL.fetch_add(sum, Relaxed);
+        if ENDED.fetch_add(1, AcqRel) + 1 == PARENTS_AT_ONCE {
+            done.send(()).expect("the caller waits");
+        }
+    }));
+    fan_out(|| {
+        ENDED.store(0, Relaxed);
+        (0..PARENTS_AT_ONCE).for_each(|_| Peer::execute(pool, move || parent(pool, finish)));
+        batch_done.recv().expect("the last parent says so");
+        TOTAL.swap(0, Relaxed)
+    })
 }
 
 pub fn fan_out_helping() -> f64 {
-    let pool: &Pool<Std> = Box::leak(Box::new(unbounded_pool()));
-    let parent = move || {
+    fan_out_on_poolproof(|pool, finish| {
         let children: [_; CHILDREN as usize] =
             std::array::from_fn(|child| pool.spawn(move || black_box(child as u64)));
-        children.into_iter().map(|child| child.wait().expect("it succeeds")).sum::<u64>()
-    };
-    fan_out(|| {
-        let parents: Vec<_> = (0..PARENTS_AT_ONCE).map(|_| pool.spawn(parent)).collect();
-        // The newest first, so that this thread sleeps once for the batch, as rayon's caller does.
-        parents.into_iter().rev().map(|parent| parent.wait().expect("it succeeds")).sum()
+        finish(children.into_iter().map(|child| child.wait().expect("it succeeds")).sum());
     })
 }
 
 pub fn fan_out_callbacks() -> f64 {
-    static TOTAL: AtomicU64 = AtomicU64::new(0);
-    let pool: &Pool<Std> = Box::leak(Box::new(unbounded_pool()));
-    let (done, batch_done) = &*Box::leak(Box::new(bounded(1)));
-    let parent = move || {
+    fan_out_on_poolproof(|pool, finish| {
         let children = (0..CHILDREN).map(|child| pool.spawn(move || black_box(child)));
-        pool.when_all(children, move |results| {
-            TOTAL.fetch_add(results.into_iter().flatten().sum(), Relaxed);
-            if ENDED.fetch_add(1, AcqRel) + 1 == PARENTS_AT_ONCE {
-                done.send(()).expect("the caller waits");
-            }
-        });
-    };
-    fan_out(|| {
-        ENDED.store(0, Relaxed);
-        (0..PARENTS_AT_ONCE).for_each(|_| Peer::execute(pool, parent));
-        batch_done.recv().expect("the last parent says so");
-        TOTAL.swap(0, Relaxed)
+        pool.when_all(children, move |results| finish(results.into_iter().flatten().sum()));
     })
 }
 
