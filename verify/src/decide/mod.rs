@@ -6,7 +6,7 @@ mod check;
 pub mod counting;
 pub mod guided;
 mod limit;
-mod prose;
+pub(crate) mod prose;
 pub mod search;
 mod verdict;
 

@@ -1,4 +1,4 @@
-//! Lists of names, for sentences that stay short.
+//! Counts and lists of names, for sentences that stay short.
 
 use std::collections::BTreeSet;
 
@@ -13,6 +13,11 @@ pub fn all(items: impl Iterator<Item = String>) -> Option<String> {
 /// "a, b or c", in the same way.
 pub fn any(items: impl Iterator<Item = String>) -> Option<String> {
     join(items, "or")
+}
+
+/// "1 step", "3 steps".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// What to call the requests of a client table.

@@ -102,9 +102,7 @@ impl Lock {
             }
         }
     }
-}
 
-impl Lock {
     /// Takes a free lock, for a thread that has done nothing since it was given its turn.
     ///
     /// loom has just chosen among the same threads, and would choose again here, which repeats

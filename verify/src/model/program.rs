@@ -142,10 +142,7 @@ impl<'a> Program<'a> {
 
     /// Where a kind of task is submitted.
     pub fn pool(&self, task: KindId) -> PoolId {
-        match self.scenario.kinds[task].role {
-            Role::Task { pool } => pool,
-            Role::Client { .. } => unreachable!("a valid scenario submits only tasks"),
-        }
+        self.scenario.home(task)
     }
 
     /// The permits held on arriving at a point, newest first.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use poolproof::TaskId;
 use rustc_hash::FxHashMap;
 
-use super::order::pool_of;
 use super::service::Note;
 use crate::scenario::{PermitId, PoolId, Scenario, Step};
 use crate::trace::{Actor, Event, Need, Stuck, StuckThread, Thread};
@@ -92,11 +91,8 @@ impl Ledger {
     /// The state, given the pools' own queues, if each thread is blocked in the step of its last
     /// gate. It is in the form of [`anonymous`].
     pub fn stuck(&self, scenario: &Scenario, queues: &[Vec<TaskId>]) -> Stuck {
-        let tasks: FxHashMap<_, _> = self
-            .ids
-            .iter()
-            .map(|(&task, &id)| ((pool_of(scenario, task.kind), id), task))
-            .collect();
+        let tasks: FxHashMap<_, _> =
+            self.ids.iter().map(|(&task, &id)| ((scenario.home(task.kind), id), task)).collect();
         let queue = |(pool, ids): (PoolId, &Vec<TaskId>)| {
             ids.iter().filter_map(|&id| tasks.get(&(pool, id)).copied()).collect()
         };
@@ -108,9 +104,7 @@ impl Ledger {
             let innermost = *seat.stack.last()?;
             let needs = match seat.step {
                 Some(Step::Acquire(permit)) => Need::Permit(permit),
-                Some(Step::Submit { task, .. }) => {
-                    Need::Room { pool: pool_of(scenario, task), task }
-                }
+                Some(Step::Submit { task, .. }) => Need::Room { pool: scenario.home(task), task },
                 _ => Need::Children(self.awaited(innermost)),
             };
             Some(StuckThread { thread: seat.thread?, stack: seat.stack.clone(), needs })

@@ -4,7 +4,7 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
-use crate::scenario::{KindId, PermitId, PoolId, Role, Scenario};
+use crate::scenario::{KindId, PermitId, PoolId, Scenario};
 use crate::trace::{Actor, Event, Thread, TraceStep};
 
 /// Steps that share one of these keep their order.
@@ -91,22 +91,14 @@ fn shared_by(scenario: &Scenario, step: &TraceStep) -> Vec<Shared> {
             vec![thread, Actor(actor)]
         }
         Event::Submit { actor, task, .. } | Event::Help { actor, task } => {
-            vec![thread, Actor(actor), Actor(task), Pool(pool_of(scenario, task.kind))]
+            vec![thread, Actor(actor), Actor(task), Pool(scenario.home(task.kind))]
         }
-        Event::Take(task) => vec![Actor(task), Pool(pool_of(scenario, task.kind))],
+        Event::Take(task) => vec![Actor(task), Pool(scenario.home(task.kind))],
         Event::Acquire(actor, permit) | Event::Release(actor, permit) => {
             vec![thread, Actor(actor), Permit(permit)]
         }
         Event::Shutdown(actor, pool) => vec![thread, Actor(actor), Pool(pool)],
         Event::Exit(pool) => vec![Pool(pool)],
         Event::Idle(_) => Vec::new(),
-    }
-}
-
-/// Where a kind of task is submitted.
-pub fn pool_of(scenario: &Scenario, task: KindId) -> PoolId {
-    match scenario.kinds[task].role {
-        Role::Task { pool } => pool,
-        Role::Client { .. } => unreachable!("a valid scenario submits only tasks"),
     }
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use poolproof::state::{Admission, State};
 use rustc_hash::FxHashSet;
 
-use super::order::{Order, pool_of};
+use super::order::Order;
 use super::{Difference, Replay};
 use crate::scenario::{PoolId, Scenario};
 use crate::trace::{Actor, Event, Outcome, Thread, TraceStep};
@@ -103,7 +103,7 @@ impl Planner<'_> {
     /// The pool whose idle worker this step needs, if it has none.
     fn lacks_worker_of(&self, index: usize) -> Option<PoolId> {
         let pool = match self.steps[index].event {
-            Event::Take(task) if !self.taken.contains(&task) => pool_of(self.scenario, task.kind),
+            Event::Take(task) if !self.taken.contains(&task) => self.scenario.home(task.kind),
             Event::Exit(pool) if !self.pools[pool].state.is_closed() => pool,
             Event::Submit { pool, outcome, .. } if self.pools[pool].is_hand_off(outcome) => pool,
             _ => return None,
@@ -151,9 +151,9 @@ impl Planner<'_> {
             Event::Exit(pool) if self.pools[pool].state.is_closed() => return Ok(false),
             Event::Exit(pool) => self.pools[pool].state.exit(),
             Event::Shutdown(_, pool) => self.pools[pool].state.close(),
-            Event::Take(task) => _ = self.pools[pool_of(self.scenario, task.kind)].state.take(),
+            Event::Take(task) => _ = self.pools[self.scenario.home(task.kind)].state.take(),
             Event::Help { task, .. } => {
-                let pool = pool_of(self.scenario, task.kind);
+                let pool = self.scenario.home(task.kind);
                 self.pools[pool].state.remove(|&queued| queued == task).ok_or(pool)?;
             }
             Event::Submit { task, pool, outcome, .. } => {

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use poolproof::sync::Backend;
 use poolproof::{Builder, Handle, Pool, Spawner, TaskId};
 
-use super::order::pool_of;
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Role, Scenario, Step, Wait};
 use crate::trace::{Actor, Event};
 
@@ -140,7 +139,7 @@ impl<B: Stage> Running<B> {
     /// Says whether the submitter goes on.
     fn submit(&mut self, step: Step, kind: KindId) -> bool {
         B::gate(Some(step));
-        let pool = pool_of(&self.service.scenario, kind);
+        let pool = self.service.scenario.home(kind);
         let child = self.service.create(kind);
         let task = child.actor;
         let handle = self.service.pools[pool].submit(move || child.begin()).ok();
@@ -170,7 +169,7 @@ impl<B: Stage> Running<B> {
         let (actor, step) = (self.actor, Some(Step::Wait(Wait::Callback)));
         B::gate(step);
         B::note(Note::Left);
-        let home = self.service.pool(pool_of(&self.service.scenario, actor.kind)).clone();
+        let home = self.service.pool(self.service.scenario.home(actor.kind)).clone();
         let children = self.children.drain(..).map(|(_, child)| whole(&home, child));
         let all = home.all(children.collect::<Vec<_>>());
         let resumed = Arc::new(AtomicBool::new(false));

@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 
 use super::Replay;
 use super::ledger::{ThreadId, anonymous};
-use super::order::pool_of;
 use super::plan::Move;
 use super::service::Service;
 use super::steered::{self, Hold, OneAtATime, Steered, with};
@@ -113,7 +112,7 @@ impl<'a> Conductor<'a> {
                 expected.extend(begins.then_some(Event::Take(task)));
             }
             Event::Take(task) => {
-                steered::release(idle_worker(pool_of(self.scenario, task.kind))?);
+                steered::release(idle_worker(self.scenario.home(task.kind))?);
                 expected.push(Event::Take(task));
             }
             Event::Help { actor, task } => {

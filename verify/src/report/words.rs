@@ -1,5 +1,6 @@
 //! English for the things in a trace, in the user's own names.
 
+pub(super) use crate::decide::prose::counted;
 use crate::scenario::{KindId, PermitId, PoolId};
 use crate::trace::{Actor, Event, Outcome, Thread, Trace};
 
@@ -154,11 +155,6 @@ impl<'a> Words<'a> {
 /// `name noun`, unless the name already ends with the noun.
 pub(super) fn qualified(name: &str, noun: &str) -> String {
     if name.ends_with(noun) { name.to_owned() } else { format!("{name} {noun}").trim().to_owned() }
-}
-
-/// "1 step", "3 steps".
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// "a, b and c".

@@ -35,6 +35,21 @@ pub struct Scenario {
     pub kinds: Vec<Kind>,
 }
 
+impl Scenario {
+    /// Where a kind is submitted; `None` for a request.
+    pub fn pool_of(&self, kind: KindId) -> Option<PoolId> {
+        match self.kinds[kind].role {
+            Role::Task { pool } => Some(pool),
+            Role::Client { .. } => None,
+        }
+    }
+
+    /// Where a kind that is known to be a task is submitted.
+    pub(crate) fn home(&self, task: KindId) -> PoolId {
+        self.pool_of(task).expect("a valid scenario submits only tasks")
+    }
+}
+
 /// A thread pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pool {

@@ -115,6 +115,18 @@ fn a_saved_schedule_replays() {
     assert!(code == 2 && out.is_empty() && err.contains("missing field"), "{err}");
 }
 
+/// Users keep these files, so this one is never recorded again.
+#[test]
+fn a_schedule_saved_by_the_first_release_opens_whole() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/harness/saved-0.1.0.json");
+    let case = Case::load(path.as_ref()).unwrap();
+    let stored: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let Search::Replay(schedule) = &case.search else { panic!("{case:?}") };
+    assert_eq!(case.invariant.id, "blocking-get-deadlocks");
+    assert_eq!(case.size.to_string(), "2,2,2,1");
+    assert_eq!(serde_json::to_value(schedule).unwrap(), stored["schedule"]);
+}
+
 #[test]
 fn bad_usage_exits_2_and_names_the_cause() {
     for (arguments, cause) in [

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::suspects::Suspects;
 use crate::decide::{SafeUpTo, prose};
 use crate::scenario::{
-    KindId, Limits, Permit, PermitId, Policy, Pool, PoolId, Role, Scenario, Step, Wait, policy_name,
+    KindId, Limits, Permit, PermitId, Policy, Pool, Role, Scenario, Step, Wait, policy_name,
 };
 
 /// A changed scenario. It keeps every index, and adds any new pool or permit at the end.
@@ -138,7 +138,7 @@ impl Idea {
             let steps = &scenario.kinds[kind].steps;
             match self {
                 Self::WaitBy(wait) => {
-                    pool_of(scenario, kind).is_some() && waiting_by(steps, wait) != *steps
+                    scenario.pool_of(kind).is_some() && waiting_by(steps, wait) != *steps
                 }
                 Self::OwnPool => shares_pool_with_ancestor(scenario, kind),
                 Self::ReleaseBefore(hazard) => releasing_before(steps, hazard) != *steps,
@@ -188,13 +188,6 @@ impl Idea {
     }
 }
 
-fn pool_of(scenario: &Scenario, kind: KindId) -> Option<PoolId> {
-    match scenario.kinds[kind].role {
-        Role::Task { pool } => Some(pool),
-        Role::Client { .. } => None,
-    }
-}
-
 fn acquired(step: &Step) -> Option<PermitId> {
     match *step {
         Step::Acquire(permit) => Some(permit),
@@ -203,8 +196,8 @@ fn acquired(step: &Step) -> Option<PermitId> {
 }
 
 fn shares_pool_with_ancestor(scenario: &Scenario, kind: KindId) -> bool {
-    let Some(pool) = pool_of(scenario, kind) else { return false };
-    let in_pool = |&other: &KindId| other != kind && pool_of(scenario, other) == Some(pool);
+    let Some(pool) = scenario.pool_of(kind) else { return false };
+    let in_pool = |&other: &KindId| other != kind && scenario.pool_of(other) == Some(pool);
     let mut unvisited: Vec<KindId> = (0..scenario.kinds.len()).filter(in_pool).collect();
     let mut below = vec![false; scenario.kinds.len()];
     while let Some(parent) = unvisited.pop() {

@@ -194,7 +194,7 @@ impl<'a> Census<'a> {
         let shape = self.world.shape;
         let placed = || self.placed[kind].iter().flatten();
         let started: Sum = placed().map(|(_, count)| count).sum();
-        if shape.pool_of(kind).is_none() {
+        if shape.scenario.pool_of(kind).is_none() {
             if let Some(at_once) = self.world.traffic[kind].at_once {
                 system.require(Why::Load(kind), started.at_most(at_once));
             }

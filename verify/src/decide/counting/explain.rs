@@ -6,7 +6,7 @@ use super::census::Census;
 use super::solver::{Answer, Effort, System};
 use super::world::{Place, World};
 use super::{Why, highest, overflow, solve, stuck};
-use crate::decide::prose::{MOST_LISTED, all, any, requests};
+use crate::decide::prose::{MOST_LISTED, all, any, counted, requests};
 use crate::decide::{Budget, Method, Proof};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Step, Wait};
 
@@ -292,8 +292,4 @@ impl<'a> Argument<'a> {
             Some(format!("Together that takes at least {needed} {what}, and {holder} {limit}."))
         })
     }
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -137,7 +137,7 @@ impl<'a> Period<'a> {
             shape.sites.iter().map(|site| system.unknown_if(world.exists(site.parent))).collect();
         for kind in (0..shape.sites_of.len()).filter(|&kind| world.exists(kind)) {
             // How many come to the step in the period.
-            let mut arriving: Sum = match shape.pool_of(kind) {
+            let mut arriving: Sum = match shape.scenario.pool_of(kind) {
                 Some(_) => shape.sites_of[kind].iter().map(|&site| &started[site]).sum(),
                 None => system.unknown(),
             };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::scenario::{KindId, PermitId, PoolId, Role, Scenario, Step, Wait};
+use crate::scenario::{KindId, PermitId, PoolId, Scenario, Step, Wait};
 
 /// An index into [`Shape::sites`].
 pub type SiteId = usize;
@@ -57,14 +57,14 @@ impl<'a> Shape<'a> {
         for (step, &action) in self.scenario.kinds[parent].steps.iter().enumerate() {
             match action {
                 Step::Submit { task: child, count } => {
-                    let pool = self.pool_of(child).expect("only tasks are submitted");
+                    let pool = self.scenario.home(child);
                     self.sites_of[child].push(self.sites.len());
                     self.sites_to[pool].push(self.sites.len());
                     let (wait, helped) = (None, false);
                     self.sites.push(Site { parent, step, child, count, pool, wait, helped });
                 }
                 Step::Wait(wait) => {
-                    let helps_in = self.pool_of(parent).filter(|_| wait == Wait::Help);
+                    let helps_in = self.scenario.pool_of(parent).filter(|_| wait == Wait::Help);
                     for site in &mut self.sites[unawaited..] {
                         site.wait = Some(step);
                         site.helped = helps_in == Some(site.pool);
@@ -100,14 +100,6 @@ impl<'a> Shape<'a> {
             (kind.steps.len() + 1).saturating_pow(2).saturating_mul(places)
         });
         rules.fold(0, usize::saturating_add).saturating_mul(BYTES_PER_RULE)
-    }
-
-    /// Where a kind is submitted; `None` for a request.
-    pub fn pool_of(&self, kind: KindId) -> Option<PoolId> {
-        match self.scenario.kinds[kind].role {
-            Role::Task { pool } => Some(pool),
-            Role::Client { .. } => None,
-        }
     }
 
     pub fn steps(&self, kind: KindId) -> &'a [Step] {

@@ -91,7 +91,7 @@ impl<'a> World<'a> {
             overflows: Overflows::none(shape),
         };
         for &kind in &shape.parents_first {
-            if shape.pool_of(kind).is_some() {
+            if shape.scenario.pool_of(kind).is_some() {
                 world.in_all[kind] = world.submissions(&shape.sites_of[kind]);
             }
             for step in shape.steps(kind) {
@@ -191,7 +191,7 @@ impl<'a> World<'a> {
         for &kind in shape.parents_first.iter().rev() {
             let mut now = BTreeSet::new();
             if self.exists(kind) {
-                now.insert(shape.pool_of(kind).map_or(Place::Client, Place::Worker));
+                now.insert(shape.scenario.pool_of(kind).map_or(Place::Client, Place::Worker));
                 if shape.sites_of[kind].iter().any(|&site| self.runs_inline(site)) {
                     now.insert(Place::Inline);
                 }

@@ -25,7 +25,7 @@ pub(super) enum Turns {
     Random,
 }
 
-/// Its traffic stops when it has made its requests, or when they have
+/// One ranking of the moves. Its traffic stops when it has made its requests, or when they have
 /// ceased to fill anything further.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Phase {
