@@ -59,8 +59,8 @@ macro_rules! proofs {
 proofs! {
     blocking_get_deadlocks submitter_gets_stuck callbacks_cannot_deadlock
     callbacks_keep_back_pressure fewer_documents_than_workers fewer_slots_than_workers wait_helps
-    then_helps all_helps flatten_helps invoke_all_helps invoke_any_helps scope_helps
-    completion_service_helps remedy_retry remedy_unbounded_queue remedy_larger_max
+    then_helps all_helps flatten_helps flatten_wakes_waiter invoke_all_helps invoke_any_helps
+    scope_helps completion_service_helps remedy_retry remedy_unbounded_queue remedy_larger_max
     remedy_completion_service remedy_callbacks remedy_helping remedy_pool_per_level
     remedy_one_document remedy_callbacks_blocking_submit tasks_run_once counts_keep_their_bounds
     unbounded_queue_keeps_core caller_runs_bounds_in_flight abort_hands_back discard_resolves
@@ -70,7 +70,7 @@ proofs! {
     timed_wait_races_completion waker_races_completion completion_service_yields_once
     panics_are_contained idle_workers_wake each_task_wakes_a_worker time_out_races_submit
     resize_races_exit prestart_races_submit failed_spawn_rolls_back shutdown_races_submit
-    shutdown_frees_blocked_submitter shutdown_rejects shutdown_now_resolves termination_follows_work
-    drop_joins_workers drop_races_pipeline drop_inside_task_returns drop_waits_across_pools
-    scope_outlives_tasks
+    shutdown_frees_blocked_submitter shutdown_rejects shutdown_now_resolves shutdown_stops_workers
+    termination_follows_work drop_joins_workers drop_races_pipeline drop_inside_task_returns
+    drop_waits_across_pools scope_outlives_tasks
 }

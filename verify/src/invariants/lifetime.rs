@@ -52,6 +52,16 @@ pub fn invariants() -> Vec<Invariant> {
         .loom(size(2, 2, 4, 0), &[RAN, DRAINED])
         .shuttle(crowded, &[RAN]),
         Invariant::holds(
+            "shutdown-stops-workers",
+            "`shutdown` alone makes every worker exit, whether it is busy or asleep, and the pool \
+             terminate.",
+            shutdown_stops_workers,
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(2, 1, 1, 0), &[])
+        .loom(size(3, 0, 0, 0), &[])
+        .shuttle(|workers| size(workers, workers, workers / 2, 0), &[]),
+        Invariant::holds(
             "termination-follows-work",
             "When `await_termination` returns true, every task has ended and its writes are visible.",
             termination_follows_work,
@@ -176,6 +186,17 @@ fn shutdown_now_resolves(size: Size) {
             reach(RAN);
         }
     }
+    finish(pool);
+}
+
+/// It looks before the pool is given up, since that would wake a worker that was left asleep.
+fn shutdown_stops_workers(size: Size) {
+    let (pool, runs) = (build(builder(size)), Tally::once_each("task", size.tasks));
+    pool.prestart_all().expect("no spawn fails");
+    (0..size.tasks).for_each(|task| drop(pool.spawn(runs.task(task))));
+    pool.shutdown();
+    harness::wait_until_idle();
+    assert_eq!(pool.stats().state, RunState::Terminated);
     finish(pool);
 }
 

@@ -1,9 +1,9 @@
 //! Which ways of waiting for subtasks can hang a pool.
 
-use super::kit::{AT_BOUND, SATURATED, build, builder};
+use super::kit::{AT_BOUND, SATURATED, build, builder, finish};
 use super::pipeline::{self, HELPED, IN_SUBMITTER, IN_WORKER, Waiting};
 use super::{Invariant, Size, size};
-use crate::harness::named;
+use crate::harness::{Fault, Latch, named, this_thread};
 
 /// The size at which blocking get hangs.
 pub const STORY: Size = size(2, 2, 2, 1);
@@ -127,6 +127,15 @@ pub fn helping() -> Vec<Invariant> {
         )
         .loom(size(2, 2, 1, 1), &[HELPED])
         .loom_bounded(STORY, 3, &[HELPED]),
+        Invariant::holds(
+            "flatten-wakes-waiter",
+            "A waiter that is already asleep when `flatten` comes to depend on a queued task wakes \
+             and runs it, although no other worker ever will.",
+            only_the_waiter_can_run_the_image,
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(2, 2, 1, 1), &[])
+        .shuttle(|workers| size(workers, workers, 1, 1), &[]),
         helps("invoke-all-helps", "Documents that call `invoke_all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::InvokeAll);
         })
@@ -156,4 +165,23 @@ pub fn helping() -> Vec<Invariant> {
         )
         .loom(STORY, &[HELPED]),
     ]
+}
+
+/// The worker that fetches the image then takes a task that lasts until the document has ended.
+fn only_the_waiter_can_run_the_image(size: Size) {
+    let (pool, ended) = (build(builder(size)), Latch::new(1));
+    let occupier = |ended: Latch| named("occupier", move || ended.wait());
+    (2..size.workers).for_each(|_| drop(pool.spawn(occupier(ended.clone()))));
+    let spawner = pool.spawner();
+    let document = move || {
+        let (inner, until) = (spawner.clone(), ended.clone());
+        let fetch = move || {
+            drop(inner.spawn(occupier(until)));
+            inner.spawn(named("image", this_thread))
+        };
+        assert_eq!(spawner.spawn(named("fetch", fetch)).flatten().wait(), Ok(this_thread()));
+        ended.count_down();
+    };
+    drop(pool.spawn(named("document", document)));
+    finish(pool);
 }
