@@ -85,3 +85,21 @@ impl Deadline {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Sleepers;
+    use crate::sync::Std;
+
+    #[test]
+    fn a_woken_thread_counts_until_it_leaves() {
+        let mut sleepers = Sleepers::<Std>::new();
+        let _condvars = [sleepers.arrive(), sleepers.arrive()];
+        sleepers.wake_one();
+        assert_eq!((sleepers.count(), sleepers.any()), (2, true));
+        sleepers.wake_one();
+        assert_eq!((sleepers.count(), sleepers.any()), (2, false));
+        sleepers.leave();
+        assert_eq!(sleepers.count(), 1);
+    }
+}

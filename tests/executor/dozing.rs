@@ -1,7 +1,7 @@
-//! When a blocked submitter is woken, on back ends whose doze never begins or never ends.
+//! When a blocked submitter is woken, on back ends with a doze of their own length.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -12,6 +12,7 @@ use poolproof::{Handle, Policy, Pool, RejectReason};
 use crate::support::{FOR_EVER, builder, until};
 
 const NO_DOZE: u64 = 0;
+const BRIEF_DOZE: u64 = 1;
 const ENDLESS_DOZE: u64 = u64::MAX;
 
 #[test]
@@ -26,6 +27,12 @@ fn after_its_doze_a_submitter_is_woken_for_any_place() {
     let blocked = Blocked::<NO_DOZE>::behind(8);
     assert_eq!(blocked.removals_until_woken(), 1);
     assert_eq!(blocked.submitted.recv_timeout(FOR_EVER), Ok(Ok(())));
+}
+
+#[test]
+fn a_submitter_dozes_only_once_and_then_sleeps() {
+    let _blocked = Blocked::<BRIEF_DOZE>::behind(8);
+    until(|| SLEPT_AFTER_BRIEF_DOZE.load(Ordering::Relaxed));
 }
 
 #[test]
@@ -65,6 +72,8 @@ impl<const DOZE: u64> Blocked<DOZE> {
     }
 }
 
+static SLEPT_AFTER_BRIEF_DOZE: AtomicBool = AtomicBool::new(false);
+
 thread_local!(static WAKE_UPS: Cell<usize> = const { Cell::new(0) });
 
 /// How many notifications this thread sends during `action`.
@@ -74,7 +83,7 @@ fn wake_ups(action: impl FnOnce()) -> usize {
     WAKE_UPS.get()
 }
 
-/// Real threads that count their notifications, and doze for `DOZE` seconds.
+/// Real threads that count their notifications, and doze for `DOZE` milliseconds.
 struct Watched<const DOZE: u64>;
 
 impl<const DOZE: u64> Backend for Watched<DOZE> {
@@ -84,7 +93,7 @@ impl<const DOZE: u64> Backend for Watched<DOZE> {
     type Atomic = <Std as Backend>::Atomic;
     type Thread = <Std as Backend>::Thread;
 
-    const DOZE: Duration = Duration::from_secs(DOZE);
+    const DOZE: Duration = Duration::from_millis(DOZE);
 
     fn notify_one(condvar: &Self::Condvar) {
         WAKE_UPS.set(WAKE_UPS.get() + 1);
@@ -109,6 +118,7 @@ impl<const DOZE: u64> Backend for Watched<DOZE> {
         guard: Self::Guard<'a, T>,
         timeout: Option<Duration>,
     ) -> (Self::Guard<'a, T>, bool) {
+        SLEPT_AFTER_BRIEF_DOZE.fetch_or(DOZE == BRIEF_DOZE && timeout.is_none(), Ordering::Relaxed);
         Std::wait(condvar, mutex, guard, timeout)
     }
     fn atomic(value: usize) -> Self::Atomic {

@@ -67,6 +67,15 @@ fn a_completion_service_helps_but_its_poll_does_not() {
 }
 
 #[test]
+fn a_poll_yields_an_outcome_that_is_ready() {
+    let pool = pool(1, 1, Policy::Abort);
+    let mut service = pool.completion_service();
+    service.spawn(|| 1);
+    until(|| pool.stats().idle == 1);
+    assert_eq!((service.poll(), service.poll()), (Some(Ok(1)), None));
+}
+
+#[test]
 fn a_completion_service_yields_in_the_order_of_ending() {
     let pool = pool(2, 2, Policy::Abort);
     let (release, released) = mpsc::channel();

@@ -90,6 +90,19 @@ fn a_drop_waits_for_work_that_is_suspended_on_another_pool() {
 }
 
 #[test]
+fn a_drop_waits_for_its_join_of_another_pools_tasks() {
+    let (home, other) = (pool(1, 1, Policy::Abort), pool(1, 1, Policy::Abort));
+    let (gate, spawner, joined) = (occupy(&other), home.spawner(), Log::default());
+    let log = joined.clone();
+    home.when_all([other.spawn(|| 1)], move |ones| log.push(ones));
+    let dropping = begin_drop(home);
+    assert_eq!(spawner.stats().state, RunState::ShuttingDown);
+    drop(gate);
+    dropping.join().unwrap();
+    assert_eq!(joined.take(), [[Ok(1)]]);
+}
+
+#[test]
 fn a_drop_from_inside_a_task_does_not_hang() {
     let pool = pool(1, 1, Policy::Abort);
     let spawner = pool.spawner();

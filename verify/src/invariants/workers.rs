@@ -35,7 +35,7 @@ pub fn invariants() -> Vec<Invariant> {
         Invariant::holds(
             "time-out-races-submit",
             "A worker whose keep-alive ends as a task arrives never strands it, with a queue or a \
-             hand-off, even when it is the last worker.",
+             hand-off, even when it is the last worker. Each that exits joins the one before it.",
             time_out_races_submit,
         )
         .inject(Fault::WakeUp)
@@ -114,6 +114,8 @@ fn time_out_races_submit(size: Size) {
     let handles: Vec<_> = (0..size.tasks).map(|task| pool.spawn(runs.task(task))).collect();
     let last = handles.into_iter().next_back().expect("there is a task");
     assert_eq!(last.blocking_get(), Ok(size.tasks - 1));
+    harness::wait_until_idle();
+    assert_eq!(harness::unjoined_threads(), 1, "workers that timed out were not joined");
     finish(pool);
 }
 
