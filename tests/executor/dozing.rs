@@ -9,7 +9,7 @@ use std::{io, thread};
 use poolproof::sync::{Backend, Payload, Std, ThreadContext};
 use poolproof::{Handle, Policy, Pool, RejectReason};
 
-use crate::support::{FOR_EVER, builder, until};
+use crate::support::{FOR_EVER, Gate, builder, occupy, until};
 
 const NO_DOZE: u64 = 0;
 const BRIEF_DOZE: u64 = 1;
@@ -48,7 +48,7 @@ fn shutdown_wakes_a_submitter_during_its_doze_and_after() {
 
 /// A busy worker, a full queue, and a thread that is waiting to submit.
 struct Blocked<const DOZE: u64> {
-    _gate: mpsc::Sender<()>,
+    _gate: Gate,
     queued: Vec<Handle<(), Watched<DOZE>>>,
     submitted: mpsc::Receiver<Result<(), RejectReason>>,
     pool: Pool<Watched<DOZE>>,
@@ -57,8 +57,7 @@ struct Blocked<const DOZE: u64> {
 impl<const DOZE: u64> Blocked<DOZE> {
     fn behind(queue: usize) -> Self {
         let pool: Pool<_> = builder(1, queue).policy(Policy::Block).build_on().unwrap();
-        let ((_gate, opened), (report, submitted)) = (mpsc::channel(), mpsc::channel());
-        pool.execute(move || _ = opened.recv()).unwrap();
+        let (_gate, (report, submitted)) = (occupy(&pool), mpsc::channel());
         let queued = (0..queue).map(|_| pool.spawn(|| ())).collect();
         let spawner = pool.spawner();
         thread::spawn(move || report.send(spawner.execute(|| ()).map_err(|error| error.reason)));

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use poolproof::sync::Std;
+use poolproof::sync::{Backend, Std};
 use poolproof::{Builder, Policy, TaskError};
 use proptest::test_runner::{Config, RngSeed};
 
@@ -38,7 +38,7 @@ pub fn watched(builder: Builder) -> (Pool, Log<TaskError>) {
 pub struct Gate(#[allow(dead_code)] mpsc::Sender<()>);
 
 /// Submits a task that must go to a worker, and returns once it is running there.
-pub fn occupy(pool: &Spawner) -> Gate {
+pub fn occupy<B: Backend>(pool: &poolproof::Spawner<B>) -> Gate {
     let ((started, running), (gate, opened)) = (mpsc::channel(), mpsc::channel());
     let task = move || {
         started.send(()).unwrap();

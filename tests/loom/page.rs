@@ -60,8 +60,7 @@ fn heading(invariant: &Invariant) -> String {
 
 /// A loom case's row, up to its number of executions.
 fn row(case: &Case) -> String {
-    let is_nightly = |other: Case| other.size == case.size && other.search == case.search;
-    let when = if case.invariant.nightly_cases().any(is_nightly) { ", nightly" } else { "" };
+    let when = if case.is_nightly() { ", nightly" } else { "" };
     format!("| loom | {} | {}{when} | ", case.size, case.search)
 }
 

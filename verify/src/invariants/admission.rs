@@ -6,7 +6,7 @@ use poolproof::{Decision, Policy, RejectReason, TaskError};
 
 use super::kit::{
     AT_BOUND, Handle, InFlight, SATURATED, Spawner, Tally, build, builder, crowded, finish,
-    keep_within, share, submitters,
+    keep_within, occupy, share, submitters,
 };
 use super::{Invariant, Size, size};
 use crate::harness::{self, Fault, Latch, named, on_admission, reach};
@@ -248,10 +248,7 @@ fn frees_a_slot(size: Size, free: fn(&Spawner, Handle<()>)) {
     keep_within(size.workers + 1, size.queue);
     let pool = build(builder(size).policy(Policy::Block));
     let (spawner, filled, admitted) = (pool.spawner(), Latch::new(1), Latch::new(1));
-    for _ in 1..size.workers {
-        let admitted = admitted.clone();
-        drop(pool.spawn(named("occupier", move || admitted.wait())));
-    }
+    occupy(&pool, size.workers - 1, &admitted);
     let latches = (filled.clone(), admitted.clone());
     let freer = move || {
         let (filled, admitted) = latches;

@@ -88,6 +88,11 @@ impl Invariant {
 }
 
 impl Case {
+    /// Whether it is too long for every commit.
+    pub fn is_nightly(&self) -> bool {
+        self.invariant.nightly_cases().any(|it| it.size == self.size && it.search == self.search)
+    }
+
     /// Runs it.
     pub fn run(&self) -> Finding {
         self.run_with(|check| check)
@@ -135,9 +140,7 @@ impl Finding {
         let search = match self.report.coverage.search {
             Search::Pct { seed, .. } => sampled("pct", seed),
             Search::Random { seed, .. } => sampled("random", seed),
-            Search::Exhaustive if invariant.nightly_cases().any(|case| case.size == size) => {
-                " --nightly".to_owned()
-            }
+            Search::Exhaustive if self.case.is_nightly() => " --nightly".to_owned(),
             Search::Exhaustive | Search::Bounded { .. } | Search::Replay(_) => String::new(),
         };
         format!("poolproof verify {} --size {size}{search}", invariant.id)

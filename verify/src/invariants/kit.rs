@@ -10,7 +10,7 @@ use poolproof::state::Rule;
 use poolproof::{Builder, TaskError};
 
 use super::{Size, size};
-use crate::harness::{self, Checked, finally, on_admission, reach, under_next_lock};
+use crate::harness::{self, Checked, Latch, finally, on_admission, reach, under_next_lock};
 
 pub type Pool = poolproof::Pool<Checked>;
 pub type Spawner = poolproof::Spawner<Checked>;
@@ -54,6 +54,14 @@ pub fn keep_within(workers: usize, queue: usize) {
 pub fn finish(pool: Pool) {
     harness::wind_down();
     pool.detach();
+}
+
+/// Submits `count` tasks that each keep their thread until `until` opens.
+pub fn occupy(pool: &Spawner, count: usize, until: &Latch) {
+    for _ in 0..count {
+        let until = until.clone();
+        drop(pool.spawn(harness::named("occupier", move || until.wait())));
+    }
 }
 
 /// One thread for every two workers, since one alone does not saturate a large pool.

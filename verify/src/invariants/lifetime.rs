@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use poolproof::{Policy, RejectReason, RunState, TaskError};
 
-use super::kit::{SATURATED, Spawner, Tally, build, builder, crowded, finish, keep_within};
+use super::kit::{SATURATED, Spawner, Tally, build, builder, crowded, finish, keep_within, occupy};
 use super::pipeline::{Pipeline, Waiting};
 use super::{Invariant, Size, size};
 use crate::harness::{self, Fault, Latch, Plain, named, reach, unjoined_threads};
@@ -144,10 +144,7 @@ fn shutdown_races_submit(size: Size) {
 fn shutdown_frees_submitter(size: Size) {
     keep_within(size.workers, size.queue);
     let (pool, told) = (build(builder(size).policy(Policy::Block)), Latch::new(1));
-    for _ in 0..size.workers {
-        let told = told.clone();
-        drop(pool.spawn(named("occupier", move || told.wait())));
-    }
+    occupy(&pool, size.workers, &told);
     let (spawner, tasks) = (pool.spawner(), size.tasks - size.workers);
     harness::spawn("closer", move || spawner.shutdown());
     let fates = Tally::once_each("task", tasks);

@@ -1,6 +1,6 @@
 //! Which ways of waiting for subtasks can hang a pool.
 
-use super::kit::{AT_BOUND, SATURATED, build, builder, finish};
+use super::kit::{AT_BOUND, SATURATED, build, builder, finish, occupy};
 use super::pipeline::{self, HELPED, IN_SUBMITTER, IN_WORKER, Waiting};
 use super::{Invariant, Size, size};
 use crate::harness::{Fault, Latch, named, this_thread};
@@ -170,13 +170,12 @@ pub fn helping() -> Vec<Invariant> {
 /// The worker that fetches the image then takes a task that lasts until the document has ended.
 fn only_the_waiter_can_run_the_image(size: Size) {
     let (pool, ended) = (build(builder(size)), Latch::new(1));
-    let occupier = |ended: Latch| named("occupier", move || ended.wait());
-    (2..size.workers).for_each(|_| drop(pool.spawn(occupier(ended.clone()))));
+    occupy(&pool, size.workers - 2, &ended);
     let spawner = pool.spawner();
     let document = move || {
         let (inner, until) = (spawner.clone(), ended.clone());
         let fetch = move || {
-            drop(inner.spawn(occupier(until)));
+            occupy(&inner, 1, &until);
             inner.spawn(named("image", this_thread))
         };
         assert_eq!(spawner.spawn(named("fetch", fetch)).flatten().wait(), Ok(this_thread()));
