@@ -2,8 +2,8 @@
 //! long suite.
 #![cfg(not(loom))]
 
-use poolproof_verify::harness::{Outcome, Search};
-use poolproof_verify::invariants::{Case, Invariant, SHUTTLE_WORKERS, Sampling, catalogue, find};
+use poolproof_harness::{Outcome, Search};
+use poolproof_proofs::{Case, Invariant, SHUTTLE_WORKERS, Sampling, catalogue, find};
 
 fn slice(is_wanted: impl Fn(&Case) -> bool) {
     let cases = catalogue().flat_map(|invariant| invariant.shuttle_cases(Sampling::SLICE));

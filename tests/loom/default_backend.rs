@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use poolproof::{Handle, Pool, TaskError};
-use poolproof_verify::harness::quietly;
+use poolproof_harness::quietly;
 use rusty_fork::rusty_fork_test;
 
 /// Explores every schedule, whatever the environment says, and returns how many there were.

@@ -13,7 +13,7 @@ mod page;
 use std::env;
 use std::path::Path;
 
-use poolproof_verify::invariants::{Case, Invariant, catalogue, find};
+use poolproof_proofs::{Case, Invariant, catalogue, find};
 use rusty_fork::rusty_fork_test;
 
 fn check(case: &Case) {

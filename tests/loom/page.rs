@@ -6,9 +6,9 @@
 use std::fmt::Write;
 use std::{env, fs};
 
-use poolproof_verify::harness::{Fault, Search};
-use poolproof_verify::invariants::{Case, Invariant, Sampling, topics};
-use poolproof_verify::report::paragraph;
+use poolproof_harness::{Fault, Search};
+use poolproof_proofs::{Case, Invariant, Sampling, topics};
+use poolproof_trace::paragraph;
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/invariants.md");
 const BEGIN: &str = "<!-- The catalogue: tests/loom/page.rs writes this part. -->\n";

@@ -1,15 +1,10 @@
-//! Proves that thread pools cannot hang, or shows how they do.
+//! The reports and the replay behind the `poolproof` command.
 //!
-//! - To check your own code on the pool under loom or shuttle, start at [`harness`].
-//! - To check a description of a service's pools, read a [`scenario`], [`decide`] it and write a
-//!   [`report`].
+//! To check your own code on the pool under loom or shuttle, start at [`harness`].
 
-pub mod decide;
-pub mod harness;
-pub mod invariants;
-mod load;
-pub mod model;
+pub use poolproof_harness as harness;
+
+#[doc(hidden)]
 pub mod replay;
+#[doc(hidden)]
 pub mod report;
-pub mod scenario;
-pub mod trace;

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 
-use poolproof_verify::decide::advice::{Outcome, advise};
+use poolproof_check::decide::advice::{Outcome, advise};
+use poolproof_check::scenario::{KindId, Role, Scenario};
 use poolproof_verify::report::{advice as report, json};
-use poolproof_verify::scenario::{KindId, Role, Scenario};
 
 use super::Exit;
 use super::options::{Clients, Effort, Input};

@@ -1,7 +1,7 @@
 //! `poolproof check`.
 
 use clap::ValueEnum;
-use poolproof_verify::decide::{self, Method};
+use poolproof_check::decide::{self, Method};
 use poolproof_verify::report::{Summary, json};
 
 use super::Exit;

@@ -1,8 +1,9 @@
 //! `poolproof export`.
 
 use clap::Subcommand;
-use poolproof_verify::decide::{self, Verdict};
-use poolproof_verify::report::{Summary, java, text};
+use poolproof_check::decide::{self, Verdict};
+use poolproof_jvm::reproducer as java;
+use poolproof_verify::report::{Summary, text};
 
 use super::Exit;
 use super::options::{Effort, Input};

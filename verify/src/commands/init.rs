@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
-use poolproof_verify::report::printable;
+use poolproof_trace::printable;
 
 use super::Exit;
 use super::output::{self, Failure};

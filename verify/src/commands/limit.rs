@@ -1,6 +1,6 @@
 //! `poolproof limit`.
 
-use poolproof_verify::decide;
+use poolproof_check::decide;
 use poolproof_verify::report::{Summary, json};
 
 use super::Exit;

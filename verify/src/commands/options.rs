@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueHint};
-use poolproof_verify::decide::Budget;
-use poolproof_verify::scenario::{
+use poolproof_check::decide::Budget;
+use poolproof_check::scenario::{
     Error, File, KindId, Override, Place, Role, Scenario, limits, unknown,
 };
 

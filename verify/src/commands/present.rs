@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
+use poolproof_check::scenario::File;
 use poolproof_verify::report::{Answer, Summary, html, text};
-use poolproof_verify::scenario::File;
 use same_file::Handle;
 
 use super::Exit;

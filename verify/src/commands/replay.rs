@@ -1,9 +1,10 @@
 //! `poolproof replay`.
 
-use poolproof_verify::decide::{self, Budget, Verdict};
+use poolproof_check::decide::{self, Budget, Verdict};
+use poolproof_check::scenario::Scenario;
+use poolproof_trace::{paragraph, printable};
 use poolproof_verify::replay::{self, Difference, Replay, Sample};
-use poolproof_verify::report::{Answer, Summary, json, paragraph, printable, text};
-use poolproof_verify::scenario::Scenario;
+use poolproof_verify::report::{Answer, Summary, json, text};
 use serde_json::json;
 
 use super::Exit;

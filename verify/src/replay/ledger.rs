@@ -6,8 +6,8 @@ use poolproof::TaskId;
 use rustc_hash::FxHashMap;
 
 use super::service::Note;
-use crate::scenario::{PermitId, PoolId, Scenario, Step};
-use crate::trace::{Actor, Event, Need, Stuck, StuckThread, Thread};
+use poolproof_check::scenario::{PermitId, PoolId, Scenario, Step};
+use poolproof_trace::{Actor, Event, Need, Stuck, StuckThread, Thread};
 
 /// shuttle's number for a thread.
 pub type ThreadId = usize;

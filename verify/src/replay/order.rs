@@ -4,8 +4,8 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
-use crate::scenario::{KindId, PermitId, PoolId, Scenario};
-use crate::trace::{Actor, Event, Thread, TraceStep};
+use poolproof_check::scenario::{KindId, PermitId, PoolId, Scenario};
+use poolproof_trace::{Actor, Event, Thread, TraceStep};
 
 /// Steps that share one of these keep their order.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -12,8 +12,8 @@ use rustc_hash::FxHashSet;
 
 use super::order::Order;
 use super::{Difference, Replay};
-use crate::scenario::{PoolId, Scenario};
-use crate::trace::{Actor, Event, Outcome, Thread, TraceStep};
+use poolproof_check::scenario::{PoolId, Scenario};
+use poolproof_trace::{Actor, Event, Outcome, Thread, TraceStep};
 
 /// A step for the executor to take.
 #[derive(Clone, Copy)]

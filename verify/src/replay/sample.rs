@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::service::{Service, Stage};
-use crate::decide::Budget;
-use crate::harness::{self, Check, Checked, Fault, Outcome, Search};
-use crate::load::{Caps, Load};
-use crate::scenario::{KindId, Role, Scenario};
+use poolproof_check::decide::Budget;
+use poolproof_check::load::{Caps, Load};
+use poolproof_check::scenario::{KindId, Role, Scenario};
+use poolproof_harness::{self, Check, Checked, Fault, Outcome, Search};
 
 /// What shuttle gets through in a few seconds.
 const CAPS: Caps = Caps { threads: 256, tasks: 4_000, tasks_wanted: 12_000, rounds: 3, runs: 400 };
@@ -87,6 +87,6 @@ fn serve(scenario: &Arc<Scenario>, clients: &[(KindId, u64)]) {
     let service = Service::<Checked>::new(Arc::clone(scenario));
     for &(kind, rounds) in clients {
         let service = Arc::clone(&service);
-        harness::spawn("client", move || service.make_requests(kind, rounds));
+        poolproof_harness::spawn("client", move || service.make_requests(kind, rounds));
     }
 }

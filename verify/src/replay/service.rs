@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use poolproof::sync::Backend;
 use poolproof::{Builder, Handle, Pool, Spawner, TaskId};
 
-use crate::scenario::{KindId, PermitId, Policy, PoolId, Role, Scenario, Step, Wait};
-use crate::trace::{Actor, Event};
+use poolproof_check::scenario::{KindId, PermitId, Policy, PoolId, Role, Scenario, Step, Wait};
+use poolproof_trace::{Actor, Event};
 
 /// A back end that may also watch a [`Service`] and hold its threads.
 pub trait Stage: Backend {

@@ -13,9 +13,9 @@ use super::ledger::{ThreadId, anonymous};
 use super::plan::Move;
 use super::service::Service;
 use super::steered::{self, Hold, OneAtATime, Steered, with};
-use crate::harness::quietly;
-use crate::scenario::{PoolId, Role, Scenario};
-use crate::trace::{Actor, Event, Outcome, Stuck, Thread};
+use poolproof_check::scenario::{PoolId, Role, Scenario};
+use poolproof_harness::quietly;
+use poolproof_trace::{Actor, Event, Outcome, Stuck, Thread};
 
 const SHUTTLE_DEADLOCK: &str = "deadlock! blocked tasks:";
 

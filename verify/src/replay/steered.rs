@@ -14,7 +14,7 @@ use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
 
 use super::ledger::{Ledger, ThreadId};
 use super::service::{Note, Stage};
-use crate::scenario::Step;
+use poolproof_check::scenario::Step;
 
 /// The thread that steers. It runs when no other can.
 const CONDUCTOR: ThreadId = 0;

@@ -4,12 +4,13 @@ use anstyle::{AnsiColor, Style};
 use serde_json::{Value, json};
 
 use super::json::safe_up_to;
-use super::layout::paragraph;
 use super::summary::method_name;
-use super::words::{counted, listed, qualified};
-use crate::decide::SafeUpTo;
-use crate::decide::advice::{Advice, Cost, Outcome, Recheck, Tried};
-use crate::scenario::{KindId, Role, Scenario};
+use poolproof_check::decide::SafeUpTo;
+use poolproof_check::decide::advice::{Advice, Cost, Outcome, Recheck, Tried};
+use poolproof_check::scenario::{KindId, Role, Scenario};
+use poolproof_trace::paragraph;
+use poolproof_trace::prose::counted;
+use poolproof_trace::words::{listed, qualified};
 
 /// The whole report, with ANSI styles. `clients` is the table that the advice was asked for.
 pub fn text(scenario: &Scenario, clients: KindId, advice: &Advice) -> String {

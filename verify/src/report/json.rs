@@ -6,13 +6,13 @@ use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::stuck;
 use super::summary::{Answer, bounds, method_name};
-use super::wait_graph::WaitGraph;
-use super::words::Words;
-use crate::decide::{Coverage, Limit, Proof, SafeUpTo, Verdict};
-use crate::scenario::Scenario;
-use crate::trace::{Actor, Event, Outcome, Trace};
+use poolproof_check::decide::{Coverage, Limit, Proof, SafeUpTo, Verdict};
+use poolproof_check::scenario::Scenario;
+use poolproof_trace::stuck;
+use poolproof_trace::wait_graph::WaitGraph;
+use poolproof_trace::words::Words;
+use poolproof_trace::{Actor, Event, Outcome, Trace};
 
 /// Writes what a check found, and a newline. A trace is streamed.
 pub fn verdict(out: &mut dyn Write, scenario: &Scenario, verdict: &Verdict) -> io::Result<()> {

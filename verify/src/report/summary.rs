@@ -1,10 +1,11 @@
 //! What a verdict or a limit says, in sentences that the text and the HTML report share.
 
-use super::words::{Crew, counted, listed, qualified};
-use crate::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
-use crate::model::peak_load;
-use crate::scenario::{Policy, Role, Scenario, Step, policy_name};
-use crate::trace::Trace;
+use poolproof_check::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
+use poolproof_check::model::peak_load;
+use poolproof_check::scenario::{Policy, Role, Scenario, Step, policy_name};
+use poolproof_trace::Trace;
+use poolproof_trace::prose::counted;
+use poolproof_trace::words::{Crew, listed, qualified};
 
 /// The three answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

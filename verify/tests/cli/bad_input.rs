@@ -1,4 +1,4 @@
-use poolproof_verify::scenario::limits;
+use poolproof_check::scenario::limits;
 
 use crate::support::{PIPELINE, run, run_with};
 
@@ -139,7 +139,7 @@ fn each_limit_is_met_exactly() {
         (limits::NAME_CHARS, &|n| format!("[clients.'{}']", "é".repeat(n))),
     ];
     for (limit, build) in builders {
-        poolproof_verify::scenario::parse(&build(limit)).unwrap();
+        poolproof_check::scenario::parse(&build(limit)).unwrap();
         run_with("check -", build(limit + 1)).refuses(&format!(" {limit}"));
     }
 }

@@ -6,7 +6,7 @@
 
 use std::fs;
 
-use poolproof_verify::scenario::{limits, parse};
+use poolproof_check::scenario::{limits, parse};
 
 use crate::support::{PIPELINE, files, root, run};
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use poolproof_verify::decide::{self, Budget, Coverage, Limit, SafeUpTo};
-use poolproof_verify::report::{Answer, Summary, explanation, json, text, who_waits};
-use poolproof_verify::scenario::parse;
-use poolproof_verify::trace::{Actor, Names, Need, Stuck, StuckThread, Thread, Trace};
+use poolproof_check::decide::{self, Budget, Coverage, Limit, SafeUpTo};
+use poolproof_check::scenario::parse;
+use poolproof_trace::{Actor, Names, Need, Stuck, StuckThread, Thread, Trace};
+use poolproof_trace::{explanation, who_waits};
+use poolproof_verify::report::{Answer, Summary, json, text};
 use unicode_width::UnicodeWidthStr;
 
 use crate::support::{

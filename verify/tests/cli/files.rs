@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use poolproof_verify::scenario::{File, Limits, Override, Policy, parse};
+use poolproof_check::scenario::{File, Limits, Override, Policy, parse};
 
 use crate::support::{PIPELINE, files, run, run_with, small_cases};
 

@@ -11,3 +11,4 @@ mod known_cases;
 mod random_reports;
 mod support;
 mod usage;
+mod verify;

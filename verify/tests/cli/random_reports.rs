@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use poolproof_verify::decide::guided::Guide;
-use poolproof_verify::decide::{Budget, Method, Verdict};
-use poolproof_verify::report::{Summary, Words, explanation, html};
-use poolproof_verify::scenario::{Scenario, random};
-use poolproof_verify::trace::{Actor, Trace};
+use poolproof_check::decide::guided::Guide;
+use poolproof_check::decide::{Budget, Method, Verdict};
+use poolproof_check::scenario::{Scenario, random};
+use poolproof_trace::{Actor, Trace};
+use poolproof_trace::{Words, explanation};
+use poolproof_verify::report::{Summary, html};
 use serde_json::Value;
 
 use crate::support::assert_fits_a_screen;

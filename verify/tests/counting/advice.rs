@@ -3,10 +3,10 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use poolproof_verify::decide::advice::{Advice, Outcome, advise};
-use poolproof_verify::decide::guided::Guide;
-use poolproof_verify::decide::{Verdict, check};
-use poolproof_verify::scenario::{File, Role, Scenario, random};
+use poolproof_check::decide::advice::{Advice, Outcome, advise};
+use poolproof_check::decide::guided::Guide;
+use poolproof_check::decide::{Verdict, check};
+use poolproof_check::scenario::{File, Role, Scenario, random};
 use serde_json::Value;
 
 use crate::{ample, data, large_cases, parse, requests, seeds, with_load};

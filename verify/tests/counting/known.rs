@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use poolproof_verify::decide::counting::{self, Unproved};
-use poolproof_verify::decide::{Budget, Method, SafeUpTo, limit};
+use poolproof_check::decide::counting::{self, Unproved};
+use poolproof_check::decide::{Budget, Method, SafeUpTo, limit};
 
 use crate::{ample, data, large_cases, parse, requests, with_load};
 

@@ -10,8 +10,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use poolproof_verify::decide::Budget;
-use poolproof_verify::scenario::{self, KindId, Role, Scenario};
+use poolproof_check::decide::Budget;
+use poolproof_check::scenario::{self, KindId, Role, Scenario};
 
 /// More time than any test needs, so that no result depends on the clock.
 fn ample() -> Budget<'static> {

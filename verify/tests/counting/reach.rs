@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use poolproof_verify::decide::{Budget, Limit, SafeUpTo, limit};
+use poolproof_check::decide::{Budget, Limit, SafeUpTo, limit};
+use poolproof_check::scenario::{Policy, Scenario, Step, random};
 use poolproof_verify::report::Answer;
-use poolproof_verify::scenario::{Policy, Scenario, Step, random};
 
 use crate::{ample, requests, seeds};
 

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use poolproof_verify::decide::guided::Guide;
-use poolproof_verify::decide::search::{Reductions, search};
-use poolproof_verify::decide::{SafeUpTo, Verdict, check, counting};
-use poolproof_verify::scenario::{Kind, Limits, Policy, Role, Scenario, Step, Wait, random};
+use poolproof_check::decide::guided::Guide;
+use poolproof_check::decide::search::{Reductions, search};
+use poolproof_check::decide::{SafeUpTo, Verdict, check, counting};
+use poolproof_check::scenario::{Kind, Limits, Policy, Role, Scenario, Step, Wait, random};
 
 use crate::{ample, parse, requests, seeds, with_load};
 

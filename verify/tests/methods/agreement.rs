@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use poolproof_verify::decide::counting;
-use poolproof_verify::decide::search::Reductions;
-use poolproof_verify::scenario::random;
+use poolproof_check::decide::counting;
+use poolproof_check::decide::search::Reductions;
+use poolproof_check::scenario::random;
 
 use crate::{ample, guided, searched};
 

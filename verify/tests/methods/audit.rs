@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use poolproof_verify::scenario::{Policy, Role, Scenario, Step, Wait, random};
-use poolproof_verify::trace::{Actor, Event, Need, Outcome, Thread, Trace};
+use poolproof_check::scenario::{Policy, Role, Scenario, Step, Wait, random};
+use poolproof_trace::{Actor, Event, Need, Outcome, Thread, Trace};
 
 use crate::guided;
 

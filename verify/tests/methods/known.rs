@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use poolproof_verify::decide::search::Reductions;
-use poolproof_verify::decide::{Verdict, check};
-use poolproof_verify::model::peak_load;
-use poolproof_verify::scenario::{Role, Scenario, parse};
+use poolproof_check::decide::search::Reductions;
+use poolproof_check::decide::{Verdict, check};
+use poolproof_check::model::peak_load;
+use poolproof_check::scenario::{Role, Scenario, parse};
 
 use crate::{ample, deadlocks, guided, searched};
 

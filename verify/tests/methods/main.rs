@@ -10,11 +10,11 @@ mod scale;
 
 use std::time::Duration;
 
-use poolproof_verify::decide::guided::Guide;
-use poolproof_verify::decide::search::{Reductions, search};
-use poolproof_verify::decide::{Budget, Verdict};
-use poolproof_verify::scenario::Scenario;
-use poolproof_verify::trace::Trace;
+use poolproof_check::decide::guided::Guide;
+use poolproof_check::decide::search::{Reductions, search};
+use poolproof_check::decide::{Budget, Verdict};
+use poolproof_check::scenario::Scenario;
+use poolproof_trace::Trace;
 
 /// A budget whose deadline no test should meet: they are bounded by work.
 fn ample() -> Budget<'static> {

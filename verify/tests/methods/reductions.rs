@@ -1,8 +1,8 @@
 //! For each side condition of a reduction, a scenario that a search without it gets wrong. Random
 //! scenarios meet some of these only once in tens of thousands.
 
-use poolproof_verify::decide::search::Reductions;
-use poolproof_verify::scenario::parse;
+use poolproof_check::decide::search::Reductions;
+use poolproof_check::scenario::parse;
 
 use crate::searched;
 

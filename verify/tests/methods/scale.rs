@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use poolproof_verify::decide::guided::Guide;
-use poolproof_verify::decide::search::{Reductions, search};
-use poolproof_verify::decide::{Budget, Method, Verdict, check};
-use poolproof_verify::scenario::{Role, Scenario, Step, parse, random};
+use poolproof_check::decide::guided::Guide;
+use poolproof_check::decide::search::{Reductions, search};
+use poolproof_check::decide::{Budget, Method, Verdict, check};
+use poolproof_check::scenario::{Role, Scenario, Step, parse, random};
 
 use crate::{ample, deadlocks, guided, searched};
 

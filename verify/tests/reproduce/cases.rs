@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
-use poolproof_verify::decide::guided::Guide;
-use poolproof_verify::decide::search::{Reductions, search};
-use poolproof_verify::decide::{Budget, Verdict, check, counting};
-use poolproof_verify::scenario::{self, Scenario, random};
-use poolproof_verify::trace::{Event, Need, Outcome, Thread, Trace};
+use poolproof_check::decide::guided::Guide;
+use poolproof_check::decide::search::{Reductions, search};
+use poolproof_check::decide::{Budget, Verdict, check, counting};
+use poolproof_check::scenario::{self, Scenario, random};
+use poolproof_trace::{Event, Need, Outcome, Thread, Trace};
 use serde_json::Value;
 
 use crate::read;

@@ -1,8 +1,8 @@
 //! `poolproof export java`. A case that the JVM does not confirm means that the model misdescribes
 //! the JDK.
 
-use poolproof_verify::report::java::reproducer;
-use poolproof_verify::scenario;
+use poolproof_check::scenario;
+use poolproof_jvm::reproducer::reproducer;
 
 use crate::cases::{self, Case};
 use crate::jvm::{self, java};

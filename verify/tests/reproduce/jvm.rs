@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use poolproof_verify::report::java;
+use poolproof_jvm::reproducer as java;
 
 use crate::cases::Case;
 use crate::{Ran, path};
@@ -48,7 +48,7 @@ pub fn export(case: &Case) -> String {
 /// Compiles the code of both sorts of export, and `Batch.java`, with warnings as errors.
 fn compile_into(folder: &Path) {
     let both = export(&Case::file("examples/pdf-pipeline.toml"))
-        + include_str!("../../src/report/java/Stress.java");
+        + include_str!("../../jvm/src/reproducer/Stress.java");
     fs::write(folder.join("Repro.java"), both).unwrap();
     let mut javac = Command::new("javac");
     javac.args(QUICK_START.map(|option| format!("-J{option}")));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use poolproof_verify::harness::Search;
-use poolproof_verify::invariants;
+use poolproof_harness::Search;
+use poolproof_proofs as invariants;
 use serde_json::Value;
 
 use crate::cases::Case;
@@ -70,7 +70,7 @@ fn the_evidence_against_the_three_beliefs_is_real() {
     // A scenario cannot tell `take()` from `get()`, but the JDK runs the real thing.
     assert!(claims.out.contains("ExecutorCompletionService.take() hangs"), "{claims:?}");
     for cited in page.split("(invariants.md#").skip(1) {
-        assert!(invariants::find(cited.split_once(')').unwrap().0).is_ok(), "{cited}");
+        assert!(invariants::find(cited.split_once(')').unwrap().0).is_some(), "{cited}");
     }
     let callbacks =
         read("examples/pdf-pipeline.toml").replace("\"get\" }]\n\n", "\"callback\" }]\n\n");

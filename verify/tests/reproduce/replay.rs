@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use poolproof_verify::decide::Budget;
+use poolproof_check::decide::Budget;
+use poolproof_check::scenario::{self, Step, Wait};
+use poolproof_trace::{Actor, Event};
 use poolproof_verify::replay::{self, Difference, Replay, Sample};
-use poolproof_verify::scenario::{self, Step, Wait};
-use poolproof_verify::trace::{Actor, Event};
 use serde_json::Value;
 
 use crate::cases::{self, Case, ample};

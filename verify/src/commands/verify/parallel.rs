@@ -7,8 +7,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use poolproof_verify::harness::{Coverage, Outcome, Report};
-use poolproof_verify::invariants::{Case, Finding};
+use poolproof_harness::{Coverage, Outcome, Report};
+use poolproof_proofs::{Case, Finding};
 
 use super::summary::Summary;
 use crate::commands::output::Failure;

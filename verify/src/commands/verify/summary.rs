@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use anstyle::AnsiColor;
-use poolproof_verify::harness::{Outcome, Search};
-use poolproof_verify::invariants::Finding;
+use poolproof_harness::{Outcome, Search};
+use poolproof_proofs::Finding;
 use poolproof_verify::report::json;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

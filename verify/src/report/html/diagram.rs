@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::report::cycle::Link;
-use crate::report::layout::printable;
-use crate::report::stuck;
-use crate::report::wait_graph::{Node, WaitGraph};
-use crate::report::words::{Words, counted};
-use crate::trace::Stuck;
+use poolproof_trace::Stuck;
+use poolproof_trace::cycle::Link;
+use poolproof_trace::printable;
+use poolproof_trace::prose::counted;
+use poolproof_trace::stuck;
+use poolproof_trace::wait_graph::{Node, WaitGraph};
+use poolproof_trace::words::Words;
 
 const MOST_BOXES: usize = 16;
 // In pixels.

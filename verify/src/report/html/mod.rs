@@ -5,12 +5,12 @@ mod player;
 
 use minijinja::{AutoEscape, Environment, context};
 
-use super::layout::printable;
 use super::summary::Summary;
-use super::wait_graph::WaitGraph;
-use super::words::Words;
-use super::{cycle, text};
-use crate::scenario::Scenario;
+use poolproof_check::scenario::Scenario;
+use poolproof_trace::printable;
+use poolproof_trace::wait_graph::WaitGraph;
+use poolproof_trace::words::Words;
+use poolproof_trace::{cycle, explanation};
 
 /// The longest schedule that can be stepped through; a longer one would swamp a browser.
 pub const MOST_STEPS: usize = 250_000;
@@ -21,12 +21,12 @@ pub fn page(title: &str, source: &str, scenario: &Scenario, summary: &Summary) -
         let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
         let cycle = cycle::shortest(&graph).unwrap_or_default();
         let links = cycle.iter().map(|&link| printable(&cycle::sentence(&words, &graph, link)));
-        let (schedule_title, schedule) = text::schedule(&words, trace);
+        let (schedule_title, schedule) = explanation::schedule(&words, trace);
         let is_playable = trace.steps.len() <= MOST_STEPS;
         context! {
             diagram => diagram::draw(&words, &graph, &trace.stuck, &cycle),
             cycle => links.collect::<Vec<_>>(),
-            no_cycle => text::NO_CYCLE,
+            no_cycle => explanation::NO_CYCLE,
             schedule_title,
             schedule,
             player => is_playable.then(|| player::data(&words, scenario, trace)),

@@ -5,10 +5,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use crate::report::layout::printable;
-use crate::report::words::{Crew, Words};
-use crate::scenario::{KindId, Limits, PermitId, PoolId, Role, Scenario};
-use crate::trace::{Actor, Event, Outcome, Thread, Trace, TraceStep};
+use poolproof_check::scenario::{KindId, Limits, PermitId, PoolId, Role, Scenario};
+use poolproof_trace::printable;
+use poolproof_trace::words::{Crew, Words};
+use poolproof_trace::{Actor, Event, Outcome, Thread, Trace, TraceStep};
 
 /// Something that holds or is held. Threads and actors are held; the rest are drawn as trays.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,0 +1,91 @@
+//! From the bytes of a file, and the overrides to it, to a valid scenario.
+
+use toml_edit::{Document, DocumentMut, Item, TomlError};
+
+use super::node::Fault;
+use super::{Error, Override, Place, Scenario, limits, read};
+
+/// Reads a scenario from the text of its file.
+///
+/// ```
+/// let text = "permits.lock = 1\nclients.handler.steps = [{ acquire = 'lok' }]";
+/// let error = poolproof_check::scenario::parse(text).unwrap_err();
+/// assert_eq!(error.to_string(), "line 2: unknown permit `lok`; did you mean `lock`?");
+/// ```
+pub fn parse(text: &str) -> Result<Scenario, Error> {
+    Ok(File::parse(text, &[])?.scenario)
+}
+
+/// A scenario, and the file that describes it.
+#[derive(Clone, Debug)]
+pub struct File {
+    /// What the file means.
+    pub scenario: Scenario,
+    /// The file with its overrides applied, and its comments and layout kept.
+    pub document: DocumentMut,
+}
+
+impl File {
+    /// Reads a file's contents, and applies the overrides in order before validating the result.
+    pub fn parse(contents: impl AsRef<[u8]>, overrides: &[Override]) -> Result<Self, Error> {
+        let text = decode(contents.as_ref())?;
+        let original = Document::parse(text).map_err(|error| syntax_error(text, &error))?;
+        let mut document = original.clone().into_mut();
+        for change in overrides {
+            change.apply(&mut document)?;
+        }
+        match read::scenario(document.as_item()) {
+            Ok(scenario) => Ok(Self { scenario, document }),
+            Err(Fault { path, cause }) => {
+                let place = match overrides.iter().rfind(|change| change.covers(&path)) {
+                    Some(change) => change.place(),
+                    None => Place::at_byte(text.as_bytes(), offset_of(&path, original.as_item())),
+                };
+                Err(Error { place, cause })
+            }
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<&str, Error> {
+    if bytes.len() > limits::FILE_BYTES {
+        let cause = format!("the file is longer than the limit of {} bytes", limits::FILE_BYTES);
+        return Err(Error { place: Place::at_byte(bytes, limits::FILE_BYTES), cause });
+    }
+    str::from_utf8(bytes).map_err(|error| Error {
+        place: Place::at_byte(bytes, error.valid_up_to()),
+        cause: "this is not UTF-8 text; save the file as UTF-8, as TOML requires".to_owned(),
+    })
+}
+
+fn syntax_error(text: &str, error: &TomlError) -> Error {
+    let offset = error.span().map_or(0, |span| span.start);
+    let message = error.message().replace('\n', "; ");
+    // Text from a web page or a word processor has look-alikes of spaces and quotes.
+    let written = error.span().and_then(|span| text.get(span)).unwrap_or("");
+    let hint = match written.chars().find(|c| !c.is_ascii()) {
+        Some(c) if c.is_alphanumeric() => format!("; text with `{c}` needs quotes"),
+        Some(c) => format!("; `{c}` (U+{:04X}) is not a plain space, quote or sign", u32::from(c)),
+        None => String::new(),
+    };
+    Error {
+        place: Place::at_byte(text.as_bytes(), offset),
+        cause: format!("invalid TOML: {message}{hint}"),
+    }
+}
+
+/// Where the item at `path` is written, or else the nearest item around it.
+fn offset_of(path: &[String], mut item: &Item) -> usize {
+    let mut offset = 0;
+    for segment in path {
+        let (key, child) = match item.as_table_like() {
+            Some(table) => table.get_key_value(segment).unzip(),
+            None => (None, segment.parse::<usize>().ok().and_then(|index| item.get(index))),
+        };
+        let Some(child) = child else { break };
+        let span = key.and_then(|key| key.span()).or(child.span());
+        offset = span.map_or(offset, |span| span.start);
+        item = child;
+    }
+    offset
+}

@@ -1,0 +1,65 @@
+//! Systematic search, by loom.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::{mem, panic};
+
+use corosensei::stack::DefaultStack;
+
+use crate::check::Run;
+use crate::engine::{Engine, STACK_BYTES};
+use crate::execution::{self, Execution, Failure, Setting};
+use crate::faults::{Fault, Injector};
+
+/// Searches once with no fault, and then once for each site at which that search could have had one.
+pub fn with_loom(
+    run: &Run,
+    bound: Option<usize>,
+    faults: &[Fault],
+) -> (Execution, Option<Failure>) {
+    let setting = Setting::new(Engine::Loom, Injector::planned(faults, BTreeSet::new()));
+    let follow = |plan| {
+        let next = Injector::planned(faults, plan);
+        execution::with(|execution| mem::replace(&mut execution.setting.injector, next))
+    };
+    execution::host(setting, || {
+        search(run, bound);
+        for site in follow(BTreeSet::new()).into_seen() {
+            follow([site].into());
+            search(run, bound);
+        }
+    })
+}
+
+fn search(run: &Run, bound: Option<usize>) {
+    // `new` fills the fields from the environment, and several of them end a search quietly.
+    let mut loom = loom::model::Builder::new();
+    loom.max_threads = Engine::Loom.max_threads();
+    // A step takes at most two branches, so the harness meets its own limit first.
+    loom.max_branches = 4 * Engine::Loom.max_steps();
+    loom.max_permutations = None;
+    loom.max_duration = None;
+    loom.preemption_bound = bound;
+    loom.checkpoint_file = None;
+    loom.checkpoint_interval = usize::MAX;
+    loom.expect_explicit_explore = false;
+    loom.location = false;
+    loom.log = false;
+
+    let run = run.clone();
+    loom.check(move || {
+        if !run.may_go_on() || execution::is_over() {
+            panic::resume_unwind(Box::new("stopped"));
+        }
+        on_a_full_stack(|| run.execute());
+    });
+}
+
+/// loom gives its first thread 32 KiB, which unoptimised code soon overflows.
+fn on_a_full_stack(body: impl FnOnce()) {
+    thread_local!(static SPARE: Cell<Option<DefaultStack>> = const { Cell::new(None) });
+    let new = || DefaultStack::new(STACK_BYTES).expect("there is memory for a stack");
+    let mut stack = SPARE.take().unwrap_or_else(new);
+    corosensei::on_stack(&mut stack, body);
+    SPARE.set(Some(stack));
+}

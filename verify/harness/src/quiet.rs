@@ -1,0 +1,50 @@
+//! Keeps the panics by which the checkers report off standard error.
+
+use std::cell::Cell;
+use std::sync::Once;
+use std::{panic, thread};
+
+use poolproof::sync::Payload;
+
+use crate::execution;
+
+thread_local!(static QUIET: Cell<bool> = const { Cell::new(false) });
+
+/// Runs `work` on a thread of its own, and returns the message of its panic instead of printing it.
+///
+/// A checker that gives up can leave its thread in the middle of a panic, so none is used twice.
+pub fn quietly<R: Send>(work: impl FnOnce() -> R + Send) -> Result<R, String> {
+    let work = || {
+        install_hook();
+        QUIET.set(true);
+        work()
+    };
+    thread::scope(|scope| scope.spawn(work).join()).map_err(|payload| message(&payload).to_owned())
+}
+
+/// The text that a panic carries.
+pub(crate) fn message(payload: &Payload) -> &str {
+    text(&**payload).unwrap_or("a panic without a message")
+}
+
+fn text(payload: &dyn std::any::Any) -> Option<&str> {
+    let literal = payload.downcast_ref::<&str>().copied();
+    literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str))
+}
+
+fn install_hook() {
+    static INSTALL: Once = Once::new();
+    INSTALL.call_once(|| {
+        // shuttle's first run installs a hook that prints on every panic. Ours replaces that one.
+        let previous = panic::take_hook();
+        let once = shuttle::scheduler::RoundRobinScheduler::new(1);
+        shuttle::Runner::new(once, super::sample::config()).run(|| ());
+        panic::set_hook(Box::new(move |panic| {
+            if !QUIET.get() {
+                previous(panic);
+            } else if let (Some(text), Some(place)) = (text(panic.payload()), panic.location()) {
+                execution::on_panic(|| format!("{text} (at {place})"));
+            }
+        }));
+    });
+}

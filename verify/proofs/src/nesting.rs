@@ -1,0 +1,186 @@
+//! Which ways of waiting for subtasks can hang a pool.
+
+use crate::fixtures::{AT_BOUND, SATURATED, build, builder, finish, occupy};
+use crate::pipeline::{self, HELPED, IN_SUBMITTER, IN_WORKER, Waiting};
+use crate::{Invariant, Size, size};
+use poolproof_harness::{Fault, Latch, named, this_thread};
+
+/// The size at which blocking get hangs.
+pub const STORY: Size = size(2, 2, 2, 1);
+
+/// The pipeline under shuttle: a queue as long as the pool, and 200 documents.
+pub fn busy(workers: usize) -> Size {
+    size(workers, workers, 200, 2)
+}
+
+pub fn blocking_and_callbacks() -> Vec<Invariant> {
+    vec![
+        Invariant::deadlocks(
+            "blocking-get-deadlocks",
+            "Documents that block on their images can deadlock: every worker is in a document, and \
+             every image that they wait for is queued.",
+            |size| pipeline::run_on(builder(size), size, Waiting::BlockingGet),
+            pipeline::workers_starve,
+        )
+        .loom(STORY, &[])
+        .shuttle(|workers| size(workers, workers, 200, 1), &[]),
+        Invariant::deadlocks(
+            "submitter-gets-stuck",
+            "The submitting thread can itself be stuck, inside a document that CallerRuns gave it. \
+             If it gets through all its submissions it drains the queue, which frees the workers, \
+             so the search goes on past every other deadlock.",
+            only_the_submitter_can_hang,
+            |trace, size| pipeline::waiting_for_queued_images(trace) == (size.workers, 1),
+        )
+        .loom(size(1, 2, 4, 1), &[]),
+        Invariant::holds(
+            "callbacks-cannot-deadlock",
+            "The same documents, waiting by callback, cannot deadlock. Each image runs once, each \
+             document ends once with the right result, and the queue and the workers keep their \
+             bounds.",
+            |size| pipeline::run_counted(size, 0),
+        )
+        .loom(size(1, 2, 4, 1), &[IN_WORKER, IN_SUBMITTER, AT_BOUND])
+        .loom(STORY, &[])
+        .loom(size(2, 2, 2, 2), &[IN_WORKER])
+        .loom(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .shuttle(busy, &[IN_WORKER, IN_SUBMITTER]),
+        Invariant::holds(
+            "callbacks-keep-back-pressure",
+            "With callbacks and one more submitter, the unfinished documents, suspended ones included, \
+             never exceed max + queue + submitters. `callbacks-cannot-deadlock` checks the same \
+             bound without that one.",
+            |size| pipeline::run_counted(size, 1),
+        )
+        .loom(size(1, 0, 3, 1), &[AT_BOUND])
+        .loom(size(1, 1, 3, 1), &[SATURATED])
+        .loom_bounded(size(1, 1, 5, 1), 3, &[AT_BOUND])
+        .shuttle(busy, &[SATURATED]),
+        Invariant::holds(
+            "fewer-documents-than-workers",
+            "Under CallerRuns, with one level of nesting, blocking get is safe when there are fewer \
+             documents than workers.",
+            |size| pipeline::run(size, Waiting::BlockingGet),
+        )
+        .loom(size(2, 2, 1, 4), &[IN_WORKER])
+        .loom(size(3, 3, 2, 1), &[])
+        .shuttle(|workers| size(workers, workers, workers - 1, 3), &[]),
+        Invariant::holds(
+            "fewer-slots-than-workers",
+            "Under CallerRuns, with one level of nesting, blocking get is safe when the queue has \
+             fewer slots than there are workers.",
+            |size| pipeline::run(size, Waiting::BlockingGet),
+        )
+        .loom(size(1, 0, 3, 2), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(2, 1, 2, 1), &[IN_WORKER])
+        .loom(size(2, 1, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(2, 0, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(2, 1, 2, 2), &[IN_WORKER])
+        .shuttle(|workers| size(workers, workers - 1, 200, 2), &[SATURATED]),
+    ]
+}
+
+fn only_the_submitter_can_hang(size: Size) {
+    let pool = build(builder(size).on_unobserved(drop));
+    for _ in 0..size.tasks {
+        let spawner = pool.spawner();
+        let document = move || {
+            let images = (0..size.subtasks).map(|_| spawner.spawn(named("image", || ())));
+            images.collect::<Vec<_>>().into_iter().for_each(|image| drop(image.blocking_get()));
+        };
+        pool.execute(named("document", document)).expect("CallerRuns rejects nothing");
+    }
+    pool.shutdown_now();
+    pool.detach();
+}
+
+pub fn helping() -> Vec<Invariant> {
+    let nested = |workers| size(workers, workers, 3 * workers + 8, 2);
+    let helps = |id, statement, model| {
+        Invariant::holds(id, statement, model)
+            .loom(size(1, 2, 1, 3), &[HELPED, IN_WORKER])
+            .loom(size(1, 2, 2, 1), &[HELPED])
+            .shuttle(nested, &[HELPED])
+    };
+    vec![
+        helps("wait-helps", "Documents that `wait` for each image cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::Wait);
+        })
+        .loom(STORY, &[HELPED])
+        .loom(size(1, 2, 4, 1), &[HELPED, IN_SUBMITTER])
+        .loom(size(2, 2, 2, 2), &[HELPED, IN_WORKER])
+        .loom(size(2, 2, 3, 1), &[HELPED, IN_SUBMITTER])
+        .loom_nightly(size(3, 3, 3, 1), &[HELPED]),
+        helps("then-helps", "Documents that wait through `then` cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::Then);
+        })
+        .loom(STORY, &[HELPED]),
+        helps("all-helps", "Documents that wait through `all` cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::All);
+        })
+        .loom(STORY, &[HELPED]),
+        helps(
+            "flatten-helps",
+            "Documents that wait through `flatten`, for images that other tasks submit, cannot \
+             deadlock.",
+            |size| pipeline::run(size, Waiting::Flatten),
+        )
+        .loom(size(2, 2, 1, 1), &[HELPED])
+        .loom_bounded(STORY, 3, &[HELPED]),
+        Invariant::holds(
+            "flatten-wakes-waiter",
+            "A waiter that is already asleep when `flatten` comes to depend on a queued task wakes \
+             and runs it, although no other worker ever will.",
+            only_the_waiter_can_run_the_image,
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(2, 2, 1, 1), &[])
+        .shuttle(|workers| size(workers, workers, 1, 1), &[]),
+        helps("invoke-all-helps", "Documents that call `invoke_all` cannot deadlock.", |size| {
+            pipeline::run(size, Waiting::InvokeAll);
+        })
+        .loom(STORY, &[HELPED]),
+        // An image that runs in its caller wins at once, and leaves nothing to help.
+        Invariant::holds(
+            "invoke-any-helps",
+            "Documents that call `invoke_any` cannot deadlock.",
+            |size| pipeline::run(size, Waiting::InvokeAny),
+        )
+        .loom(size(1, 2, 1, 3), &[IN_WORKER])
+        .loom(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
+        .loom(STORY, &[HELPED])
+        .shuttle(nested, &[HELPED]),
+        helps(
+            "scope-helps",
+            "Documents that spawn their images in a `scope` cannot deadlock.",
+            |size| {
+                pipeline::run(size, Waiting::Scope);
+            },
+        )
+        .loom(STORY, &[HELPED]),
+        helps(
+            "completion-service-helps",
+            "Documents that call a completion service's `take_next` cannot deadlock.",
+            |size| pipeline::run(size, Waiting::TakeNext),
+        )
+        .loom(STORY, &[HELPED]),
+    ]
+}
+
+/// The worker that fetches the image then takes a task that lasts until the document has ended.
+fn only_the_waiter_can_run_the_image(size: Size) {
+    let (pool, ended) = (build(builder(size)), Latch::new(1));
+    occupy(&pool, size.workers - 2, &ended);
+    let spawner = pool.spawner();
+    let document = move || {
+        let (inner, until) = (spawner.clone(), ended.clone());
+        let fetch = move || {
+            occupy(&inner, 1, &until);
+            inner.spawn(named("image", this_thread))
+        };
+        assert_eq!(spawner.spawn(named("fetch", fetch)).flatten().wait(), Ok(this_thread()));
+        ended.count_down();
+    };
+    drop(pool.spawn(named("document", document)));
+    finish(pool);
+}

@@ -1,0 +1,161 @@
+//! Workers that start, sleep, time out and exit while work arrives.
+
+use poolproof::state::Rule;
+use poolproof::{Policy, RejectReason};
+
+use crate::fixtures::{Tally, build, builder, crowded, finish, keep_within, reach_on_second};
+use crate::{Invariant, Size, size};
+use poolproof_harness::{self as harness, Fault, Latch, on_admission, reach};
+
+const RESTARTED: &str = "a worker started after one had exited";
+const IDLE: &str = "a submission with a worker idle";
+const REFUSED: &str = "a thread that could not start";
+
+pub fn invariants() -> Vec<Invariant> {
+    vec![
+        Invariant::holds(
+            "idle-workers-wake",
+            "No wake-up is lost: a task that is queued or handed off while workers sleep is run, \
+             with nothing else happening to the pool meanwhile.",
+            idle_workers_wake,
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(1, 0, 2, 0), &[IDLE])
+        .loom(size(1, 1, 3, 0), &[IDLE])
+        .loom(size(2, 1, 1, 0), &[IDLE])
+        .shuttle(crowded, &[IDLE]),
+        Invariant::holds(
+            "each-task-wakes-a-worker",
+            "As many tasks as there are idle workers all run at once: no two submissions share one \
+             wake-up.",
+            each_task_wakes_a_worker,
+        )
+        .loom(size(2, 2, 2, 0), &[IDLE])
+        .shuttle(|workers| size(workers, workers, workers, 0), &[]),
+        Invariant::holds(
+            "time-out-races-submit",
+            "A worker whose keep-alive ends as a task arrives never strands it, with a queue or a \
+             hand-off, even when it is the last worker. Each that exits joins the one before it.",
+            time_out_races_submit,
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(1, 0, 3, 0), &[RESTARTED, IDLE])
+        .loom(size(1, 1, 3, 0), &[RESTARTED, IDLE])
+        .loom(size(2, 1, 2, 0), &[RESTARTED])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "resize-races-exit",
+            "When a pool is halved and then restored, while workers time out, every task runs and \
+             no worker starts above the `max` in force.",
+            resize_races_exit,
+        )
+        .loom(size(2, 1, 3, 0), &[])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "prestart-races-submit",
+            "Prestarting while another thread submits starts no more than `core` workers.",
+            prestart_races_submit,
+        )
+        .loom(size(2, 1, 2, 0), &[IDLE])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "failed-spawn-rolls-back",
+            "When a thread fails to start, its task comes back unrun with that reason, later tasks \
+             run, and the pool still terminates. Here `core` is one less than `max`.",
+            failed_spawn,
+        )
+        .inject(Fault::Spawn)
+        .loom(size(1, 1, 3, 0), &[REFUSED])
+        .loom(size(2, 0, 2, 0), &[REFUSED])
+        .shuttle(crowded, &[]),
+    ]
+}
+
+fn note_idle_workers() {
+    on_admission(|rule, stats| {
+        if rule == Rule::HandOff || (rule == Rule::Queue && stats.idle > 0) {
+            reach(IDLE);
+        }
+    });
+}
+
+fn idle_workers_wake(size: Size) {
+    note_idle_workers();
+    let pool = build(builder(size).policy(Policy::Block));
+    let runs = Tally::once_each("task", size.tasks);
+    pool.prestart_all().expect("no spawn fails");
+    for task in 0..size.tasks {
+        assert_eq!(pool.spawn(runs.task(task)).blocking_get(), Ok(task));
+    }
+    finish(pool);
+}
+
+fn each_task_wakes_a_worker(size: Size) {
+    note_idle_workers();
+    let (pool, running) = (build(builder(size)), Latch::new(size.tasks));
+    pool.prestart_all().expect("no spawn fails");
+    for _ in 0..size.tasks {
+        let running = running.clone();
+        let meet = move || {
+            running.count_down();
+            running.wait();
+        };
+        drop(pool.spawn(harness::named("task", meet)));
+    }
+    finish(pool);
+}
+
+fn time_out_races_submit(size: Size) {
+    note_idle_workers();
+    keep_within(size.workers, size.queue);
+    reach_on_second(Rule::NewWorker, RESTARTED);
+    let pool = build(builder(size).core_times_out(true).policy(Policy::Block));
+    let runs = Tally::once_each("task", size.tasks);
+    let handles: Vec<_> = (0..size.tasks).map(|task| pool.spawn(runs.task(task))).collect();
+    let last = handles.into_iter().next_back().expect("there is a task");
+    assert_eq!(last.blocking_get(), Ok(size.tasks - 1));
+    harness::wait_until_idle();
+    assert_eq!(harness::unjoined_threads(), 1, "workers that timed out were not joined");
+    finish(pool);
+}
+
+fn resize_races_exit(size: Size) {
+    keep_within(size.workers, size.queue);
+    on_admission(|rule, stats| assert!(rule != Rule::NewWorker || stats.workers <= stats.max));
+    let (pool, runs) = (build(builder(size)), Tally::once_each("task", size.tasks));
+    let submit = |tasks: std::ops::Range<usize>| {
+        tasks.for_each(|task| drop(pool.spawn(runs.task(task))));
+    };
+    let last = size.tasks - 1;
+    submit(0..last);
+    pool.resize(0, size.workers / 2).expect("the sizes are valid");
+    let handle = pool.spawn(runs.task(last));
+    pool.resize(size.workers, size.workers).expect("no spawn fails");
+    assert_eq!(handle.blocking_get(), Ok(last));
+    finish(pool);
+}
+
+fn prestart_races_submit(size: Size) {
+    note_idle_workers();
+    let (pool, runs) = (build(builder(size)), Tally::once_each("task", size.tasks));
+    let spawner = pool.spawner();
+    let starter = harness::spawn("starter", move || spawner.prestart_all());
+    (0..size.tasks).for_each(|task| drop(pool.spawn(runs.task(task))));
+    starter.join().expect("no spawn fails");
+    assert_eq!(pool.stats().largest, size.workers);
+    finish(pool);
+}
+
+fn failed_spawn(size: Size) {
+    keep_within(size.workers, size.queue);
+    let pool = build(builder(size).core(size.workers - 1));
+    let runs = Tally::once_each("task", size.tasks);
+    for task in 0..size.tasks {
+        if let Err(rejected) = pool.submit(runs.task(task)) {
+            reach(REFUSED);
+            assert!(matches!(rejected.reason, RejectReason::SpawnFailed(_)));
+            assert_eq!((runs.get(task), (rejected.task)()), (0, task));
+        }
+    }
+    drop(pool);
+}

@@ -1,0 +1,92 @@
+//! The shortest cycle of a wait-for graph, in sentences.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::prose::counted;
+use crate::stuck::{inside, wanted};
+use crate::wait_graph::{Node, Reason, WaitGraph};
+use crate::words::Words;
+
+/// One edge of a [`WaitGraph`].
+pub type Link = (Node, Node, Reason);
+
+/// The shortest cycle through a pool or a permit, starting at the group that waits for it. There
+/// is none only if every chain of waits ends at a dropped task.
+pub fn shortest(graph: &WaitGraph) -> Option<Vec<Link>> {
+    let mut resources: Vec<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
+    resources.retain(|node| !matches!(node, Node::Group(_)));
+    resources.dedup();
+    let cycles = resources.into_iter().filter_map(|start| cycle_through(graph, start));
+    let mut cycle = cycles.min_by_key(Vec::len)?;
+    cycle.rotate_right(1);
+    Some(cycle)
+}
+
+fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
+    let mut reached_by = BTreeMap::<Node, Link>::new();
+    let mut frontier = VecDeque::from([start]);
+    while !reached_by.contains_key(&start) {
+        let from = frontier.pop_front()?;
+        for (to, reason, _) in graph.edges_from(from) {
+            reached_by.entry(to).or_insert_with(|| {
+                frontier.push_back(to);
+                (from, to, reason)
+            });
+        }
+    }
+    let mut cycle = vec![reached_by[&start]];
+    while let Some(&(from, ..)) = cycle.last().filter(|link| link.0 != start) {
+        cycle.push(reached_by[&from]);
+    }
+    cycle.reverse();
+    Some(cycle)
+}
+
+/// Why the link's first node cannot move before its second does.
+pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
+    // Other groups may be in the same task or hold the same permit, and wait for something else.
+    let outermost = |node| match node {
+        Node::Group(group) => Some(graph.groups[group].members[0].stack[0].kind),
+        _ => None,
+    };
+    let (mut share, mut total) = (0, 0);
+    for (to, reason, count) in graph.edges_from(link.0) {
+        let is_alike = reason != Reason::Occupied || outermost(to) == outermost(link.1);
+        share += if reason == link.2 && is_alike { count } else { 0 };
+        total += count;
+    }
+    let portion = |noun: &str| match (share, total) {
+        (1, 1) => format!("its only {noun} is"),
+        (2, 2) => format!("both {noun}s are"),
+        _ if share == total => format!("all {} are", counted(total, noun)),
+        (1, _) => format!("1 of its {} is", counted(total, noun)),
+        _ => format!("{share} of its {} are", counted(total, noun)),
+    };
+    match link {
+        (Node::Group(group), _, Reason::Wants(want)) => {
+            let waiter = graph.groups[group].members[0];
+            let who = inside(&waiter, |task| words.actors(task.kind, 1))
+                .unwrap_or_else(|| words.actors(waiter.innermost().kind, 1));
+            let state = if waiter.thread.is_none() { ", suspended," } else { "" };
+            format!("{who}{state} waits for {}", wanted(words, want, 1, 1))
+        }
+        (Node::Pool(pool), Node::Group(group), _) => {
+            let task = words.actors(graph.groups[group].members[0].stack[0].kind, 1);
+            let rest = if share < total { ", the rest in other tasks" } else { "" };
+            format!(
+                "{} has no free worker: {} stuck in {task}{rest}",
+                words.pool(pool),
+                portion("worker")
+            )
+        }
+        (Node::Permit(permit), _, Reason::Held(kind)) => {
+            let holders = if share == 1 { words.actors(kind, 1) } else { words.plural(kind) };
+            format!(
+                "{} has none free: {} held by {holders}",
+                words.permit(permit),
+                portion("permit")
+            )
+        }
+        _ => unreachable!("only groups want, only pools are occupied and only permits are held"),
+    }
+}

@@ -1,0 +1,112 @@
+//! Who is stuck on what, in sentences.
+
+use crate::layout::paragraph;
+use crate::prose::counted;
+use crate::wait_graph::{Group, Place, WaitGraph, Waiter, Want};
+use crate::words::{Words, listed};
+use crate::{Actor, Thread, Trace};
+
+/// A line for each stuck thread and suspended task, by name and indented by two spaces: "render
+/// worker 1, in document 1, waits for image 1, which is queued in render".
+pub fn who_waits(trace: &Trace) -> String {
+    let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
+    let sentences = graph.groups.iter().flat_map(|group| {
+        group.members.iter().map(|member| individual(&words, &graph, group, member))
+    });
+    sentences.map(|sentence| paragraph("  ", "    ", &sentence)).collect()
+}
+
+/// A sentence for each group of like waiters; those past `most` share the last one.
+pub fn grouped(words: &Words, graph: &WaitGraph, most: usize) -> Vec<String> {
+    let shown = if graph.groups.len() > most { most - 1 } else { graph.groups.len() };
+    let (shown, others) = graph.groups.split_at(shown);
+    let sentence = |group| format!("{}, {}", who(words, group), doing(words, group));
+    let mut sentences: Vec<_> = shown.iter().map(sentence).collect();
+    if !others.is_empty() {
+        let waiters: usize = others.iter().map(|group| group.members.len()).sum();
+        sentences.push(format!("and {waiters} more, stuck in {} other ways", others.len()));
+    }
+    sentences
+}
+
+/// "200 render workers", "15 suspended query tasks".
+pub fn who(words: &Words, group: &Group) -> String {
+    let (first, count) = (group.members[0], group.members.len() as u64);
+    let kind = first.innermost().kind;
+    match first.crew() {
+        Some(crew) => counted(count, &words.crew(crew)),
+        None if count == 1 => format!("1 suspended {}", words.kind(kind)),
+        None => format!("{count} suspended {}", words.plural(kind)),
+    }
+}
+
+/// "an image inside a document"; nothing for a thread that is only in its own request.
+pub fn inside(waiter: &Waiter, name: impl Fn(Actor) -> String) -> Option<String> {
+    let tasks = match waiter.thread? {
+        Thread::Client { kind, .. } if waiter.stack[0].kind == kind => &waiter.stack[1..],
+        _ => waiter.stack,
+    };
+    let names = match *tasks {
+        [] => return None,
+        [outer, _, _, _, .., inner] => {
+            vec![name(inner), format!("{} other tasks", tasks.len() - 2), name(outer)]
+        }
+        _ => tasks.iter().rev().map(|&task| name(task)).collect(),
+    };
+    Some(names.join(" inside "))
+}
+
+/// "an image that is queued in render", "1 to 8 image tasks that render dropped".
+pub fn wanted(words: &Words, want: Want, fewest: u64, most: u64) -> String {
+    match want {
+        Want::Permit(permit) => words.permits(permit, 1),
+        Want::Room(pool, task) => {
+            format!("room in {} to submit {}", words.pool(pool), words.actors(task, 1))
+        }
+        Want::Child(kind, place) => {
+            let from = if fewest < most { format!("{fewest} to ") } else { String::new() };
+            format!("{from}{} that {}", words.actors(kind, most), fate(words, place, most > 1))
+        }
+    }
+}
+
+/// "is queued in render", to follow "that" or "which".
+fn fate(words: &Words, place: Place, several: bool) -> String {
+    let is = if several { "are" } else { "is" };
+    match place {
+        Place::Queued(pool) => format!("{is} queued in {}", words.pool(pool)),
+        Place::Dropped(pool) => format!("{} dropped", words.pool(pool)),
+        Place::On(crew) if several => format!("are stuck on {}s", words.crew(crew)),
+        Place::On(crew) => format!("is stuck on {}", words.thread(crew.any())),
+        Place::Suspended => format!("{is} suspended"),
+        Place::Unknown => format!("{is} unfinished"),
+    }
+}
+
+/// "each in a document, waiting for an image that is queued in render".
+pub fn doing(words: &Words, group: &Group) -> String {
+    let wants = group.wants.iter().map(|&(want, fewest, most)| wanted(words, want, fewest, most));
+    let wants = listed(&wants.collect::<Vec<_>>());
+    let each = if group.members.len() > 1 { "each " } else { "" };
+    match inside(&group.members[0], |task| words.actors(task.kind, 1)) {
+        Some(inside) => format!("{each}in {inside}, waiting for {wants}"),
+        None => format!("{each}waiting for {wants}"),
+    }
+}
+
+fn individual(words: &Words, graph: &WaitGraph, group: &Group, waiter: &Waiter) -> String {
+    let wants = group.wants.iter().map(|&(want, ..)| {
+        let Want::Child(_, place) = want else { return wanted(words, want, 1, 1) };
+        let children = waiter.children.iter().filter(|&&child| graph.want_of(child) == want);
+        let names: Vec<_> = children.map(|&child| words.actor(child)).collect();
+        format!("{}, which {}", listed(&names), fate(words, place, names.len() > 1))
+    });
+    let wants = listed(&wants.collect::<Vec<_>>());
+    match (waiter.thread, inside(waiter, |task| words.actor(task))) {
+        (Some(thread), Some(inside)) => {
+            format!("{}, in {inside}, waits for {wants}", words.thread(thread))
+        }
+        (Some(thread), None) => format!("{} waits for {wants}", words.thread(thread)),
+        (None, _) => format!("{}, suspended, waits for {wants}", words.actor(waiter.innermost())),
+    }
+}

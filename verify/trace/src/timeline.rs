@@ -1,0 +1,122 @@
+//! A schedule as a table with a column for each thread.
+
+use std::collections::BTreeSet;
+
+use textwrap::core::display_width;
+
+use crate::layout::{WIDTH, printable, wrapping};
+use crate::words::{Words, listed};
+use crate::{Event, Need, Outcome, Thread, Trace, TraceStep};
+
+/// No column is squeezed below this, even if the table then outgrows [`WIDTH`].
+const NARROWEST: usize = 12;
+const GAP: &str = " | ";
+
+/// The schedule with a column for each thread, a row for each step, and a last row that says what
+/// each thread waits for. It is indented by two spaces, and suits a handful of threads.
+pub fn timeline(trace: &Trace) -> String {
+    let words = Words::new(trace);
+    let threads = threads(trace);
+    let row = |cells: Vec<(Thread, String)>| {
+        let cell = |thread| cells.iter().find(|(owner, _)| owner == thread);
+        threads.iter().map(|t| cell(t).map_or(String::new(), |(_, text)| printable(text))).collect()
+    };
+    let stuck = trace.stuck.threads.iter().map(|it| (it.thread, waiting(&words, &it.needs)));
+    let header: Vec<String> = row(threads.iter().map(|&t| (t, words.thread(t))).collect());
+    let steps: Vec<_> = trace.steps.iter().map(|&step| row(cells(&words, trace, step))).collect();
+    let footer = row(stuck.collect());
+
+    let widths = widths(threads.len(), steps.iter().chain([&header, &footer]));
+    let rule: Vec<_> = widths.iter().map(|&width| "-".repeat(width)).collect();
+    let rule = format!("  {}\n", rule.join("-+-"));
+    let body: String = steps.iter().map(|cells| render(cells, &widths)).collect();
+    [render(&header, &widths), rule.clone(), body, rule, render(&footer, &widths)].concat()
+}
+
+/// Every thread that has a column: clients first.
+pub fn threads(trace: &Trace) -> Vec<Thread> {
+    let moved = trace.steps.iter().flat_map(|step| [Some(step.thread), started(step.event)]);
+    let stuck = trace.stuck.threads.iter().map(|stuck| stuck.thread);
+    moved.flatten().chain(stuck).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// The worker that a submission starts, or hands its task to.
+fn started(event: Event) -> Option<Thread> {
+    match event {
+        Event::Submit { outcome: Outcome::Started(worker), .. } => Some(worker),
+        Event::Submit { outcome: Outcome::Queued { new_worker, .. }, .. } => new_worker,
+        _ => None,
+    }
+}
+
+fn cells(words: &Words, trace: &Trace, step: TraceStep) -> Vec<(Thread, String)> {
+    let mut on_worker = "starts, idle".to_owned();
+    let text = match step.event {
+        Event::Request(request) => format!("begins request {}", request.number),
+        Event::End(actor) => format!("ends {}", words.actor(actor)),
+        Event::Submit { task, pool, outcome, .. } => {
+            let task = words.actor(task);
+            match outcome {
+                Outcome::Started(_) => {
+                    on_worker = format!("starts {task}");
+                    format!("submits {task}")
+                }
+                Outcome::Queued { evicted: Some(oldest), .. } => {
+                    format!("queues {task}, which drops {}", words.actor(oldest))
+                }
+                Outcome::Queued { .. } if trace.names.pools.len() == 1 => format!("queues {task}"),
+                Outcome::Queued { .. } => format!("queues {task} in {}", words.pool(pool)),
+                Outcome::RanInCaller => format!("runs {task} itself"),
+                Outcome::Dropped => format!("submits {task}: dropped"),
+                Outcome::Rejected => format!("submits {task}: rejected"),
+            }
+        }
+        Event::Take(task) => format!("takes {}", words.actor(task)),
+        Event::Help { task, .. } => format!("helps with {}", words.actor(task)),
+        Event::Suspend(task) => format!("suspends {}", words.actor(task)),
+        Event::Waited(actor) => format!("resumes {}", words.actor(actor)),
+        Event::Acquire(_, permit) => format!("acquires {}", words.permit(permit)),
+        Event::Release(_, permit) => format!("releases {}", words.permit(permit)),
+        Event::Shutdown(_, pool) => format!("shuts {} down", words.pool(pool)),
+        Event::Idle(_) => "becomes idle".to_owned(),
+        Event::Exit(_) => "exits".to_owned(),
+    };
+    let worker = started(step.event).map(|worker| (worker, on_worker));
+    [(step.thread, text)].into_iter().chain(worker).collect()
+}
+
+fn waiting(words: &Words, need: &Need) -> String {
+    let wanted = match need {
+        Need::Children(tasks) => listed(&tasks.iter().map(|&t| words.actor(t)).collect::<Vec<_>>()),
+        Need::Permit(permit) => words.permit(*permit).to_owned(),
+        Need::Room { pool, .. } => format!("room in {}", words.pool(*pool)),
+    };
+    format!("waits for {wanted}")
+}
+
+/// Each column's widest cell, with the widest columns narrowed until the table fits.
+fn widths<'a>(columns: usize, rows: impl Iterator<Item = &'a Vec<String>>) -> Vec<usize> {
+    let mut widths = vec![0; columns];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = display_width(cell).max(*width);
+        }
+    }
+    let room = (WIDTH - 2).saturating_sub(GAP.len() * columns.saturating_sub(1));
+    let fits = |cap: &usize| widths.iter().map(|width| width.min(cap)).sum::<usize>() <= room;
+    let cap = (NARROWEST..=WIDTH).rev().find(fits).unwrap_or(NARROWEST);
+    widths.iter().map(|&width| width.min(cap)).collect()
+}
+
+fn render(cells: &[String], widths: &[usize]) -> String {
+    let wrapped = cells.iter().zip(widths).map(|(cell, &w)| textwrap::wrap(cell, wrapping(w)));
+    let wrapped: Vec<_> = wrapped.collect();
+    let line = |index: usize| {
+        let padded = wrapped.iter().zip(widths).map(|(lines, width)| {
+            let text = lines.get(index).map_or("", |line| line);
+            format!("{text}{}", " ".repeat(width.saturating_sub(display_width(text))))
+        });
+        format!("  {}\n", padded.collect::<Vec<_>>().join(GAP).trim_end())
+    };
+    (0..wrapped.iter().map(Vec::len).max().unwrap_or(0)).map(line).collect()
+}

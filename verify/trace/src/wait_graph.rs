@@ -1,0 +1,223 @@
+//! The wait-for graph of a stuck state, with like waiters merged into one node.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use crate::words::Crew;
+use crate::{Actor, Need, Stuck, Thread};
+use crate::{KindId, PermitId, PoolId};
+
+/// A blocked thread, or a task that has given its thread back.
+#[derive(Clone, Copy)]
+pub struct Waiter<'a> {
+    /// `None` for a task that has given its thread back.
+    pub thread: Option<Thread>,
+    /// Outermost first; never empty.
+    pub stack: &'a [Actor],
+    /// Empty if it needs a permit or room instead.
+    pub children: &'a [Actor],
+    resource: Option<Want>,
+}
+
+/// Where an unfinished task is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Place {
+    /// In this pool's queue.
+    Queued(PoolId),
+    /// This pool dropped it.
+    Dropped(PoolId),
+    /// On a thread of this crew.
+    On(Crew),
+    /// It has given its thread back.
+    Suspended,
+    /// The trace does not say.
+    Unknown,
+}
+
+/// One thing that a waiter needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Want {
+    /// The end of a child of this kind, which is in this place.
+    Child(KindId, Place),
+    /// A permit.
+    Permit(PermitId),
+    /// Room in this pool for a task of this kind.
+    Room(PoolId, KindId),
+}
+
+/// Waiters of one crew that are inside the same kinds of task and want the same things.
+pub struct Group<'a> {
+    /// Never empty.
+    pub members: Vec<Waiter<'a>>,
+    /// Each want, with the fewest and the most of it that a member has.
+    pub wants: Vec<(Want, u64, u64)>,
+}
+
+/// What waits, or is waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Node {
+    /// A pool's workers.
+    Pool(PoolId),
+    /// The permits of one kind.
+    Permit(PermitId),
+    /// An index into [`WaitGraph::groups`].
+    Group(usize),
+    /// The tasks that this pool dropped.
+    Dropped(PoolId),
+}
+
+/// Why one node cannot move before another does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    /// The group needs this.
+    Wants(Want),
+    /// The group takes up workers of the pool.
+    Occupied,
+    /// Tasks or requests of this kind, in the group, hold permits.
+    Held(KindId),
+}
+
+/// Who waits for what.
+pub struct WaitGraph<'a> {
+    /// Workers first, then suspended tasks, then clients; the largest first within each.
+    pub groups: Vec<Group<'a>>,
+    /// From waiter to awaited, with how many children, workers or permits each edge stands for.
+    pub edges: BTreeMap<(Node, Node, Reason), u64>,
+    places: FxHashMap<Actor, Place>,
+}
+
+impl Waiter<'_> {
+    /// The crew of its thread, if it has one.
+    pub fn crew(&self) -> Option<Crew> {
+        self.thread.map(Crew::from)
+    }
+
+    /// The task or request that is waiting.
+    pub fn innermost(&self) -> Actor {
+        self.stack[self.stack.len() - 1]
+    }
+}
+
+impl<'a> WaitGraph<'a> {
+    /// The graph of this stuck state.
+    pub fn new(stuck: &'a Stuck) -> Self {
+        let waiters = waiters(stuck);
+        let mut places = FxHashMap::default();
+        for (pool, queue) in stuck.queues.iter().enumerate() {
+            places.extend(queue.iter().map(|&task| (task, Place::Queued(pool))));
+        }
+        places.extend(stuck.dropped.iter().map(|&(task, pool)| (task, Place::Dropped(pool))));
+        for waiter in &waiters {
+            let place = waiter.crew().map_or(Place::Suspended, Place::On);
+            places.extend(waiter.stack.iter().map(|&actor| (actor, place)));
+        }
+        let mut graph = Self { groups: Vec::new(), edges: BTreeMap::new(), places };
+        graph.group(waiters);
+        graph.link(stuck);
+        graph
+    }
+
+    /// The want that waiting for this child is.
+    pub fn want_of(&self, child: Actor) -> Want {
+        Want::Child(child.kind, self.places.get(&child).copied().unwrap_or(Place::Unknown))
+    }
+
+    /// The edges that leave `from`.
+    pub fn edges_from(&self, from: Node) -> impl Iterator<Item = (Node, Reason, u64)> {
+        let least = (from, Node::Pool(0), Reason::Wants(Want::Child(0, Place::Queued(0))));
+        let edges = self.edges.range(least..).take_while(move |((source, ..), _)| *source == from);
+        edges.map(|(&(_, to, reason), &count)| (to, reason, count))
+    }
+
+    fn group(&mut self, waiters: Vec<Waiter<'a>>) {
+        let mut indices = FxHashMap::default();
+        for waiter in waiters {
+            let mut wants = BTreeMap::new();
+            for want in waiter.children.iter().map(|&c| self.want_of(c)).chain(waiter.resource) {
+                *wants.entry(want).or_insert(0) += 1;
+            }
+            let kinds: Vec<_> = waiter.stack.iter().map(|actor| actor.kind).collect();
+            let key = (waiter.crew(), kinds, wants.keys().copied().collect::<Vec<_>>());
+            let index = *indices.entry(key).or_insert_with(|| {
+                let wants = wants.iter().map(|(&want, &count)| (want, count, count)).collect();
+                self.groups.push(Group { members: Vec::new(), wants });
+                self.groups.len() - 1
+            });
+            let group = &mut self.groups[index];
+            group.members.push(waiter);
+            for ((_, fewest, most), count) in group.wants.iter_mut().zip(wants.into_values()) {
+                (*fewest, *most) = (count.min(*fewest), count.max(*most));
+            }
+        }
+        self.groups.sort_by_key(|group| {
+            let rank = match group.members[0].crew() {
+                Some(Crew::Workers(_)) => 0,
+                None => 1,
+                Some(Crew::Clients(_)) => 2,
+            };
+            (rank, std::cmp::Reverse(group.members.len()))
+        });
+    }
+
+    fn link(&mut self, stuck: &Stuck) {
+        let mut homes = FxHashMap::default();
+        for (index, group) in self.groups.iter().enumerate() {
+            let actors = group.members.iter().flat_map(|member| member.stack);
+            homes.extend(actors.map(|&actor| (actor, Node::Group(index))));
+        }
+        let mut edges = BTreeMap::new();
+        let mut add =
+            |from, to, reason, count| *edges.entry((from, to, reason)).or_insert(0) += count;
+        for (index, group) in self.groups.iter().enumerate() {
+            let node = Node::Group(index);
+            for member in &group.members {
+                let children = member.children.iter().map(|c| (self.want_of(*c), homes.get(c)));
+                for (want, home) in children.chain(member.resource.map(|want| (want, None))) {
+                    let to = match (want, home) {
+                        (_, Some(&home)) => home,
+                        (Want::Child(_, Place::Queued(id)) | Want::Room(id, _), _) => {
+                            Node::Pool(id)
+                        }
+                        (Want::Child(_, Place::Dropped(pool)), _) => Node::Dropped(pool),
+                        (Want::Permit(permit), _) => Node::Permit(permit),
+                        (Want::Child(..), None) => continue,
+                    };
+                    add(node, to, Reason::Wants(want), 1);
+                }
+            }
+            if let Some(Crew::Workers(pool)) = group.members[0].crew() {
+                add(Node::Pool(pool), node, Reason::Occupied, group.members.len() as u64);
+            }
+        }
+        for (permit, holders) in stuck.holders.iter().enumerate() {
+            for &(holder, count) in holders {
+                if let Some(&home) = homes.get(&holder) {
+                    add(Node::Permit(permit), home, Reason::Held(holder.kind), count);
+                }
+            }
+        }
+        // A pool or permit that nobody waits for is no part of the deadlock.
+        let awaited: BTreeSet<_> = edges.keys().map(|&(_, to, _)| to).collect();
+        edges.retain(|(from, ..), _| matches!(from, Node::Group(_)) || awaited.contains(from));
+        self.edges = edges;
+    }
+}
+
+fn waiters(stuck: &Stuck) -> Vec<Waiter<'_>> {
+    let blocked = stuck.threads.iter().map(|stuck| {
+        let (children, resource) = match stuck.needs {
+            Need::Children(ref children) => (&children[..], None),
+            Need::Permit(permit) => (&[][..], Some(Want::Permit(permit))),
+            Need::Room { pool, task } => (&[][..], Some(Want::Room(pool, task))),
+        };
+        Waiter { thread: Some(stuck.thread), stack: &stuck.stack, children, resource }
+    });
+    let suspended = stuck.suspended.iter().map(|(task, children)| Waiter {
+        thread: None,
+        stack: std::slice::from_ref(task),
+        children,
+        resource: None,
+    });
+    blocked.chain(suspended).collect()
+}

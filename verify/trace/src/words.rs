@@ -1,0 +1,183 @@
+//! English for the things in a trace, in the user's own names.
+
+use crate::prose::counted;
+use crate::{Actor, Event, Outcome, Thread, Trace};
+use crate::{KindId, PermitId, PoolId};
+
+/// The threads of one client table or one pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Crew {
+    /// The threads that make this kind of request.
+    Clients(KindId),
+    /// This pool's workers.
+    Workers(PoolId),
+}
+
+impl Crew {
+    /// The thread that stands for any of them.
+    pub fn any(self) -> Thread {
+        match self {
+            Self::Clients(kind) => Thread::Client { kind, number: 0 },
+            Self::Workers(pool) => Thread::Worker { pool, number: 0 },
+        }
+    }
+}
+
+impl From<Thread> for Crew {
+    fn from(thread: Thread) -> Self {
+        match thread {
+            Thread::Client { kind, .. } => Self::Clients(kind),
+            Thread::Worker { pool, .. } => Self::Workers(pool),
+        }
+    }
+}
+
+/// Names the threads, actors and events of one trace. An actor or thread numbered 0 stands for
+/// any of its kind: "a document", where number 3 is "document 3". The results are not yet
+/// [`printable`](super::printable).
+pub struct Words<'a> {
+    trace: &'a Trace,
+    /// By [`KindId`].
+    is_request: Vec<bool>,
+}
+
+impl<'a> Words<'a> {
+    /// The words for this trace.
+    pub fn new(trace: &'a Trace) -> Self {
+        let mut is_request = vec![false; trace.names.kinds.len()];
+        let moved = trace.steps.iter().map(|step| step.thread);
+        for thread in moved.chain(trace.stuck.threads.iter().map(|stuck| stuck.thread)) {
+            if let Thread::Client { kind, .. } = thread {
+                is_request[kind] = true;
+            }
+        }
+        Self { trace, is_request }
+    }
+
+    /// "document 3", "handler request 1".
+    pub fn actor(&self, actor: Actor) -> String {
+        numbered(&self.kind(actor.kind), actor.number)
+    }
+
+    /// "render worker 2", "handler thread 1".
+    pub fn thread(&self, thread: Thread) -> String {
+        let (Thread::Client { number, .. } | Thread::Worker { number, .. }) = thread;
+        numbered(&self.crew(thread.into()), number)
+    }
+
+    /// What happens in a step on `thread`, as a sentence without a full stop.
+    pub fn step(&self, thread: Thread, event: Event) -> String {
+        let (actor, does) = match event {
+            Event::Request(actor) => (actor, "begins".to_owned()),
+            Event::End(actor) => (actor, "ends".to_owned()),
+            Event::Submit { actor, task, pool, outcome } => {
+                (actor, format!("submits {}, {}", self.actor(task), self.outcome(pool, outcome)))
+            }
+            Event::Help { actor, task } => {
+                (actor, format!("takes {} from the queue and runs it", self.actor(task)))
+            }
+            Event::Suspend(actor) => (actor, "gives its thread back until a callback".to_owned()),
+            Event::Waited(actor) => (actor, "goes on past its wait".to_owned()),
+            Event::Acquire(actor, id) => (actor, format!("acquires {}", self.permits(id, 1))),
+            Event::Release(actor, id) => (actor, format!("releases {}", self.permits(id, 1))),
+            Event::Shutdown(actor, pool) => (actor, format!("shuts {} down", self.pool(pool))),
+            Event::Take(task) => {
+                return format!(
+                    "{} takes {} from the queue",
+                    self.thread(thread),
+                    self.actor(task)
+                );
+            }
+            Event::Idle(_) => return format!("{} becomes idle", self.thread(thread)),
+            Event::Exit(_) => return format!("{} exits", self.thread(thread)),
+        };
+        format!("{} {does}", self.actor(actor))
+    }
+
+    fn outcome(&self, pool: PoolId, outcome: Outcome) -> String {
+        let pool = self.pool(pool);
+        match outcome {
+            Outcome::Started(worker) => format!("which starts on {}", self.thread(worker)),
+            Outcome::Queued { evicted: None, .. } => format!("which is queued in {pool}"),
+            Outcome::Queued { evicted: Some(oldest), .. } => {
+                format!("which pushes {} out of the queue of {pool}", self.actor(oldest))
+            }
+            Outcome::RanInCaller => format!("and runs it itself because {pool} is full"),
+            Outcome::Dropped => format!("which {pool} drops"),
+            Outcome::Rejected => format!("and fails because {pool} rejects it"),
+        }
+    }
+
+    /// "document", "handler request".
+    pub fn kind(&self, kind: KindId) -> String {
+        let name = &self.trace.names.kinds[kind];
+        if self.is_request[kind] { qualified(name, "request") } else { name.clone() }
+    }
+
+    /// "a document", "3 document tasks".
+    pub fn actors(&self, kind: KindId, count: u64) -> String {
+        match count {
+            1 => numbered(&self.kind(kind), 0),
+            _ => format!("{count} {}", self.plural(kind)),
+        }
+    }
+
+    /// "document tasks", "handler requests".
+    pub fn plural(&self, kind: KindId) -> String {
+        let noun = if self.is_request[kind] { "request" } else { "task" };
+        qualified(&self.trace.names.kinds[kind], noun) + "s"
+    }
+
+    /// "render worker", "handler thread".
+    pub fn crew(&self, crew: Crew) -> String {
+        match crew {
+            Crew::Clients(kind) => qualified(&self.trace.names.kinds[kind], "thread"),
+            Crew::Workers(pool) => qualified(&self.trace.names.pools[pool], "worker"),
+        }
+    }
+
+    /// A pool's name, or "the pool" if it has none.
+    pub fn pool(&self, pool: PoolId) -> &str {
+        match &*self.trace.names.pools[pool] {
+            "" => "the pool",
+            name => name,
+        }
+    }
+
+    /// A permit's name.
+    pub fn permit(&self, permit: PermitId) -> &str {
+        &self.trace.names.permits[permit]
+    }
+
+    /// "a connection permit", "3 connection permits".
+    pub fn permits(&self, permit: PermitId, count: u64) -> String {
+        let noun = qualified(self.permit(permit), "permit");
+        if count == 1 { numbered(&noun, 0) } else { counted(count, &noun) }
+    }
+}
+
+/// `name noun`, unless the name already ends with the noun.
+pub fn qualified(name: &str, noun: &str) -> String {
+    if name.ends_with(noun) { name.to_owned() } else { format!("{name} {noun}").trim().to_owned() }
+}
+
+/// "a, b and c".
+pub fn listed(items: &[String]) -> String {
+    const MOST: usize = 4;
+    match items {
+        [] => String::new(),
+        [only] => only.clone(),
+        [others @ .., last] if items.len() <= MOST => format!("{} and {last}", others.join(", ")),
+        _ => format!("{} and {} more", items[..MOST - 1].join(", "), items.len() - (MOST - 1)),
+    }
+}
+
+fn numbered(noun: &str, number: u64) -> String {
+    if number > 0 {
+        return format!("{noun} {number}");
+    }
+    let vowel_sound = ["a", "e", "i", "o", "up", "un"];
+    let lower = noun.to_lowercase();
+    let article = if vowel_sound.iter().any(|start| lower.starts_with(start)) { "an" } else { "a" };
+    format!("{article} {noun}")
+}
