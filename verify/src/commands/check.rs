@@ -38,7 +38,7 @@ enum Only {
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
-        self.formats.validate(&self.input)?;
+        self.formats.validate()?;
         let file = self.input.load()?;
         let scenario = &file.scenario;
         let method = self.method.map(|only| match only {

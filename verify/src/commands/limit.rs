@@ -26,7 +26,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
-        self.formats.validate(&self.input)?;
+        self.formats.validate()?;
         let file = self.input.load()?;
         let scenario = &file.scenario;
         let clients = self.clients.select(scenario, &self.input)?;

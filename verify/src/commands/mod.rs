@@ -3,6 +3,7 @@
 mod advise;
 mod check;
 mod completions;
+mod destination;
 mod export;
 mod init;
 mod limit;

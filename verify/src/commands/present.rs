@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 use poolproof_check::scenario::File;
 use poolproof_verify::report::{Answer, Summary, html, text};
-use same_file::Handle;
 
 use super::Exit;
+use super::destination::Destination;
 use super::options::Input;
 use super::output::{self, Failure};
 
@@ -25,19 +25,9 @@ pub struct Formats {
 }
 
 impl Formats {
-    /// Refuses, before any time is spent, a page that would take the place of a scenario.
-    pub fn validate(&self, input: &Input) -> Result<(), Failure> {
-        let Some(page) = &self.html else { return Ok(()) };
-        let cause = if page == Path::new("-") {
-            "the page needs a file of its own"
-        } else if is_input(page, input) {
-            "this is the scenario file, and the page would overwrite it"
-        } else if page.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) {
-            "this is the name of a scenario file; name a page, such as report.html"
-        } else {
-            return Ok(());
-        };
-        Err(Failure::new(format!("--html {}: {cause}", page.display())))
+    /// Refuses, before any time is spent, a page that could not be written.
+    pub fn validate(&self) -> Result<(), Failure> {
+        self.html.iter().try_for_each(|path| Destination::page(path).map(drop))
     }
 
     /// Writes the page if one is wanted, and prints the result.
@@ -52,9 +42,7 @@ impl Formats {
             let name = input.path().and_then(Path::file_name);
             let title = name.map_or(input.name().into(), |name| name.to_string_lossy());
             let page = html::page(&title, &file.document.to_string(), &file.scenario, summary);
-            std::fs::write(path, page).map_err(|error| {
-                Failure::new(format!("cannot write {}: {error}", path.display()))
-            })?;
+            Destination::page(path)?.write(&page)?;
         }
         if self.json { output::stream(json) } else { output::print(&text::report(summary)) }?;
         Ok(match summary.answer {
@@ -63,12 +51,4 @@ impl Formats {
             Answer::Unknown => Exit::Unknown,
         })
     }
-}
-
-/// Whether `path` leads to the input, by any link or redirection.
-fn is_input(path: &Path, input: &Input) -> bool {
-    // Opening anything but a regular file, such as a named pipe, may block.
-    let open = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
-    let source = input.path().map_or_else(|| Handle::stdin().ok(), open);
-    source.is_some() && source == open(path)
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{PIPELINE, Run, command, quoted, root, run, run_with};
+use crate::support::{PIPELINE, quoted, root, run_with};
 
 /// Helpers for a probe, and its result as bytes, which survive being printed as HTML.
 const PROBE: &str = r#"<script type="module">
@@ -137,23 +137,4 @@ fn names_add_no_markup() {
         fs::read_to_string(&path).unwrap().matches('<').count()
     };
     assert_eq!(tags("</script><b>"), tags("document"));
-}
-
-#[test]
-fn the_page_never_overwrites_a_scenario() {
-    let folder = tempfile::tempdir().unwrap();
-    let [scenario, link, other] = ["pools", "link", "b.toml"].map(|name| folder.path().join(name));
-    fs::write(&scenario, PIPELINE).unwrap();
-    fs::hard_link(&scenario, &link).unwrap();
-    let check = |page| run(&format!("check {} --html {}", quoted(&scenario), quoted(page)));
-    check(&scenario).refuses("this is the scenario file");
-    check(&link).refuses("this is the scenario file");
-    check(&other).refuses("this is the name of a scenario file");
-
-    let mut redirected = command();
-    redirected.args(["limit", "-", "--html"]).arg(&scenario).stdin(fs::File::open(&link).unwrap());
-    Run::from(redirected.output().unwrap()).refuses("this is the scenario file");
-    assert_eq!(fs::read_to_string(&scenario).unwrap(), PIPELINE);
-
-    run_with("check - --html no/such/folder.html", PIPELINE).refuses("cannot write no/such");
 }

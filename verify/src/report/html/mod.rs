@@ -15,6 +15,11 @@ use poolproof_trace::{cycle, explanation};
 /// The longest schedule that can be stepped through; a longer one would swamp a browser.
 pub const MOST_STEPS: usize = 250_000;
 
+/// Whether a file that starts with this text is a page that poolproof wrote.
+pub fn is_page(start: &str) -> bool {
+    start.starts_with("<!doctype html>") && start.contains("<p class=\"quiet\">poolproof ")
+}
+
 /// The page for a result. `title` names the scenario, and `source` is the text of its file.
 pub fn page(title: &str, source: &str, scenario: &Scenario, summary: &Summary) -> String {
     let deadlock = summary.trace.map(|trace| {
