@@ -1,15 +1,15 @@
 //! `poolproof advise`.
 
-use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 
-use poolproof_check::decide::advice::{Outcome, advise};
-use poolproof_check::scenario::{KindId, Role, Scenario};
-use poolproof_verify::report::{advice as report, json};
+use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::html::Page;
+use poolproof_verify::report::{Answer, json};
 
 use super::Exit;
 use super::options::{Clients, Effort, Input};
 use super::output::{self, Failure};
+use super::present::{Formats, finish_page, subject};
 
 /// Try the usual fixes, recheck each, and rank those that are proved safe
 #[derive(clap::Args)]
@@ -25,9 +25,8 @@ pub struct Args {
     #[command(flatten)]
     effort: Effort,
 
-    /// Print the advice as JSON, with the whole changed file of each entry
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    formats: Formats,
 
     /// Print only the changed file of the fix with this number
     #[arg(long, value_name = "NUMBER", conflicts_with = "json")]
@@ -38,39 +37,32 @@ const CLIENTS_HELP: &str = "The client table that limits are given for [default:
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
+        let destination = self.formats.destination()?;
         let file = self.input.load()?;
-        let scenario = &file.scenario;
-        let clients = match self.clients.is_given() {
-            true => self.clients.select(scenario, &self.input)?,
-            false => largest_clients(scenario),
-        };
-        let advice = self.effort.spend(|budget| advise(&file, clients, budget));
+        let clients = self.clients.named(&file.scenario, &self.input)?;
+        let outlook = self.effort.spend(|budget| Outlook::for_clients(&file, clients, budget));
+        let (answer, fixes) = (outlook.answer(), &outlook.advice.fixes);
 
+        if let Some(destination) = destination {
+            let badge = answer.name().to_uppercase();
+            let mut page = Page::new(subject(&self.input), answer, badge, outlook.headline());
+            page.fixes(&outlook);
+            destination.write(&finish_page(page, &self.input, &file))?;
+        }
         if let Some(number) = self.show {
-            let count = advice.fixes.len();
+            let count = fixes.len();
             let missing =
                 || Failure::new(format!("--show {number}: the list of fixes has {count}"));
-            let fix = advice.fixes.get(number.get() - 1).ok_or_else(missing)?;
+            let fix = fixes.get(number.get() - 1).ok_or_else(missing)?;
             output::stream(|out| out.write_all(fix.text.as_bytes()))?;
-        } else if self.json {
-            output::stream(|out| json::line(out, &report::json(scenario, clients, &advice)))?;
+        } else if self.formats.json {
+            output::stream(|out| json::line(out, &outlook.json()))?;
         } else {
-            output::print(&report::text(scenario, clients, &advice))?;
+            output::print(&outlook.full_text())?;
         }
-        Ok(match advice.before.outcome {
-            _ if !advice.fixes.is_empty() => Exit::Success,
-            Outcome::Safe(_) => Exit::Success,
-            Outcome::Deadlock => Exit::Found,
-            Outcome::Unknown => Exit::Unknown,
+        Ok(match answer {
+            Answer::Deadlock if !fixes.is_empty() => Exit::Success,
+            _ => answer.into(),
         })
     }
-}
-
-/// The first of the client tables with the most threads.
-fn largest_clients(scenario: &Scenario) -> KindId {
-    let tables = scenario.kinds.iter().enumerate().filter_map(|(id, kind)| match kind.role {
-        Role::Client { count, .. } => Some((Reverse(count), id)),
-        Role::Task { .. } => None,
-    });
-    tables.min().expect("a scenario has a client table").1
 }

@@ -1,12 +1,13 @@
 //! `poolproof limit`.
 
-use poolproof_check::decide;
+use poolproof_check::decide::{self, SafeUpTo};
+use poolproof_check::scenario::Role;
 use poolproof_verify::report::{Summary, json};
 
 use super::Exit;
 use super::options::{Clients, Effort, Input};
 use super::output::Failure;
-use super::present::Formats;
+use super::present::{Formats, Outcome};
 
 /// Find the lowest load at which a scenario deadlocks, or prove it safe at any load
 #[derive(clap::Args)]
@@ -17,6 +18,10 @@ pub struct Args {
     #[command(flatten)]
     clients: Clients,
 
+    /// Succeed if this many requests at once are proved safe, and fail otherwise
+    #[arg(long, value_name = "N")]
+    require: Option<u64>,
+
     #[command(flatten)]
     effort: Effort,
 
@@ -26,12 +31,38 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
-        self.formats.validate()?;
+        self.formats.destination()?;
         let file = self.input.load()?;
         let scenario = &file.scenario;
         let clients = self.clients.select(scenario, &self.input)?;
         let limit = self.effort.spend(|budget| decide::limit(scenario, clients, budget));
         let summary = Summary::of_limit(scenario, &limit);
-        self.formats.present(&self.input, &file, &summary, |out| json::limit(out, scenario, &limit))
+        let mut outcome = Outcome::new(summary, json::limit(scenario, &limit));
+        let deadlocks_at = limit.deadlock.as_ref().map(|&(load, ..)| load);
+
+        if let Some(required) = self.require {
+            let (exit, finding) = match &limit.safe {
+                Some((load, _)) if *load >= SafeUpTo::Load(required) => {
+                    (Exit::Success, "is proved safe")
+                }
+                _ if deadlocks_at.is_some_and(|load| load <= required) => {
+                    (Exit::Found, "can deadlock")
+                }
+                _ => (Exit::Unknown, "is not proved safe"),
+            };
+            outcome.judge("--require", exit, &format!("a load of {required} {finding}"));
+        }
+        let table = &scenario.kinds[clients];
+        if let Role::Client { count, rounds } = table.role {
+            let rounds = if rounds.is_some() { ", and left out its `rounds`" } else { "" };
+            let shown = deadlocks_at.map(|load| format!(" The schedule has {load}."));
+            outcome.changes.push(format!(
+                "The search varied the `count` of {}, which is {count} in the scenario below{rounds}.{}",
+                table.name,
+                shown.unwrap_or_default()
+            ));
+        }
+        outcome.clients = Some(clients);
+        self.formats.present(&self.input, &file, &self.effort, outcome)
     }
 }

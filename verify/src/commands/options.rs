@@ -1,5 +1,6 @@
 //! The options that several subcommands take.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,6 +10,7 @@ use poolproof_check::decide::Budget;
 use poolproof_check::scenario::{
     Error, File, KindId, Override, Place, Role, Scenario, limits, unknown,
 };
+use poolproof_verify::report::text::shell_word;
 
 use super::output::{Failure, with_progress};
 
@@ -24,7 +26,33 @@ pub struct Input {
     set: Vec<Override>,
 }
 
+/// Scenario files, and changes to each of them.
+#[derive(Args)]
+pub struct Inputs {
+    /// The scenario files, or - for standard input
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    files: Vec<PathBuf>,
+
+    /// Override a value of each file, as in pools.render.core=8; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<Override>,
+}
+
+impl Inputs {
+    /// Each file, in order and once.
+    pub fn each(&self) -> Vec<Input> {
+        let mut seen = BTreeSet::new();
+        let files = self.files.iter().filter(|&file| seen.insert(file));
+        files.map(|file| Input { file: file.clone(), set: self.set.clone() }).collect()
+    }
+}
+
 impl Input {
+    /// The overrides, as they are typed in a shell.
+    pub fn overrides(&self) -> Vec<String> {
+        self.set.iter().map(|it| format!("--set {}", shell_word(&it.to_string()))).collect()
+    }
+
     /// The file's path, unless it is standard input.
     pub fn path(&self) -> Option<&Path> {
         (self.file != Path::new("-")).then_some(&self.file)
@@ -103,9 +131,9 @@ pub struct Clients {
 }
 
 impl Clients {
-    /// Whether one was named.
-    pub fn is_given(&self) -> bool {
-        self.clients.is_some()
+    /// The one that was named, if any.
+    pub fn named(&self, scenario: &Scenario, input: &Input) -> Result<Option<KindId>, Failure> {
+        self.clients.as_ref().map(|_| self.select(scenario, input)).transpose()
     }
 
     /// The one that was named, or else the only one.

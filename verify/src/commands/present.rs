@@ -1,15 +1,16 @@
-//! How `check` and `limit` hand over a result: as text or JSON, and as a web page.
+//! How a command hands over a result: as text or JSON, and as a web page.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
-use poolproof_check::scenario::File;
-use poolproof_verify::report::{Answer, Summary, html, text};
+use poolproof_check::scenario::{File, KindId};
+use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::html::Page;
+use poolproof_verify::report::{Answer, Summary, json, text};
 
 use super::Exit;
 use super::destination::Destination;
-use super::options::Input;
+use super::options::{Effort, Input};
 use super::output::{self, Failure};
 
 /// The forms that a result takes.
@@ -17,38 +18,94 @@ use super::output::{self, Failure};
 pub struct Formats {
     /// Print JSON instead of text
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 
     /// Also write the result to this file, as one self-contained web page
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     html: Option<PathBuf>,
 }
 
-impl Formats {
-    /// Refuses, before any time is spent, a page that could not be written.
-    pub fn validate(&self) -> Result<(), Failure> {
-        self.html.iter().try_for_each(|path| Destination::page(path).map(drop))
+/// What `check` or `limit` found.
+pub struct Outcome<'a> {
+    summary: Summary<'a>,
+    pub json: json::Report<'a>,
+    /// How what was checked differs from the scenario, for a reader who did not type the command.
+    pub changes: Vec<String>,
+    /// The client table that the limits of fixes are about, if it matters.
+    pub clients: Option<KindId>,
+    exit: Exit,
+}
+
+impl From<Answer> for Exit {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Safe => Self::Success,
+            Answer::Deadlock => Self::Found,
+            Answer::Unknown => Self::Unknown,
+        }
+    }
+}
+
+impl<'a> Outcome<'a> {
+    pub fn new(summary: Summary<'a>, json: json::Report<'a>) -> Self {
+        Self { exit: summary.answer.into(), summary, json, changes: Vec::new(), clients: None }
     }
 
-    /// Writes the page if one is wanted, and prints the result.
+    /// Lets an option decide the exit code, and says why right under the verdict.
+    pub fn judge(&mut self, option: &str, exit: Exit, finding: &str) {
+        let passed = exit == Exit::Success;
+        let word = if passed { "Passes" } else { "Fails" };
+        self.summary.notes.insert(0, format!("{word} `{option}`: {finding}."));
+        self.json.keys["passed"] = passed.into();
+        self.exit = exit;
+    }
+}
+
+impl Formats {
+    /// Where the page goes. Ask before any time is spent, as it may be refused.
+    pub fn destination(&self) -> Result<Option<Destination>, Failure> {
+        self.html.as_deref().map(Destination::page).transpose()
+    }
+
+    /// Prints the result, and writes the page if one is wanted.
     pub fn present(
         &self,
         input: &Input,
         file: &File,
-        summary: &Summary,
-        json: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        effort: &Effort,
+        Outcome { summary, json, changes, clients, exit }: Outcome,
     ) -> Result<Exit, Failure> {
-        if let Some(path) = &self.html {
-            let name = input.path().and_then(Path::file_name);
-            let title = name.map_or(input.name().into(), |name| name.to_string_lossy());
-            let page = html::page(&title, &file.document.to_string(), &file.scenario, summary);
-            Destination::page(path)?.write(&page)?;
+        if let Some(destination) = self.destination()? {
+            let advise = |_| effort.spend(|budget| Outlook::for_clients(file, clients, budget));
+            let outlook = summary.trace.map(advise);
+            let mut page =
+                Page::of_summary(&subject(input), &file.scenario, &summary, outlook.as_ref());
+            changes.iter().for_each(|change| page.note(change));
+            destination.write(&finish_page(page, input, file))?;
         }
-        if self.json { output::stream(json) } else { output::print(&text::report(summary)) }?;
-        Ok(match summary.answer {
-            Answer::Safe => Exit::Success,
-            Answer::Deadlock => Exit::Found,
-            Answer::Unknown => Exit::Unknown,
-        })
+        if self.json {
+            output::stream(|out| json::line(out, &json))?;
+        } else {
+            let fixes =
+                summary.trace.map(|_| "\nFor fixes, run `poolproof advise` on the same input.\n");
+            output::print(&(text::report(&summary) + fixes.unwrap_or_default()))?;
+        }
+        Ok(exit)
     }
+}
+
+/// What a page is about: the file's name, without the folders of this machine.
+pub fn subject(input: &Input) -> String {
+    let name = input.path().and_then(Path::file_name);
+    name.map_or(input.name(), |name| name.to_string_lossy().into_owned())
+}
+
+/// The text of a page, ended with the scenario that it is about.
+pub fn finish_page(mut page: Page, input: &Input, file: &File) -> String {
+    let overrides = input.overrides().join(" ");
+    if !overrides.is_empty() {
+        page.note(format!("These are not the file's own values: it was changed by `{overrides}`."));
+    }
+    page.code("The scenario", file.document.to_string());
+    page.render()
 }

@@ -4,16 +4,108 @@ use anstyle::{AnsiColor, Style};
 use serde_json::{Value, json};
 
 use super::json::safe_up_to;
-use super::summary::method_name;
-use poolproof_check::decide::SafeUpTo;
-use poolproof_check::decide::advice::{Advice, Cost, Outcome, Recheck, Tried};
-use poolproof_check::scenario::{KindId, Role, Scenario};
-use poolproof_trace::paragraph;
+use super::summary::{Answer, method_name};
+use poolproof_check::decide::advice::{Advice, Cost, Outcome, Recheck, Tried, advise};
+use poolproof_check::decide::{Budget, SafeUpTo};
+use poolproof_check::scenario::{File, KindId, Role, Scenario};
 use poolproof_trace::prose::counted;
 use poolproof_trace::words::{listed, qualified};
+use poolproof_trace::{paragraph, printable};
 
-/// The whole report, with ANSI styles. `clients` is the table that the advice was asked for.
-pub fn text(scenario: &Scenario, clients: KindId, advice: &Advice) -> String {
+/// A scenario's failing load and its fixes.
+pub struct Outlook<'a> {
+    scenario: &'a Scenario,
+    clients: KindId,
+    /// What was found.
+    pub advice: Advice,
+}
+
+/// One fix in words, all of them printable.
+#[derive(serde::Serialize)]
+pub(super) struct Entry {
+    number: usize,
+    title: String,
+    details: String,
+    how: Vec<String>,
+}
+
+impl<'a> Outlook<'a> {
+    /// Looks for fixes, with limits for the client table that matters most.
+    pub fn new(file: &'a File, budget: &Budget) -> Self {
+        Self::for_clients(file, None, budget)
+    }
+
+    /// The same, with limits for this table if one is given.
+    pub fn for_clients(file: &'a File, clients: Option<KindId>, budget: &Budget) -> Self {
+        let tables =
+            file.scenario.kinds.iter().enumerate().filter_map(|(id, kind)| match kind.role {
+                Role::Client { count, .. } => Some((std::cmp::Reverse(count), id)),
+                Role::Task { .. } => None,
+            });
+        let clients = clients.unwrap_or(tables.min().expect("a scenario has a client table").1);
+        Self { scenario: &file.scenario, clients, advice: advise(file, clients, budget) }
+    }
+
+    /// The answer at the file's load.
+    pub fn answer(&self) -> Answer {
+        match self.advice.before.outcome {
+            Outcome::Safe(_) => Answer::Safe,
+            Outcome::Deadlock => Answer::Deadlock,
+            Outcome::Unknown => Answer::Unknown,
+        }
+    }
+
+    /// What follows the answer on the first line.
+    pub fn headline(&self) -> String {
+        Load::new(self.scenario, self.clients).headline(&self.advice)
+    }
+
+    /// The verdict, the failing load, the best three fixes and the command for more, with ANSI
+    /// styles. `path` is that of the file.
+    pub fn text(&self, path: impl AsRef<str>) -> String {
+        let mut text =
+            paragraph(&format!("{} ", self.answer().name().to_uppercase()), "  ", &self.headline());
+        for (index, fix) in self.advice.fixes.iter().enumerate().take(3) {
+            text += &paragraph(&format!("{:>3}. ", index + 1), "     ", &fix.title);
+        }
+        text + &paragraph(
+            "",
+            "  ",
+            &format!("For all fixes, run `poolproof advise` on {}.", path.as_ref()),
+        )
+    }
+
+    /// The whole report, with ANSI styles.
+    pub fn full_text(&self) -> String {
+        text(self.scenario, self.clients, &self.advice)
+    }
+
+    /// The same as one object. The keys are those of `docs/advice.md`.
+    pub fn json(&self) -> Value {
+        json(self.scenario, self.clients, &self.advice)
+    }
+
+    pub(super) fn groups(&self) -> Vec<(&'static str, Vec<Entry>)> {
+        let entry = |(fix, number): (&Tried, _)| {
+            let (title, details) = (printable(&fix.title), printable(&details(fix)));
+            Entry { number, title, details, how: Vec::new() }
+        };
+        vec![("Fixes", self.advice.fixes.iter().zip(1..).map(entry).collect())]
+    }
+
+    pub(super) fn non_fixes(&self) -> Vec<(&'static str, Vec<String>)> {
+        let load = Load::new(self.scenario, self.clients);
+        let line =
+            |it: &Tried| format!("{}: {}", it.title, load.fault(&it.recheck, &self.advice.before));
+        vec![("Does not work", self.advice.rejected.iter().map(line).collect())]
+    }
+
+    pub(super) fn remarks(&self) -> Vec<String> {
+        vec!["Each fix is proved for its changed file, which `poolproof advise --show NUMBER` prints.".to_owned()]
+    }
+}
+
+fn text(scenario: &Scenario, clients: KindId, advice: &Advice) -> String {
     let load = Load::new(scenario, clients);
     let colour = match advice.before.outcome {
         Outcome::Safe(_) => AnsiColor::Green,
@@ -52,8 +144,7 @@ pub fn text(scenario: &Scenario, clients: KindId, advice: &Advice) -> String {
     text
 }
 
-/// The same as one object. The keys are those of `docs/advice.md`.
-pub fn json(scenario: &Scenario, clients: KindId, advice: &Advice) -> Value {
+fn json(scenario: &Scenario, clients: KindId, advice: &Advice) -> Value {
     let load = Load::new(scenario, clients);
     let entry = |tried: &Tried| {
         let mut entry = findings(json!({ "title": tried.title }), &tried.recheck);

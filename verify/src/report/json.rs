@@ -14,32 +14,36 @@ use poolproof_trace::wait_graph::WaitGraph;
 use poolproof_trace::words::Words;
 use poolproof_trace::{Actor, Event, Outcome, Trace};
 
-/// Writes what a check found, and a newline. A trace is streamed.
-pub fn verdict(out: &mut dyn Write, scenario: &Scenario, verdict: &Verdict) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Deadlock<'a> {
-        verdict: &'a str,
-        method: &'a str,
-        stuck: Vec<String>,
-        trace: Steps<'a>,
-    }
+/// One result. It serialises as an object with `keys`, and then any `trace`, which is streamed.
+#[derive(Serialize)]
+pub struct Report<'a> {
+    /// An object, to which a command may add.
+    #[serde(flatten)]
+    pub keys: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<Steps<'a>>,
+}
+
+/// What a check found.
+pub fn verdict<'a>(scenario: &Scenario, verdict: &'a Verdict) -> Report<'a> {
     let answer = Answer::of_verdict(verdict).name();
-    match verdict {
-        Verdict::Safe(proof) => line(out, &merged(json!({ "verdict": answer }), scenario, proof)),
+    let (keys, trace) = match verdict {
+        Verdict::Safe(proof) => (merged(json!({ "verdict": answer }), scenario, proof), None),
         Verdict::Deadlock { method, trace } => {
             let stuck =
                 stuck::grouped(&Words::new(trace), &WaitGraph::new(&trace.stuck), usize::MAX);
             let method = method_name(*method);
-            line(out, &Deadlock { verdict: answer, method, stuck, trace: Steps(trace) })
+            (json!({ "verdict": answer, "method": method, "stuck": stuck }), Some(Steps(trace)))
         }
         Verdict::Unknown(coverage) => {
-            line(out, &json!({ "verdict": answer, "method": null, "covered": covered(coverage) }))
+            (json!({ "verdict": answer, "method": null, "covered": covered(coverage) }), None)
         }
-    }
+    };
+    Report { keys, trace }
 }
 
-/// Writes what is known of a limit, and a newline.
-pub fn limit(out: &mut dyn Write, scenario: &Scenario, limit: &Limit) -> io::Result<()> {
+/// What is known of a limit.
+pub fn limit(scenario: &Scenario, limit: &Limit) -> Report<'static> {
     let (safe, stuck) = bounds(limit);
     let mut object = json!({
         "safe_up_to": safe.map(safe_up_to),
@@ -52,7 +56,7 @@ pub fn limit(out: &mut dyn Write, scenario: &Scenario, limit: &Limit) -> io::Res
     if Answer::of_limit(limit) == Answer::Unknown {
         object["covered"] = covered(&limit.coverage);
     }
-    line(out, &object)
+    Report { keys: object, trace: None }
 }
 
 /// A number, or `"any"`.

@@ -2,9 +2,9 @@
 
 use poolproof_check::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
 use poolproof_check::model::peak_load;
-use poolproof_check::scenario::{Policy, Role, Scenario, Step, policy_name};
+use poolproof_check::scenario::{Kind, Policy, Role, Scenario, Step, Wait, policy_name};
 use poolproof_trace::Trace;
-use poolproof_trace::prose::counted;
+use poolproof_trace::prose::{self, counted};
 use poolproof_trace::words::{Crew, listed, qualified};
 
 /// The three answers.
@@ -25,9 +25,9 @@ pub struct Summary<'a> {
     /// What follows the answer on the first line.
     pub(super) headline: String,
     /// Sentences that qualify it.
-    pub(super) notes: Vec<String>,
+    pub notes: Vec<String>,
     /// The deadlock, if there is one.
-    pub(super) trace: Option<&'a Trace>,
+    pub trace: Option<&'a Trace>,
     /// Titled lists of sentences.
     pub(super) sections: Vec<(&'static str, Vec<String>)>,
 }
@@ -168,7 +168,7 @@ impl<'a> Summary<'a> {
 
     fn add_proof(&mut self, scenario: &Scenario, proof: &Proof) {
         self.sections.extend([
-            ("Why", proof.reasons.clone()),
+            ("Why", callbacks(scenario).into_iter().chain(proof.reasons.clone()).collect()),
             ("Work may be lost", shedding(scenario, proof)),
             ("Assuming that", ASSUMPTIONS.map(str::to_owned).to_vec()),
         ]);
@@ -239,6 +239,14 @@ fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
             format!("Pool {name} stays at {size}: it grows only when a task finds its queue full.")
         })
     })
+}
+
+/// Names the callbacks, which a proof by any method leans on without a word.
+fn callbacks(scenario: &Scenario) -> Option<String> {
+    let calls_back = |kind: &&Kind| kind.steps.contains(&Step::Wait(Wait::Callback));
+    let names = scenario.kinds.iter().filter(calls_back).map(|kind| kind.name.clone());
+    let names = prose::all(names)?;
+    Some(format!("The wait in {names} is a callback: its thread goes on to other work."))
 }
 
 /// A sentence for each pool that may reject or drop work.

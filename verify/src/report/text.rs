@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 use poolproof_trace::explanation::parts;
-use poolproof_trace::paragraph;
+use poolproof_trace::{paragraph, printable};
 
 use super::summary::{Answer, Summary};
 
@@ -25,4 +25,10 @@ pub fn report(summary: &Summary) -> String {
         text += &format!("\n{bold}{title}{bold:#}\n{body}");
     }
     text
+}
+
+/// `text` as one word of a shell's command line.
+pub fn shell_word(text: &str) -> String {
+    let text = printable(text);
+    shlex::try_quote(&text).expect("printable text has no NUL").into_owned()
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::support::{PIPELINE, Run, quoted, run, run_with};
 
-const COMMANDS: [&str; 2] = ["check", "limit"];
+const COMMANDS: [&str; 3] = ["check", "limit", "advise"];
 
 fn write_page(command: &str, path: &Path) -> Run {
     run_with(&format!("{command} - --html {}", quoted(path)), PIPELINE)

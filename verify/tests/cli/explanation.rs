@@ -127,7 +127,7 @@ fn a_limit_is_exact_only_when_no_load_is_in_doubt() {
         assert_eq!(summary.answer, answer);
         assert!(text::report(&summary).contains(words), "{}", text::report(&summary));
         let mut printed = Vec::new();
-        json::limit(&mut printed, &scenario, &limit).unwrap();
+        json::line(&mut printed, &json::limit(&scenario, &limit)).unwrap();
         let printed: serde_json::Value = serde_json::from_slice(&printed).unwrap();
         let bounds = ["safe_up_to", "deadlocks_at"].map(|key| printed[key].as_u64());
         assert_eq!(bounds, [safe, stuck]);

@@ -8,24 +8,43 @@ use serde_json::{Value, json};
 
 use crate::support::{PIPELINE, quoted, root, run_with};
 
-/// Helpers for a probe, and its result as bytes, which survive being printed as HTML.
-const PROBE: &str = r#"<script type="module">
+/// Helpers for a probe, which hands its result to the frame around it.
+const PROBE: &str = r##"<script type="module">
 const all = (selector, inside = document) => [...inside.querySelectorAll(selector)];
 const texts = (query) => all(query).map((node) => node.textContent.trim().replace(/\s+/g, " "));
 const click = (id) => document.getElementById(id).click();
-const filled = () => all(".tray").map((tray) => all(".cell:not(.vacant)", tray).length);
+const filled = () => all(".tray").map((tray) => all(".cells .cell:not(.vacant)", tray).length);
 const overflows = () => document.documentElement.scrollWidth > innerWidth;
-const result = JSON.stringify((() => { BODY })());
-document.body.append("RESULT" + new TextEncoder().encode(result).join() + "RESULT");
-</script>"#;
+const clipped = (query) => all(query).filter((it) => it.scrollWidth > it.clientWidth + 1 || it.scrollHeight > it.clientHeight + 1).length;
+const position = () => texts("#position")[0];
+const press = (target, key) => target.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true, cancelable: true }));
+const run = async () => { BODY };
+parent.postMessage(JSON.stringify(await run().catch(String)), "*");
+</script>"##;
+
+/// A window cannot be as narrow as a phone, but a frame can. The result is printed as bytes, which
+/// survive being printed as HTML.
+const FRAME: &str = r#"<script>
+onmessage = ({ data }) => document.body.append("RESULT" + new TextEncoder().encode(data).join() + "RESULT");
+</script><iframe src="report.html" width="WIDTH" height="800"></iframe>"#;
+
+const DESKTOP: u32 = 1100;
+const PHONE: u32 = 390;
+const PAPER: u32 = 720;
+
+fn read(path: &str) -> String {
+    fs::read_to_string(root().join(path)).unwrap()
+}
 
 /// Writes the page for a scenario, loads it, and returns what the script `body` returns there.
-fn probe(args: &str, scenario: &str, body: &str) -> Value {
+fn probe(width: u32, args: &str, scenario: &str, body: &str) -> Value {
     let folder = tempfile::tempdir().unwrap();
-    let page = folder.path().join("report.html");
-    let run = run_with(&format!("{args} - --html {}", quoted(&page)), scenario);
-    assert_eq!(run, run_with(&format!("{args} -"), scenario), "--html changes nothing else");
+    let [page, frame] = ["report.html", "frame.html"].map(|name| folder.path().join(name));
+    let args = format!("{args} - --timeout 600");
+    let run = run_with(&format!("{args} --html {}", quoted(&page)), scenario);
+    assert_eq!(run, run_with(&args, scenario), "--html changes nothing else");
     fs::write(&page, fs::read_to_string(&page).unwrap() + &PROBE.replace("BODY", body)).unwrap();
+    fs::write(&frame, FRAME.replace("WIDTH", &width.to_string())).unwrap();
 
     let mut browser = Command::new(std::env::var_os("CHROMIUM").unwrap_or("chromium".into()));
     browser.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]);
@@ -39,8 +58,8 @@ fn probe(args: &str, scenario: &str, body: &str) -> Value {
         browser.arg("--no-sandbox"); // It does not start as root otherwise.
     }
     browser.arg(format!("--user-data-dir={}", folder.path().join("profile").display()));
-    let output =
-        browser.args(["--window-size=1100,800", "--dump-dom"]).arg(&page).output().unwrap();
+    browser.args(["--virtual-time-budget=5000", "--dump-dom"]);
+    let output = browser.arg(&frame).output().unwrap();
     let dom = String::from_utf8(output.stdout).unwrap();
     let encoded = dom.rsplit("RESULT").nth(1).expect("the page loads");
     let bytes = encoded.split(',').map(|byte| byte.parse().expect("the probe runs to its end"));
@@ -49,49 +68,107 @@ fn probe(args: &str, scenario: &str, body: &str) -> Value {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn browser_steps_through_a_small_deadlock() {
+fn browser_steps_through_a_small_deadlock_and_shows_who_is_blocked() {
     let body = r##"
-        const end = filled();
-        const labels = texts(".cell:not(.vacant)");
+        const blocked = () => texts(".labelled .blocked");
+        const [end, stuck] = [filled(), blocked()[0]];
         click("first");
         const start = filled();
         click("next"), click("next"), click("next"), click("back");
-        const [second, position] = [filled(), texts("#position")[0]];
+        const [second, at, waiting] = [filled(), position(), blocked()];
         click("last");
         return { answer: texts("#answer"), nodes: texts(".node b"), cycle: texts(".node.cycle b"),
-                 arrows: all(".arrow").length, start, position, second, end, again: filled(),
-                 worker: labels[0] };"##;
+                 arrows: all(".arrow").length, start, at, second, waiting, end, again: filled(),
+                 stuck, fixes: all(".fix").length > 3 };"##;
     let expected = json!({
         "answer": ["DEADLOCK"],
         "nodes": ["2 request threads", "2 render workers", "pool render"],
         "cycle": ["2 render workers", "pool render"],
         "arrows": 3,
         "start": [0, 0, 0],
-        "position": "step 2 of 6",
+        "at": "step 2 of 6",
         "second": [1, 0, 1],
+        "waiting": ["request thread 1 request 1 waits for what it submitted"],
         "end": [2, 2, 2],
         "again": [2, 2, 2],
-        "worker": "render worker 1 document 1",
+        "stuck": "render worker 1 document 1 waits for an image that is queued in render",
+        "fixes": true,
     });
-    assert_eq!(probe("check", PIPELINE, body), expected);
+    assert_eq!(probe(DESKTOP, "check", PIPELINE, body), expected);
 }
 
 #[test]
 #[ignore = "needs Chromium"]
-fn browser_shows_512_workers_on_one_screen() {
-    let scenario = fs::read_to_string(root().join("examples/blocking-pool-512.toml")).unwrap();
-    let body = r##"return [filled(), overflows(), all("#player")[0].offsetHeight < innerHeight];"##;
-    assert_eq!(probe("limit", &scenario, body), json!([[512, 512, 512], false, true]));
+fn browser_stops_playing_on_back_and_takes_arrow_keys_only_in_the_player() {
+    let body = r##"
+        const isLeftToThePage = press(document.body, "ArrowLeft");
+        const untouched = position();
+        press(all("#next")[0], "ArrowLeft");
+        const stepped = position();
+        click("first"), click("next"), click("next"), click("play"), click("back");
+        await new Promise((done) => setTimeout(done, 3000)); // Virtual time.
+        return [isLeftToThePage, untouched, stepped, position(), texts("#play")[0]];"##;
+    let expected = json!([true, "step 6 of 6: stuck", "step 5 of 6", "step 1 of 6", "Play"]);
+    assert_eq!(probe(DESKTOP, "check", PIPELINE, body), expected);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn browser_fits_512_workers_on_a_phone() {
+    let body = r##"
+        const node = all(".node")[0];
+        all(".cells .cell")[0].click();
+        return [filled(), overflows(), all("#trays")[0].offsetHeight < innerHeight,
+                node.querySelector("b").getBoundingClientRect().height >= 14,
+                all("#back")[0].offsetHeight >= 40, texts("#picked")[0].includes("waits for")];"##;
+    let found = probe(PHONE, "limit", &read("examples/blocking-pool-512.toml"), body);
+    assert_eq!(found, json!([[512, 512, 512], false, true, true, true, true]));
+}
+
+/// Twenty kinds with Java's long names, which hang on one lock and a pool of the largest size.
+fn crowd() -> String {
+    let name =
+        |n| format!("'com.example.billing.invoices.MonthlyInvoiceRenderer{n}.renderAttachment'");
+    let submits: String = (0..20).map(|n| format!("{{ submit = {} }},", name(n))).collect();
+    let task =
+        |n| format!("tasks.{} = {{ pool = 'p', steps = [{{ acquire = 'lock' }}] }}\n", name(n));
+    format!(
+        "permits.lock = 1\npools.p = {{ core = {}, queue = 0 }}\n{}\
+         clients.request.steps = [{{ acquire = 'lock' }}, {submits} {{ wait = 'get' }}]",
+        i64::MAX,
+        (0..20).map(task).collect::<String>()
+    )
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn browser_draws_every_group_whole_and_in_its_own_colour() {
+    let body = r##"
+        const colours = all(".tray:first-child .legend .cell").map((it) => it.style.getPropertyValue("--colour"));
+        return [all(".node").length, clipped(".node"), overflows(), new Set(colours).size, texts(".tray h3")[0]];"##;
+    let expected = json!([22, 0, false, 20, format!("p workers: 20 of {}", i64::MAX)]);
+    assert_eq!(probe(PHONE, "check", &crowd(), body), expected);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn browser_prints_every_line_and_square() {
+    let body = r##"
+        for (const { media } of document.styleSheets[0].cssRules) {
+            if (media) media.mediaText = media.mediaText === "print" ? "all" : "not all";
+        }
+        const style = getComputedStyle(all(".cells .cell")[0]);
+        return [clipped("pre, .node, #steps"), overflows(), style.printColorAdjust, all("#play")[0].offsetHeight];"##;
+    assert_eq!(probe(PAPER, "check", &crowd(), body), json!([0, false, "exact", 0]));
 }
 
 #[test]
 #[ignore = "needs Chromium"]
 fn browser_draws_permits_and_suspended_tasks() {
-    let path = root().join("tests/data/scenarios/connection-kept.toml");
-    let body = r#"return texts(".tray h3");"#;
-    let titles = probe("check", &fs::read_to_string(path).unwrap(), body);
-    assert_eq!(titles[2], "connection permits held: 15 of 15 15 × query");
-    assert_eq!(titles[3], "suspended tasks: 15 15 × query");
+    let body = r#"return [texts(".tray h3").slice(2, 4), texts(".legend")[0]];"#;
+    let found = probe(DESKTOP, "check", &read("tests/data/scenarios/connection-kept.toml"), body);
+    assert_eq!(found[0], json!(["connection permits held: 15 of 15", "suspended tasks: 15"]));
+    assert!(found[1].as_str().unwrap().contains("waiting for a connection permit"), "{found}");
 }
 
 #[test]
@@ -107,7 +184,7 @@ fn browser_shows_markup_in_names_as_text() {
     }
     let body = r#"return [all("img").length, texts(".node b")[2], filled(), overflows()];"#;
     assert_eq!(
-        probe("check", &scenario, body),
+        probe(DESKTOP, "check", &scenario, body),
         json!([0, format!("pool {name}ren"), [2, 2, 2], false])
     );
 }
@@ -124,6 +201,36 @@ fn every_verdict_has_a_page_that_loads_nothing() {
         assert!(page.contains(&format!(">{answer}</span>")) && page.contains("# A PDF service"));
         assert!(!page.contains("src=") && !page.contains("href=") && !page.contains("@import"));
     }
+}
+
+/// The text of the page that a command writes for the pipeline.
+fn page(args: &str) -> String {
+    let page = tempfile::NamedTempFile::new().unwrap();
+    run_with(&format!("{args} --html {}", quoted(page.path())), PIPELINE);
+    fs::read_to_string(page.path()).unwrap()
+}
+
+#[test]
+fn a_page_says_what_to_do_and_what_was_changed() {
+    for command in ["check -", "limit -", "advise -"] {
+        let page = page(&format!("{command} --set pools.render.queue=3"));
+        assert!(page.contains("What to do") && page.contains("Wait by callback in document"));
+        assert!(
+            page.contains("changed by <code>--set &#x27;pools.render.queue=3&#x27;</code>"),
+            "{page}"
+        );
+        assert_eq!(page.contains("The search varied the <code>count</code>"), command == "limit -");
+    }
+    assert!(!page("check -").contains("changed by"));
+    let safe = page("check - --set clients.request.count=1");
+    assert!(safe.contains("<code>poolproof limit</code>") && !safe.contains('`'));
+}
+
+#[test]
+fn a_safe_page_names_the_callback() {
+    let page = page("check - --set tasks.document.steps.1.wait=callback");
+    let why = page.split("<h2>Why").nth(1).unwrap().split("</section>").next().unwrap();
+    assert!(why.contains("callback"), "{why}");
 }
 
 #[test]

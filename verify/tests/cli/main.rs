@@ -2,6 +2,7 @@
 #![cfg(not(loom))]
 
 mod bad_input;
+mod ci;
 mod destinations;
 mod docs;
 mod explanation;

@@ -8,7 +8,8 @@ use poolproof_check::decide::{Budget, Method, Verdict};
 use poolproof_check::scenario::{Scenario, random};
 use poolproof_trace::{Actor, Trace};
 use poolproof_trace::{Words, explanation};
-use poolproof_verify::report::{Summary, html};
+use poolproof_verify::report::Summary;
+use poolproof_verify::report::html::Page;
 use serde_json::Value;
 
 use crate::support::assert_fits_a_screen;
@@ -35,7 +36,7 @@ fn played(page: &str) -> BTreeMap<String, Vec<String>> {
     for change in steps.iter().flat_map(|step| step["changes"].as_array().unwrap()) {
         let (held, thing) =
             (contents.entry(label(&change[1]).into()).or_default(), label(&change[2]));
-        if change[0] == true {
+        if change[0].as_i64() > Some(0) {
             held.push(thing.into());
         } else {
             held.remove(held.iter().position(|other| other == thing).unwrap());
@@ -53,8 +54,10 @@ fn the_text_fits_a_screen_and_the_player_ends_in_the_stuck_state() {
         assert!(!text.contains("unfinished"), "a child is nowhere:\n{scenario}{text}");
 
         let verdict = Verdict::Deadlock { method: Method::Guided, trace: trace.clone() };
-        let contents =
-            played(&html::page("", "", &scenario, &Summary::of_verdict(&scenario, &verdict)));
+        let contents = played(
+            &Page::of_summary("", &scenario, &Summary::of_verdict(&scenario, &verdict), None)
+                .render(),
+        );
         let held = |holder: &str| contents.get(holder).cloned().unwrap_or_default();
         let words = Words::new(&trace);
         let labels =

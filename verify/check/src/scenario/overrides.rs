@@ -38,6 +38,12 @@ impl FromStr for Override {
     }
 }
 
+impl std::fmt::Display for Override {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
 impl Override {
     /// Sets the value at `path`, a list of keys and step indices.
     pub fn new(path: &[&str], value: impl Into<Value>) -> Self {

@@ -1,130 +1,124 @@
-//! The wait-for graph as a column of boxes, with arrows between and around them.
+//! A wait-for graph as a column of boxes, with arrows between and around them.
+//!
+//! The browser lays it out on a grid, so that boxes grow with their text at any width.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use poolproof_trace::Stuck;
-use poolproof_trace::cycle::Link;
 use poolproof_trace::printable;
-use poolproof_trace::prose::counted;
-use poolproof_trace::stuck;
-use poolproof_trace::wait_graph::{Node, WaitGraph};
-use poolproof_trace::words::Words;
 
-const MOST_BOXES: usize = 16;
-// In pixels.
-const WIDTH: usize = 900;
-const BOX_WIDTH: usize = 600;
-const BOX_HEIGHT: usize = 64;
-const PITCH: usize = 96;
-const LEFT: usize = (WIDTH - BOX_WIDTH) / 2;
-
-#[derive(Serialize)]
-pub(super) struct Diagram {
-    width: usize,
-    height: usize,
-    boxes: Vec<Shape>,
-    arrows: Vec<Arrow>,
-    /// How many nodes have no box.
-    omitted: usize,
+/// One box.
+#[derive(Clone, Debug, Serialize)]
+pub struct Node {
+    /// Who or what it is.
+    pub title: String,
+    /// What it does, or how full it is.
+    pub detail: String,
+    /// Whether it is a pool, lock or the like, and not a waiter.
+    pub is_resource: bool,
+    /// Whether it is part of the cycle, and so drawn in red.
+    pub in_cycle: bool,
 }
 
 #[derive(Serialize)]
-struct Shape {
-    /// x, y, width and height.
-    frame: [usize; 4],
-    title: String,
-    detail: String,
-    is_resource: bool,
-    in_cycle: bool,
+pub(super) struct Diagram {
+    rows: Vec<Row>,
+    arrows: Vec<Arrow>,
+    /// How many lanes the busier side has.
+    lanes: usize,
+}
+
+#[derive(Serialize)]
+struct Row {
+    node: Node,
+    /// The rows that it waits for, from 1.
+    targets: Vec<usize>,
 }
 
 #[derive(Serialize)]
 struct Arrow {
-    /// An SVG path.
-    path: String,
+    from: usize,
+    to: usize,
+    /// "next" goes straight down, "down" around the right and "up" around the left.
+    way: &'static str,
+    /// How far out it swings, from 1.
+    lane: usize,
     in_cycle: bool,
 }
 
-pub(super) fn draw(words: &Words, graph: &WaitGraph, stuck: &Stuck, cycle: &[Link]) -> Diagram {
-    let in_cycle = |node: Node| cycle.iter().any(|link| link.0 == node);
-    let all = waiters_first(graph);
-    let mut kept = all.clone();
-    kept.sort_by_key(|&node| (!in_cycle(node), matches!(node, Node::Group(_)), node));
-    kept.truncate(MOST_BOXES);
-    let rows: Vec<_> = all.iter().copied().filter(|node| kept.contains(node)).collect();
+/// Lays out `nodes`, and `edges` between their indices.
+pub(super) fn draw(nodes: &[Node], edges: &[(usize, usize)]) -> Diagram {
+    let edges: BTreeSet<_> = edges.iter().copied().collect();
+    let targets = |from| edges.range((from, 0)..(from + 1, 0)).map(|&(_, to)| to);
+    let order = waiters_first(nodes.len(), targets);
+    let mut row_of = vec![0; nodes.len()];
+    order.iter().enumerate().for_each(|(row, &node)| row_of[node] = row);
 
-    let shape = |(row, &node): (usize, &Node)| {
-        let (title, detail) = caption(words, graph, stuck, node);
-        Shape {
-            frame: [LEFT, row * PITCH, BOX_WIDTH, BOX_HEIGHT],
-            title: printable(&title),
-            detail: printable(&detail),
-            is_resource: !matches!(node, Node::Group(_)),
-            in_cycle: in_cycle(node),
+    let arrow = |&(source, target): &(usize, usize)| {
+        let (from, to) = (row_of[source], row_of[target]);
+        let way = match to.checked_sub(from) {
+            Some(1) => "next",
+            Some(2..) => "down",
+            _ => "up",
+        };
+        Arrow { from, to, way, lane: 0, in_cycle: nodes[source].in_cycle && nodes[target].in_cycle }
+    };
+    let mut arrows: Vec<_> = edges.iter().map(arrow).collect();
+    let lanes = assign_lanes(&mut arrows, "up").max(assign_lanes(&mut arrows, "down"));
+    // The cycle is drawn last, over the arrows that share its lanes.
+    arrows.sort_by_key(|arrow| arrow.in_cycle);
+
+    let row = |&index: &usize| {
+        let Node { title, detail, .. } = &nodes[index];
+        let targets: BTreeSet<_> = targets(index).map(|to| row_of[to] + 1).collect();
+        Row {
+            node: Node { title: printable(title), detail: printable(detail), ..nodes[index] },
+            targets: targets.into_iter().collect(),
         }
     };
-    let row = |node| rows.iter().position(|&other| other == node);
-    let pairs: BTreeSet<_> = graph.edges.keys().map(|&(from, to, _)| (from, to)).collect();
-    let arrow = |(from, to)| {
-        let in_cycle = cycle.iter().any(|link| (link.0, link.1) == (from, to));
-        Some(Arrow { path: path(row(from)?, row(to)?), in_cycle })
-    };
-    Diagram {
-        width: WIDTH,
-        height: (rows.len() * PITCH).saturating_sub(PITCH - BOX_HEIGHT),
-        boxes: rows.iter().enumerate().map(shape).collect(),
-        arrows: pairs.into_iter().filter_map(arrow).collect(),
-        omitted: all.len() - rows.len(),
-    }
+    Diagram { rows: order.iter().map(row).collect(), arrows, lanes }
 }
 
-/// Every node, in reverse postorder from the clients, so that only cycles point upwards.
-fn waiters_first(graph: &WaitGraph) -> Vec<Node> {
+/// Every node, in reverse postorder from the last, so that only cycles point upwards.
+fn waiters_first<I: Iterator<Item = usize>>(
+    count: usize,
+    targets: impl Fn(usize) -> I,
+) -> Vec<usize> {
     let (mut seen, mut order) = (BTreeSet::new(), Vec::new());
-    let mut stack: Vec<_> = (0..graph.groups.len()).map(|id| (Node::Group(id), false)).collect();
+    let mut stack: Vec<_> = (0..count).map(|node| (node, false)).collect();
     while let Some((node, is_done)) = stack.pop() {
         if is_done {
             order.push(node);
         } else if seen.insert(node) {
             stack.push((node, true));
-            stack.extend(graph.edges_from(node).map(|(to, ..)| (to, false)));
+            stack.extend(targets(node).map(|to| (to, false)));
         }
     }
     order.reverse();
     order
 }
 
-fn caption(words: &Words, graph: &WaitGraph, stuck: &Stuck, node: Node) -> (String, String) {
-    let total = graph.edges_from(node).map(|(.., count)| count).sum();
-    match node {
-        Node::Group(index) => {
-            let group = &graph.groups[index];
-            (stuck::who(words, group), stuck::doing(words, group))
-        }
-        Node::Pool(pool) => {
-            let queued = counted(stuck.queues.get(pool).map_or(0, Vec::len) as u64, "task");
-            let detail = format!("{}, none free; {queued} queued", counted(total, "worker"));
-            (format!("pool {}", words.pool(pool)), detail)
-        }
-        Node::Permit(permit) => {
-            (words.permit(permit).to_owned(), format!("{}, none free", counted(total, "permit")))
-        }
-        Node::Dropped(pool) => {
-            (format!("dropped by {}", words.pool(pool)), "a dropped task never ends".to_owned())
-        }
+/// Gives the arrows of one side the innermost free lane, and returns how many lanes that takes.
+/// Arrows to the same box share one.
+fn assign_lanes(arrows: &mut [Arrow], way: &str) -> usize {
+    let mut spans = BTreeMap::new();
+    for Arrow { from, to, .. } in arrows.iter().filter(|arrow| arrow.way == way) {
+        let (top, bottom) = spans.entry(*to).or_insert((*to, *to));
+        (*top, *bottom) = (*from.min(top), *from.max(bottom));
     }
-}
-
-/// Straight down to the next row; around the right to a lower one, and the left to a higher one.
-fn path(from: usize, to: usize) -> String {
-    if to == from + 1 {
-        return format!("M{} {} V{}", WIDTH / 2, from * PITCH + BOX_HEIGHT, to * PITCH);
+    let mut spans: Vec<_> = spans.into_iter().collect();
+    spans.sort_by_key(|&(_, (top, bottom))| bottom - top);
+    let (mut lanes, mut lane_to) = (Vec::<Vec<(usize, usize)>>::new(), BTreeMap::new());
+    for (to, (top, bottom)) in spans {
+        let is_free = |lane: &Vec<_>| lane.iter().all(|&(start, end)| end < top || bottom < start);
+        let lane = lanes.iter().position(is_free).unwrap_or(lanes.len());
+        lanes.resize(lanes.len().max(lane + 1), Vec::new());
+        lanes[lane].push((top, bottom));
+        lane_to.insert(to, lane + 1);
     }
-    let reach = (40 + 22 * from.abs_diff(to)).min(LEFT);
-    let (edge, bend) =
-        if to > from { (WIDTH - LEFT, WIDTH - LEFT + reach) } else { (LEFT, LEFT - reach) };
-    let (start, end) = (from * PITCH + BOX_HEIGHT * 2 / 3, to * PITCH + BOX_HEIGHT / 3);
-    format!("M{edge} {start} C{bend} {start} {bend} {end} {edge} {end}")
+    for arrow in arrows.iter_mut().filter(|arrow| arrow.way == way) {
+        arrow.lane = lane_to[&arrow.to];
+    }
+    lanes.len()
 }

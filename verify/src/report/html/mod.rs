@@ -1,60 +1,171 @@
 //! A result as one self-contained web page.
 
+mod deadlock;
 mod diagram;
 mod player;
 
 use minijinja::{AutoEscape, Environment, context};
+use serde::Serialize;
 
-use super::summary::Summary;
+use super::advice::{Entry, Outlook};
+use super::summary::{Answer, Summary};
+use diagram::Diagram;
+pub use diagram::Node;
 use poolproof_check::scenario::Scenario;
-use poolproof_trace::printable;
-use poolproof_trace::wait_graph::WaitGraph;
-use poolproof_trace::words::Words;
-use poolproof_trace::{cycle, explanation};
+use poolproof_trace::{Trace, Words, explanation, printable};
 
 /// The longest schedule that can be stepped through; a longer one would swamp a browser.
-pub const MOST_STEPS: usize = 250_000;
+const MOST_STEPS: usize = 250_000;
 
 /// Whether a file that starts with this text is a page that poolproof wrote.
 pub fn is_page(start: &str) -> bool {
     start.starts_with("<!doctype html>") && start.contains("<p class=\"quiet\">poolproof ")
 }
 
-/// The page for a result. `title` names the scenario, and `source` is the text of its file.
-pub fn page(title: &str, source: &str, scenario: &Scenario, summary: &Summary) -> String {
-    let deadlock = summary.trace.map(|trace| {
-        let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
-        let cycle = cycle::shortest(&graph).unwrap_or_default();
-        let links = cycle.iter().map(|&link| printable(&cycle::sentence(&words, &graph, link)));
-        let (schedule_title, schedule) = explanation::schedule(&words, trace);
-        let is_playable = trace.steps.len() <= MOST_STEPS;
-        context! {
-            diagram => diagram::draw(&words, &graph, &trace.stuck, &cycle),
-            cycle => links.collect::<Vec<_>>(),
-            no_cycle => explanation::NO_CYCLE,
-            schedule_title,
-            schedule,
-            player => is_playable.then(|| player::data(&words, scenario, trace)),
+/// A page, built from the top down. All text stays text, but that in notes, paragraphs and lists
+/// what stands between backticks is set as code.
+#[derive(Serialize)]
+pub struct Page {
+    subject: String,
+    answer: &'static str,
+    badge: String,
+    headline: String,
+    notes: Vec<String>,
+    sections: Vec<(String, Vec<Block>)>,
+}
+
+/// A part of a section, as `page.html` names it.
+#[derive(Serialize)]
+#[serde(tag = "type", content = "content")]
+enum Block {
+    Heading(&'static str),
+    Paragraph(String),
+    List(Vec<String>),
+    Cycle(Vec<String>),
+    Code(String),
+    /// Text that is laid out in columns, and so must not wrap.
+    Columns(String),
+    Fixes(Vec<Entry>),
+    Graph(Diagram),
+    Player(String),
+}
+
+impl Page {
+    /// A page about `subject`, which opens with `badge` in the colour of `answer`.
+    pub fn new(
+        subject: impl AsRef<str>,
+        answer: Answer,
+        badge: impl AsRef<str>,
+        headline: impl AsRef<str>,
+    ) -> Self {
+        Self {
+            subject: printable(subject.as_ref()),
+            answer: answer.name(),
+            badge: printable(badge.as_ref()),
+            headline: printable(headline.as_ref()),
+            notes: Vec::new(),
+            sections: Vec::new(),
         }
-    });
-    let lines = |sentences: &[String]| sentences.iter().map(|it| printable(it)).collect::<Vec<_>>();
-    let sections = summary.sections.iter().map(|(title, sentences)| (title, lines(sentences)));
-    let values = context! {
-        title => printable(title),
-        source,
-        answer => summary.answer.name(),
-        headline => printable(&summary.headline),
-        notes => lines(&summary.notes),
-        sections => sections.collect::<Vec<_>>(),
-        deadlock,
-        most_steps => MOST_STEPS,
-        version => env!("CARGO_PKG_VERSION"),
-        style => include_str!("page.css"),
-        script => include_str!("page.js"),
-    };
-    let mut templates = Environment::new();
-    templates.set_auto_escape_callback(|_| AutoEscape::Html);
-    templates.set_trim_blocks(true);
-    templates.set_lstrip_blocks(true);
-    templates.render_str(include_str!("page.html"), values).expect("the template is valid")
+    }
+
+    /// The page of a verdict or a limit, with the fixes for its deadlock.
+    pub fn of_summary(
+        subject: &str,
+        scenario: &Scenario,
+        summary: &Summary,
+        outlook: Option<&Outlook>,
+    ) -> Self {
+        let badge = summary.answer.name().to_uppercase();
+        let mut page = Self::new(subject, summary.answer, badge, &summary.headline);
+        summary.notes.iter().for_each(|note| page.note(note));
+        if let Some(fix) = outlook.and_then(|it| it.advice.fixes.first()) {
+            page.note(format!("Best fix: {}. The others are under “What to do”.", fix.title));
+        }
+        if let Some(trace) = summary.trace {
+            page.deadlock(trace);
+            outlook.into_iter().for_each(|outlook| page.fixes(outlook));
+            page.schedule(scenario, trace);
+        }
+        summary.sections.iter().for_each(|(title, sentences)| page.list(title, sentences));
+        page
+    }
+
+    /// Adds a sentence under the headline.
+    pub fn note(&mut self, sentence: impl AsRef<str>) {
+        self.notes.push(printable(sentence.as_ref()));
+    }
+
+    /// Adds a section of sentences, if there are any.
+    pub fn list(&mut self, title: &str, sentences: impl IntoIterator<Item: AsRef<str>>) {
+        let lines: Vec<_> = sentences.into_iter().map(|it| printable(it.as_ref())).collect();
+        if !lines.is_empty() {
+            self.section(title, vec![Block::List(lines)]);
+        }
+    }
+
+    /// Adds a section of text that keeps its lines.
+    pub fn code(&mut self, title: &str, text: impl Into<String>) {
+        self.section(title, vec![Block::Code(text.into())]);
+    }
+
+    /// Adds a wait-for graph. An edge leads from the index of a node to that of one it waits for.
+    pub fn graph(&mut self, title: &str, nodes: &[Node], edges: &[(usize, usize)]) {
+        self.section(title, vec![Block::Graph(diagram::draw(nodes, edges))]);
+    }
+
+    /// Adds the cycle and the wait-for graph of a stuck state.
+    pub fn deadlock(&mut self, trace: &Trace) {
+        let (cycle, diagram) = deadlock::draw(trace);
+        let cause = match cycle.is_empty() {
+            true => Block::Paragraph(explanation::NO_CYCLE.to_owned()),
+            false => Block::Cycle(cycle),
+        };
+        self.section("The cause", vec![cause]);
+        self.section("Who waits for what", vec![Block::Graph(diagram)]);
+    }
+
+    /// Adds every fix, and the changes that are none.
+    pub fn fixes(&mut self, outlook: &Outlook) {
+        let mut blocks = Vec::new();
+        for (title, entries) in outlook.groups() {
+            blocks.extend([Block::Heading(title), Block::Fixes(entries)]);
+        }
+        for (title, lines) in outlook.non_fixes() {
+            let lines = lines.iter().map(|line| printable(line)).collect();
+            blocks.extend([Block::Heading(title), Block::List(lines)]);
+        }
+        blocks.extend(outlook.remarks().iter().map(|it| Block::Paragraph(printable(it))));
+        self.section("What to do", blocks);
+    }
+
+    /// The finished page.
+    pub fn render(&self) -> String {
+        let values = context! {
+            version => env!("CARGO_PKG_VERSION"),
+            style => include_str!("page.css"),
+            script => include_str!("page.js"),
+            ..minijinja::Value::from_serialize(self)
+        };
+        let mut templates = Environment::new();
+        templates.set_auto_escape_callback(|_| AutoEscape::Html);
+        templates.set_trim_blocks(true);
+        templates.set_lstrip_blocks(true);
+        templates.render_str(include_str!("page.html"), values).expect("the template is valid")
+    }
+
+    fn schedule(&mut self, scenario: &Scenario, trace: &Trace) {
+        let words = Words::new(trace);
+        let (title, steps) = explanation::schedule(&words, trace);
+        let player = match trace.steps.len() {
+            1..=MOST_STEPS => Block::Player(player::data(&words, scenario, trace)),
+            _ => Block::Paragraph(format!(
+                "A schedule of over {MOST_STEPS} steps has no player; `--json` lists every step."
+            )),
+        };
+        self.section(&title, vec![Block::Columns(steps), player]);
+    }
+
+    fn section(&mut self, title: &str, blocks: Vec<Block>) {
+        self.sections.push((printable(title), blocks));
+    }
 }

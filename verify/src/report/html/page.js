@@ -1,15 +1,15 @@
 // Steps through a schedule. Each step puts things into holders or takes them out (see player.rs).
 
 /**
- * @typedef {{ thing: number, capacity: number | null }} Tray
- * @typedef {{ text: string, thread: number, changes: [boolean, number, number][] }} Step
+ * @typedef {{ thing: number, capacity: string | null }} Tray
+ * @typedef {{ waiter: number, reason: number, holder: number, least: number, most: number }} Wait
+ * @typedef {{ text: string, thread: number, changes: [number, number, number][], waits?: Wait[] }} Step
  * @typedef {{ kinds: string[], things: [string, number | null][], trays: Tray[], steps: Step[] }} Data
  */
 
 /** A tray that never holds more than this has a labelled box for each thing, not a small square. */
-const MOST_LABELLED = 12;
+const MOST_LABELLED = 8;
 const MOST_CELLS = 1500;
-const COLOURS = ["#56b4e9", "#e69f00", "#3fbf95", "#cc79a7", "#e3d534", "#a08ff0", "#ee8866", "#99bb44"];
 const IDLE = "#c4c9d0";
 
 /** @param {string} id */
@@ -31,79 +31,120 @@ function element(tag, className, ...children) {
 const { kinds, things, trays, steps } = JSON.parse(byId("data").textContent ?? "");
 const slider = /** @type {HTMLInputElement} */ (byId("slider"));
 
-/** What each thing holds, oldest first, once `position` steps are done. @type {number[][]} */
-let contents = things.map(() => []);
+/** How many steps are done. */
 let position = 0;
-/** The most that each thing ever holds. */
+/** How much each holder has of each thing, oldest first. @type {Map<number, Map<number, number>>} */
+const contents = new Map();
+/** How much each holder has in all. */
+const levels = things.map(() => 0);
+/** What each actor waits for, or will next. @type {Map<number, Wait>} */
+const waits = new Map();
+/** The most things that each holder ever has. */
 const peaks = things.map(() => 0);
 let timer = 0;
 
 /** @param {number} target */
 function advanceTo(target) {
   if (target < position) {
-    contents = things.map(() => []);
+    contents.clear();
+    waits.clear();
+    levels.fill(0);
     position = 0;
   }
   for (; position < target; position++) {
-    for (const [isPut, holder, held] of steps[position].changes) {
-      if (isPut) peaks[holder] = Math.max(peaks[holder], contents[holder].push(held));
-      else contents[holder].splice(contents[holder].indexOf(held), 1);
+    for (const [amount, holder, thing] of steps[position].changes) {
+      const held = contents.get(holder) ?? new Map();
+      contents.set(holder, held.set(thing, (held.get(thing) ?? 0) + amount));
+      if (held.get(thing) === 0) held.delete(thing);
+      levels[holder] += amount;
+      peaks[holder] = Math.max(peaks[holder], held.size);
     }
+    for (const wait of steps[position].waits ?? []) waits.set(wait.waiter, wait);
   }
 }
 
+/** @param {number} thing */
+const nameOf = (thing) => things[thing][0];
+
+/** @param {number} holder */
+const heldBy = (holder) => [...(contents.get(holder)?.keys() ?? [])];
+
 /**
- * An actor's kind; for a thread, that of its innermost actor, or null if it has none.
+ * An actor's kind and what blocks it; for a thread, those of its innermost actor.
  * @param {number} thing
  */
-const kindOf = (thing) => things[contents[thing].at(-1) ?? thing][1];
+function stateOf(thing) {
+  const actor = heldBy(thing).at(-1) ?? thing;
+  const wait = waits.get(actor);
+  const isBlocked = wait && !(wait.least <= levels[wait.holder] && levels[wait.holder] <= wait.most);
+  return { kind: things[actor][1], blocker: isBlocked ? nameOf(wait.reason) : "" };
+}
 
-/** @param {number | null} kind */
-const colourOf = (kind) => (kind === null ? IDLE : COLOURS[kind % COLOURS.length]);
+/**
+ * Hues a golden angle apart never repeat, and neighbours differ in lightness too.
+ * @param {number | null} kind
+ */
+const colourOf = (kind) =>
+  kind === null ? IDLE : `hsl(${(200 + 137.508 * kind) % 360} 70% ${[68, 78, 60][kind % 3]}%)`;
+
+/**
+ * @param {ReturnType<typeof stateOf>} state
+ * @param {string} text
+ */
+function square({ kind, blocker }, text) {
+  const cell = element("div", blocker ? "cell blocked" : "cell", text);
+  cell.style.setProperty("--colour", colourOf(kind));
+  return cell;
+}
 
 /**
  * @param {number} thing
  * @param {boolean} isLabelled
  */
 function drawCell(thing, isLabelled) {
-  const step = steps[position - 1];
-  const isActive = step.thread === thing || step.changes.some((change) => change.includes(thing));
-  const inside = kindOf(thing) === null ? ["idle"] : contents[thing].map((held) => things[held][0]);
-  const label = [things[thing][0], ...inside].join("\n");
-  const cell = element("div", isActive ? "cell active" : "cell", isLabelled ? label : "");
-  cell.title = label;
-  cell.style.background = colourOf(kindOf(thing));
+  const [state, step] = [stateOf(thing), steps[position - 1]];
+  const inside = state.kind === null ? ["idle"] : heldBy(thing).map(nameOf);
+  const lines = [nameOf(thing), ...inside, ...(state.blocker ? [`waits for ${state.blocker}`] : [])];
+  const cell = square(state, isLabelled ? lines.join("\n") : "");
+  const isActive = step.thread === thing || step.changes.some(([, ...moved]) => moved.includes(thing));
+  cell.classList.toggle("active", isActive);
+  cell.title = lines.join("\n");
+  cell.onclick = () => (byId("picked").textContent = lines.join(" · "));
   return cell;
 }
 
 /**
- * How many of each kind there are, each beside its colour.
+ * How many there are of each kind that wait for the same, each beside its square.
  * @param {number[]} held
  */
 function drawLegend(held) {
-  /** @type {Map<number | null, number>} */
-  const counts = new Map();
-  for (const kind of held.map(kindOf)) counts.set(kind, (counts.get(kind) ?? 0) + 1);
-  return [...counts].map(([kind, count]) => {
-    const swatch = element("i", "");
-    swatch.style.background = colourOf(kind);
-    return element("span", "", swatch, `${count} × ${kind === null ? "idle" : kinds[kind]}`);
-  });
+  /** @type {Map<string, { state: ReturnType<typeof stateOf>, count: number }>} */
+  const groups = new Map();
+  for (const state of held.map(stateOf)) {
+    const waiting = state.blocker && `, waiting for ${state.blocker}`;
+    const text = (state.kind === null ? "idle" : kinds[state.kind]) + waiting;
+    groups.set(text, { state, count: (groups.get(text)?.count ?? 0) + 1 });
+  }
+  const items = [...groups].map(([text, it]) => element("li", "", square(it.state, ""), `${it.count} × ${text}`));
+  return element("ul", "legend", ...items);
 }
 
 /** @param {Tray} tray */
 function drawTray({ thing, capacity }) {
-  const held = contents[thing];
-  const slots = capacity !== null && capacity <= MOST_CELLS ? capacity : peaks[thing];
+  // A signal holds only itself: it has a level, and nothing to draw.
+  const held = heldBy(thing).filter((it) => it !== thing);
+  const slots = contents.get(thing)?.has(thing) ? 0 : Math.min(peaks[thing], MOST_CELLS);
   const isLabelled = slots <= MOST_LABELLED;
-  const cells = Array.from({ length: Math.min(slots, MOST_CELLS) }, (_, index) =>
+  const cells = Array.from({ length: slots }, (_, index) =>
     index < held.length ? drawCell(held[index], isLabelled) : element("div", "cell vacant"),
   );
-  const title = `${things[thing][0]}: ${held.length}${capacity === null ? "" : ` of ${capacity}`}`;
+  // Sizes travel as text, since a number here would round the largest.
+  const level = levels[thing] === Number(capacity ?? NaN) ? capacity : levels[thing];
   return element(
     "div",
     "tray",
-    element("h3", "", title, " ", ...drawLegend(held).flatMap((entry) => [entry, " "])),
+    element("h3", "", `${nameOf(thing)}: ${level}${capacity === null ? "" : ` of ${capacity}`}`),
+    isLabelled ? "" : drawLegend(held),
     element("div", isLabelled ? "cells labelled" : "cells", ...cells),
     held.length > MOST_CELLS ? `and ${held.length - MOST_CELLS} more` : "",
   );
@@ -113,14 +154,16 @@ function drawTray({ thing, capacity }) {
 function drawSteps() {
   const first = Math.max(0, Math.min(position - 3, steps.length - 5));
   const items = steps.slice(first, first + 5).map(({ text, thread }, offset) => {
-    const [number, name] = [first + offset + 1, things[thread][0]];
+    const [number, name] = [first + offset + 1, nameOf(thread)];
     const sentence = text.startsWith(name) ? text : `${name}: ${text}`;
     const item = element("li", number === position ? "current" : "", sentence);
-    item.onclick = () => show(number);
+    item.onclick = () => goTo(number);
     return item;
   });
-  byId("steps").setAttribute("start", String(first + 1));
-  byId("steps").replaceChildren(...items);
+  const [list, current] = [byId("steps"), items[position - first - 1]];
+  list.setAttribute("start", String(first + 1));
+  list.replaceChildren(...items);
+  list.scrollTop = current ? current.offsetTop - Math.max(0, list.clientHeight - current.offsetHeight) / 2 : 0;
 }
 
 /** @param {number} target */
@@ -130,6 +173,7 @@ function show(target) {
   if (isStuck) pause();
   slider.valueAsNumber = position;
   byId("position").textContent = `step ${position} of ${steps.length}${isStuck ? ": stuck" : ""}`;
+  byId("picked").textContent = "";
   drawSteps();
   byId("trays").replaceChildren(...trays.map(drawTray));
 }
@@ -140,6 +184,15 @@ function pause() {
   byId("play").textContent = "Play";
 }
 
+/**
+ * A move that the reader asked for, which ends playing.
+ * @param {number} target
+ */
+function goTo(target) {
+  pause();
+  show(target);
+}
+
 /** Plays the whole schedule in about ten seconds. */
 function play() {
   if (position === steps.length) show(0);
@@ -148,15 +201,17 @@ function play() {
   byId("play").textContent = "Pause";
 }
 
-byId("first").onclick = () => show(0);
-byId("back").onclick = () => show(position - 1);
+byId("first").onclick = () => goTo(0);
+byId("back").onclick = () => goTo(position - 1);
 byId("play").onclick = () => (timer ? pause() : play());
-byId("next").onclick = () => show(position + 1);
-byId("last").onclick = () => show(steps.length);
-slider.oninput = () => show(slider.valueAsNumber);
-document.onkeydown = ({ key, target }) => {
-  if (target !== slider && key === "ArrowLeft") show(position - 1);
-  if (target !== slider && key === "ArrowRight") show(position + 1);
+byId("next").onclick = () => goTo(position + 1);
+byId("last").onclick = () => goTo(steps.length);
+slider.oninput = () => goTo(slider.valueAsNumber);
+byId("player").onkeydown = (event) => {
+  const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (!move || event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  goTo(position + move);
 };
 
 slider.max = String(steps.length);
