@@ -104,9 +104,9 @@ fn tree_size(scenario: &Scenario, kind: KindId, sizes: &mut [Option<u64>]) -> u6
         return size;
     }
     let mut size = 1_u64;
-    for step in &scenario.kinds[kind].steps {
-        if let &Step::Submit { task, count } = step {
-            size = size.saturating_add(count.saturating_mul(tree_size(scenario, task, sizes)));
+    for step in scenario.kinds[kind].all_steps() {
+        if let &Step::Submit { task, count, .. } = step {
+            size = size.saturating_add(count.most.saturating_mul(tree_size(scenario, task, sizes)));
         }
     }
     sizes[kind] = Some(size);

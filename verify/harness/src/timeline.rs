@@ -187,7 +187,7 @@ impl<'a> Story<'a> {
                 self.submit(index, thread, actor, pool, rule);
             }
             (Note::Wants(name), _) => {
-                self.strands[thread].needs = Some(Need::Permit(self.permit(name)));
+                self.strands[thread].needs = Some(Need::Permit(self.permit(name), 1));
             }
             (Note::Acquired(name), _) => {
                 self.strands[thread].needs = None;
@@ -195,7 +195,7 @@ impl<'a> Story<'a> {
                     let permit = self.permit(name);
                     self.owners.insert(index, actor);
                     *self.holders.entry((permit, actor)).or_default() += 1;
-                    self.tell(thread, Event::Acquire(actor, permit));
+                    self.tell(thread, Event::Acquire(actor, permit, 1));
                 }
             }
             (Note::Released(acquired), _) => {
@@ -204,7 +204,7 @@ impl<'a> Story<'a> {
                 {
                     let permit = self.permit(name);
                     self.holders.entry((permit, actor)).and_modify(|held| *held -= 1);
-                    self.tell(thread, Event::Release(actor, permit));
+                    self.tell(thread, Event::Release(actor, permit, 1));
                 }
             }
             _ => {}
@@ -271,7 +271,7 @@ impl<'a> Story<'a> {
         let next = later.iter().find(|(other, _)| *other == thread).map(|&(_, note)| note);
         let runner = later.iter().find(|(_, note)| *note == Note::Entered(closure));
         let oldest = self.trace.stuck.queues[pool].first();
-        let queued = |evicted, new_worker| Outcome::Queued { evicted, new_worker };
+        let queued = |evicted, new_worker| Outcome::Queued { evicted, new_worker, lane: None };
         let outcome = match (rule, next, runner) {
             (Rule::NewWorker, Some(Note::Spawned(worker)), _)
             | (Rule::HandOff, _, Some(&(worker, _))) => {

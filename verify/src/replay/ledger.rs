@@ -82,8 +82,8 @@ impl Ledger {
             Event::End(actor) => _ = self.ended.insert(actor),
             Event::Suspend(actor) => _ = self.suspended.insert(actor),
             Event::Waited(actor) => _ = self.children.remove(&actor),
-            Event::Acquire(actor, permit) => *self.held.entry((permit, actor)).or_default() += 1,
-            Event::Release(actor, permit) => *self.held.entry((permit, actor)).or_default() -= 1,
+            Event::Acquire(actor, permit, _) => *self.held.entry((permit, actor)).or_default() += 1,
+            Event::Release(actor, permit, _) => *self.held.entry((permit, actor)).or_default() -= 1,
             _ => {}
         }
     }
@@ -103,7 +103,7 @@ impl Ledger {
         let threads = self.threads.values().filter_map(|seat| {
             let innermost = *seat.stack.last()?;
             let needs = match seat.step {
-                Some(Step::Acquire(permit)) => Need::Permit(permit),
+                Some(Step::Acquire { permit, .. }) => Need::Permit(permit, 1),
                 Some(Step::Submit { task, .. }) => Need::Room { pool: scenario.home(task), task },
                 _ => Need::Children(self.awaited(innermost)),
             };
@@ -115,6 +115,7 @@ impl Ledger {
             queues: queues.iter().enumerate().map(queue).collect(),
             dropped: Vec::new(),
             holders,
+            ..Stuck::default()
         })
     }
 

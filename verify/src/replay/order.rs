@@ -94,11 +94,11 @@ fn shared_by(scenario: &Scenario, step: &TraceStep) -> Vec<Shared> {
             vec![thread, Actor(actor), Actor(task), Pool(scenario.home(task.kind))]
         }
         Event::Take(task) => vec![Actor(task), Pool(scenario.home(task.kind))],
-        Event::Acquire(actor, permit) | Event::Release(actor, permit) => {
+        Event::Acquire(actor, permit, _) | Event::Release(actor, permit, _) => {
             vec![thread, Actor(actor), Permit(permit)]
         }
         Event::Shutdown(actor, pool) => vec![thread, Actor(actor), Pool(pool)],
         Event::Exit(pool) => vec![Pool(pool)],
-        Event::Idle(_) => Vec::new(),
+        _ => Vec::new(),
     }
 }

@@ -111,17 +111,24 @@ impl<B: Stage> Running<B> {
 
     fn proceed(mut self) -> Rest<B> {
         let scenario = Arc::clone(&self.service.scenario);
-        while let Some(&step) = scenario.kinds[self.actor.kind].steps.get(self.next_step) {
+        while let Some(step) = scenario.kinds[self.actor.kind].steps.get(self.next_step) {
             self.next_step += 1;
-            match step {
-                Step::Submit { task, count } if (0..count).all(|_| self.submit(step, task)) => {}
+            match *step {
+                Step::Submit { task, count, .. }
+                    if (0..count.most).all(|_| self.submit(step.clone(), task)) => {}
                 Step::Submit { .. } => break,
-                Step::Wait(Wait::Callback) => return Some(self.suspend()),
-                Step::Wait(wait) => self.wait(wait),
-                Step::Acquire(permit) => self.acquire(permit),
+                Step::Wait { how: Wait::Callback, .. } => return Some(self.suspend()),
+                Step::Wait { how: wait, .. } => self.wait(wait),
+                Step::Acquire { permit, .. } => self.acquire(permit),
                 Step::Release(permit) => self.release(permit),
-                Step::Shutdown(pool) => {
-                    B::gate(Some(step));
+                Step::Resubmit(_)
+                | Step::Signal { .. }
+                | Step::Either(_)
+                | Step::Fail
+                | Step::AwaitTermination { .. }
+                | Step::BlocksOn(_) => unreachable!("only plain steps are replayed"),
+                Step::Shutdown { pool, .. } => {
+                    B::gate(Some(step.clone()));
                     self.service.pools[pool].shutdown();
                     B::note(Note::Did(Event::Shutdown(self.actor, pool)));
                 }
@@ -155,19 +162,19 @@ impl<B: Stage> Running<B> {
     fn wait(&mut self, wait: Wait) {
         let role = self.service.scenario.kinds[self.actor.kind].role;
         for (pool, child) in self.children.drain(..) {
-            B::gate(Some(Step::Wait(wait)));
+            B::gate(Some(Step::wait(wait)));
             let helps = wait == Wait::Help && role == Role::Task { pool };
             if let Ok(Some(rest)) = if helps { child.wait() } else { child.blocking_get() } {
                 drop(rest.blocking_get());
             }
         }
-        B::gate(Some(Step::Wait(wait)));
+        B::gate(Some(Step::wait(wait)));
         B::note(Note::Did(Event::Waited(self.actor)));
     }
 
     fn suspend(mut self) -> Handle<(), B> {
-        let (actor, step) = (self.actor, Some(Step::Wait(Wait::Callback)));
-        B::gate(step);
+        let (actor, step) = (self.actor, Some(Step::wait(Wait::Callback)));
+        B::gate(step.clone());
         B::note(Note::Left);
         let home = self.service.pool(self.service.scenario.home(actor.kind)).clone();
         let children = self.children.drain(..).map(|(_, child)| whole(&home, child));
@@ -188,7 +195,7 @@ impl<B: Stage> Running<B> {
     }
 
     fn acquire(&mut self, permit: PermitId) {
-        B::gate(Some(Step::Acquire(permit)));
+        B::gate(Some(Step::acquire(permit)));
         let (mutex, returned) = &self.service.permits[permit];
         let mut free = B::lock(mutex);
         while *free == 0 {
@@ -196,7 +203,7 @@ impl<B: Stage> Running<B> {
         }
         *free -= 1;
         self.held.push(permit);
-        B::note(Note::Did(Event::Acquire(self.actor, permit)));
+        B::note(Note::Did(Event::Acquire(self.actor, permit, 1)));
     }
 
     fn release(&mut self, permit: PermitId) {
@@ -207,7 +214,7 @@ impl<B: Stage> Running<B> {
         let mut free = B::lock(mutex);
         *free += 1;
         B::notify_one(returned);
-        B::note(Note::Did(Event::Release(self.actor, permit)));
+        B::note(Note::Did(Event::Release(self.actor, permit, 1)));
     }
 }
 

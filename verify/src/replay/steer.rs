@@ -128,12 +128,13 @@ impl<'a> Conductor<'a> {
             event @ (Event::End(actor)
             | Event::Suspend(actor)
             | Event::Waited(actor)
-            | Event::Acquire(actor, _)
-            | Event::Release(actor, _)
+            | Event::Acquire(actor, ..)
+            | Event::Release(actor, ..)
             | Event::Shutdown(actor, _)) => {
                 run_to_event(actor)?;
                 expected.push(event);
             }
+            _ => return None,
         }
         expected.extend(next.then_takes.map(Event::Take));
         (with(|steering| mem::take(&mut steering.ledger.events)) == expected).then_some(())
@@ -167,7 +168,7 @@ impl<'a> Conductor<'a> {
             Outcome::Queued { evicted: Some(_), .. } => grew(|stats| stats.evicted),
             Outcome::RanInCaller => grew(|stats| stats.ran_in_caller),
             Outcome::Dropped => grew(|stats| stats.discarded),
-            Outcome::Rejected => grew(|stats| stats.rejected),
+            Outcome::Rejected | Outcome::Caught => grew(|stats| stats.rejected),
         };
         happened.then_some(())
     }

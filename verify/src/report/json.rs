@@ -137,16 +137,20 @@ impl Serialize for Steps<'_> {
         serializer.collect_seq(self.0.steps.iter().map(|step| match step.event {
             Event::Request(actor) => bare(label(actor), "request"),
             Event::End(actor) => bare(label(actor), "end"),
-            Event::Submit { actor, task, outcome, .. } => {
+            Event::Submit { actor, task, outcome, .. }
+            | Event::Resubmit { actor: actor @ task, outcome, .. } => {
+                let event =
+                    if let Event::Submit { .. } = step.event { "submit" } else { "resubmit" };
                 let (outcome, evicted) = match outcome {
                     Outcome::Started(_) => ("started", None),
                     Outcome::Queued { evicted, .. } => ("queued", evicted.map(label)),
                     Outcome::RanInCaller => ("ran-in-caller", None),
                     Outcome::Dropped => ("dropped", None),
                     Outcome::Rejected => ("rejected", None),
+                    Outcome::Caught => ("caught", None),
                 };
                 let (task, outcome) = (Some(label(task)), Some(outcome));
-                Step { task, outcome, evicted, ..bare(label(actor), "submit") }
+                Step { task, outcome, evicted, ..bare(label(actor), event) }
             }
             Event::Take(task) => bare(label(task), "take"),
             Event::Help { actor, task } => {
@@ -154,9 +158,26 @@ impl Serialize for Steps<'_> {
             }
             Event::Suspend(actor) => bare(label(actor), "suspend"),
             Event::Waited(actor) => bare(label(actor), "waited"),
-            Event::Acquire(actor, permit) => named(actor, "acquire", &*names.permits[permit]),
-            Event::Release(actor, permit) => named(actor, "release", &names.permits[permit]),
+            Event::Acquire(actor, permit, _) => named(actor, "acquire", &*names.permits[permit]),
+            Event::Release(actor, permit, _) => named(actor, "release", &names.permits[permit]),
             Event::Shutdown(actor, pool) => named(actor, "shutdown", &names.pools[pool]),
+            Event::Steal { actor, task } => {
+                Step { task: Some(label(task)), ..bare(label(actor), "steal") }
+            }
+            Event::GiveUp { actor, fails, .. } => {
+                let outcome = Some(if fails { "fails" } else { "goes-on" });
+                Step { outcome, ..bare(label(actor), "give-up") }
+            }
+            Event::Fail(actor) => bare(label(actor), "fail"),
+            Event::Branch(actor, _) => bare(label(actor), "branch"),
+            Event::Count(actor, _) => bare(label(actor), "count"),
+            Event::Signal(actor, id, action) => named(actor, action.name(), &names.signals[id]),
+            Event::ShutdownNow(actor, pool) => named(actor, "shutdown-now", &names.pools[pool]),
+            Event::Terminated(actor, pool) => named(actor, "terminated", &names.pools[pool]),
+            Event::Unblocked(actor) => bare(label(actor), "unblocked"),
+            Event::Warm(pool, _) => bare(Label(&names.pools[pool], None), "warm"),
+            Event::Spare(pool) => bare(Label(&names.pools[pool], None), "spare"),
+            Event::Race(pool, _) => bare(Label(&names.pools[pool], None), "race"),
             Event::Idle(pool) => bare(Label(&names.pools[pool], None), "idle"),
             Event::Exit(pool) => bare(Label(&names.pools[pool], None), "exit"),
         }))

@@ -243,7 +243,7 @@ fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
 
 /// Names the callbacks, which a proof by any method leans on without a word.
 fn callbacks(scenario: &Scenario) -> Option<String> {
-    let calls_back = |kind: &&Kind| kind.steps.contains(&Step::Wait(Wait::Callback));
+    let calls_back = |kind: &&Kind| kind.steps.contains(&Step::wait(Wait::Callback));
     let names = scenario.kinds.iter().filter(calls_back).map(|kind| kind.name.clone());
     let names = prose::all(names)?;
     Some(format!("The wait in {names} is a callback: its thread goes on to other work."))
@@ -253,7 +253,7 @@ fn callbacks(scenario: &Scenario) -> Option<String> {
 fn shedding(scenario: &Scenario, proof: &Proof) -> Vec<String> {
     let sentence = |&id: &usize| {
         let pool = &scenario.pools[id];
-        let closes = scenario.kinds.iter().any(|kind| kind.steps.contains(&Step::Shutdown(id)));
+        let closes = scenario.kinds.iter().any(|kind| kind.steps.contains(&Step::shutdown(id)));
         let when = match pool.policy {
             Policy::CallerRuns | Policy::Block => "once it is shut down",
             _ if closes => "when it is full or shut down",

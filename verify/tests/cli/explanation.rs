@@ -162,14 +162,19 @@ fn ring(size: usize) -> Trace {
     let thread = |kind| StuckThread {
         thread: Thread::Client { kind, number: 1 },
         stack: vec![actor(kind)],
-        needs: Need::Permit((kind + 1) % size),
+        needs: Need::Permit((kind + 1) % size, 1),
     };
     let stuck = Stuck {
         threads: (0..size).map(thread).collect(),
         holders: (0..size).map(|kind| vec![(actor(kind), 1)]).collect(),
         ..Stuck::default()
     };
-    let names = Names { kinds: names("diner"), pools: Vec::new(), permits: names("fork") };
+    let names = Names {
+        kinds: names("diner"),
+        pools: Vec::new(),
+        permits: names("fork"),
+        signals: Vec::new(),
+    };
     Trace { names, steps: Vec::new(), stuck }
 }
 

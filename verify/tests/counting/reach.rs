@@ -22,15 +22,15 @@ const TRAITS: [Trait; 6] = [
     ("a submit that nobody waits for", |scenario| {
         scenario.kinds.iter().any(|kind| {
             let last =
-                kind.steps.iter().rfind(|it| matches!(it, Step::Submit { .. } | Step::Wait(_)));
+                kind.steps.iter().rfind(|it| matches!(it, Step::Submit { .. } | Step::Wait { .. }));
             matches!(last, Some(Step::Submit { .. }))
         })
     }),
     ("a bounded pool under abort", |scenario| {
         scenario.pools.iter().any(|it| it.policy == Policy::Abort && it.limits.queue < usize::MAX)
     }),
-    ("an acquire", |scenario| has_step(scenario, |step| matches!(step, Step::Acquire(_)))),
-    ("a shutdown", |scenario| has_step(scenario, |step| matches!(step, Step::Shutdown(_)))),
+    ("an acquire", |scenario| has_step(scenario, |step| matches!(step, Step::Acquire { .. }))),
+    ("a shutdown", |scenario| has_step(scenario, |step| matches!(step, Step::Shutdown { .. }))),
     ("several pools", |scenario| scenario.pools.len() > 1),
     ("four or more kinds of task", |scenario| scenario.kinds.iter().any(|it| it.name == "t3")),
 ];

@@ -24,20 +24,22 @@ fn bent(seed: u64) -> Scenario {
     for kind in &mut scenario.kinds {
         if rng.u8(..4) == 0 {
             let waits: Vec<_> = (0..kind.steps.len())
-                .filter(|&it| matches!(kind.steps[it], Step::Wait(_)))
+                .filter(|&it| matches!(kind.steps[it], Step::Wait { .. }))
                 .collect();
             rng.choice(waits).map(|wait| kind.steps.remove(wait));
         }
         for step in &mut kind.steps {
             match step {
-                Step::Submit { count, .. } if rng.u8(..6) == 0 => *count += 1,
-                Step::Wait(wait) if rng.u8(..6) == 0 => *wait = Wait::Get,
+                Step::Submit { count, .. } if rng.u8(..6) == 0 => {
+                    (count.least, count.most) = (count.least + 1, count.most + 1)
+                }
+                Step::Wait { how: wait, .. } if rng.u8(..6) == 0 => *wait = Wait::Get,
                 _ => {}
             }
         }
     }
     if rng.u8(..5) == 0 {
-        let steps = vec![Step::Shutdown(rng.usize(..scenario.pools.len()))];
+        let steps = vec![Step::shutdown(rng.usize(..scenario.pools.len()))];
         let role = Role::Client { count: 1, rounds: Some(1) };
         scenario.kinds.push(Kind { name: "closer".into(), role, steps });
     }

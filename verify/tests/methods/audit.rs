@@ -69,9 +69,9 @@ impl Auditor<'_> {
     fn create(&mut self, actor: Actor, parent: Option<Actor>) {
         self.created[actor.kind] += 1;
         assert_eq!(actor.number, self.created[actor.kind]);
-        let steps = self.scenario.kinds[actor.kind].steps.iter().flat_map(|&step| match step {
-            Step::Submit { task, count } => vec![Step::Submit { task, count: 1 }; count as usize],
-            _ => vec![step],
+        let steps = self.scenario.kinds[actor.kind].steps.iter().flat_map(|step| match *step {
+            Step::Submit { task, count, .. } => vec![Step::submit(task, 1); count.most as usize],
+            _ => vec![step.clone()],
         });
         let task = Task { steps: steps.collect(), parent, children: vec![], holds: vec![] };
         self.tasks.insert(actor, task);
@@ -134,7 +134,7 @@ impl Auditor<'_> {
     fn run(&mut self, thread: Thread, top: Actor, event: Event) -> bool {
         let step = self.task(top).steps.pop_front();
         let has_children = !self.task(top).children.is_empty();
-        match (step, event) {
+        match (step.clone(), event) {
             (
                 Some(Step::Submit { task: kind, .. }),
                 Event::Submit { actor, task, pool, outcome },
@@ -144,29 +144,29 @@ impl Auditor<'_> {
                 (actor, task.kind, self.pool_of(task)) == (top, kind, Some(pool))
                     && self.submit(thread, task, pool, outcome)
             }
-            (Some(Step::Wait(_)), Event::Waited(actor)) => actor == top && !has_children,
-            (Some(wait @ Step::Wait(Wait::Callback)), Event::Suspend(actor)) => {
+            (Some(Step::Wait { .. }), Event::Waited(actor)) => actor == top && !has_children,
+            (Some(wait @ Step::Wait { how: Wait::Callback, .. }), Event::Suspend(actor)) => {
                 self.task(top).steps.push_front(wait);
                 self.stack(thread).pop();
                 actor == top && has_children && self.suspended.insert(top)
             }
-            (Some(wait @ Step::Wait(Wait::Help)), Event::Help { actor, task }) => {
+            (Some(wait @ Step::Wait { how: Wait::Help, .. }), Event::Help { actor, task }) => {
                 let is_allowed = actor == top && self.helpable(top) == Some(task);
                 self.task(top).steps.push_front(wait);
                 self.pools.iter_mut().for_each(|pool| pool.queue.retain(|&queued| queued != task));
                 self.stack(thread).push(task);
                 is_allowed
             }
-            (Some(Step::Acquire(permit)), _) if self.is_free(permit) => {
+            (Some(Step::Acquire { permit, .. }), _) if self.is_free(permit) => {
                 self.task(top).holds.push(permit);
-                event == Event::Acquire(top, permit)
+                event == Event::Acquire(top, permit, 1)
             }
-            (Some(Step::Release(_)) | None, Event::Release(actor, permit)) => {
+            (Some(Step::Release(_)) | None, Event::Release(actor, permit, 1)) => {
                 let holds = &mut self.task(top).holds;
                 let held = holds.iter().position(|&held| held == permit).map(|at| holds.remove(at));
                 actor == top && held.is_some() && step.is_none_or(|is| is == Step::Release(permit))
             }
-            (Some(Step::Shutdown(pool)), _) => {
+            (Some(Step::Shutdown { pool, .. }), _) => {
                 self.pools[pool].closed = true;
                 event == Event::Shutdown(top, pool)
             }
@@ -202,7 +202,7 @@ impl Auditor<'_> {
                 let Pool { idle, alive, .. } = &mut self.pools[pool];
                 if rule == 4 { idle.remove(&worker) } else { alive.insert(worker) }
             }
-            (3, _, Outcome::Queued { evicted: None, new_worker }) => {
+            (3, _, Outcome::Queued { evicted: None, new_worker, .. }) => {
                 let pool = &mut self.pools[pool];
                 let needs_worker = pool.alive.is_empty();
                 pool.queue.push_back(task);
@@ -210,7 +210,7 @@ impl Auditor<'_> {
                 pool.idle.extend(new_worker);
                 needs_worker == new_worker.is_some()
             }
-            (6, DiscardOldest, Outcome::Queued { evicted, new_worker: None }) => {
+            (6, DiscardOldest, Outcome::Queued { evicted, new_worker: None, .. }) => {
                 self.pools[pool].queue.push_back(task);
                 self.pools[pool].queue.pop_front() == evicted
             }
@@ -226,11 +226,11 @@ impl Auditor<'_> {
     fn need(&self, top: Actor) -> Option<Need> {
         let children = &self.tasks[&top].children;
         match *self.tasks[&top].steps.front()? {
-            Step::Wait(Wait::Help) if self.helpable(top).is_some() => None,
-            Step::Wait(Wait::Get | Wait::Help) if !children.is_empty() => {
+            Step::Wait { how: Wait::Help, .. } if self.helpable(top).is_some() => None,
+            Step::Wait { how: Wait::Get | Wait::Help, .. } if !children.is_empty() => {
                 Some(Need::Children(children.clone()))
             }
-            Step::Acquire(permit) if !self.is_free(permit) => Some(Need::Permit(permit)),
+            Step::Acquire { permit, .. } if !self.is_free(permit) => Some(Need::Permit(permit, 1)),
             Step::Submit { task, .. } => {
                 let pool = self.pool_of(Actor { kind: task, number: 0 })?;
                 let blocks = self.scenario.pools[pool].policy == Policy::Block;

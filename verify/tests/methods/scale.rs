@@ -119,7 +119,8 @@ fn enormous_numbers_end_within_the_work_allowed() {
             }
             for step in &mut kind.steps {
                 if let Step::Submit { count, .. } = step {
-                    *count = inflate(*count);
+                    count.most = inflate(count.most);
+                    count.least = count.most;
                 }
             }
         }

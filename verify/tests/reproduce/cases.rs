@@ -140,7 +140,9 @@ pub fn assert_cover_everything<'a>(cases: impl IntoIterator<Item = &'a Case>, ex
         for thread in &trace.stuck.threads {
             missing.remove(match thread.needs {
                 Need::Children(_) => "stuck-children",
-                Need::Permit(_) => "stuck-permit",
+                Need::Signal(..) => "stuck-signal",
+                Need::Termination(_) => "stuck-termination",
+                Need::Permit(..) => "stuck-permit",
                 Need::Room { .. } => "stuck-room",
             });
         }
@@ -174,7 +176,8 @@ fn sort_of(event: Event, seen: &BTreeSet<Thread>) -> &'static str {
             Outcome::Queued { .. } => "queued",
             Outcome::RanInCaller => "ran-in-caller",
             Outcome::Dropped => "dropped",
-            Outcome::Rejected => "rejected",
+            Outcome::Rejected | Outcome::Caught => "rejected",
         },
+        _ => "other",
     }
 }

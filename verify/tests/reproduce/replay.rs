@@ -100,14 +100,14 @@ fn a_false_trace_is_a_mismatch() {
         }
     };
     let document = case.scenario.kinds.iter().position(|kind| kind.name == "document").unwrap();
-    let helps = mismatch(&|case| case.scenario.kinds[document].steps[1] = Step::Wait(Wait::Help));
+    let helps = mismatch(&|case| case.scenario.kinds[document].steps[1] = Step::wait(Wait::Help));
     assert!(helps.contains("no deadlock"), "{helps}");
     let cut_short = mismatch(&|case| _ = case.trace.as_mut().unwrap().steps.pop());
     assert!(cut_short.contains("went on"), "{cut_short}");
     let reordered = mismatch(&|case| case.trace.as_mut().unwrap().stuck.queues[0].reverse());
     assert!(reordered.contains("another state"), "{reordered}");
     // Left to run, these documents would never be done.
-    let endless = vec![Step::Wait(Wait::Get), Step::Submit { task: document + 1, count: u64::MAX }];
+    let endless = vec![Step::wait(Wait::Get), Step::submit(document + 1, u64::MAX)];
     let other_steps = mismatch(&|case| case.scenario.kinds[document].steps = endless.clone());
     assert!(other_steps.contains("did not take step"), "{other_steps}");
     let shorter = mismatch(&|case| case.scenario.pools[0].limits.queue = 1);

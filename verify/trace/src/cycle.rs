@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::prose::counted;
 use crate::stuck::{inside, wanted};
-use crate::wait_graph::{Node, Reason, WaitGraph};
+use crate::wait_graph::{Node, Reason, WaitGraph, Want};
 use crate::words::Words;
 
 /// One edge of a [`WaitGraph`].
 pub type Link = (Node, Node, Reason);
 
-/// The shortest cycle through a pool or a permit, starting at the group that waits for it. There
-/// is none only if every chain of waits ends at a dropped task.
+/// The shortest cycle through a pool, permit or signal, starting at the group that waits for it, or
+/// else one among stolen tasks. There is none if every chain of waits ends at what is gone for good.
 pub fn shortest(graph: &WaitGraph) -> Option<Vec<Link>> {
-    let mut resources: Vec<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
-    resources.retain(|node| !matches!(node, Node::Group(_)));
-    resources.dedup();
-    let cycles = resources.into_iter().filter_map(|start| cycle_through(graph, start));
-    let mut cycle = cycles.min_by_key(Vec::len)?;
+    let mut nodes: Vec<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
+    nodes.dedup();
+    let (groups, resources) = nodes.into_iter().partition(|node| matches!(node, Node::Group(_)));
+    let through = |starts: Vec<Node>| {
+        starts.into_iter().filter_map(|start| cycle_through(graph, start)).min_by_key(Vec::len)
+    };
+    let mut cycle = through(resources).or_else(|| through(groups))?;
     cycle.rotate_right(1);
     Some(cycle)
 }
@@ -62,6 +64,10 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
         (1, _) => format!("1 of its {} is", counted(total, noun)),
         _ => format!("{share} of its {} are", counted(total, noun)),
     };
+    let queued_in = |node| match node {
+        Node::Pool(pool) => format!(", queued in {}", words.pool(pool)),
+        _ => String::new(),
+    };
     match link {
         (Node::Group(group), _, Reason::Wants(want)) => {
             let waiter = graph.groups[group].members[0];
@@ -79,14 +85,27 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
                 portion("worker")
             )
         }
-        (Node::Permit(permit), _, Reason::Held(kind)) => {
+        (Node::Permit(permit), to, Reason::Held(kind)) => {
             let holders = if share == 1 { words.actors(kind, 1) } else { words.plural(kind) };
+            let (name, place) = (words.permit(permit), queued_in(to));
+            let mut wants = graph.groups.iter().flat_map(|group| &group.wants);
+            if wants.any(|it| matches!(it.0, Want::Permit(wanted, 2..) if wanted == permit)) {
+                let held = counted(share, "permit");
+                format!(
+                    "{name} has too few free for the first in line: {held} held by {holders}{place}"
+                )
+            } else {
+                format!("{name} has none free: {} held by {holders}{place}", portion("permit"))
+            }
+        }
+        (Node::Signal(signal), to, Reason::Unsignalled(kind)) => {
             format!(
-                "{} has none free: {} held by {holders}",
-                words.permit(permit),
-                portion("permit")
+                "{} depends on {}{}",
+                words.signal(signal),
+                words.actors(kind, 1),
+                queued_in(to)
             )
         }
-        _ => unreachable!("only groups want, only pools are occupied and only permits are held"),
+        _ => unreachable!("each reason belongs to one sort of node"),
     }
 }

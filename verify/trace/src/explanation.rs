@@ -3,8 +3,8 @@
 use crate::layout::paragraph;
 use crate::prose::counted;
 use crate::wait_graph::WaitGraph;
-use crate::words::Words;
-use crate::{Trace, cycle, folded, stuck, timeline};
+use crate::words::{Crew, Words};
+use crate::{Event, Need, Race, Trace, cycle, folded, stuck, timeline};
 
 // The entries that each part of an explanation may take, so that the whole fits a screen.
 const MOST_GROUPS: usize = 6;
@@ -13,8 +13,72 @@ const MOST_FOLDED: usize = 9;
 const MOST_COLUMNS: usize = 6;
 const MOST_TIMELINE_LINES: usize = 24;
 
-/// The cause of a deadlock that has no cycle.
-pub const NO_CYCLE: &str = "A dropped task never ends, so a wait for it lasts for ever.";
+/// The cause of a deadlock that has no cycle: each thing that is waited for and gone for good.
+pub fn dead_ends(words: &Words, trace: &Trace) -> String {
+    let stuck = &trace.stuck;
+    let has_worker =
+        |pool| stuck.threads.iter().any(|it| Crew::from(it.thread) == Crew::Workers(pool));
+    let mut causes = Vec::new();
+    if !stuck.dropped.is_empty() {
+        causes.push("A dropped task never ends, so a wait for it lasts for ever.".to_owned());
+    }
+    for &(permit, count) in &stuck.lost {
+        let permits = words.permits(permit, count);
+        causes.push(format!("Work that failed or was dropped has kept {permits} for ever."));
+    }
+    for pool in
+        (0..stuck.queues.len()).filter(|&it| !stuck.queues[it].is_empty() && !has_worker(it))
+    {
+        causes.push(format!("No worker is left in {} to take what is queued.", words.pool(pool)));
+    }
+    for thread in &stuck.threads {
+        let cause = match thread.needs {
+            Need::Signal(signal, _) if stuck.signallers.iter().all(|it| it.0 != signal) => {
+                format!("Nothing that is left will signal {}.", words.signal(signal))
+            }
+            Need::Termination(pool) if !has_worker(pool) => {
+                format!("Nothing that is left will shut {} down.", words.pool(pool))
+            }
+            _ => continue,
+        };
+        if !causes.contains(&cause) {
+            causes.push(cause);
+        }
+    }
+    causes.truncate(MOST_LINKS);
+    causes.join(" ")
+}
+
+/// What else to know of a deadlock: the race that it needs, and how time-outs make it look.
+pub fn remarks(trace: &Trace) -> Vec<String> {
+    let words = Words::new(trace);
+    let races = trace.steps.iter().filter_map(|step| match step.event {
+        Event::Race(pool, race) => Some((race_cause(race)?, pool)),
+        _ => None,
+    });
+    let race = races.min().map(|((_, cause), pool)| {
+        let pool = words.pool(pool);
+        format!("It needs a race in {pool}: {cause}. New traffic may end such a stall.")
+    });
+    let waves = "A stuck step has a time-out, so this will look like a wave of time-outs.";
+    race.into_iter().chain(trace.stuck.times_out.then(|| waves.to_owned())).collect()
+}
+
+/// The race that a step belongs to, ranked so that the most telling is least.
+fn race_cause(race: Race) -> Option<(u8, &'static str)> {
+    Some(match race {
+        Race::Miscounts => (0, "it takes a busy worker for idle, and so starts none"),
+        Race::Withdraws(Some(_)) => (1, "it closes in the middle of a submission"),
+        Race::TimesOut => (2, "a submission still counts on an idle worker that has timed out"),
+        Race::Evicts(_) => (3, "the queue changes before `discard-oldest` drops from it"),
+        Race::CountsWorker => (4, "it closes after a new worker is counted and before that starts"),
+        Race::Replenishes(Some(_)) => (5, "two threads each count no workers, and each start one"),
+        Race::FindsFull => (6, "the queue gets room just after a submission has found it full"),
+        Race::WillOffer => (7, "it changes between a submission's look at it and the queueing"),
+        Race::Rechecks { .. } => (8, "its workers change while a task is being queued"),
+        _ => return None,
+    })
+}
 
 /// A deadlock of any size on one screen, without styles: who is stuck on what, the cycle, and
 /// the way there.
@@ -27,12 +91,14 @@ pub fn parts(trace: &Trace) -> [(String, String); 3] {
     let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
     let groups = stuck::grouped(&words, &graph, MOST_GROUPS);
     let groups = groups.iter().map(|sentence| paragraph("  ", "    ", sentence)).collect();
-    [("Who is stuck".to_owned(), groups), cause(&words, &graph), schedule(&words, trace)]
+    let (title, mut body) = cause(&words, &graph, trace);
+    body.extend(remarks(trace).iter().map(|remark| paragraph("  ", "  ", remark)));
+    [("Who is stuck".to_owned(), groups), (title, body), schedule(&words, trace)]
 }
 
-fn cause(words: &Words, graph: &WaitGraph) -> (String, String) {
+fn cause(words: &Words, graph: &WaitGraph, trace: &Trace) -> (String, String) {
     let Some(links) = cycle::shortest(graph) else {
-        return ("The cause".to_owned(), paragraph("  ", "  ", NO_CYCLE));
+        return ("The cause".to_owned(), paragraph("  ", "  ", &dead_ends(words, trace)));
     };
     let mut sentences: Vec<_> = links.iter().map(|&it| cycle::sentence(words, graph, it)).collect();
     if links.len() > MOST_LINKS {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use crate::layout::paragraph;
 use crate::prose::counted;
 use crate::words::{Crew, Words};
-use crate::{Actor, Event, Outcome, Stuck, Thread, Trace, TraceStep};
+use crate::{Actor, Event, Outcome, Race, Stuck, Thread, Trace, TraceStep};
 
 /// The steps to be shown, from one step until the next stretch.
 struct Stretch {
@@ -39,7 +39,7 @@ impl Stretch {
 /// The schedule in at most `most` entries. If they do not suffice, it leaves out the routine
 /// steps, then all that leave no mark on the stuck state, and only then blurs their order.
 pub fn folded(words: &Words, trace: &Trace, most: usize) -> String {
-    let leaves_mark = marks(&trace.stuck);
+    let leaves_mark = leaves_mark(&trace.stuck);
     let fitting = |shown: &dyn Fn(Event) -> bool| {
         Some(stretches(&trace.steps, shown)).filter(|stretches| entries(stretches) <= most)
     };
@@ -144,7 +144,7 @@ fn is_routine(event: Event) -> bool {
 }
 
 /// Tells whether an event places something that is stuck in the end, or changes what a pool admits.
-fn marks(stuck: &Stuck) -> impl Fn(Event) -> bool {
+fn leaves_mark(stuck: &Stuck) -> impl Fn(Event) -> bool {
     let running = stuck.threads.iter().flat_map(|thread| &thread.stack);
     let suspended = stuck.suspended.iter().map(|(task, _)| task);
     let dropped = stuck.dropped.iter().map(|(task, _)| task);
@@ -161,12 +161,21 @@ fn marks(stuck: &Stuck) -> impl Fn(Event) -> bool {
         }
         Event::Submit { task, .. }
         | Event::Help { task, .. }
+        | Event::Steal { task, .. }
+        | Event::Resubmit { actor: task, .. }
+        | Event::Signal(task, ..)
+        | Event::Race(_, Race::Evicts(Some(task)))
         | Event::Take(task)
         | Event::Suspend(task) => unfinished.contains(&task),
-        Event::Acquire(actor, permit) | Event::Release(actor, permit) => {
+        Event::Acquire(actor, permit, _) | Event::Release(actor, permit, _) => {
             held.contains(&(actor, permit))
         }
-        Event::Shutdown(..) | Event::Exit(_) => true,
+        Event::Shutdown(..) | Event::ShutdownNow(..) | Event::GiveUp { .. } | Event::Fail(_) => {
+            true
+        }
+        Event::Exit(_) | Event::Warm(..) | Event::Spare(_) => true,
+        Event::Race(_, race) => matches!(race, Race::TimesOut | Race::Miscounts),
+        Event::Branch(..) | Event::Count(..) | Event::Terminated(..) | Event::Unblocked(_) => false,
         Event::Request(_) | Event::End(_) | Event::Waited(_) | Event::Idle(_) => false,
     }
 }
@@ -174,30 +183,54 @@ fn marks(stuck: &Stuck) -> impl Fn(Event) -> bool {
 /// The step without the numbers, or anything else that its sentence does not show.
 fn likeness(step: TraceStep) -> TraceStep {
     let any = |actor: Actor| Actor { number: 0, ..actor };
+    let any_thread = |thread: Thread| Crew::from(thread).any();
+    let alike = |outcome| match outcome {
+        Outcome::Started(worker) => Outcome::Started(any_thread(worker)),
+        Outcome::Queued { evicted, .. } => {
+            Outcome::Queued { evicted: evicted.map(any), new_worker: None, lane: None }
+        }
+        other => other,
+    };
     let event = match step.event {
         Event::Request(actor) => Event::Request(any(actor)),
         Event::End(actor) => Event::End(any(actor)),
         Event::Submit { actor, task, pool, outcome } => {
-            let outcome = match outcome {
-                Outcome::Started(worker) => Outcome::Started(Crew::from(worker).any()),
-                Outcome::Queued { evicted, .. } => {
-                    Outcome::Queued { evicted: evicted.map(any), new_worker: None }
-                }
-                other => other,
-            };
-            Event::Submit { actor: any(actor), task: any(task), pool, outcome }
+            Event::Submit { actor: any(actor), task: any(task), pool, outcome: alike(outcome) }
         }
+        Event::Resubmit { actor, pool, outcome } => {
+            Event::Resubmit { actor: any(actor), pool, outcome: alike(outcome) }
+        }
+        Event::Steal { actor, task } => Event::Steal { actor: any(actor), task: any(task) },
+        Event::GiveUp { actor, cause, fails } => Event::GiveUp { actor: any(actor), cause, fails },
+        Event::Fail(actor) => Event::Fail(any(actor)),
+        Event::Branch(actor, branch) => Event::Branch(any(actor), branch),
+        Event::Count(actor, count) => Event::Count(any(actor), count),
+        Event::Signal(actor, signal, action) => Event::Signal(any(actor), signal, action),
+        Event::ShutdownNow(actor, pool) => Event::ShutdownNow(any(actor), pool),
+        Event::Terminated(actor, pool) => Event::Terminated(any(actor), pool),
+        Event::Unblocked(actor) => Event::Unblocked(any(actor)),
+        Event::Race(pool, race) => Event::Race(
+            pool,
+            match race {
+                Race::Evicts(task) => Race::Evicts(task.map(any)),
+                Race::Withdraws(it) => Race::Withdraws(it.map(|(task, fate)| (any(task), fate))),
+                Race::Replenishes(worker) => Race::Replenishes(worker.map(any_thread)),
+                other => other,
+            },
+        ),
         Event::Take(task) => Event::Take(any(task)),
         Event::Help { actor, task } => Event::Help { actor: any(actor), task: any(task) },
         Event::Suspend(actor) => Event::Suspend(any(actor)),
         Event::Waited(actor) => Event::Waited(any(actor)),
-        Event::Acquire(actor, permit) => Event::Acquire(any(actor), permit),
-        Event::Release(actor, permit) => Event::Release(any(actor), permit),
+        Event::Acquire(actor, permit, count) => Event::Acquire(any(actor), permit, count),
+        Event::Release(actor, permit, count) => Event::Release(any(actor), permit, count),
         Event::Shutdown(actor, pool) => Event::Shutdown(any(actor), pool),
-        Event::Idle(_) | Event::Exit(_) => step.event,
+        Event::Idle(_) | Event::Exit(_) | Event::Warm(..) | Event::Spare(_) => step.event,
     };
     let thread = match event {
-        Event::Take(_) | Event::Idle(_) | Event::Exit(_) => Crew::from(step.thread).any(),
+        Event::Take(_) | Event::Idle(_) | Event::Exit(_) | Event::Spare(_) | Event::Race(..) => {
+            any_thread(step.thread)
+        }
         _ => Thread::Client { kind: 0, number: 0 },
     };
     TraceStep { thread, event }

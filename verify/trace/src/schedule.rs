@@ -4,6 +4,8 @@
 pub type PoolId = usize;
 /// The index of a kind of permit.
 pub type PermitId = usize;
+/// The index of a kind of signal.
+pub type SignalId = usize;
 /// The index of a kind of task or request.
 pub type KindId = usize;
 
@@ -18,6 +20,13 @@ pub struct Trace {
     pub stuck: Stuck,
 }
 
+impl Trace {
+    /// Whether a pool races in it, rather than admitting and retiring in one step.
+    pub fn has_race(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.event, Event::Race { .. }))
+    }
+}
+
 /// The user's names, by index.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Names {
@@ -27,6 +36,8 @@ pub struct Names {
     pub pools: Vec<String>,
     /// By [`PermitId`].
     pub permits: Vec<String>,
+    /// By [`SignalId`].
+    pub signals: Vec<String>,
 }
 
 /// One task or request.
@@ -84,7 +95,17 @@ pub enum Event {
         /// What became of it.
         outcome: Outcome,
     },
-    /// An idle worker takes this task from the front of its queue.
+    /// A task submits the rest of itself. It keeps its thread only if it runs in the caller or is
+    /// rejected.
+    Resubmit {
+        /// The task.
+        actor: Actor,
+        /// Where it was submitted.
+        pool: PoolId,
+        /// What became of it.
+        outcome: Outcome,
+    },
+    /// An idle worker takes this task from its queue.
     Take(Actor),
     /// A waiter takes its child out of the queue, to run it.
     Help {
@@ -93,20 +114,128 @@ pub enum Event {
         /// The child.
         task: Actor,
     },
-    /// A task gives its thread back.
+    /// A waiter runs a queued task on top of itself, in any other way than by `help`.
+    Steal {
+        /// The waiter.
+        actor: Actor,
+        /// The task.
+        task: Actor,
+    },
+    /// A task gives its thread back until a callback.
     Suspend(Actor),
     /// A waiter goes past its wait; a suspended one resumes on this step's thread.
     Waited(Actor),
-    /// A permit is taken.
-    Acquire(Actor, PermitId),
-    /// A permit is returned.
-    Release(Actor, PermitId),
+    /// A blocking step is left undone. A suspended waiter does so on this step's thread.
+    GiveUp {
+        /// Whose step.
+        actor: Actor,
+        /// Why.
+        cause: Cause,
+        /// Whether it then fails, or goes on to its next step.
+        fails: bool,
+    },
+    /// A task or request throws: at a `fail`, or at a wait whose children have all ended, one of
+    /// them as failed. It then returns its permits and ends.
+    Fail(Actor),
+    /// This branch of an `either` is chosen, counted from 0.
+    Branch(Actor, usize),
+    /// The number of submissions is chosen from a range.
+    Count(Actor, u64),
+    /// So many permits are taken at once.
+    Acquire(Actor, PermitId, u64),
+    /// So many permits are returned.
+    Release(Actor, PermitId, u64),
+    /// One `put` or `take` is made, or an `await` is passed.
+    Signal(Actor, SignalId, SignalAction),
     /// A pool is closed.
     Shutdown(Actor, PoolId),
+    /// A pool is closed, all that is queued is dropped, and its workers are interrupted.
+    ShutdownNow(Actor, PoolId),
+    /// A wait for a pool's termination is passed.
+    Terminated(Actor, PoolId),
+    /// A step that blocks on something undescribed is passed.
+    Unblocked(Actor),
+    /// A pool begins with so many idle workers, numbered from 1. This step's thread is the first.
+    Warm(PoolId, u64),
+    /// This step's thread starts, as an idle spare worker of this pool.
+    Spare(PoolId),
+    /// A part of a submission or an exit, on the submitter's or the worker's thread.
+    Race(PoolId, Race),
     /// This step's thread, a worker of this pool, becomes idle.
     Idle(PoolId),
     /// This step's thread, an idle worker of this pool, exits.
     Exit(PoolId),
+}
+
+/// What is done with a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum SignalAction {
+    /// Add 1, once it is below its capacity.
+    Put,
+    /// Subtract 1, once it is above 0.
+    Take,
+    /// Wait until it is high enough.
+    Await,
+}
+
+impl SignalAction {
+    /// How a scenario file spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Put => "put",
+            Self::Take => "take",
+            Self::Await => "await",
+        }
+    }
+}
+
+/// Why a blocking step is given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// It timed out.
+    TimeOut,
+    /// Its worker's pool was shut down `now`.
+    Interrupt,
+    /// A child that it waits for has failed.
+    FailedChild,
+}
+
+/// The parts of `ThreadPoolExecutor`'s submissions and exits. Among those of a submission stands
+/// its one [`Event::Submit`] or [`Event::Resubmit`], where the task is queued, started or refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Race {
+    /// The submitter finds the pool open and in need of no new worker. It will offer the task.
+    WillOffer,
+    /// It finds no room in the queue. It will start a worker, or else apply the policy.
+    FindsFull,
+    /// A new worker is counted. It will start with the task, unless the pool closes first.
+    CountsWorker,
+    /// Under `block` or `discard-oldest`, it finds that the pool cannot grow either.
+    FindsSaturated,
+    /// `discard-oldest` drops this task, if any is queued. The submitter will begin again.
+    Evicts(Option<Actor>),
+    /// Having queued its task, it looks at the pool again.
+    Rechecks {
+        /// It will take the task back out.
+        closed: bool,
+        /// It will start a worker.
+        no_workers: bool,
+    },
+    /// It takes its task back out of the closed pool's queue, if it is still there.
+    Withdraws(Option<(Actor, Outcome)>),
+    /// It, or a worker that has exited, starts this idle worker; none if the pool takes no more.
+    Replenishes(Option<Thread>),
+    /// The submitter takes a busy worker for idle, so it will queue its task and start none.
+    Miscounts,
+    /// An idle worker times out. It is still counted, but takes nothing.
+    TimesOut,
+    /// That worker is needed after all, and is idle again. Otherwise there is an [`Event::Exit`].
+    Stays,
+    /// The last worker, having exited, looks at the queue. If it is not empty it will start one.
+    ChecksQueue {
+        /// Whether nothing is queued.
+        empty: bool,
+    },
 }
 
 /// What became of a submitted task.
@@ -118,8 +247,10 @@ pub enum Outcome {
     Queued {
         /// The task that it pushed out of the front.
         evicted: Option<Actor>,
-        /// The idle worker that started because none was alive.
+        /// The idle worker that started for it.
         new_worker: Option<Thread>,
+        /// In a pool with lanes, the number of the worker whose queue it joined.
+        lane: Option<u64>,
     },
     /// It runs on the submitter's thread.
     RanInCaller,
@@ -127,6 +258,8 @@ pub enum Outcome {
     Dropped,
     /// It will never run, and the submitter fails.
     Rejected,
+    /// It will never run, and the submitter catches the rejection.
+    Caught,
 }
 
 /// A state in which something is unfinished and nothing can move.
@@ -142,6 +275,12 @@ pub struct Stuck {
     pub dropped: Vec<(Actor, PoolId)>,
     /// Who holds how many of each permit, by [`PermitId`].
     pub holders: Vec<Vec<(Actor, u64)>>,
+    /// Permits that failed or dropped tasks will never return, and how many.
+    pub lost: Vec<(PermitId, u64)>,
+    /// The unfinished tasks and requests that have yet to do what a stuck one needs of a signal.
+    pub signallers: Vec<(SignalId, Actor)>,
+    /// Whether a stuck step has a time-out, so that the deadlock looks like a wave of time-outs.
+    pub times_out: bool,
 }
 
 /// A blocked thread.
@@ -160,8 +299,12 @@ pub struct StuckThread {
 pub enum Need {
     /// The end of these unfinished children, oldest first.
     Children(Vec<Actor>),
-    /// A permit.
-    Permit(PermitId),
+    /// So many permits at once.
+    Permit(PermitId, u64),
+    /// To do this with a signal.
+    Signal(SignalId, SignalAction),
+    /// The termination of a pool.
+    Termination(PoolId),
     /// Room in a pool whose policy blocks.
     Room {
         /// The pool.

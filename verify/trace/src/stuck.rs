@@ -4,7 +4,7 @@ use crate::layout::paragraph;
 use crate::prose::counted;
 use crate::wait_graph::{Group, Place, WaitGraph, Waiter, Want};
 use crate::words::{Words, listed};
-use crate::{Actor, Thread, Trace};
+use crate::{Actor, SignalAction, SignalId, Thread, Trace};
 
 /// A line for each stuck thread and suspended task, by name and indented by two spaces: "render
 /// worker 1, in document 1, waits for image 1, which is queued in render".
@@ -59,7 +59,9 @@ pub fn inside(waiter: &Waiter, name: impl Fn(Actor) -> String) -> Option<String>
 /// "an image that is queued in render", "1 to 8 image tasks that render dropped".
 pub fn wanted(words: &Words, want: Want, fewest: u64, most: u64) -> String {
     match want {
-        Want::Permit(permit) => words.permits(permit, 1),
+        Want::Permit(permit, count) => words.permits(permit, count),
+        Want::Signal(signal, action) => signal_need(words, signal, action),
+        Want::Termination(pool) => format!("{} to terminate", words.pool(pool)),
         Want::Room(pool, task) => {
             format!("room in {} to submit {}", words.pool(pool), words.actors(task, 1))
         }
@@ -67,6 +69,16 @@ pub fn wanted(words: &Words, want: Want, fewest: u64, most: u64) -> String {
             let from = if fewest < most { format!("{fewest} to ") } else { String::new() };
             format!("{from}{} that {}", words.actors(kind, most), fate(words, place, most > 1))
         }
+    }
+}
+
+/// "room in rows", to follow "waits for".
+pub(crate) fn signal_need(words: &Words, signal: SignalId, action: SignalAction) -> String {
+    let signal = words.signal(signal);
+    match action {
+        SignalAction::Put => format!("room in {signal}"),
+        SignalAction::Take => format!("something to take from {signal}"),
+        SignalAction::Await => format!("the signal {signal}"),
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use textwrap::core::display_width;
 
 use crate::layout::{WIDTH, printable, wrapping};
-use crate::words::{Words, listed};
-use crate::{Event, Need, Outcome, Thread, Trace, TraceStep};
+use crate::stuck::signal_need;
+use crate::words::{Words, giving_up, listed};
+use crate::{Event, Need, Outcome, PermitId, Race, Thread, Trace, TraceStep};
 
 /// No column is squeezed below this, even if the table then outgrows [`WIDTH`].
 const NARROWEST: usize = 12;
@@ -43,8 +44,12 @@ pub fn threads(trace: &Trace) -> Vec<Thread> {
 /// The worker that a submission starts, or hands its task to.
 fn started(event: Event) -> Option<Thread> {
     match event {
-        Event::Submit { outcome: Outcome::Started(worker), .. } => Some(worker),
-        Event::Submit { outcome: Outcome::Queued { new_worker, .. }, .. } => new_worker,
+        Event::Submit { outcome, .. } | Event::Resubmit { outcome, .. } => match outcome {
+            Outcome::Started(worker) => Some(worker),
+            Outcome::Queued { new_worker, .. } => new_worker,
+            _ => None,
+        },
+        Event::Race(_, Race::Replenishes(worker)) => worker,
         _ => None,
     }
 }
@@ -54,8 +59,10 @@ fn cells(words: &Words, trace: &Trace, step: TraceStep) -> Vec<(Thread, String)>
     let text = match step.event {
         Event::Request(request) => format!("begins request {}", request.number),
         Event::End(actor) => format!("ends {}", words.actor(actor)),
-        Event::Submit { task, pool, outcome, .. } => {
-            let task = words.actor(task);
+        Event::Submit { task, pool, outcome, .. }
+        | Event::Resubmit { actor: task, pool, outcome } => {
+            let rest = if let Event::Resubmit { .. } = step.event { "the rest of " } else { "" };
+            let task = format!("{rest}{}", words.actor(task));
             match outcome {
                 Outcome::Started(_) => {
                     on_worker = format!("starts {task}");
@@ -64,19 +71,36 @@ fn cells(words: &Words, trace: &Trace, step: TraceStep) -> Vec<(Thread, String)>
                 Outcome::Queued { evicted: Some(oldest), .. } => {
                     format!("queues {task}, which drops {}", words.actor(oldest))
                 }
+                Outcome::Queued { lane: Some(number), .. } => {
+                    format!("queues {task} for {}", words.thread(Thread::Worker { pool, number }))
+                }
                 Outcome::Queued { .. } if trace.names.pools.len() == 1 => format!("queues {task}"),
                 Outcome::Queued { .. } => format!("queues {task} in {}", words.pool(pool)),
                 Outcome::RanInCaller => format!("runs {task} itself"),
                 Outcome::Dropped => format!("submits {task}: dropped"),
                 Outcome::Rejected => format!("submits {task}: rejected"),
+                Outcome::Caught => format!("submits {task}: rejected, and caught"),
             }
         }
         Event::Take(task) => format!("takes {}", words.actor(task)),
         Event::Help { task, .. } => format!("helps with {}", words.actor(task)),
         Event::Suspend(task) => format!("suspends {}", words.actor(task)),
         Event::Waited(actor) => format!("resumes {}", words.actor(actor)),
-        Event::Acquire(_, permit) => format!("acquires {}", words.permit(permit)),
-        Event::Release(_, permit) => format!("releases {}", words.permit(permit)),
+        Event::Steal { task, .. } => format!("steals {}", words.actor(task)),
+        Event::GiveUp { cause, fails, .. } => giving_up(cause, fails),
+        Event::Fail(actor) => format!("fails in {}", words.actor(actor)),
+        Event::Branch(_, branch) => format!("takes branch {}", branch + 1),
+        Event::Count(_, count) => format!("will submit {count}"),
+        Event::Acquire(_, permit, count) => format!("acquires {}", permits(words, permit, count)),
+        Event::Release(_, permit, count) => format!("releases {}", permits(words, permit, count)),
+        Event::Signal(_, signal, action) => words.signalling(signal, action),
+        Event::ShutdownNow(_, pool) => format!("shuts {} down now", words.pool(pool)),
+        Event::Terminated(_, pool) => format!("finds {} terminated", words.pool(pool)),
+        Event::Unblocked(_) => "gets past an undescribed wait".to_owned(),
+        Event::Warm(_, 1) => "is idle from the start".to_owned(),
+        Event::Warm(_, count) => format!("is idle from the start, with {} more", count - 1),
+        Event::Spare(_) => "starts as a spare".to_owned(),
+        Event::Race(pool, race) => words.race(pool, race),
         Event::Shutdown(_, pool) => format!("shuts {} down", words.pool(pool)),
         Event::Idle(_) => "becomes idle".to_owned(),
         Event::Exit(_) => "exits".to_owned(),
@@ -85,10 +109,18 @@ fn cells(words: &Words, trace: &Trace, step: TraceStep) -> Vec<(Thread, String)>
     [(step.thread, text)].into_iter().chain(worker).collect()
 }
 
+/// "connection", "2 of connection".
+fn permits(words: &Words, permit: PermitId, count: u64) -> String {
+    let name = words.permit(permit);
+    if count == 1 { name.to_owned() } else { format!("{count} of {name}") }
+}
+
 fn waiting(words: &Words, need: &Need) -> String {
     let wanted = match need {
         Need::Children(tasks) => listed(&tasks.iter().map(|&t| words.actor(t)).collect::<Vec<_>>()),
-        Need::Permit(permit) => words.permit(*permit).to_owned(),
+        Need::Permit(permit, count) => permits(words, *permit, *count),
+        Need::Signal(signal, action) => signal_need(words, *signal, *action),
+        Need::Termination(pool) => format!("{} to terminate", words.pool(*pool)),
         Need::Room { pool, .. } => format!("room in {}", words.pool(*pool)),
     };
     format!("waits for {wanted}")

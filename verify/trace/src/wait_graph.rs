@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::words::Crew;
 use crate::{Actor, Need, Stuck, Thread};
-use crate::{KindId, PermitId, PoolId};
+use crate::{KindId, PermitId, PoolId, SignalAction, SignalId};
 
 /// A blocked thread, or a task that has given its thread back.
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ pub struct Waiter<'a> {
     pub thread: Option<Thread>,
     /// Outermost first; never empty.
     pub stack: &'a [Actor],
-    /// Empty if it needs a permit or room instead.
+    /// Empty if it needs something else.
     pub children: &'a [Actor],
     resource: Option<Want>,
 }
@@ -40,8 +40,12 @@ pub enum Place {
 pub enum Want {
     /// The end of a child of this kind, which is in this place.
     Child(KindId, Place),
-    /// A permit.
-    Permit(PermitId),
+    /// So many permits at once.
+    Permit(PermitId, u64),
+    /// To do this with a signal.
+    Signal(SignalId, SignalAction),
+    /// The termination of this pool.
+    Termination(PoolId),
     /// Room in this pool for a task of this kind.
     Room(PoolId, KindId),
 }
@@ -61,6 +65,8 @@ pub enum Node {
     Pool(PoolId),
     /// The permits of one kind.
     Permit(PermitId),
+    /// The signals of one kind.
+    Signal(SignalId),
     /// An index into [`WaitGraph::groups`].
     Group(usize),
     /// The tasks that this pool dropped.
@@ -76,6 +82,8 @@ pub enum Reason {
     Occupied,
     /// Tasks or requests of this kind, in the group, hold permits.
     Held(KindId),
+    /// Tasks or requests of this kind, in the group or the pool's queue, have yet to signal.
+    Unsignalled(KindId),
 }
 
 /// Who waits for what.
@@ -176,11 +184,11 @@ impl<'a> WaitGraph<'a> {
                 for (want, home) in children.chain(member.resource.map(|want| (want, None))) {
                     let to = match (want, home) {
                         (_, Some(&home)) => home,
-                        (Want::Child(_, Place::Queued(id)) | Want::Room(id, _), _) => {
-                            Node::Pool(id)
-                        }
+                        (Want::Child(_, Place::Queued(id)), _)
+                        | (Want::Room(id, _) | Want::Termination(id), _) => Node::Pool(id),
+                        (Want::Signal(signal, _), _) => Node::Signal(signal),
                         (Want::Child(_, Place::Dropped(pool)), _) => Node::Dropped(pool),
-                        (Want::Permit(permit), _) => Node::Permit(permit),
+                        (Want::Permit(permit, _), _) => Node::Permit(permit),
                         (Want::Child(..), None) => continue,
                     };
                     add(node, to, Reason::Wants(want), 1);
@@ -190,11 +198,20 @@ impl<'a> WaitGraph<'a> {
                 add(Node::Pool(pool), node, Reason::Occupied, group.members.len() as u64);
             }
         }
+        let home = |actor| match self.places.get(&actor) {
+            Some(&Place::Queued(pool)) => Some(Node::Pool(pool)),
+            _ => homes.get(&actor).copied(),
+        };
         for (permit, holders) in stuck.holders.iter().enumerate() {
             for &(holder, count) in holders {
-                if let Some(&home) = homes.get(&holder) {
+                if let Some(home) = home(holder) {
                     add(Node::Permit(permit), home, Reason::Held(holder.kind), count);
                 }
+            }
+        }
+        for &(signal, actor) in &stuck.signallers {
+            if let Some(home) = home(actor) {
+                add(Node::Signal(signal), home, Reason::Unsignalled(actor.kind), 1);
             }
         }
         // A pool or permit that nobody waits for is no part of the deadlock.
@@ -208,7 +225,9 @@ fn waiters(stuck: &Stuck) -> Vec<Waiter<'_>> {
     let blocked = stuck.threads.iter().map(|stuck| {
         let (children, resource) = match stuck.needs {
             Need::Children(ref children) => (&children[..], None),
-            Need::Permit(permit) => (&[][..], Some(Want::Permit(permit))),
+            Need::Permit(permit, count) => (&[][..], Some(Want::Permit(permit, count))),
+            Need::Signal(signal, action) => (&[][..], Some(Want::Signal(signal, action))),
+            Need::Termination(pool) => (&[][..], Some(Want::Termination(pool))),
             Need::Room { pool, task } => (&[][..], Some(Want::Room(pool, task))),
         };
         Waiter { thread: Some(stuck.thread), stack: &stuck.stack, children, resource }

@@ -1,8 +1,8 @@
 //! English for the things in a trace, in the user's own names.
 
 use crate::prose::counted;
-use crate::{Actor, Event, Outcome, Thread, Trace};
-use crate::{KindId, PermitId, PoolId};
+use crate::{Actor, Cause, Event, Outcome, Race, SignalAction, Thread, Trace};
+use crate::{KindId, PermitId, PoolId, SignalId};
 
 /// The threads of one client table or one pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -78,8 +78,39 @@ impl<'a> Words<'a> {
             }
             Event::Suspend(actor) => (actor, "gives its thread back until a callback".to_owned()),
             Event::Waited(actor) => (actor, "goes on past its wait".to_owned()),
-            Event::Acquire(actor, id) => (actor, format!("acquires {}", self.permits(id, 1))),
-            Event::Release(actor, id) => (actor, format!("releases {}", self.permits(id, 1))),
+            Event::Resubmit { actor, pool, outcome } => {
+                (actor, format!("submits the rest of itself, {}", self.outcome(pool, outcome)))
+            }
+            Event::Steal { actor, task } => {
+                (actor, format!("steals {} and runs it while it waits", self.actor(task)))
+            }
+            Event::GiveUp { actor, cause, fails } => (actor, giving_up(cause, fails)),
+            Event::Fail(actor) => (actor, "fails".to_owned()),
+            Event::Branch(actor, branch) => (actor, format!("takes branch {}", branch + 1)),
+            Event::Count(actor, count) => {
+                (actor, format!("will submit {}", counted(count, "task")))
+            }
+            Event::Acquire(actor, id, n) => (actor, format!("acquires {}", self.permits(id, n))),
+            Event::Release(actor, id, n) => (actor, format!("releases {}", self.permits(id, n))),
+            Event::Signal(actor, signal, action) => (actor, self.signalling(signal, action)),
+            Event::ShutdownNow(actor, pool) => {
+                (actor, format!("shuts {} down now, which drops its queue", self.pool(pool)))
+            }
+            Event::Terminated(actor, pool) => {
+                (actor, format!("finds that {} has terminated", self.pool(pool)))
+            }
+            Event::Unblocked(actor) => (actor, "gets past an undescribed wait".to_owned()),
+            Event::Warm(pool, count) => {
+                return format!(
+                    "{} begins with {}",
+                    self.pool(pool),
+                    counted(count, "idle worker")
+                );
+            }
+            Event::Spare(_) => return format!("{} starts as a spare", self.thread(thread)),
+            Event::Race(pool, race) => {
+                return format!("{} {}", self.thread(thread), self.race(pool, race));
+            }
             Event::Shutdown(actor, pool) => (actor, format!("shuts {} down", self.pool(pool))),
             Event::Take(task) => {
                 return format!(
@@ -98,6 +129,9 @@ impl<'a> Words<'a> {
         let pool = self.pool(pool);
         match outcome {
             Outcome::Started(worker) => format!("which starts on {}", self.thread(worker)),
+            Outcome::Queued { evicted: None, lane: Some(number @ 1..), .. } => {
+                format!("which is queued for {} {number}", qualified(pool, "worker"))
+            }
             Outcome::Queued { evicted: None, .. } => format!("which is queued in {pool}"),
             Outcome::Queued { evicted: Some(oldest), .. } => {
                 format!("which pushes {} out of the queue of {pool}", self.actor(oldest))
@@ -105,7 +139,52 @@ impl<'a> Words<'a> {
             Outcome::RanInCaller => format!("and runs it itself because {pool} is full"),
             Outcome::Dropped => format!("which {pool} drops"),
             Outcome::Rejected => format!("and fails because {pool} rejects it"),
+            Outcome::Caught => format!("and goes on though {pool} rejects it"),
         }
+    }
+
+    /// "puts to rows".
+    pub(crate) fn signalling(&self, signal: SignalId, action: SignalAction) -> String {
+        let verb = match action {
+            SignalAction::Put => "puts to",
+            SignalAction::Take => "takes from",
+            SignalAction::Await => "gets past",
+        };
+        format!("{verb} {}", self.signal(signal))
+    }
+
+    /// What a thread does in a part of a submission or exit.
+    pub(crate) fn race(&self, pool: PoolId, race: Race) -> String {
+        let pool = self.pool(pool);
+        match race {
+            Race::WillOffer => format!("sees no need for a new worker in {pool}"),
+            Race::FindsFull => format!("finds no room in the queue of {pool}"),
+            Race::CountsWorker => format!("counts a new worker in {pool}, but has yet to start it"),
+            Race::FindsSaturated => format!("finds {pool} saturated"),
+            Race::Evicts(Some(task)) => {
+                format!("drops {} from the queue of {pool}", self.actor(task))
+            }
+            Race::Evicts(None) => format!("finds nothing to drop from the queue of {pool}"),
+            Race::Rechecks { closed: true, .. } => format!("finds that {pool} has closed"),
+            Race::Rechecks { no_workers: true, .. } => format!("counts no workers in {pool}"),
+            Race::Rechecks { .. } => format!("counts a worker in {pool}, so starts none"),
+            Race::Withdraws(Some((task, _))) => {
+                format!("takes {} back out of the queue of {pool}", self.actor(task))
+            }
+            Race::Withdraws(None) => "finds its task no longer queued".to_owned(),
+            Race::Replenishes(Some(worker)) => format!("starts {}", self.thread(worker)),
+            Race::Replenishes(None) => format!("cannot start a worker in {pool}"),
+            Race::Miscounts => format!("takes a busy worker of {pool} for idle"),
+            Race::TimesOut => "times out, but is still counted".to_owned(),
+            Race::Stays => "stays after all".to_owned(),
+            Race::ChecksQueue { empty: true } => "leaves an empty queue behind".to_owned(),
+            Race::ChecksQueue { empty: false } => "sees a queued task as it leaves".to_owned(),
+        }
+    }
+
+    /// A signal's name.
+    pub fn signal(&self, signal: SignalId) -> &str {
+        &self.trace.names.signals[signal]
     }
 
     /// "document", "handler request".
@@ -154,6 +233,16 @@ impl<'a> Words<'a> {
         let noun = qualified(self.permit(permit), "permit");
         if count == 1 { numbered(&noun, 0) } else { counted(count, &noun) }
     }
+}
+
+/// "times out, and fails".
+pub(crate) fn giving_up(cause: Cause, fails: bool) -> String {
+    let cause = match cause {
+        Cause::TimeOut => "times out",
+        Cause::Interrupt => "is interrupted",
+        Cause::FailedChild => "stops waiting as a child has failed",
+    };
+    format!("{cause}, and {}", if fails { "fails" } else { "goes on" })
 }
 
 /// `name noun`, unless the name already ends with the noun.

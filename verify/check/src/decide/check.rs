@@ -15,6 +15,15 @@ const GROWTH: u64 = 4;
 /// Counting goes first. Then guided and exhaustive search take ever longer turns, measured in work
 /// and not in time, so a verdict and its trace do not depend on the machine.
 pub fn check(scenario: &Scenario, only: Option<Method>, budget: &Budget) -> Verdict {
+    take_turns(scenario, only, u64::MAX, budget)
+}
+
+/// [`check`] by every method, with no turn longer than `work` units, a few to a step.
+pub fn check_within(scenario: &Scenario, work: u64, budget: &Budget) -> Verdict {
+    take_turns(scenario, None, work, budget)
+}
+
+fn take_turns(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &Budget) -> Verdict {
     let uses = |method| only.is_none_or(|only| only == method);
     let mut attempts = Vec::new();
     if uses(Method::Counting) {
@@ -25,7 +34,7 @@ pub fn check(scenario: &Scenario, only: Option<Method>, budget: &Budget) -> Verd
     }
     let mut guide = Guide::default();
     let (mut guided, mut searched) = (None, None::<Unfinished>);
-    let mut work = if only == Some(Method::Search) { u64::MAX } else { FIRST_TURN };
+    let mut work = if only == Some(Method::Search) { u64::MAX } else { FIRST_TURN.min(longest) };
     let mut may_search = uses(Method::Search);
     while may_search || uses(Method::Guided) {
         if uses(Method::Guided) {
@@ -44,7 +53,7 @@ pub fn check(scenario: &Scenario, only: Option<Method>, budget: &Budget) -> Verd
                 }
             }
         }
-        if budget.is_spent() {
+        if budget.is_spent() || work.saturating_mul(GROWTH) > longest {
             break;
         }
         work = work.saturating_mul(GROWTH);

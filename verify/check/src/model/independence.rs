@@ -3,7 +3,7 @@
 
 use super::program::{NextWait, Op};
 use super::world::{Move, Place, TaskId, World};
-use crate::scenario::{Limits, Policy, PoolId, Wait};
+use crate::plain::{Limits, Policy, PoolId, Wait};
 
 impl World<'_> {
     /// Whether a move is possible and can be made at once: every deadlock that can be reached

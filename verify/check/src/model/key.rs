@@ -8,7 +8,7 @@ use poolproof::state::State;
 
 use super::chain::Chain;
 use super::world::{Host, Place, Seat, TaskId, World};
-use crate::scenario::{Policy, PoolId, Wait};
+use crate::plain::{Policy, PoolId, Wait};
 
 /// Which states share a key.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::scenario::{KindId, PermitId, PoolId, Role, Scenario, Step, Wait};
+use crate::plain::{KindId, PermitId, PoolId, Role, Scenario, Step, Wait};
 
 /// What a task or request does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use poolproof::state::Admission;
 
 use super::program::Op;
 use super::world::{Host, Move, Place, Seat, TaskId, World};
-use crate::scenario::{KindId, Policy, PoolId, Wait};
+use crate::plain::{KindId, Policy, PoolId, Wait};
 use poolproof_trace::{Event, Outcome, TraceStep};
 
 /// What a move did.
@@ -92,11 +92,11 @@ impl World<'_> {
             }
             Op::Acquire(permit) => {
                 self.held[permit] += 1;
-                Event::Acquire(actor, permit)
+                Event::Acquire(actor, permit, 1)
             }
             Op::Release(permit) => {
                 self.held[permit] -= 1;
-                Event::Release(actor, permit)
+                Event::Release(actor, permit, 1)
             }
             Op::Shutdown(pool) => {
                 self.pools[pool].state.close();
@@ -157,7 +157,7 @@ impl World<'_> {
                     self.pools[pool].idle.push(worker.number);
                     self.thread(worker)
                 });
-                Outcome::Queued { evicted: None, new_worker }
+                Outcome::Queued { evicted: None, new_worker, lane: None }
             }
             Admission::Evicted(()) => {
                 let oldest = self.unqueue_front(pool, Place::Dropped);
@@ -166,7 +166,7 @@ impl World<'_> {
                     self.vacate(oldest);
                 }
                 self.enqueue(task, pool);
-                Outcome::Queued { evicted, new_worker: None }
+                Outcome::Queued { evicted, new_worker: None, lane: None }
             }
             Admission::RunInCaller(()) => {
                 self.task_mut(task).place = Place::Inline(caller);

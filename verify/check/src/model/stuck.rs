@@ -49,7 +49,7 @@ impl World<'_> {
     /// The thread whose innermost task this is.
     fn stuck_thread(&self, top: TaskId) -> Option<StuckThread> {
         let needs = match self.next_op(top)? {
-            Op::Acquire(permit) => Need::Permit(permit),
+            Op::Acquire(permit) => Need::Permit(permit, 1),
             Op::Submit { task, pool, .. } => Need::Room { pool, task },
             _ => Need::Children(self.awaited(top)),
         };

@@ -6,7 +6,7 @@ use poolproof::state::{Rule, State};
 
 use super::chain::{Chain, Link};
 use super::program::{Op, Point, Program};
-use crate::scenario::{KindId, PermitId, Policy, PoolId, Wait};
+use crate::plain::{KindId, PermitId, Policy, PoolId, Wait};
 use poolproof_trace::{Actor, Thread};
 
 /// The slot of an unfinished task or request. It is used again once that has ended.

@@ -35,7 +35,11 @@ impl File {
             change.apply(&mut document)?;
         }
         match read::scenario(document.as_item()) {
-            Ok(scenario) => Ok(Self { scenario, document }),
+            Ok(mut scenario) => {
+                // A value that the user has set is no longer a guess.
+                scenario.source.guesses.retain(|key| !overrides.iter().any(|it| it.sets(key)));
+                Ok(Self { scenario, document })
+            }
             Err(Fault { path, cause }) => {
                 let place = match overrides.iter().rfind(|change| change.covers(&path)) {
                     Some(change) => change.place(),
@@ -60,6 +64,12 @@ fn decode(bytes: &[u8]) -> Result<&str, Error> {
 
 fn syntax_error(text: &str, error: &TomlError) -> Error {
     let offset = error.span().map_or(0, |span| span.start);
+    let place = Place::at_byte(text.as_bytes(), offset);
+    let line_start = text.as_bytes()[..offset.min(text.len())].iter().rposition(|&it| it == b'\n');
+    let line = text[line_start.map_or(0, |at| at + 1)..].lines().next().unwrap_or("");
+    if let Some(cause) = java_habit(line) {
+        return Error { place, cause: format!("invalid TOML: {cause}") };
+    }
     let message = error.message().replace('\n', "; ");
     // Text from a web page or a word processor has look-alikes of spaces and quotes.
     let written = error.span().and_then(|span| text.get(span)).unwrap_or("");
@@ -68,9 +78,21 @@ fn syntax_error(text: &str, error: &TomlError) -> Error {
         Some(c) => format!("; `{c}` (U+{:04X}) is not a plain space, quote or sign", u32::from(c)),
         None => String::new(),
     };
-    Error {
-        place: Place::at_byte(text.as_bytes(), offset),
-        cause: format!("invalid TOML: {message}{hint}"),
+    Error { place, cause: format!("invalid TOML: {message}{hint}") }
+}
+
+/// What a line that is not TOML has kept of the code that it was copied from.
+fn java_habit(line: &str) -> Option<&'static str> {
+    let unquoted: String = line.split(['"', '\'']).step_by(2).collect();
+    let code = unquoted.split('#').next().unwrap_or("").trim_end();
+    if code.contains("//") || code.contains("/*") {
+        Some("a comment starts with `#`, not with `//` or `/*`")
+    } else if code.ends_with(';') {
+        Some("a line does not end with `;`")
+    } else if code.contains("Integer.MAX_VALUE") {
+        Some("write \"Integer.MAX_VALUE\" in quotes, or 2147483647")
+    } else {
+        None
     }
 }
 

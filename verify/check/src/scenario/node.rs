@@ -2,7 +2,8 @@
 
 use toml_edit::{Item, Value};
 
-use super::unknown;
+use super::error::unknown_word;
+use super::pool::JAVA_MAX;
 
 /// What is wrong with the item at `path`, a list of keys and array indices.
 pub(super) struct Fault {
@@ -63,14 +64,14 @@ impl<'a> Node<'a> {
         for entry in self.entries()? {
             match keys.iter().position(|&key| key == entry.key()) {
                 Some(index) => fields[index] = Some(entry),
-                None => return Err(entry.fault(unknown("key", entry.key(), keys))),
+                None => return Err(entry.fault(unknown_word("key", entry.key(), &keys))),
             }
         }
         Ok(fields)
     }
 
     /// Unwraps one of this table's [`fields`](Self::fields).
-    pub fn require(&self, field: Option<Self>, what: &str) -> Result<Self, Fault> {
+    pub fn require<T>(&self, field: Option<T>, what: &str) -> Result<T, Fault> {
         field.ok_or_else(|| self.fault(format!("`{}` needs {what}", self.path.join("."))))
     }
 
@@ -86,7 +87,59 @@ impl<'a> Node<'a> {
         self.as_text().ok_or_else(|| self.is_not("text in quotes"))
     }
 
+    pub fn is_list(&self) -> bool {
+        self.item.is_array()
+    }
+
+    /// Whether this is the given word, in any case.
+    pub fn is_word(&self, word: &str) -> bool {
+        self.as_text().is_some_and(|text| text.trim().eq_ignore_ascii_case(word))
+    }
+
+    /// The one of `values` that this names, in any case and with `_` for `-`.
+    pub fn one_of<T: Copy>(
+        &self,
+        noun: &str,
+        values: &[T],
+        name: fn(T) -> &'static str,
+    ) -> Result<T, Fault> {
+        let text = self.text()?;
+        let word = text.trim().to_lowercase().replace('_', "-");
+        values.iter().copied().find(|&value| name(value) == word).ok_or_else(|| {
+            let names: Vec<_> = values.iter().map(|&value| name(value)).collect();
+            self.fault(unknown_word(noun, text, &names))
+        })
+    }
+
+    /// Whether this is a number, whole or not, that is not negative.
+    pub fn is_quantity(&self) -> bool {
+        self.number(0).is_ok() || self.item.as_float().is_some_and(|number| number >= 0.0)
+    }
+
+    pub fn as_flag(&self) -> Option<bool> {
+        self.item.as_bool()
+    }
+
+    /// The value of a field that is true or false.
+    pub fn flag(field: Option<Self>, default: bool) -> Result<bool, Fault> {
+        field.map_or(Ok(default), |node| {
+            node.as_flag().ok_or_else(|| node.is_not("`true` or `false`, without quotes"))
+        })
+    }
+
+    /// A number, or `None` for "unbounded".
+    pub fn bound(&self, least: u64) -> Result<Option<u64>, Fault> {
+        if self.is_word("unbounded") {
+            return Ok(None);
+        }
+        let expected = || format!("a whole number of at least {least} or \"unbounded\"");
+        self.number(least).map(Some).map_err(|_| self.is_not(&expected()))
+    }
+
     pub fn number(&self, least: u64) -> Result<u64, Fault> {
+        if self.is_word("Integer.MAX_VALUE") {
+            return Ok(JAVA_MAX as u64);
+        }
         let number = self.item.as_integer().and_then(|number| u64::try_from(number).ok());
         number
             .filter(|&number| number >= least)

@@ -94,6 +94,11 @@ impl Override {
         path.starts_with(&self.path)
     }
 
+    /// Whether this override sets the dotted `key`.
+    pub(super) fn sets(&self, key: &str) -> bool {
+        Key::parse(key).is_ok_and(|keys| keys.iter().map(Key::get).eq(&self.path))
+    }
+
     pub(super) fn place(&self) -> Place {
         Place::Override(self.text.clone())
     }

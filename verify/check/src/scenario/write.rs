@@ -2,39 +2,22 @@
 
 use std::fmt;
 
-use toml_edit::{Key, Value};
+use toml_edit::{Array, InlineTable, Key, Value};
 
-use super::{Limits, Policy, Role, Scenario, Step, Wait};
-
-pub(super) const POLICIES: [(&str, Policy); 5] = [
-    ("abort", Policy::Abort),
-    ("caller-runs", Policy::CallerRuns),
-    ("discard", Policy::Discard),
-    ("discard-oldest", Policy::DiscardOldest),
-    ("block", Policy::Block),
-];
-
-pub(super) const WAITS: [(&str, Wait); 3] =
-    [("get", Wait::Get), ("help", Wait::Help), ("callback", Wait::Callback)];
-
-fn name_of<T: PartialEq>(value: T, names: &[(&'static str, T)]) -> &'static str {
-    names.iter().find(|(_, named)| *named == value).expect("every value has a name").0
-}
-
-/// How a scenario file spells a policy.
-pub fn policy_name(policy: Policy) -> &'static str {
-    name_of(policy, &POLICIES)
-}
-
-impl Wait {
-    /// How a scenario file spells it.
-    pub fn name(self) -> &'static str {
-        name_of(self, &WAITS)
-    }
-}
+use super::{Amount, Count, Limits, Pool, Role, Runtime, Scenario, Step, policy_name};
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.source != Default::default() {
+            writeln!(f, "[source]")?;
+            if self.source.recorded {
+                writeln!(f, "recorded = true")?;
+            }
+            if !self.source.guesses.is_empty() {
+                writeln!(f, "guesses = {}", Array::from_iter(&self.source.guesses))?;
+            }
+            writeln!(f)?;
+        }
         if !self.permits.is_empty() {
             writeln!(f, "[permits]")?;
             for permit in &self.permits {
@@ -42,14 +25,21 @@ impl fmt::Display for Scenario {
             }
             writeln!(f)?;
         }
-        for pool in &self.pools {
-            let Limits { core, max, queue } = pool.limits;
-            writeln!(f, "[pools.{}]\ncore = {core}\nmax = {max}", Key::new(&pool.name))?;
-            match queue {
-                Limits::UNBOUNDED => writeln!(f, "queue = \"unbounded\"")?,
-                _ => writeln!(f, "queue = {queue}")?,
+        for signal in &self.signals {
+            writeln!(f, "[signals.{}]", Key::new(&signal.name))?;
+            if let Some(&kind) = signal.per.first() {
+                writeln!(f, "per = {}", Value::from(&self.kinds[kind].name))?;
             }
-            writeln!(f, "policy = \"{}\"\n", policy_name(pool.policy))?;
+            if let Some(capacity) = signal.capacity {
+                writeln!(f, "capacity = {capacity}")?;
+            }
+            if signal.initial > 0 {
+                writeln!(f, "initial = {}", signal.initial)?;
+            }
+            writeln!(f)?;
+        }
+        for pool in self.pools.iter().filter(|pool| pool.runtime != Some(Runtime::Suspended)) {
+            writeln!(f, "{pool}")?;
         }
         for (index, kind) in self.kinds.iter().enumerate() {
             let (gap, name) = (if index == 0 { "" } else { "\n" }, Key::new(&kind.name));
@@ -66,29 +56,105 @@ impl fmt::Display for Scenario {
                 }
             }
             if !kind.steps.is_empty() {
-                let steps: Vec<_> = kind.steps.iter().map(|&step| self.step_text(step)).collect();
-                writeln!(f, "steps = [{}]", steps.join(", "))?;
+                writeln!(f, "steps = {}", self.steps_toml(&kind.steps))?;
             }
         }
         Ok(())
     }
 }
 
-impl Scenario {
-    fn step_text(&self, step: Step) -> String {
-        let (key, name) = match step {
-            Step::Submit { task, .. } => ("submit", &*self.kinds[task].name),
-            Step::Wait(wait) => ("wait", wait.name()),
-            Step::Acquire(permit) => ("acquire", &*self.permits[permit].name),
-            Step::Release(permit) => ("release", &*self.permits[permit].name),
-            Step::Shutdown(pool) => ("shutdown", &*self.pools[pool].name),
-        };
-        let name = Value::from(name);
-        match step {
-            Step::Submit { count: count @ 2.., .. } => {
-                format!("{{ {key} = {name}, count = {count} }}")
-            }
-            _ => format!("{{ {key} = {name} }}"),
+/// Its table: the sizes and the policy, and the other keys where they differ from the defaults.
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Limits { core, max, queue } = self.limits;
+        writeln!(f, "[pools.{}]", Key::new(&self.name))?;
+        let mut usual = Pool::new("", self.limits, self.policy);
+        if let Some(runtime) = self.runtime {
+            writeln!(f, "kind = \"{}\"", runtime.name())?;
+            usual = runtime.pool("", core);
         }
+        writeln!(f, "core = {core}")?;
+        if max != Pool::UNLIMITED || max != usual.limits.max || self.runtime.is_none() {
+            writeln!(f, "max = {max}")?;
+        }
+        match queue {
+            Limits::UNBOUNDED => writeln!(f, "queue = \"unbounded\"")?,
+            _ => writeln!(f, "queue = {queue}")?,
+        }
+        writeln!(f, "policy = \"{}\"", policy_name(self.policy))?;
+        let options = |pool: &Pool| {
+            [
+                format!("grow = \"{}\"", pool.grow.name()),
+                format!("order = \"{}\"", pool.order.name()),
+                format!("core_times_out = {}", pool.core_times_out),
+                format!("atomic = {}", pool.atomic),
+                format!("lanes = {}", pool.lanes),
+            ]
+        };
+        let mut pairs = options(self).into_iter().zip(options(&usual));
+        pairs.try_for_each(
+            |(line, usual)| if line == usual { Ok(()) } else { writeln!(f, "{line}") },
+        )
+    }
+}
+
+impl Scenario {
+    /// A list of steps as the file writes it.
+    pub fn steps_toml(&self, steps: &[Step]) -> Array {
+        steps.iter().map(|step| self.step_toml(step)).collect()
+    }
+
+    /// A step as the file writes it.
+    pub fn step_toml(&self, step: &Step) -> InlineTable {
+        let mut table = InlineTable::new();
+        let mut set = |key: &str, value: Value, is_needed: bool| {
+            if is_needed {
+                table.insert(key, value);
+            }
+        };
+        let number = |number: u64| Value::from(i64::try_from(number).unwrap_or(i64::MAX));
+        let pool_name = |pool: usize| Value::from(&self.pools[pool].name);
+        match *step {
+            Step::Submit { task, count: Count { least, most }, catch } => {
+                set("submit", (&self.kinds[task].name).into(), true);
+                set("count", number(most), least == most && most > 1);
+                set("count", Value::from_iter([number(least), number(most)]), least < most);
+                set("catch", true.into(), catch);
+            }
+            Step::Wait { how, only, .. } => {
+                set("wait", how.name().into(), true);
+                only.inspect(|&kind| set("for", (&self.kinds[kind].name).into(), true));
+            }
+            Step::Resubmit(pool) => set("resubmit", pool_name(pool), true),
+            Step::Acquire { permit, count, finally, .. } => {
+                set("acquire", (&self.permits[permit].name).into(), true);
+                match count {
+                    Amount::Exactly(count) => set("count", number(count), count > 1),
+                    Amount::All => set("count", "all".into(), true),
+                }
+                set("finally", false.into(), !finally);
+            }
+            Step::Release(permit) => set("release", (&self.permits[permit].name).into(), true),
+            Step::Signal { action, signal, count, .. } => {
+                set(action.name(), (&self.signals[signal].name).into(), true);
+                set("count", number(count), count > 1);
+            }
+            Step::Either(ref branches) => {
+                set("either", branches.iter().map(|steps| self.steps_toml(steps)).collect(), true);
+            }
+            Step::Fail => set("fail", true.into(), true),
+            Step::Shutdown { pool, now } => {
+                set("shutdown", pool_name(pool), true);
+                set("now", true.into(), now);
+            }
+            Step::AwaitTermination { pool, .. } => set("await_termination", pool_name(pool), true),
+            Step::BlocksOn(ref what) => set("blocks_on", what.into(), true),
+        }
+        if let Some(blocking) = step.blocking() {
+            set("timeout", true.into(), blocking.timeout);
+            set("interruptible", true.into(), blocking.interruptible);
+            set("suspend", true.into(), blocking.suspends_to.is_some());
+        }
+        table
     }
 }

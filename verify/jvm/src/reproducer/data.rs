@@ -59,7 +59,7 @@ impl<'a> Words<'a> {
                     format!("client {name} count {count} rounds {rounds}")
                 }
             });
-            lines.extend(kind.steps.iter().map(|&step| format!("  {}", self.step(step))));
+            lines.extend(kind.steps.iter().map(|step| format!("  {}", self.step(step))));
         }
         lines
     }
@@ -91,7 +91,10 @@ impl<'a> Words<'a> {
         for blocked in &stuck.threads {
             let need = match blocked.needs {
                 Need::Children(ref children) => waits_for(children),
-                Need::Permit(permit) => format!("waits to acquire {}", self.permits[permit]),
+                Need::Signal(..) | Need::Termination(_) => {
+                    unreachable!("only plain steps are decided")
+                }
+                Need::Permit(permit, _) => format!("waits to acquire {}", self.permits[permit]),
                 Need::Room { task, .. } => format!("retries a submit of {}", self.kinds[task]),
             };
             let (thread, stack) = (self.thread(blocked.thread), self.actors(&blocked.stack));
@@ -116,13 +119,16 @@ impl<'a> Words<'a> {
         facts
     }
 
-    fn step(&self, step: Step) -> String {
-        match step {
-            Step::Submit { task, count } => format!("submit {} {count}", self.kinds[task]),
-            Step::Wait(wait) => format!("wait {}", wait.name()),
-            Step::Acquire(permit) => format!("acquire {}", self.permits[permit]),
+    fn step(&self, step: &Step) -> String {
+        match *step {
+            Step::Submit { task, count, .. } => {
+                format!("submit {} {}", self.kinds[task], count.most)
+            }
+            Step::Wait { how: wait, .. } => format!("wait {}", wait.name()),
+            Step::Acquire { permit, .. } => format!("acquire {}", self.permits[permit]),
             Step::Release(permit) => format!("release {}", self.permits[permit]),
-            Step::Shutdown(pool) => format!("shutdown {}", self.pools[pool]),
+            Step::Shutdown { pool, .. } => format!("shutdown {}", self.pools[pool]),
+            _ => "unsupported".to_owned(),
         }
     }
 
@@ -138,11 +144,12 @@ impl<'a> Words<'a> {
                 with("submit", actor, &format!("{} {}", self.actor(task), self.outcome(outcome)))
             }
             Event::Help { actor, task } => with("help", actor, &self.actor(task)),
-            Event::Acquire(actor, permit) => with("acquire", actor, &self.permits[permit]),
-            Event::Release(actor, permit) => with("release", actor, &self.permits[permit]),
+            Event::Acquire(actor, permit, _) => with("acquire", actor, &self.permits[permit]),
+            Event::Release(actor, permit, _) => with("release", actor, &self.permits[permit]),
             Event::Shutdown(actor, pool) => with("shutdown", actor, &self.pools[pool]),
             Event::Idle(_) => "idle".to_owned(),
             Event::Exit(_) => "exit".to_owned(),
+            _ => "unsupported".to_owned(),
         }
     }
 
@@ -155,7 +162,7 @@ impl<'a> Words<'a> {
             }
             Outcome::RanInCaller => "ran-in-caller".to_owned(),
             Outcome::Dropped => "dropped".to_owned(),
-            Outcome::Rejected => "rejected".to_owned(),
+            Outcome::Rejected | Outcome::Caught => "rejected".to_owned(),
         }
     }
 

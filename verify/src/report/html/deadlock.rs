@@ -44,6 +44,7 @@ fn caption(words: &Words, graph: &WaitGraph, stuck: &Stuck, node: Node) -> (Stri
         Node::Permit(permit) => {
             (words.permit(permit).to_owned(), format!("{}, none free", counted(total, "permit")))
         }
+        Node::Signal(signal) => (words.signal(signal).to_owned(), "a signal".to_owned()),
         Node::Dropped(pool) => {
             (format!("dropped by {}", words.pool(pool)), "a dropped task never ends".to_owned())
         }

@@ -117,7 +117,7 @@ impl Page {
     pub fn deadlock(&mut self, trace: &Trace) {
         let (cycle, diagram) = deadlock::draw(trace);
         let cause = match cycle.is_empty() {
-            true => Block::Paragraph(explanation::NO_CYCLE.to_owned()),
+            true => Block::Paragraph(explanation::dead_ends(&Words::new(trace), trace)),
             false => Block::Cycle(cycle),
         };
         self.section("The cause", vec![cause]);

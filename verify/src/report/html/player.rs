@@ -164,8 +164,8 @@ impl<'a> Recorder<'a> {
                 let uncovered = self.levels.get(&children).copied().unwrap_or(0);
                 self.pass(actor, children, (children, 0..=uncovered));
             }
-            Event::Acquire(actor, id) => {
-                let want = Want::Permit(id);
+            Event::Acquire(actor, id, _) => {
+                let want = Want::Permit(id, 1);
                 self.pass(actor, Thing::Want(want), self.gate(actor, want).1);
             }
             Event::Submit { actor, task, outcome, .. } if outcome != Outcome::Rejected => {
@@ -193,7 +193,10 @@ impl<'a> Recorder<'a> {
                 self.place(task, Some(Thing::Thread(worker)));
             }
             Event::Submit {
-                task, pool, outcome: Outcome::Queued { evicted, new_worker }, ..
+                task,
+                pool,
+                outcome: Outcome::Queued { evicted, new_worker, .. },
+                ..
             } => {
                 if let Some(oldest) = evicted {
                     self.place(oldest, Some(Thing::Dropped));
@@ -208,12 +211,12 @@ impl<'a> Recorder<'a> {
             }
             Event::End(actor) => self.place(actor, None),
             Event::Suspend(actor) => self.place(actor, Some(Thing::Suspended)),
-            Event::Acquire(actor, id) => self.change(1, Thing::Permits(id), Thing::Actor(actor)),
-            Event::Release(actor, id) => self.change(-1, Thing::Permits(id), Thing::Actor(actor)),
+            Event::Acquire(actor, id, _) => self.change(1, Thing::Permits(id), Thing::Actor(actor)),
+            Event::Release(actor, id, _) => {
+                self.change(-1, Thing::Permits(id), Thing::Actor(actor))
+            }
             Event::Exit(_) => self.change(-1, Thing::Crew(thread.into()), Thing::Thread(thread)),
-            Event::Submit { outcome: Outcome::Rejected, .. }
-            | Event::Shutdown(..)
-            | Event::Idle(_) => {}
+            _ => {}
         }
     }
 
@@ -234,8 +237,10 @@ impl<'a> Recorder<'a> {
     fn gate(&self, waiter: Actor, want: Want) -> (Thing, Gate) {
         let below = |size: u64| 0..=i64::try_from(size).unwrap_or(i64::MAX) - 1;
         let gate = match want {
-            Want::Child(..) => return (Thing::Children(waiter), (Thing::Children(waiter), 0..=0)),
-            Want::Permit(id) => (Thing::Permits(id), below(self.scenario.permits[id].count)),
+            Want::Child(..) | Want::Signal(..) | Want::Termination(_) => {
+                return (Thing::Children(waiter), (Thing::Children(waiter), 0..=0));
+            }
+            Want::Permit(id, _) => (Thing::Permits(id), below(self.scenario.permits[id].count)),
             Want::Room(id, _) => {
                 (Thing::Queue(id), below(self.scenario.pools[id].limits.queue as u64))
             }

@@ -127,7 +127,7 @@ pub fn cap(scenario: &Scenario, clients: KindId, safe_up_to: Option<SafeUpTo>) -
         format!("Cap concurrent {} at {count}, with a semaphore", prose::requests(requests));
     let name = unused(&format!("{requests}-slot"), scenario.permits.iter().map(|it| &it.name));
     Change::new(scenario, title, |changed| {
-        changed.kinds[clients].steps.insert(0, Step::Acquire(changed.permits.len()));
+        changed.kinds[clients].steps.insert(0, Step::acquire(changed.permits.len()));
         changed.permits.push(Permit { name, count });
     })
 }
@@ -181,7 +181,7 @@ impl Idea {
             (Self::OwnPool, Role::Task { pool }) => {
                 let taken = scenario.pools.iter().map(|it| &it.name);
                 let name = unused(&format!("{}-pool", kind.name), taken);
-                scenario.pools.push(Pool { name, ..scenario.pools[*pool] });
+                scenario.pools.push(Pool { name, ..scenario.pools[*pool].clone() });
                 *pool = scenario.pools.len() - 1;
             }
             (Self::OwnPool, Role::Client { .. }) => {}
@@ -191,7 +191,7 @@ impl Idea {
 
 fn acquired(step: &Step) -> Option<PermitId> {
     match *step {
-        Step::Acquire(permit) => Some(permit),
+        Step::Acquire { permit, .. } => Some(permit),
         _ => None,
     }
 }
@@ -215,9 +215,13 @@ fn shares_pool_with_ancestor(scenario: &Scenario, kind: KindId) -> bool {
 
 /// The same steps, with `wait` for each wait that holds the thread.
 fn waiting_by(steps: &[Step], wait: Wait) -> Vec<Step> {
-    let replace = |&step: &Step| match step {
-        Step::Wait(Wait::Get | Wait::Help) => Step::Wait(wait),
-        other => other,
+    let replace = |step: &Step| match *step {
+        Step::Wait { how: Wait::Get | Wait::Help, only, blocking }
+            if blocking == Default::default() =>
+        {
+            Step::Wait { how: wait, only, blocking }
+        }
+        _ => step.clone(),
     };
     steps.iter().map(replace).collect()
 }
@@ -225,32 +229,39 @@ fn waiting_by(steps: &[Step], wait: Wait) -> Vec<Step> {
 /// The same steps, with every permit given back before each hazard. One given back for a wait is
 /// taken again if there is more to do; one given back for another permit is not.
 fn releasing_before(steps: &[Step], hazard: Hazard) -> Vec<Step> {
+    let is_plain = |step: &Step| match *step {
+        Step::Acquire { permit, .. } => *step == Step::acquire(permit),
+        _ => !matches!(step, Step::Either(_)),
+    };
+    if !steps.iter().all(is_plain) {
+        return steps.to_vec();
+    }
     let mut changed = Vec::new();
     let (mut held, mut lent) = (Vec::<PermitId>::new(), Vec::<PermitId>::new());
     let take = |permits: &mut Vec<PermitId>, permit| {
         permits.iter().rposition(|&it| it == permit).map(|at| permits.remove(at)).is_some()
     };
-    for &step in steps {
-        let is_hazard = match step {
-            Step::Wait(_) => hazard != Hazard::Acquire,
+    for step in steps {
+        let is_hazard = match *step {
+            Step::Wait { .. } => hazard != Hazard::Acquire,
             Step::Submit { .. } => hazard == Hazard::SubmitOrWait,
-            Step::Acquire(_) => hazard == Hazard::Acquire,
+            Step::Acquire { .. } => hazard == Hazard::Acquire,
             Step::Release(permit) if take(&mut lent, permit) => continue,
             Step::Release(permit) => {
-                changed.extend(take(&mut held, permit).then_some(step));
+                changed.extend(take(&mut held, permit).then(|| step.clone()));
                 continue;
             }
-            Step::Shutdown(_) => false,
+            _ => false,
         };
         if is_hazard {
             changed.extend(held.iter().rev().map(|&permit| Step::Release(permit)));
             lent.append(&mut held);
         } else if hazard != Hazard::Acquire {
-            changed.extend(lent.iter().map(|&permit| Step::Acquire(permit)));
+            changed.extend(lent.iter().map(|&permit| Step::acquire(permit)));
             held.append(&mut lent);
         }
-        held.extend(acquired(&step));
-        changed.push(step);
+        held.extend(acquired(step));
+        changed.push(step.clone());
     }
     changed
 }

@@ -85,17 +85,18 @@ fn write_steps(list: &mut Item, mut old: &[Step], new: &[Step], scenario: &Scena
     while at < new.len() || !old.is_empty() {
         match (old.first(), new.get(at)) {
             (Some(was), Some(step)) if was == step => {}
-            (Some(Step::Wait(_)), Some(Step::Wait(wait))) => {
+            (Some(Step::Wait { .. }), Some(Step::Wait { how: wait, .. })) => {
                 set(&mut list[at]["wait"], wait.name())
             }
-            (Some(was @ (Step::Acquire(_) | Step::Release(_))), _) if !new[at..].contains(was) => {
+            (Some(was @ (Step::Acquire { .. } | Step::Release(_))), _)
+                if !new[at..].contains(was) =>
+            {
                 remove(list, at);
                 old = &old[1..];
                 continue;
             }
-            (_, Some(&(Step::Acquire(permit) | Step::Release(permit)))) => {
-                let key = if new[at] == Step::Acquire(permit) { "acquire" } else { "release" };
-                insert(list, at, InlineTable::from_iter([(key, &scenario.permits[permit].name)]));
+            (_, Some(step @ (Step::Acquire { .. } | Step::Release(_)))) => {
+                insert(list, at, scenario.step_toml(step));
                 at += 1;
                 continue;
             }

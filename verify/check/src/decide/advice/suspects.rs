@@ -34,8 +34,8 @@ impl Suspects {
         for thread in &stuck.threads {
             kinds.extend(thread.stack.iter().map(|actor| actor.kind));
             match thread.needs {
-                Need::Children(_) => {}
-                Need::Permit(permit) => permits.extend([permit]),
+                Need::Children(_) | Need::Signal(..) | Need::Termination(_) => {}
+                Need::Permit(permit, _) => permits.extend([permit]),
                 Need::Room { pool, task } => {
                     pools.insert(pool);
                     kinds.insert(task);

@@ -4,7 +4,7 @@ use super::Why;
 use super::shape::SiteId;
 use super::solver::{Sum, System};
 use super::world::{Place, World};
-use crate::scenario::{KindId, PermitId, Policy, PoolId, Step, Wait};
+use crate::plain::{KindId, PermitId, Policy, PoolId, Step, Wait};
 
 /// Which states a census describes.
 #[derive(Clone, Copy, PartialEq, Eq)]

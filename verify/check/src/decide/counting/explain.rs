@@ -7,7 +7,7 @@ use super::solver::{Answer, Effort, System};
 use super::world::{Place, World};
 use super::{Why, highest, overflow, solve, stuck};
 use crate::decide::{Budget, Method, Proof};
-use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Step, Wait};
+use crate::plain::{KindId, PermitId, Policy, PoolId, Scenario, Step, Wait};
 use poolproof_trace::prose::{MOST_LISTED, all, any, counted, requests};
 
 /// The work that may go into making an argument shorter. It is true without any.

@@ -11,7 +11,7 @@ use super::census::{Census, Moment};
 use super::shape::SiteId;
 use super::solver::{Sum, System};
 use super::world::World;
-use crate::scenario::{KindId, PoolId, Step};
+use crate::plain::{KindId, PoolId, Step};
 
 /// The most earlier moments to bring into one system.
 const MAX_MOMENTS: usize = 6;

@@ -12,7 +12,7 @@ use super::census::Census;
 use super::shape::SiteId;
 use super::solver::{Sum, System};
 use super::world::Place;
-use crate::scenario::{KindId, PoolId, Step, Wait};
+use crate::plain::{KindId, PoolId, Step, Wait};
 
 /// A system with more rules than this is left without these, which only sharpen it.
 const MAX_RULES: usize = 100_000;

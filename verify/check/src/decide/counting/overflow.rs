@@ -9,7 +9,7 @@ use super::shape::SiteId;
 use super::solver::{Answer, Effort, Sum, System};
 use super::world::World;
 use super::{Why, solve};
-use crate::scenario::{Policy, PoolId};
+use crate::plain::{Policy, PoolId};
 
 /// Adds to a world every overflow that it may lead to; once the effort is spent, all that are left.
 pub fn close_over(world: &mut World, effort: &Effort) {

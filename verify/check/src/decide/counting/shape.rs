@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::scenario::{KindId, PermitId, PoolId, Scenario, Step, Wait};
+use crate::plain::{KindId, PermitId, PoolId, Scenario, Step, Wait};
 
 /// An index into [`Shape::sites`].
 pub type SiteId = usize;
@@ -144,6 +144,6 @@ impl<'a> Shape<'a> {
     /// `None` if the queue has no bound.
     pub fn queue_size(&self, pool: PoolId) -> Option<u64> {
         let size = self.scenario.pools[pool].limits.queue;
-        (size != crate::scenario::Limits::UNBOUNDED).then_some(size as u64)
+        (size != crate::plain::Limits::UNBOUNDED).then_some(size as u64)
     }
 }

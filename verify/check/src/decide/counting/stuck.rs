@@ -4,7 +4,7 @@ use super::census::{Census, Moment};
 use super::solver::{Sum, System};
 use super::world::World;
 use super::{Why, last_started};
-use crate::scenario::{Policy, PoolId, Step};
+use crate::plain::{Policy, PoolId, Step};
 
 /// A system that every deadlock of this world solves, and the census that it is over.
 pub fn deadlock<'a>(world: &World<'a>) -> (System<Why>, Census<'a>) {

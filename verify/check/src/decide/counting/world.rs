@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::shape::{Shape, SiteId};
-use crate::scenario::{Kind, KindId, Policy, PoolId, Role, Scenario, Step, Wait};
+use crate::plain::{Kind, KindId, Policy, PoolId, Role, Scenario, Step, Wait};
 
 /// A bound on requests or tasks; `None` is no bound.
 pub type AtMost = Option<u64>;

@@ -2,7 +2,7 @@
 //! and which plans came nearest to a deadlock.
 
 use crate::model::World;
-use crate::scenario::{PermitId, PoolId, Scenario};
+use crate::plain::{PermitId, PoolId, Scenario};
 
 /// A pool's gauges: live workers, busy workers, workers waiting for children, and queued tasks.
 const POOL_GAUGES: usize = 4;

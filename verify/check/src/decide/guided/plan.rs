@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::choice::Choices;
 use super::phase::{Phase, Turns, up_to};
 use crate::model::Op;
-use crate::scenario::{Policy, Pool, PoolId};
+use crate::plain::{Policy, Pool, PoolId};
 
 const MOST_PHASES: usize = 4;
 /// How many steps get an opening in which tasks are parked at that step alone.

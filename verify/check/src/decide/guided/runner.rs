@@ -316,7 +316,7 @@ impl<'a> Runner<'a> {
                 traffic.in_progress -= 1;
                 traffic.fruitless += 1;
             }
-            (Event::Acquire(_, permit), _) if self.marks.read_permit(&self.world, permit) => {
+            (Event::Acquire(_, permit, _), _) if self.marks.read_permit(&self.world, permit) => {
                 self.note_progress();
             }
             _ => {}

@@ -1,0 +1,116 @@
+//! All that a pool does: its keys, and what its runtime does that no key says.
+
+use super::Races;
+use crate::scenario::{Grow, Limits, Order, Policy, Pool, Runtime};
+
+/// The most threads of a `ForkJoinPool`.
+const FORK_JOIN_THREADS: usize = 32_767;
+/// The most carriers of virtual threads, unless the parallelism is higher.
+const CARRIERS: usize = 256;
+
+/// Workers that a pool may start beside those that submissions do, while a task is queued and no
+/// worker is idle. It never has to, so they are no way out of a deadlock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spares {
+    /// The most workers in all.
+    pub up_to: usize,
+    /// Only while fewer than `core` workers are not blocked.
+    pub only_for_blocked: bool,
+}
+
+/// How a pool behaves. It begins with any number of idle workers up to `core`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PoolRules {
+    pub limits: Limits,
+    pub policy: Policy,
+    /// It grows to `max` before it queues, unless more workers are idle than tasks are queued.
+    pub grows_first: bool,
+    /// An idle worker may exit while more than this many are alive.
+    pub floor: usize,
+    /// Any queued task may be taken or evicted.
+    pub any_order: bool,
+    /// Each of `core` workers has its own queue of `limits.queue`, and a submission joins any.
+    pub lanes: bool,
+    /// Some step closes it.
+    pub closes: bool,
+    /// Some step closes it `now`.
+    pub closes_now: bool,
+    /// Submissions and exits are split into `ThreadPoolExecutor`'s steps. False where that is
+    /// known to change nothing.
+    pub races: bool,
+    /// A race: it may queue a task where it should start a worker, unless it has none.
+    pub miscounts: bool,
+    pub spares: Option<Spares>,
+    /// Any blocking join on one of its workers may steal, but only `steal` has to.
+    pub waits_may_steal: bool,
+    /// A blocking join on any thread may run a child that is queued here.
+    pub outsiders_may_help: bool,
+}
+
+impl PoolRules {
+    pub(super) fn new(pool: &Pool, closes: bool, closes_now: bool, races: Races) -> Self {
+        let Limits { core, max, queue } = pool.limits;
+        let grows_first = pool.grow == Grow::BeforeQueue;
+        let is = |runtime| pool.runtime == Some(runtime);
+        let spares = |least: usize, only_for_blocked| {
+            Some(Spares { up_to: if max > core { max } else { least.max(max) }, only_for_blocked })
+        };
+        let spares = match pool.runtime {
+            _ if pool.lanes => None,
+            Some(Runtime::ForkJoin) => spares(FORK_JOIN_THREADS, true),
+            Some(Runtime::VirtualCarriers) => spares(CARRIERS, false),
+            Some(Runtime::Jetty) => spares(max, false),
+            _ => None,
+        };
+        let fills = queue != Limits::UNBOUNDED;
+        let outgrows_core = max > core && (fills || grows_first || core == 0 || spares.is_some());
+        let evicts = fills && pool.policy == Policy::DiscardOldest;
+        let may_race = races == Races::Included && !pool.atomic && !pool.lanes;
+        Self {
+            limits: pool.limits,
+            policy: pool.policy,
+            grows_first,
+            floor: if pool.core_times_out && !pool.lanes { 0 } else { core },
+            any_order: pool.order == Order::Any,
+            lanes: pool.lanes,
+            closes,
+            closes_now,
+            races: may_race
+                && !is(Runtime::Python)
+                && (outgrows_core || pool.core_times_out || closes || evicts),
+            miscounts: may_race && max > 1 && (is(Runtime::Python) || is(Runtime::Jetty)),
+            spares,
+            waits_may_steal: is(Runtime::ForkJoin) || is(Runtime::Rayon),
+            outsiders_may_help: is(Runtime::ForkJoin),
+        }
+    }
+
+    /// Whether it starts a thread for every task, without limit.
+    pub fn is_unlimited(&self) -> bool {
+        self.limits.max >= Pool::UNLIMITED && self.limits.queue == 0
+    }
+
+    /// Whether some load could make its policy apply.
+    pub fn can_fill(&self) -> bool {
+        self.limits.queue != Limits::UNBOUNDED && !self.is_unlimited()
+    }
+
+    /// Whether a submitter can be told that its task will not run.
+    pub fn can_reject(&self) -> bool {
+        match self.policy {
+            Policy::Abort => self.closes || self.can_fill(),
+            Policy::Block => self.closes,
+            Policy::CallerRuns | Policy::Discard | Policy::DiscardOldest => false,
+        }
+    }
+
+    /// Whether a task can be dropped with nobody told.
+    pub fn can_drop(&self) -> bool {
+        self.closes_now
+            || match self.policy {
+                Policy::Abort | Policy::Block => false,
+                Policy::CallerRuns => self.closes,
+                Policy::Discard | Policy::DiscardOldest => self.closes || self.can_fill(),
+            }
+    }
+}

@@ -1,0 +1,172 @@
+//! What a verdict has to say of the file itself: slips in it, and what it takes for granted.
+
+use poolproof_trace::prose::all;
+
+use super::{Kind, Role, Runtime, Scenario, Step, Wait};
+
+/// Something that a verdict rests on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Caveat {
+    /// Which sort.
+    pub kind: CaveatKind,
+    /// A sentence in the user's own names.
+    pub text: String,
+}
+
+/// The sorts of [`Caveat`], in the order in which they matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CaveatKind {
+    /// The file probably does not say what was meant. It belongs in a verdict's first lines.
+    Slip,
+    /// A step blocks on something that the file does not describe.
+    Unattributed,
+    /// The file is a recording.
+    Recording,
+    /// Some values are guesses.
+    Guess,
+    /// What must be true of the real code for a proof to hold. Only "safe" rests on it.
+    Assumption,
+}
+
+impl CaveatKind {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Slip => "slip",
+            Self::Unattributed => "unattributed",
+            Self::Recording => "recording",
+            Self::Guess => "guess",
+            Self::Assumption => "assumption",
+        }
+    }
+}
+
+impl Scenario {
+    /// All that a verdict on this scenario rests on, the most important first.
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let mut reached: Vec<_> =
+            (0..self.kinds.len()).map(|id| self.pool_of(id).is_none()).collect();
+        for kind in self.parents_first() {
+            let is_reached = reached[kind];
+            self.kinds[kind].children().for_each(|child| reached[child] |= is_reached);
+        }
+        let kinds = |wanted: bool| {
+            let kinds = self.kinds.iter().zip(&reached).filter(|&(_, &is)| is == wanted);
+            kinds.map(|(kind, _)| kind).collect::<Vec<_>>()
+        };
+        let live = kinds(true);
+        let steps = || live.iter().flat_map(|kind| kind.all_steps());
+        let unattributed = steps().filter_map(|step| match step {
+            Step::BlocksOn(what) => Some(what.clone()),
+            _ => None,
+        });
+        let unattributed = all(unattributed).map(|what| {
+            format!("The file does not say what ends the wait on {what}, so nothing can be proved.")
+        });
+        let recording = self.source.recorded.then(|| {
+            "The file is a recording: it covers only the paths that ran, with the fan-outs seen."
+                .to_owned()
+        });
+        let guesses = all(self.source.guesses.iter().cloned())
+            .map(|guesses| format!("This rests on guesses: {guesses}."));
+        [
+            (CaveatKind::Slip, self.slips(&live, &kinds(false))),
+            (CaveatKind::Unattributed, vec![unattributed]),
+            (CaveatKind::Recording, vec![recording]),
+            (CaveatKind::Guess, vec![guesses]),
+            (CaveatKind::Assumption, self.assumptions(&live)),
+        ]
+        .into_iter()
+        .flat_map(|(kind, texts)| {
+            texts.into_iter().flatten().map(move |text| Caveat { kind, text })
+        })
+        .collect()
+    }
+
+    fn slips(&self, live: &[&Kind], unreached: &[&Kind]) -> Vec<Option<String>> {
+        let has_no_threads = |kind: &Kind| matches!(kind.role, Role::Client { count: 0, .. });
+        let is_client = |kind: &Kind| matches!(kind.role, Role::Client { .. });
+        let no_load = live.iter().all(|kind| !is_client(kind) || has_no_threads(kind));
+        vec![
+            names(live, |kind| is_client(kind) && kind.steps.is_empty())
+                .map(|names| format!("There are no steps in client {names}, so it adds no load.")),
+            no_load.then(|| "Every client table has a count of 0, so nothing runs.".to_owned()),
+            names(unreached, |_| true)
+                .map(|names| format!("Nothing that runs submits {names}, so it was not checked.")),
+            names(live, |kind| waits_for_nothing(&kind.steps, &mut false)).map(|names| {
+                format!("A wait in {names} comes before any submit, so it waits for nothing.")
+            }),
+            names(live, |kind| has_dead_steps(kind))
+                .map(|names| format!("The steps after a `fail` in {names} never run.")),
+        ]
+    }
+
+    fn assumptions(&self, live: &[&Kind]) -> Vec<Option<String>> {
+        let with = |fits: fn(&Step) -> bool| names(live, |kind| kind.all_steps().any(fits));
+        let steps = || live.iter().flat_map(|kind| kind.all_steps());
+        let returned = steps().filter_map(|step| match *step {
+            Step::Acquire { permit, finally: true, .. } => Some(self.permits[permit].name.clone()),
+            _ => None,
+        });
+        let submitted = steps().filter_map(|step| match *step {
+            Step::Submit { task, .. } => Some(self.home(task)),
+            _ => None,
+        });
+        let mut used = vec![false; self.pools.len()];
+        submitted.for_each(|pool| used[pool] = true);
+        let atomic = self.pools.iter().zip(used).filter(|&(pool, is_used)| {
+            is_used
+                && pool.atomic
+                && !pool.runtime.is_some_and(|it| Runtime::pool(it, "", 1).atomic)
+        });
+        vec![
+            with(|step| match step {
+                Step::Wait { how, blocking, .. } => *how != Wait::Callback && !blocking.timeout,
+                Step::Signal { blocking, .. } => !blocking.timeout,
+                _ => false,
+            })
+            .map(|names| format!("The waits in {names} have no time-out, except as written.")),
+            all(returned).map(|names| format!("Permits of {names} are released in a `finally`.")),
+            with(|step| matches!(step, Step::Submit { .. }))
+                .map(|names| format!("No more tasks are submitted in {names} than the file says.")),
+            with(|step| matches!(step, Step::Wait { .. } | Step::Signal { .. })).map(|_| {
+                "Nothing throws, except by `fail`, a rejection, a time-out or an interrupt."
+                    .to_owned()
+            }),
+            all(atomic.map(|(pool, _)| pool.name.clone())).map(|names| {
+                format!("Pool {names} admits and retires under one lock, unlike the JDK's.")
+            }),
+        ]
+    }
+}
+
+fn names(kinds: &[&Kind], fits: impl Fn(&Kind) -> bool) -> Option<String> {
+    all(kinds.iter().filter(|kind| fits(kind)).map(|kind| kind.name.clone()))
+}
+
+/// Whether some wait has no submit before it on any path.
+fn waits_for_nothing(steps: &[Step], submitted: &mut bool) -> bool {
+    steps.iter().any(|step| match step {
+        Step::Submit { .. } => {
+            *submitted = true;
+            false
+        }
+        Step::Wait { .. } => !*submitted,
+        Step::Either(branches) => {
+            let before = *submitted;
+            branches.iter().any(|branch| {
+                let mut own = before;
+                let found = waits_for_nothing(branch, &mut own);
+                *submitted |= own;
+                found
+            })
+        }
+        _ => false,
+    })
+}
+
+fn has_dead_steps(kind: &Kind) -> bool {
+    let is_cut_short = |steps: &Vec<Step>| steps.iter().rev().skip(1).any(|it| *it == Step::Fail);
+    is_cut_short(&kind.steps)
+        || kind.all_steps().any(|it| matches!(it, Step::Either(of) if of.iter().any(is_cut_short)))
+}

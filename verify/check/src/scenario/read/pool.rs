@@ -1,0 +1,99 @@
+//! A `[pools.NAME]` table.
+
+use crate::scenario::error::unknown_word;
+use crate::scenario::node::{Fault, Node};
+use crate::scenario::pool::POLICIES;
+use crate::scenario::{Grow, Limits, Order, Policy, Pool, Runtime, limits, policy_name};
+
+pub(super) fn pool(node: &Node) -> Result<Pool, Fault> {
+    let [kind, core, max, queue, policy, grow, order, core_times_out, atomic, lanes] = node
+        .fields([
+            "kind",
+            "core",
+            "max",
+            "queue",
+            "policy",
+            "grow",
+            "order",
+            "core_times_out",
+            "atomic",
+            "lanes",
+        ])?;
+    let runtime = kind.map(|kind| kind.one_of("kind", &Runtime::ALL, Runtime::name)).transpose()?;
+    let mut pool = defaults(node, runtime, &core, &max, queue.is_some())?;
+    if let Some(core) = &core {
+        pool.limits.core = size(core, 0)?;
+    }
+    let Limits { core: least, max: usual, .. } = pool.limits;
+    pool.limits.max = match (&max, &core) {
+        (Some(max), _) if size(max, 1)? < least => {
+            return Err(max.is_not(&format!("at least `core`, which is {least}")));
+        }
+        (Some(max), _) => size(max, 1)?,
+        (None, Some(core)) if usual == 0 => {
+            return Err(core.fault("`core = 0` needs a `max` of at least 1"));
+        }
+        (None, _) => usual.max(least),
+    };
+    if let Some(queue) = queue {
+        pool.limits.queue = queue.bound(0)?.map_or(Ok(Limits::UNBOUNDED), |_| size(&queue, 0))?;
+    }
+    if let Some(policy) = policy {
+        pool.policy = saturation_policy(&policy, pool.limits.queue)?;
+    }
+    pool.grow = grow.map_or(Ok(pool.grow), |it| it.one_of("`grow`", &Grow::ALL, Grow::name))?;
+    pool.order = order.map_or(Ok(pool.order), |it| it.one_of("order", &Order::ALL, Order::name))?;
+    pool.core_times_out = Node::flag(core_times_out, pool.core_times_out)?;
+    pool.atomic = Node::flag(atomic, pool.atomic)?;
+    pool.lanes = Node::flag(lanes, pool.lanes)?;
+    let Limits { core, max, .. } = pool.limits;
+    if pool.lanes && (core != max || core > limits::LANES || pool.core_times_out) {
+        return Err(node.fault(format!(
+            "a pool with `lanes` keeps 1 to {} workers: it has no `core_times_out`, and no `max` \
+             above `core`",
+            limits::LANES
+        )));
+    }
+    Ok(pool)
+}
+
+/// The pool before the file's keys override it. Refuses a table that lacks one with no default.
+fn defaults(
+    node: &Node,
+    runtime: Option<Runtime>,
+    core: &Option<Node>,
+    max: &Option<Node>,
+    has_queue: bool,
+) -> Result<Pool, Fault> {
+    let Some(runtime) = runtime else {
+        let core =
+            node.require(core.as_ref(), "`core`, the number of workers that it keeps alive")?;
+        node.require(has_queue.then_some(()), "`queue`, a capacity or \"unbounded\"")?;
+        let core = size(core, 0)?;
+        return Ok(Pool::new(node.key(), Limits { core, max: core, queue: 0 }, Policy::Abort));
+    };
+    let Some(key) = runtime.size_key() else { return Ok(runtime.pool(node.key(), 0)) };
+    let given = if key == "max" { max.as_ref().or(core.as_ref()) } else { core.as_ref() };
+    let what = format!("`{key}`: a `{}` pool has no size that holds everywhere", runtime.name());
+    let least = u64::from(runtime != Runtime::Scheduled && max.is_none());
+    Ok(runtime.pool(node.key(), size(node.require(given, &what)?, least)?))
+}
+
+fn size(node: &Node, least: u64) -> Result<usize, Fault> {
+    usize::try_from(node.number(least)?).map_err(|_| node.is_not("a size that fits this machine"))
+}
+
+/// Accepts Java's spellings too, up to `new ThreadPoolExecutor.CallerRunsPolicy()`.
+fn saturation_policy(node: &Node, queue: usize) -> Result<Policy, Fault> {
+    let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let text = node.text()?;
+    let class = letters(text.rsplit(['.', '$']).next().unwrap_or(text));
+    let word = class.trim_start_matches("new").trim_end_matches("policy");
+    match POLICIES.into_iter().find(|&policy| letters(policy_name(policy)) == word) {
+        Some(Policy::DiscardOldest) if queue == 0 => {
+            Err(node.fault("`discard-oldest` needs a queue to discard from, and `queue` is 0"))
+        }
+        Some(policy) => Ok(policy),
+        None => Err(node.fault(unknown_word("policy", text, &POLICIES.map(policy_name)))),
+    }
+}
