@@ -1,146 +1,182 @@
-//! Turns a contradiction into a few sentences, in the user's own names.
+//! Turns an argument into a few sentences, in the user's own names.
 
 use std::collections::BTreeSet;
 
-use super::census::Census;
-use super::solver::{Answer, Effort, System};
-use super::world::{Place, World};
-use super::{Why, highest, overflow, solve, stuck};
-use crate::decide::{Budget, Method, Proof};
-use crate::plain::{KindId, PermitId, Policy, PoolId, Scenario, Step, Wait};
 use poolproof_trace::prose::{MOST_LISTED, all, any, counted, requests};
+
+use super::assumptions::Assumptions;
+use super::overflow;
+use super::position::{Beneath, Place, Position};
+use super::refute::{Contradiction, highest, refute};
+use super::routes::{Site, StationId};
+use super::solver::{Answer, Effort};
+use super::why::Why;
+use crate::decide::Budget;
+use crate::program::{Counter, Op, Resource};
+use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Wait};
 
 /// The work that may go into making an argument shorter. It is true without any.
 const WORK_TO_POLISH: usize = 5_000_000;
 
-/// The proof for a world that is known to have no deadlock.
-pub fn proof(world: World, any_load: bool, budget: &Budget) -> Proof {
-    let sheds_work = world.shedding_pools();
+/// Why runs that are known to have no deadlock have none.
+pub fn reasons(mut given: Assumptions, budget: &Budget) -> Vec<String> {
     let polish = Effort::new(WORK_TO_POLISH, budget);
-    let reasons = match Argument::new(&world, &Effort::new(usize::MAX, budget)) {
-        Some(argument) => argument.generalised(&polish).trimmed(&polish).sentences(&polish),
-        None => vec!["No stuck state can be counted; time ran out before saying why.".into()],
+    let Ok(mut parts) = refute(&given, &Effort::new(usize::MAX, budget)) else {
+        return vec!["No stuck state can be counted; time ran out before saying why.".into()];
     };
-    Proof { method: Method::Counting, any_load, reasons, sheds_work }
+
+    // Assume the worst of each pool and permit where that would do no harm.
+    let (mut calm, mut plentiful) = (Vec::new(), Vec::new());
+    let (pools, permits) = (given.closes.len(), given.overflows.times_out.len());
+    for index in 0..pools + permits {
+        let mut worse = given.overflows.clone();
+        match index.checked_sub(pools) {
+            None => overflow::assume_all(&given, index, &mut worse),
+            Some(permit) => worse.times_out[permit] |= has_time_out(&given, permit),
+        }
+        if worse == given.overflows {
+            continue;
+        }
+        let worse = (!polish.is_spent()).then(|| given.with(worse));
+        match worse.and_then(|worse| Some((refute(&worse, &polish).ok()?, worse))) {
+            Some(general) => (parts, given) = general,
+            None if index < pools => calm.push(index),
+            None => plentiful.push(index - pools),
+        }
+    }
+    parts.iter_mut().for_each(|part| trim(part, &polish));
+
+    let stations = 0..given.routes.stations.len();
+    let lasting = stations.flat_map(|station| given.lasting_positions(station)).collect();
+    let mut argument = Argument {
+        scenario: given.routes.program.scenario,
+        core: parts.iter().flat_map(|part| &part.core).copied().collect(),
+        given,
+        lasting,
+    };
+    if parts.is_empty() {
+        argument.core = argument.every_wait();
+    }
+    let premises = [argument.waits(), argument.queues(), argument.permits(), argument.submits()];
+    let mut sentences: Vec<String> = premises.into_iter().flatten().collect();
+    sentences.extend(argument.overflows(&calm, &plentiful));
+    sentences
+        .extend(argument.core.iter().filter_map(|&it| argument.finer_rule(it)).take(MOST_LISTED));
+    let shortfalls = parts.iter().filter_map(|part| argument.shortfall(part, &polish));
+    let shortfalls: Vec<String> = shortfalls.take(MOST_LISTED).collect();
+    sentences.extend(shortfalls.is_empty().then(|| argument.unwinding()));
+    sentences.extend(shortfalls);
+    sentences
 }
 
-/// Rules that contradict each other.
+fn has_time_out(given: &Assumptions, permit: PermitId) -> bool {
+    given.routes.program.points.iter().any(|point| {
+        point.escapes.timeout
+            && matches!(point.op, Op::Take { counter, .. } if counter == Counter::Permit(permit))
+    })
+}
+
+/// Leaves out each rule that a contradiction can do without.
+fn trim(part: &mut Contradiction, effort: &Effort) {
+    for spare in part.core.clone().into_iter().rev() {
+        if spare != Why::Meaning && part.core.contains(&spare) && !effort.is_spent() {
+            let rest = part.system.only(|why| why != spare);
+            if let Answer::Contradiction(core) = rest.solve(effort) {
+                let system = rest.only(|why| why == Why::Meaning || core.contains(&why));
+                *part = Contradiction { system, core };
+            }
+        }
+    }
+}
+
 struct Argument<'a> {
     scenario: &'a Scenario,
-    census: Census<'a>,
-    system: System<Why>,
+    given: Assumptions<'a>,
+    /// Every position that a task could keep for good, if what it waits on did.
+    lasting: Vec<Position>,
+    /// The rules that it uses.
     core: BTreeSet<Why>,
-    /// The pools whose overflows it needs to have been ruled out.
-    calm: Vec<PoolId>,
 }
 
-impl<'a> Argument<'a> {
-    fn new(world: &World<'a>, effort: &Effort) -> Option<Self> {
-        if effort.is_spent() {
-            return None;
-        }
-        let (mut system, census) = stuck::deadlock(world);
-        let Answer::Contradiction(core) = solve(&mut system, &census, effort) else { return None };
-        Some(Self { scenario: world.shape.scenario, census, system, core, calm: Vec::new() })
+impl Argument<'_> {
+    fn kind(&self, kind: KindId) -> String {
+        self.scenario.kinds[kind].name.clone()
     }
 
-    /// Assumes the worst of each pool whose overflow would do no harm.
-    fn generalised(mut self, effort: &Effort) -> Self {
-        let mut calm = Vec::new();
-        for pool in 0..self.scenario.pools.len() {
-            let mut worse = self.census.world.clone();
-            overflow::assume_all(&mut worse, pool);
-            if worse.overflows != self.census.world.overflows {
-                match Self::new(&worse, effort) {
-                    Some(general) => self = general,
-                    None => calm.push(pool),
-                }
+    fn pool(&self, pool: PoolId) -> String {
+        self.scenario.pools[pool].name.clone()
+    }
+
+    fn permit(&self, permit: PermitId) -> String {
+        self.scenario.permits[permit].name.clone()
+    }
+
+    /// The rules that say what can wait on what: the whole argument, where that has no cycle.
+    fn every_wait(&self) -> BTreeSet<Why> {
+        let (routes, mut core) = (self.given.routes, BTreeSet::new());
+        for position in &self.lasting {
+            let (station, point) = (position.station, routes.stations[position.station].point);
+            for site in routes.covered(station).map(|it| it.site) {
+                let pool = routes.sites[site].pool;
+                let steals =
+                    position.place.host() == Some(pool) && routes.must_steal(station, pool);
+                core.insert(Why::Waiter(point));
+                core.extend(steals.then_some(Why::Steals(pool)));
+                let may_stay = self.given.has_queue(pool) && !routes.must_help(station, site);
+                core.extend(may_stay.then_some(Why::Jammed(pool)));
+            }
+            let resource = routes.program.facts(point).blocks_on;
+            if let Place::Queued(pool) = position.place {
+                core.insert(Why::Jammed(pool));
+            } else if let Some(Resource::Room(pool)) = resource {
+                core.insert(Why::Blocked(pool));
+            } else if let Some(Resource::More(Counter::Permit(permit))) = resource {
+                core.insert(Why::Exhausted(permit));
             }
         }
-        Self { calm, ..self }
+        core
     }
 
-    /// Leaves out each rule that the contradiction can do without.
-    fn trimmed(mut self, effort: &Effort) -> Self {
-        for spare in self.core.clone().into_iter().rev() {
-            if spare != Why::Tally && self.core.contains(&spare) && !effort.is_spent() {
-                let rest = self.system.only(|why| why != spare && self.uses(why));
-                if let Answer::Contradiction(core) = rest.solve(effort) {
-                    self.core = core;
-                }
-            }
-        }
-        Self { system: self.system.only(|why| self.uses(why)), ..self }
-    }
-
-    fn uses(&self, why: Why) -> bool {
-        why == Why::Tally || self.core.contains(&why)
-    }
-
-    /// The phrases for those rules of the core that `phrase` describes, as a list.
-    fn list(&self, phrase: impl Fn(Why) -> Option<String>) -> Option<String> {
-        all(self.core.iter().filter_map(|&why| phrase(why)))
-    }
-
-    fn sentences(&self, effort: &Effort) -> Vec<String> {
-        let premises = [self.waits(), self.queues(), self.permits(), self.submits()];
-        let mut sentences: Vec<String> = premises.into_iter().flatten().collect();
-        sentences.extend(self.overflows());
-        sentences.extend(self.core.iter().filter_map(|&why| self.ordering(why)).take(MOST_LISTED));
-        sentences.push(self.shortfall(effort).unwrap_or_else(|| self.unwinding()));
-        sentences
-    }
-
-    /// The waits that the argument is about, by kind and step, outermost first.
-    fn core_waits(&self) -> Vec<(KindId, usize)> {
-        let shape = self.census.world.shape;
-        (shape.parents_first.iter())
-            .flat_map(|&kind| (0..shape.steps(kind).len()).map(move |step| (kind, step)))
-            .filter(|&(kind, step)| self.core.contains(&Why::Waiter(kind, step)))
+    /// The joins that the argument is about, outermost first.
+    fn joins(&self) -> Vec<StationId> {
+        let routes = self.given.routes;
+        let stations = routes.program.parents_first.iter().flat_map(|&it| routes.stations_of(it));
+        stations
+            .filter(|&it| self.core.contains(&Why::Waiter(routes.stations[it].point)))
+            .filter(|&it| self.given.is_reached(it) && routes.covered(it).next().is_some())
             .collect()
     }
 
-    /// Whether anything in this place can block, other than beneath a task that it runs itself.
-    fn blocks_in(&self, place: Place) -> bool {
-        let (world, shape) = (&self.census.world, self.census.world.shape);
-        self.census.placed.iter().enumerate().any(|(kind, steps)| {
-            shape.steps(kind).iter().zip(steps).enumerate().any(|(step, (action, placed))| {
-                let is_beneath = matches!(action, Step::Submit { .. })
-                    && world.runs_in_caller(shape.site_at(kind, step));
-                !is_beneath && placed.iter().any(|it| it.0 == place)
-            })
-        })
+    fn sites(&self, join: StationId) -> impl Iterator<Item = &Site> {
+        self.given.routes.covered(join).map(|it| &self.given.routes.sites[it.site])
     }
 
-    fn kind(&self, kind: KindId) -> &str {
-        &self.scenario.kinds[kind].name
-    }
-
-    fn pool(&self, pool: PoolId) -> &str {
-        &self.scenario.pools[pool].name
-    }
-
-    fn permit(&self, permit: PermitId) -> &str {
-        &self.scenario.permits[permit].name
+    /// Whether anything in a place that passes can block, other than beneath a task that it runs.
+    fn blocks_in(&self, passes: impl Fn(Place) -> bool) -> bool {
+        self.lasting.iter().any(|it| it.beneath == Beneath::Nothing && passes(it.place))
     }
 
     fn waits(&self) -> Option<String> {
-        let shape = self.census.world.shape;
-        let waits = self.core_waits();
-        let sites = |&(kind, step): &(KindId, usize)| &shape.sites[shape.awaited_at(kind, step)];
-        let name = |kind: KindId| self.kind(kind).to_owned();
-        let needs = all(waits.iter().map(|wait| {
-            let children = any(sites(wait).iter().map(|site| name(site.child)));
-            format!("{} waits for {}", self.kind(wait.0), children.as_deref().unwrap_or("nothing"))
+        let (routes, joins) = (self.given.routes, self.joins());
+        let kind_at = |station: StationId| routes.stations[station].kind;
+        let needs = all(joins.chunk_by(|&a, &b| kind_at(a) == kind_at(b)).filter_map(|joins| {
+            let sites = joins.iter().flat_map(|&join| self.sites(join));
+            let children = any(sites.map(|site| self.kind(site.child)))?;
+            Some(format!("{} waits for {children}", self.kind(kind_at(joins[0]))))
         }))?;
 
-        let awaited = || waits.iter().flat_map(sites);
-        let suspends =
-            |wait: &&(KindId, usize)| shape.steps(wait.0)[wait.1] == Step::Wait(Wait::Callback);
-        let never_blocks = |&kind: &KindId| self.census.placed[kind].iter().all(Vec::is_empty);
-        let suspended = all(waits.iter().filter(suspends).map(|wait| name(wait.0)));
-        let helped = any(awaited().filter(|site| site.helped).map(|site| name(site.child)));
-        let free = all(awaited().map(|site| site.child).filter(never_blocks).map(name));
+        let suspends = |&&join: &&StationId| {
+            matches!(routes.stations[join].op, Op::Join { how: Wait::Callback, .. })
+        };
+        let suspended = all(joins.iter().filter(suspends).map(|&join| self.kind(kind_at(join))));
+        let helped = joins.iter().flat_map(|&join| {
+            routes.covered(join).filter(move |it| routes.must_help(join, it.site))
+        });
+        let helped = any(helped.map(|it| self.kind(routes.sites[it.site].child)));
+        let blocking: BTreeSet<KindId> =
+            self.lasting.iter().map(|it| kind_at(it.station)).collect();
+        let awaited = joins.iter().flat_map(|&join| self.sites(join)).map(|site| site.child);
+        let free = all(awaited.filter(|kind| !blocking.contains(kind)).map(|kind| self.kind(kind)));
         let remarks = [
             suspended.map(|kinds| format!(" No thread is held by the wait in {kinds}.")),
             helped.map(|kinds| format!(" A queued {kinds} is run by its waiter.")),
@@ -150,77 +186,108 @@ impl<'a> Argument<'a> {
         Some(format!("A wait is stuck only on an unfinished child: {needs}.{remarks}"))
     }
 
+    /// The pools or permits, out of so many, whose rule of one sort the argument uses.
+    fn used(&self, rule: fn(usize) -> Why, out_of: usize) -> impl Iterator<Item = usize> + Clone {
+        (0..out_of).filter(move |&index| self.core.contains(&rule(index)))
+    }
+
     fn queues(&self) -> Option<String> {
-        let pools = || {
-            self.core.iter().filter_map(|&why| match why {
-                Why::Jammed(pool) => Some(pool),
-                _ => None,
-            })
+        let pools = self.used(Why::Jammed, self.scenario.pools.len());
+        let size = |pool| format!("{} in {}", self.given.workers_to_jam(pool), self.pool(pool));
+        let sizes = all(pools.clone().map(size))?;
+        let is_all = |pool| {
+            let (given, needed) = (&self.given, self.given.workers_to_jam(pool));
+            needed >= given.core_workers(pool) && !given.strands(pool)
         };
-        let workers = |pool| self.census.world.shape.base_workers(pool);
-        let sizes = all(pools().map(|pool| format!("{} in {}", workers(pool), self.pool(pool))))?;
-        let free = pools().filter(|&pool| {
-            self.census.busy[pool].is_nothing()
-                || !(self.blocks_in(Place::Worker(pool)) || self.blocks_in(Place::Inline))
+        let workers = if pools.clone().all(is_all) {
+            "every worker of its pool is"
+        } else {
+            "the workers that could take it are"
+        };
+        let free = pools.filter(|&pool| {
+            self.lasting.iter().all(|it| it.place != Place::Worker(pool))
+                || !self.blocks_in(|it| it.host() == Some(pool) || matches!(it, Place::Inline(_)))
         });
-        let free = any(free.map(|pool| self.pool(pool).to_owned()));
+        let free = any(free.map(|pool| self.pool(pool)));
         let but = free.map(|pools| format!(", and nothing blocks a worker of {pools}"));
-        let rule = "A task stays queued only if every worker of its pool is stuck";
-        Some(format!("{rule} ({sizes}){}.", but.unwrap_or_default()))
+        Some(format!(
+            "A task stays queued only if {workers} stuck ({sizes}){}.",
+            but.unwrap_or_default()
+        ))
     }
 
     fn permits(&self) -> Option<String> {
-        let permits = || {
-            self.core.iter().filter_map(|&why| match why {
-                Why::Exhausted(permit) => Some(permit),
-                _ => None,
-            })
-        };
-        let size = |permit| format!("{} of {}", self.census.permits(permit), self.permit(permit));
-        let sizes = all(permits().map(size))?;
-        let free = permits().filter(|&permit| self.census.held[permit].is_nothing());
-        let free = any(free.map(|permit| self.permit(permit).to_owned()));
+        let routes = self.given.routes;
+        let permits = self.used(Why::Exhausted, self.scenario.permits.len());
+        let size =
+            |it: PermitId| format!("{} of {}", self.scenario.permits[it].count, self.permit(it));
+        let sizes = all(permits.clone().map(size))?;
+        let holds = self
+            .lasting
+            .iter()
+            .flat_map(|it| routes.program.held(routes.stations[it.station].point));
+        let held: BTreeSet<PermitId> = holds.map(|hold| hold.permit).collect();
+        let free = any(permits.filter(|permit| !held.contains(permit)).map(|it| self.permit(it)));
         let but = free.map(|permits| format!(", and nothing blocks while it holds {permits}"));
-        let rule = "An acquire is stuck only if stuck work holds every permit";
-        Some(format!("{rule} ({sizes}){}.", but.unwrap_or_default()))
+        let takes_several =
+            routes.stations.iter().any(|it| matches!(it.op, Op::Take { amount: 2.., .. }));
+        let amount = if takes_several { "too many of the permits" } else { "every permit" };
+        let rule = "An acquire is stuck only if stuck work holds";
+        Some(format!("{rule} {amount} ({sizes}){}.", but.unwrap_or_default()))
     }
 
     fn submits(&self) -> Option<String> {
-        let shape = self.census.world.shape;
-        let pools = self.list(|why| {
-            let Why::Blocked(pool) = why else { return None };
-            let (workers, size) = (shape.max_workers(pool), shape.queue_size(pool)?);
+        let pools = all(self.used(Why::Blocked, self.scenario.pools.len()).filter_map(|pool| {
+            let (workers, size) = (self.given.workers_to_block(pool), self.given.full_queue(pool)?);
             Some(format!("{workers} stuck and {size} queued in {}", self.pool(pool)))
-        })?;
+        }))?;
         Some(format!("A submit is stuck only on a full pool of stuck workers ({pools})."))
     }
 
-    fn overflows(&self) -> Option<String> {
-        let (world, shape) = (&self.census.world, self.census.world.shape);
-        let pools = all(self.calm.iter().filter_map(|&pool| {
-            let name = self.pool(pool);
-            if world.workers(pool) < shape.max_workers(pool) {
-                let (size, workers) =
-                    (shape.queue_size(pool)?, counted(world.workers(pool), "worker"));
+    /// The overflows that the argument needs to have been ruled out.
+    fn overflows(&self, calm: &[PoolId], plentiful: &[PermitId]) -> Option<String> {
+        let (given, routes) = (&self.given, self.given.routes);
+        let pools = calm.iter().filter_map(|&pool| {
+            let (name, core) = (self.pool(pool), given.core_workers(pool));
+            if !given.overflows.grows[pool] && core < given.max_workers(pool) {
+                let size = given.full_queue(pool)?;
+                let growth = (given.most_workers(pool) == Some(core))
+                    .then(|| format!(" or grows past {}", counted(core, "worker")));
                 return Some(format!(
-                    "{name} never overflows its queue of {size} or grows past {workers}"
+                    "{name} never overflows its queue of {size}{}",
+                    growth.unwrap_or_default()
                 ));
             }
-            let sites = shape.sites_to[pool].iter().filter(|&&it| !world.overflows.saturates[it]);
-            let tasks = any(sites.map(|&site| self.kind(shape.sites[site].child).into()))?;
-            let effect = match world.policy(pool) {
+            let points = routes.inlets[pool].iter().filter(|&&it| !given.overflows.saturates[it]);
+            let tasks = any(points.map(|&point| self.kind(routes.submitted_at(point))))?;
+            let effect = match given.rules(pool).policy {
                 Policy::Abort => "rejected",
                 Policy::CallerRuns => "run by the caller",
                 Policy::Block => "held up",
                 Policy::Discard | Policy::DiscardOldest => "dropped",
             };
             Some(format!("{name} always has room for {tasks}, so none is {effect}"))
-        }))?;
-        Some(format!("Counting the tasks in flight shows that {pools}."))
+        });
+        let permits =
+            plentiful.iter().map(|&it| format!("no acquire of {} times out", self.permit(it)));
+        Some(format!("Counting the tasks in flight shows that {}.", all(pools.chain(permits))?))
     }
 
-    fn ordering(&self, why: Why) -> Option<String> {
+    fn finer_rule(&self, why: Why) -> Option<String> {
         Some(match why {
+            Why::Steals(pool) => format!(
+                "A wait that steals on {} runs what is queued there, so it is not stuck on that.",
+                self.pool(pool)
+            ),
+            Why::Youngest => "The task that started last waits for none that has started.".into(),
+            Why::Signal(signal) => format!(
+                "A step is stuck on {} only if all that was put and taken leaves it at a value that \
+                 blocks the step.",
+                self.scenario.signals[signal].name
+            ),
+            Why::Terminates(pool) => {
+                format!("Once {} is shut down, only stuck work keeps it running.", self.pool(pool))
+            }
             Why::LastStarted(pool) => format!(
                 "No worker of {} has been free since the last one took its task, so all that this \
                  task and its children then put in that queue is still there.",
@@ -233,63 +300,75 @@ impl<'a> Argument<'a> {
             ),
             Why::Closes(pool) => {
                 format!(
-                    "A client shuts {} down, which ends any wait for room in it.",
+                    "The shutdown of {} is reached, which ends the waits on it.",
                     self.pool(pool)
                 )
             }
             Why::Closed(pool) => {
                 format!("Once {} is shut down, no more work gets into it.", self.pool(pool))
             }
-            _ => return None,
+            Why::Meaning
+            | Why::Waiter(_)
+            | Why::Jammed(_)
+            | Why::Exhausted(_)
+            | Why::Blocked(_)
+            | Why::FanOut(_)
+            | Why::Permits(_)
+            | Why::Workers(_)
+            | Why::Queue(_)
+            | Why::Load(_)
+            | Why::Rounds => return None,
         })
     }
 
     /// The conclusion where no size is at stake: the waits form no cycle.
     fn unwinding(&self) -> String {
-        let shape = self.census.world.shape;
-        let waits = self.core_waits().into_iter().rev();
-        let sites = waits.flat_map(|(kind, step)| &shape.sites[shape.awaited_at(kind, step)]);
-        match all(sites.map(|site| self.kind(site.child).to_owned())) {
+        let joins = self.joins();
+        let sites = joins.iter().rev().flat_map(|&join| self.sites(join));
+        match all(sites.map(|site| self.kind(site.child))) {
             Some(kinds) => format!("So, from the innermost out, every wait for {kinds} ends."),
-            None if self.core.iter().all(|&why| why == Why::Tally) => "Nothing ever blocks.".into(),
+            None if self.core.iter().all(|&it| it == Why::Meaning) => "Nothing ever blocks.".into(),
             None => "So whatever is waited for can always move.".into(),
         }
     }
 
-    /// The limit that the other rules would have to exceed, and by how much.
-    fn shortfall(&self, effort: &Effort) -> Option<String> {
-        let world = &self.census.world;
-        self.core.iter().rev().find_map(|&why| {
-            let (limit, what, holder) = match why {
-                Why::Rounds => {
-                    return Some("That takes more tasks than the clients' rounds submit.".into());
-                }
-                Why::Load(kind) => {
-                    let what = format!("{} at once", requests(self.kind(kind)));
-                    (world.traffic[kind].at_once?, what, "the load is")
-                }
-                Why::Queue(pool) => {
-                    let what = format!("tasks queued in {}", self.pool(pool));
-                    (world.shape.queue_size(pool)?, what, "its queue holds")
-                }
-                Why::Workers(pool) => {
-                    (world.workers(pool), format!("workers in {}", self.pool(pool)), "it has")
-                }
-                Why::Permits(permit) => {
-                    let what = format!("permits of {}", self.permit(permit));
-                    (self.census.permits(permit), what, "it has")
-                }
-                _ => return None,
-            };
-            let too_little = |slack| {
-                !effort.is_spent()
-                    && matches!(
-                        self.system.loosened(why, slack).solve(effort),
-                        Answer::Contradiction(_)
-                    )
-            };
-            let needed = u128::from(limit) + u128::from(highest(too_little)) + 1;
-            Some(format!("Together that takes at least {needed} {what}, and {holder} {limit}."))
-        })
+    /// The limit that the other rules of a contradiction would have to exceed, and by how much.
+    fn shortfall(&self, part: &Contradiction, effort: &Effort) -> Option<String> {
+        if part.core.contains(&Why::Rounds) {
+            return Some("That takes more tasks than the clients' rounds submit.".into());
+        }
+        let (why, (limit, what, holder)) =
+            part.core.iter().rev().find_map(|&why| Some((why, self.limit(why)?)))?;
+        let too_little = |slack| {
+            !effort.is_spent()
+                && matches!(
+                    part.system.loosened(why, slack).solve(effort),
+                    Answer::Contradiction(_)
+                )
+        };
+        let needed = u128::from(limit) + u128::from(highest(too_little)) + 1;
+        Some(format!("Together that takes at least {needed} {what}, and {holder} {limit}."))
+    }
+
+    /// For a rule that is a limit: its size, what it limits, and the words before that size.
+    fn limit(&self, why: Why) -> Option<(u64, String, &'static str)> {
+        let given = &self.given;
+        if let Why::Load(kind) = why {
+            let what = format!("{} at once", requests(&self.kind(kind)));
+            Some((given.traffic[kind].at_once?, what, "the load is"))
+        } else if let Why::Queue(pool) = why {
+            let what = format!("tasks queued in {}", self.pool(pool));
+            Some((given.most_queued(pool)?, what, "its queue holds"))
+        } else if let Why::Workers(pool) = why {
+            Some((given.most_workers(pool)?, format!("workers in {}", self.pool(pool)), "it has"))
+        } else if let Why::Permits(it) = why {
+            Some((
+                self.scenario.permits[it].count,
+                format!("permits of {}", self.permit(it)),
+                "it has",
+            ))
+        } else {
+            None
+        }
     }
 }

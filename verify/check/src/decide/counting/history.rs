@@ -1,20 +1,26 @@
 //! Rules that tie a state to earlier ones.
 //!
-//! A census bounds children by their parents, which says nothing of orphans. Two things still hold
+//! Counts bound children by their parents, which says nothing of orphans. Two things still hold
 //! them back: a queue is first in, first out, and a closed pool takes nothing more. Each gives an
-//! earlier moment since which little can have happened, and that moment has a census of its own.
+//! earlier moment since which little can have happened, and that moment has counts of its own.
 
 use std::collections::VecDeque;
 
-use super::Why;
-use super::census::{Census, Moment};
-use super::shape::SiteId;
-use super::solver::{Sum, System};
-use super::world::World;
-use crate::plain::{KindId, PoolId, Step};
+use super::assumptions::Assumptions;
+use super::counts::{Counts, Moment, Scope, Total};
+use super::flow::Flow;
+use super::position::{Beneath, Place, Position};
+use super::routes::{Exit, SiteId, StationId};
+use super::signals;
+use super::solver::{Answer, Effort, Sum, System};
+use super::why::Why;
+use crate::program::Op;
+use crate::scenario::{KindId, PoolId};
 
 /// The most earlier moments to bring into one system.
 const MAX_MOMENTS: usize = 6;
+/// A system with more rules than this is left without earlier moments, which only sharpen it.
+const MAX_RULES: usize = 1_500;
 
 /// An earlier moment. Where there is no such moment it is the present, which meets every rule.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,177 +31,246 @@ enum Since {
     Closed(PoolId),
 }
 
+/// Solves a system over some counts, adding the costly rules of history only if it has to.
+pub fn solve(system: &mut System<Why>, now: &Counts, effort: &Effort) -> Answer<Why> {
+    match system.solve(effort) {
+        Answer::Solution(_) if system.len() <= MAX_RULES && look_back(system, now) => {
+            system.solve(effort)
+        }
+        answer => answer,
+    }
+}
+
 /// Adds earlier moments to a system, nearest first. Says whether there were any.
-pub fn look_back(system: &mut System<Why>, now: &Census) -> bool {
-    let mut moments: Vec<Census> = Vec::new();
+fn look_back(system: &mut System<Why>, now: &Counts) -> bool {
+    let mut moments: Vec<Counts> = Vec::new();
     let mut wanted: VecDeque<(Option<usize>, Since, usize)> =
-        telling_moments(&now.world, 0).into_iter().map(|since| (None, since, 0)).collect();
+        telling_moments(now, 0).into_iter().map(|since| (None, since, 0)).collect();
     while let Some((later, since, depth)) = wanted.pop_front()
         && moments.len() < MAX_MOMENTS
     {
         let later = later.map_or(now, |index| &moments[index]);
-        let (world, depth) = match since {
-            Since::FrontJoined(_) => (later.world.clone(), depth + 1),
-            Since::Closed(pool) => (later.world.while_open(pool), depth),
+        let (given, depth) = match since {
+            Since::FrontJoined(_) => (later.given.clone(), depth + 1),
+            Since::Closed(pool) => (later.given.while_open(pool), depth),
         };
-        let next = telling_moments(&world, depth).into_iter();
+        let scope = Scope::running(&given, later.scope.kinds.clone());
+        let then = Counts::new(system, given, scope);
+        signals::require(system, &then);
+        let next = telling_moments(&then, depth).into_iter();
         wanted.extend(next.map(|since| (Some(moments.len()), since, depth)));
-        let then = Census::new(system, world, Moment::Running);
         Period::new(&then, later, since).connect(system);
         moments.push(then);
     }
     !moments.is_empty()
 }
 
-/// The moments that may bound a world's orphans, when already `depth` queues' worth back. Each
-/// such step back accounts for one generation of orphans and their descendants.
-fn telling_moments(world: &World, depth: usize) -> Vec<Since> {
-    let shape = world.shape;
-    let mut generations = vec![0; shape.sites_of.len()];
-    for &kind in shape.parents_first.iter().filter(|&&kind| world.exists(kind)) {
-        for id in shape.sites_in[kind].clone() {
-            if generations[kind] > 0 || world.leaves_orphans(id) {
-                let child = shape.sites[id].child;
+/// The moments that may bound the orphans among some counts, when already `depth` queues' worth
+/// back. Each such step back accounts for one generation of orphans and their descendants.
+fn telling_moments(counts: &Counts, depth: usize) -> Vec<Since> {
+    let (given, routes) = (&counts.given, counts.given.routes);
+    let mut generations = vec![0; routes.sites_of.len()];
+    for kind in counts.kinds() {
+        for id in routes.sites_in(kind).filter(|&it| given.is_point_reached(routes.sites[it].point))
+        {
+            if generations[kind] > 0 || given.leaves_orphans[id] {
+                let child = routes.sites[id].child;
                 generations[child] = generations[child].max(generations[kind] + 1);
             }
         }
     }
-    let pools = 0..shape.scenario.pools.len();
     let has_orphans = generations.iter().any(|&generation| generation > 0);
-    let closed = pools.clone().filter(|&pool| has_orphans && world.closing_fails(pool));
+    let pools = 0..routes.inlets.len();
+    let closed = pools.clone().filter(|&pool| {
+        (has_orphans && given.closes[pool]) || !counts.unstarted[pool].is_nothing()
+    });
     let holds_orphans = |&pool: &PoolId| {
-        let sites = shape.sites_to[pool].iter();
-        shape.queue_size(pool) != Some(0)
-            && !world.overflows.grows[pool]
-            && sites.map(|&site| shape.sites[site].child).any(|kind| generations[kind] > depth)
-            && throttles(world, pool)
+        let mut queued = routes.inlets[pool].iter().map(|&point| routes.submitted_at(point));
+        given.has_queue(pool)
+            && !given.lets_tasks_overtake(pool)
+            && queued.any(|kind| generations[kind] > depth)
+            && throttles(given, pool)
     };
     closed.map(Since::Closed).chain(pools.filter(holds_orphans).map(Since::FrontJoined)).collect()
 }
 
 /// Whether some task or request has to wait for its turn in this pool's queue.
-fn throttles(world: &World, pool: PoolId) -> bool {
-    let mut sites = world.shape.sites_to[pool].iter();
-    sites.any(|&site| world.shape.sites[site].wait.is_some() && !world.runs_inline(site))
+fn throttles(given: &Assumptions, pool: PoolId) -> bool {
+    let routes = given.routes;
+    routes.inlets[pool].iter().any(|&point| match routes.site_at(point) {
+        None => !given.runs_in_caller(point),
+        Some(site) => {
+            let mut joins =
+                routes.sites[site].pending_at.iter().filter(|&&it| routes.covers(it, site));
+            !given.runs_inline(site) && joins.any(|&join| !given.is_cut_short(join))
+        }
+    })
 }
 
 /// What happens between two moments.
 struct Period<'a> {
-    then: &'a Census<'a>,
-    now: &'a Census<'a>,
+    then: &'a Counts<'a>,
+    now: &'a Counts<'a>,
     since: Since,
+    why: Why,
     /// By site: whether no child that it submits in the period can end in it.
     endless: Vec<bool>,
 }
 
 impl<'a> Period<'a> {
-    fn new(then: &'a Census<'a>, now: &'a Census<'a>, since: Since) -> Self {
-        let (world, shape) = (&now.world, now.world.shape);
-        let mut period = Self { then, now, since, endless: vec![false; shape.sites.len()] };
-        for &kind in shape.parents_first.iter().rev() {
+    fn new(then: &'a Counts<'a>, now: &'a Counts<'a>, since: Since) -> Self {
+        let routes = now.given.routes;
+        let why = match since {
+            Since::FrontJoined(pool) => Why::FirstInFirstOut(pool),
+            Since::Closed(pool) => Why::Closed(pool),
+        };
+        let mut period = Self { then, now, since, why, endless: vec![false; routes.sites.len()] };
+        for &kind in routes.program.parents_first.iter().rev() {
             let cannot_end = period.cannot_end(kind);
-            for &site in &shape.sites_of[kind] {
-                period.endless[site] = cannot_end || period.cannot_start(world, site);
+            for &site in &routes.sites_of[kind] {
+                period.endless[site] = cannot_end || period.cannot_start(site);
             }
         }
         period
     }
 
     /// Whether no child that a site submits in the period can start in it. Behind the front task,
-    /// only running inline or on a spare worker would let one.
-    fn cannot_start(&self, world: &World, site: SiteId) -> bool {
-        let pool = world.shape.sites[site].pool;
-        match self.since {
-            Since::FrontJoined(fifo) => {
-                pool == fifo && !world.runs_inline(site) && !world.overflows.grows[pool]
-            }
-            Since::Closed(_) => false,
-        }
+    /// only running inline would let one.
+    fn cannot_start(&self, site: SiteId) -> bool {
+        let given = &self.now.given;
+        self.since == Since::FrontJoined(given.routes.sites[site].pool) && !given.runs_inline(site)
     }
 
-    /// Whether a task that starts in the period comes to a wait for an endless child before it can
-    /// fail.
+    /// Whether a station is a `Move` to behind the front task.
+    fn moves_behind_front(&self, station: StationId) -> bool {
+        let (given, station) = (&self.now.given, &self.now.given.routes.stations[station]);
+        matches!(station.op, Op::Move(pool) if self.since == Since::FrontJoined(pool))
+            && !given.runs_in_caller(station.point)
+    }
+
+    /// The last site whose children, if submitted in the period, keep a join from ending in it: they
+    /// are endless, and so is every child whose failure would let the waiter give up.
+    fn barrier(&self, join: StationId) -> Option<SiteId> {
+        let (given, routes) = (&self.now.given, self.now.given.routes);
+        let may_fail = |site: SiteId| given.fails[routes.sites[site].child] && !self.endless[site];
+        if given.is_cut_short(join) || routes.covered(join).any(|it| may_fail(it.site)) {
+            return None;
+        }
+        let certain = routes.covered(join).filter(|it| it.is_certain).map(|it| it.site);
+        certain.filter(|&site| self.endless[site] && given.least_sent(site) > 0).last()
+    }
+
+    /// Whether a task that starts in the period has no way to an end in it.
     fn cannot_end(&self, kind: KindId) -> bool {
-        let (world, shape) = (&self.now.world, self.now.world.shape);
-        let mut sites = shape.sites_in[kind].clone();
-        let wait = sites.find_map(|site| shape.sites[site].wait.filter(|_| self.endless[site]));
-        wait.is_some_and(|wait| {
-            !(shape.sites_in[kind].start..shape.site_at(kind, wait)).any(|site| world.fails(site))
-        })
-    }
-
-    fn why(&self) -> Why {
-        match self.since {
-            Since::FrontJoined(pool) => Why::FirstInFirstOut(pool),
-            Since::Closed(pool) => Why::Closed(pool),
-        }
+        let (given, routes) = (&self.now.given, self.now.given.routes);
+        let passes = |station, exit| {
+            self.barrier(station).is_none()
+                && !(exit == Exit::Next && self.moves_behind_front(station))
+        };
+        let reached = given.reachable(kind, |it| it == routes.stations_of(kind).start, passes);
+        reached.iter().all(|&station| !routes.stations[station].exits.is_empty())
     }
 
     fn connect(&self, system: &mut System<Why>) {
-        let (world, shape) = (&self.now.world, self.now.world.shape);
-        let started: Vec<Sum> =
-            shape.sites.iter().map(|site| system.unknown_if(world.exists(site.parent))).collect();
-        for kind in (0..shape.sites_of.len()).filter(|&kind| world.exists(kind)) {
-            // How many come to the step in the period.
-            let mut arriving: Sum = match shape.scenario.pool_of(kind) {
-                Some(_) => shape.sites_of[kind].iter().map(|&site| &started[site]).sum(),
-                None => system.unknown(),
+        let (given, routes) = (&self.now.given, self.now.given.routes);
+        let mut started = vec![Sum::default(); routes.sites.len()];
+        for kind in self.now.kinds() {
+            let entering = match routes.program.is_client(kind) {
+                true => system.unknown(),
+                false => routes.sites_of[kind].iter().map(|&site| &started[site]).sum(),
             };
-            for (step, action) in shape.steps(kind).iter().enumerate() {
-                // Whoever was at the step or came to it is still there, went on or failed.
-                let passing = system.unknown();
-                let left = self.then.at(kind, step) + &arriving - self.now.at(kind, step);
-                system.require(self.why(), passing.at_most(&left));
-                let mut may_fail = false;
-                match action {
-                    Step::Submit { .. } => {
-                        let site = shape.site_at(kind, step);
-                        self.submit(system, site, &arriving, &passing, &started[site]);
-                        may_fail = world.fails(site);
-                    }
-                    Step::Wait(_) => self.wait(system, kind, step, &passing),
-                    _ => {}
+            let gain = |station| self.now.all_at(station) - self.then.all_at(station);
+            let flows = Flow::through(system, given, self.why, (kind, entering), gain);
+            let point = |flow: &Flow| routes.stations[flow.station].point;
+            for flows in flows.chunk_by(|a, b| point(a) == point(b)) {
+                if let Some(site) = routes.site_at(point(&flows[0])) {
+                    started[site] = self.submit(system, site, flows);
                 }
-                if !may_fail {
-                    system.require(self.why(), passing.at_least(left));
-                }
-                arriving = passing;
+            }
+            for flow in &flows {
+                self.join(system, flow);
+                self.resubmit(system, flow);
             }
         }
+        if let Since::Closed(pool) = self.since {
+            self.close(system, pool);
+        }
     }
 
-    /// Every child that is now queued, or `started` in the period, was queued then or sent since.
-    fn submit(
-        &self,
-        system: &mut System<Why>,
-        id: SiteId,
-        arriving: &Sum,
-        passing: &Sum,
-        started: &Sum,
-    ) {
-        let site = &self.now.world.shape.sites[id];
-        let (then, now) = (&self.then.broods[id], &self.now.broods[id]);
-        let mut sent = arriving * site.count + &then.unsent - &now.unsent;
+    /// Every child that is now queued, or started in the period, was queued then or sent since.
+    /// Returns those that started.
+    fn submit(&self, system: &mut System<Why>, id: SiteId, flows: &[Flow]) -> Sum {
+        let (given, site) = (&self.now.given, &self.now.given.routes.sites[id]);
+        let (then, now, started) = (&self.then.sites[id], &self.now.sites[id], system.unknown());
+        let arriving: Sum = flows.iter().map(|flow| &flow.arriving).sum();
+        let mut sent = &arriving * site.count.most + &then.unsent - &now.unsent;
         if self.since == Since::Closed(site.pool) {
-            sent = Sum::default();
-            system.require(self.why(), passing.at_most(0));
+            // Only a submission that had already found the pool open gets in.
+            let races = given.rules(site.pool).races;
+            sent = if races { self.then.submitting(site.point) } else { Sum::default() };
+            if given.rejects(site.point) && given.least_sent(id) > 0 {
+                let passing: Sum = flows.iter().map(|flow| flow.leaving(Exit::Next)).sum();
+                system.require(self.why, passing.at_most(&sent));
+            }
         }
         if self.since == Since::FrontJoined(site.pool) {
-            system.require(self.why(), now.queued().at_most(&sent));
+            system.require(self.why, now.queued().at_most(&sent));
         }
-        if self.cannot_start(&self.now.world, id) {
-            system.require(self.why(), started.at_most(then.queued()));
+        if self.cannot_start(id) {
+            system.require(self.why, started.at_most(then.queued()));
         }
-        system.require(self.why(), (now.queued() + started).at_most(then.queued() + sent));
+        system.require(self.why, (now.queued() + &started).at_most(then.queued() + sent));
+        started
     }
 
-    /// Only those that had already submitted all their endless children get past a wait for them.
-    fn wait(&self, system: &mut System<Why>, kind: KindId, wait: usize, passing: &Sum) {
-        let shape = self.now.world.shape;
-        if let Some(site) = shape.awaited_at(kind, wait).rfind(|&site| self.endless[site]) {
-            let beyond = (shape.sites[site].step + 1..=wait).map(|step| self.then.at(kind, step));
-            let done = beyond.sum::<Sum>() + &self.then.broods[site].running_it;
-            system.require(self.why(), passing.at_most(done));
+    /// Only those that had already submitted all their endless children get past a join for them,
+    /// and those that had submitted one that may fail.
+    fn join(&self, system: &mut System<Why>, flow: &Flow) {
+        let (given, routes) = (&self.now.given, self.now.given.routes);
+        let Some(barrier) = self.barrier(flow.station) else { return };
+        let mut ahead = routes.sites[barrier].pending_at.clone();
+        let covered = routes.covered(flow.station).map(|it| &routes.sites[it.site]);
+        for site in covered.filter(|site| given.fails[site.child]) {
+            ahead.extend(&site.pending_at);
+            ahead.extend(routes.stations_at[site.point].clone().filter(|_| site.count.most > 1));
+        }
+        ahead.sort_unstable();
+        ahead.dedup();
+        let is_beneath = |it: Position| it.beneath == Beneath::Child;
+        let done = ahead.into_iter().map(|station| self.then.all_at(station)).sum::<Sum>()
+            + self.then.at_point(routes.sites[barrier].point, is_beneath);
+        system.require(self.why, flow.all_leaving().at_most(done));
+    }
+
+    /// Only those that were queued then get a thread from behind the front task, and only those
+    /// that were at their `Move` get one from a closed pool.
+    fn resubmit(&self, system: &mut System<Why>, flow: &Flow) {
+        let Op::Move(pool) = self.now.given.routes.stations[flow.station].op else { return };
+        let passing = flow.leaving(Exit::Next);
+        if self.moves_behind_front(flow.station) {
+            let queued = self.then.at(flow.station, |it| it.place == Place::Queued(pool));
+            system.require(self.why, passing.at_most(queued));
+        } else if self.since == Since::Closed(pool) {
+            system.require(self.why, passing.at_most(self.then.all_at(flow.station)));
+        }
+    }
+
+    /// Someone was about to close the pool. Each worker that never started had a submitter then, and
+    /// a task that joins the queue later is taken out again.
+    fn close(&self, system: &mut System<Why>, pool: PoolId) {
+        let (then, now, routes) = (self.then, self.now, self.now.given.routes);
+        let closes = |&it: &StationId| matches!(routes.stations[it].op, Op::Close { pool: it, .. } if it == pool);
+        let closers: Vec<StationId> = (0..routes.stations.len()).filter(closes).collect();
+        if closers.iter().all(|&station| now.scope.kinds[routes.stations[station].kind]) {
+            let closing: Sum = closers.iter().map(|&station| then.all_at(station)).sum();
+            system.require(self.why, (closing + &now.open[pool]).at_least(1));
+        }
+        let mut submitters =
+            routes.inlets[pool].iter().map(|&point| routes.program.points[point].kind);
+        if now.scope.moment == Moment::Stuck && submitters.all(|kind| now.scope.kinds[kind]) {
+            system.require(self.why, now.unstarted[pool].at_most(then.submitting_to(pool)));
+            let queued = Total::Queued(pool);
+            system.require(self.why, now.total(queued).at_most(then.total(queued)));
         }
     }
 }

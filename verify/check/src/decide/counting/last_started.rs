@@ -1,144 +1,158 @@
 //! The rule of the task that a jammed pool started last.
 //!
-//! Take the last time that a worker of the pool got a task or exited, and call what began or
-//! resumed since then *late*. Nothing that a late task submits to the pool has reached a worker,
-//! so unless such a child has another way out of the queue, all of them are still there.
+//! Take the last time that a worker of the pool got a task, and call what began or resumed since
+//! then *late*. Nothing that a late task submits to the pool has reached a worker, so unless such a
+//! child has another way out of the queue, all of them are still there.
 //!
-//! If the worker got a task, it has not been idle since, or it would have got another or could
-//! now. So its bottom task is late, as is every child that it waits for, in any pool, and so on.
+//! If that worker is still alive it has not been idle since, or it would have got another task or
+//! could now. So its bottom task is late, as is every child that it has submitted since it last
+//! resumed, in any pool, and so on.
 
-use super::Why;
-use super::census::Census;
-use super::shape::SiteId;
+use std::collections::BTreeMap;
+
+use super::counts::{Counts, Total};
+use super::position::Place;
+use super::routes::{Pending, SiteId, StationId};
 use super::solver::{Sum, System};
-use super::world::Place;
-use crate::plain::{KindId, PoolId, Step, Wait};
+use super::why::Why;
+use crate::scenario::{KindId, PoolId};
 
 /// A system with more rules than this is left without these, which only sharpen it.
 const MAX_RULES: usize = 100_000;
 
 /// Adds the rule for one pool to the system of a deadlock.
-pub fn require(system: &mut System<Why>, census: &Census, pool: PoolId) {
-    let (world, shape) = (&census.world, census.world.shape);
-    let mut rule = Rule {
-        census,
-        pool,
-        why: Why::LastStarted(pool),
-        late: vec![None; census.placed.len()],
-        last: Sum::default(),
-    };
-    if system.len() > MAX_RULES || !shape.sites_to[pool].iter().any(|&it| rule.stays_queued(it)) {
+pub fn require(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
+    let (given, routes) = (&counts.given, counts.given.routes);
+    let jammed = counts.total(Total::Queued(pool)) + counts.submitting_to(pool);
+    let Some(workers) = given.most_workers(pool) else { return };
+    // It says nothing if the pool can be jammed after an exit, unless all its workers must be stuck.
+    let may_bind = workers == given.workers_to_jam(pool) || given.rules(pool).can_fill();
+    let has_one_queue = !given.rules(pool).lanes && !given.is_stolen_from[pool];
+    let is_known = counts.is_whole(Total::Busy(pool)) && system.len() <= MAX_RULES;
+    if jammed.is_nothing() || !(may_bind && has_one_queue && is_known) {
         return;
     }
-    shape.parents_first.iter().rev().for_each(|&kind| rule.add_kind(system, kind));
-
-    let jammed = census.queued(pool) + census.submitting_to(pool);
-    let mut options = vec![vec![jammed.at_most(0)], vec![rule.last.at_least(1)]];
-    if world.overflows.grows[pool] {
-        // The last event can be an exit only if there was a spare worker, which is now gone.
-        options.push(vec![census.busy[pool].at_most(shape.max_workers(pool) - 1)]);
+    let stays_queued =
+        routes.sites.iter().enumerate().map(|(id, site)| {
+            site.pool == pool && !given.runs_inline(id) && !given.drops(site.point)
+        });
+    let mut rule = Rule {
+        counts,
+        pool,
+        why: Why::LastStarted(pool),
+        stays_queued: stays_queued.collect(),
+        late: vec![None; routes.sites_of.len()],
+        last: Sum::default(),
+    };
+    if !rule.stays_queued.contains(&true) {
+        return;
     }
-    system.either(rule.why, options);
+    counts.kinds().rev().for_each(|kind| rule.add_kind(system, kind));
+    let has_exited = counts.total(Total::Busy(pool)).at_most(workers - 1);
+    let options = [jammed.at_most(0), rule.last.at_least(1), has_exited];
+    system.either(rule.why, options.map(|option| vec![option]).into());
 }
 
 struct Rule<'a> {
-    census: &'a Census<'a>,
+    counts: &'a Counts<'a>,
     pool: PoolId,
     why: Why,
-    /// By kind: some of those that began late. `None` where that tells nothing of them.
+    /// By site: whether the children that it has submitted late are still in the pool's queue.
+    stays_queued: Vec<bool>,
+    /// By kind: those that began late. `None` where that tells nothing of them.
     late: Vec<Option<Sum>>,
     /// The bottom task of the last worker, wherever it is.
     last: Sum,
 }
 
 impl Rule<'_> {
-    fn stays_queued(&self, site: SiteId) -> bool {
-        let world = &self.census.world;
-        world.shape.sites[site].pool == self.pool && !world.runs_inline(site) && !world.drops(site)
+    /// How many children of a pending site a late task is sure to have in the queue.
+    fn surely_queued(&self, pending: Pending) -> u64 {
+        let is_sure = pending.is_certain && pending.is_fresh && self.stays_queued[pending.site];
+        if is_sure { self.counts.given.least_sent(pending.site) } else { 0 }
     }
 
     /// Its children's kinds must have been added.
     fn add_kind(&mut self, system: &mut System<Why>, kind: KindId) {
-        let (census, shape) = (self.census, self.census.world.shape);
-        let tells = |site| self.stays_queued(site) || self.late[shape.sites[site].child].is_some();
-        let can_begin_late = shape.sites_in[kind].clone().any(tells)
-            && shape.sites_of[kind].iter().any(|&site| !self.stays_queued(site));
-        let mut began_late = Sum::default();
+        let (counts, given, routes) = (self.counts, &self.counts.given, self.counts.given.routes);
+        let tells =
+            |it: SiteId| self.stays_queued[it] || self.late[routes.sites[it].child].is_some();
+        let can_begin_late = routes.sites_in(kind).any(tells)
+            && routes.sites_of[kind].iter().any(|&site| !self.stays_queued[site]);
 
-        // No late task gets past a wait for a child that stays queued. The last worker's may have
-        // done so earlier, if it has resumed since.
-        let (mut stops_late, mut stops_last) = (false, false);
-        let mut passed: Vec<SiteId> = Vec::new();
-        for (step, action) in shape.steps(kind).iter().enumerate() {
-            let here = census.at(kind, step);
-            let mut late = system.unknown_if(can_begin_late && !stops_late && !here.is_nothing());
+        // No late task gets past a join for a child that stays queued, unless it gives up. The last
+        // worker's may have done so earlier, if it has resumed since.
+        let stations = routes.stations_of(kind);
+        let passes = |station: StationId, _| {
+            given.gives_up(station) || routes.covered(station).all(|it| self.surely_queued(it) == 0)
+        };
+        let resumes = stations.clone().map(|station| &routes.stations[station]);
+        let resumes = resumes.filter(|station| routes.program.facts(station.point).leaves_thread);
+        let mut starts: Vec<StationId> = resumes.flat_map(|it| &it.exits).map(|it| it.1).collect();
+        starts.push(stations.start);
+        let open_to_last = given.reachable(kind, |it| starts.contains(&it), passes);
+        let open_to_late =
+            given.reachable(kind, |it| can_begin_late && it == stations.start, passes);
+
+        let mut began_late = Sum::default();
+        let mut unawaited: BTreeMap<SiteId, Sum> = BTreeMap::new();
+        for station in open_to_last {
+            let here = counts.all_at(station);
+            let is_open = open_to_late.binary_search(&station).is_ok();
+            let mut late = system.unknown_if(is_open && !here.is_nothing());
             began_late += &late;
-            let on_worker =
-                census.placed[kind][step].iter().find(|it| it.0 == Place::Worker(self.pool));
-            if let Some((_, on_worker)) = on_worker.filter(|_| !stops_last) {
-                let last = system.unknown();
-                system.require(self.why, last.at_most(on_worker));
-                self.last += &last;
-                late += last;
+            let on_worker = counts.at(station, |it| it.place == Place::Worker(self.pool));
+            let last = system.unknown_if(!on_worker.is_nothing());
+            system.require(self.why, last.at_most(on_worker));
+            self.last += &last;
+            late += last;
+            if late.is_nothing() {
+                continue;
             }
-            if !late.is_nothing() {
-                system.require(self.why, late.at_most(here));
-                self.give_children(system, &late, kind, step, &passed);
-            }
-            match *action {
-                Step::Submit { .. } => {
-                    passed.extend(
-                        Some(shape.site_at(kind, step)).filter(|&it| self.stays_queued(it)),
-                    );
+            system.require(self.why, late.at_most(here));
+            for &pending in &routes.stations[station].pending {
+                if !routes.covers(station, pending.site) && self.surely_queued(pending) > 0 {
+                    *unawaited.entry(pending.site).or_default() +=
+                        &late * self.surely_queued(pending);
                 }
-                Step::Wait(wait) => {
-                    stops_late |= !passed.is_empty();
-                    stops_last = wait != Wait::Callback && (stops_last || !passed.is_empty());
-                    passed.clear();
-                }
-                _ => {}
             }
+            let all_wait = counts.placed[station].iter().all(|it| counts.is_waiting(it.0));
+            if all_wait && routes.covered(station).next().is_some() {
+                self.give_children(system, &late, station);
+            }
+        }
+        for (site, queued) in unawaited {
+            system.require(self.why, counts.sites[site].others.queued.at_least(queued));
         }
         self.late[kind] = can_begin_late.then_some(began_late);
     }
 
-    /// The children of `late` tasks at a step. `passed` are the sites since their last wait whose
-    /// children stay queued.
-    fn give_children(
-        &self,
-        system: &mut System<Why>,
-        late: &Sum,
-        kind: KindId,
-        step: usize,
-        passed: &[SiteId],
-    ) {
-        let (census, shape) = (self.census, self.census.world.shape);
-        let is_waiting = matches!(shape.steps(kind)[step], Step::Wait(_));
-        let mut queued = Sum::default();
-        for &site in passed {
-            let (brood, all) = (&census.broods[site], late * shape.sites[site].count);
-            let children = if is_waiting { &brood.awaited } else { &brood.others };
-            system.require(self.why, children.queued.at_least(&all));
-            queued += all;
+    /// The children that `late` waiters at a join wait for.
+    fn give_children(&self, system: &mut System<Why>, late: &Sum, join: StationId) {
+        let (counts, routes) = (self.counts, self.counts.given.routes);
+        let (mut queued, mut blockers, mut all) = (Sum::default(), Sum::default(), Sum::default());
+        for (pending, children) in counts.awaited(join) {
+            let site = pending.site;
+            if self.surely_queued(pending) > 0 {
+                let sure = late * self.surely_queued(pending);
+                system.require(self.why, children.queued.at_least(&sure));
+                queued += sure;
+            }
+            all += children.all();
+            blockers += counts.out_of_reach(join, site, children);
+            if !pending.is_fresh {
+                blockers += &children.started;
+            } else if !self.stays_queued[site] {
+                blockers +=
+                    self.late[routes.sites[site].child].as_ref().unwrap_or(&children.started);
+            }
         }
-        if !is_waiting {
-            return;
-        }
-
-        let sites = shape.awaited_at(kind, step);
-        if passed.is_empty() {
+        if queued.is_nothing() {
             // Each has an unfinished child that it cannot help. If that has started, it is late.
-            let blockers = sites.map(|id| {
-                let (site, children) = (&shape.sites[id], &census.broods[id].awaited);
-                let started = self.late[site.child].as_ref().unwrap_or(&children.started);
-                let queued = if site.helped { Sum::default() } else { children.queued.clone() };
-                queued + &children.dropped + started
-            });
-            system.require(self.why, blockers.sum::<Sum>().at_least(late));
+            system.require(self.why, blockers.at_least(late));
         } else {
             // Each of the other waiters still needs a child of its own.
-            let children: Sum = sites.map(|site| census.broods[site].awaited.all()).sum();
-            system.require(self.why, children.at_least(queued + census.waiters(kind, step) - late));
+            system.require(self.why, all.at_least(queued + counts.waiters(join) - late));
         }
     }
 }

@@ -1,80 +1,153 @@
 //! The rules that a deadlock obeys, on top of those of any state.
 
-use super::census::{Census, Moment};
+use std::ops::Range;
+
+use super::assumptions::Assumptions;
+use super::counts::{Counts, Total};
+use super::knots::{Knots, Node};
+use super::position::{Place, Position};
+use super::routes::StationId;
 use super::solver::{Sum, System};
-use super::world::World;
-use super::{Why, last_started};
-use crate::plain::{Policy, PoolId, Step};
+use super::why::Why;
+use super::{last_started, signals};
+use crate::program::Op;
+use crate::scenario::PoolId;
 
-/// A system that every deadlock of this world solves, and the census that it is over.
-pub fn deadlock<'a>(world: &World<'a>) -> (System<Why>, Census<'a>) {
+/// A system that every deadlock in a group of knots solves, if there is none in an earlier knot.
+pub fn deadlock<'a>(
+    given: &Assumptions<'a>,
+    knots: &Knots,
+    group: Range<usize>,
+) -> (System<Why>, Counts<'a>) {
     let mut system = System::new();
-    let census = Census::new(&mut system, world.clone(), Moment::Stuck);
-    let pools = 0..census.busy.len();
+    let counts = Counts::new(&mut system, given.clone(), knots.scope(group.clone()));
+    let in_knots = knots.nodes(group).map(|node| match node {
+        Node::At(position) => counts.at(position.station, |it| it == position),
+        Node::Jammed(pool) => counts.total(Total::Queued(pool)),
+        Node::Kind(_) | Node::Inline(..) | Node::Stolen(_) | Node::Held(_) => Sum::default(),
+    });
+    system.require(Why::Meaning, in_knots.sum::<Sum>().at_least(1));
 
-    let started: Sum = census.placed.iter().flatten().flatten().map(|(_, count)| count).sum();
-    let queued: Sum = pools.clone().map(|pool| census.queued(pool)).sum();
-    system.require(Why::Tally, (started + queued).at_least(1));
-
-    pools.clone().for_each(|pool| jam(&mut system, &census, pool));
-    exhaust_permits(&mut system, &census);
-    finish_rounds(&mut system, &census);
-    pools.for_each(|pool| last_started::require(&mut system, &census, pool));
-    (system, census)
+    let pools = 0..given.closes.len();
+    for pool in pools.clone() {
+        jam(&mut system, &counts, pool);
+        shut_down(&mut system, &counts, pool);
+    }
+    for permit in 0..given.overflows.times_out.len() {
+        let nobody = counts.acquiring(permit).into_values().sum::<Sum>().at_most(0);
+        let options = [vec![nobody]].into_iter().chain(counts.shortages(permit));
+        system.either(Why::Exhausted(permit), options.collect());
+    }
+    signals::require(&mut system, &counts);
+    youngest(&mut system, &counts);
+    pools.for_each(|pool| last_started::require(&mut system, &counts, pool));
+    (system, counts)
 }
 
-fn jam(system: &mut System<Why>, census: &Census, pool: PoolId) {
-    let shape = census.world.shape;
-    let (busy, queued) = (&census.busy[pool], census.queued(pool));
+fn jam(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
+    let given = &counts.given;
+    let (busy, queued) = (counts.total(Total::Busy(pool)), counts.total(Total::Queued(pool)));
+    let all_stuck = (busy.clone() + &counts.unstarted[pool]).at_least(given.workers_to_jam(pool));
+    system.either(Why::Jammed(pool), vec![vec![queued.at_most(0)], vec![all_stuck]]);
 
-    // A task is queued only once the base workers are alive, and none exits while it is there.
-    // One that is not inside a task could take it.
-    let all_stuck = vec![busy.at_least(shape.base_workers(pool))];
-    system.either(Why::Jammed(pool), vec![vec![queued.at_most(0)], all_stuck]);
+    // A submission is a move unless it blocks. That takes an open pool with a full queue and `max`
+    // workers, none of which can take from the queue or accept a hand-off.
+    let nobody = vec![counts.submitting_to(pool).at_most(0)];
+    let full = given.full_queue(pool).map(|size| {
+        let no_worker = busy.at_least(given.workers_to_block(pool));
+        vec![no_worker, queued.at_least(size), counts.open[pool].at_least(1)]
+    });
+    system.either(Why::Blocked(pool), [nobody].into_iter().chain(full).collect());
 
-    // A submission is a move unless it blocks. That takes a full queue and `max` workers, none of
-    // which can take from the queue or accept a hand-off.
-    let nobody = census.submitting_to(pool).at_most(0);
-    match (census.world.policy(pool), shape.queue_size(pool)) {
-        (Policy::Block, Some(size)) => {
-            let full = vec![busy.at_least(shape.max_workers(pool)), queued.at_least(size)];
-            system.either(Why::Blocked(pool), vec![vec![nobody], full]);
-        }
-        _ => system.require(Why::Tally, nobody),
+    // Stealing is a move.
+    if given.is_stolen_from[pool] {
+        let thieves = counts.anywhere(|it| {
+            it.is_running()
+                && it.place.host() == Some(pool)
+                && given.routes.must_steal(it.station, pool)
+        });
+        system.either(Why::Steals(pool), vec![vec![queued.at_most(0)], vec![thieves.at_most(0)]]);
     }
 }
 
-/// An `acquire` is a move unless every permit is held.
-fn exhaust_permits(system: &mut System<Why>, census: &Census) {
-    let mut acquiring = vec![Sum::default(); census.held.len()];
-    for (kind, definition) in census.world.shape.scenario.kinds.iter().enumerate() {
-        for (step, action) in definition.steps.iter().enumerate() {
-            if let Step::Acquire(permit) = *action {
-                acquiring[permit] += census.at(kind, step);
+fn shut_down(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
+    let (given, routes) = (&counts.given, counts.given.routes);
+    if !given.closes[pool] {
+        return;
+    }
+    let (open, queued) = (&counts.open[pool], counts.total(Total::Queued(pool)));
+    let awaiting = counts.anywhere(|it| routes.stations[it.station].op == Op::AwaitClosed(pool));
+    let unfinished = counts.total(Total::Busy(pool)) + &queued + open;
+    system.either(
+        Why::Terminates(pool),
+        vec![vec![awaiting.at_most(0)], vec![unfinished.at_least(1)]],
+    );
+    once_passed(
+        system,
+        counts,
+        pool,
+        |op| matches!(op, Op::Close { pool: it, .. } if it == pool),
+        open,
+    );
+
+    // `now` empties the queue for good, and ends every wait that an interrupt is a way out of.
+    if given.closes_now[pool] {
+        let interruptible = counts.anywhere(|it| {
+            let point = &routes.program.points[routes.stations[it.station].point];
+            it.is_running() && it.place.host() == Some(pool) && point.escapes.interrupt_frees
+        });
+        let ended = interruptible + queued;
+        once_passed(system, counts, pool, |op| op == Op::Close { pool, now: true }, &ended);
+    }
+}
+
+/// Requires `ended` to be zero if it shows that some operation which `closes` has been done.
+///
+/// It has if a task is where every way leads through one. And starting a round is a move, so a
+/// client with `rounds` has got as far as it can: to such an operation, unless it can end without
+/// one or is stuck on the way.
+fn once_passed(
+    system: &mut System<Why>,
+    counts: &Counts,
+    pool: PoolId,
+    closes: impl Fn(Op) -> bool,
+    ended: &Sum,
+) {
+    let (given, routes) = (&counts.given, counts.given.routes);
+    let is_closing = |station: StationId| closes(routes.stations[station].op);
+    for kind in counts.kinds().filter(|&kind| routes.stations_of(kind).any(is_closing)) {
+        let stations = routes.stations_of(kind);
+        let before = given.reachable(kind, |it| it == stations.start, |it, _| !is_closing(it));
+        let on_the_way: Sum = before.iter().map(|&station| counts.all_at(station)).sum();
+        let past = stations.map(|station| counts.all_at(station)).sum::<Sum>() - &on_the_way;
+        let mut not_yet = vec![past.at_most(0)];
+        let must_run = given.traffic[kind].rounds.is_some() && !before.is_empty();
+        if must_run && before.iter().all(|&station| !routes.stations[station].exits.is_empty()) {
+            not_yet.push(on_the_way.at_least(1));
+        }
+        system.either(Why::Closes(pool), vec![vec![ended.at_most(0)], not_yet]);
+    }
+}
+
+/// Waits that go forward form no cycle, as `knots` explains, so some wait does not. Without stealing
+/// the other rules show this.
+fn youngest(system: &mut System<Why>, counts: &Counts) {
+    let (given, routes) = (&counts.given, counts.given.routes);
+    if !given.is_stolen_from.contains(&true) || counts.scope.kinds.contains(&false) {
+        return;
+    }
+    let is_join = |it: Position| matches!(routes.stations[it.station].op, Op::Join { .. });
+    let mut others = counts.anywhere(|it| {
+        (it.is_running() && !is_join(it)) || matches!(it.place, Place::Queued(_) | Place::Dropped)
+    });
+    for join in 0..routes.stations.len() {
+        for (pending, children) in counts.awaited(join) {
+            others += counts.out_of_reach(join, pending.site, children);
+            if !pending.is_fresh {
+                others += &children.started;
             }
         }
     }
-    for (permit, acquiring) in acquiring.iter().enumerate() {
-        let all_held = vec![census.held[permit].at_least(census.permits(permit))];
-        system.either(Why::Exhausted(permit), vec![vec![acquiring.at_most(0)], all_held]);
-    }
-}
-
-/// Starting a round is a move, so a client with `rounds` has got as far as it can. Unless it can
-/// fail or is stuck on the way to a shutdown, the pool is closed, and no submission blocks there.
-fn finish_rounds(system: &mut System<Why>, census: &Census) {
-    let (world, shape) = (&census.world, census.world.shape);
-    for kind in (0..world.traffic.len()).filter(|&kind| world.traffic[kind].must_run()) {
-        let mut on_the_way = Sum::default();
-        for (step, action) in shape.steps(kind).iter().enumerate() {
-            match *action {
-                Step::Submit { .. } if world.fails(shape.site_at(kind, step)) => break,
-                Step::Shutdown(pool) => {
-                    let closed = vec![census.submitting_to(pool).at_most(0)];
-                    system.either(Why::Closes(pool), vec![closed, vec![on_the_way.at_least(1)]]);
-                }
-                _ => on_the_way += census.at(kind, step),
-            }
-        }
-    }
+    let nobody = counts.anywhere(|_| true).at_most(0);
+    system.either(Why::Youngest, vec![vec![nobody], vec![others.at_least(1)]]);
 }

@@ -72,6 +72,13 @@ impl Rational {
         }
     }
 
+    pub fn to_u64(&self) -> Option<u64> {
+        match self {
+            Small(numerator, denominator) => (numerator / denominator).to_u64(),
+            Big(value) => value.to_u64(),
+        }
+    }
+
     pub fn floor(&self) -> Self {
         Self::from_big(self.to_big().floor())
     }

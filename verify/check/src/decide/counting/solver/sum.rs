@@ -35,6 +35,11 @@ impl Sum {
 }
 
 impl Inequality {
+    /// Whether it plainly holds whatever the counts are.
+    pub(super) fn always_holds(&self) -> bool {
+        self.0.constant >= 0 && self.0.terms.iter().all(|term| term.1 >= 0)
+    }
+
     /// The same claim about whole numbers, with sorted, distinct terms that share no factor.
     pub(super) fn simplified(&self) -> Sum {
         let mut sorted = self.0.terms.clone();

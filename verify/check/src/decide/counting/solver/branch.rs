@@ -16,7 +16,7 @@ pub enum Stop {
 }
 
 /// A bound's tag is the index of its rule. Roundings take the numbers after those.
-pub struct Search<'a> {
+pub struct Brancher<'a> {
     simplex: Simplex,
     /// Each is a list of options.
     rules: &'a [Vec<Vec<Bound>>],
@@ -24,17 +24,17 @@ pub struct Search<'a> {
     effort: &'a Effort<'a>,
     roundings: usize,
     /// By rule, once it has a single option left: what ruled out the others.
-    settled: Vec<Option<Conflict>>,
+    forced: Vec<Option<Conflict>>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> Brancher<'a> {
     pub fn new(
         simplex: Simplex,
         rules: &'a [Vec<Vec<Bound>>],
         unknowns: usize,
         effort: &'a Effort<'a>,
     ) -> Self {
-        Self { simplex, rules, unknowns, effort, roundings: 0, settled: vec![None; rules.len()] }
+        Self { simplex, rules, unknowns, effort, roundings: 0, forced: vec![None; rules.len()] }
     }
 
     /// The unknowns' values: a solution, after [`Stop::Solved`].
@@ -44,21 +44,21 @@ impl<'a> Search<'a> {
 
     /// Finds rules that contradict each other.
     pub fn run(&mut self) -> Result<Conflict, Stop> {
-        let mut conflict = match self.settle_rules()? {
+        let mut conflict = match self.force_options()? {
             Some(conflict) => conflict,
             None => self.refute(0)?,
         };
         let mut unexpanded: Vec<usize> = conflict.iter().copied().collect();
         while let Some(tag) = unexpanded.pop() {
-            let reasons = self.settled[tag].iter().flatten();
+            let reasons = self.forced[tag].iter().flatten();
             unexpanded.extend(reasons.filter(|&&reason| conflict.insert(reason)));
         }
         Ok(conflict)
     }
 
-    /// Puts in force every rule that has one possible option. Each may settle the next, as along a
+    /// Puts in force every rule that has one possible option. Each may force the next, as along a
     /// chain of pools, where trying their options in combination would take exponential time.
-    fn settle_rules(&mut self) -> Result<Option<Conflict>, Stop> {
+    fn force_options(&mut self) -> Result<Option<Conflict>, Stop> {
         let (plain, mut open): (Vec<_>, Vec<_>) =
             (0..self.rules.len()).partition(|&tag| self.rules[tag].len() == 1);
         if let Err(conflict) =
@@ -69,11 +69,11 @@ impl<'a> Search<'a> {
         loop {
             let before = open.len();
             for &tag in &open {
-                if let Some(conflict) = self.settle(tag)? {
+                if let Some(conflict) = self.try_options(tag)? {
                     return Ok(Some(conflict));
                 }
             }
-            open.retain(|&tag| self.settled[tag].is_none());
+            open.retain(|&tag| self.forced[tag].is_none());
             if open.len() == before {
                 return Ok(None);
             }
@@ -83,7 +83,7 @@ impl<'a> Search<'a> {
     }
 
     /// Tries each option of one rule in fractions. Gives a conflict if none is possible.
-    fn settle(&mut self, tag: usize) -> Result<Option<Conflict>, Stop> {
+    fn try_options(&mut self, tag: usize) -> Result<Option<Conflict>, Stop> {
         let (mut possible, mut reasons) = (None, Conflict::from([tag]));
         for option in &self.rules[tag] {
             let mark = self.simplex.mark();
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
             }
         }
         let Some(only) = possible else { return Ok(Some(reasons)) };
-        self.settled[tag] = Some(reasons);
+        self.forced[tag] = Some(reasons);
         Ok(self.assume(only, tag).err())
     }
 

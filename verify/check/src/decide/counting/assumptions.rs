@@ -1,0 +1,402 @@
+//! What may have happened so far in a run, and so where tasks may be and what may go wrong there.
+
+use super::position::{Beneath, Place, Position};
+use super::routes::{Exit, Routes, SiteId, StationId};
+use crate::program::{Counter, Op, PointId, Program};
+use crate::scenario::{KindId, Policy, PoolId, Wait};
+
+/// A bound on requests or tasks; `None` is no bound.
+pub type AtMost = Option<u64>;
+
+/// How many requests one client table makes.
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub at_once: AtMost,
+    /// How many requests each thread has to make. A running service may stop at any time.
+    pub rounds: Option<u64>,
+}
+
+impl Traffic {
+    /// A running service.
+    pub fn service(at_once: AtMost) -> Self {
+        Self { at_once, rounds: None }
+    }
+
+    /// By kind. A task makes no requests.
+    pub fn as_written(program: &Program) -> Vec<Self> {
+        let mut traffic = vec![Self::service(Some(0)); program.code.len()];
+        for clients in &program.clients {
+            traffic[clients.kind] = Self { at_once: Some(clients.count), rounds: clients.rounds };
+        }
+        traffic
+    }
+
+    /// Any number of clients in every table. A service can do all that clients with rounds can.
+    pub fn unlimited(program: &Program) -> Vec<Self> {
+        let at_once = |kind| (!program.is_client(kind)).then_some(0);
+        (0..program.code.len()).map(|kind| Self::service(at_once(kind))).collect()
+    }
+
+    fn in_all(self) -> AtMost {
+        self.at_once
+            .and_then(|count| if count == 0 { Some(0) } else { count.checked_mul(self.rounds?) })
+    }
+}
+
+/// What may have come of a full queue, or of too few free permits.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Overflows {
+    /// By pool: a submission found its queue full, and may have started a worker beyond `core`.
+    pub grows: Vec<bool>,
+    /// By point: the policy rejected, dropped or ran what it submitted.
+    pub saturates: Vec<bool>,
+    /// By permit: an `acquire` timed out.
+    pub times_out: Vec<bool>,
+}
+
+impl Overflows {
+    pub fn none(program: &Program) -> Self {
+        Self {
+            grows: vec![false; program.pools.len()],
+            saturates: vec![false; program.points.len()],
+            times_out: vec![false; program.scenario.permits.len()],
+        }
+    }
+}
+
+/// The runs with some traffic and no overflows but some. The other fields follow from those.
+#[derive(Clone)]
+pub struct Assumptions<'a> {
+    pub routes: &'a Routes<'a>,
+    /// By kind.
+    pub traffic: Vec<Traffic>,
+    pub overflows: Overflows,
+    /// The pools that have not been shut down yet.
+    still_open: Vec<PoolId>,
+    /// By kind: how many ever exist.
+    pub in_all: Vec<AtMost>,
+    /// By station: where on a thread a task may arrive there. Empty if none does.
+    places: Vec<Vec<Place>>,
+    /// By pool: whether it may have been shut down.
+    pub closes: Vec<bool>,
+    /// By pool: whether that may have been `now`.
+    pub closes_now: Vec<bool>,
+    /// By pool: whether a join on one of its workers may take from its queue.
+    pub is_stolen_from: Vec<bool>,
+    /// By kind: whether it may end as failed.
+    pub fails: Vec<bool>,
+    /// By site: whether its children may be unfinished once it is no longer pending.
+    pub leaves_orphans: Vec<bool>,
+}
+
+impl<'a> Assumptions<'a> {
+    pub fn new(routes: &'a Routes<'a>, traffic: Vec<Traffic>, overflows: Overflows) -> Self {
+        Self::derive(routes, traffic, overflows, Vec::new())
+    }
+
+    /// The same runs with other overflows.
+    pub fn with(&self, overflows: Overflows) -> Self {
+        Self::derive(self.routes, self.traffic.clone(), overflows, self.still_open.clone())
+    }
+
+    /// The same runs, until a pool is shut down.
+    pub fn while_open(&self, pool: PoolId) -> Self {
+        if !self.closes[pool] {
+            return self.clone();
+        }
+        let still_open = self.still_open.iter().copied().chain([pool]).collect();
+        Self::derive(self.routes, self.traffic.clone(), self.overflows.clone(), still_open)
+    }
+
+    fn derive(
+        routes: &'a Routes<'a>,
+        traffic: Vec<Traffic>,
+        overflows: Overflows,
+        still_open: Vec<PoolId>,
+    ) -> Self {
+        let program = routes.program;
+        let mut given = Self {
+            routes,
+            in_all: traffic.iter().map(|traffic| traffic.in_all()).collect(),
+            traffic,
+            overflows,
+            still_open,
+            places: vec![Vec::new(); routes.stations.len()],
+            closes: vec![false; program.pools.len()],
+            closes_now: vec![false; program.pools.len()],
+            is_stolen_from: vec![false; program.pools.len()],
+            fails: vec![false; program.code.len()],
+            leaves_orphans: vec![false; routes.sites.len()],
+        };
+        for &kind in &program.parents_first {
+            if !program.is_client(kind) {
+                let mut sites = routes.sites_of[kind].iter().map(|&site| routes.sites[site].point);
+                given.in_all[kind] = given.submissions(&mut sites);
+            } else if given.in_all[kind] != Some(0) {
+                given.places[routes.stations_of(kind).start].push(Place::Client);
+            }
+        }
+        // Places pass from parents to children, and failures and callbacks the other way.
+        let mut order = program.parents_first.clone();
+        let mut known = None;
+        while known.replace(given.size()) != Some(given.size()) {
+            order.iter().flat_map(|&kind| routes.stations_of(kind)).for_each(|it| given.spread(it));
+            order.reverse();
+        }
+        (0..routes.stations.len()).for_each(|station| given.note_orphans(station));
+        given
+    }
+
+    /// How much is known to be possible. It only grows.
+    fn size(&self) -> usize {
+        let flags = [&self.closes, &self.closes_now, &self.is_stolen_from, &self.fails];
+        self.places.iter().map(Vec::len).sum::<usize>()
+            + flags.into_iter().flatten().filter(|&&flag| flag).count()
+    }
+
+    /// Adds all that a task at a station may bring about in one step.
+    fn spread(&mut self, id: StationId) {
+        let (routes, here) = (self.routes, self.places[id].clone());
+        let station = &routes.stations[id];
+        if here.is_empty() {
+            return;
+        }
+        let on_top: Vec<Place> = here.iter().map(|place| place.on_top(routes)).collect();
+        let mut onward = here.clone();
+        match station.op {
+            Op::Spawn { task, pool, .. } => {
+                self.arrive(routes.stations_of(task).start, &self.out_of_queue(pool));
+                if self.runs_in_caller(station.point) {
+                    self.arrive(routes.stations_of(task).start, &on_top);
+                }
+            }
+            Op::Move(pool) => {
+                onward.retain(|_| self.runs_in_caller(station.point));
+                onward.extend(self.out_of_queue(pool));
+            }
+            // It resumes where a child ends. That child is not inline, or the task would be beneath
+            // it and not suspended.
+            Op::Join { how: Wait::Callback, .. } => {
+                for child in routes.covered(id).map(|it| routes.sites[it.site].child) {
+                    let is_end = |&it: &StationId| routes.stations[it].exits.is_empty();
+                    let ends =
+                        routes.stations_of(child).filter(is_end).flat_map(|it| &self.places[it]);
+                    onward.extend(ends.filter(|place| !matches!(place, Place::Inline(_))));
+                }
+            }
+            Op::Join { how: Wait::Get | Wait::Help | Wait::HelpAny | Wait::Steal, .. } => {
+                for helped in routes.covered(id).filter(|it| routes.may_help(id, it.site)) {
+                    self.arrive(routes.stations_of(routes.sites[helped.site].child).start, &on_top);
+                }
+                for pool in here.iter().filter_map(|place| place.host()) {
+                    self.is_stolen_from[pool] |= routes.may_steal(id, pool);
+                }
+            }
+            Op::Close { pool, now } => {
+                if !self.still_open.contains(&pool) {
+                    self.closes[pool] = true;
+                    self.closes_now[pool] |= now;
+                }
+            }
+            Op::End { failed } => self.fails[station.kind] |= failed,
+            Op::Take { .. }
+            | Op::Give { .. }
+            | Op::Test { .. }
+            | Op::Choose
+            | Op::Fail
+            | Op::AwaitClosed(_)
+            | Op::Opaque => {}
+        }
+        for (exit, next) in self.exits(id).collect::<Vec<_>>() {
+            let stays = exit == Exit::Failed && matches!(station.op, Op::Move(_));
+            self.arrive(next, if stays { &here } else { &onward });
+        }
+    }
+
+    fn arrive(&mut self, station: StationId, places: &[Place]) {
+        for &place in places {
+            if let Err(at) = self.places[station].binary_search(&place) {
+                self.places[station].insert(at, place);
+            }
+        }
+    }
+
+    /// Where a task that a pool has admitted may start.
+    fn out_of_queue(&self, pool: PoolId) -> Vec<Place> {
+        let stolen = self.is_stolen_from[pool].then_some(Place::Stolen(pool));
+        [Place::Worker(pool)].into_iter().chain(stolen).collect()
+    }
+
+    /// A site stops being pending when a join deals with it, or when the task ends or fails.
+    fn note_orphans(&mut self, id: StationId) {
+        let (routes, station) = (self.routes, &self.routes.stations[id]);
+        for (exit, next) in self.exits(id).collect::<Vec<_>>() {
+            let has_sent = |&own: &SiteId| exit == Exit::Next || routes.sites[own].count.most > 1;
+            let own = routes.site_at(station.point).filter(has_sent);
+            let kept = &routes.stations[next].pending;
+            // One failed child lets the waiter give up on the others.
+            let covered = routes.covered(id).map(|it| it.site);
+            let failing: Vec<_> =
+                covered.filter(|&it| self.fails[routes.sites[it].child]).collect();
+            for site in station.pending.iter().map(|it| it.site).chain(own) {
+                self.leaves_orphans[site] |= if routes.covers(id, site) {
+                    self.is_cut_short(id)
+                        || failing.iter().any(|&it| it != site || routes.sites[it].count.most > 1)
+                } else {
+                    kept.binary_search_by_key(&site, |it| it.site).is_err()
+                };
+            }
+        }
+    }
+
+    pub fn is_reached(&self, station: StationId) -> bool {
+        !self.places[station].is_empty()
+    }
+
+    pub fn is_point_reached(&self, point: PointId) -> bool {
+        self.routes.stations_at[point].clone().any(|station| self.is_reached(station))
+    }
+
+    /// The exits that may be taken from a station.
+    pub fn exits(&self, id: StationId) -> impl Iterator<Item = (Exit, StationId)> {
+        let station = &self.routes.stations[id];
+        let is_ruled_out =
+            matches!(station.op, Op::Close { pool, .. } if self.still_open.contains(&pool));
+        let exits = if self.is_reached(id) && !is_ruled_out { &station.exits[..] } else { &[] };
+        exits.iter().copied().filter(move |&(exit, _)| {
+            exit != Exit::Failed || self.rejects(station.point) || self.gives_up(id)
+        })
+    }
+
+    /// By a kind's stations: whether one can get there from a `start`, by exits that are `open`.
+    pub fn reachable(
+        &self,
+        kind: KindId,
+        is_start: impl Fn(StationId) -> bool,
+        is_open: impl Fn(StationId, Exit) -> bool,
+    ) -> Vec<StationId> {
+        let stations = self.routes.stations_of(kind);
+        let mut reached: Vec<bool> = stations.clone().map(is_start).collect();
+        for id in stations.clone() {
+            if reached[id - stations.start] {
+                let exits = self.exits(id).filter(|&(exit, _)| is_open(id, exit));
+                exits.for_each(|(_, next)| reached[next - stations.start] = true);
+            }
+        }
+        stations.clone().filter(|&id| reached[id - stations.start] && self.is_reached(id)).collect()
+    }
+
+    /// Whether a time-out or an interrupt may end the operation at a station.
+    pub fn is_cut_short(&self, id: StationId) -> bool {
+        let station = &self.routes.stations[id];
+        let escapes = self.routes.program.points[station.point].escapes;
+        let is_always_served = matches!(station.op,
+            Op::Take { counter: Counter::Permit(permit), .. } if !self.overflows.times_out[permit]);
+        let mut hosts = self.places[id].iter().filter_map(|place| place.host());
+        (escapes.timeout && !is_always_served)
+            || (escapes.interrupt && hosts.any(|pool| self.closes_now[pool]))
+    }
+
+    /// Whether the operation at a station may be left undone, for that or for a failed child.
+    pub fn gives_up(&self, id: StationId) -> bool {
+        let routes = self.routes;
+        self.is_cut_short(id)
+            || routes.covered(id).any(|it| self.fails[routes.sites[it.site].child])
+    }
+
+    /// Every position that a task may have at a station.
+    pub fn positions(&self, id: StationId) -> Vec<Position> {
+        let (routes, station) = (self.routes, &self.routes.stations[id]);
+        let at = |place, beneath| Position { station: id, place, beneath };
+        let hosts_child = match routes.site_at(station.point) {
+            Some(_) => self.runs_in_caller(station.point),
+            None => routes.covered(id).any(|it| routes.may_help(id, it.site)),
+        };
+        let mut positions = Vec::new();
+        for &place in &self.places[id] {
+            positions.push(at(place, Beneath::Nothing));
+            positions.extend(hosts_child.then_some(at(place, Beneath::Child)));
+            let steals = place.host().is_some_and(|pool| routes.may_steal(id, pool));
+            positions.extend(steals.then_some(at(place, Beneath::Stolen)));
+        }
+        let mut off_thread = Vec::new();
+        if let Op::Move(pool) = station.op {
+            off_thread.extend(self.has_queue(pool).then_some(Place::Queued(pool)));
+            off_thread.extend(self.drops(station.point).then_some(Place::Dropped));
+        } else if matches!(station.op, Op::Join { how: Wait::Callback, .. }) {
+            off_thread.push(Place::Suspended);
+        }
+        let off_thread = off_thread.into_iter().filter(|_| self.is_reached(id));
+        positions.extend(off_thread.map(|place| at(place, Beneath::Nothing)));
+        positions
+    }
+
+    /// Those that it may keep for good.
+    pub fn lasting_positions(&self, station: StationId) -> Vec<Position> {
+        let mut positions = self.positions(station);
+        positions.retain(|position| !position.is_running() || self.routes.blocks(station));
+        positions
+    }
+
+    /// How many submissions these points ever make.
+    pub fn submissions(&self, points: &mut dyn Iterator<Item = PointId>) -> AtMost {
+        let routes = self.routes;
+        let mut each = points.map(|point| {
+            let most = routes.site_at(point).map_or(1, |site| routes.sites[site].count.most);
+            self.in_all[routes.program.points[point].kind]?.checked_mul(most)
+        });
+        each.try_fold(0, |total: u64, more| total.checked_add(more?))
+    }
+
+    /// The fewest children that one who gets past a site has submitted, dropped ones included.
+    pub fn least_sent(&self, site: SiteId) -> u64 {
+        let site = &self.routes.sites[site];
+        if site.catches && self.rejects(site.point) { 0 } else { site.count.least }
+    }
+
+    /// The pool that a point submits to, if it does, and that pool's policy.
+    fn target(&self, point: PointId) -> Option<(PoolId, Policy)> {
+        let program = self.routes.program;
+        program.facts(point).submits_to.map(|pool| (pool, program.pools[pool].policy))
+    }
+
+    /// Whether a submission at this point may be rejected.
+    pub fn rejects(&self, point: PointId) -> bool {
+        self.target(point).is_some_and(|(pool, policy)| match policy {
+            Policy::Abort => self.closes[pool] || self.overflows.saturates[point],
+            Policy::Block => self.closes[pool],
+            Policy::CallerRuns | Policy::Discard | Policy::DiscardOldest => false,
+        })
+    }
+
+    /// Whether what this point submits may be dropped, at once or from the queue.
+    pub fn drops(&self, point: PointId) -> bool {
+        self.target(point).is_some_and(|(pool, policy)| match policy {
+            Policy::Abort | Policy::Block => self.closes_now[pool] && self.has_queue(pool),
+            Policy::CallerRuns => self.closes[pool],
+            Policy::Discard | Policy::DiscardOldest => {
+                self.closes[pool] || self.overflows.saturates[point]
+            }
+        })
+    }
+
+    pub fn runs_in_caller(&self, point: PointId) -> bool {
+        self.overflows.saturates[point]
+            && self.target(point).is_some_and(|(_, policy)| policy == Policy::CallerRuns)
+    }
+
+    /// Whether this site's children may run on their parent's thread.
+    pub fn runs_inline(&self, id: SiteId) -> bool {
+        let (routes, site) = (self.routes, &self.routes.sites[id]);
+        self.runs_in_caller(site.point)
+            || site.pending_at.iter().any(|&at| routes.covers(at, id) && routes.may_help(at, id))
+    }
+
+    /// The pools that may reject or drop work.
+    pub fn shedding_pools(&self) -> Vec<PoolId> {
+        let sheds = |&point: &PointId| {
+            self.is_point_reached(point) && (self.rejects(point) || self.drops(point))
+        };
+        (0..self.closes.len()).filter(|&pool| self.routes.inlets[pool].iter().any(sheds)).collect()
+    }
+}

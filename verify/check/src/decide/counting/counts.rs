@@ -1,0 +1,455 @@
+//! The counts that describe one state, and the rules that every reachable state obeys.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::assumptions::Assumptions;
+use super::position::{Beneath, Place, Position};
+use super::routes::{Pending, SiteId, StationId};
+use super::solver::{Inequality, Sum, System};
+use super::why::Why;
+use crate::program::{Counter, Op, PointId};
+use crate::scenario::{KindId, PermitId, PoolId};
+
+/// A program of no more kinds than this is always counted whole.
+const FEW_KINDS: usize = 24;
+
+/// Which states are described.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Moment {
+    /// Any reachable state.
+    Running,
+    /// One in which nothing has to move.
+    Stuck,
+}
+
+/// What is counted.
+pub struct Scope {
+    pub moment: Moment,
+    /// By kind: whether it is counted, and then so are its parents. The other kinds may take any
+    /// share of whatever they can hold.
+    pub kinds: Vec<bool>,
+    /// By station: where tasks may be.
+    pub positions: Vec<Vec<Position>>,
+    /// By pool: whether anything may be queued.
+    pub queues: Vec<bool>,
+}
+
+impl Scope {
+    /// Any reachable state.
+    pub fn running(given: &Assumptions, kinds: Vec<bool>) -> Self {
+        Self {
+            moment: Moment::Running,
+            kinds: Self::with_ancestors(given, kinds),
+            positions: (0..given.routes.stations.len()).map(|it| given.positions(it)).collect(),
+            queues: (0..given.closes.len()).map(|pool| given.has_queue(pool)).collect(),
+        }
+    }
+
+    pub fn counts_all(given: &Assumptions) -> bool {
+        given.in_all.len() <= FEW_KINDS
+    }
+
+    /// The kinds to count in order to learn about these.
+    pub fn with_ancestors(given: &Assumptions, mut kinds: Vec<bool>) -> Vec<bool> {
+        kinds.iter_mut().for_each(|is_counted| *is_counted |= Self::counts_all(given));
+        given.routes.add_ancestors(&mut kinds);
+        kinds
+    }
+}
+
+/// A sum over all kinds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Total {
+    /// The workers that are inside a task. Of a stack of tasks, only the bottom one holds it.
+    Busy(PoolId),
+    Queued(PoolId),
+    /// The permits that are held, or will never come back.
+    Held(PermitId),
+    /// The tasks on top of a join that steals.
+    Stolen(PoolId),
+    /// The joins beneath those.
+    Stealing(PoolId),
+    /// The workers that run one task on top of another.
+    Stacked(PoolId),
+}
+
+/// Some unfinished children of one site.
+#[derive(Default)]
+pub struct Children {
+    pub queued: Sum,
+    pub started: Sum,
+    pub dropped: Sum,
+}
+
+impl Children {
+    pub fn all(&self) -> Sum {
+        self.queued.clone() + &self.started + &self.dropped
+    }
+}
+
+/// The counts of one site.
+#[derive(Default)]
+pub struct SiteCounts {
+    /// By each join that covers the site: the children of its [`Counts::waiters`].
+    pub awaited: BTreeMap<StationId, Children>,
+    /// The children of other parents, and orphans. The dropped ones are left out.
+    pub others: Children,
+    /// The submissions that parents at the site may have yet to make.
+    pub unsent: Sum,
+    /// The children that run on top of their parents, and in which place.
+    inline: Vec<(Place, Sum)>,
+}
+
+impl SiteCounts {
+    fn groups(&self) -> impl Iterator<Item = &Children> {
+        self.awaited.values().chain([&self.others])
+    }
+
+    pub fn queued(&self) -> Sum {
+        self.groups().map(|children| &children.queued).sum()
+    }
+
+    pub fn started(&self) -> Sum {
+        self.groups().map(|children| &children.started).sum()
+    }
+
+    pub fn unfinished(&self) -> Sum {
+        self.groups().map(Children::all).sum()
+    }
+}
+
+/// How many tasks and requests are where. One is *at* a station until it has done its operation.
+pub struct Counts<'a> {
+    pub given: Assumptions<'a>,
+    pub scope: Scope,
+    /// By station; empty for a kind that is not counted.
+    pub placed: Vec<Vec<(Position, Sum)>>,
+    /// By site.
+    pub sites: Vec<SiteCounts>,
+    totals: BTreeMap<Total, Sum>,
+    /// The totals that kinds which are not counted have a share in.
+    shared: BTreeSet<Total>,
+    /// By pool: 1 until it is shut down, and then 0.
+    pub open: Vec<Sum>,
+    /// By pool: the workers that were counted, and did not start because it closed.
+    pub unstarted: Vec<Sum>,
+}
+
+impl<'a> Counts<'a> {
+    /// Adds one state's unknowns and rules to `system`.
+    pub fn new(system: &mut System<Why>, given: Assumptions<'a>, scope: Scope) -> Self {
+        let routes = given.routes;
+        let mut counts = Self {
+            given,
+            scope,
+            placed: Vec::new(),
+            sites: Vec::new(),
+            totals: BTreeMap::new(),
+            shared: BTreeSet::new(),
+            open: Vec::new(),
+            unstarted: Vec::new(),
+        };
+        (0..routes.stations.len()).for_each(|station| counts.add_station(system, station));
+        (0..routes.sites.len()).for_each(|site| counts.add_site(system, site));
+        for &total in &counts.shared {
+            *counts.totals.entry(total).or_default() += system.unknown();
+        }
+        for station in 0..routes.stations.len() {
+            counts.give_waiters_children(system, station);
+        }
+        counts.kinds().for_each(|kind| counts.account_for(system, kind));
+        (0..routes.inlets.len()).for_each(|pool| counts.add_pool(system, pool));
+        for (permit, definition) in routes.program.scenario.permits.iter().enumerate() {
+            let held = counts.total(Total::Held(permit));
+            system.require(Why::Permits(permit), held.at_most(definition.count));
+        }
+        counts
+    }
+
+    /// Adds the share of some of a kind to a total.
+    fn add_share(&mut self, total: Total, kind: KindId, share: Sum) {
+        if self.scope.kinds[kind] {
+            *self.totals.entry(total).or_default() += share;
+        } else {
+            self.shared.insert(total);
+        }
+    }
+
+    fn add_station(&mut self, system: &mut System<Why>, id: StationId) {
+        let (program, station) = (self.given.routes.program, &self.given.routes.stations[id]);
+        let (kind, mut placed) = (station.kind, Vec::new());
+        for position in self.scope.positions[id].clone() {
+            let count = system.unknown_if(self.scope.kinds[kind]);
+            let mut totals = match position.place {
+                Place::Worker(pool) if position.beneath == Beneath::Nothing => {
+                    vec![Total::Busy(pool)]
+                }
+                Place::Worker(pool) => vec![Total::Busy(pool), Total::Stacked(pool)],
+                Place::Stolen(pool) => vec![Total::Stolen(pool)],
+                Place::Queued(pool) => vec![Total::Queued(pool)],
+                Place::Client | Place::Inline(_) | Place::Suspended | Place::Dropped => Vec::new(),
+            };
+            let steals_from = position.place.host().filter(|_| position.beneath == Beneath::Stolen);
+            totals.extend(steals_from.map(Total::Stealing));
+            totals.into_iter().for_each(|total| self.add_share(total, kind, count.clone()));
+            placed.push((position, count));
+        }
+
+        // What is still held at an end is lost, by any of those that ever got there.
+        let leaks = station.exits.is_empty()
+            && self.given.is_reached(id)
+            && program.held(station.point).next().is_some();
+        if leaks || !placed.is_empty() {
+            let ended = system.unknown_if(leaks && self.scope.kinds[kind]);
+            if let Some(in_all) = self.given.in_all[kind] {
+                system.require(Why::Rounds, ended.at_most(in_all));
+            }
+            let holders = placed.iter().map(|(_, count)| count).sum::<Sum>() + ended;
+            for hold in program.held(station.point) {
+                self.add_share(Total::Held(hold.permit), kind, &holders * hold.amount);
+            }
+        }
+        placed.retain(|_| self.scope.kinds[kind]);
+        self.placed.push(placed);
+    }
+
+    fn add_site(&mut self, system: &mut System<Why>, id: SiteId) {
+        let site = &self.given.routes.sites[id];
+        let is_reached = self.given.is_point_reached(site.point);
+        let counts = match is_reached && self.scope.kinds[site.parent] {
+            true => self.count_children(system, id),
+            false => SiteCounts::default(),
+        };
+        if is_reached && self.scope.queues[site.pool] {
+            self.add_share(Total::Queued(site.pool), site.parent, counts.queued());
+        }
+        self.sites.push(counts);
+    }
+
+    fn count_children(&self, system: &mut System<Why>, id: SiteId) -> SiteCounts {
+        let (given, routes) = (&self.given, self.given.routes);
+        let (site, most) = (&routes.sites[id], routes.sites[id].count.most);
+        let may_start =
+            routes.stations_of(site.child).any(|it| !self.scope.positions[it].is_empty());
+        let children = |system: &mut System<Why>, drops: bool| Children {
+            queued: system.unknown_if(self.scope.queues[site.pool]),
+            started: system.unknown_if(may_start),
+            dropped: system.unknown_if(drops),
+        };
+        let at_site = self.at_point(site.point, |_| true);
+        let mut counts = SiteCounts {
+            others: children(system, false),
+            unsent: system.unknown_if(!at_site.is_nothing()),
+            ..SiteCounts::default()
+        };
+
+        // A parent at the site has a child on top of it, or else a submission left to make.
+        let placed = self.placed[routes.stations_at[site.point].clone()].iter().flatten();
+        for (position, count) in placed.filter(|it| it.0.beneath == Beneath::Child) {
+            counts.inline.push((position.place.on_top(routes), count.clone()));
+        }
+        let beneath: Sum = counts.inline.iter().map(|(_, count)| count).sum();
+        system.require(Why::Meaning, beneath.at_most(&counts.others.started));
+        system.require(Why::Meaning, counts.unsent.at_least(at_site.clone() - &beneath));
+        system.require(Why::FanOut(id), counts.unsent.at_most(&at_site * most - beneath));
+
+        // A parent has at most the children that it submitted, and none once they are not pending.
+        let mut other_parents = at_site;
+        for &station in &site.pending_at {
+            let is_join = routes.covers(station, id);
+            other_parents += self.at(station, |position| !(is_join && self.is_waiting(position)));
+            let waiters = self.waiters(station);
+            if is_join && !waiters.is_nothing() {
+                let awaited = children(system, given.drops(site.point));
+                system.require(Why::FanOut(id), awaited.all().at_most(&waiters * most));
+                counts.awaited.insert(station, awaited);
+            }
+        }
+        if !given.leaves_orphans[id] {
+            let submitted = &other_parents * most - &counts.unsent;
+            system.require(Why::FanOut(id), counts.others.all().at_most(submitted));
+        }
+        if let Some(in_all) = given.submissions(&mut [site.point].into_iter()) {
+            let counted = counts.unfinished() + &counts.unsent;
+            system.require(Why::Rounds, counted.at_most(in_all));
+        }
+        counts
+    }
+
+    /// A waiter has an unfinished child. One that must help has one that it cannot take from a
+    /// queue, since it would take the oldest. One that is helping has one on top of it.
+    fn give_waiters_children(&mut self, system: &mut System<Why>, join: StationId) {
+        let routes = self.given.routes;
+        if self.placed[join].is_empty() || !matches!(routes.stations[join].op, Op::Join { .. }) {
+            return;
+        }
+        let blockers: Sum = (self.awaited(join))
+            .map(|(it, children)| self.out_of_reach(join, it.site, children) + &children.started)
+            .sum();
+        let why = Why::Waiter(routes.stations[join].point);
+        system.require(why, blockers.at_least(self.waiters(join)));
+
+        for (position, helpers) in
+            self.placed[join].iter().filter(|it| it.0.beneath == Beneath::Child)
+        {
+            let mut helped = Sum::default();
+            for site in
+                routes.covered(join).map(|it| it.site).filter(|&it| routes.may_help(join, it))
+            {
+                let (counts, on_top) = (&mut self.sites[site], system.unknown());
+                let children = counts.awaited.get(&join).unwrap_or(&counts.others);
+                system.require(Why::Meaning, on_top.at_most(&children.started));
+                helped += &on_top;
+                counts.inline.push((position.place.on_top(routes), on_top));
+            }
+            system.equate(Why::Meaning, helped, helpers.clone());
+        }
+    }
+
+    /// Every request comes from a client, and every task from a site.
+    fn account_for(&self, system: &mut System<Why>, kind: KindId) {
+        let routes = self.given.routes;
+        let placed = || self.placed[routes.stations_of(kind)].iter().flatten();
+        let started: Sum = placed().map(|(_, count)| count).sum();
+        if routes.program.is_client(kind) {
+            if let Some(at_once) = self.given.traffic[kind].at_once {
+                system.require(Why::Load(kind), started.at_most(at_once));
+            }
+            return;
+        }
+        let sites = || routes.sites_of[kind].iter().map(|&site| &self.sites[site]);
+        system.equate(Why::Meaning, started, sites().map(SiteCounts::started).sum());
+
+        let mut inline: BTreeMap<Place, [Sum; 2]> = BTreeMap::new();
+        for (position, count) in placed().filter(|it| matches!(it.0.place, Place::Inline(_))) {
+            inline.entry(position.place).or_default()[0] += count;
+        }
+        for (place, count) in sites().flat_map(|site| &site.inline) {
+            inline.entry(*place).or_default()[1] += count;
+        }
+        inline.into_values().for_each(|[above, below]| system.equate(Why::Meaning, above, below));
+    }
+
+    fn add_pool(&mut self, system: &mut System<Why>, pool: PoolId) {
+        let given = &self.given;
+        if let Some(workers) = given.most_workers(pool) {
+            system.require(Why::Workers(pool), self.total(Total::Busy(pool)).at_most(workers));
+        }
+        if let Some(size) = given.most_queued(pool) {
+            system.require(Why::Queue(pool), self.total(Total::Queued(pool)).at_most(size));
+        }
+        if given.is_stolen_from[pool] {
+            // Each stolen task is on a join of its own, in a stack that has a bottom.
+            let (stolen, stacked) =
+                (self.total(Total::Stolen(pool)), self.total(Total::Stacked(pool)));
+            system.either(Why::Meaning, vec![vec![stolen.at_most(0)], vec![stacked.at_least(1)]]);
+            system.equate(Why::Meaning, stolen, self.total(Total::Stealing(pool)));
+        }
+
+        let open = if given.closes[pool] { system.unknown() } else { Sum::from(1) };
+        let unstarted =
+            system.unknown_if(given.strands(pool) && self.scope.moment == Moment::Stuck);
+        let closed = Sum::from(1) - &open;
+        system.require(Why::Meaning, unstarted.at_most(&closed * given.workers_to_jam(pool)));
+        self.open.push(open);
+        self.unstarted.push(unstarted);
+    }
+
+    /// The kinds that are counted, each before those that it submits.
+    pub fn kinds(&self) -> impl DoubleEndedIterator<Item = KindId> {
+        let all = self.given.routes.program.parents_first.iter().copied();
+        all.filter(|&kind| self.scope.kinds[kind])
+    }
+
+    pub fn total(&self, total: Total) -> Sum {
+        self.totals.get(&total).cloned().unwrap_or_default()
+    }
+
+    /// Whether only kinds that are counted have a share in a total.
+    pub fn is_whole(&self, total: Total) -> bool {
+        !self.shared.contains(&total)
+    }
+
+    /// How many are at a station, in the positions that pass.
+    pub fn at(&self, station: StationId, passes: impl Fn(Position) -> bool) -> Sum {
+        self.placed[station].iter().filter(|it| passes(it.0)).map(|it| &it.1).sum()
+    }
+
+    pub fn all_at(&self, station: StationId) -> Sum {
+        self.at(station, |_| true)
+    }
+
+    pub fn at_point(&self, point: PointId, passes: impl Fn(Position) -> bool) -> Sum {
+        self.given.routes.stations_at[point].clone().map(|it| self.at(it, &passes)).sum()
+    }
+
+    /// How many are in any position that passes.
+    pub fn anywhere(&self, passes: impl Fn(Position) -> bool) -> Sum {
+        (0..self.placed.len()).map(|station| self.at(station, &passes)).sum()
+    }
+
+    /// Whether one at a join is known to have an unfinished child. One that is beneath a stolen
+    /// task need not.
+    pub fn is_waiting(&self, position: Position) -> bool {
+        match self.scope.moment {
+            Moment::Running => position.place == Place::Suspended,
+            Moment::Stuck => position.beneath != Beneath::Stolen,
+        }
+    }
+
+    pub fn waiters(&self, join: StationId) -> Sum {
+        self.at(join, |position| self.is_waiting(position))
+    }
+
+    /// The children of a join's waiters, by site.
+    pub fn awaited(&self, join: StationId) -> impl Iterator<Item = (Pending, &Children)> {
+        let covered = self.given.routes.covered(join);
+        covered.filter_map(move |it| Some((it, self.sites[it.site].awaited.get(&join)?)))
+    }
+
+    /// Those of some awaited children that have not started, and that the waiter need not start.
+    pub fn out_of_reach(&self, join: StationId, site: SiteId, children: &Children) -> Sum {
+        match self.given.routes.must_help(join, site) {
+            true => children.dropped.clone(),
+            false => children.dropped.clone() + &children.queued,
+        }
+    }
+
+    /// Those whose next move is a submission at this point.
+    pub fn submitting(&self, point: PointId) -> Sum {
+        self.at_point(point, Position::is_running)
+    }
+
+    pub fn submitting_to(&self, pool: PoolId) -> Sum {
+        self.given.routes.inlets[pool].iter().map(|&point| self.submitting(point)).sum()
+    }
+
+    /// Those at an `acquire` of a permit, by how many they ask for.
+    pub fn acquiring(&self, permit: PermitId) -> BTreeMap<u64, Sum> {
+        let mut by_amount: BTreeMap<u64, Sum> = BTreeMap::new();
+        for (id, station) in self.given.routes.stations.iter().enumerate() {
+            if let Op::Take { counter, amount, .. } = station.op
+                && counter == Counter::Permit(permit)
+                && !self.scope.positions[id].is_empty()
+            {
+                *by_amount.entry(amount).or_default() += self.all_at(id);
+            }
+        }
+        by_amount
+    }
+
+    /// The ways in which an `acquire` of a permit can be blocked: someone asks for more than are
+    /// free, and may be first in line.
+    pub fn shortages(&self, permit: PermitId) -> Vec<Vec<Inequality>> {
+        let routes = self.given.routes;
+        let (all, held) =
+            (routes.program.scenario.permits[permit].count, self.total(Total::Held(permit)));
+        let by_amount = self.acquiring(permit);
+        let is_known = by_amount.len() > 1 && self.scope.kinds.iter().all(|&it| it);
+        let shortage = |(amount, waiters): (u64, Sum)| {
+            let too_few = (held.clone() + amount).at_least(all + 1);
+            [too_few].into_iter().chain(is_known.then(|| waiters.at_least(1))).collect()
+        };
+        by_amount.into_iter().map(shortage).collect()
+    }
+}

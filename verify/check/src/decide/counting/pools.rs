@@ -1,0 +1,119 @@
+//! What counting relies on of a pool. The races are those of `ThreadPoolExecutor`.
+//!
+//! A submission that races takes several steps. Counting takes it to happen in one: when the task
+//! joins the queue or its worker is counted. If the pool then closes and undoes that, it takes the
+//! submitter to be still submitting.
+
+use super::assumptions::{Assumptions, AtMost};
+use crate::program::{Op, PoolRules};
+use crate::scenario::{Limits, Pool, PoolId};
+
+impl Assumptions<'_> {
+    pub fn rules(&self, pool: PoolId) -> &PoolRules {
+        &self.routes.program.pools[pool]
+    }
+
+    pub fn has_queue(&self, pool: PoolId) -> bool {
+        self.rules(pool).limits.queue > 0
+    }
+
+    /// The tasks that are queued when a submission finds no room: in its lane, if there are lanes.
+    pub fn full_queue(&self, pool: PoolId) -> AtMost {
+        let size = self.rules(pool).limits.queue;
+        (size != Limits::UNBOUNDED).then_some(size as u64)
+    }
+
+    /// The most tasks that are ever queued.
+    pub fn most_queued(&self, pool: PoolId) -> AtMost {
+        let lanes = if self.rules(pool).lanes { self.rules(pool).limits.max } else { 1 };
+        self.full_queue(pool)?.checked_mul(lanes as u64)
+    }
+
+    /// The workers that submissions start before any finds the queue full.
+    pub fn core_workers(&self, pool: PoolId) -> u64 {
+        self.rules(pool).limits.core.max(1) as u64
+    }
+
+    pub fn max_workers(&self, pool: PoolId) -> u64 {
+        self.rules(pool).limits.max as u64
+    }
+
+    /// The most workers that it may have had.
+    ///
+    /// Threads that race to replace a last worker may each see none, and start one up to `max`.
+    pub fn most_workers(&self, pool: PoolId) -> AtMost {
+        let rules = self.rules(pool);
+        let may_lose_all = rules.races && (rules.floor == 0 || self.closes[pool]);
+        let most = match rules.spares {
+            Some(spares) => spares.up_to.max(rules.limits.max),
+            None if self.overflows.grows[pool] || rules.grows_first || may_lose_all => {
+                rules.limits.max
+            }
+            None => rules.limits.core.max(1),
+        };
+        (most < Pool::UNLIMITED || most == rules.limits.core).then_some(most as u64)
+    }
+
+    /// The fewest workers that are stuck if a task is stuck in the queue, unless it
+    /// [strands](Self::strands) tasks. Any worker that is not stuck could take that task.
+    pub fn workers_to_jam(&self, pool: PoolId) -> u64 {
+        let rules = self.rules(pool);
+        if rules.lanes || rules.miscounts {
+            // Only its own lane's worker could take it; or it was queued though there was one.
+            1
+        } else if rules.races {
+            // `core` were alive when it was queued. Those that had timed out by then still exit,
+            // down to the floor, and the last one is replaced.
+            rules.floor.max(1) as u64
+        } else if rules.grows_first {
+            // Below `max`, no more tasks are queued than workers are idle.
+            self.max_workers(pool)
+        } else {
+            // These were alive when it was queued, and none exits while it is there.
+            self.core_workers(pool)
+        }
+    }
+
+    /// The fewest workers that are stuck if a submission is.
+    pub fn workers_to_block(&self, pool: PoolId) -> u64 {
+        if self.rules(pool).lanes { 1 } else { self.max_workers(pool) }
+    }
+
+    /// Whether a task may be queued behind workers that are counted and, as the pool closes, never
+    /// start. Closing it `now` leaves nothing queued.
+    pub fn strands(&self, pool: PoolId) -> bool {
+        let mut points = self.routes.program.points.iter();
+        self.rules(pool).races
+            && self.closes[pool]
+            && self.has_queue(pool)
+            && points.any(|point| point.op == Op::Close { pool, now: false })
+    }
+
+    /// Whether a task may get to a worker before one that was queued earlier: out of order, or by
+    /// starting a worker while others are queued.
+    pub fn lets_tasks_overtake(&self, pool: PoolId) -> bool {
+        let rules = self.rules(pool);
+        rules.any_order
+            || rules.lanes
+            || self.is_stolen_from[pool]
+            || self.overflows.grows[pool]
+            || rules.miscounts
+            || (rules.grows_first && rules.limits.max > rules.limits.core)
+            || (rules.races && rules.floor == 0)
+    }
+
+    /// How many submissions come before any that finds the queue full and may start no worker.
+    ///
+    /// Core workers may be idle from the start, and are no room in the queue. But each other worker
+    /// took a submission to start, and each hand-off took one to be missed.
+    pub fn submissions_to_overflow(&self, pool: PoolId) -> AtMost {
+        let (rules, size) = (self.rules(pool), self.full_queue(pool)?);
+        let starts_idle_workers = rules.spares.is_some() || (rules.races && rules.floor == 0);
+        if rules.lanes || rules.miscounts || starts_idle_workers {
+            return Some(size);
+        }
+        let (core, max) = (self.core_workers(pool), self.max_workers(pool));
+        let workers = if self.overflows.grows[pool] { max } else { core };
+        Some(if size == 0 { workers } else { size.saturating_add(workers - core) })
+    }
+}
