@@ -46,3 +46,5 @@ pub use self::pool::Pool;
 pub use self::spawner::Spawner;
 pub use self::state::{Limits, Policy};
 pub use self::stats::{RunState, Stats};
+#[doc(inline)]
+pub use self::sync::facade::thread;

@@ -25,7 +25,10 @@ fn starts_with_any(payload: &Payload, prefixes: &[&str]) -> bool {
 /// Implements [`Backend`] on the crate `$checker`, for a type with `STACK_UNIT` and `raised`.
 macro_rules! backend_on {
     ($checker:ident, $backend:ty) => {
-        impl Backend for $backend {
+        // SAFETY: a checker runs one thread at a time. It aborts an execution by a panic, after which
+        // threads only unwind.
+        #[allow(unsafe_code)]
+        unsafe impl Backend for $backend {
             type Mutex<T: Send> = $checker::sync::Mutex<T>;
             type Guard<'a, T: Send + 'a> = $checker::sync::MutexGuard<'a, T>;
             type Condvar = $checker::sync::Condvar;

@@ -1,12 +1,18 @@
-//! The synchronisation facade: the only code that tells std from loom from shuttle.
+//! std's locks, channels and atomics under names that a check can see, and the pool's back ends.
 //!
-//! The pool is written once against [`Backend`], so the source that ships is the source that the
-//! checkers explore.
+//! Import from here instead of `std::sync`, and from [`thread`](crate::thread) instead of
+//! `std::thread`. In production they are std's own types. In a test that has `poolproof-harness`,
+//! they are checked inside `Check::run`.
+//!
+//! The pool itself is written once against [`Backend`], so the source that ships is the source
+//! that the checkers explore.
 
 use std::any::Any;
 use std::io;
 use std::ops::DerefMut;
+use std::panic::Location;
 use std::sync::atomic::Ordering;
+pub use std::sync::{Arc, LockResult, PoisonError, TryLockError, TryLockResult, Weak};
 use std::time::{Duration, Instant};
 
 pub use crate::compose::countdown::Countdown;
@@ -18,11 +24,30 @@ use crate::stats::Stats;
 mod checkers;
 mod real;
 
+#[cfg(any(loom, feature = "checked"))]
+#[doc(hidden)]
+pub mod checked;
+#[cfg(any(loom, feature = "checked"))]
+pub(crate) use checked as facade;
+#[cfg(not(any(loom, feature = "checked")))]
+pub(crate) mod plain;
+#[cfg(not(any(loom, feature = "checked")))]
+pub(crate) use plain as facade;
+
+use facade::Switch;
+#[doc(inline)]
+pub use facade::{
+    Barrier, BarrierWaitResult, Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard,
+    RwLockWriteGuard, WaitTimeoutResult, atomic, mpsc,
+};
+
+/// The back end of real threads. Inside a harness's check it is the checker's, as is `Loom`.
+pub type Std = Switch<real::Std>;
+/// The back end for code that runs inside `loom::model`.
 #[cfg(any(loom, feature = "loom"))]
-pub use checkers::Loom;
+pub type Loom = Switch<checkers::Loom>;
 #[cfg(feature = "shuttle")]
 pub use checkers::Shuttle;
-pub use real::Std;
 
 /// The back end of a pool that names none: loom under `--cfg loom`, otherwise [`Std`].
 #[cfg(not(loom))]
@@ -39,7 +64,20 @@ pub const LOOM_IS_DEFAULT: bool = cfg!(loom);
 pub type Payload = Box<dyn Any + Send>;
 
 /// Threads, locks and a clock.
-pub trait Backend: Sized + Send + Sync + 'static {
+///
+/// # Safety
+///
+/// A scope lends its caller's stack to tasks, and trusts these operations to tell it when they have
+/// ended. So a guard must exclude other threads and order memory as std's does, atomics must honour
+/// their ordering, `catch` must run its body once and let no panic of the user's through, and
+/// `is_aborting` may be true only if no thread will run again. Safe code cannot make that promise:
+///
+/// ```compile_fail,E0200
+/// struct Mine;
+/// impl poolproof::sync::Backend for Mine {}
+/// ```
+#[allow(unsafe_code)]
+pub unsafe trait Backend: Sized + Send + Sync + 'static {
     /// A lock that is never poisoned.
     type Mutex<T: Send>: Send + Sync;
     /// Proof that a [`Self::Mutex`] is held.
@@ -107,4 +145,8 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// Shown each admission, with the pool's mutex held, so that a checker can watch the pool
     /// without adding a synchronising operation.
     fn observe(_rule: Rule, _stats: impl FnOnce() -> Stats) {}
+    /// Shown the name of the task whose body this thread is about to run, inside [`Self::catch`].
+    fn observe_task(_name: impl FnOnce() -> String) {}
+    /// Shown where this thread is about to wait and for what, with the pool's mutex held.
+    fn observe_wait(_at: &'static Location<'static>, _what: impl FnOnce() -> String) {}
 }

@@ -68,7 +68,9 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
         .unwrap_or_else(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-impl Backend for Std {
+// SAFETY: these are std's own locks, atomics and `catch_unwind`.
+#[allow(unsafe_code)]
+unsafe impl Backend for Std {
     type Mutex<T: Send> = CachePadded<Mutex<T>>;
     type Guard<'a, T: Send + 'a> = MutexGuard<'a, T>;
     type Condvar = SpinningCondvar;

@@ -85,7 +85,9 @@ fn wake_ups(action: impl FnOnce()) -> usize {
 /// Real threads that count their notifications, and doze for `DOZE` milliseconds.
 struct Watched<const DOZE: u64>;
 
-impl<const DOZE: u64> Backend for Watched<DOZE> {
+// SAFETY: every operation is that of `Std`.
+#[allow(unsafe_code)]
+unsafe impl<const DOZE: u64> Backend for Watched<DOZE> {
     type Mutex<T: Send> = <Std as Backend>::Mutex<T>;
     type Guard<'a, T: Send + 'a> = <Std as Backend>::Guard<'a, T>;
     type Condvar = <Std as Backend>::Condvar;

@@ -8,6 +8,8 @@
 
 #[cfg(loom)]
 mod default_backend;
+#[cfg(loom)]
+mod headline;
 mod page;
 
 use std::env;

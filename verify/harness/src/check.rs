@@ -1,66 +1,25 @@
 //! A check's settings, and the run that turns a workload into a report.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{env, fmt, mem};
+use std::{env, mem, thread};
 
-use crate::engine::Engine;
-use crate::execution::{self, Execution, Failure, Setting};
-use crate::faults::{Fault, Injector};
-use crate::{Coverage, Deadlock, Outcome, Replay, Report, explore, quietly, sample, timeline};
+use crate::execution::Failure;
+use crate::faults::Fault;
+use crate::notes::noun;
+use crate::quiet::quietly;
+use crate::report::{Coverage, Deadlock, Outcome, Report};
+use crate::run::{OUT_OF_TIME, Run};
+use crate::search::Search;
+use crate::state::{Execution, Needs, Seen};
+use crate::{explore, sample};
 
-/// How schedules are chosen.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Search {
-    /// loom, with no bound: every schedule, up to the order of independent steps.
-    Exhaustive,
-    /// loom, but only the schedules that preempt a thread at most this often.
-    Bounded {
-        /// The bound.
-        preemptions: u8,
-    },
-    /// shuttle, with random priorities that change twice in a schedule (PCT at depth 3). It finds
-    /// deadlocks that need many threads to line up.
-    Pct {
-        /// The same seed gives the same schedules.
-        seed: u64,
-        /// How many to try.
-        schedules: usize,
-    },
-    /// shuttle, choosing uniformly at each step.
-    Random {
-        /// The same seed gives the same schedules.
-        seed: u64,
-        /// How many to try.
-        schedules: usize,
-    },
-    /// One recorded execution, from either checker, run on shuttle.
-    Replay(Replay),
-}
-
-impl Search {
-    /// `loom` or `shuttle`.
-    pub fn checker(&self) -> &'static str {
-        match self {
-            Self::Exhaustive | Self::Bounded { .. } => "loom",
-            Self::Pct { .. } | Self::Random { .. } | Self::Replay(_) => "shuttle",
-        }
-    }
-}
-
-impl fmt::Display for Search {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Exhaustive => f.write_str("exhaustive"),
-            Self::Bounded { preemptions } => write!(f, "bounded to {preemptions} preemptions"),
-            Self::Pct { seed, .. } => write!(f, "sampled by PCT from seed {seed}"),
-            Self::Random { seed, .. } => write!(f, "sampled at random from seed {seed}"),
-            Self::Replay(_) => f.write_str("replayed"),
-        }
-    }
-}
+/// How often the caller looks whether the search still takes steps.
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+/// A search that takes no step for this many looks is given up, with or without a time limit.
+const MOST_STILL_LOOKS: u32 = 30;
 
 /// A way to check workloads. No `LOOM_*` variable changes what it covers.
 #[derive(Clone, Debug)]
@@ -69,20 +28,13 @@ pub struct Check {
     search: Search,
     faults: Vec<Fault>,
     time_limit: Option<Duration>,
-}
-
-/// One search of one workload.
-#[derive(Clone)]
-pub(crate) struct Run {
-    workload: Arc<dyn Fn() + Send + Sync>,
-    deadline: Option<Instant>,
-    executions: Arc<AtomicU64>,
+    shortcut: bool,
 }
 
 impl Check {
     /// Searches this way, with no faults and no time limit.
     pub fn new(search: Search) -> Self {
-        Self { search, faults: Vec::new(), time_limit: None }
+        Self { search, faults: Vec::new(), time_limit: None, shortcut: true }
     }
 
     /// Also injects this kind of fault. loom tries one fault in an execution, at each place where
@@ -92,17 +44,28 @@ impl Check {
         self
     }
 
-    /// Starts no execution after this much time, and reports the check as incomplete.
+    /// Ends the check as incomplete after this much time, even if the workload is blocked.
     pub fn time_limit(self, limit: Duration) -> Self {
         Self { time_limit: Some(limit), ..self }
+    }
+
+    /// Leaves out the harness's own reduction, for the test that it loses nothing.
+    #[doc(hidden)]
+    pub fn without_shortcut(self) -> Self {
+        Self { shortcut: false, ..self }
     }
 
     /// Runs `workload` once for each schedule, until one fails.
     pub fn run(&self, workload: impl Fn() + Send + Sync + 'static) -> Report {
         let run = Run {
             workload: Arc::new(workload),
+            faults: self.faults.clone(),
+            needs: Needs::default(),
+            shortcut: self.shortcut,
             deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
             executions: Arc::default(),
+            pulse: Arc::default(),
+            is_abandoned: Arc::default(),
         };
         let mut search = self.search.clone();
         // shuttle prefers this variable to the seed that it is given, so the report has to as well.
@@ -111,73 +74,92 @@ impl Check {
         {
             *seed = preferred;
         }
-        let found = quietly(|| self.search(&search, &run));
-        let (mut outcome, reached) =
-            found.unwrap_or_else(|bug| (Outcome::Incomplete(bug), [].into()));
+        let (sender, result) = mpsc::channel();
+        let (its_search, its_run) = (search.clone(), run.clone());
+        thread::spawn(move || drop(sender.send(settle(&its_search, its_run))));
+        let found = watch(&result, &search, &run).and_then(|found| found);
+        let (mut outcome, seen) =
+            found.unwrap_or_else(|reason| (Outcome::Incomplete(reason), Seen::default()));
         let executions = run.executions.load(Relaxed);
         if matches!(outcome, Outcome::Holds) && executions == 0 {
             outcome = Outcome::Incomplete("no schedule was tried".to_owned());
         }
-        Report { outcome, coverage: Coverage { search, executions, reached } }
-    }
-
-    fn search(&self, search: &Search, run: &Run) -> (Outcome, BTreeSet<&'static str>) {
-        let (execution, failure) = match search {
-            Search::Exhaustive => explore::with_loom(run, None, &self.faults),
-            Search::Bounded { preemptions } => {
-                explore::with_loom(run, Some(usize::from(*preemptions)), &self.faults)
-            }
-            Search::Pct { seed, schedules } => sample::pct(run, *seed, *schedules, &self.faults),
-            Search::Random { seed, schedules } => {
-                sample::random(run, *seed, *schedules, &self.faults)
-            }
-            Search::Replay(replay) => sample::replay(run, replay),
-        };
-        let Execution { setting, mut state } = execution;
-        let (replay, record) = (mem::take(&mut state.replay), mem::take(&mut state.record));
-        if failure.is_some() {
-            // What a failed execution leaves has destructors that would synchronise.
-            mem::forget(state);
+        let Seen { reached, kinds, full_pool } = seen;
+        let primitives = kinds.into_iter().map(noun).collect();
+        Report {
+            outcome,
+            coverage: Coverage { search, executions, reached, primitives, full_pool },
         }
-        let outcome = match failure {
-            None => Outcome::Holds,
-            Some(Failure::Panic(message)) => Outcome::Violated { message, replay },
-            Some(Failure::Limit(reason)) => Outcome::Incomplete(reason),
-            Some(Failure::Checker(message)) if is_deadlock(&message) => {
-                let trace = timeline::trace(&record);
-                Outcome::Deadlock(Box::new(Deadlock { message, trace, replay }))
-            }
-            Some(Failure::Checker(message)) => {
-                Outcome::Incomplete(format!("{} failed: {message}", search.checker()))
-            }
-        };
-        (outcome, setting.reached)
     }
+}
+
+/// Waits for the search, unless it stops taking steps. Its thread is then left behind.
+fn watch<T>(result: &Receiver<T>, search: &Search, run: &Run) -> Result<T, String> {
+    let (mut pulse, mut still_looks) = (0, 0);
+    loop {
+        match result.recv_timeout(WATCH_EVERY) {
+            Ok(found) => return Ok(found),
+            Err(RecvTimeoutError::Disconnected) => return Err("the search died".to_owned()),
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let before = mem::replace(&mut pulse, run.pulse.load(Relaxed));
+        still_looks = if pulse == before { still_looks + 1 } else { 0 };
+        // A replay may well be standing in a debugger.
+        let is_stalled = still_looks >= MOST_STILL_LOOKS && !matches!(search, Search::Replay(_));
+        let why = match (still_looks, run.is_late()) {
+            (1.., true) => OUT_OF_TIME.to_owned(),
+            _ if is_stalled => format!("no step in {:?}", WATCH_EVERY * MOST_STILL_LOOKS),
+            _ => continue,
+        };
+        run.is_abandoned.store(true, Relaxed);
+        return Err(format!(
+            "{why}: a thread is blocked or busy outside the checker, as on a lock or channel of \
+             std's; import those from `poolproof::sync`"
+        ));
+    }
+}
+
+/// Searches until the workload has shown all that it needs.
+fn settle(search: &Search, mut run: Run) -> Result<(Outcome, Seen), String> {
+    loop {
+        match quietly(|| search_once(search, &run))? {
+            Ok(found) => return Ok(found),
+            Err(needs) => run.needs = needs,
+        }
+        run.executions.store(0, Relaxed);
+    }
+}
+
+fn search_once(search: &Search, run: &Run) -> Result<(Outcome, Seen), Needs> {
+    let (execution, failure) = match search {
+        Search::Exhaustive => explore::with_loom(run, None),
+        Search::Bounded { preemptions } => explore::with_loom(run, Some(usize::from(*preemptions))),
+        Search::Pct { seed, schedules } => sample::pct(run, *seed, *schedules),
+        Search::Random { seed, schedules } => sample::random(run, *seed, *schedules),
+        Search::Replay(replay) => sample::replay(run, replay),
+    };
+    let Execution { setting, mut state } = execution;
+    let (replay, record) = (mem::take(&mut state.replay), mem::take(&mut state.record));
+    let reached = state.reached.drain(..).collect();
+    if failure.is_some() {
+        // What a failed execution leaves has destructors that would synchronise.
+        mem::forget((state, Arc::clone(&run.workload)));
+    }
+    let outcome = match failure {
+        None => Outcome::Holds,
+        Some(Failure::Needs(needs)) => return Err(needs),
+        Some(Failure::Panic(message)) => Outcome::Violated { message, replay },
+        Some(Failure::Limit(reason)) => Outcome::Incomplete(reason),
+        Some(Failure::Checker(message)) if is_deadlock(&message) => {
+            Outcome::Deadlock(Box::new(Deadlock::new(message, &record, reached, replay)))
+        }
+        Some(Failure::Checker(message)) => {
+            Outcome::Incomplete(format!("{} failed: {message}", search.checker()))
+        }
+    };
+    Ok((outcome, setting.seen))
 }
 
 fn is_deadlock(message: &str) -> bool {
     message.starts_with("deadlock; threads =") || message.starts_with("deadlock! ")
-}
-
-impl Setting {
-    pub(crate) fn new(engine: Engine, injector: Injector) -> Self {
-        Self { engine, injector, reached: BTreeSet::new(), loads: [].into() }
-    }
-}
-
-impl Run {
-    /// Whether another execution may start. If not, the search is marked as cut short.
-    pub(crate) fn may_go_on(&self) -> bool {
-        let in_time = self.deadline.is_none_or(|deadline| Instant::now() < deadline);
-        if !in_time {
-            execution::fail(Failure::Limit("the time limit was reached".to_owned()));
-        }
-        in_time
-    }
-
-    /// The body of one execution.
-    pub(crate) fn execute(&self) {
-        self.executions.fetch_add(1, Relaxed);
-        execution::begin(&*self.workload);
-    }
 }

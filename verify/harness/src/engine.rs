@@ -1,7 +1,8 @@
 //! The few primitives that the harness takes from loom or shuttle, behind one set of types.
 
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
 use std::sync::PoisonError;
-use std::sync::atomic::Ordering;
 
 /// The size of a thread's stack. Pages that are never touched cost nothing.
 pub const STACK_BYTES: usize = 1 << 20;
@@ -45,10 +46,39 @@ macro_rules! on_engine {
 }
 
 pub type Lock = Either<loom::sync::Mutex<()>, shuttle::sync::Mutex<()>>;
-pub type Held<'a> = Either<loom::sync::MutexGuard<'a, ()>, shuttle::sync::MutexGuard<'a, ()>>;
-pub type Atomic = Either<loom::sync::atomic::AtomicUsize, shuttle::sync::atomic::AtomicUsize>;
+pub type Guard<'a> = Either<loom::sync::MutexGuard<'a, ()>, shuttle::sync::MutexGuard<'a, ()>>;
 pub type Joiner = Either<loom::thread::JoinHandle<()>, shuttle::thread::JoinHandle<()>>;
 pub type Unparker = Either<loom::thread::Thread, shuttle::thread::Thread>;
+
+self_cell::self_cell!(
+    struct OwnedGuard {
+        owner: Rc<Lock>,
+        #[not_covariant]
+        dependent: Guard,
+    }
+);
+
+/// A lock that is held. Dropping this leaks it, since its execution may be over.
+pub struct Held(ManuallyDrop<OwnedGuard>);
+
+impl Held {
+    pub fn new(lock: Rc<Lock>, acquire: fn(&Lock) -> Guard<'_>) -> Self {
+        Self(ManuallyDrop::new(OwnedGuard::new(lock, |lock| acquire(lock))))
+    }
+
+    pub fn release(self) {
+        drop(ManuallyDrop::into_inner(self.0));
+    }
+}
+
+pub fn shuttle_config() -> shuttle::Config {
+    let mut config = shuttle::Config::new();
+    config.stack_size = STACK_BYTES;
+    config.failure_persistence = shuttle::FailurePersistence::None;
+    config.max_steps = shuttle::MaxSteps::None;
+    config.silence_warnings = true;
+    config
+}
 
 impl Engine {
     /// The most threads that one execution may start, the first included.
@@ -67,12 +97,8 @@ impl Engine {
         }
     }
 
-    pub fn lock(self) -> Lock {
-        on_engine!(self, checker => checker::sync::Mutex::new(()))
-    }
-
-    pub fn atomic(self, value: usize) -> Atomic {
-        on_engine!(self, checker => checker::sync::atomic::AtomicUsize::new(value))
+    pub fn lock(self) -> Rc<Lock> {
+        Rc::new(on_engine!(self, checker => checker::sync::Mutex::new(())))
     }
 
     pub fn spawn(self, body: impl FnOnce() + Send + 'static) -> Joiner {
@@ -94,11 +120,11 @@ impl Engine {
 }
 
 impl Lock {
-    pub fn acquire(&self) -> Held<'_> {
+    pub fn acquire(&self) -> Guard<'_> {
         match self {
-            Self::Loom(lock) => Held::Loom(lock.lock().unwrap_or_else(PoisonError::into_inner)),
+            Self::Loom(lock) => Guard::Loom(lock.lock().unwrap_or_else(PoisonError::into_inner)),
             Self::Shuttle(lock) => {
-                Held::Shuttle(lock.lock().unwrap_or_else(PoisonError::into_inner))
+                Guard::Shuttle(lock.lock().unwrap_or_else(PoisonError::into_inner))
             }
         }
     }
@@ -107,27 +133,14 @@ impl Lock {
     ///
     /// loom has just chosen among the same threads, and would choose again here, which repeats
     /// every schedule once more for each wake-up in it. Told not to, it takes the races that it
-    /// finds back to that earlier choice, so no order of the steps is lost.
-    pub fn acquire_at_once(&self) -> Held<'_> {
+    /// finds back to that earlier choice, so no order of the steps is lost. loom does not
+    /// document that, so its version is pinned and `tests/harness/witness.rs` compares both ways.
+    pub fn acquire_at_once(&self) -> Guard<'_> {
         let Self::Loom(_) = self else { return self.acquire() };
         loom::stop_exploring();
         let held = self.acquire();
         loom::explore();
         held
-    }
-}
-
-impl Atomic {
-    pub fn load(&self, order: Ordering) -> usize {
-        either!(self, atomic => atomic.load(order))
-    }
-
-    pub fn store(&self, value: usize, order: Ordering) {
-        either!(self, atomic => atomic.store(value, order));
-    }
-
-    pub fn fetch_sub(&self, value: usize, order: Ordering) -> usize {
-        either!(self, atomic => atomic.fetch_sub(value, order))
     }
 }
 

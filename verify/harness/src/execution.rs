@@ -1,4 +1,4 @@
-//! The execution under way: its threads, its steps, and how it fails.
+//! The execution under way: its steps, and how it fails.
 //!
 //! Both checkers run all of an execution's threads as coroutines on one real thread, so this state
 //! is a thread-local that they share. A *step* is the start of a thread, a lock, an atomic
@@ -7,22 +7,18 @@
 //! A failed execution is never unwound, because a destructor that synchronises after a checker has
 //! given up aborts the process. Its threads are [frozen](freeze) and their stacks leaked.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
-use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
-use poolproof::Stats;
-use poolproof::state::Rule;
-use poolproof::sync::{Payload, ThreadContext};
+use poolproof::sync::Payload;
 
-use crate::Replay;
-use crate::engine::{Engine, Unparker};
-use crate::faults::{Fault, Injector};
-use crate::quiet::message;
-use crate::timeline::{Note, Record, Role};
+use crate::engine::Engine;
+use crate::faults::Fault;
+use crate::notes::Note;
+use crate::state::{Execution, Needs, Setting, State, Status};
 
 thread_local! {
     static EXECUTION: RefCell<Option<Execution>> = const { RefCell::new(None) };
@@ -39,101 +35,12 @@ pub enum Failure {
     Checker(String),
     /// The workload or the search ran into a limit.
     Limit(String),
+    /// The search has to start again, with these.
+    Needs(Needs),
 }
 
 /// What [`panic_on_purpose`](crate::panic_on_purpose) carries.
 pub struct OnPurpose;
-
-/// What lasts for all the executions of a search.
-pub struct Setting {
-    pub engine: Engine,
-    pub injector: Injector,
-    pub reached: BTreeSet<&'static str>,
-    /// In a replay, what the next atomic loads read.
-    pub loads: VecDeque<usize>,
-}
-
-pub struct Execution {
-    pub setting: Setting,
-    pub state: State,
-}
-
-/// Is told of each submission: the rule that applied, and the counts after it.
-type Watcher = Rc<dyn Fn(Rule, &Stats)>;
-
-/// What each execution starts afresh.
-#[derive(Default)]
-pub struct State {
-    /// Unique in the process.
-    pub id: u64,
-    /// The thread that is running.
-    pub current: usize,
-    pub threads: Vec<ThreadState>,
-    unfinished: usize,
-    /// The thread in [`wait_until_idle`](crate::wait_until_idle).
-    pub awaiting_idle: Option<usize>,
-    pub locks_made: usize,
-    pub replay: Replay,
-    pub record: Record,
-    pub judges: Vec<Box<dyn FnOnce()>>,
-    pub watchers: Vec<Watcher>,
-    /// loom's race detector for each [`Plain`](crate::Plain).
-    pub cells: Vec<loom::cell::UnsafeCell<()>>,
-}
-
-#[derive(Default)]
-pub struct ThreadState {
-    pub context: Rc<ThreadContext>,
-    pub status: Status,
-    pub last_lock: usize,
-    /// It has made a submission under that lock.
-    pub admitting: bool,
-    pub joined: bool,
-    /// It has started or woken, and done nothing since that another thread could see.
-    pub just_scheduled: bool,
-    pub under_next_lock: Vec<Box<dyn FnOnce()>>,
-    sites_passed: u32,
-}
-
-#[derive(Default)]
-pub enum Status {
-    /// It can run, or is waiting for a lock.
-    #[default]
-    Active,
-    Parked(Unparker),
-    Joining(usize),
-    Ended,
-}
-
-impl State {
-    /// Whether every thread but `except` has ended, or will not move unless another does.
-    pub fn is_idle(&self, except: usize) -> bool {
-        self.threads.iter().enumerate().all(|(number, thread)| match thread.status {
-            _ if number == except => true,
-            Status::Active => false,
-            Status::Joining(other) => !matches!(self.threads[other].status, Status::Ended),
-            Status::Parked(_) | Status::Ended => true,
-        })
-    }
-
-    pub fn thread(&mut self) -> &mut ThreadState {
-        &mut self.threads[self.current]
-    }
-
-    /// Records what the running thread did, and returns the note's number.
-    pub fn note(&mut self, note: Note) -> usize {
-        self.record.notes.push((self.current, note));
-        self.record.notes.len() - 1
-    }
-
-    /// Counts a thread that is about to start, and returns its number.
-    pub fn add_thread(&mut self, role: Role) -> usize {
-        self.unfinished += 1;
-        self.threads.push(ThreadState::default());
-        self.record.threads.push((role, 0));
-        self.threads.len() - 1
-    }
-}
 
 /// Borrows the execution. `borrow` must run no code of the workload's, and take no step.
 pub fn with<R>(borrow: impl FnOnce(&mut Execution) -> R) -> R {
@@ -169,28 +76,25 @@ pub fn host(setting: Setting, search: impl FnOnce()) -> (Execution, Option<Failu
     (EXECUTION.take().expect("it was set above"), FAILURE.take())
 }
 
-/// Runs one execution's first thread.
-pub fn begin(workload: impl FnOnce()) {
-    static EXECUTIONS: AtomicU64 = AtomicU64::new(1);
-    let mut state = State { id: EXECUTIONS.fetch_add(1, Relaxed), ..State::default() };
-    let first = state.add_thread(Role::Client("submitter"));
-    with(|execution| execution.state = state);
-    run_thread(first, workload);
+/// Starts the search again if `raise` changes what it needs.
+pub fn require(raise: impl FnOnce(&mut Needs)) {
+    let had = with(|execution| execution.setting.needs);
+    let mut needs = had;
+    raise(&mut needs);
+    if needs != had {
+        give_up(Failure::Needs(needs));
+    }
 }
 
-/// A thread's whole life. The last to end calls the judges.
-pub fn run_thread(me: usize, body: impl FnOnce()) {
+/// The first step of a thread.
+pub fn start(me: usize) {
     take_turn(me);
     log_step();
     with(|execution| execution.state.thread().just_scheduled = true);
-    must_not_panic(body);
-    note(Note::Ended);
-    let judges = with(|Execution { state, .. }| {
-        state.unfinished -= 1;
-        (state.unfinished == 0)
-            .then(|| (mem::take(&mut state.judges), mem::take(&mut state.watchers)))
-    });
-    must_not_panic(|| judges.into_iter().flat_map(|(judges, _)| judges).for_each(|judge| judge()));
+}
+
+/// The last thing that a thread does.
+pub fn end() {
     stop_running(Status::Ended);
     IN_CHECKER.set(true);
 }
@@ -224,12 +128,6 @@ pub fn stop_running(status: Status) {
     due.into_iter().for_each(wake);
 }
 
-fn must_not_panic(body: impl FnOnce()) {
-    if catch(body).is_err() {
-        give_up(Failure::Panic("nothing caught a panic that was made on purpose".to_owned()));
-    }
-}
-
 /// Runs the workload's code. Any panic but one made on purpose fails the execution.
 pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
     match panic::catch_unwind(AssertUnwindSafe(body)) {
@@ -256,6 +154,7 @@ pub fn step<R>(operation: impl FnOnce() -> R) -> R {
 
 fn log_step() {
     let (steps, most) = with(|Execution { setting, state }| {
+        setting.pulse.store(setting.pulse.load(Relaxed) + 1, Relaxed);
         state.replay.steps.push(state.current as u32);
         state.thread().just_scheduled = false;
         (state.replay.steps.len(), setting.engine.max_steps())
@@ -287,8 +186,8 @@ fn take_turn(me: usize) {
     with(|execution| execution.state.current = me);
 }
 
-/// Whether a fault of this kind happens here.
-pub fn fault(kind: Fault) -> bool {
+/// Whether a fault of this kind happens here. With no kind, it is one that every check injects.
+pub fn fault(kind: Option<Fault>) -> bool {
     with(|Execution { setting, state }| {
         let site = (state.current as u32, state.thread().sites_passed);
         state.thread().sites_passed += 1;
@@ -332,4 +231,14 @@ fn leave_loom() {
         #[allow(deprecated, reason = "it is the call by which loom itself switches threads")]
         generator::yield_with(());
     }
+}
+
+/// The text that a panic carries.
+pub fn message(payload: &Payload) -> &str {
+    text(&**payload).unwrap_or("a panic without a message")
+}
+
+pub fn text(payload: &dyn Any) -> Option<&str> {
+    let literal = payload.downcast_ref::<&str>().copied();
+    literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str))
 }

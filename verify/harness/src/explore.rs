@@ -6,23 +6,20 @@ use std::{mem, panic};
 
 use corosensei::stack::DefaultStack;
 
-use crate::check::Run;
 use crate::engine::{Engine, STACK_BYTES};
-use crate::execution::{self, Execution, Failure, Setting};
-use crate::faults::{Fault, Injector};
+use crate::execution;
+use crate::faults::Injector;
+use crate::run::{Found, Run};
 
 /// Searches once with no fault, and then once for each site at which that search could have had one.
-pub fn with_loom(
-    run: &Run,
-    bound: Option<usize>,
-    faults: &[Fault],
-) -> (Execution, Option<Failure>) {
-    let setting = Setting::new(Engine::Loom, Injector::planned(faults, BTreeSet::new()));
+pub fn with_loom(run: &Run, bound: Option<usize>) -> Found {
+    let faults = &run.faults;
+    let setting = run.setting(Engine::Loom, Injector::planned(faults, BTreeSet::new()));
     let follow = |plan| {
         let next = Injector::planned(faults, plan);
         execution::with(|execution| mem::replace(&mut execution.setting.injector, next))
     };
-    execution::host(setting, || {
+    Run::host(setting, || {
         search(run, bound);
         for site in follow(BTreeSet::new()).into_seen() {
             follow([site].into());
@@ -35,8 +32,8 @@ fn search(run: &Run, bound: Option<usize>) {
     // `new` fills the fields from the environment, and several of them end a search quietly.
     let mut loom = loom::model::Builder::new();
     loom.max_threads = Engine::Loom.max_threads();
-    // A step takes at most two branches, so the harness meets its own limit first.
-    loom.max_branches = 4 * Engine::Loom.max_steps();
+    // A step takes at most four branches, so the harness meets its own limit first.
+    loom.max_branches = 6 * Engine::Loom.max_steps();
     loom.max_permutations = None;
     loom.max_duration = None;
     loom.preemption_bound = bound;

@@ -2,19 +2,22 @@
 
 use std::panic;
 use std::rc::Rc;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use poolproof::Stats;
 use poolproof::state::Rule;
 
-use crate::backend::open;
 use crate::engine::Engine;
-use crate::execution::{Execution, OnPurpose, with};
+use crate::execution::{OnPurpose, with};
+use crate::state::Execution;
 
 /// Notes in the [coverage](crate::Coverage::reached) that some execution got here, so that a test
 /// can refuse a pass that never reached what it is about.
 pub fn reach(place: &'static str) {
-    with(|execution| execution.setting.reached.insert(place));
+    with(|Execution { setting, state }| {
+        setting.seen.reached.insert(place);
+        state.reached.push(place);
+    });
 }
 
 /// Calls `judge` once every thread of this execution has ended.
@@ -76,13 +79,17 @@ impl<T: Clone> Plain<T> {
     /// Reads the value.
     pub fn get(&self) -> T {
         self.tell_loom(|cell| cell.with(|_| ()));
-        open(&self.value).clone()
+        self.open().clone()
     }
 
     /// Writes the value.
     pub fn set(&self, value: T) {
         self.tell_loom(|cell| cell.with_mut(|_| ()));
-        *open(&self.value) = value;
+        *self.open() = value;
+    }
+
+    fn open(&self) -> MutexGuard<'_, T> {
+        self.value.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn tell_loom(&self, access: impl FnOnce(&loom::cell::UnsafeCell<()>)) {

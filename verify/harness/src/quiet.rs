@@ -4,9 +4,8 @@ use std::cell::Cell;
 use std::sync::Once;
 use std::{panic, thread};
 
-use poolproof::sync::Payload;
-
-use crate::execution;
+use crate::engine::shuttle_config;
+use crate::execution::{self, message, text};
 
 thread_local!(static QUIET: Cell<bool> = const { Cell::new(false) });
 
@@ -22,23 +21,13 @@ pub fn quietly<R: Send>(work: impl FnOnce() -> R + Send) -> Result<R, String> {
     thread::scope(|scope| scope.spawn(work).join()).map_err(|payload| message(&payload).to_owned())
 }
 
-/// The text that a panic carries.
-pub(crate) fn message(payload: &Payload) -> &str {
-    text(&**payload).unwrap_or("a panic without a message")
-}
-
-fn text(payload: &dyn std::any::Any) -> Option<&str> {
-    let literal = payload.downcast_ref::<&str>().copied();
-    literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str))
-}
-
 fn install_hook() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
         // shuttle's first run installs a hook that prints on every panic. Ours replaces that one.
         let previous = panic::take_hook();
         let once = shuttle::scheduler::RoundRobinScheduler::new(1);
-        shuttle::Runner::new(once, super::sample::config()).run(|| ());
+        shuttle::Runner::new(once, shuttle_config()).run(|| ());
         panic::set_hook(Box::new(move |panic| {
             if !QUIET.get() {
                 previous(panic);

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use poolproof::sync::checked::hook::Kind;
+use poolproof_trace::{Trace, paragraph};
 
-use crate::Search;
-use crate::faults::Site;
-use poolproof_trace::Trace;
-use poolproof_trace::{explanation, timeline, who_waits};
+use crate::notes::{Record, noun};
+use crate::replay::Replay;
+use crate::search::Search;
+use crate::{timeline, waits};
 
 /// The result of [`Check::run`](crate::Check::run).
 #[derive(Clone, Debug)]
@@ -45,8 +46,11 @@ pub struct Deadlock {
     pub message: String,
     /// What the [named](crate::named) tasks did, and who waits for what.
     pub trace: Trace,
+    /// What this very execution [reached](crate::reach).
+    pub reached: BTreeSet<&'static str>,
     /// The execution, to be run again.
     pub replay: Replay,
+    text: String,
 }
 
 /// How much a check tried.
@@ -58,16 +62,39 @@ pub struct Coverage {
     pub executions: u64,
     /// What some execution [reached](crate::reach).
     pub reached: BTreeSet<&'static str>,
+    /// The kinds of primitive that the checker saw in use, such as `pool`, `mutex` and `channel`.
+    pub primitives: BTreeSet<&'static str>,
+    /// Whether some submission found a pool's workers and queue all taken.
+    pub full_pool: bool,
 }
 
-/// One execution under either checker, for [`Search::Replay`]. It can be saved with serde.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Replay {
-    /// The thread that took each step.
-    pub(crate) steps: Vec<u32>,
-    /// What each atomic load read, since loom lets it be stale.
-    pub(crate) loads: Vec<usize>,
-    pub(crate) faults: Vec<Site>,
+impl Deadlock {
+    pub(crate) fn new(
+        message: String,
+        record: &Record,
+        reached: BTreeSet<&'static str>,
+        replay: Replay,
+    ) -> Self {
+        let told = timeline::tell(record);
+        Self { message, text: waits::describe(record, &told), trace: told.trace, reached, replay }
+    }
+}
+
+impl Coverage {
+    fn saw(&self) -> String {
+        let seen: Vec<_> = self.primitives.iter().copied().collect();
+        let seen = if seen.is_empty() { "nothing".to_owned() } else { seen.join(", ") };
+        paragraph("  ", "    ", &format!("The checker saw: {seen}. It cannot see std's types."))
+    }
+
+    /// What a pass leaves out.
+    fn caveats(&self) -> String {
+        let mut lines = self.saw();
+        if self.primitives.contains(noun(Kind::Pool)) && !self.full_pool {
+            lines += "  No pool ever filled, so this says nothing about peak load.\n";
+        }
+        lines
+    }
 }
 
 impl Report {
@@ -101,18 +128,25 @@ impl Outcome {
 impl fmt::Display for Deadlock {
     /// A column for each thread and who waits for what or, where that is too large, a summary.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.trace.stuck.threads.len() {
-            0 => writeln!(f, "Only idle workers are left, and nothing will make them exit."),
-            1..=loom::MAX_THREADS if self.trace.steps.len() <= 60 => {
-                write!(f, "{}\n{}", timeline(&self.trace), who_waits(&self.trace))
-            }
-            _ => f.write_str(&explanation(&self.trace)),
-        }
+        f.write_str(&self.text)
     }
 }
 
 impl fmt::Display for Report {
+    /// The outcome, and what the checker saw. `{:#}` gives the outcome alone.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_outcome(f)?;
+        match self.outcome {
+            _ if f.alternate() => Ok(()),
+            Outcome::Holds => f.write_str(&self.coverage.caveats()),
+            _ if self.coverage.primitives.is_empty() => Ok(()),
+            _ => f.write_str(&self.coverage.saw()),
+        }
+    }
+}
+
+impl Report {
+    fn write_outcome(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Coverage { search, executions, .. } = &self.coverage;
         let plural = if *executions == 1 { "" } else { "s" };
         match &self.outcome {

@@ -2,33 +2,35 @@
 
 use std::mem::ManuallyDrop;
 
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Schedule, Scheduler, Task, TaskId};
 
-use crate::Replay;
-use crate::check::Run;
-use crate::engine::{Engine, STACK_BYTES};
-use crate::execution::{self, Execution, Failure, Setting};
+use crate::engine::{Engine, shuttle_config};
+use crate::execution::{self, Failure};
 use crate::faults::{Fault, Injector};
+use crate::replay::Replay;
+use crate::run::{Found, Run};
+use crate::state::Setting;
 
 const PCT_DEPTH: usize = 3;
 
-type Found = (Execution, Option<Failure>);
-
-pub fn pct(run: &Run, seed: u64, schedules: usize, faults: &[Fault]) -> Found {
+pub fn pct(run: &Run, seed: u64, schedules: usize) -> Found {
     let chooser = Chooser::Pct(PctScheduler::new_from_seed(seed, PCT_DEPTH, schedules));
-    with_shuttle(run, chooser, at_random(seed, faults))
+    with_shuttle(run, chooser, at_random(run, seed))
 }
 
-pub fn random(run: &Run, seed: u64, schedules: usize, faults: &[Fault]) -> Found {
+pub fn random(run: &Run, seed: u64, schedules: usize) -> Found {
     let chooser = ManuallyDrop::new(RandomScheduler::new_from_seed(seed, schedules));
-    with_shuttle(run, Chooser::Random(chooser), at_random(seed, faults))
+    with_shuttle(run, Chooser::Random(chooser), at_random(run, seed))
 }
 
 pub fn replay(run: &Run, replay: &Replay) -> Found {
     let plan = replay.faults.iter().copied().collect();
     let injector = Injector::planned(&[Fault::WakeUp, Fault::Spawn], plan);
-    let loads = replay.loads.iter().copied().collect();
-    let setting = Setting { loads, ..Setting::new(Engine::Shuttle, injector) };
+    let mut setting = run.setting(Engine::Shuttle, injector);
+    setting.loads.extend(&replay.loads);
+    setting.needs.polls |= replay.polls;
     let (execution, failure) = with_shuttle(run, Chooser::Replay(replay.steps.clone()), setting);
     if execution.state.replay.steps.starts_with(&replay.steps) {
         return (execution, failure);
@@ -37,25 +39,16 @@ pub fn replay(run: &Run, replay: &Replay) -> Found {
     (execution, Some(Failure::Limit(reason.to_owned())))
 }
 
-pub fn config() -> shuttle::Config {
-    let mut config = shuttle::Config::new();
-    config.stack_size = STACK_BYTES;
-    config.failure_persistence = shuttle::FailurePersistence::None;
-    config.max_steps = shuttle::MaxSteps::None;
-    config.silence_warnings = true;
-    config
-}
-
-fn at_random(seed: u64, faults: &[Fault]) -> Setting {
-    let rng = fastrand::Rng::with_seed(seed);
-    Setting::new(Engine::Shuttle, Injector::Random { kinds: faults.to_vec(), rng })
+fn at_random(run: &Run, seed: u64) -> Setting {
+    let rng = Box::new(StdRng::seed_from_u64(seed));
+    run.setting(Engine::Shuttle, Injector::Random { kinds: run.faults.clone(), rng })
 }
 
 fn with_shuttle(run: &Run, chooser: Chooser, setting: Setting) -> Found {
     let scheduler = AtSteps { chooser, run: run.clone(), started: false, had_choice: false };
     let run = run.clone();
-    execution::host(setting, || {
-        shuttle::Runner::new(scheduler, config()).run(move || run.execute());
+    Run::host(setting, || {
+        shuttle::Runner::new(scheduler, shuttle_config()).run(move || run.execute());
     })
 }
 

@@ -3,46 +3,36 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use poolproof::state::Rule;
+use poolproof::sync::checked::hook::Role;
+use poolproof_trace::{
+    Actor, Event, KindId, Need, Outcome, PoolId, StuckThread, Thread, Trace, TraceStep,
+};
 
-use poolproof_trace::{Actor, Event, Need, Outcome, StuckThread, Thread, Trace, TraceStep};
-use poolproof_trace::{KindId, PoolId};
+use crate::notes::{Awaited, Note, Record};
 
-/// What an execution did. Threads are numbered as they start, and a pool goes by its lock.
-#[derive(Default)]
-pub struct Record {
-    /// Each thread's role, and how many tasks, callbacks and hooks it is inside of.
-    pub threads: Vec<(Role, i32)>,
-    pub notes: Vec<(usize, Note)>,
+/// A deadlock's trace, and what ties it to its record.
+pub struct Told {
+    pub trace: Trace,
+    /// By thread number: its name in the trace, and the pool's name for the task that it is in.
+    pub threads: Vec<(Thread, Option<String>)>,
+    /// The threads that wait for something that only the record can place.
+    pub on_objects: Vec<usize>,
 }
 
-pub enum Role {
-    Client(&'static str),
-    Worker { pool: usize, name: String },
-}
-
-/// Something that a thread did. Closures and permits go by the number of their first note.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Note {
-    Named(&'static str),
-    Continued,
-    Entered(usize),
-    Left,
-    Dropped(usize),
-    Admitted { pool: usize, rule: Rule },
-    Spawned(usize),
-    WaitsForRoom,
-    Wants(&'static str),
-    Acquired(&'static str),
-    Released(usize),
-    Ended,
-}
-
-pub fn trace(record: &Record) -> Trace {
+pub fn tell(record: &Record) -> Told {
     let mut story = Story::new(record);
-    for (index, &(thread, note)) in record.notes.iter().enumerate() {
-        story.read(index, thread, note);
+    for (index, (thread, note)) in record.notes.iter().enumerate() {
+        story.read(index, *thread, note);
     }
     story.finish()
+}
+
+/// A task, callback or hook on a thread's stack, as the pool sees it.
+#[derive(Default)]
+struct Call {
+    name: Option<String>,
+    /// It has a frame only because the story needed one.
+    is_unnamed_frame: bool,
 }
 
 /// A named closure on a thread's stack.
@@ -57,6 +47,7 @@ struct Frame {
 struct Strand {
     thread: Thread,
     stack: Vec<Frame>,
+    calls: Vec<Call>,
     /// What it last asked for, if that was not its children and it has not got it.
     needs: Option<Need>,
 }
@@ -75,6 +66,8 @@ struct Story<'a> {
     /// Those whose continuation has yet to begin.
     continued: BTreeSet<Actor>,
     holders: BTreeMap<(usize, Actor), u64>,
+    /// The objects that the deadlock is about, with their names. Other locks are left out.
+    shown: BTreeMap<usize, String>,
 }
 
 fn index_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
@@ -102,16 +95,25 @@ impl<'a> Story<'a> {
             unfinished: Vec::new(),
             continued: BTreeSet::new(),
             holders: BTreeMap::new(),
+            shown: record.involved(),
         };
-        for (role, _) in &record.threads {
-            let (thread, stack) = match role {
+        let pool_of = |worker| {
+            record.notes.iter().find_map(|(_, note)| match *note {
+                Note::Spawned { thread, pool } if thread == worker => Some(pool),
+                _ => None,
+            })
+        };
+        for (number, strand) in record.threads.iter().enumerate() {
+            let (thread, stack) = match &strand.role {
                 Role::Client(kind) => {
                     let request @ Actor { kind, number } = story.new_actor(kind);
                     (Thread::Client { kind, number }, vec![Frame::new(request)])
                 }
-                Role::Worker { pool, name } => (story.new_worker(*pool, name), Vec::new()),
+                Role::Worker(name) => {
+                    (story.new_worker(pool_of(number).unwrap_or(0), name), Vec::new())
+                }
             };
-            story.strands.push(Strand { thread, stack, needs: None });
+            story.strands.push(Strand { thread, stack, calls: Vec::new(), needs: None });
         }
         story
     }
@@ -155,9 +157,41 @@ impl<'a> Story<'a> {
         self.strands[thread].stack.last().map(|frame| frame.actor)
     }
 
-    fn read(&mut self, index: usize, thread: usize, note: Note) {
+    /// The same, with a stand-in for a task that has no name. `None` for an idle worker.
+    fn innermost_or_unnamed(&mut self, thread: usize) -> Option<Actor> {
+        if self.strands[thread].stack.is_empty() {
+            self.strands[thread].calls.first_mut()?.is_unnamed_frame = true;
+            let task = self.new_actor("unnamed task");
+            self.strands[thread].stack.push(Frame::new(task));
+        }
+        self.innermost(thread)
+    }
+
+    fn lock(&mut self, thread: usize, lock: usize, event: fn(Actor, usize, u64) -> Event) {
+        let Some(name) = self.shown.get(&lock).cloned() else { return };
+        if let Some(actor) = self.innermost_or_unnamed(thread) {
+            let permit = self.permit(&name);
+            self.tell(thread, event(actor, permit, 1));
+        }
+    }
+
+    fn read(&mut self, index: usize, thread: usize, note: &Note) {
         let innermost = self.innermost(thread);
-        match (note, innermost) {
+        match (note.clone(), innermost) {
+            (Note::Called, _) => self.strands[thread].calls.push(Call::default()),
+            (Note::Is(name), _) => {
+                if let Some(call) = self.strands[thread].calls.last_mut() {
+                    call.name = Some(name);
+                }
+            }
+            (Note::Returned, _) => {
+                let strand = &mut self.strands[thread];
+                if strand.calls.pop().is_some_and(|call| call.is_unnamed_frame) {
+                    strand.stack.pop();
+                }
+            }
+            (Note::Locked(lock), _) => self.lock(thread, lock, Event::Acquire),
+            (Note::Unlocked(lock), _) => self.lock(thread, lock, Event::Release),
             (Note::Named(kind), _) => {
                 let task = self.new_actor(kind);
                 self.owners.insert(index, task);
@@ -191,7 +225,7 @@ impl<'a> Story<'a> {
             }
             (Note::Acquired(name), _) => {
                 self.strands[thread].needs = None;
-                if let Some(actor) = innermost {
+                if let Some(actor) = self.innermost_or_unnamed(thread) {
                     let permit = self.permit(name);
                     self.owners.insert(index, actor);
                     *self.holders.entry((permit, actor)).or_default() += 1;
@@ -199,8 +233,8 @@ impl<'a> Story<'a> {
                 }
             }
             (Note::Released(acquired), _) => {
-                if let (Some(&actor), Note::Acquired(name)) =
-                    (self.owners.get(&acquired), self.record.notes[acquired].1)
+                if let (Some(&actor), &Note::Acquired(name)) =
+                    (self.owners.get(&acquired), &self.record.notes[acquired].1)
                 {
                     let permit = self.permit(name);
                     self.holders.entry((permit, actor)).and_modify(|held| *held -= 1);
@@ -268,16 +302,19 @@ impl<'a> Story<'a> {
         let Some(&closure) = self.strands[thread].stack[frame].unsubmitted.front() else { return };
         let task = self.owners[&closure];
         let later = &self.record.notes[index + 1..];
-        let next = later.iter().find(|(other, _)| *other == thread).map(|&(_, note)| note);
+        let own = later.iter().filter(|(other, _)| *other == thread).map(|(_, note)| note.clone());
+        let next = own
+            .into_iter()
+            .find(|note| !matches!(note, Note::Called | Note::Is(_) | Note::Returned));
         let runner = later.iter().find(|(_, note)| *note == Note::Entered(closure));
         let oldest = self.trace.stuck.queues[pool].first();
         let queued = |evicted, new_worker| Outcome::Queued { evicted, new_worker, lane: None };
         let outcome = match (rule, next, runner) {
-            (Rule::NewWorker, Some(Note::Spawned(worker)), _)
+            (Rule::NewWorker, Some(Note::Spawned { thread: worker, .. }), _)
             | (Rule::HandOff, _, Some(&(worker, _))) => {
                 Outcome::Started(self.strands[worker].thread)
             }
-            (Rule::Queue, Some(Note::Spawned(worker)), _) => {
+            (Rule::Queue, Some(Note::Spawned { thread: worker, .. }), _) => {
                 let started = self.strands[worker].thread;
                 queued(None, matches!(started, Thread::Worker { .. }).then_some(started))
             }
@@ -310,16 +347,29 @@ impl<'a> Story<'a> {
         self.unfinished.iter().filter(|(_, of)| *of == parent).map(|&(task, _)| task).collect()
     }
 
-    fn finish(mut self) -> Trace {
-        for (index, (_, depth)) in self.record.threads.iter().enumerate() {
+    /// What a stuck thread needs, unless that is the business of named tasks and permits.
+    fn other_need(&mut self, thread: usize, has_children: bool) -> Option<Need> {
+        let name = match &self.record.threads[thread].waits {
+            Some((Awaited::Object(object), _)) => self.shown[object].clone(),
+            _ if has_children => return None,
+            Some((Awaited::Thread(_), _)) => "another thread".to_owned(),
+            Some((Awaited::Pool(_), _)) | None => "the pool".to_owned(),
+        };
+        Some(Need::Permit(self.permit(&name), 1))
+    }
+
+    fn finish(mut self) -> Told {
+        let mut on_objects = Vec::new();
+        for index in 0..self.strands.len() {
+            let Some(innermost) = self.innermost_or_unnamed(index) else { continue };
             let mut stack: Vec<_> = self.strands[index].stack.iter().map(|f| f.actor).collect();
             stack.dedup();
-            if stack.is_empty() && *depth > 0 {
-                stack.push(self.new_actor("unnamed task"));
-            }
-            let Some(&innermost) = stack.last() else { continue };
-            let needs = self.strands[index].needs.take();
-            let needs = needs.unwrap_or_else(|| Need::Children(self.children(innermost)));
+            let needs = self.strands[index].needs.take().unwrap_or_else(|| {
+                let children = self.children(innermost);
+                let other = self.other_need(index, !children.is_empty());
+                on_objects.extend(other.is_some().then_some(index));
+                other.unwrap_or(Need::Children(children))
+            });
             let thread = self.strands[index].thread;
             self.trace.stuck.threads.push(StuckThread { thread, stack, needs });
         }
@@ -331,6 +381,8 @@ impl<'a> Story<'a> {
         for ((permit, actor), held) in self.holders.into_iter().filter(|&(_, held)| held > 0) {
             self.trace.stuck.holders[permit].push((actor, held));
         }
-        self.trace
+        let task = |calls: Vec<Call>| calls.into_iter().rev().find_map(|call| call.name);
+        let threads = self.strands.into_iter().map(|it| (it.thread, task(it.calls))).collect();
+        Told { trace: self.trace, threads, on_objects }
     }
 }

@@ -34,7 +34,8 @@ pub struct Case {
     pub size: Size,
     /// How schedules are chosen.
     pub search: Search,
-    /// What some execution must [reach](poolproof_harness::reach) for a pass to count.
+    /// What some execution must [reach](poolproof_harness::reach) for a pass to count. For a
+    /// deadlock, that is the execution that deadlocks.
     pub reaches: &'static [&'static str],
 }
 
@@ -107,13 +108,21 @@ impl Case {
             check = check.inject(Fault::WakeUp);
         }
         let mut report = adjust(check).run(move || (invariant.model)(size));
-        let missed = self.reaches.iter().find(|place| !report.coverage.reached.contains(*place));
+        let reached = match &report.outcome {
+            Outcome::Deadlock(found) => &found.reached,
+            _ => &report.coverage.reached,
+        };
+        let missed = self.reaches.iter().find(|place| !reached.contains(*place));
         match (&report.outcome, invariant.stuck, missed) {
             (Outcome::Holds, None, Some(place)) => {
                 report.outcome = Outcome::Incomplete(format!("no execution reached `{place}`"));
             }
             (Outcome::Deadlock(found), Some(is_claimed), _) if !is_claimed(&found.trace, size) => {
                 let message = format!("it deadlocks, but not in the way claimed\n\n{found}");
+                report.outcome = Outcome::Violated { message, replay: found.replay.clone() };
+            }
+            (Outcome::Deadlock(found), Some(_), Some(place)) => {
+                let message = format!("it deadlocks without reaching `{place}`\n\n{found}");
                 report.outcome = Outcome::Violated { message, replay: found.replay.clone() };
             }
             _ => {}
@@ -150,7 +159,7 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Case { invariant, size, .. } = self.case;
-        write!(f, "{} at {size}: {}", invariant.id, self.report)?;
+        write!(f, "{} at {size}: {:#}", invariant.id, self.report)?;
         if !self.is_expected() {
             writeln!(f, "Expected: {}.", invariant.expected())?;
             if !matches!(self.case.search, Search::Replay(_)) {

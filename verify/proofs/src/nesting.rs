@@ -23,6 +23,7 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             pipeline::workers_starve,
         )
         .loom(STORY, &[])
+        .loom(size(2, 2, 5, 1), &[IN_WORKER, IN_SUBMITTER])
         .shuttle(|workers| size(workers, workers, 200, 1), &[]),
         Invariant::deadlocks(
             "submitter-gets-stuck",

@@ -122,7 +122,9 @@ impl Stage for Steered {
     }
 }
 
-impl Backend for Steered {
+// SAFETY: these are shuttle's own locks and atomics; steering only delays threads.
+#[allow(unsafe_code)]
+unsafe impl Backend for Steered {
     type Mutex<T: Send> = <Shuttle as Backend>::Mutex<T>;
     type Guard<'a, T: Send + 'a> = <Shuttle as Backend>::Guard<'a, T>;
     type Condvar = <Shuttle as Backend>::Condvar;

@@ -5,23 +5,10 @@ use std::time::Duration;
 
 use poolproof::{Spawner, TaskError};
 use poolproof_harness::{
-    self, Check, Checked, Latch, Outcome, Permits, Plain, Search, finally, panic_on_purpose,
+    Check, Checked, Latch, Outcome, Permits, Plain, Search, finally, panic_on_purpose,
 };
 
-use crate::{SEARCHES, deadlock, expect, loom, pool};
-
-fn each_search(outcome: &str, text: &str, workload: fn()) {
-    for search in SEARCHES {
-        let report = Check::new(search).run(workload);
-        expect(&report, outcome, text);
-        assert!(!report.is_proof() || outcome == "holds");
-        if let Some(replay) = report.outcome.replay() {
-            let again = Check::new(Search::Replay(replay.clone())).run(workload);
-            expect(&again, outcome, text);
-            assert_eq!(again.outcome.replay(), Some(replay));
-        }
-    }
-}
+use crate::{SEARCHES, deadlock, each_search, expect, loom, pool};
 
 #[test]
 fn a_failed_assertion_is_a_violation_wherever_it_is() {

@@ -1,22 +1,11 @@
-//! The example of `docs/harness.md`, which must match this file and what it prints.
+//! The example of `docs/harness.md`, which must match this file, `shop.rs` and what they print.
+//! `POOLPROOF_UPDATE_DOCS=1` rewrites what the page shows as printed.
 
-use poolproof::Pool;
-use poolproof_harness::{Check, Checked, Outcome, Permits, Search, named};
+use std::{env, fs};
 
-fn shop(keep_connection: bool) {
-    let pool = Pool::builder().workers(1).queue(2).build_on::<Checked>().unwrap();
-    let connections = Permits::new("connection", 1);
+use poolproof_harness::{Check, Outcome, Search};
 
-    let for_cleanup = connections.clone();
-    pool.execute(named("cleanup", move || drop(for_cleanup.acquire()))).unwrap();
-
-    let connection = connections.acquire();
-    let invoice = pool.spawn(named("invoice", || 42));
-    if !keep_connection {
-        drop(connection);
-    }
-    assert_eq!(invoice.wait(), Ok(42));
-}
+use crate::shop::shop;
 
 #[test]
 fn the_example_finds_the_bug_and_proves_the_fix() {
@@ -27,20 +16,48 @@ fn the_example_finds_the_bug_and_proves_the_fix() {
     let again = Check::new(Search::Replay(deadlock.replay.clone())).run(|| shop(true));
     assert!(matches!(again.outcome, Outcome::Deadlock(_)), "{again}");
 
+    shop(false); // once, on real threads
     let fixed = Check::new(Search::Exhaustive).run(|| shop(false));
     assert!(fixed.is_proof(), "{fixed}");
 
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/harness.md");
-    let page = std::fs::read_to_string(page).unwrap();
-    let blocks = |language| {
-        let opened = page.split("```").filter_map(move |part| part.strip_prefix(language));
-        opened.map(unindented).collect::<Vec<_>>()
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/harness.md");
+    let page = fs::read_to_string(path).unwrap();
+    let source = unindented(concat!(include_str!("guide.rs"), include_str!("shop.rs")));
+    let folder = file!().strip_suffix("guide.rs").unwrap();
+    let mut printed = [found, fixed].into_iter().map(|it| it.to_string().replace(folder, ""));
+    let block = |block: &str| {
+        assert!(block.strip_prefix("rust\n").is_none_or(|it| source.contains(&unindented(it))));
+        match block.starts_with("text\n") {
+            true => format!("text\n{}", rejoined(&printed.next().unwrap())),
+            false => block.to_owned(),
+        }
     };
-    assert_eq!(blocks("text\n"), [found, fixed].map(|report| unindented(&report.to_string())));
-    let source = unindented(include_str!("guide.rs"));
-    assert!(blocks("rust\n").iter().all(|block| source.contains(block)), "{source}");
+    let current = page.split("```").map(block).collect::<Vec<_>>().join("```");
+    assert_eq!(printed.next(), None);
+    if env::var_os("POOLPROOF_UPDATE_DOCS").is_some() {
+        fs::write(path, current).unwrap();
+    } else {
+        assert_eq!(page, current);
+    }
 }
 
 fn unindented(text: &str) -> String {
     text.lines().map(str::trim).collect::<Vec<_>>().join("\n")
+}
+
+/// Undoes the wrapping that the long paths caused.
+fn rejoined(text: &str) -> String {
+    let (table, sentences) = text.rsplit_once("\n\n").unwrap_or(("", text));
+    let gap = if table.is_empty() { "" } else { "\n\n" };
+    format!("{table}{gap}{}", sentences.replace("\n    ", " "))
+}
+
+#[test]
+fn the_harness_alone_needs_at_most_55_crates() {
+    let mut tree = std::process::Command::new(env!("CARGO"));
+    tree.args(["tree", "--offline", "-p", "poolproof-harness", "-e", "normal,build"]);
+    let output = tree.args(["--prefix", "none", "--no-dedupe"]).output().unwrap();
+    let listed = String::from_utf8(output.stdout).unwrap();
+    let crates: std::collections::BTreeSet<_> = listed.lines().collect();
+    assert!((2..=55).contains(&crates.len()), "{} crates: {crates:#?}", crates.len());
 }

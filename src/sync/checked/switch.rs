@@ -1,0 +1,221 @@
+//! The back end that makes any pool built inside a check a checked one.
+
+use std::io;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+use std::sync::atomic::Ordering;
+use std::sync::{LazyLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::atomic::AtomicUsize;
+use super::hook::{self, Kind, Role, Site, installed};
+use super::mutex::{Condvar, Mutex, MutexGuard};
+use super::spawn::Either::{self, Checked, Plain};
+use super::spawn::{its_checker, start_checked};
+use crate::state::Rule;
+use crate::stats::Stats;
+use crate::sync::{Backend, Payload, ThreadContext};
+
+/// The harness's checker inside a check, and `B` outside.
+#[derive(Clone, Copy, Debug)]
+pub struct Switch<B>(PhantomData<B>);
+
+impl<P: Deref, C: Deref<Target = P::Target>> Deref for Either<P, C> {
+    type Target = P::Target;
+
+    fn deref(&self) -> &P::Target {
+        match self {
+            Plain(guard) => guard,
+            Checked(guard) => guard,
+        }
+    }
+}
+
+impl<P: DerefMut, C: DerefMut<Target = P::Target>> DerefMut for Either<P, C> {
+    fn deref_mut(&mut self) -> &mut P::Target {
+        match self {
+            Plain(guard) => guard,
+            Checked(guard) => guard,
+        }
+    }
+}
+
+/// Refuses a thing that is used on the other side of a check from where it was made.
+#[track_caller]
+fn used<P, C>(thing: &Either<P, C>) -> &Either<P, C> {
+    match thing {
+        Plain(_) => assert!(
+            installed().is_none(),
+            "a pool that was built outside the check is used inside it, where no checker sees it"
+        ),
+        Checked(_) => _ = its_checker(),
+    }
+    thing
+}
+
+/// What the caller makes: a part of the pool if the caller is in this crate, otherwise `kind`.
+#[track_caller]
+fn made_as(kind: Kind) -> Kind {
+    let source = &file!()[..file!().len() - "sync/checked/switch.rs".len()];
+    if Location::caller().file().starts_with(source) { Kind::Pool } else { kind }
+}
+
+// SAFETY: each operation is that of `B` or of the checker, which both make the same promise.
+#[allow(unsafe_code)]
+unsafe impl<B: Backend> Backend for Switch<B> {
+    type Mutex<T: Send> = Either<B::Mutex<T>, Mutex<T>>;
+    type Guard<'a, T: Send + 'a> = Either<B::Guard<'a, T>, MutexGuard<'a, T>>;
+    type Condvar = Either<B::Condvar, Condvar>;
+    type Atomic = Either<B::Atomic, AtomicUsize>;
+    type Thread = Either<B::Thread, usize>;
+
+    const DOZE: Duration = B::DOZE;
+
+    #[track_caller]
+    fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
+        match installed() {
+            None => Plain(B::mutex(value)),
+            Some(_) => Checked(Mutex::of_kind(made_as(Kind::Mutex), value)),
+        }
+    }
+
+    #[track_caller]
+    fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
+        match used(mutex) {
+            Plain(mutex) => Plain(B::lock(mutex)),
+            Checked(mutex) => Checked(mutex.lock().unwrap_or_else(PoisonError::into_inner)),
+        }
+    }
+
+    #[track_caller]
+    fn condvar() -> Self::Condvar {
+        match installed() {
+            None => Plain(B::condvar()),
+            Some(_) => Checked(Condvar::of_kind(made_as(Kind::BackendCondvar))),
+        }
+    }
+
+    #[track_caller]
+    fn wait<'a, T: Send>(
+        condvar: &Self::Condvar,
+        mutex: &'a Self::Mutex<T>,
+        guard: Self::Guard<'a, T>,
+        timeout: Option<Duration>,
+    ) -> (Self::Guard<'a, T>, bool) {
+        match (used(condvar), mutex, guard) {
+            (Plain(condvar), Plain(mutex), Plain(guard)) => {
+                let (guard, timed_out) = B::wait(condvar, mutex, guard, timeout);
+                (Plain(guard), timed_out)
+            }
+            (Checked(condvar), _, Checked(guard)) => {
+                let woken = condvar.wait_up_to(guard, timeout);
+                let (guard, result) = woken.unwrap_or_else(PoisonError::into_inner);
+                (Checked(guard), result.timed_out())
+            }
+            _ => unreachable!("the mutex was locked on this side of the check"),
+        }
+    }
+
+    fn notify_one(condvar: &Self::Condvar) {
+        match used(condvar) {
+            Plain(condvar) => B::notify_one(condvar),
+            Checked(condvar) => condvar.notify_one(),
+        }
+    }
+
+    fn notify_all(condvar: &Self::Condvar) {
+        match used(condvar) {
+            Plain(condvar) => B::notify_all(condvar),
+            Checked(condvar) => condvar.notify_all(),
+        }
+    }
+
+    #[track_caller]
+    fn atomic(value: usize) -> Self::Atomic {
+        match installed() {
+            None => Plain(B::atomic(value)),
+            Some(_) => Checked(AtomicUsize::of_kind(made_as(Kind::Atomic), value)),
+        }
+    }
+
+    fn load(atomic: &Self::Atomic, order: Ordering) -> usize {
+        match used(atomic) {
+            Plain(atomic) => B::load(atomic, order),
+            Checked(atomic) => atomic.load(order),
+        }
+    }
+
+    fn store(atomic: &Self::Atomic, value: usize, order: Ordering) {
+        match used(atomic) {
+            Plain(atomic) => B::store(atomic, value, order),
+            Checked(atomic) => atomic.store(value, order),
+        }
+    }
+
+    fn fetch_sub(atomic: &Self::Atomic, value: usize, order: Ordering) -> usize {
+        match used(atomic) {
+            Plain(atomic) => B::fetch_sub(atomic, value, order),
+            Checked(atomic) => atomic.fetch_sub(value, order),
+        }
+    }
+
+    fn spawn(
+        name: String,
+        stack_size: Option<usize>,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self::Thread> {
+        let Some(checker) = installed() else { return B::spawn(name, stack_size, body).map(Plain) };
+        let started = start_checked(checker, Role::Worker(name.clone()), Some(name), body);
+        started.map(|(number, _)| Checked(number))
+    }
+
+    #[track_caller]
+    fn join(thread: Self::Thread) {
+        match thread {
+            Plain(thread) => B::join(thread),
+            Checked(thread) => its_checker().join(thread, Location::caller()),
+        }
+    }
+
+    fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
+        match installed() {
+            None => B::with_context(borrow),
+            Some(checker) => borrow(&checker.local().context),
+        }
+    }
+
+    fn now() -> Instant {
+        static STOPPED_CLOCK: LazyLock<Instant> = LazyLock::new(Instant::now);
+        installed().map_or_else(B::now, |_| *STOPPED_CLOCK)
+    }
+
+    fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
+        match installed() {
+            None => B::catch(body),
+            Some(checker) => hook::catch(checker, body),
+        }
+    }
+
+    fn is_aborting() -> bool {
+        installed().map_or_else(B::is_aborting, |checker| checker.is_over())
+    }
+
+    fn observe(rule: Rule, stats: impl FnOnce() -> Stats) {
+        if let Some(checker) = installed() {
+            checker.observe(rule, &stats());
+        }
+    }
+
+    fn observe_task(name: impl FnOnce() -> String) {
+        if let Some(checker) = installed() {
+            checker.observe_task(name());
+        }
+    }
+
+    fn observe_wait(at: Site, what: impl FnOnce() -> String) {
+        if let Some(checker) = installed() {
+            checker.observe_wait(at, what());
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The ways to choose schedules.
+
+use std::fmt;
+
+use crate::replay::Replay;
+
+/// How schedules are chosen.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Search {
+    /// loom, with no bound: every schedule, up to the order of independent steps.
+    Exhaustive,
+    /// loom, but only the schedules that preempt a thread at most this often.
+    Bounded {
+        /// The bound.
+        preemptions: u8,
+    },
+    /// shuttle, with random priorities that change twice in a schedule (PCT at depth 3). It finds
+    /// deadlocks that need many threads to line up.
+    Pct {
+        /// The same seed gives the same schedules.
+        seed: u64,
+        /// How many to try.
+        schedules: usize,
+    },
+    /// shuttle, choosing uniformly at each step.
+    Random {
+        /// The same seed gives the same schedules.
+        seed: u64,
+        /// How many to try.
+        schedules: usize,
+    },
+    /// One recorded execution, from either checker, run on shuttle.
+    Replay(Replay),
+}
+
+impl Search {
+    /// `loom` or `shuttle`.
+    pub fn checker(&self) -> &'static str {
+        match self {
+            Self::Exhaustive | Self::Bounded { .. } => "loom",
+            Self::Pct { .. } | Self::Random { .. } | Self::Replay(_) => "shuttle",
+        }
+    }
+}
+
+impl fmt::Display for Search {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exhaustive => f.write_str("exhaustive"),
+            Self::Bounded { preemptions } => write!(f, "bounded to {preemptions} preemptions"),
+            Self::Pct { seed, .. } => write!(f, "sampled by PCT from seed {seed}"),
+            Self::Random { seed, .. } => write!(f, "sampled at random from seed {seed}"),
+            Self::Replay(_) => f.write_str("replayed"),
+        }
+    }
+}
