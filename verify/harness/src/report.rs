@@ -81,6 +81,11 @@ impl Deadlock {
 }
 
 impl Coverage {
+    /// That of a search that never began.
+    pub fn none(search: Search) -> Self {
+        Self { search, executions: 0, reached: [].into(), primitives: [].into(), full_pool: false }
+    }
+
     fn saw(&self) -> String {
         let seen: Vec<_> = self.primitives.iter().copied().collect();
         let seen = if seen.is_empty() { "nothing".to_owned() } else { seen.join(", ") };

@@ -62,7 +62,7 @@ pub fn in_own_process(
     Ok(serde_json::from_slice(&output.stdout).unwrap_or_else(|_| {
         let said = String::from_utf8_lossy(&output.stderr);
         let reason = format!("its process ended with {}\n{said}", output.status);
-        let coverage = Coverage { search: case.search.clone(), executions: 0, reached: [].into() };
+        let coverage = Coverage::none(case.search.clone());
         let report = Report { outcome: Outcome::Incomplete(reason.trim_end().into()), coverage };
         Summary::of(&Finding { case: case.clone(), report })
     }))
