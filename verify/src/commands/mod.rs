@@ -4,6 +4,7 @@ mod advise;
 mod check;
 mod completions;
 mod destination;
+mod diagnose;
 mod export;
 mod init;
 mod limit;
@@ -36,6 +37,7 @@ enum Command {
     Check(check::Args),
     Limit(limit::Args),
     Advise(advise::Args),
+    Diagnose(diagnose::Args),
     Replay(replay::Args),
     Export(export::Args),
     Verify(verify::Args),
@@ -50,6 +52,7 @@ impl Cli {
             Command::Check(args) => args.run(),
             Command::Limit(args) => args.run(),
             Command::Advise(args) => args.run(),
+            Command::Diagnose(args) => args.run(),
             Command::Replay(args) => args.run(),
             Command::Export(args) => args.run(),
             Command::Verify(args) => args.run(),

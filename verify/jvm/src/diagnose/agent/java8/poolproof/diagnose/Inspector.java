@@ -1,0 +1,121 @@
+package poolproof.diagnose;
+
+import static poolproof.diagnose.Fields.className;
+import static poolproof.diagnose.Fields.read;
+
+import java.lang.instrument.Instrumentation;
+import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.locks.AbstractOwnableSynchronizer;
+import java.util.concurrent.locks.LockSupport;
+import poolproof.shared.Access;
+
+/** Reports what a thread dump leaves out. It takes no lock, and reports only names and counts. */
+public final class Inspector {
+    private final List<Thread> threads = new ArrayList<>();
+    private final List<Pool> pools = new ArrayList<>();
+    /** The virtual thread on each carrier that has one. */
+    private final Map<Thread, Thread> mounted = new IdentityHashMap<>();
+    private Pool carriers;
+    private Search search;
+
+    /** A report in JSON. Only the one that is named "full" looks into the queues. */
+    public static String report(Instrumentation instrumentation, String name) throws ReflectiveOperationException {
+        Access.open(instrumentation, Fields.OPENED);
+        if (Fields.of(Thread.class).named("cont") != null) Access.open(instrumentation, Fields.CONTINUATIONS);
+        return new Inspector().report(name.equals("full")).toString();
+    }
+
+    private Inspector() throws ReflectiveOperationException {
+        // The public ways to list threads lock their groups, or call their hashCode.
+        Method list;
+        try {
+            list = Thread.class.getDeclaredMethod("getAllThreads");
+        } catch (NoSuchMethodException before19) {
+            list = Thread.class.getDeclaredMethod("getThreads");
+        }
+        list.setAccessible(true);
+        threads.addAll(Arrays.asList((Thread[]) list.invoke(null)));
+
+        Map<Object, Pool> byExecutor = new IdentityHashMap<>();
+        for (Thread thread : threads) {
+            Object executor = Pool.executorOf(thread);
+            if (executor == null) continue;
+            if (!byExecutor.containsKey(executor)) {
+                byExecutor.put(executor, new Pool(pools.size(), executor));
+                pools.add(byExecutor.get(executor));
+            }
+            Pool pool = byExecutor.get(executor);
+            pool.workers.add(thread);
+            if (!pool.carriesVirtualThreads()) continue;
+            carriers = pool;
+            Object virtual = read(thread, "cont", "target", "val$vthread");
+            if (virtual instanceof Thread) mounted.put(thread, (Thread) virtual);
+        }
+    }
+
+    static long id(Thread thread) {
+        return Fields.number(thread, "tid");
+    }
+
+    private Json report(boolean full) {
+        List<Thread> waiters = new ArrayList<>(threads);
+        waiters.addAll(mounted.values());
+        search = new Search(waiters);
+        List<Pool> shortestFirst = new ArrayList<>(full ? pools : pools.subList(0, 0));
+        final long[] lengths = new long[pools.size()];
+        for (Pool pool : pools) lengths[pool.index] = pool.length();
+        shortestFirst.sort(new Comparator<Pool>() {
+            @Override
+            public int compare(Pool one, Pool other) {
+                return Long.compare(lengths[one.index], lengths[other.index]);
+            }
+        });
+        for (Pool pool : shortestFirst) pool.search(search);
+
+        // Threads are read after the queues: one that is still in the wait of the earlier report was in it all along.
+        List<Json> threadsJson = new ArrayList<>(), poolsJson = new ArrayList<>();
+        for (Thread thread : threads) threadsJson.add(describe(thread, full));
+        for (Pool pool : pools) poolsJson.add(pool.toJson());
+        return new Json().put("threads", threadsJson).put("pools", poolsJson).put("connections", search.connections);
+    }
+
+    /** A carrier stands for the virtual thread on it. */
+    private Json describe(Thread platform, boolean full) {
+        Thread thread = mounted.containsKey(platform) ? mounted.get(platform) : platform;
+        Object blocker = LockSupport.getBlocker(thread);
+        Json json = new Json().put("id", id(platform)).put("blocker", System.identityHashCode(blocker));
+        Object other = threadBehind(blocker);
+        if (other instanceof Thread && isVirtual(other) && carriers != null) {
+            other = read(other, "carrierThread");
+            if (other == null) search.needs(thread, carriers, Thread.class, true);
+        }
+        if (other instanceof Thread) json.put("waits_for", id((Thread) other));
+        json.put("unstarted", blocker instanceof FutureTask && other == null && Fields.number(blocker, "state") == 0);
+        if (search.needs.containsKey(thread)) json.put("needs", search.needs.get(thread).values());
+        if (thread != platform && full) {
+            List<String> frames = new ArrayList<>();
+            for (StackTraceElement frame : thread.getStackTrace()) frames.add(frame.toString());
+            json.put("mounted", frames);
+        }
+        return json;
+    }
+
+    /** The owner of a lock, or the thread that runs a future's task. */
+    private static Object threadBehind(Object blocker) {
+        if (blocker instanceof AbstractOwnableSynchronizer) return read(blocker, "exclusiveOwnerThread");
+        if (className(blocker).endsWith(".TrustedListenableFutureTask")) return read(blocker, "task", "value");
+        if (!(blocker instanceof FutureTask) || Fields.number(blocker, "state") != 0) return null;
+        return read(blocker, className(blocker).endsWith("$ThreadBoundFuture") ? "thread" : "runner");
+    }
+
+    private static boolean isVirtual(Object thread) {
+        return className(thread).equals("java.lang.VirtualThread");
+    }
+}

@@ -1,0 +1,148 @@
+package poolproof.diagnose;
+
+import static poolproof.diagnose.Fields.className;
+import static poolproof.diagnose.Fields.read;
+
+import java.lang.reflect.Field;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.IdentityHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.TreeSet;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
+import java.util.concurrent.locks.LockSupport;
+
+/** Finds who waits for queued tasks. It goes from task to thread, as no field leads back to a CompletableFuture. */
+final class Search {
+    /** Queued tasks, stages and waiters that one report looks at. */
+    private static final int MOST_WORK = 1_500_000;
+    private static final int MOST_WRAPPERS = 6;
+    private static final String STAGE = "java.util.concurrent.CompletableFuture$";
+
+    private final Field futureWaiters = Fields.of(FutureTask.class).named("waiters");
+    private final Field dependents = Fields.of(CompletableFuture.class).named("stack");
+    /** The threads that are parked on each object, by its class. */
+    private final Map<Class<?>, Map<Object, List<Thread>>> parked = new IdentityHashMap<>();
+    /** For each waiter, the queued tasks that it needs; one for each pool and degree of certainty. */
+    final Map<Thread, Map<Integer, Json>> needs = new IdentityHashMap<>();
+    /** The sizes of the HikariCP pools that were met. */
+    final TreeSet<Long> connections = new TreeSet<>();
+
+    private int work;
+    private Pool pool;
+    private Class<?> kind;
+    private boolean awaited;
+
+    Search(List<Thread> threads) {
+        for (Thread thread : threads) {
+            Object blocker = LockSupport.getBlocker(thread);
+            if (blocker == null) continue;
+            Map<Object, List<Thread>> ofClass = parked.get(blocker.getClass());
+            if (ofClass == null) parked.put(blocker.getClass(), ofClass = new IdentityHashMap<>());
+            if (!ofClass.containsKey(blocker)) ofClass.put(blocker, new ArrayList<Thread>());
+            ofClass.get(blocker).add(thread);
+        }
+    }
+
+    /** Whether there is work left to give. */
+    boolean spend() {
+        return work < MOST_WORK && ++work > 0;
+    }
+
+    /** The class of the innermost code of a task. */
+    static Class<?> kindOf(Object task) {
+        for (int depth = 0; depth < MOST_WRAPPERS; depth++) {
+            List<Field> code = Fields.of(task.getClass()).code;
+            Object inner = code.isEmpty() ? null : Fields.get(code.get(code.size() - 1), task);
+            if (inner == null || inner == task) break;
+            task = inner;
+        }
+        return task.getClass();
+    }
+
+    /** Notes who waits for a queued task, and says whether anyone does. */
+    boolean queued(Object task, Pool in, Class<?> ofKind) {
+        pool = in;
+        kind = ofKind;
+        awaited = false;
+        runs(task, 0);
+        return awaited;
+    }
+
+    private void runs(Object task, int depth) {
+        if (task == null || depth > MOST_WRAPPERS || task instanceof Thread) return;
+        Fields fields = Fields.of(task.getClass());
+        if (task instanceof CompletableFuture.AsynchronousCompletionTask) {
+            completes(read(task, "dep"), true);
+        } else if (className(task).equals("java.util.concurrent.ExecutorCompletionService$QueueingFuture")) {
+            // Any of the service's tasks would wake the taker, but they all need this same pool.
+            Object service = read(task, "this$0");
+            wakes(read(service == null ? task : service, "completionQueue", "notEmpty"), true);
+        } else if (task instanceof Future) {
+            completes(task, true);
+        } else if (className(task).endsWith(".HikariPool$HouseKeeper")) {
+            connections.add(Fields.number(read(task, "this$0", "config"), "maxPoolSize"));
+        } else {
+            // It may complete a future that it holds, or only read it.
+            for (Field field : fields.futures) completes(Fields.get(field, task), false);
+        }
+        for (Field field : fields.code) runs(Fields.get(field, task), depth + 1);
+    }
+
+    private void completes(Object future, boolean certain) {
+        if (future instanceof FutureTask) {
+            for (Object node = Fields.get(futureWaiters, future); node != null && spend(); node = read(node, "next")) {
+                waits(read(node, "thread"), certain);
+            }
+        } else if (future instanceof CompletableFuture) {
+            if (Fields.get(dependents, future) != null) completesStages(future, certain);
+        } else if (future instanceof Future) {
+            wakes(future, certain);
+        }
+    }
+
+    private void wakes(Object blocker, boolean certain) {
+        Map<Object, List<Thread>> ofClass = blocker == null ? null : parked.get(blocker.getClass());
+        List<Thread> threads = ofClass == null ? null : ofClass.get(blocker);
+        for (int i = 0; threads != null && i < threads.size() && spend(); i++) waits(threads.get(i), certain);
+    }
+
+    /** Follows the stages that depend on a CompletableFuture, to the threads at their ends. */
+    private void completesStages(Object first, boolean certain) {
+        Map<Object, Boolean> reached = new IdentityHashMap<>();
+        Deque<Object> pending = new ArrayDeque<>();
+        reached.put(first, certain);
+        for (Object future = first; future != null; future = pending.poll()) {
+            if (read(future, "result") != null) continue;
+            for (Object entry = Fields.get(dependents, future); entry != null && spend(); entry = read(entry, "next")) {
+                Object stage = className(entry).equals(STAGE + "CoCompletion") ? read(entry, "base") : entry;
+                String name = className(stage);
+                // Either of its sources completes such a stage.
+                boolean needed = reached.get(future) && !name.startsWith(STAGE + "Or") && !name.equals(STAGE + "AnyOf");
+                Object dependent = read(stage, "dep");
+                if (dependent == null) {
+                    waits(read(stage, "thread"), needed);
+                } else if (!reached.containsKey(dependent) || (needed && !reached.get(dependent))) {
+                    reached.put(dependent, needed);
+                    pending.add(dependent);
+                }
+            }
+        }
+    }
+
+    private void waits(Object thread, boolean certain) {
+        if (thread instanceof Thread) needs((Thread) thread, pool, kind, certain);
+        awaited |= thread != null;
+    }
+
+    void needs(Thread thread, Pool in, Class<?> task, boolean certain) {
+        if (!needs.containsKey(thread)) needs.put(thread, new TreeMap<Integer, Json>());
+        Json need = new Json().put("pool", in.index).put("class", task.getName()).put("certain", certain);
+        needs.get(thread).put(2 * in.index + (certain ? 0 : 1), need);
+    }
+}

@@ -1,0 +1,66 @@
+//! A dump under construction, within its limits.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::frame::Frame;
+use super::types::{Dump, Lock, ReadError, Thread, limits};
+
+#[derive(Default)]
+pub(super) struct Builder {
+    pub dump: Dump,
+    /// Most frames recur, so each is parsed and stored once.
+    frames: FxHashMap<Box<str>, Rc<Frame>>,
+    bytes: usize,
+}
+
+impl Builder {
+    /// Adds an outer frame to a thread.
+    pub fn frame(&mut self, thread: &mut Thread, text: &str) {
+        if thread.stack.len() < limits::FRAMES {
+            let frame = self.frames.get(text).cloned().unwrap_or_else(|| {
+                let frame = Rc::new(Frame::parse(text));
+                self.bytes += 2 * (text.len() + size_of::<Frame>());
+                self.frames.insert(text.into(), frame.clone());
+                frame
+            });
+            thread.stack.push(frame);
+        }
+        thread.truncated |= thread.stack.len() == limits::FRAMES;
+    }
+
+    pub fn add(&mut self, mut thread: Thread) -> Result<(), ReadError> {
+        // `Object.wait` gives its monitor up, yet most forms list that as held, and some only so.
+        let in_wait =
+            thread.stack.first().is_some_and(|top| top.name.starts_with("java.lang.Object.wait"));
+        if in_wait && thread.waits_on.is_none() {
+            thread.waits_on = thread.holds.first().cloned();
+        }
+        thread.holds.retain(|lock| Some(lock) != thread.waits_on.as_ref());
+
+        let locks = thread
+            .holds
+            .iter()
+            .chain(&thread.waits_on)
+            .map(|lock| size_of::<Lock>() + lock.class.len());
+        self.bytes += size_of::<Thread>()
+            + thread.name.len()
+            + size_of_val(&*thread.stack)
+            + locks.sum::<usize>();
+        self.dump.threads.push(thread);
+        if self.bytes > limits::DUMP_BYTES { Err(ReadError::TooLarge) } else { Ok(()) }
+    }
+
+    /// The dump, unless it has no threads.
+    pub fn finish(self) -> Option<Dump> {
+        (!self.dump.threads.is_empty()).then_some(self.dump)
+    }
+}
+
+/// Notes a lock that a thread holds.
+pub(super) fn hold(thread: &mut Thread, lock: Option<Lock>) {
+    if thread.holds.len() < limits::FRAMES {
+        thread.holds.extend(lock);
+    }
+}
