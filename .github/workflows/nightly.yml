@@ -29,3 +29,12 @@ jobs:
         with:
           name: nightly-${{ matrix.shard }}
           path: target/nightly
+
+  # `scope` is the executor's only code that lends a stack to other threads.
+  miri:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install nightly --profile minimal --component miri,rust-src
+      - run: ci/miri

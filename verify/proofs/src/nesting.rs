@@ -45,6 +45,8 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         .loom(STORY, &[])
         .loom(size(2, 2, 2, 2), &[IN_WORKER])
         .loom(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(3, 0, 2, 1), &[IN_WORKER])
+        .loom_nightly(size(3, 1, 1, 4), &[IN_WORKER])
         .shuttle(busy, &[IN_WORKER, IN_SUBMITTER]),
         Invariant::holds(
             "callbacks-keep-back-pressure",
