@@ -11,6 +11,7 @@ mod limit;
 mod options;
 mod output;
 mod present;
+mod record;
 mod replay;
 mod verify;
 
@@ -38,6 +39,7 @@ enum Command {
     Limit(limit::Args),
     Advise(advise::Args),
     Diagnose(diagnose::Args),
+    Record(record::Args),
     Replay(replay::Args),
     Export(export::Args),
     Verify(verify::Args),
@@ -53,6 +55,7 @@ impl Cli {
             Command::Limit(args) => args.run(),
             Command::Advise(args) => args.run(),
             Command::Diagnose(args) => args.run(),
+            Command::Record(args) => args.run(),
             Command::Replay(args) => args.run(),
             Command::Export(args) => args.run(),
             Command::Verify(args) => args.run(),

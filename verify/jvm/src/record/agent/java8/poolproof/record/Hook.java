@@ -1,0 +1,112 @@
+package poolproof.record;
+
+/** The one method that rewritten code calls. Nothing that goes wrong in it reaches the application. */
+public final class Hook {
+    private Hook() {}
+
+    /** A hook's code is its event, this flag for a call with a time-out, and above that its site. */
+    static final int TIMED = 0x80;
+    private static final Event[] EVENTS = Event.values();
+    private static final ThreadLocal<Actor> ACTORS = new ThreadLocal<>();
+
+    /** Null while nothing is recorded. */
+    static volatile Recording recording;
+
+    static int site(int number) {
+        return number << 8;
+    }
+
+    /** Reports an event of this thread. */
+    public static void at(Object self, Object argument, int code) {
+        Recording now = recording;
+        if (now == null) return;
+        Actor actor = null;
+        try {
+            Actor found = ACTORS.get();
+            if (found != null && found.busy) return;
+            boolean isNew = found == null || found.recording != now;
+            if (isNew) ACTORS.set(found = new Actor(now));
+            if (found.busy) return;
+            actor = found;
+            actor.busy = true;
+            if (isNew) actor.beginThread();
+            dispatch(actor, EVENTS[code & TIMED - 1], self, argument, (code & TIMED) != 0, code >>> 8);
+        } catch (Throwable error) {
+            now.failed(error);
+        } finally {
+            if (actor != null) actor.busy = false;
+        }
+    }
+
+    private static void dispatch(Actor actor, Event event, Object self, Object argument, boolean timed, int site) {
+        switch (event) {
+            case POOL_MADE: actor.recording.pools.made(actor, self); break;
+            case POOL_CHANGED: actor.recording.pools.changed(self); break;
+            case POOL_SHUT_DOWN: actor.recording.pools.shutDown(actor, self); break;
+            case POOL_AWAITED: Waits.forPool(actor, self); break;
+
+            case SUBMIT: Tasks.submit(actor, self, argument); break;
+            case FORK: Tasks.fork(actor, self); break;
+            case THREAD_START: Tasks.startThread(actor, self, false); break;
+            case THREAD_START_BY_APPLICATION: Tasks.startThread(actor, self, true); break;
+            case VIRTUAL_THREAD_MADE: Tasks.startVirtualThread(actor, self, argument); break;
+            case ASYNC_METHOD: actor.asyncMethod = argument; break;
+
+            case WORKER_STARTS: Tasks.work(actor, self, Fields.get(argument, "firstTask")); break;
+            case WORKER_TAKES: Tasks.work(actor, self, argument); break;
+            case WORKER_RESTS: actor.rest(); break;
+            case RUN: Tasks.run(actor, self, argument); break;
+            case RUN_FORKED: Tasks.runForked(actor, self); break;
+            case SERVE: Tasks.serve(actor, self); break;
+            case RUN_STAGE: ((Stage) self).begin(actor); break;
+            case STAGE_RETURNS: ((Stage) self).returns(actor, argument); break;
+            case RAN: actor.leave(); break;
+            case THREAD_ENDS: actor.endThread(); break;
+            case VIRTUAL_THREAD_ENDS: if (Tasks.isVirtual(actor.thread)) actor.endThread(); break;
+
+            case GET: Waits.forFuture(actor, self, timed); break;
+            case JOIN_THREAD: if (self instanceof Thread) Waits.forThread(actor, self, timed, Site.numbered(site)); break;
+            case GATHER: actor.opening(null).gather(); break;
+            case GATHERED_ALL: Waits.forGathered(actor.run(), timed, false); break;
+            case GATHERED_ANY: Waits.forGathered(actor.run(), timed, true); break;
+            case COMPLETION_SUBMITTED: Waits.enlist(actor.run(), self, argument); break;
+            case COMPLETION_AWAITED: Waits.forAnyOf(actor, self); break;
+            case COMPLETION_TAKEN: if (argument != null) Waits.forFuture(actor, argument, timed); break;
+            case STAGE: case STAGE_ANY: case STAGE_COMPOSE: case STAGE_WITHOUT_FUNCTION: case STAGE_ANY_WITHOUT_FUNCTION:
+                Stage.add(actor, event, self, (Object[]) argument);
+                break;
+            case STAGED: Stage.added(actor.run(), argument); break;
+            case DONE_FUTURE: actor.run().keep(new Ticket(argument, Ticket.NOTHING, false)); break;
+            case HUSH: actor.opening(null).hushed++; break;
+            case UNHUSH: actor.run().unhush(); break;
+            case HTTP_SENT: Tasks.sendHttp(actor, self, argument); break;
+
+            case MADE: Counters.made(actor, self, Site.numbered(site)); break;
+            case ACQUIRE: Counters.acquire(actor, self, argument, timed ? Verb.ACQUIRE_TIMED : Verb.ACQUIRE); break;
+            case TRY_ACQUIRE: Counters.acquire(actor, self, argument, Verb.ACQUIRE_TIMED); break;
+            case BORROW: Counters.acquire(actor, self, null, Verb.ACQUIRE_TIMED); break;
+            case ACQUIRED: if (actor.run != null) actor.run.acquired(argument != null && !isFalse(argument)); break;
+            case RELEASE: Counters.release(actor, self, argument); break;
+            case PUT: Counters.put(actor, self, timed ? Verb.PUT_TIMED : Verb.PUT, true); break;
+            case OFFER: Counters.put(actor, self, Verb.PUT, false); break;
+            case TAKE: Counters.take(actor, self, timed); break;
+            case TAKEN: if (actor.run != null) actor.run.acquired(argument != null); break;
+            case POLL: Counters.poll(actor, self); break;
+            case SIGNAL: Counters.signal(actor, self); break;
+            case AWAIT: Counters.await(actor, self, timed); break;
+            case ARRIVE: Counters.signal(actor, self); Counters.await(actor, self, timed); break;
+
+            case ENTER_MONITOR: Locks.enter(actor, self, Site.numbered(site)); break;
+            case EXIT_MONITOR: Locks.exit(actor.run); break;
+            case LOCK: Locks.lock(actor, self, Site.numbered(site), true); break;
+            case TRY_LOCK: if (!isFalse(argument)) Locks.lock(actor, self, Site.numbered(site), timed); break;
+            case UNLOCK: Locks.unlock(actor.run, self); break;
+            case BLOCK: Waits.block(actor, Site.numbered(site).subject, Site.numbered(site).frame); break;
+        }
+    }
+
+    /** A boolean arrives as the int that it is to the JVM. */
+    private static boolean isFalse(Object result) {
+        return Integer.valueOf(0).equals(result);
+    }
+}

@@ -1,0 +1,163 @@
+package poolproof.record;
+
+import java.lang.reflect.Field;
+import java.lang.reflect.Modifier;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.ScheduledThreadPoolExecutor;
+import java.util.concurrent.ThreadPoolExecutor;
+
+/** Tells executors apart, and logs their settings as they stand. */
+final class Pools {
+    /** The most executors from one place that are told apart. */
+    private static final int MOST_ALIKE = 32;
+
+    private static final class Known extends WeakTable.Entry {
+        /** Where it was made, or first used. */
+        String stack;
+        /** The token of the run that made it. */
+        Object maker;
+        /** Null until it is used. */
+        volatile Pool pool;
+        volatile boolean isShutDown;
+
+        Known(Object executor) {
+            super(executor);
+        }
+    }
+
+    private final Recording recording;
+    private final WeakTable<Known> executors = new WeakTable<>();
+    /** By place and settings: the latest executor of each pool. */
+    private final Map<List<?>, List<Known>> alike = new HashMap<>();
+    private volatile Pool threads, virtualThreads;
+
+    Pools(Recording recording) {
+        this.recording = recording;
+    }
+
+    void made(Actor actor, Object executor) {
+        if (executors.get(executor) != null) return;
+        know(executor).maker = actor.run().token();
+    }
+
+    private Known know(Object executor) {
+        Known known = new Known(executor);
+        known.stack = Stacks.here();
+        executors.put(executor, known);
+        Object queue = queueOf(executor);
+        if (queue != null) recording.instances.put(queue, new Instance(queue, null, null, 0));
+        return known;
+    }
+
+    private static Object queueOf(Object executor) {
+        return executor instanceof ForkJoinPool ? null : Fields.get(executor, family(executor).equals("jetty") ? "_jobs" : "workQueue");
+    }
+
+    Pool of(Object executor) {
+        Known known = executors.get(executor);
+        return known != null && known.pool != null ? known.pool : firstUse(executor);
+    }
+
+    /** The pool behind an executor that may only wrap one, or null. */
+    Pool behind(Object executor, int wrappers) {
+        if (executor == null || wrappers < 0) return null;
+        if (executor.getClass().getName().endsWith(".ThreadPerTaskExecutor")) return threads();
+        if (!family(executor).isEmpty()) return of(executor);
+        for (Class<?> type = executor.getClass(); type != null; type = type.getSuperclass()) {
+            for (Field field : Fields.declaredIn(type)) {
+                if (!Executor.class.isAssignableFrom(field.getType()) || Modifier.isStatic(field.getModifiers())) continue;
+                return behind(Fields.get(executor, field.getName()), wrappers - 1);
+            }
+        }
+        return null;
+    }
+
+    private synchronized Pool firstUse(Object executor) {
+        Known known = executors.get(executor);
+        if (known == null) known = know(executor);
+        if (known.pool != null) return known.pool;
+        Object[] settings = settings(executor);
+        List<?> key = Arrays.asList(known.stack, Arrays.asList(settings));
+        if (!alike.containsKey(key)) alike.put(key, new ArrayList<Known>());
+        List<Known> others = alike.get(key);
+        for (int i = 0; i < others.size(); i++) {
+            Known other = others.get(i);
+            boolean isGone = other.isShutDown || other.get() == null;
+            // One run may make several side by side, as shards. From many runs they come one for each request.
+            if (!isGone && other.maker == known.maker && others.size() < MOST_ALIKE) continue;
+            if (!isGone) other.pool.mark(Item.Flag.PRIVATE);
+            others.set(i, known);
+            return known.pool = other.pool;
+        }
+        Pool pool = new Pool(recording, family(executor), known.stack);
+        pool.note(settings);
+        if (executor instanceof ForkJoinPool && executor == ForkJoinPool.commonPool()) pool.name("ForkJoinPool.commonPool");
+        known.pool = pool;
+        others.add(known);
+        return pool;
+    }
+
+    void changed(Object executor) {
+        Known known = executors.get(executor);
+        if (known != null && known.pool != null) known.pool.note(settings(executor));
+    }
+
+    void shutDown(Actor actor, Object executor) {
+        Known known = executors.get(executor);
+        if (known == null || known.pool == null) return;
+        known.isShutDown = true;
+        boolean isMaker = actor.run != null && actor.run.descendsFrom(known.maker);
+        if (isMaker && !Thread.currentThread().getName().matches("main|Test worker")) known.pool.mark(Item.Flag.PRIVATE);
+    }
+
+    /** Platform threads that are started for one task each. */
+    Pool threads() {
+        if (threads != null) return threads;
+        synchronized (this) {
+            return threads == null ? threads = new Pool(recording, "threads", "") : threads;
+        }
+    }
+
+    Pool virtualThreads(Object thread) {
+        if (virtualThreads != null) return virtualThreads;
+        synchronized (this) {
+            if (virtualThreads != null) return virtualThreads;
+            Pool pool = new Pool(recording, "virtual", "");
+            pool.note("core", ((ForkJoinPool) Fields.get(thread, "scheduler")).getParallelism());
+            return virtualThreads = pool;
+        }
+    }
+
+    private static String family(Object executor) {
+        for (Class<?> type = executor.getClass(); type != null; type = type.getSuperclass()) {
+            if (type.getName().equals("org.apache.tomcat.util.threads.ThreadPoolExecutor")) return "tomcat";
+            if (type.getName().equals("org.eclipse.jetty.util.thread.QueuedThreadPool")) return "jetty";
+        }
+        if (executor instanceof ScheduledThreadPoolExecutor) return "scheduled";
+        return executor instanceof ThreadPoolExecutor ? "jdk" : executor instanceof ForkJoinPool ? "fork-join" : "";
+    }
+
+    private static Object[] settings(Object executor) {
+        if (executor instanceof ForkJoinPool) return new Object[] {"core", ((ForkJoinPool) executor).getParallelism()};
+        Object queue = queueOf(executor);
+        if (family(executor).equals("jetty")) {
+            long leased = 0;
+            Object leases = Fields.get(Fields.get(executor, "_budget"), "leases");
+            if (leases != null) for (Object lease : (Iterable<?>) leases) leased += (Integer) Fields.get(lease, "threads");
+            return new Object[] {"core", Fields.get(executor, "_minThreads"), "max", Fields.get(executor, "_maxThreads"),
+                "size", Counters.capacity((BlockingQueue<?>) queue), "leased", leased};
+        }
+        return new Object[] {
+            "core", Fields.get(executor, "corePoolSize"), "max", Fields.get(executor, "maximumPoolSize"),
+            "size", Counters.capacity((BlockingQueue<?>) queue), "queue", queue.getClass().getName(),
+            "policy", Fields.get(executor, "handler").getClass().getName(),
+            "core_times_out", Fields.get(executor, "allowCoreThreadTimeOut")};
+    }
+}

@@ -1,0 +1,33 @@
+package poolproof.record;
+
+import java.util.Arrays;
+
+/** A place in watched code. Its number is compiled into a hook, and outlives the recording. */
+final class Site {
+    private static volatile Site[] all = new Site[1024];
+    private static int count = 1;
+
+    /** The place, as a frame of a stack. */
+    final String frame;
+    /** The field that holds the object, or the call that blocks, or null. */
+    final String subject;
+    /** Whether that field is static. */
+    final boolean isStatic;
+
+    private Site(String frame, String subject, boolean isStatic) {
+        this.frame = frame;
+        this.subject = subject;
+        this.isStatic = isStatic;
+    }
+
+    static synchronized int add(String frame, String subject, boolean isStatic) {
+        Site[] sites = count == all.length ? Arrays.copyOf(all, 2 * count) : all;
+        sites[count] = new Site(frame, subject, isStatic);
+        all = sites;
+        return count++;
+    }
+
+    static Site numbered(int number) {
+        return all[number];
+    }
+}

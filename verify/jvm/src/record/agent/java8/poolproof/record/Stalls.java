@@ -1,0 +1,41 @@
+package poolproof.record;
+
+import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadInfo;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.WeakHashMap;
+
+/** Finds the threads that are stuck at the door of a synchronized method, whose hook lies beyond it. */
+final class Stalls {
+    private final Map<Actor, Boolean> actors = new WeakHashMap<>();
+    private Map<Actor, Run> blocked = new HashMap<>();
+
+    synchronized void watch(Actor actor) {
+        actors.put(actor, true);
+    }
+
+    /** Logs the monitor of each thread that was blocked at the last look too. */
+    void look() {
+        Map<Actor, Run> before = blocked;
+        blocked = new HashMap<>();
+        List<Actor> all;
+        synchronized (this) {
+            all = new ArrayList<>(actors.keySet());
+        }
+        for (Actor actor : all) {
+            Run run = actor.run;
+            if (run == null || actor.thread.getState() != Thread.State.BLOCKED) continue;
+            blocked.put(actor, run);
+            if (before.get(actor) != run) continue;
+            ThreadInfo info = ManagementFactory.getThreadMXBean().getThreadInfo(actor.thread.getId(), Stacks.MOST_FRAMES);
+            if (info == null || info.getThreadState() != Thread.State.BLOCKED || info.getLockInfo() == null) continue;
+            Instance monitor = run.kind.recording.locks.withHash(info.getLockInfo().getIdentityHashCode());
+            if (monitor == null || run != actor.run) continue;
+            monitor.thing.mark(Item.Flag.SHARED);
+            run.lock(monitor.thing, info.getStackTrace());
+        }
+    }
+}

@@ -1,0 +1,159 @@
+package poolproof.record;
+
+import java.util.concurrent.CountedCompleter;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.ForkJoinTask;
+import java.util.concurrent.Future;
+import java.util.concurrent.RunnableScheduledFuture;
+import java.util.concurrent.ScheduledFuture;
+
+/** Follows a task from its submission to the thread that runs it. */
+final class Tasks {
+    private Tasks() {}
+
+    static void submit(Actor actor, Object executor, Object task) {
+        if (task == null) return;
+        Object body = Body.innermost(task);
+        if (body instanceof Stage) ((Stage) body).runsOn(actor.recording.pools.of(executor));
+        if (body instanceof Stage || Body.of(body).isInternal) return;
+        Pool pool = actor.recording.pools.of(executor);
+        if (isPeriodic(task)) {
+            actor.recording.timer.child(pool, body.getClass()).countAlive(1);
+            return;
+        }
+        // A ForkJoinPool's entries call each other.
+        Ticket last = actor.run == null ? null : actor.run.lastSubmitted;
+        if (executor instanceof ForkJoinPool && last != null && last.get() == task && !last.isAwaited) return;
+        submit(actor, pool, task, task, body);
+    }
+
+    private static boolean isPeriodic(Object task) {
+        if (task instanceof RunnableScheduledFuture) return ((RunnableScheduledFuture<?>) task).isPeriodic();
+        Object period = task instanceof ScheduledFuture ? Fields.get(task, "nextDelay") : null; // a ForkJoinPool's
+        return period != null && !period.equals(0L);
+    }
+
+    static void fork(Actor actor, Object task) {
+        submit(actor, ForkJoinTask.inForkJoinPool() ? ForkJoinTask.getPool() : ForkJoinPool.commonPool(), task);
+    }
+
+    /** Whoever runs it will know it by {@code key}. */
+    private static void submit(Actor actor, Pool pool, Object key, Object task, Object body) {
+        Object name = actor.asyncMethod == null ? body.getClass() : actor.asyncMethod;
+        actor.asyncMethod = null;
+        if (actor.run().hushed > 0) return;
+        Kind kind = actor.run.kind.child(pool, name);
+        Run run = actor.opening(kind);
+        run.submit(kind);
+        Ticket ticket = run.lastSubmitted = new Ticket(key, kind, run);
+        ticket.number = run.submissions++;
+        if (run.kind.hasBody(name) && isPassedOn(run, task)) {
+            run.followsChildren = true;
+            kind.mark(Item.Flag.AWAITED);
+        }
+        if (key instanceof Future || key instanceof Thread) run.keep(ticket);
+        for (int depth = 0; task != null; depth++) {
+            Body wrapper = Body.of(task);
+            Object future = wrapper.completes(task);
+            if (future == null && task != key && task instanceof Future) future = task;
+            if (future != null) run.keep(new Ticket(future, new Ticket[] {ticket}, false));
+            task = task == body ? null : wrapper.inner(task, depth);
+        }
+        actor.recording.pending.put(key, ticket);
+    }
+
+    /** Whether a run was only a wrapper that hands its future on to another executor. */
+    private static boolean isPassedOn(Run run, Object task) {
+        for (int depth = 0; task != null; task = Body.of(task).inner(task, depth++)) {
+            Object completed = Body.of(task).completes(task), future = completed == null ? task : completed;
+            if (future instanceof Future && run.find(future) != null) return true;
+        }
+        return false;
+    }
+
+    /** A thread is a task if a task starts it or it completes a future. Any other is a client. */
+    static void startThread(Actor actor, Object thread, boolean byApplication) {
+        if (!(thread instanceof Thread) || isVirtual(thread) || actor.recording.pending.get(thread) != null) return;
+        Object holder = Fields.get(thread, "holder"), task = holder == null ? Fields.get(thread, "target") : Fields.get(holder, "task");
+        if (task == null) task = thread;
+        Object body = Body.innermost(task);
+        if (body instanceof Stage) ((Stage) body).runsOn(actor.recording.pools.threads());
+        if (body instanceof Stage || Body.of(body).isInternal) return;
+        boolean isTask = byApplication && actor.isInTask() || task.getClass().getName().contains("ThreadPerTaskExecutor");
+        Object layer = task;
+        for (int depth = 0; layer != null; layer = Body.of(layer).inner(layer, depth++)) isTask |= layer instanceof Future;
+        if (isTask || actor.asyncMethod != null) submit(actor, actor.recording.pools.threads(), thread, task, body);
+    }
+
+    static void startVirtualThread(Actor actor, Object thread, Object task) {
+        Object body = Body.innermost(task);
+        Pool pool = actor.recording.pools.virtualThreads(thread);
+        if (body instanceof Stage) ((Stage) body).runsOn(pool);
+        else submit(actor, pool, thread, task, body);
+    }
+
+    static boolean isVirtual(Object thread) {
+        return thread.getClass().getName().equals("java.lang.VirtualThread");
+    }
+
+    /** HttpClient's answer is I/O, and then a task on the client's executor. */
+    static void sendHttp(Actor actor, Object client, Object future) {
+        Run run = actor.run();
+        run.unhush();
+        Pool pool = actor.recording.pools.behind(Fields.get(Fields.get(client, "delegatingExecutor"), "delegate"), 3);
+        if (pool == null || future == null) return;
+        Kind kind = run.kind.child(pool, client.getClass());
+        run.submit(kind);
+        run.keep(new Ticket(future, kind, run));
+        actor.enter();
+        actor.begin(kind, run);
+        actor.leave();
+    }
+
+    /** A worker of a ThreadPoolExecutor begins a task. */
+    static void work(Actor actor, Object executor, Object task) {
+        if (task == null) return;
+        actor.rest();
+        begin(actor, executor, task);
+    }
+
+    /** A task runs inside a call: Jetty's runJob, or a policy that runs it in the caller. */
+    static void run(Actor actor, Object self, Object task) {
+        actor.enter();
+        begin(actor, self.getClass().getName().endsWith("Policy") ? null : self, task);
+    }
+
+    static void runForked(Actor actor, Object task) {
+        actor.enter();
+        // Inside another task, one that nobody submitted is a plain call.
+        Run run = begin(actor, actor.isInTask() ? null : ForkJoinTask.getPool(), task);
+        if (run != null) run.followsChildren = task instanceof CountedCompleter;
+    }
+
+    /** Jetty serves many requests within one job of its pool. */
+    static void serve(Actor actor, Object server) {
+        actor.enter();
+        Pool pool = actor.recording.pools.behind(Fields.get(server, "_threadPool"), 3);
+        if (pool == null && actor.isInTask()) pool = actor.run.kind.pool;
+        if (pool == null) return;
+        pool.nameAfterThisThread();
+        actor.begin(actor.recording.outside.child(pool, server.getClass()), null);
+    }
+
+    /** The executor is given where this thread is its worker. */
+    private static Run begin(Actor actor, Object executor, Object task) {
+        Recording recording = actor.recording;
+        Ticket ticket = recording.pending.remove(task);
+        if (ticket != null) {
+            if (executor != null) ticket.kind.pool.nameAfterThisThread();
+            return actor.begin(ticket);
+        }
+        if (executor == null) return null;
+        Object body = Body.innermost(task);
+        if (Body.of(body).isInternal) return null;
+        Pool pool = recording.pools.of(executor);
+        pool.nameAfterThisThread();
+        if (body instanceof Stage) return null;
+        return actor.begin((isPeriodic(task) ? recording.timer : recording.outside).child(pool, body.getClass()), null);
+    }
+}

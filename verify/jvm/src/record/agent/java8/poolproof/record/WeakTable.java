@@ -1,0 +1,120 @@
+package poolproof.record;
+
+import java.lang.ref.WeakReference;
+
+/** Finds entries by the identity of the application's objects, which it neither calls nor keeps alive. */
+final class WeakTable<E extends WeakTable.Entry> {
+    /** What is known of one object. */
+    static class Entry extends WeakReference<Object> {
+        int hash;
+        Entry next;
+
+        Entry(Object object) {
+            super(object);
+        }
+    }
+
+    private static final class Stripe {
+        Entry[] buckets = new Entry[16];
+        int count;
+    }
+
+    private static final int STRIPE_BITS = 5;
+    private final Stripe[] stripes = new Stripe[1 << STRIPE_BITS];
+
+    WeakTable() {
+        for (int i = 0; i < stripes.length; i++) stripes[i] = new Stripe();
+    }
+
+    private Stripe stripe(int hash) {
+        return stripes[hash & stripes.length - 1];
+    }
+
+    private static int bucket(int hash, Entry[] buckets) {
+        return hash >>> STRIPE_BITS & buckets.length - 1;
+    }
+
+    /** Adds an entry, which hides any earlier one for the same object. */
+    void put(Object object, E entry) {
+        Stripe stripe = stripe(entry.hash = System.identityHashCode(object));
+        synchronized (stripe) {
+            if (++stripe.count > stripe.buckets.length) sweep(stripe);
+            link(entry, stripe.buckets);
+        }
+    }
+
+    private static void link(Entry entry, Entry[] buckets) {
+        int bucket = bucket(entry.hash, buckets);
+        entry.next = buckets[bucket];
+        buckets[bucket] = entry;
+    }
+
+    /** Drops the entries of dead objects, and leaves the stripe at most half full. */
+    private static void sweep(Stripe stripe) {
+        Entry live = null;
+        stripe.count = 1;
+        for (Entry entry : stripe.buckets) {
+            for (Entry next; entry != null; entry = next) {
+                next = entry.next;
+                if (entry.get() == null) continue;
+                entry.next = live;
+                live = entry;
+                stripe.count++;
+            }
+        }
+        Entry[] buckets = new Entry[Math.max(16, 4 * Integer.highestOneBit(stripe.count))];
+        for (Entry next; live != null; live = next) {
+            next = live.next;
+            link(live, buckets);
+        }
+        stripe.buckets = buckets;
+    }
+
+    /** A hit needs no lock. A miss may come from a race, so it is repeated under the lock. */
+    E get(Object object) {
+        int hash = System.identityHashCode(object);
+        Stripe stripe = stripe(hash);
+        E found = find(stripe.buckets, object, hash, 8);
+        if (found != null) return found;
+        synchronized (stripe) {
+            return find(stripe.buckets, object, hash, Integer.MAX_VALUE);
+        }
+    }
+
+    @SuppressWarnings("unchecked")
+    private E find(Entry[] buckets, Object object, int hash, int hops) {
+        for (Entry entry = buckets[bucket(hash, buckets)]; entry != null && hops-- > 0; entry = entry.next) {
+            if (entry.hash == hash && entry.get() == object) return (E) entry;
+        }
+        return null;
+    }
+
+    /** For an object that is known only by its identity hash. */
+    @SuppressWarnings("unchecked")
+    E withHash(int hash) {
+        Stripe stripe = stripe(hash);
+        synchronized (stripe) {
+            Entry entry = stripe.buckets[bucket(hash, stripe.buckets)];
+            while (entry != null && (entry.hash != hash || entry.get() == null)) entry = entry.next;
+            return (E) entry;
+        }
+    }
+
+    @SuppressWarnings("unchecked")
+    E remove(Object object) {
+        int hash = System.identityHashCode(object);
+        Stripe stripe = stripe(hash);
+        synchronized (stripe) {
+            int bucket = bucket(hash, stripe.buckets);
+            for (Entry entry = stripe.buckets[bucket], last = null; entry != null; last = entry, entry = entry.next) {
+                if (entry.hash != hash || entry.get() != object) continue;
+                if (last == null) stripe.buckets[bucket] = entry.next;
+                else last.next = entry.next;
+                entry.next = null;
+                stripe.count--;
+                return (E) entry;
+            }
+            return null;
+        }
+    }
+}

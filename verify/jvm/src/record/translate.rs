@@ -1,0 +1,573 @@
+//! From the paths that a task took to its steps in the scenario.
+//!
+//! Until every table has a name, steps name them by [`key`].
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use poolproof_check::scenario::Wait;
+
+use super::load::{Load, Origin, Seat};
+use super::log::{Flag, Id, Sort, Verb};
+use super::roles::{self, Role, Roles};
+use super::seen::{Act, Path, Seen, has_ended};
+use super::steps::{self, Step};
+use super::{names, pools};
+
+/// The most locks of doubtful identity on one path for which each choice is written.
+const MOST_DOUBTFUL: usize = 5;
+
+pub type Paths = Vec<Vec<Step>>;
+
+/// Stands for an item's name. No real name has a control character.
+pub fn key(id: Id) -> String {
+    format!("\0{id}")
+}
+
+/// Stands for the second of two locks of one class.
+pub fn twin_key(id: Id) -> String {
+    format!("\0{id}'")
+}
+
+/// The item that a key stands for, and whether it is its twin.
+pub fn keyed(key: &str) -> Option<(Id, bool)> {
+    Some((key.strip_prefix('\0')?.trim_end_matches('\'').parse().ok()?, key.ends_with('\'')))
+}
+
+pub struct Translator<'a> {
+    pub seen: &'a Seen,
+    pub load: &'a Load,
+    pub roles: Roles,
+    /// The pools of virtual threads in which something waits while it is pinned to its carrier.
+    pub pinned: BTreeSet<Id>,
+    done: RefCell<BTreeMap<Id, Rc<Paths>>>,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(seen: &'a Seen, load: &'a Load) -> Self {
+        let roles = roles::assign(seen, load);
+        let mut this =
+            Self { seen, load, roles, pinned: BTreeSet::new(), done: RefCell::default() };
+        let pins = |pool: &Id| {
+            let version = seen[seen[*pool].process].version.parse::<u32>();
+            seen[*pool].family == "virtual" && version.is_ok_and(|version| version < 24)
+        };
+        let waits = seen.acts().filter(|(_, act)| {
+            let matters = this.roles.get(&act.object).is_none_or(|role| *role != Role::Harmless);
+            matters && roles::can_block(seen, act) && this.is_pinned(act)
+        });
+        this.pinned = waits.filter_map(|(by, _)| seen[by].pool.filter(pins)).collect();
+        this
+    }
+
+    fn is_pinned(&self, act: &Act) -> bool {
+        let mut held = self.seen[act.id].open.iter().chain([&act.object]);
+        held.any(|&thing| self.seen[thing].family == "monitor")
+    }
+
+    /// Each path of a task or client, with the stages that follow it.
+    pub fn paths(&self, kind: Id) -> Rc<Paths> {
+        if let Some(known) = self.done.borrow().get(&kind) {
+            return Rc::clone(known);
+        }
+        // A chain that comes back to this task finds it with something left to do.
+        let endless = Step::new("blocks_on", "a recursion deeper than the recording follows");
+        self.done.borrow_mut().insert(kind, Rc::new(vec![vec![endless]]));
+        let stages = self.stages_after(kind);
+        let mut paths = self.own_paths(kind);
+        paths.iter_mut().for_each(|path| path.extend(stages.iter().cloned()));
+        let paths = Rc::new(paths);
+        self.done.borrow_mut().insert(kind, Rc::clone(&paths));
+        paths
+    }
+
+    fn is_inert(&self, kind: Id) -> bool {
+        self.paths(kind).iter().all(Vec::is_empty)
+    }
+
+    fn own_paths(&self, kind: Id) -> Paths {
+        let mut paths: Paths =
+            self.seen.paths[&kind].iter().flat_map(|it| self.variants(kind, it)).collect();
+        let item = &self.seen[kind];
+        let is_adopted = self.load.origin(kind).is_some();
+        let is_needed = self.is_awaited(kind) || !self.load.has_own_threads(self.seen, kind);
+        let is_unfinished =
+            !item.is(Flag::Ended) && (item.is(Flag::Began) || item.is(Flag::Awaited));
+        let is_skipped_stage = !item.follows.is_empty() && !item.is(Flag::Began);
+        let is_endless_timer = self.load.origin(kind) == Some(Origin::Timer) && is_needed;
+        if is_unfinished
+            && is_needed
+            && !is_skipped_stage
+            && (!is_adopted || is_endless_timer)
+            && item.pool.is_some()
+        {
+            let name = names::of(self.seen, kind);
+            let rest = Step::new(
+                "blocks_on",
+                format!("the rest of {name}, which never ended in the recording"),
+            );
+            paths.iter_mut().for_each(|path| path.push(rest.clone()));
+        }
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+
+    fn is_awaited(&self, task: Id) -> bool {
+        let tells =
+            |role: &Role| matches!(role, Role::Children(children) if children.contains(&task));
+        self.seen[task].is(Flag::Awaited) || self.roles.values().any(tells)
+    }
+
+    /// A stage with no executor runs on the thread that ends its source. Any other is its child.
+    fn stages_after(&self, kind: Id) -> Vec<Step> {
+        let (mut steps, mut callbacks) = (Vec::new(), Vec::new());
+        for stage in self.seen.stages_after(kind) {
+            if self.seen[stage].pool.is_none() {
+                steps.extend(steps::any_of(self.paths(stage).to_vec()));
+            } else if self.matters(stage) {
+                steps.extend(self.admission(stage));
+                steps.push(Step::new("submit", key(stage)).noting(&self.seen[stage].stack.place()));
+                let callback = Step::new("wait", "callback").with("for", key(stage));
+                callbacks.extend(self.is_awaited(stage).then_some(callback));
+            }
+        }
+        [steps, callbacks].concat()
+    }
+
+    /// Whether submitting a task can take part in a hang, or is what the application is about.
+    fn matters(&self, task: Id) -> bool {
+        let (seen, item) = (self.seen, &self.seen[task]);
+        let Some(pool) = item.pool.filter(|_| !self.load.adopts(task)) else { return false };
+        let is_applications =
+            item.stack.application().next().is_some() && !item.stack.is_infrastructure();
+        let is_active = |other: Id| {
+            self.is_awaited(other) || seen.acts_of(other).any(|it| it.verb != Verb::End)
+        };
+        let crowds_others = pools::can_saturate(&seen[pool])
+            && seen
+                .log
+                .all(Sort::Task)
+                .any(|(id, other)| other.pool == Some(pool) && is_active(id));
+        !self.is_inert(task)
+            || crowds_others
+            || self.is_awaited(task) && (is_applications || self.is_in_use(pool))
+    }
+
+    fn is_in_use(&self, pool: Id) -> bool {
+        let mut tasks = self.seen.log.all(Sort::Task).filter(|(_, task)| task.pool == Some(pool));
+        tasks.any(|(id, _)| {
+            self.seen.acts_of(id).any(|act| {
+                act.verb != Verb::End && self.seen[act.id].stack.application().next().is_some()
+            })
+        })
+    }
+
+    /// What keeps a pool's table from saying all about a submission to it.
+    pub fn admission(&self, task: Id) -> Option<Step> {
+        let pool = &self.seen[self.seen[task].pool?];
+        let is_private = pool.is(Flag::Private) && !self.is_inert(task);
+        let private = is_private.then(|| "a pool that each request makes for itself".to_owned());
+        Some(Step::new("blocks_on", pools::custom_admission(pool).or(private)?))
+    }
+
+    /// One path, once for each way that locks of doubtful identity may meet.
+    fn variants(&self, kind: Id, path: &Path) -> Paths {
+        let is_doubtful = |thing: &&Id| {
+            matches!(self.roles.get(thing), Some(Role::Permits { is_one_object: false, .. }))
+        };
+        let nests =
+            |act: &&Act| act.verb == Verb::Lock && self.seen[act.id].open.contains(&act.object);
+        let twins: BTreeSet<_> = path.iter().filter(nests).map(|act| act.object).collect();
+        let held = path.iter().flat_map(|act| &self.seen[act.id].open).filter(is_doubtful);
+        let doubtful: Vec<_> = held.copied().collect::<BTreeSet<_>>().into_iter().collect();
+        if doubtful.len() > MOST_DOUBTFUL {
+            let mut steps = Walk::new(self, kind).along(path);
+            steps.insert(0, Step::new("blocks_on", "too many locks of which there may be several"));
+            return vec![steps];
+        }
+        let mut paths = Vec::new();
+        for choice in 0..1_usize << doubtful.len() {
+            let chosen = doubtful.iter().enumerate().filter(|(bit, _)| choice >> bit & 1 == 1);
+            let elsewhere: BTreeSet<_> = chosen.map(|(_, &thing)| thing).collect();
+            for is_swapped in [false, true].into_iter().take(1 + usize::from(!twins.is_empty())) {
+                paths.push(
+                    Walk { elsewhere: elsewhere.clone(), is_swapped, ..Walk::new(self, kind) }
+                        .along(path),
+                );
+            }
+        }
+        paths
+    }
+}
+
+/// One pass along a path. The log has no releases and no repeats: before each step, this does what
+/// it takes to have the same things open as the task had.
+struct Walk<'a> {
+    translator: &'a Translator<'a>,
+    seen: &'a Seen,
+    kind: Id,
+    /// The things of which this task meets an object that no other does.
+    elsewhere: BTreeSet<Id>,
+    /// Whether it takes two locks of one class in the other order.
+    is_swapped: bool,
+    held: Vec<Id>,
+    /// The children that it has yet to wait for, and how many.
+    children: BTreeMap<Id, [u64; 2]>,
+    /// The children that a latch has waited for, which the log still has as open.
+    settled: BTreeSet<Id>,
+    /// The latest step that opened each item, and the latest wait for each child.
+    opened: BTreeMap<Id, &'a Act>,
+    waited: BTreeMap<Id, &'a Act>,
+    steps: Vec<Step>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(translator: &'a Translator<'a>, kind: Id) -> Self {
+        Self {
+            translator,
+            seen: translator.seen,
+            kind,
+            elsewhere: BTreeSet::new(),
+            is_swapped: false,
+            held: Vec::new(),
+            children: BTreeMap::new(),
+            settled: BTreeSet::new(),
+            opened: BTreeMap::new(),
+            waited: BTreeMap::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    fn role(&self, thing: Id) -> &'a Role {
+        self.translator.roles.get(&thing).unwrap_or(&Role::Harmless)
+    }
+
+    fn is_holdable(&self, thing: Id) -> bool {
+        matches!(self.role(thing), Role::Permits { .. } | Role::OwnPermits)
+            && !self.elsewhere.contains(&thing)
+    }
+
+    fn along(mut self, path: &'a Path) -> Vec<Step> {
+        for (index, act) in path.iter().enumerate() {
+            match act.verb {
+                Verb::Submit => self.submit(act, has_ended(path)),
+                Verb::Stage => self.stage(act),
+                Verb::Wait { how, some } => {
+                    let is_whole = |next: &Act| {
+                        next.object == act.object && next.verb == Verb::Wait { how, some: false }
+                    };
+                    let next = path[index + 1..]
+                        .iter()
+                        .find(|it| it.verb != Verb::Lock || self.is_holdable(it.object));
+                    let is_first_of_all = some
+                        && next.is_some_and(|it| {
+                            is_whole(it) && self.seen[it.id].open == self.seen[act.id].open
+                        });
+                    if !is_first_of_all
+                        && self.translator.matters(act.object)
+                        && act.object != self.kind
+                    {
+                        self.reopen(act);
+                        self.wait(act.object, act, some && next.is_some());
+                    }
+                }
+                Verb::End => self.end(act),
+                _ => self.use_thing(act),
+            }
+        }
+        while let Some(&thing) = self.held.last() {
+            self.release(thing);
+        }
+        self.steps
+    }
+
+    /// Releases, waits, acquires and submits, until what is open is what was before this step.
+    fn reopen(&mut self, act: &'a Act) {
+        let open = &self.seen[act.id].open;
+        let times = |list: &[Id], thing| list.iter().filter(|&&it| it == thing).count();
+        for thing in self.held.clone().into_iter().rev() {
+            if times(&self.held, thing) > times(open, thing) {
+                self.release(thing);
+            }
+        }
+        for child in self.children.keys().copied().collect::<Vec<_>>() {
+            if let Some(&wait) =
+                self.waited.get(&child).filter(|_| child != act.object && !open.contains(&child))
+            {
+                self.wait(child, wait, false);
+            }
+        }
+        let waited_for = matches!(act.verb, Verb::Wait { .. }).then_some(&act.object);
+        for &item in open.iter().chain(waited_for) {
+            let opener = self.opened.get(&item).copied();
+            if self.is_holdable(item) && times(&self.held, item) < times(open, item) {
+                self.acquire(item, opener.unwrap_or(act));
+            } else if let Some(submit) = opener.filter(|it| it.verb == Verb::Submit)
+                && !self.children.contains_key(&item)
+                && !self.settled.contains(&item)
+            {
+                self.add_children(submit, [submit.least, submit.most]);
+            }
+        }
+    }
+
+    fn push(&mut self, step: Step, act: &Act) {
+        self.steps.push(step.noting(&self.seen[act.id].stack.place()));
+    }
+
+    /// Whether it is a virtual thread that leaves its carrier while it waits here.
+    fn unmounts(&self, act: &Act) -> Option<Id> {
+        let pool = self.seen[self.kind].pool.filter(|pool| self.translator.pinned.contains(pool));
+        pool.filter(|_| !self.translator.is_pinned(act))
+    }
+
+    fn submit(&mut self, act: &'a Act, has_ended: bool) {
+        let (translator, child) = (self.translator, act.object);
+        if child == self.kind {
+            if self.seen[child].is(Flag::Awaited) {
+                self.block("a recursion deeper than the recording follows".to_owned(), act);
+            }
+        } else if self.seen[child].pool.is_none() && !translator.is_inert(child) {
+            self.block(format!("the executor of {}", names::of(self.seen, child)), act);
+        } else if translator.matters(child) {
+            self.settled.remove(&child);
+            self.reopen(act);
+            // How many a running thread has submitted and left is only a matter of time.
+            let is_stream = !has_ended
+                && !translator.is_awaited(child)
+                && self.seen[self.kind].sort == Sort::Client;
+            let counts = match (self.uses_signals(child), is_stream) {
+                (true, _) => [act.most; 2],
+                (false, true) => [1, 1],
+                (false, false) => [act.least, act.most],
+            };
+            self.opened.insert(child, act);
+            self.add_children(act, counts);
+        }
+    }
+
+    fn uses_signals(&self, task: Id) -> bool {
+        self.seen.acts().any(|(by, act)| {
+            let maker = self.seen[act.object].parent;
+            *self.role(act.object) == Role::Signal
+                && self
+                    .seen
+                    .ancestors(by)
+                    .take_while(|&it| Some(it) != maker)
+                    .any(|it| it == task || self.seen[it].follows.contains(&task))
+        })
+    }
+
+    fn add_children(&mut self, act: &Act, [least, most]: [u64; 2]) {
+        let [had_least, had_most] = self.children.get(&act.object).copied().unwrap_or_default();
+        if most > had_most {
+            self.children.insert(act.object, [least, most]);
+            self.steps.extend(self.translator.admission(act.object));
+            let submit = Step::new("submit", key(act.object));
+            self.push(submit.times(least.saturating_sub(had_least), most - had_most), act);
+        }
+    }
+
+    fn wait(&mut self, child: Id, act: &'a Act, only_some: bool) {
+        if !self.children.contains_key(&child) {
+            return;
+        }
+        self.blame_unwatched_lock(act);
+        let how = if let Verb::Wait { how, .. } = act.verb { how } else { Wait::Get };
+        let carriers = self.unmounts(act).filter(|_| how == Wait::Get);
+        let how = if carriers.is_some() { Wait::Callback } else { how };
+        let mut wait = Step::new("wait", how.name());
+        // A stage's steps are put among another task's.
+        if self.children.len() > 1
+            || !self.seen[self.kind].follows.is_empty()
+            || self.seen[self.kind].pool.is_none() && self.seen[self.kind].sort == Sort::Task
+        {
+            wait = wait.with("for", key(child));
+        }
+        let start = self.steps.len();
+        self.push(wait.flag("timeout", self.seen[act.id].timed && how == Wait::Get), act);
+        self.steps.extend(carriers.map(|pool| Step::new("resubmit", key(pool))));
+        if only_some {
+            let waits = self.steps.split_off(start);
+            self.steps.push(
+                Step::either(vec![waits, Vec::new()]).noting("it waits for only some of them"),
+            );
+        } else {
+            self.children.remove(&child);
+            self.waited.insert(child, act);
+        }
+    }
+
+    /// If its source has ended, a stage with no executor runs at once, on the thread that adds it.
+    fn stage(&mut self, act: &'a Act) {
+        let stage = &self.seen[act.object];
+        if stage.pool.is_some() || self.translator.own_paths(act.object).iter().all(Vec::is_empty) {
+            return;
+        }
+        self.reopen(act);
+        if stage.is(Flag::Foreign) {
+            let name = names::of(self.seen, act.object);
+            return self.block(format!("whichever thread completes the future before {name}"), act);
+        }
+        let mut paths = self.translator.own_paths(act.object);
+        for path in &mut paths {
+            let callbacks = path.iter().filter(|step| step.get("wait") == Some("callback"));
+            let followed: Vec<_> =
+                callbacks.filter_map(|step| step.get("for")).map(str::to_owned).collect();
+            path.retain(|step| {
+                !step.uses_signal()
+                    && !step.references().any(|(_, it)| followed.iter().any(|key| key == it))
+            });
+        }
+        paths.push(Vec::new());
+        self.steps.extend(steps::any_of(paths));
+    }
+
+    fn end(&mut self, act: &'a Act) {
+        self.reopen(act);
+        for thing in self.held.clone() {
+            let name = names::of(self.seen, thing);
+            self.steps
+                .push(Step::new("blocks_on", format!("{name}, which this ends without releasing")));
+        }
+    }
+
+    fn use_thing(&mut self, act: &'a Act) {
+        let (seen, thing) = (self.seen, act.object);
+        let is_nested = act.verb == Verb::Lock && seen[act.id].open.contains(&thing);
+        if is_nested && !seen[thing].is(Flag::Inverted) {
+            if seen[thing].is(Flag::Written) && seen[thing].stack.application().next().is_some() {
+                let name = names::of(seen, thing);
+                self.block(
+                    format!(
+                        "a second {name} lock, which the recording saw taken in one order only"
+                    ),
+                    act,
+                );
+            }
+            return;
+        }
+        match self.role(thing) {
+            Role::Permits { .. } | Role::OwnPermits => {
+                if self.is_holdable(thing) && matches!(act.verb, Verb::Acquire | Verb::Lock) {
+                    self.reopen(act);
+                    self.opened.insert(thing, act);
+                    self.blame_unwatched_lock(act);
+                    self.acquire(thing, act);
+                }
+            }
+            Role::Signal => {
+                self.reopen(act);
+                self.signal(act);
+            }
+            Role::Children(children) if act.verb == Verb::Await => {
+                self.reopen(act);
+                children.iter().for_each(|&child| self.wait(child, act, false));
+                self.settled.extend(children);
+            }
+            Role::Unknown if roles::can_block(seen, act) && !self.is_only_a_victim(act) => {
+                self.reopen(act);
+                let name = names::of(seen, thing);
+                let place = seen[act.id].stack.site().map(|site| format!(" in {}", site.name()));
+                self.block(name + &place.unwrap_or_default(), act);
+            }
+            Role::Harmless | Role::Children(_) | Role::Unknown => {}
+        }
+    }
+
+    /// Whether a thread outside the pools waits here with nothing that others need, as for its next
+    /// request. One that waits in a way of its own may be a worker of a pool that is not known.
+    fn is_only_a_victim(&self, act: &Act) -> bool {
+        let (seen, thing) = (self.seen, &self.seen[act.object]);
+        let is_needed = |&it: &Id| matches!(self.role(it), Role::Permits { .. } | Role::OwnPermits);
+        let holds = seen[act.id].open.iter().any(is_needed)
+            || seen.acts_of(self.kind).any(|it| *self.role(it.object) == Role::Signal);
+        let consumes = seen.acts_of(self.kind).any(|it| it.verb == Verb::Take);
+        let is_idle = match act.verb {
+            Verb::Block => {
+                thing.name == "Thread.join()" || seen[act.id].stack.application().next().is_none()
+            }
+            Verb::Put => !consumes,
+            _ => thing.parent != Some(self.kind),
+        };
+        match self.translator.load.seat(seen, self.kind) {
+            Seat::Main => !holds,
+            Seat::Thread => !holds && is_idle,
+            Seat::Worker => false,
+        }
+    }
+
+    fn block(&mut self, what: String, act: &Act) {
+        let step = Step::new("blocks_on", what);
+        if self.steps.iter().all(|earlier| earlier.keys != step.keys) {
+            let has_own_place = act.verb == Verb::Block
+                && self.seen[act.object].stack.application().next().is_some();
+            let stack = &self.seen[if has_own_place { act.object } else { act.id }].stack;
+            self.steps.push(step.noting(&stack.place()));
+        }
+    }
+
+    fn blame_unwatched_lock(&mut self, act: &Act) {
+        let is_main = self.translator.load.seat(self.seen, self.kind) == Seat::Main;
+        if let Some(lock) = self.seen[act.id].stack.unwatched_lock().filter(|_| !is_main) {
+            self.block(format!("the lock inside {lock}"), act);
+        }
+    }
+
+    /// The permit that the next hold of a thing takes. A third lock of one class is left out.
+    fn permit(&self, thing: Id) -> Option<String> {
+        let earlier = self.held.iter().filter(|&&it| it == thing).count();
+        let has_twin = self.seen[thing].is(Flag::Inverted);
+        match earlier {
+            _ if !self.seen[thing].is_lock() => Some(key(thing)),
+            0 | 1 if has_twin && (earlier == 1) != self.is_swapped => Some(twin_key(thing)),
+            _ if earlier <= usize::from(has_twin) => Some(key(thing)),
+            _ => None,
+        }
+    }
+
+    fn acquire(&mut self, thing: Id, act: &Act) {
+        let (permit, count) = (self.permit(thing), self.seen[thing].most);
+        self.held.push(thing);
+        let Some(permit) = permit else { return };
+        let verb = if *self.role(thing) == Role::OwnPermits { "take" } else { "acquire" };
+        let carriers = self.unmounts(act);
+        let step = Step::new(verb, permit).times(count, count);
+        let timed = self.seen[act.id].timed && act.object == thing;
+        self.push(step.flag("timeout", timed).flag("suspend", carriers.is_some()), act);
+        let io = |pool| Step::new("resubmit", key(pool)).noting("I/O takes it off its carrier");
+        self.steps.extend(carriers.map(io));
+    }
+
+    fn release(&mut self, thing: Id) {
+        self.held.remove(self.held.iter().rposition(|&it| it == thing).expect("it is held"));
+        let (role, count) = (self.role(thing), self.seen[thing].most);
+        self.steps.extend(self.permit(thing).map(|permit| match role {
+            Role::OwnPermits => Step::new("put", permit).times(count, count),
+            _ => Step::new("release", permit),
+        }));
+    }
+
+    fn signal(&mut self, act: &Act) {
+        let verb = match act.verb {
+            Verb::Put | Verb::Offer => "put",
+            Verb::Await => "await",
+            _ => "take",
+        };
+        let (count, blocks) = (roles::count(self.seen, act), roles::can_block(self.seen, act));
+        if blocks {
+            self.blame_unwatched_lock(act);
+        }
+        let step = Step::new(verb, key(act.object)).times(count, count);
+        let step = step.flag("timeout", blocks && self.seen[act.id].timed);
+        let step = step.flag("suspend", blocks && self.unmounts(act).is_some());
+        match self.steps.last_mut() {
+            Some(last) if last.keys == step.keys && verb != "await" => {
+                last.count = [last.count[1] + count; 2]
+            }
+            _ => self.push(step, act),
+        }
+    }
+}
