@@ -1,5 +1,7 @@
 //! A deadlock explained on one screen.
 
+use std::collections::BTreeSet;
+
 use crate::layout::paragraph;
 use crate::prose::counted;
 use crate::wait_graph::WaitGraph;
@@ -18,6 +20,12 @@ pub fn dead_ends(words: &Words, trace: &Trace) -> String {
     let stuck = &trace.stuck;
     let has_worker =
         |pool| stuck.threads.iter().any(|it| Crew::from(it.thread) == Crew::Workers(pool));
+    let closings = trace.steps.iter().filter_map(|step| match step.event {
+        Event::Shutdown(_, pool) | Event::ShutdownNow(_, pool) => Some(pool),
+        _ => None,
+    });
+    let closed: BTreeSet<_> = closings.collect();
+    let is_closed = |pool| closed.contains(&pool);
     let mut causes = Vec::new();
     if !stuck.dropped.is_empty() {
         causes.push("A dropped task never ends, so a wait for it lasts for ever.".to_owned());
@@ -36,7 +44,7 @@ pub fn dead_ends(words: &Words, trace: &Trace) -> String {
             Need::Signal(signal, _) if stuck.signallers.iter().all(|it| it.0 != signal) => {
                 format!("Nothing that is left will signal {}.", words.signal(signal))
             }
-            Need::Termination(pool) if !has_worker(pool) => {
+            Need::Termination(pool) if !is_closed(pool) => {
                 format!("Nothing that is left will shut {} down.", words.pool(pool))
             }
             _ => continue,
@@ -89,7 +97,12 @@ pub fn explanation(trace: &Trace) -> String {
 /// The titles and bodies of an explanation.
 pub fn parts(trace: &Trace) -> [(String, String); 3] {
     let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
-    let groups = stuck::grouped(&words, &graph, MOST_GROUPS);
+    let mut groups = stuck::grouped(&words, &graph, MOST_GROUPS);
+    if groups.is_empty() {
+        let queued = trace.stuck.queues.iter().map(Vec::len).sum::<usize>() as u64;
+        groups
+            .push(format!("no thread, but {} that will never run", counted(queued, "queued task")));
+    }
     let groups = groups.iter().map(|sentence| paragraph("  ", "    ", sentence)).collect();
     let (title, mut body) = cause(&words, &graph, trace);
     body.extend(remarks(trace).iter().map(|remark| paragraph("  ", "  ", remark)));

@@ -32,3 +32,9 @@ impl Budget<'_> {
         Instant::now() >= self.deadline
     }
 }
+
+/// A count of what was tried, rounded down to a power of ten: the clock decides the other digits,
+/// and they would differ from run to run.
+pub(super) fn magnitude(count: u64) -> u64 {
+    count.checked_ilog10().map_or(0, |digits| 10_u64.pow(digits))
+}

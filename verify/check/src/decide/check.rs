@@ -1,70 +1,66 @@
 //! Three methods behind one verdict.
 
-use super::guided::Guide;
-use super::search::{Limit, Reductions, Unfinished, try_search};
-use super::{Budget, Coverage, Method, Verdict, counting};
+use super::budget::Budget;
+use super::counting::{self, Unproved};
+use super::turns::{Searches, turns};
+use super::verdict::{Coverage, Method, Verdict};
 use crate::scenario::Scenario;
 
-/// The work that guided search, and then the exhaustive one, may do in their first turns.
-const FIRST_TURN: u64 = 100_000;
-/// How many times longer each turn is than the one before.
-const GROWTH: u64 = 4;
+/// The longest turn to spend on a deadlock without a race, once one with a race is known.
+const LONGEST_WITHOUT_RACES: u64 = 3_000_000;
 
 /// Decides whether a scenario can deadlock, by the given method or else by whichever can.
 ///
-/// Counting goes first. Then guided and exhaustive search take ever longer turns, measured in work
-/// and not in time, so a verdict and its trace do not depend on the machine.
+/// Counting goes first. Then guided and exhaustive search take ever longer turns. A deadlock that
+/// needs no race is preferred to one that does.
 pub fn check(scenario: &Scenario, only: Option<Method>, budget: &Budget) -> Verdict {
-    take_turns(scenario, only, u64::MAX, budget)
+    decide(scenario, only, u64::MAX, budget)
 }
 
 /// [`check`] by every method, with no turn longer than `work` units, a few to a step.
 pub fn check_within(scenario: &Scenario, work: u64, budget: &Budget) -> Verdict {
-    take_turns(scenario, None, work, budget)
+    decide(scenario, None, work, budget)
+}
+
+fn decide(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &Budget) -> Verdict {
+    let verdict = take_turns(scenario, only, longest, budget);
+    // The exhaustive search looks without races first by itself.
+    if matches!(&verdict, Verdict::Deadlock { method: Method::Guided, trace } if trace.has_race()) {
+        let longest = longest.min(LONGEST_WITHOUT_RACES);
+        let calm = take_turns(&scenario.without_races(), only, longest, budget);
+        if let Verdict::Deadlock { .. } = calm {
+            return calm;
+        }
+    }
+    verdict
 }
 
 fn take_turns(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &Budget) -> Verdict {
     let uses = |method| only.is_none_or(|only| only == method);
-    let mut attempts = Vec::new();
+    let (mut attempts, mut searches) = (Vec::new(), Searches::default());
     if uses(Method::Counting) {
-        match counting::prove(scenario, budget) {
+        let unproved = match counting::prove(scenario, budget) {
             Ok(proof) => return Verdict::Safe(proof),
-            Err(unproved) => attempts.push((Method::Counting, unproved.to_string())),
+            Err(unproved) => unproved,
+        };
+        attempts.push((Method::Counting, unproved.to_string()));
+        if let Unproved::Countable(suspects) = unproved {
+            searches.suspect(&suspects);
         }
     }
-    let mut guide = Guide::default();
-    let (mut guided, mut searched) = (None, None::<Unfinished>);
-    let mut work = if only == Some(Method::Search) { u64::MAX } else { FIRST_TURN.min(longest) };
-    let mut may_search = uses(Method::Search);
-    while may_search || uses(Method::Guided) {
-        if uses(Method::Guided) {
-            match guide.find(scenario, work, budget) {
-                Ok(trace) => return Verdict::Deadlock { method: Method::Guided, trace },
-                Err(covered) => guided = Some((Method::Guided, covered)),
-            }
+    for work in turns(longest, budget).take(if uses(Method::Guided) { usize::MAX } else { 1 }) {
+        if uses(Method::Guided)
+            && let Some(trace) = searches.guided(scenario, work, budget)
+        {
+            return Verdict::Deadlock { method: Method::Guided, trace };
         }
-        if may_search {
-            match try_search(scenario, Reductions::ALL, work, budget) {
-                Ok(verdict) => return verdict,
-                Err(unfinished) => {
-                    may_search = unfinished.limit == Limit::Work;
-                    let states = unfinished.states.max(searched.map_or(0, |before| before.states));
-                    searched = Some(Unfinished { states, ..unfinished });
-                }
-            }
+        let work = if only.is_some() { longest } else { work };
+        if uses(Method::Search)
+            && let Some(verdict) = searches.exhaustive(scenario, work, budget)
+        {
+            return verdict;
         }
-        if budget.is_spent() || work.saturating_mul(GROWTH) > longest {
-            break;
-        }
-        work = work.saturating_mul(GROWTH);
     }
-    attempts.extend(guided);
-    attempts.extend(searched.map(|unfinished| (Method::Search, unfinished.to_string())));
+    attempts.extend(searches.attempts());
     Verdict::Unknown(Coverage { attempts })
-}
-
-/// A count of what was tried, rounded down to a power of ten: the clock decides the other digits,
-/// and they would differ from run to run.
-pub(super) fn magnitude(count: u64) -> u64 {
-    count.checked_ilog10().map_or(0, |digits| 10_u64.pow(digits))
 }

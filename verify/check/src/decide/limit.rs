@@ -4,17 +4,12 @@
 //! and a proof at every lower one. Counting gives the first load in doubt. Then guided search
 //! lowers the top of the gap and exhaustive search raises its bottom, in ever longer turns.
 
-use super::guided::Guide;
-use super::search::{self, Reductions, try_search};
+use super::turns::{Searches, turns};
 use super::{Budget, Coverage, Limit, Method, SafeUpTo, Verdict, counting};
 use crate::model::peak_load;
 use crate::scenario::{KindId, Role, Scenario};
 use poolproof_trace::Trace;
 
-/// The work that each search may do in its first turn.
-const FIRST_TURN: u64 = 100_000;
-/// How many times longer each turn is than the one before.
-const GROWTH: u64 = 3;
 /// More clients than any trace that fits in memory can use.
 const UNLIMITED: u64 = u32::MAX as u64;
 /// The most times that one turn moves either end of the gap.
@@ -37,23 +32,22 @@ pub(super) fn limit_within(
     (budget.progress)("counting stuck states");
     let safe = counting::safe_up_to(scenario, clients, budget);
     let limit = Limit { clients, safe, deadlock: None, coverage: Coverage::default() };
-    let mut gap =
-        Gap { scenario, budget, limit, guide: Guide::default(), guided: None, searched: None };
+    let mut gap = Gap { scenario, budget, limit, searches: Searches::default() };
     let counted = gap.bottom();
 
-    let mut work = FIRST_TURN;
-    while gap.bottom().is_some() && work <= longest_turn && !budget.is_spent() {
+    for work in turns(longest_turn, budget) {
+        if gap.bottom().is_none() {
+            break;
+        }
         gap.lower_top(work);
         gap.raise_bottom(work);
-        work = work.saturating_mul(GROWTH);
     }
 
     if let (Some(counted), Some(bottom)) = (counted, gap.bottom()) {
-        let at_bottom = |method, covered| (method, format!("At a load of {bottom}: {covered}"));
+        let at_bottom = |(method, covered)| (method, format!("At a load of {bottom}: {covered}"));
         let attempts = &mut gap.limit.coverage.attempts;
         attempts.push((Method::Counting, format!("It has no proof for a load of {counted}.")));
-        attempts.extend(gap.guided.map(|covered| at_bottom(Method::Guided, covered)));
-        attempts.extend(gap.searched.map(|it| at_bottom(Method::Search, it.to_string())));
+        attempts.extend(gap.searches.attempts().map(at_bottom));
     }
     gap.limit
 }
@@ -63,10 +57,7 @@ struct Gap<'a> {
     scenario: &'a Scenario,
     budget: &'a Budget<'a>,
     limit: Limit,
-    guide: Guide,
-    /// What each search has covered at the bottom.
-    guided: Option<String>,
-    searched: Option<search::Unfinished>,
+    searches: Searches,
 }
 
 impl Gap<'_> {
@@ -96,21 +87,21 @@ impl Gap<'_> {
         self.limit.deadlock = Some((load, method, trace));
     }
 
-    fn find(&mut self, load: u64, work: u64) -> Result<(), String> {
+    fn find(&mut self, load: u64, work: u64) -> Option<()> {
         (self.budget.progress)(&format!("trying schedules at a load of {load}"));
-        let trace = self.guide.find(&self.at(load), work, self.budget)?;
+        let trace = self.searches.guided(&self.at(load), work, self.budget)?;
         self.record(Method::Guided, trace);
-        Ok(())
+        Some(())
     }
 
     /// Counting's bound is usually exact, so the bottom comes first. Failing that, a deadlock at
     /// any load gives the guide a plan to improve on.
     fn lower_top(&mut self, work: u64) {
         let Some(bottom) = self.bottom() else { return };
-        self.guided = self.find(bottom, work).err();
+        self.find(bottom, work);
         for _ in 0..MOVES_PER_TURN {
             let next = self.top().map_or(UNLIMITED, |top| top.saturating_sub(1));
-            if next <= bottom || self.find(next, work).is_err() {
+            if next <= bottom || self.find(next, work).is_none() {
                 return;
             }
         }
@@ -118,20 +109,14 @@ impl Gap<'_> {
 
     fn raise_bottom(&mut self, work: u64) {
         for _ in 0..MOVES_PER_TURN {
-            let may_fit = self.searched.is_none_or(|it| it.limit == search::Limit::Work);
-            let Some(bottom) = self.bottom().filter(|_| may_fit) else { return };
-            match try_search(&self.at(bottom), Reductions::ALL, work, self.budget) {
-                Ok(Verdict::Safe(proof)) => {
+            let Some(bottom) = self.bottom() else { return };
+            match self.searches.exhaustive(&self.at(bottom), work, self.budget) {
+                Some(Verdict::Safe(proof)) => {
                     self.limit.safe = Some((SafeUpTo::Load(bottom), proof));
-                    (self.guided, self.searched) = (None, None);
+                    self.searches.move_on();
                 }
-                Ok(Verdict::Deadlock { method, trace }) => self.record(method, trace),
-                Ok(Verdict::Unknown(_)) => return,
-                Err(unfinished) => {
-                    let states = unfinished.states.max(self.searched.map_or(0, |it| it.states));
-                    self.searched = Some(search::Unfinished { states, ..unfinished });
-                    return;
-                }
+                Some(Verdict::Deadlock { method, trace }) => self.record(method, trace),
+                Some(Verdict::Unknown(_)) | None => return,
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Doubly linked lists of tasks, so that one can leave the middle of a queue in constant time.
 
-use super::TaskId;
+use super::world::TaskId;
 
 /// A task's neighbours in the one [`Chain`] of a family that it may be in.
 #[derive(Clone, Copy, Default)]
@@ -43,6 +43,10 @@ impl Chain {
             Some(after) => links[after.index()].before = before,
             None => self.last = before,
         }
+    }
+
+    pub fn after(links: &[Link], task: TaskId) -> Option<TaskId> {
+        links[task.index()].after
     }
 
     pub fn iter(self, links: &[Link]) -> impl Iterator<Item = TaskId> {

@@ -1,14 +1,13 @@
 //! A state as a short string of bytes that leaves out the numbers of threads and tasks. A key is
 //! the whole state, not a digest of it: the state is rebuilt from its key.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
-use poolproof::state::State;
-
 use super::chain::Chain;
-use super::world::{Host, Place, Seat, TaskId, World};
-use crate::plain::{Policy, PoolId, Wait};
+use super::layout::{Model, StationId};
+use super::station::{DUTIES, Door, Duty};
+use super::world::{Host, Phase, Place, Seat, TaskId, World};
+use crate::scenario::Policy;
 
 /// Which states share a key.
 #[derive(Clone, Copy)]
@@ -25,15 +24,52 @@ const DROPPED: u8 = 1;
 const SUSPENDED: u8 = 2;
 const ON_WORKER: u8 = 3;
 const ON_CLIENT: u8 = 4;
-const INLINE: u8 = 5;
+const ON_PARENT: u8 = 5;
+const ENDED: u8 = 6;
 const PLACE: u8 = 7;
-const FAILED: u8 = 1 << 3;
-const HAS_PROGRESS: u8 = 1 << 4;
+/// A byte with its phase and the flags of the second byte follows, and then what they announce.
+const UNUSUAL: u8 = 1 << 3;
+const HAS_LEFT: u8 = 1 << 4;
 const HAS_CHILDREN: u8 = 1 << 5;
 /// A count follows: this many like trees in a row.
 const REPEATED: u8 = 1 << 6;
+const HAS_FAILURES: u8 = 1 << 7;
 /// In place of a task: the end of a list of them.
 const END: u8 = PLACE;
+
+/// The second byte.
+const PHASE: u8 = 15;
+const MOVED: u8 = 1 << 4;
+const STAND_IN: u8 = 1 << 5;
+/// The labels of its links below and above follow, each 0 if there is none.
+const LINKED: u8 = 1 << 6;
+
+const PHASES: [Phase; 12] = {
+    use Phase::*;
+    [
+        Ready,
+        Routed,
+        Offer,
+        Grow,
+        Start,
+        Evict,
+        Asleep,
+        Recheck,
+        Withdraw,
+        WithdrawOrReplenish,
+        Replenish,
+        Resumed,
+    ]
+};
+const DOORS: [Door; 4] = [Door::Untouched, Door::Open, Door::Closed, Door::ClosedNow];
+
+/// What a list of trees is.
+#[derive(Clone, Copy)]
+enum List {
+    Roots,
+    ChildrenOf(TaskId),
+    WardsOf(TaskId),
+}
 
 /// Turns states into keys and back, reusing its buffers.
 pub(crate) struct Codec {
@@ -43,62 +79,68 @@ pub(crate) struct Codec {
     trees: Vec<(Range<usize>, u32)>,
     /// By task: its place in its queue.
     positions: Vec<u32>,
-    /// The queued tasks read so far, each with its place.
-    queued: Vec<(u32, TaskId)>,
+    /// The links that the forest does not show, each from below to above. A label is a place in
+    /// this list, from 1.
+    links: Vec<[Option<TaskId>; 2]>,
+    /// The queued tasks read so far, each with its place and its station.
+    queued: Vec<(u64, TaskId, StationId)>,
     distinct: Vec<TaskId>,
 }
 
 impl Codec {
     pub fn new(merging: Merging) -> Self {
-        let (key, trees, positions, queued, distinct) = Default::default();
-        Self { merging, key, trees, positions, queued, distinct }
+        let (key, trees, positions, links, queued, distinct) = Default::default();
+        Self { merging, key, trees, positions, links, queued, distinct }
     }
 
-    /// Whether keys record the order of a pool's queue.
-    pub fn keeps_order(&self, world: &World, pool: PoolId) -> bool {
-        !self.merging.unordered
-            || world.program.scenario.pools[pool].policy == Policy::DiscardOldest
+    /// Whether keys record the order of a queue.
+    pub fn keeps_order(&self, model: &Model, at: StationId) -> bool {
+        let rules = model.rules(at);
+        !rules.any_order && (!self.merging.unordered || rules.policy == Policy::DiscardOldest)
     }
 
     /// The key of a state.
     pub fn encode(&mut self, world: &World) -> &[u8] {
+        let model = world.model;
         self.key.clear();
         self.positions.resize(world.tasks.len(), 0);
-        for (pool, workers) in world.pools.iter().enumerate() {
-            self.write(workers.state.alive() as u32);
-            self.write(workers.state.idle() as u32);
-            self.write(
-                (workers.finishing.len() as u32) << 1 | u32::from(workers.state.is_closed()),
-            );
-            if self.keeps_order(world, pool) {
-                for (task, position) in world.queue(pool).zip(0..) {
+        for (at, station) in model.all_stations().zip(&world.stations) {
+            self.write(station.alive as u64);
+            self.key.push(station.door as u8);
+            for &duty in duties(model, at) {
+                self.write(station.count(duty) as u64);
+            }
+            if self.keeps_order(model, at) {
+                for (task, position) in world.queue(at).zip(0..) {
                     self.positions[task.index()] = position;
                 }
             }
         }
-        for &held in &world.held {
-            self.write(held);
+        for cell in 0..world.own_cells(0) {
+            self.write(world.value(cell));
         }
-        for (clients, table) in world.program.clients.iter().zip(0..) {
-            self.write(world.engaged(table) as u32);
+        for (clients, table) in model.program.clients.iter().zip(0..) {
+            self.write(world.engaged(table));
             // A service's resting threads are as good as new.
             if clients.rounds.is_some() {
                 let mut resting: Vec<_> = world.resting(table).collect();
-                if self.merging.symmetric {
-                    resting.sort_unstable();
-                }
-                resting.into_iter().chain([0]).for_each(|rounds| self.write(rounds));
+                resting.sort_unstable();
+                resting.into_iter().chain([0]).for_each(|rounds| self.write(rounds.into()));
             }
         }
-        let is_root = |&id: &TaskId| {
-            let task = world.task(id);
-            task.parent.is_none() && task.place != Place::Vacant
-        };
-        self.write_trees(world, world.slots().filter(is_root), true);
+        self.links.clear();
+        for above in world.slots().filter(|&id| !is_on_parent(world, id)) {
+            self.links.extend(world.task(above).below.map(|below| [Some(below), Some(above)]));
+        }
+        self.links.sort_by_key(|link| {
+            let parents = link.map(|id| id.and_then(|id| world.task(id).parent));
+            [*link, parents].map(|ids| ids.map(|id| id.map(|id| world.task(id).point)))
+        });
+        self.write_trees(world, roots(world), true);
         &self.key
     }
 
-    fn write(&mut self, number: u32) {
+    fn write(&mut self, number: u64) {
         write_number(&mut self.key, number);
     }
 
@@ -141,7 +183,7 @@ impl Codec {
             }
             key.push(key[tree.start] | if count > 1 { REPEATED } else { 0 });
             if count > 1 {
-                write_number(key, count);
+                write_number(key, count.into());
             }
             key.extend_from_within(tree.start + 1..tree.end);
         }
@@ -151,157 +193,264 @@ impl Codec {
     fn write_tree(&mut self, world: &World, id: TaskId) {
         let task = world.task(id);
         let place = match task.place {
-            Place::Queued => QUEUED,
-            Place::Dropped => DROPPED,
+            Place::Queued(_) => QUEUED,
+            Place::Dropped(_) => DROPPED,
             Place::Suspended => SUSPENDED,
-            Place::Bottom(Seat { host: Host::Pool(_), .. }) => ON_WORKER,
-            Place::Bottom(Seat { host: Host::Clients(_), .. }) => ON_CLIENT,
-            Place::Inline(_) => INLINE,
-            Place::Vacant => unreachable!("a vacant slot is in no tree"),
+            Place::On(_) if is_on_parent(world, id) => ON_PARENT,
+            Place::On(Seat { host: Host::Station(_), .. }) => ON_WORKER,
+            Place::On(Seat { host: Host::Clients(_), .. }) => ON_CLIENT,
+            Place::Ended => ENDED,
+            Place::Vacant | Place::Failed => unreachable!("such a slot is no tree"),
         };
-        let has_children = task.children.first.is_some();
+        let label = |end: usize| self.links.iter().position(|link| link[end] == Some(id));
+        let labels = [1, 0].map(|end| label(end).map_or(0, |place| place as u64 + 1));
         let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
+        let second = task.phase as u8
+            | flag(MOVED, task.moved)
+            | flag(STAND_IN, task.is_stand_in)
+            | flag(LINKED, labels != [0; 2]);
+        let has_children = subtrees(world, List::ChildrenOf(id)).next().is_some();
+        let mut failures: Vec<_> = world.failed_kinds(id).collect();
         self.key.push(
             place
-                | flag(FAILED, task.failed)
-                | flag(HAS_PROGRESS, task.progress > 0)
-                | flag(HAS_CHILDREN, has_children),
+                | flag(UNUSUAL, second != 0)
+                | flag(HAS_LEFT, task.left > 0)
+                | flag(HAS_CHILDREN, has_children)
+                | flag(HAS_FAILURES, !failures.is_empty()),
         );
-        self.write(task.point);
-        if task.progress > 0 {
-            self.write(task.progress);
+        self.write(task.point.into());
+        if task.left > 0 {
+            self.write(task.left);
         }
-        match task.place {
-            Place::Queued if self.keeps_order(world, world.program.pool(world.kind(id))) => {
-                self.write(self.positions[id.index()]);
+        if second != 0 {
+            self.key.push(second);
+            self.write(task.lane.into());
+            labels.into_iter().filter(|_| second & LINKED != 0).for_each(|it| self.write(it));
+        }
+        match (place, task.place) {
+            (_, Place::Queued(at)) => {
+                self.write(at.into());
+                if self.keeps_order(world.model, at) {
+                    self.write(self.positions[id.index()].into());
+                }
             }
-            Place::Bottom(Seat { host: Host::Pool(pool), .. }) => self.write(pool),
-            Place::Bottom(Seat { host: Host::Clients(table), .. }) => {
-                self.write(table);
-                self.write(task.round);
+            (ON_WORKER, Place::On(Seat { host: Host::Station(at), .. })) => self.write(at.into()),
+            (ON_CLIENT, Place::On(Seat { host: Host::Clients(table), .. })) => {
+                self.write(table.into());
+                self.write(task.round.into());
             }
             _ => {}
         }
+        if !failures.is_empty() {
+            failures.sort_unstable();
+            self.write(failures.len() as u64);
+            failures.into_iter().for_each(|kind| self.write(kind as u64));
+        }
         if has_children {
-            // Only a helping wait looks at which child is the oldest.
-            let helps = world.next_wait(id).is_some_and(|next| next.wait == Wait::Help);
-            self.write_trees(world, world.children(id), !helps);
+            let children = List::ChildrenOf(id);
+            self.write_trees(world, subtrees(world, children), !is_ordered(world, children));
+        }
+        let signals = world.model.owned[world.kind(id)].len();
+        if signals > 0 {
+            (world.own_cells(id.index())..)
+                .take(signals)
+                .for_each(|it| self.write(world.value(it)));
+            self.write_trees(world, subtrees(world, List::WardsOf(id)), true);
         }
     }
 
     /// Rebuilds the state of a key, and returns its tasks less those that only repeat another.
     pub fn decode(&mut self, mut key: &[u8], world: &mut World) -> &[TaskId] {
-        let key = &mut key;
+        let (key, model) = (&mut key, world.model);
         world.tasks.clear();
         world.sibling_links.clear();
         world.queue_links.clear();
         world.vacant.clear();
         world.created.fill(0);
-        for workers in &mut world.pools {
-            let [alive, idle, rest] = [(); 3].map(|()| read_number(key) as usize);
-            let limits = workers.state.limits();
-            workers.state = State::from_parts(limits, VecDeque::new(), alive, idle, rest & 1 == 1);
-            workers.queue = Chain::default();
-            workers.idle.resize(idle, 0);
-            workers.finishing.resize(rest >> 1, 0);
+        for (at, station) in model.all_stations().zip(&mut world.stations) {
+            (station.alive, station.door) =
+                (read_number(key) as usize, DOORS[read_byte(key) as usize]);
+            (station.queue, station.queued) = (Chain::default(), 0);
+            (station.used, station.numbered) = (0, 0);
+            for &duty in duties(model, at) {
+                station.set_count(duty, read_number(key) as usize);
+            }
         }
-        world.held.fill_with(|| read_number(key));
-        for (threads, clients) in world.clients.iter_mut().zip(&world.program.clients) {
-            let engaged = read_number(key);
+        world.counters.truncate(world.own_cells(0));
+        world.counters.fill_with(|| read_number(key));
+        for (threads, clients) in world.clients.iter_mut().zip(&model.program.clients) {
+            let engaged = read_number(key) as u32;
             threads.resting.clear();
             if clients.rounds.is_some() {
-                let resting = std::iter::repeat_with(|| (0, read_number(key)));
+                let resting = std::iter::repeat_with(|| (0, read_number(key) as u32));
                 threads.resting.extend(resting.take_while(|&(_, rounds)| rounds > 0));
             }
             threads.started = engaged + threads.resting.len() as u32;
         }
         self.distinct.clear();
-        self.read_trees(key, world, None, true);
-        self.fill_queues(world);
+        self.links.clear();
+        self.read_trees(key, world, List::Roots, true);
+        for link in &self.links {
+            if let [Some(below), Some(above)] = *link {
+                world.link(below, above);
+            }
+        }
+        self.queued.sort_unstable_by_key(|&(position, task, _)| (position, task.index()));
+        self.queued.drain(..).for_each(|(_, task, at)| world.enqueue(task, at));
         &self.distinct
     }
 
-    fn fill_queues(&mut self, world: &mut World) {
-        self.queued.sort_unstable_by_key(|&(position, task)| (position, task.index()));
-        for (_, task) in self.queued.drain(..) {
-            world.enqueue(task, world.program.pool(world.kind(task)));
-        }
-        for workers in &mut world.pools {
-            let queue = workers.queue.iter(&world.queue_links).map(drop).collect();
-            let state = &workers.state;
-            let (alive, idle, closed) = (state.alive(), state.idle(), state.is_closed());
-            workers.state = State::from_parts(state.limits(), queue, alive, idle, closed);
-        }
-    }
-
-    fn read_trees(
-        &mut self,
-        key: &mut &[u8],
-        world: &mut World,
-        parent: Option<TaskId>,
-        new: bool,
-    ) {
+    fn read_trees(&mut self, key: &mut &[u8], world: &mut World, list: List, new: bool) {
         loop {
             let head = read_byte(key);
             if head == END {
                 return;
             }
             let count = if head & REPEATED == 0 { 1 } else { read_number(key) };
-            // Siblings whose order is kept are not interchangeable, however alike.
-            let helps = parent.and_then(|id| world.next_wait(id)).map(|next| next.wait);
             let tree = *key;
             for copy in 0..count {
                 *key = tree;
-                let new = new && (copy == 0 || helps == Some(Wait::Help));
-                self.read_tree(head, key, world, parent, new);
+                // Siblings whose order is kept are not interchangeable, however alike.
+                let new = new && (copy == 0 || is_ordered(world, list));
+                self.read_tree(head, key, world, list, new);
             }
         }
     }
 
-    fn read_tree(
-        &mut self,
-        head: u8,
-        key: &mut &[u8],
-        world: &mut World,
-        parent: Option<TaskId>,
-        new: bool,
-    ) {
-        let id = world.create(read_number(key), Place::Dropped, parent);
-        world.task_mut(id).failed = head & FAILED != 0;
-        if head & HAS_PROGRESS != 0 {
-            world.task_mut(id).progress = read_number(key);
+    fn read_tree(&mut self, head: u8, key: &mut &[u8], world: &mut World, list: List, new: bool) {
+        let id = world.allocate(read_number(key) as usize, Place::Suspended);
+        match list {
+            List::Roots => {}
+            List::ChildrenOf(parent) => world.adopt(parent, id),
+            List::WardsOf(scope) => {
+                world.task_mut(id).scope = Some(scope);
+                world.tasks[scope.index()].wards.push(&mut world.sibling_links, id);
+            }
         }
-        world.task_mut(id).place = match head & PLACE {
-            QUEUED => {
-                let ordered = self.keeps_order(world, world.program.pool(world.kind(id)));
-                self.queued.push((if ordered { read_number(key) } else { 0 }, id));
-                Place::Queued
+        if head & HAS_LEFT != 0 {
+            world.task_mut(id).left = read_number(key);
+        }
+        if head & UNUSUAL != 0 {
+            self.read_second_byte(key, world, id);
+        }
+        let seat = |host| Place::On(Seat { host, number: 0 });
+        world.task_mut(id).place = match (head & PLACE, world.task(id).parent) {
+            (QUEUED, _) => {
+                let at = read_number(key) as StationId;
+                let position = if self.keeps_order(world.model, at) { read_number(key) } else { 0 };
+                self.queued.push((position, id, at));
+                Place::Queued(at)
             }
-            DROPPED => Place::Dropped,
-            SUSPENDED => Place::Suspended,
-            ON_WORKER => Place::Bottom(Seat { host: Host::Pool(read_number(key)), number: 0 }),
-            ON_CLIENT => {
-                let host = Host::Clients(read_number(key));
-                world.task_mut(id).round = read_number(key);
-                Place::Bottom(Seat { host, number: 0 })
+            (DROPPED, _) => Place::Dropped(0),
+            (ON_WORKER, _) => seat(Host::Station(read_number(key) as StationId)),
+            (ON_CLIENT, _) => {
+                let host = Host::Clients(read_number(key) as u32);
+                world.task_mut(id).round = read_number(key) as u32;
+                seat(host)
             }
-            _ => {
-                let parent = parent.expect("an inline task has a parent");
-                world.task_mut(parent).covered = true;
-                Place::Inline(world.seat(parent).expect("its parent is on a thread"))
+            (ON_PARENT, Some(parent)) => {
+                world.link(parent, id);
+                world.task(parent).place
             }
+            (ENDED, _) => Place::Ended,
+            _ => Place::Suspended,
         };
         if new {
             self.distinct.push(id);
         }
+        for _ in 0..if head & HAS_FAILURES == 0 { 0 } else { read_number(key) } {
+            world.note_failure(id, read_number(key) as usize);
+        }
         if head & HAS_CHILDREN != 0 {
-            self.read_trees(key, world, Some(id), new);
+            self.read_trees(key, world, List::ChildrenOf(id), new);
+        }
+        let signals = world.model.owned[world.kind(id)].len();
+        if signals > 0 {
+            let first = world.own_cells(id.index());
+            world.counters[first..first + signals].fill_with(|| read_number(key));
+            self.read_trees(key, world, List::WardsOf(id), new);
+        }
+    }
+
+    fn read_second_byte(&mut self, key: &mut &[u8], world: &mut World, id: TaskId) {
+        let (second, task) = (read_byte(key), world.task_mut(id));
+        task.phase = PHASES[usize::from(second & PHASE)];
+        (task.moved, task.is_stand_in) = (second & MOVED != 0, second & STAND_IN != 0);
+        task.lane = read_number(key) as u16;
+        for end in [1, 0].into_iter().filter(|_| second & LINKED != 0) {
+            if let Some(place) = (read_number(key) as usize).checked_sub(1) {
+                self.links.resize(self.links.len().max(place + 1), [None; 2]);
+                self.links[place][end] = Some(id);
+            }
+        }
+    }
+
+    /// Rebuilds the state of `world`'s key in `rebuilt`, with each task's number as in `world`.
+    pub fn rebuild(&mut self, world: &World, rebuilt: &mut World) -> &[TaskId] {
+        let key = self.encode(world).to_vec();
+        let mut order = Vec::new();
+        self.list_in_key_order(world, List::Roots, &mut order);
+        self.decode(&key, rebuilt);
+        let slots = rebuilt.tasks.iter_mut().filter(|task| task.place != Place::Failed);
+        slots.zip(order).for_each(|(task, original)| task.number = world.task(original).number);
+        rebuilt.created.clone_from(&world.created);
+        &self.distinct
+    }
+
+    /// Appends a list's tasks in the order in which the key that was last written has them.
+    fn list_in_key_order(&mut self, world: &World, list: List, order: &mut Vec<TaskId>) {
+        let mut trees: Vec<_> = match list {
+            List::Roots => roots(world).collect(),
+            List::ChildrenOf(_) | List::WardsOf(_) => subtrees(world, list).collect(),
+        };
+        if self.merging.symmetric && !is_ordered(world, list) {
+            trees.sort_by_cached_key(|&tree| {
+                self.key.clear();
+                self.write_tree(world, tree);
+                self.key.clone()
+            });
+        }
+        for tree in trees {
+            order.push(tree);
+            self.list_in_key_order(world, List::ChildrenOf(tree), order);
+            self.list_in_key_order(world, List::WardsOf(tree), order);
         }
     }
 }
 
+/// The duties that a station's workers can have.
+fn duties(model: &Model, at: StationId) -> &'static [Duty] {
+    &DUTIES[..if model.rules(at).races { DUTIES.len() } else { 2 }]
+}
+
+fn is_on_parent(world: &World, id: TaskId) -> bool {
+    let task = world.task(id);
+    task.below == task.parent && task.below.is_some() && matches!(task.place, Place::On(_))
+}
+
+fn roots(world: &World) -> impl Iterator<Item = TaskId> {
+    world.slots().filter(|&id| {
+        let task = world.task(id);
+        task.parent.is_none() && task.scope.is_none() && task.place != Place::Vacant
+    })
+}
+
+fn subtrees(world: &World, list: List) -> impl Iterator<Item = TaskId> {
+    let chain = match list {
+        List::Roots => Chain::default(),
+        List::ChildrenOf(id) => world.task(id).children,
+        List::WardsOf(id) => world.task(id).wards,
+    };
+    chain.iter(&world.sibling_links).filter(|&id| world.task(id).place != Place::Failed)
+}
+
+/// Only a join that helps looks at which child is the oldest.
+fn is_ordered(world: &World, list: List) -> bool {
+    matches!(list, List::ChildrenOf(id) if world.point(id).ahead.help)
+}
+
 /// Appends a number, seven bits to a byte.
-fn write_number(key: &mut Vec<u8>, mut number: u32) {
+fn write_number(key: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         key.push(number as u8 | 0x80);
         number >>= 7;
@@ -309,11 +458,11 @@ fn write_number(key: &mut Vec<u8>, mut number: u32) {
     key.push(number as u8);
 }
 
-fn read_number(key: &mut &[u8]) -> u32 {
+fn read_number(key: &mut &[u8]) -> u64 {
     let (mut number, mut shift) = (0, 0);
     loop {
         let byte = read_byte(key);
-        number |= u32::from(byte & 0x7f) << shift;
+        number |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return number;
         }

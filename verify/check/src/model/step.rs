@@ -1,271 +1,282 @@
 //! The step function.
 
-use poolproof::state::Admission;
-
-use super::program::Op;
-use super::world::{Host, Move, Place, Seat, TaskId, World};
-use crate::plain::{KindId, Policy, PoolId, Wait};
-use poolproof_trace::{Event, Outcome, TraceStep};
-
-/// What a move did.
-pub(crate) struct Stepped {
-    pub step: TraceStep,
-    /// The other task or request that it touched: one that may now move, or one that it dropped.
-    pub touched: Option<TaskId>,
-}
-
-impl Stepped {
-    /// The pool that rejected or dropped a task in this step.
-    pub fn shed_by(&self) -> Option<PoolId> {
-        let Event::Submit { pool, outcome, .. } = self.step.event else { return None };
-        let evicts = matches!(outcome, Outcome::Queued { evicted: Some(_), .. });
-        (evicts || matches!(outcome, Outcome::Dropped | Outcome::Rejected)).then_some(pool)
-    }
-}
+use super::layout::StationId;
+use super::moves::{Move, Way};
+use super::station::{Door, Duty};
+use super::world::{Host, Phase, Place, Seat, TaskId, World};
+use crate::program::{Counter, Op, PointId};
+use crate::scenario::{PoolId, SignalAction, Wait};
+use poolproof_trace::{Event, Race, Thread, TraceStep};
 
 impl World<'_> {
-    /// Makes a move, in amortised constant time. Returns `None`, and changes nothing, if it is not
-    /// possible.
-    pub fn step(&mut self, next: Move) -> Option<Stepped> {
-        if !self.allows(next) {
-            return None;
-        }
-        let (seat, (event, touched)) = match next {
-            Move::FirstRequest(table) => {
-                let threads = &mut self.clients[table as usize];
-                threads.started += 1;
-                let seat = Seat { host: Host::Clients(table), number: threads.started };
-                (seat, self.request(table, seat, 0))
-            }
-            Move::NextRequest(table, place) => {
-                let resting = &mut self.clients[table as usize].resting;
-                let (number, rounds) = resting.swap_remove(place as usize);
-                let seat = Seat { host: Host::Clients(table), number };
-                (seat, self.request(table, seat, rounds))
-            }
-            Move::Run(id) => {
-                let seat = self.seat(id)?;
-                (seat, self.run(id, seat, self.next_op(id)?))
-            }
-            Move::Take(pool) => {
-                self.pools[pool as usize].state.take()?;
-                let seat = self.idle_worker(pool as usize);
-                let task = self.unqueue_front(pool as usize, Place::Bottom(seat));
-                (seat, (Event::Take(self.actor(task)), Some(task)))
-            }
-            Move::Idle(pool) => {
-                let workers = &mut self.pools[pool as usize];
-                let number = workers.finishing.pop()?;
-                workers.state.rest();
-                workers.idle.push(number);
-                (Seat { host: Host::Pool(pool), number }, (Event::Idle(pool as usize), None))
-            }
-            Move::Exit(pool) => {
-                self.pools[pool as usize].state.exit();
-                (self.idle_worker(pool as usize), (Event::Exit(pool as usize), None))
-            }
-        };
-        Some(Stepped { step: TraceStep { thread: self.thread(seat), event }, touched })
+    /// Makes a move. Returns `None`, and changes nothing, if it is not possible.
+    pub fn step(&mut self, next: Move) -> Option<TraceStep> {
+        self.allows(next).then(|| self.make(next))
     }
 
-    fn request(&mut self, table: u32, seat: Seat, rounds_done: u32) -> (Event, Option<TaskId>) {
-        let clients = self.program.clients[table as usize];
-        let id = self.create(self.program.entries[clients.kind], Place::Bottom(seat), None);
-        self.task_mut(id).round = clients.rounds.map_or(0, |_| rounds_done + 1);
-        (Event::Request(self.actor(id)), Some(id))
-    }
-
-    fn run(&mut self, id: TaskId, seat: Seat, op: Op) -> (Event, Option<TaskId>) {
-        let actor = self.actor(id);
-        let event = match op {
-            Op::Submit { task, pool, count } => return self.submit(id, seat, task, pool, count),
-            Op::End => return (Event::End(actor), self.end(id, seat)),
-            Op::Wait(_) if self.task(id).children.first.is_none() => Event::Waited(actor),
-            Op::Wait(Wait::Callback) => {
-                let below = self.leave_thread(id, seat);
-                self.task_mut(id).place = Place::Suspended;
-                return (Event::Suspend(actor), below);
+    /// Makes a move that is known to be possible.
+    pub fn make(&mut self, next: Move) -> TraceStep {
+        debug_assert!(self.allows(next), "{next:?}");
+        self.touched.clear();
+        let (seat, event) = match next {
+            Move::Request(table, done) => self.request(table, done),
+            Move::Run(id, way) => {
+                let seat = self.seat(id).expect("only a task on a thread has ways");
+                self.touched.push(id);
+                (seat, self.run(id, seat, way))
             }
-            Op::Wait(_) => {
-                let child = self.help(id, seat);
-                return (Event::Help { actor, task: self.actor(child) }, Some(child));
+            Move::Take(task) => {
+                let at = self.unqueue(task);
+                let seat = self.worker(at, Duty::Idle);
+                self.task_mut(task).place = Place::On(seat);
+                (seat, Event::Take(self.actor(task)))
             }
-            Op::Acquire(permit) => {
-                self.held[permit] += 1;
-                Event::Acquire(actor, permit, 1)
+            Move::Idle(at) => {
+                (self.reassign(at, Duty::Finishing, Duty::Idle), Event::Idle(self.model.pool(at)))
             }
-            Op::Release(permit) => {
-                self.held[permit] -= 1;
-                Event::Release(actor, permit, 1)
+            Move::Exit(at) if self.model.rules(at).races => {
+                (self.reassign(at, Duty::Idle, Duty::Expired), self.race(at, Race::TimesOut))
             }
-            Op::Shutdown(pool) => {
-                self.pools[pool].state.close();
-                Event::Shutdown(actor, pool)
+            Move::Exit(at) => self.exit(at, Duty::Idle),
+            Move::Retire(at) if self.station(at).alive <= self.model.rules(at).floor => {
+                (self.reassign(at, Duty::Expired, Duty::Idle), self.race(at, Race::Stays))
             }
-        };
-        // A task that is leaving stays at its point, and counts the permits that it has returned.
-        if self.task(id).failed || self.point(id).op == Op::End {
-            self.task_mut(id).progress += 1;
-        } else {
-            self.task_mut(id).point += 1;
-        }
-        (event, None)
-    }
-
-    fn submit(
-        &mut self,
-        parent: TaskId,
-        seat: Seat,
-        kind: KindId,
-        pool: PoolId,
-        count: u64,
-    ) -> (Event, Option<TaskId>) {
-        let child = self.create(self.program.entries[kind], Place::Dropped, Some(parent));
-        let (actor, task) = (self.actor(parent), self.actor(child));
-        let front = self.pools[pool].queue.first;
-        let outcome = self.admit(child, seat, pool);
-        let evicted = front.filter(|_| matches!(outcome, Outcome::Queued { evicted: Some(_), .. }));
-        let submitter = self.task_mut(parent);
-        submitter.covered = outcome == Outcome::RanInCaller;
-        submitter.progress += 1;
-        if outcome == Outcome::Rejected {
-            (submitter.failed, submitter.progress) = (true, 0);
-            self.detach(child);
-            self.vacate(child);
-        } else if u64::from(submitter.progress) == count {
-            (submitter.point, submitter.progress) = (submitter.point + 1, 0);
-        }
-        (Event::Submit { actor, task, pool, outcome }, evicted.or(Some(child)))
-    }
-
-    /// Puts a new task, which starts out as dropped, where the executor's state machine says.
-    fn admit(&mut self, task: TaskId, caller: Seat, pool: PoolId) -> Outcome {
-        let policy = self.program.scenario.pools[pool].policy;
-        match self.pools[pool].state.submit((), policy) {
-            Admission::Started(()) => {
-                let worker = self.new_worker(pool);
-                self.start(task, worker)
-            }
-            Admission::HandedOff(()) => {
-                let worker = self.idle_worker(pool);
-                self.start(task, worker)
-            }
-            Admission::Queued { new_worker } => {
-                self.enqueue(task, pool);
-                let new_worker = new_worker.then(|| {
-                    let worker = self.new_worker(pool);
-                    self.pools[pool].idle.push(worker.number);
-                    self.thread(worker)
-                });
-                Outcome::Queued { evicted: None, new_worker, lane: None }
-            }
-            Admission::Evicted(()) => {
-                let oldest = self.unqueue_front(pool, Place::Dropped);
-                let evicted = Some(self.actor(oldest));
-                if self.task(oldest).parent.is_none() {
-                    self.vacate(oldest);
+            Move::Retire(at) => {
+                let (seat, event) = self.exit(at, Duty::Expired);
+                if self.station(at).alive == 0 {
+                    self.station_mut(at).assign(Duty::Checking, seat.number);
                 }
-                self.enqueue(task, pool);
-                Outcome::Queued { evicted, new_worker: None, lane: None }
+                (seat, event)
             }
-            Admission::RunInCaller(()) => {
-                self.task_mut(task).place = Place::Inline(caller);
-                Outcome::RanInCaller
+            Move::Check(at) => {
+                let empty = self.station(at).queued == 0;
+                let seat = match empty {
+                    true => self.worker(at, Duty::Checking),
+                    false => self.reassign(at, Duty::Checking, Duty::Replacing),
+                };
+                (seat, self.race(at, Race::ChecksQueue { empty }))
             }
-            Admission::Rejected(()) => Outcome::Rejected,
-            Admission::Closed(()) if matches!(policy, Policy::Abort | Policy::Block) => {
-                Outcome::Rejected
+            Move::Replace(at) => (self.worker(at, Duty::Replacing), self.replenish(at)),
+            Move::Spare(at) => (self.start_idle_worker(at), Event::Spare(self.model.pool(at))),
+            Move::Warm(at, workers) => {
+                self.station_mut(at).warm(workers as usize, 1);
+                let first = Seat { host: Host::Station(at), number: 1 };
+                (first, Event::Warm(self.model.pool(at), workers))
             }
-            Admission::Closed(()) | Admission::Discarded(()) => Outcome::Dropped,
-            Admission::MustWait(()) => unreachable!("a submit that must wait is not a move"),
-        }
-    }
-
-    fn start(&mut self, task: TaskId, worker: Seat) -> Outcome {
-        self.task_mut(task).place = Place::Bottom(worker);
-        Outcome::Started(self.thread(worker))
-    }
-
-    fn new_worker(&mut self, pool: PoolId) -> Seat {
-        self.pools[pool].started += 1;
-        Seat { host: Host::Pool(pool as u32), number: self.pools[pool].started }
-    }
-
-    fn idle_worker(&mut self, pool: PoolId) -> Seat {
-        let number = self.pools[pool].idle.pop().expect("the state counted an idle worker");
-        Seat { host: Host::Pool(pool as u32), number }
-    }
-
-    pub(super) fn enqueue(&mut self, task: TaskId, pool: PoolId) {
-        self.task_mut(task).place = Place::Queued;
-        self.pools[pool].queue.push(&mut self.queue_links, task);
-    }
-
-    fn unqueue_front(&mut self, pool: PoolId, to: Place) -> TaskId {
-        let task = self.pools[pool].queue.first.expect("the state counted a queued task");
-        self.pools[pool].queue.remove(&mut self.queue_links, task);
-        self.task_mut(task).place = to;
-        task
-    }
-
-    fn help(&mut self, waiter: TaskId, seat: Seat) -> TaskId {
-        let child = self.helpable_child(waiter).expect("a wait with nothing to do is not a move");
-        let pool = self.program.pool(self.kind(child));
-        self.pools[pool].state.remove(|()| true);
-        self.pools[pool].queue.remove(&mut self.queue_links, child);
-        self.task_mut(child).place = Place::Inline(seat);
-        self.task_mut(waiter).covered = true;
-        child
-    }
-
-    /// Ends a task, and returns its parent.
-    fn end(&mut self, id: TaskId, seat: Seat) -> Option<TaskId> {
-        while let Some(child) = self.task(id).children.first {
-            self.detach(child);
-            if self.task(child).place == Place::Dropped {
-                self.vacate(child);
-            }
-        }
-        match self.task(id).parent {
-            Some(parent) if self.is_last_of_suspended(id) => {
-                self.task_mut(parent).place = Place::Bottom(seat);
-            }
-            _ => _ = self.leave_thread(id, seat),
-        }
-        self.vacate(id);
-        self.detach(id)
-    }
-
-    /// Whether a task's end resumes its parent.
-    pub(super) fn is_last_of_suspended(&self, id: TaskId) -> bool {
-        self.task(id).parent.map(|parent| self.task(parent)).is_some_and(|parent| {
-            parent.place == Place::Suspended && parent.children.first == parent.children.last
-        })
-    }
-
-    /// Takes a task off its thread, and returns the task that was beneath it.
-    fn leave_thread(&mut self, id: TaskId, seat: Seat) -> Option<TaskId> {
-        let task = *self.task(id);
-        if let (Place::Inline(_), Some(parent)) = (task.place, task.parent) {
-            self.task_mut(parent).covered = false;
-            return Some(parent);
-        }
-        match seat.host {
-            Host::Pool(pool) => self.pools[pool as usize].finishing.push(seat.number),
-            Host::Clients(table) if !self.is_last_round(id) => {
-                self.clients[table as usize].resting.push((seat.number, task.round));
-            }
-            Host::Clients(_) => {}
-        }
-        None
-    }
-
-    /// Whether this is the last request that its thread will make.
-    pub(super) fn is_last_round(&self, id: TaskId) -> bool {
-        let task = self.task(id);
-        let Place::Bottom(Seat { host: Host::Clients(table), .. }) = task.place else {
-            return false;
         };
-        self.program.clients[table as usize].rounds == Some(task.round.into())
+        TraceStep { thread: self.thread(seat), event }
+    }
+
+    pub(super) fn race(&self, at: StationId, race: Race) -> Event {
+        Event::Race(self.model.pool(at), race)
+    }
+
+    /// Takes a worker off a duty.
+    pub(super) fn worker(&mut self, at: StationId, duty: Duty) -> Seat {
+        Seat { host: Host::Station(at), number: self.station_mut(at).relieve(duty) }
+    }
+
+    fn reassign(&mut self, at: StationId, from: Duty, to: Duty) -> Seat {
+        let seat = self.worker(at, from);
+        self.station_mut(at).assign(to, seat.number);
+        seat
+    }
+
+    fn exit(&mut self, at: StationId, from: Duty) -> (Seat, Event) {
+        self.station_mut(at).alive -= 1;
+        (self.worker(at, from), Event::Exit(self.model.pool(at)))
+    }
+
+    pub(super) fn start_idle_worker(&mut self, at: StationId) -> Seat {
+        let station = self.station_mut(at);
+        let number = station.next_number();
+        station.alive += 1;
+        station.assign(Duty::Idle, number);
+        Seat { host: Host::Station(at), number }
+    }
+
+    /// Starts an idle worker, unless the pool is at `max`, or closed with nothing left to run.
+    pub(super) fn replenish(&mut self, at: StationId) -> Event {
+        let station = self.station(at);
+        let is_wanted =
+            !station.is_closed() || (station.queued > 0 && station.door == Door::Closed);
+        let worker: Option<Thread> = (is_wanted && station.alive < self.model.rules(at).limits.max)
+            .then(|| {
+                let seat = self.start_idle_worker(at);
+                self.thread(seat)
+            });
+        self.race(at, Race::Replenishes(worker))
+    }
+
+    fn request(&mut self, table: u32, done: u32) -> (Seat, Event) {
+        let (clients, place) =
+            (self.model.program.clients[table as usize], self.resting_place(table, done));
+        let threads = &mut self.clients[table as usize];
+        let number = match place.and_then(|place| threads.resting.remove(place)) {
+            Some((number, _)) => number,
+            None => {
+                threads.started += 1;
+                threads.started
+            }
+        };
+        let seat = Seat { host: Host::Clients(table), number };
+        let id = self.create(clients.kind, Place::On(seat), None);
+        self.task_mut(id).round = clients.rounds.map_or(0, |_| done + 1);
+        (seat, Event::Request(self.actor(id)))
+    }
+
+    /// Sends a task to a point, at which it has done nothing yet.
+    pub(super) fn go_to(&mut self, id: TaskId, point: PointId) {
+        let task = self.task_mut(id);
+        (task.point, task.left, task.phase, task.lane) = (point as u32, 0, Phase::Ready, 0);
+        self.prune(id);
+    }
+
+    /// Sends a task on its way to a failed end.
+    pub(super) fn fail(&mut self, id: TaskId, at: PointId) {
+        let point = &self.model.program.points[at];
+        self.go_to(id, point.if_failed.expect("lowering foresees every failure"));
+    }
+
+    /// Counts one of the `times` that a task does its operation, and after the last sends it on.
+    pub(super) fn repeat(&mut self, id: TaskId, times: u64) {
+        let task = self.task_mut(id);
+        task.left = if task.left == 0 { times } else { task.left } - 1;
+        (task.phase, task.lane) = (Phase::Ready, 0);
+        if task.left == 0 {
+            self.go_to(id, self.point(id).next);
+        }
+    }
+
+    fn run(&mut self, id: TaskId, seat: Seat, way: Way) -> Event {
+        let (actor, point) = (self.actor(id), self.point(id));
+        if let Way::GiveUp { fails } = way {
+            let cause = self.ways(id).give_up.expect("it may give up");
+            self.pass(id, fails);
+            return Event::GiveUp { actor, cause, fails };
+        }
+        if let (Way::Otherwise, Some(detour)) = (way, point.if_blocked) {
+            self.task_mut(id).point = detour as u32;
+            return self.run(id, seat, Way::Go);
+        }
+        let number = if let Way::Pick(number) = way { number } else { 0 };
+        match point.op {
+            Op::Spawn { count, .. } if count.least < count.most && self.task(id).left == 0 => {
+                match number {
+                    0 => self.go_to(id, point.next),
+                    _ => self.task_mut(id).left = number,
+                }
+                Event::Count(actor, number)
+            }
+            Op::Spawn { pool, .. } | Op::Move(pool) => self.submit(id, seat, pool, way),
+            Op::Join { how, .. } => self.join(id, seat, how, way),
+            Op::Take { counter, amount, times } => {
+                let cell = self.cell(id, counter);
+                self.counters[cell] -= amount;
+                self.repeat(id, times);
+                match counter {
+                    Counter::Permit(permit) => Event::Acquire(actor, permit, amount),
+                    Counter::Signal(signal) => Event::Signal(actor, signal, SignalAction::Take),
+                }
+            }
+            Op::Give { counter, amount, times } => {
+                let cell = self.cell(id, counter);
+                self.counters[cell] += amount;
+                self.repeat(id, times);
+                match counter {
+                    Counter::Permit(permit) => Event::Release(actor, permit, amount),
+                    Counter::Signal(signal) => Event::Signal(actor, signal, SignalAction::Put),
+                }
+            }
+            Op::Test { .. } => {
+                self.go_to(id, point.next);
+                let signal = point.op.signal().expect("only signals are tested");
+                Event::Signal(actor, signal, SignalAction::Await)
+            }
+            Op::Choose => {
+                self.go_to(id, point.branches[number as usize]);
+                Event::Branch(actor, number as usize)
+            }
+            Op::Fail => self.go_on(id, Event::Fail(actor)),
+            Op::Close { pool, now } => {
+                self.close(pool, now);
+                self.go_on(id, if now { Event::ShutdownNow } else { Event::Shutdown }(actor, pool))
+            }
+            Op::AwaitClosed(pool) => self.go_on(id, Event::Terminated(actor, pool)),
+            Op::Opaque => self.go_on(id, Event::Unblocked(actor)),
+            Op::End { failed } => {
+                self.end(id, seat, failed, way == Way::Otherwise);
+                Event::End(actor)
+            }
+        }
+    }
+
+    fn go_on(&mut self, id: TaskId, event: Event) -> Event {
+        self.go_to(id, self.point(id).next);
+        event
+    }
+
+    /// Leaves an operation behind, and at a join the children that it covers.
+    fn pass(&mut self, id: TaskId, fails: bool) {
+        if let Op::Join { .. } = self.point(id).op {
+            self.disown_children(id, |world, child| world.covers(id, world.kind(child)));
+        }
+        match fails {
+            true => self.fail(id, self.task(id).point as usize),
+            false => self.go_to(id, self.point(id).next),
+        }
+    }
+
+    fn join(&mut self, id: TaskId, seat: Seat, how: Wait, way: Way) -> Event {
+        let actor = self.actor(id);
+        let Some(oldest) = self.awaited(id).next() else {
+            self.pass(id, way == Way::Otherwise);
+            return if way == Way::Otherwise { Event::Fail(actor) } else { Event::Waited(actor) };
+        };
+        if how == Wait::Callback {
+            self.leave_thread(id, seat);
+            self.task_mut(id).place = Place::Suspended;
+            return Event::Suspend(actor);
+        }
+        let other = if let Way::With(task) = way { task } else { oldest };
+        let is_own = self.task(other).parent == Some(id) && self.covers(id, self.kind(other));
+        let helps = way == Way::Go || (how == Wait::HelpAny && is_own && self.can_help(id, other));
+        self.unqueue(other);
+        self.stack(id, other);
+        let task = self.actor(other);
+        if helps { Event::Help { actor, task } } else { Event::Steal { actor, task } }
+    }
+
+    fn close(&mut self, pool: PoolId, now: bool) {
+        for at in self.model.stations_of[pool].clone() {
+            let station = self.station_mut(at);
+            station.door = station.door.max(if now { Door::ClosedNow } else { Door::Closed });
+            while let Some(task) = self.station(at).queue.first.filter(|_| now) {
+                self.unqueue(task);
+                self.drop_task(task, at);
+            }
+        }
+    }
+
+    fn end(&mut self, id: TaskId, seat: Seat, failed: bool, resumes_early: bool) {
+        let parent = self.task(id).parent;
+        let resumed = parent.filter(|_| resumes_early || self.suspends_parent(id) == Some(true));
+        self.disown(id);
+        if let Some(parent) = parent {
+            self.touched.push(parent);
+            if failed && self.point(parent).ahead.join {
+                self.note_failure(parent, self.kind(id));
+            }
+        }
+        match resumed {
+            Some(parent) => {
+                self.replace_on_thread(id, parent);
+                if resumes_early {
+                    self.task_mut(parent).phase = Phase::Resumed;
+                }
+            }
+            None => self.leave_thread(id, seat),
+        }
+        self.discard(id);
     }
 }

@@ -1,62 +1,112 @@
 //! Describes a deadlocked state: who is inside what, and what each one needs.
 
-use super::program::Op;
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::world::{Place, TaskId, World};
+use crate::program::{Counter, Op, Resource};
+use crate::scenario::{SignalAction, SignalId};
 use poolproof_trace::{Actor, Need, Stuck, StuckThread};
 
 impl World<'_> {
     /// The description of this state, which must be a deadlock.
     pub(super) fn stuck(&self) -> Stuck {
-        let queue = |pool| self.queue(pool).map(|task| self.actor(task)).collect();
-        let mut stuck = Stuck {
-            queues: (0..self.pools.len()).map(queue).collect(),
-            holders: vec![Vec::new(); self.held.len()],
-            ..Stuck::default()
-        };
-        let mut tasks: Vec<_> =
-            self.slots().filter(|&id| self.task(id).place != Place::Vacant).collect();
+        let (model, program) = (self.model, &self.model.program);
+        let queues = model.stations_of.iter().map(|stations| {
+            stations.clone().flat_map(|at| self.queue(at)).map(|task| self.actor(task)).collect()
+        });
+        let permits = &program.scenario.permits;
+        let holders = vec![Vec::new(); permits.len()];
+        let mut stuck = Stuck { queues: queues.collect(), holders, ..Stuck::default() };
+        let mut tasks: Vec<_> = self.slots().filter(|&id| self.is_unfinished(id)).collect();
         tasks.sort_by_key(|&id| self.actor(id));
-        for id in tasks {
+        for &id in &tasks {
             let (task, actor) = (self.task(id), self.actor(id));
-            stuck.threads.extend(self.stuck_thread(id));
-            match task.place {
-                Place::Suspended => stuck.suspended.push((actor, self.awaited(id))),
-                Place::Dropped if task.parent.is_some_and(|parent| self.is_at_wait(parent)) => {
-                    stuck.dropped.push((actor, self.program.pool(actor.kind)));
-                }
-                _ => {}
+            if let Place::Dropped(at) = task.place {
+                let waits =
+                    |parent| self.covers(parent, actor.kind) && self.queued_at(parent).is_none();
+                stuck
+                    .dropped
+                    .extend(task.parent.is_some_and(waits).then(|| (actor, model.pool(at))));
+            } else if task.place == Place::Suspended {
+                stuck.suspended.push((actor, self.awaited_actors(id)));
+            } else if self.is_innermost(id) {
+                stuck.threads.extend(self.stuck_thread(id));
+                stuck.times_out |= self.point(id).escapes.timeout;
             }
-            for permit in self.program.held(task.point) {
-                match stuck.holders[permit].last_mut() {
-                    Some((holder, count)) if *holder == actor => *count += 1,
-                    _ => stuck.holders[permit].push((actor, 1)),
+            for hold in program.held(task.point as usize) {
+                match stuck.holders[hold.permit].last_mut() {
+                    Some((holder, count)) if *holder == actor => *count += hold.amount,
+                    _ => stuck.holders[hold.permit].push((actor, hold.amount)),
                 }
             }
         }
+        for (id, permit) in permits.iter().enumerate() {
+            let held: u64 = stuck.holders[id].iter().map(|&(_, count)| count).sum();
+            let lost = permit.count - self.value(id) - held;
+            stuck.lost.extend((lost > 0).then_some((id, lost)));
+        }
+        stuck.signallers = self.signallers(&tasks);
         stuck.threads.sort_by_key(|stuck| stuck.thread);
         stuck
     }
 
-    /// Whether a task is blocked in a wait, or has given its thread back at one.
-    fn is_at_wait(&self, id: TaskId) -> bool {
-        self.task(id).place == Place::Suspended || matches!(self.next_op(id), Some(Op::Wait(_)))
+    pub fn is_unfinished(&self, id: TaskId) -> bool {
+        !matches!(self.task(id).place, Place::Vacant | Place::Failed | Place::Ended)
     }
 
-    fn awaited(&self, id: TaskId) -> Vec<Actor> {
-        self.children(id).map(|child| self.actor(child)).collect()
+    fn awaited_actors(&self, id: TaskId) -> Vec<Actor> {
+        self.awaited(id).map(|child| self.actor(child)).collect()
+    }
+
+    fn blocked_on(&self, id: TaskId) -> Option<Resource> {
+        self.model.program.facts(self.task(id).point as usize).blocks_on
     }
 
     /// The thread whose innermost task this is.
     fn stuck_thread(&self, top: TaskId) -> Option<StuckThread> {
-        let needs = match self.next_op(top)? {
-            Op::Acquire(permit) => Need::Permit(permit, 1),
-            Op::Submit { task, pool, .. } => Need::Room { pool, task },
-            _ => Need::Children(self.awaited(top)),
+        let op = self.point(top).op;
+        let needs = match self.blocked_on(top)? {
+            Resource::Children => Need::Children(self.awaited_actors(top)),
+            Resource::More(Counter::Permit(permit)) | Resource::Less(Counter::Permit(permit)) => {
+                Need::Permit(permit, if let Op::Take { amount, .. } = op { amount } else { 1 })
+            }
+            Resource::More(Counter::Signal(signal)) if matches!(op, Op::Test { .. }) => {
+                Need::Signal(signal, SignalAction::Await)
+            }
+            Resource::More(Counter::Signal(signal)) => Need::Signal(signal, SignalAction::Take),
+            Resource::Less(Counter::Signal(signal)) => Need::Signal(signal, SignalAction::Put),
+            Resource::Room(pool) => {
+                let task = if let Op::Spawn { task, .. } = op { task } else { self.kind(top) };
+                Need::Room { pool, task }
+            }
+            Resource::Termination(pool) => Need::Termination(pool),
+            Resource::Unknown => return None,
         };
-        let beneath = |&id: &TaskId| self.task(id).parent.filter(|_| self.is_inline(id));
-        let mut stack: Vec<_> =
-            std::iter::successors(Some(top), beneath).map(|id| self.actor(id)).collect();
+        let stack = std::iter::successors(Some(top), |&id| self.task(id).below);
+        let mut stack: Vec<_> = stack.map(|id| self.actor(id)).collect();
         stack.reverse();
         Some(StuckThread { thread: self.thread(self.seat(top)?), stack, needs })
+    }
+
+    /// The tasks that, if they could move, might give a stuck one what it needs of a signal.
+    fn signallers(&self, tasks: &[TaskId]) -> Vec<(SignalId, Actor)> {
+        let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
+        for &id in tasks.iter().filter(|&&id| self.is_innermost(id)) {
+            if let Some(need) = self.blocked_on(id).zip(self.point(id).op.signal()) {
+                wanted.entry(need).or_default().extend(self.signal_cell(id, need.1));
+            }
+        }
+        let (program, mut signallers) = (&self.model.program, Vec::new());
+        for ((resource, signal), cells) in wanted {
+            let will_free = program.leading_to(|at| program.facts(at).frees == Some(resource));
+            let could = tasks.iter().filter(|&&id| {
+                will_free[self.task(id).point as usize]
+                    && self.signal_cell(id, signal).is_some_and(|cell| cells.contains(&cell))
+                    && !matches!(self.task(id).place, Place::Dropped(_))
+                    && !(self.is_innermost(id) && self.blocked_on(id) == Some(resource))
+            });
+            signallers.extend(could.map(|&id| (signal, self.actor(id))));
+        }
+        signallers
     }
 }

@@ -1,20 +1,21 @@
-//! One state of a scenario, and which moves it allows.
+//! One state of a program.
 
+use std::collections::VecDeque;
 use std::num::NonZeroU32;
 
-use poolproof::state::{Rule, State};
-
 use super::chain::{Chain, Link};
-use super::program::{Op, Point, Program};
-use crate::plain::{KindId, PermitId, Policy, PoolId, Wait};
+use super::layout::{Model, StationId};
+use super::station::Station;
+use crate::program::{Counter, Point, PointId};
+use crate::scenario::{KindId, SignalId};
 use poolproof_trace::{Actor, Thread};
 
-/// The slot of an unfinished task or request. It is used again once that has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The slot of a task or request. It is used again once that is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TaskId(NonZeroU32);
 
 impl TaskId {
-    fn new(index: usize) -> Self {
+    pub(super) fn new(index: usize) -> Self {
         Self(NonZeroU32::MIN.saturating_add(index as u32))
     }
 
@@ -23,28 +24,12 @@ impl TaskId {
     }
 }
 
-/// One choice of the scheduler. Client tables are numbered as in [`Program::clients`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Move {
-    /// A thread of this client table begins its first request.
-    FirstRequest(u32),
-    /// The thread at this place among the table's resting ones begins another request.
-    NextRequest(u32, u32),
-    /// A task or request does its next step.
-    Run(TaskId),
-    /// An idle worker of this pool takes the front task.
-    Take(u32),
-    /// A worker of this pool that has nothing left to run becomes idle.
-    Idle(u32),
-    /// An idle worker of this pool exits.
-    Exit(u32),
-}
-
 /// The owner of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Host {
+    /// A client table, by its place in the program's.
     Clients(u32),
-    Pool(u32),
+    Station(StationId),
 }
 
 /// A thread: its owner, and its number there.
@@ -59,34 +44,75 @@ pub(super) struct Seat {
 pub(super) enum Place {
     /// The slot holds no task.
     Vacant,
-    Queued,
-    Dropped,
+    Queued(StationId),
+    /// It will never run, and its parent may wait for it.
+    Dropped(StationId),
     Suspended,
-    /// At the bottom of a thread.
-    Bottom(Seat),
-    /// On top of its parent.
-    Inline(Seat),
+    On(Seat),
+    /// It stands for the children of its kind that have failed, until a join has thrown that.
+    Failed,
+    /// It is gone, but descendants still share its signals.
+    Ended,
 }
 
-/// An unfinished task or request.
+/// How far a task is through an operation that takes several steps. Those of a submission are
+/// `ThreadPoolExecutor`'s races.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Ready,
+    /// It has chosen a lane.
+    Routed,
+    /// It will try the queue.
+    Offer,
+    /// The queue was full: it will start a worker, or apply the policy.
+    Grow,
+    /// It has counted a worker, and will start it.
+    Start,
+    /// It will drop a queued task, and begin again.
+    Evict,
+    /// It will begin again once the pool is not saturated.
+    Asleep,
+    /// It has queued the task, and will look at the pool again.
+    Recheck,
+    /// It will take the task back.
+    Withdraw,
+    /// It will take the task back, or if that has left the queue start a worker.
+    WithdrawOrReplenish,
+    /// It will start an idle worker.
+    Replenish,
+    /// It was suspended, and a failed child has resumed it to give up its join.
+    Resumed,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Task {
     pub point: u32,
-    /// Submissions made at this point or, once it is leaving, permits returned.
-    pub progress: u32,
+    /// How often it has yet to repeat the operation at its point; 0 before it has begun.
+    pub left: u64,
     /// Its place among those of its kind.
     pub number: u32,
     /// For a request with `rounds`: which of its thread's it is, from 1. Otherwise 0.
     pub round: u32,
     pub place: Place,
-    /// A submission at this point was rejected.
-    pub failed: bool,
-    /// A child is running on top of it.
-    pub covered: bool,
-    /// `None` once the parent has ended.
+    pub phase: Phase,
+    /// The lane that it has chosen, while it is `Routed`.
+    pub lane: u16,
+    /// It is queued by its own `Move`, so its parent does not help with it.
+    pub moved: bool,
+    /// It is only the rest of a racing `Move`, on the thread that the task itself has left.
+    pub is_stand_in: bool,
+    /// The task that may still wait for it.
     pub parent: Option<TaskId>,
-    /// Its unfinished children, oldest first.
+    /// The nearest ancestor that makes signals, if it needs any of its ancestors'.
+    pub scope: Option<TaskId>,
+    /// The task beneath it on its thread. If it is queued, the submitter that may withdraw it.
+    pub below: Option<TaskId>,
+    /// The other end of `below`.
+    pub above: Option<TaskId>,
+    /// Its failed children, and then its unfinished ones from the oldest.
     pub children: Chain,
+    /// The tasks without a parent whose scope it is.
+    pub wards: Chain,
 }
 
 /// The threads of a client table.
@@ -95,58 +121,50 @@ pub(super) struct ClientThreads {
     /// How many have begun a request.
     pub started: u32,
     /// The number and the finished rounds of each that is between two requests.
-    pub resting: Vec<(u32, u32)>,
+    pub resting: VecDeque<(u32, u32)>,
 }
 
-/// A pool, and the numbers of its workers that run nothing.
-#[derive(Clone)]
-pub(super) struct Workers {
-    /// The executor's own state machine. It makes every decision, and counts the queue.
-    pub state: State<()>,
-    /// Which tasks `state` has queued.
-    pub queue: Chain,
-    pub started: u32,
-    pub idle: Vec<u32>,
-    /// Those that have nothing left to run, but are not yet idle.
-    pub finishing: Vec<u32>,
-}
-
-/// A state of a scenario. Its size follows what is in use, not the scenario's limits.
+/// A state. Its size follows what is in use, not the scenario's limits.
 pub(crate) struct World<'a> {
-    pub program: &'a Program<'a>,
+    pub model: &'a Model<'a>,
     pub(super) tasks: Vec<Task>,
+    /// Among children, or among wards.
     pub(super) sibling_links: Vec<Link>,
     pub(super) queue_links: Vec<Link>,
     pub(super) vacant: Vec<TaskId>,
-    pub(super) pools: Vec<Workers>,
+    pub(super) stations: Vec<Station>,
     pub(super) clients: Vec<ClientThreads>,
-    /// By permit: how many are held.
-    pub(super) held: Vec<u32>,
-    /// By kind: how many there have been.
+    /// The permits and the service's signals by [`Model::index`], and then each slot's signals.
+    pub(super) counters: Vec<u64>,
+    /// By kind: how many there have been. Last, the same of stand-ins.
     pub(super) created: Vec<u32>,
+    /// The tasks whose place, point or children the last step changed.
+    pub touched: Vec<TaskId>,
 }
 
 impl<'a> World<'a> {
     /// The state in which nothing has happened.
-    pub fn new(program: &'a Program<'a>) -> Self {
-        let scenario = program.scenario;
-        let pools = scenario.pools.iter().map(|pool| Workers {
-            state: State::new(pool.limits),
-            queue: Chain::default(),
-            started: 0,
-            idle: Vec::new(),
-            finishing: Vec::new(),
-        });
+    pub fn new(model: &'a Model<'a>) -> Self {
+        let scenario = model.program.scenario;
+        let station = |id| {
+            let mut station = Station::default();
+            if model.rules(id).lanes {
+                station.warm(1, 1 + id - model.stations_of[model.pool(id)].start);
+            }
+            station
+        };
+        let permits = scenario.permits.iter().map(|permit| permit.count);
         Self {
-            program,
+            model,
             tasks: Vec::new(),
             sibling_links: Vec::new(),
             queue_links: Vec::new(),
             vacant: Vec::new(),
-            pools: pools.collect(),
-            clients: vec![ClientThreads::default(); program.clients.len()],
-            held: vec![0; scenario.permits.len()],
-            created: vec![0; scenario.kinds.len()],
+            stations: model.all_stations().map(station).collect(),
+            clients: vec![ClientThreads::default(); model.program.clients.len()],
+            counters: permits.chain(scenario.signals.iter().map(|it| it.initial)).collect(),
+            created: vec![0; scenario.kinds.len() + 1],
+            touched: Vec::new(),
         }
     }
 
@@ -156,13 +174,10 @@ impl<'a> World<'a> {
         self.sibling_links.clone_from(&other.sibling_links);
         self.queue_links.clone_from(&other.queue_links);
         self.vacant.clone_from(&other.vacant);
-        self.held.clone_from(&other.held);
+        self.counters.clone_from(&other.counters);
         self.created.clone_from(&other.created);
-        for (pool, other) in self.pools.iter_mut().zip(&other.pools) {
-            pool.state.clone_from(&other.state);
-            (pool.queue, pool.started) = (other.queue, other.started);
-            pool.idle.clone_from(&other.idle);
-            pool.finishing.clone_from(&other.finishing);
+        for (station, other) in self.stations.iter_mut().zip(&other.stations) {
+            station.copy_from(other);
         }
         for (threads, other) in self.clients.iter_mut().zip(&other.clients) {
             threads.started = other.started;
@@ -170,56 +185,31 @@ impl<'a> World<'a> {
         }
     }
 
+    #[inline]
     pub(super) fn task(&self, id: TaskId) -> &Task {
         &self.tasks[id.index()]
     }
 
+    #[inline]
     pub(super) fn task_mut(&mut self, id: TaskId) -> &mut Task {
         &mut self.tasks[id.index()]
     }
 
-    pub(super) fn point(&self, id: TaskId) -> &'a Point {
-        &self.program.points[self.task(id).point as usize]
+    #[inline]
+    pub fn point(&self, id: TaskId) -> &'a Point {
+        &self.model.program.points[self.task(id).point as usize]
     }
 
-    /// Adds a task at the given point, as its parent's youngest child.
-    pub(super) fn create(&mut self, point: u32, place: Place, parent: Option<TaskId>) -> TaskId {
-        let created = &mut self.created[self.program.points[point as usize].kind];
-        *created += 1;
-        let task = Task {
-            point,
-            progress: 0,
-            number: *created,
-            round: 0,
-            place,
-            failed: false,
-            covered: false,
-            parent,
-            children: Chain::default(),
-        };
-        let id = self.vacant.pop().unwrap_or_else(|| {
-            self.tasks.push(task);
-            self.sibling_links.push(Link::default());
-            self.queue_links.push(Link::default());
-            TaskId::new(self.tasks.len() - 1)
-        });
-        *self.task_mut(id) = task;
-        if let Some(parent) = parent {
-            self.tasks[parent.index()].children.push(&mut self.sibling_links, id);
-        }
-        id
+    #[inline]
+    pub fn kind(&self, id: TaskId) -> KindId {
+        self.point(id).kind
     }
 
-    /// Takes a task from among its parent's children, and returns that parent.
-    pub(super) fn detach(&mut self, id: TaskId) -> Option<TaskId> {
-        let parent = self.task_mut(id).parent.take()?;
-        self.tasks[parent.index()].children.remove(&mut self.sibling_links, id);
-        Some(parent)
-    }
-
-    pub(super) fn vacate(&mut self, id: TaskId) {
-        self.task_mut(id).place = Place::Vacant;
-        self.vacant.push(id);
+    /// A task's point, its phase there, and how often it has yet to repeat it, or 0.
+    #[inline]
+    pub fn position(&self, id: TaskId) -> (PointId, Phase, u64) {
+        let task = self.task(id);
+        (task.point as usize, task.phase, task.left)
     }
 
     /// Every slot, vacant ones included.
@@ -227,121 +217,104 @@ impl<'a> World<'a> {
         (0..self.tasks.len()).map(TaskId::new)
     }
 
-    pub(super) fn children(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
-        self.task(id).children.iter(&self.sibling_links)
+    /// Whether no task or request is unfinished.
+    pub fn is_empty(&self) -> bool {
+        self.tasks.len() == self.vacant.len()
     }
 
-    /// A pool's queue, oldest first.
-    pub fn queue(&self, pool: PoolId) -> impl Iterator<Item = TaskId> {
-        self.pools[pool].queue.iter(&self.queue_links)
+    #[inline]
+    pub fn station(&self, id: StationId) -> &Station {
+        &self.stations[id as usize]
     }
 
-    pub fn is_queued_in(&self, id: TaskId, pool: PoolId) -> bool {
-        self.task(id).place == Place::Queued && self.program.pool(self.kind(id)) == pool
+    #[inline]
+    pub(super) fn station_mut(&mut self, id: StationId) -> &mut Station {
+        &mut self.stations[id as usize]
     }
 
-    /// Whether a task has been dropped, and its parent has a wait ahead of it.
-    pub fn dooms_parent(&self, child: TaskId) -> bool {
-        let child = self.task(child);
-        child.place == Place::Dropped && child.parent.is_some_and(|id| self.next_wait(id).is_some())
+    /// A queue, oldest first.
+    pub fn queue(&self, station: StationId) -> impl Iterator<Item = TaskId> {
+        self.station(station).queue.iter(&self.queue_links)
     }
 
-    /// A pool's counts.
-    pub fn pool(&self, pool: PoolId) -> &State<()> {
-        &self.pools[pool].state
+    /// The task that was queued last.
+    pub fn newest(&self, station: StationId) -> Option<TaskId> {
+        self.station(station).queue.last
     }
 
-    /// How many of a pool's workers are inside a task.
-    pub fn running_workers(&self, pool: PoolId) -> usize {
-        let workers = &self.pools[pool];
-        workers.state.alive() - workers.state.idle() - workers.finishing.len()
+    pub fn queued_at(&self, id: TaskId) -> Option<StationId> {
+        if let Place::Queued(station) = self.task(id).place { Some(station) } else { None }
     }
 
-    pub fn free_permits(&self, permit: PermitId) -> u64 {
-        self.program.scenario.permits[permit].count - u64::from(self.held[permit])
-    }
-
-    pub fn kind(&self, id: TaskId) -> KindId {
-        self.point(id).kind
-    }
-
-    /// A task's index into [`Program::points`], and the submissions that it has made there.
-    pub fn position(&self, id: TaskId) -> (usize, u64) {
-        (self.task(id).point as usize, self.task(id).progress.into())
-    }
-
-    /// The pool whose worker is running a task, if one is.
-    pub fn hosting_pool(&self, id: TaskId) -> Option<PoolId> {
-        match self.seat(id)?.host {
-            Host::Pool(pool) => Some(pool as usize),
-            Host::Clients(_) => None,
-        }
-    }
-
+    #[inline]
     pub(super) fn seat(&self, id: TaskId) -> Option<Seat> {
-        match self.task(id).place {
-            Place::Bottom(seat) | Place::Inline(seat) => Some(seat),
-            _ => None,
-        }
+        if let Place::On(seat) = self.task(id).place { Some(seat) } else { None }
+    }
+
+    /// The station whose worker is running a task, if one is.
+    #[inline]
+    pub fn host(&self, id: TaskId) -> Option<StationId> {
+        if let Host::Station(station) = self.seat(id)?.host { Some(station) } else { None }
+    }
+
+    /// Whether a task is the innermost one of a thread.
+    #[inline]
+    pub fn is_innermost(&self, id: TaskId) -> bool {
+        let task = self.task(id);
+        matches!(task.place, Place::On(_)) && (task.above.is_none() || task.phase != Phase::Ready)
     }
 
     pub(super) fn actor(&self, id: TaskId) -> Actor {
         Actor { kind: self.kind(id), number: self.task(id).number.into() }
     }
 
+    /// What tells a task that can move from every other in a schedule, whatever its slot.
+    pub fn identity(&self, id: TaskId) -> (Option<KindId>, u32) {
+        let task = self.task(id);
+        ((!task.is_stand_in).then(|| self.kind(id)), task.number)
+    }
+
     pub(super) fn thread(&self, seat: Seat) -> Thread {
         let number = seat.number.into();
         match seat.host {
             Host::Clients(table) => {
-                Thread::Client { kind: self.program.clients[table as usize].kind, number }
+                Thread::Client { kind: self.model.program.clients[table as usize].kind, number }
             }
-            Host::Pool(pool) => Thread::Worker { pool: pool as usize, number },
+            Host::Station(station) => Thread::Worker { pool: self.model.pool(station), number },
         }
     }
 
-    /// What a task does next, if it is the innermost one of a thread.
-    #[inline]
-    pub fn next_op(&self, id: TaskId) -> Option<Op> {
-        let (task, point) = (self.task(id), self.point(id));
-        if task.covered || self.seat(id).is_none() {
-            None
-        } else if !task.failed && point.op != Op::End {
-            Some(point.op)
-        } else if task.progress == point.holding {
-            Some(Op::End)
-        } else {
-            self.program.held(task.point).nth(task.progress as usize).map(Op::Release)
+    /// Where in `counters` a slot's own signals begin.
+    pub(super) fn own_cells(&self, slot: usize) -> usize {
+        let scenario = self.model.program.scenario;
+        scenario.permits.len() + scenario.signals.len() + slot * self.model.most_owned
+    }
+
+    /// Where in `counters` a signal is, as one task sees it; nowhere if it is out of its scope.
+    pub(super) fn signal_cell(&self, id: TaskId, signal: SignalId) -> Option<usize> {
+        if self.model.program.scenario.signals[signal].per.is_empty() {
+            return Some(self.model.index(Counter::Signal(signal)));
         }
+        std::iter::successors(Some(id), |&id| self.task(id).scope).find_map(|owner| {
+            let place = self.model.owned[self.kind(owner)].iter().position(|&it| it == signal)?;
+            Some(self.own_cells(owner.index()) + place)
+        })
     }
 
-    /// The child that a helping wait would run now.
-    pub(super) fn helpable_child(&self, id: TaskId) -> Option<TaskId> {
-        let oldest = self.task(id).children.first?;
-        self.is_queued_in(oldest, self.program.pool(self.kind(id))).then_some(oldest)
-    }
-
-    /// Whether an operation has to wait for a permit or for room.
+    /// A number that tells apart the counters of a state, for one that this task uses.
     #[inline]
-    pub fn is_held_up(&self, op: Op) -> bool {
-        match op {
-            Op::Acquire(permit) => self.free_permits(permit) == 0,
-            Op::Submit { pool, .. } => {
-                self.program.scenario.pools[pool].policy == Policy::Block
-                    && self.pool(pool).rule() == Rule::Saturated
+    pub fn cell(&self, id: TaskId, counter: Counter) -> usize {
+        match counter {
+            Counter::Permit(permit) => permit,
+            Counter::Signal(signal) => {
+                self.signal_cell(id, signal).expect("a valid scenario uses signals in their scope")
             }
-            _ => false,
         }
     }
 
-    /// Whether a task is at a wait that gives it nothing to do.
     #[inline]
-    pub fn awaits_children(&self, id: TaskId, op: Op) -> bool {
-        match op {
-            _ if self.task(id).children.first.is_none() => false,
-            Op::Wait(Wait::Get) => true,
-            Op::Wait(Wait::Help) => self.helpable_child(id).is_none(),
-            _ => false,
-        }
+    pub fn value(&self, cell: usize) -> u64 {
+        self.counters[cell]
     }
 
     /// How many threads of a client table are inside a request or have done all their rounds.
@@ -350,64 +323,8 @@ impl<'a> World<'a> {
         u64::from(threads.started) - threads.resting.len() as u64
     }
 
-    /// The finished rounds of each of a client table's resting threads.
-    pub fn resting(&self, table: u32) -> impl ExactSizeIterator<Item = u32> {
+    /// The finished rounds of each of a client table's resting threads; 0 in a running service.
+    pub fn resting(&self, table: u32) -> impl DoubleEndedIterator<Item = u32> {
         self.clients[table as usize].resting.iter().map(|&(_, rounds)| rounds)
-    }
-
-    /// A move that begins a request, on a resting thread if there is one.
-    pub fn any_request(&self, table: u32) -> Option<Move> {
-        match self.resting(table).len().checked_sub(1) {
-            Some(last) => Some(Move::NextRequest(table, last as u32)),
-            None => Some(Move::FirstRequest(table)).filter(|&first| self.allows(first)),
-        }
-    }
-
-    /// Whether a move is possible.
-    #[inline]
-    pub fn allows(&self, next: Move) -> bool {
-        match next {
-            Move::FirstRequest(table) => {
-                let table = table as usize;
-                u64::from(self.clients[table].started) < self.program.clients[table].count
-            }
-            Move::NextRequest(table, place) => (place as usize) < self.resting(table).len(),
-            Move::Run(id) => {
-                let op = self.tasks.get(id.index()).and_then(|_| self.next_op(id));
-                op.is_some_and(|op| !self.is_held_up(op) && !self.awaits_children(id, op))
-            }
-            Move::Take(pool) => {
-                let state = self.pool(pool as usize);
-                state.idle() > 0 && !state.queue().is_empty()
-            }
-            Move::Idle(pool) => !self.pools[pool as usize].finishing.is_empty(),
-            Move::Exit(pool) => self.pool(pool as usize).may_time_out(false),
-        }
-    }
-
-    /// The possible moves of tasks, requests and workers, exits aside.
-    pub fn work(&self) -> impl Iterator<Item = Move> {
-        let pools = 0..self.pools.len() as u32;
-        let workers = pools.flat_map(|pool| [Move::Idle(pool), Move::Take(pool)]);
-        workers.chain(self.slots().map(Move::Run)).filter(|&next| self.allows(next))
-    }
-
-    /// The requests that `rounds` still calls for and that could begin now, one for each table.
-    pub fn due_requests(&self) -> impl Iterator<Item = (KindId, Move)> {
-        let tables = self.program.clients.iter().zip(0..);
-        let with_rounds = tables.filter(|(clients, _)| clients.rounds.is_some());
-        with_rounds.filter_map(|(clients, table)| Some((clients.kind, self.any_request(table)?)))
-    }
-
-    /// How many tasks and requests are unfinished, or dropped by a parent that is.
-    pub fn unfinished(&self) -> usize {
-        self.tasks.len() - self.vacant.len()
-    }
-
-    /// Whether something is unfinished and nothing can move, exits and a service's requests aside.
-    pub fn is_deadlocked(&self) -> bool {
-        self.unfinished() > 0
-            && self.due_requests().next().is_none()
-            && self.work().next().is_none()
     }
 }

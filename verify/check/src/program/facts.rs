@@ -42,7 +42,8 @@ pub struct Ahead {
     pub help: bool,
     /// One is a callback.
     pub callback: bool,
-    /// One is a callback after which the task may do more than return permits and end.
+    /// One is a callback that a failure can cut short, or after which the task may do more than
+    /// return permits and end.
     pub busy_callback: bool,
     /// One can time out or steal, which it does only while a child is unfinished.
     pub restless: bool,
@@ -106,7 +107,7 @@ impl Program<'_> {
                 ahead.join = true;
                 ahead.help |= how == Wait::Help;
                 ahead.callback |= how == Wait::Callback;
-                ahead.busy_callback |= how == Wait::Callback && ahead.work;
+                ahead.busy_callback |= how == Wait::Callback && (ahead.work || point.escapes.any());
                 ahead.restless |= point.escapes.timeout || how == Wait::Steal || any_steals;
             }
             ahead.work |=

@@ -50,7 +50,7 @@ pub struct PoolRules {
 impl PoolRules {
     pub(super) fn new(pool: &Pool, closes: bool, closes_now: bool, races: Races) -> Self {
         let Limits { core, max, queue } = pool.limits;
-        let grows_first = pool.grow == Grow::BeforeQueue;
+        let grows_first = pool.grow == Grow::BeforeQueue && max > core;
         let is = |runtime| pool.runtime == Some(runtime);
         let spares = |least: usize, only_for_blocked| {
             Some(Spares { up_to: if max > core { max } else { least.max(max) }, only_for_blocked })
@@ -59,12 +59,14 @@ impl PoolRules {
             _ if pool.lanes => None,
             Some(Runtime::ForkJoin) => spares(FORK_JOIN_THREADS, true),
             Some(Runtime::VirtualCarriers) => spares(CARRIERS, false),
-            Some(Runtime::Jetty) => spares(max, false),
+            Some(Runtime::Jetty) if max > core => spares(max, false),
             _ => None,
         };
         let fills = queue != Limits::UNBOUNDED;
         let outgrows_core = max > core && (fills || grows_first || core == 0 || spares.is_some());
         let evicts = fills && pool.policy == Policy::DiscardOldest;
+        // A hand-off that misses a worker starts another, which nobody can tell from it.
+        let exits_matter = queue > 0 || !has_no_max(pool.limits);
         let may_race = races == Races::Included && !pool.atomic && !pool.lanes;
         Self {
             limits: pool.limits,
@@ -77,22 +79,23 @@ impl PoolRules {
             closes_now,
             races: may_race
                 && !is(Runtime::Python)
-                && (outgrows_core || pool.core_times_out || closes || evicts),
-            miscounts: may_race && max > 1 && (is(Runtime::Python) || is(Runtime::Jetty)),
+                && (closes || (exits_matter && (outgrows_core || pool.core_times_out || evicts))),
+            miscounts: may_race
+                && ((is(Runtime::Python) && max > 1) || (is(Runtime::Jetty) && grows_first)),
             spares,
             waits_may_steal: is(Runtime::ForkJoin) || is(Runtime::Rayon),
             outsiders_may_help: is(Runtime::ForkJoin),
         }
     }
 
-    /// Whether it starts a thread for every task, without limit.
+    /// Whether it starts a thread for every task that finds none idle, without limit.
     pub fn is_unlimited(&self) -> bool {
-        self.limits.max >= Pool::UNLIMITED && self.limits.queue == 0
+        self.limits.queue == 0 && has_no_max(self.limits)
     }
 
     /// Whether some load could make its policy apply.
     pub fn can_fill(&self) -> bool {
-        self.limits.queue != Limits::UNBOUNDED && !self.is_unlimited()
+        self.limits.queue != Limits::UNBOUNDED && !has_no_max(self.limits)
     }
 
     /// Whether a submitter can be told that its task will not run.
@@ -113,4 +116,9 @@ impl PoolRules {
                 Policy::Discard | Policy::DiscardOldest => self.closes || self.can_fill(),
             }
     }
+}
+
+/// `Integer.MAX_VALUE` is how a pool is told that it has no limit, and no machine has more threads.
+fn has_no_max(limits: Limits) -> bool {
+    limits.max >= i32::MAX as usize && limits.core < i32::MAX as usize
 }

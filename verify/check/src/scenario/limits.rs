@@ -3,7 +3,7 @@
 /// Bytes in a file.
 pub const FILE_BYTES: usize = 1 << 20;
 /// Entries in each of `pools`, `permits`, `signals`, `tasks` and `clients`.
-pub const ENTRIES: usize = 1000;
+pub const ENTRIES: usize = 5000;
 /// Steps in one list.
 pub const STEPS: usize = 1000;
 /// Tasks in a chain in which each submits the next.

@@ -1,20 +1,29 @@
 //! Sorts the moves of a scenario into classes, so that a plan can rank them at any size.
 
-use poolproof::state::{Rule, State};
+use poolproof::state::Rule;
 
-use crate::model::{Op, Program, TaskId, World};
+use crate::model::{Model, Phase, StationId, TaskId, World};
+use crate::program::{Counter, Op, PointId};
 use crate::scenario::{KindId, PoolId};
 
-/// How far a task has come through the submissions of one step. Other steps are `Last`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// How far a task has come through the operation at its point.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Stage {
+    /// At the first of several repetitions.
     First,
     Middle,
+    /// At the last, or the only one.
     Last,
+    /// In a racing submission, about to try the queue.
+    Offering,
+    /// In any later part of one.
+    Racing,
+    /// It waits for its own children or its own signal.
+    Blocked,
 }
 
 /// What a move would meet if it were made now.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Pressure {
     /// There is room to spare.
     Spare,
@@ -23,157 +32,207 @@ pub(super) enum Pressure {
     Tight,
     /// It starts a worker beyond `core`.
     Growing,
-    /// It meets the pool's policy, or takes from a full queue.
+    /// It meets the pool's policy, takes from a full queue, or would block.
     Saturated,
 }
 
 /// Tasks that are ready for the same step, on the same sort of thread.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Group {
-    pub point: usize,
+    pub point: PointId,
     pub stage: Stage,
     /// They are on a thread that is not one of their own pool's workers.
     pub is_guest: bool,
 }
 
+/// A sort of move that can happen but need not. A stage of a plan makes only those that it allows.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Mishap {
+    Exit,
+    Spare,
+    GiveUp,
+    GiveUpAndFail,
+    /// An operation's one alternative.
+    Otherwise,
+    Steal,
+    /// Taking permits ahead of one who cannot be served.
+    Barge,
+}
+
 /// A class of moves that a plan gives one priority.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Choice {
     Run(Group, Pressure),
+    /// Take this branch, or pick a count or a lane in this way.
+    Pick(Group, u32, Pressure),
+    Suffer(Group, Mishap),
     /// Take a task of this kind.
     Take(KindId, Pressure),
     Idle(PoolId, Pressure),
     Exit(PoolId),
+    /// Any later part of a racing exit.
+    Retire(PoolId),
+    Spare(PoolId),
     /// Begin a request of this client table.
     Request(usize),
 }
 
-const STAGES: [Stage; 3] = [Stage::First, Stage::Middle, Stage::Last];
-const PRESSURES: [Pressure; 4] =
-    [Pressure::Spare, Pressure::Tight, Pressure::Growing, Pressure::Saturated];
-
-impl Group {
-    pub fn of(world: &World, task: TaskId) -> Self {
-        let (point, made) = world.position(task);
-        let stage = match world.program.points[point].op {
-            Op::Submit { count, .. } if made + 1 < count && made == 0 => Stage::First,
-            Op::Submit { count, .. } if made + 1 < count => Stage::Middle,
-            _ => Stage::Last,
-        };
-        let kind = world.kind(task);
-        let is_guest = !world.program.is_client(kind)
-            && world.hosting_pool(task) != Some(world.program.pool(kind));
-        Self { point, stage, is_guest }
+impl Choice {
+    pub fn group(self) -> Option<Group> {
+        match self {
+            Self::Run(group, _) | Self::Pick(group, ..) | Self::Suffer(group, _) => Some(group),
+            _ => None,
+        }
     }
 
-    /// Its number, below [`Choices::groups`].
-    pub fn index(self) -> usize {
-        (self.point * STAGES.len() + self.stage as usize) * 2 + usize::from(self.is_guest)
+    /// What it is about, whatever the stage, the thread and the pressure.
+    pub fn subject(self) -> Self {
+        let plain = |group: Group| Group { stage: Stage::Last, is_guest: false, ..group };
+        match self {
+            Self::Run(group, _) => Self::Run(plain(group), Pressure::Spare),
+            Self::Pick(group, option, _) => Self::Pick(plain(group), option, Pressure::Spare),
+            Self::Suffer(group, mishap) => Self::Suffer(plain(group), mishap),
+            Self::Take(kind, _) => Self::Take(kind, Pressure::Spare),
+            Self::Idle(pool, _) => Self::Idle(pool, Pressure::Spare),
+            other => other,
+        }
+    }
+}
+
+impl Group {
+    /// The group of a task that is not [`Stage::Blocked`].
+    pub fn of(world: &World, task: TaskId) -> Self {
+        let (point, phase, left) = world.position(task);
+        let program = &world.model.program;
+        let times = match program.points[point].op {
+            Op::Spawn { count, .. } if count.least < count.most && left == 0 => 1,
+            Op::Spawn { count, .. } => count.most,
+            Op::Take { times, .. } | Op::Give { times, .. } => times,
+            _ => 1,
+        };
+        let stage = match (phase, if left == 0 { times } else { left }) {
+            (Phase::Offer, _) => Stage::Offering,
+            (Phase::Ready | Phase::Routed | Phase::Asleep | Phase::Resumed, left) => match left {
+                1 => Stage::Last,
+                _ if left == times => Stage::First,
+                _ => Stage::Middle,
+            },
+            _ => Stage::Racing,
+        };
+        let home = program.scenario.pool_of(world.kind(task));
+        let is_guest = home.is_some() && world.host(task).map(|at| world.model.pool(at)) != home;
+        Self { point, stage, is_guest }
     }
 }
 
 impl Pressure {
-    pub fn on_take(pool: &State<()>) -> Self {
-        match pool.idle() {
-            _ if pool.queue().len() == pool.limits().queue => Self::Saturated,
+    pub fn on_take(world: &World, at: StationId) -> Self {
+        match world.station(at).idle() {
+            _ if world.station(at).queued == world.model.rules(at).limits.queue => Self::Saturated,
             1 => Self::Tight,
             _ => Self::Spare,
         }
     }
 
-    pub fn on_idle(pool: &State<()>) -> Self {
-        if pool.idle() == 0 { Self::Tight } else { Self::Spare }
+    pub fn on_idle(world: &World, at: StationId) -> Self {
+        if world.station(at).idle() == 0 { Self::Tight } else { Self::Spare }
     }
 
-    pub fn on_step(world: &World, op: Op) -> Self {
+    pub fn on_submit(world: &World, at: StationId) -> Self {
+        let (station, rules) = (world.station(at), world.model.rules(at));
+        match station.rule(rules) {
+            Rule::Queue if station.queued >= station.idle() => Self::Tight,
+            Rule::NewWorker if station.alive >= rules.limits.core && rules.can_fill() => {
+                Self::Growing
+            }
+            Rule::NewWorker if station.alive >= rules.limits.core && rules.grows_first => {
+                Self::Growing
+            }
+            Rule::Saturated => Self::Saturated,
+            _ => Self::Spare,
+        }
+    }
+
+    pub fn on_op(world: &World, op: Op) -> Self {
         match op {
-            Op::Acquire(permit) if world.free_permits(permit) == 1 => Self::Tight,
-            Op::Submit { pool, .. } => {
-                let pool = world.pool(pool);
-                match pool.rule() {
-                    Rule::Queue if pool.queue().len() >= pool.idle() => Self::Tight,
-                    Rule::NewWorker if pool.alive() >= pool.limits().core => Self::Growing,
-                    Rule::Saturated => Self::Saturated,
+            Op::Take { counter: Counter::Permit(permit), amount, .. } => {
+                match world.value(permit) {
+                    free if free < amount => Self::Saturated,
+                    free if free - amount < amount => Self::Tight,
                     _ => Self::Spare,
                 }
+            }
+            Op::Spawn { pool, .. } | Op::Move(pool) => {
+                Self::on_submit(world, world.model.stations_of[pool].start)
             }
             _ => Self::Spare,
         }
     }
 }
 
-/// Every choice of a program, numbered.
-pub(super) struct Choices<'a> {
-    pub program: &'a Program<'a>,
-    /// Those that can come up.
-    pub all: Vec<Choice>,
+/// The most lanes of one pool that a plan uses.
+pub(super) const MOST_LANES: usize = 64;
+
+/// What plans need to know of a program.
+pub(super) struct Survey<'a> {
+    pub model: &'a Model<'a>,
     /// By kind: the longest chain of submissions that leads to it.
     pub depths: Vec<u32>,
+    /// One more than the greatest depth.
+    pub levels: u32,
+    /// By point: about how many steps lie ahead, those of descendants included.
+    pub sizes: Vec<u32>,
+    /// The stations that plans use.
+    pub stations: Vec<StationId>,
 }
 
-impl<'a> Choices<'a> {
-    pub fn new(program: &'a Program<'a>) -> Self {
-        use Pressure::{Saturated, Spare, Tight};
-        let mut all = Vec::new();
-        for (point, place) in program.points.iter().enumerate() {
-            let (stages, pressures) = match place.op {
-                Op::Submit { count, .. } => (count.min(3) as usize, 4),
-                Op::Acquire(_) => (1, 2),
-                _ => (1, 1),
+impl<'a> Survey<'a> {
+    pub fn new(model: &'a Model<'a>) -> Self {
+        let program = &model.program;
+        let mut depths = vec![0; program.code.len()];
+        for &kind in &program.parents_first {
+            program
+                .children(kind)
+                .for_each(|child| depths[child] = depths[child].max(depths[kind] + 1));
+        }
+        let mut sizes = vec![0_u32; program.points.len()];
+        for at in program.last_first() {
+            let point = &program.points[at];
+            let own = match point.op {
+                Op::Spawn { task, count, .. } => u32::try_from(count.most)
+                    .map_or(u32::MAX, |count| {
+                        count.saturating_mul(sizes[program.entry(task)].saturating_add(2))
+                    }),
+                _ => 1,
             };
-            let hosts = if program.is_client(place.kind) { 1 } else { 2 };
-            for stage in [Stage::Last, Stage::First, Stage::Middle].into_iter().take(stages) {
-                for is_guest in [false, true].into_iter().take(hosts) {
-                    let group = Group { point, stage, is_guest };
-                    all.extend(PRESSURES[..pressures].iter().map(|&now| Choice::Run(group, now)));
-                }
-            }
+            let rest = point.branches.iter().chain([&point.next]).map(|&next| sizes[next]).max();
+            sizes[at] = own.saturating_add(rest.unwrap_or(0));
         }
-        for kind in (0..program.entries.len()).filter(|&kind| !program.is_client(kind)) {
-            all.extend([Spare, Tight, Saturated].map(|now| Choice::Take(kind, now)));
-        }
-        for pool in 0..program.scenario.pools.len() {
-            all.extend([Choice::Idle(pool, Spare), Choice::Idle(pool, Tight), Choice::Exit(pool)]);
-        }
-        all.extend((0..program.clients.len()).map(Choice::Request));
-        Self { program, all, depths: depths(program) }
+        let stations =
+            model.stations_of.iter().flat_map(|it| it.clone().take(MOST_LANES)).collect();
+        let levels = depths.iter().max().map_or(1, |deepest| deepest + 1);
+        Self { model, depths, levels, sizes, stations }
     }
 
-    pub fn groups(&self) -> usize {
-        self.program.points.len() * STAGES.len() * 2
+    pub fn op(&self, choice: Choice) -> Option<Op> {
+        Some(self.model.program.points[choice.group()?.point].op)
     }
 
-    /// A choice's number, below [`Choices::len`].
-    pub fn index(&self, choice: Choice) -> usize {
-        let takes = self.groups() * PRESSURES.len();
-        let workers = takes + self.program.entries.len() * PRESSURES.len();
-        let requests = workers + self.program.scenario.pools.len() * 3;
-        match choice {
-            Choice::Run(group, pressure) => group.index() * PRESSURES.len() + pressure as usize,
-            Choice::Take(kind, pressure) => takes + kind * PRESSURES.len() + pressure as usize,
-            Choice::Idle(pool, pressure) => workers + pool * 3 + pressure as usize,
-            Choice::Exit(pool) => workers + pool * 3 + 2,
-            Choice::Request(table) => requests + table,
-        }
+    pub fn is_clients(&self, point: PointId) -> bool {
+        self.model.program.is_client(self.model.program.points[point].kind)
     }
 
-    pub fn len(&self) -> usize {
-        self.index(Choice::Request(self.program.clients.len()))
+    /// More requests than it takes to fill every pool and permit, and the queues if asked, that a
+    /// schedule of `longest` steps could fill at all.
+    pub fn ample_load(&self, with_queues: bool, longest: u64) -> u64 {
+        let scenario = self.model.program.scenario;
+        let pools = self.model.program.pools.iter().flat_map(|pool| {
+            let limits = pool.limits;
+            let queue = if with_queues { limits.queue } else { 0 };
+            let spare = if with_queues || pool.grows_first { limits.max - limits.core } else { 0 };
+            [limits.core, queue, spare].map(|size| size as u64)
+        });
+        let sizes = pools.chain(scenario.permits.iter().map(|permit| permit.count));
+        sizes.filter(|&size| size <= longest).sum::<u64>() + 2 * scenario.kinds.len().min(50) as u64
     }
-}
-
-fn depths(program: &Program) -> Vec<u32> {
-    let mut depths = vec![0; program.entries.len()];
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for point in &program.points {
-            if let Op::Submit { task, .. } = point.op
-                && depths[task] <= depths[point.kind]
-            {
-                depths[task] = depths[point.kind] + 1;
-                changed = true;
-            }
-        }
-    }
-    depths
 }

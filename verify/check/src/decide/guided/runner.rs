@@ -1,25 +1,21 @@
 //! Runs one plan, at a cost per step that does not grow with the load.
 
-use std::collections::VecDeque;
-
 use fastrand::Rng;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::choice::{Choice, Choices, Group, Pressure, Stage};
-use super::marks::Marks;
-use super::phase::{Phase, Priority, Turns};
+use super::choice::{Choice, Group, Stage, Survey};
+use super::gauges::Gauges;
+use super::lineup::Lineup;
+use super::offers::{Offer, offer_all};
+use super::phase::{Mishaps, Phase, Turns};
 use super::plan::Plan;
-use crate::decide::Budget;
-use crate::model::{Move, TaskId, World};
+use super::ranking::{Leaning, Priority};
+use crate::decide::budget::Budget;
+use crate::model::{Move, TaskId, Way, World};
+use crate::program::{Counter, Op};
 use poolproof_trace::{Event, Thread, TraceStep};
 
 const WORK_BETWEEN_LOOKS: u64 = 4096;
-
-/// How a plan's schedule ends.
-pub(super) enum Run {
-    Deadlock(Vec<Move>),
-    /// All work ended, or the schedule grew too long.
-    Miss,
-}
 
 /// The requests of one client table.
 #[derive(Clone, Copy, Default)]
@@ -31,16 +27,15 @@ struct Traffic {
     fruitless: u64,
 }
 
-/// What to do next.
-#[derive(Clone, Copy)]
-enum Pick {
-    Make(Move),
-    /// Run a task of the group at this place in [`Runner::groups`].
-    From(usize),
+/// Why a run stops before its plan does.
+enum Stop {
+    Deadlock,
+    /// The schedule is too long, or time is up.
+    CutShort,
 }
 
 pub(super) struct Runner<'a> {
-    pub choices: &'a Choices<'a>,
+    pub survey: &'a Survey<'a>,
     budget: &'a Budget<'a>,
     /// The most steps in a schedule.
     pub longest: u64,
@@ -50,101 +45,104 @@ pub(super) struct Runner<'a> {
     next_look: u64,
     /// By client table: the most requests in progress at once in the last run.
     pub peaks: Vec<u64>,
+    /// The choices that have come up in any run, in order of first appearance.
+    pub seen: Vec<Choice>,
+    is_seen: FxHashSet<Choice>,
+    /// The ranks that the present phase has given so far.
+    ranks: FxHashMap<Choice, (Priority, u32)>,
     world: World<'a>,
     moves: Vec<Move>,
-    /// By [`Group::index`]: the tasks that are ready but for a permit or room.
-    ready: Vec<VecDeque<TaskId>>,
-    /// The groups that have any.
-    groups: Vec<Group>,
-    /// By task: whether it is in `ready`.
-    is_listed: Vec<bool>,
+    lineup: Lineup,
+    /// By cell: the tasks that have been blocked on a signal of their own since it last changed.
+    signal_waiters: FxHashMap<usize, Vec<TaskId>>,
     /// Tasks that may have something new to do.
     stirred: Vec<TaskId>,
     traffic: Vec<Traffic>,
-    /// By pool: how many of its workers run a task that is in `ready`.
-    ready_workers: Vec<usize>,
-    pub marks: Marks,
+    pub gauges: Gauges,
     /// A task that will be waited for has been dropped, so no more requests are needed.
     is_doomed: bool,
     rng: Rng,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(choices: &'a Choices<'a>, budget: &'a Budget<'a>, longest: u64) -> Self {
-        let program = choices.program;
+    pub fn new(survey: &'a Survey<'a>, budget: &'a Budget<'a>, longest: u64) -> Self {
+        let tables = survey.model.program.clients.len();
         Self {
-            choices,
+            survey,
             budget,
             longest,
             work: 0,
             next_look: 0,
-            peaks: vec![0; program.clients.len()],
-            world: World::new(program),
+            peaks: vec![0; tables],
+            seen: Vec::new(),
+            is_seen: FxHashSet::default(),
+            ranks: FxHashMap::default(),
+            world: World::new(survey.model),
             moves: Vec::new(),
-            ready: vec![VecDeque::new(); choices.groups()],
-            groups: Vec::new(),
-            is_listed: Vec::new(),
+            lineup: Lineup::default(),
+            signal_waiters: FxHashMap::default(),
             stirred: Vec::new(),
-            traffic: vec![Traffic::default(); program.clients.len()],
-            ready_workers: vec![0; program.scenario.pools.len()],
-            marks: Marks::new(program.scenario, longest),
+            traffic: vec![Traffic::default(); tables],
+            gauges: Gauges::new(survey.model, longest),
             is_doomed: false,
             rng: Rng::with_seed(0),
         }
     }
 
-    pub fn run(&mut self, plan: &Plan) -> Run {
+    pub fn is_late(&self) -> bool {
+        self.budget.is_spent()
+    }
+
+    /// The plan's schedule, if it ends in a deadlock.
+    pub fn run(&mut self, plan: &Plan) -> Option<Vec<Move>> {
         self.reset(plan);
-        match self.follow(plan) {
-            Some(()) if self.world.is_deadlocked() => {
-                Run::Deadlock(std::mem::take(&mut self.moves))
-            }
-            _ => Run::Miss,
-        }
+        matches!(self.follow(plan), Err(Stop::Deadlock)).then(|| std::mem::take(&mut self.moves))
     }
 
     fn reset(&mut self, plan: &Plan) {
-        self.work += (plan.phases.len() * self.choices.len() / 4) as u64;
-        self.world.copy_from(&World::new(self.choices.program));
+        let model = self.survey.model;
+        self.work += 20 + (model.program.points.len() + model.stations.len()) as u64 / 4;
+        self.world.copy_from(&World::new(model));
         self.moves.clear();
-        for group in self.groups.drain(..) {
-            self.ready[group.index()].clear();
-        }
-        self.is_listed.clear();
+        self.stirred.clear();
+        self.lineup.reset(model.stations.len());
+        self.signal_waiters.clear();
         self.traffic.fill(Traffic::default());
         self.peaks.fill(0);
-        self.ready_workers.fill(0);
-        self.marks.begin_run();
+        self.gauges.begin_run();
         self.is_doomed = false;
         self.rng.seed(plan.seed);
+        for (pool, rules) in model.program.pools.iter().enumerate().filter(|it| plan.warm[it.0]) {
+            let warm = Move::Warm(model.stations_of[pool].start, rules.limits.core as u64);
+            if self.world.allows(warm) {
+                self.make(warm);
+            }
+        }
     }
 
-    /// Goes through the phases until nothing can move. `None` means that it was cut short.
-    fn follow(&mut self, plan: &Plan) -> Option<()> {
+    /// Goes through the phases until all work has ended.
+    fn follow(&mut self, plan: &Plan) -> Result<(), Stop> {
         for phase in &plan.phases {
-            self.marks.begin_phase();
+            self.gauges.begin_phase();
+            self.ranks.clear();
             for traffic in &mut self.traffic {
                 (traffic.begun, traffic.fruitless) = (0, 0);
             }
             while (phase.drains || (0..self.traffic.len()).any(|table| self.is_open(phase, table)))
-                && let Some(pick) = self.pick(phase, &plan.loads)
+                && let Some(offer) = self.choose(phase, &plan.loads)?
             {
-                self.play(pick, phase.turns)?;
-            }
-            if self.world.unfinished() > 0 && self.pick(phase, &[]).is_none() {
-                break;
+                self.play(offer, phase.turns)?;
             }
         }
-        let last = Phase { exits: false, ..plan.phases.last()?.clone() };
-        loop {
+        let last =
+            Phase { mishaps: Mishaps::default(), ..plan.phases[plan.phases.len() - 1].clone() };
+        while !self.world.is_empty() {
             // Requests that `rounds` still calls for come last, and only into a pile-up.
-            let due = || self.world.due_requests().next().filter(|_| self.world.unfinished() > 0);
-            let due = due().map(|(_, request)| Pick::Make(request));
-            match self.pick(&last, &[]).or(due) {
-                Some(pick) => self.play(pick, last.turns)?,
-                None => return Some(()),
-            }
+            let offer = self.choose(&last, &[])?;
+            let due = || self.world.due_requests().next().map(|(_, request)| Offer::Make(request));
+            self.play(offer.or_else(due).ok_or(Stop::CutShort)?, last.turns)?;
         }
+        Ok(())
     }
 
     /// Whether a client table's traffic has yet to stop.
@@ -156,154 +154,171 @@ impl<'a> Runner<'a> {
     }
 
     /// The possible move with the highest priority. Tables beyond `loads` begin no request.
-    fn pick(&mut self, phase: &Phase, loads: &[u64]) -> Option<Pick> {
-        let (world, program) = (&self.world, self.choices.program);
-        let pools = program.scenario.pools.len();
-        self.work += (self.groups.len() + pools + loads.len()) as u64 / 4;
-        let mut best: Option<(Priority, Pick)> = None;
+    fn choose(&mut self, phase: &Phase, loads: &[u64]) -> Result<Option<Offer>, Stop> {
+        let survey = self.survey;
+        self.work += (self.lineup.lines.len() + survey.stations.len() + loads.len() / 4) as u64 / 4;
+        let mut best = None;
         let mut rng = Rng::with_seed(self.rng.u64(..));
-        let mut offer = |choice, pick| {
-            let jitter = if phase.jitter > 0 { rng.u32(..phase.jitter) } else { 0 };
-            let priority = phase.priorities[self.choices.index(choice)] + jitter;
-            if best.is_none_or(|(highest, _)| priority > highest) {
-                best = Some((priority, pick));
+        let mut ranks = std::mem::take(&mut self.ranks);
+        let mut new = Vec::new();
+        let mut consider = |choice: Choice, offer| {
+            let (priority, mut tie) = *ranks.entry(choice).or_insert_with(|| {
+                new.push(choice);
+                phase.ranking.rank(survey, choice)
+            });
+            if matches!(choice, Choice::Pick(..)) && phase.ranking.leaning == Leaning::Mixed {
+                tie = rng.u32(..);
+            }
+            let rank = (priority + if phase.jitter > 0 { rng.u32(..phase.jitter) } else { 0 }, tie);
+            if best.is_none_or(|(highest, _)| rank > highest) {
+                best = Some((rank, offer));
             }
         };
-        for (place, &group) in self.groups.iter().enumerate() {
-            let op = program.points[group.point].op;
-            if !world.is_held_up(op) {
-                offer(Choice::Run(group, Pressure::on_step(world, op)), Pick::From(place));
-            }
-        }
-        for pool in 0..pools {
-            let [take, idle, exit] = [Move::Take, Move::Idle, Move::Exit].map(|of| of(pool as u32));
-            if world.allows(take)
-                && let Some(front) = world.queue(pool).next()
-            {
-                let pressure = Pressure::on_take(world.pool(pool));
-                offer(Choice::Take(world.kind(front), pressure), Pick::Make(take));
-            }
-            if world.allows(idle) {
-                offer(Choice::Idle(pool, Pressure::on_idle(world.pool(pool))), Pick::Make(idle));
-            }
-            if phase.exits && world.allows(exit) {
-                offer(Choice::Exit(pool), Pick::Make(exit));
-            }
-        }
+        let has_way_out =
+            offer_all(&self.world, survey, &self.lineup, phase.mishaps, &mut consider);
         for (table, &load) in loads.iter().enumerate() {
-            if self.is_open(phase, table)
-                && self.traffic[table].in_progress < load
+            if self.traffic[table].in_progress < load
+                && self.is_open(phase, table)
                 && let Some(request) = self.request(table)
             {
-                offer(Choice::Request(table), Pick::Make(request));
+                consider(Choice::Request(table), Offer::Make(request));
             }
         }
-        best.map(|(_, pick)| pick)
+        self.ranks = ranks;
+        self.work += new.len() as u64;
+        self.seen.extend(new.into_iter().filter(|&choice| self.is_seen.insert(choice)));
+        let best = best.map(|(_, offer)| offer);
+        let is_due = || self.world.due_requests().next().is_some();
+        if has_way_out || self.world.is_empty() || (best.is_some() && is_due()) {
+            return Ok(best);
+        }
+        // The first of a line stands for all of it, so another may yet have a way out.
+        self.work += self.world.slots().len() as u64 / 4;
+        match self.world.ways_out().next() {
+            Some(way_out) => Ok(Some(Offer::Make(way_out))),
+            None if is_due() => Ok(None),
+            None => Err(Stop::Deadlock),
+        }
     }
 
     /// A service uses as few threads as it can; `rounds` are spread, to keep every thread in play.
     fn request(&self, table: usize) -> Option<Move> {
-        let spreads = self.choices.program.clients[table].rounds.is_some();
         let table = table as u32;
-        let spread = [Move::FirstRequest(table), Move::NextRequest(table, 0)];
-        let spread = spread.into_iter().find(|&request| spreads && self.world.allows(request));
-        spread.or_else(|| self.world.any_request(table))
+        let spread = [0].into_iter().chain(self.world.resting(table).next());
+        spread.map(|done| Move::Request(table, done)).find(|&request| self.world.allows(request))
     }
 
-    /// Makes the picked move, and then every independent one. `None` means that it has to stop.
-    fn play(&mut self, pick: Pick, turns: Turns) -> Option<()> {
-        let next = match pick {
-            Pick::Make(next) => next,
-            Pick::From(place) => Move::Run(self.unlist(place, turns)),
+    /// Makes the chosen move, and then every independent one.
+    fn play(&mut self, offer: Offer, turns: Turns) -> Result<(), Stop> {
+        let next = match offer {
+            Offer::Make(next) => next,
+            Offer::From(line, manner) => {
+                let tasks =
+                    [self.lineup.next(line, turns, &mut self.rng), self.lineup.lines[line].first()];
+                let moves = tasks.into_iter().filter_map(|task| {
+                    Some(Move::Run(task, manner.way(&self.world, task, turns, &mut self.rng)?))
+                });
+                { moves }
+                    .find(|&next| self.world.allows(next))
+                    .expect("the first task has what it offers")
+            }
         };
-        // A listed helper may have lost its child to a worker; that child's end stirs it again.
         self.make(next);
         while let Some(task) = self.stirred.pop() {
-            if self.is_listed.get(task.index()) == Some(&true) {
-                continue;
-            }
-            if self.world.is_independent(Move::Run(task)) {
-                self.make(Move::Run(task));
-            } else if self
-                .world
-                .next_op(task)
-                .is_some_and(|op| !self.world.awaits_children(task, op))
-            {
-                self.list(task, turns == Turns::Keep && next == Move::Run(task));
+            if self.world.is_independent(Move::Run(task, Way::Go)) {
+                self.make(Move::Run(task, Way::Go));
+                self.check_limits()?;
+            } else {
+                self.list(
+                    task,
+                    turns == Turns::Keep && matches!(next, Move::Run(it, _) if it == task),
+                );
             }
         }
-        for pool in 0..self.ready_workers.len() {
-            if self.marks.read_pool(&self.world, pool, self.ready_workers[pool]) {
+        for &at in &self.survey.stations {
+            if self.gauges.read_station(&self.world, at, self.lineup.ready_workers[at as usize]) {
                 self.note_progress();
             }
         }
+        self.check_limits()
+    }
+
+    fn check_limits(&mut self) -> Result<(), Stop> {
         let is_late = self.work >= self.next_look && {
             self.next_look = self.work + WORK_BETWEEN_LOOKS;
-            self.budget.is_spent()
+            self.is_late()
         };
-        (self.moves.len() as u64 <= self.longest && !is_late).then_some(())
+        if is_late || self.moves.len() as u64 > self.longest { Err(Stop::CutShort) } else { Ok(()) }
     }
 
-    fn list(&mut self, task: TaskId, at_front: bool) {
-        let group = Group::of(&self.world, task);
-        let ready = &mut self.ready[group.index()];
-        if ready.is_empty() {
-            self.groups.push(group);
-        }
-        if at_front && group.stage != Stage::Last {
-            ready.push_front(task);
-        } else {
-            ready.push_back(task);
-        }
-        if self.is_listed.len() <= task.index() {
-            self.is_listed.resize(task.index() + 1, false);
-        }
-        self.is_listed[task.index()] = true;
-        if let Some(pool) = self.world.hosting_pool(task) {
-            self.ready_workers[pool] += 1;
+    /// Puts a task in the line that it belongs in now, if any.
+    fn list(&mut self, task: TaskId, keeps_turn: bool) {
+        let group = self.world.is_innermost(task).then(|| self.group(task)).flatten();
+        if group != self.lineup.group_of(task) {
+            self.lineup.remove(task);
+            if let Some(group) = group {
+                let at_front = keeps_turn && group.stage != Stage::Last;
+                self.lineup.add(task, group, self.world.host(task), at_front);
+            }
         }
     }
 
-    fn unlist(&mut self, place: usize, turns: Turns) -> TaskId {
-        let ready = &mut self.ready[self.groups[place].index()];
-        let task = match turns {
-            Turns::Keep | Turns::Oldest => ready.pop_front(),
-            Turns::Newest => ready.pop_back(),
-            Turns::Random => ready.swap_remove_back(self.rng.usize(..ready.len())),
-        };
-        if ready.is_empty() {
-            self.groups.swap_remove(place);
+    /// An innermost task's group; none if only a change to its own children or signal can move it.
+    fn group(&mut self, task: TaskId) -> Option<Group> {
+        let (world, point) = (&self.world, self.world.point(task));
+        let group = Group::of(world, task);
+        let own_signal = point
+            .op
+            .signal()
+            .filter(|&it| !world.model.program.scenario.signals[it].per.is_empty());
+        if let Some(signal) = own_signal {
+            self.signal_waiters
+                .entry(world.cell(task, Counter::Signal(signal)))
+                .or_default()
+                .push(task);
+        } else if !matches!(point.op, Op::Join { .. }) {
+            return Some(group);
         }
-        let task = task.expect("a listed group has a task");
-        self.is_listed[task.index()] = false;
-        if let Some(pool) = self.world.hosting_pool(task) {
-            self.ready_workers[pool] -= 1;
+        let ways = world.ways(task);
+        if ways.go || (ways.is_free && ways.with_queue.is_none()) {
+            return Some(group);
         }
-        task
+        let may_move = ways.give_up.is_some() || point.escapes.interrupt || point.ahead.restless;
+        may_move.then_some(Group { stage: Stage::Blocked, ..group })
     }
 
     fn make(&mut self, next: Move) {
-        let Some(stepped) = self.world.step(next) else { return };
+        if let Move::Run(task, _) = next {
+            self.lineup.remove(task);
+            if let Some(signal) = self.world.point(task).op.signal() {
+                let waiters =
+                    self.signal_waiters.remove(&self.world.cell(task, Counter::Signal(signal)));
+                self.work += waiters.as_ref().map_or(0, Vec::len) as u64 / 4;
+                self.stirred.extend(waiters.into_iter().flatten());
+            }
+        }
+        let step = self.world.make(next);
         self.moves.push(next);
         self.work += 1;
-        if let Some(task) = stepped.touched {
+        for &task in self.world.touched.iter().rev() {
             self.is_doomed |= self.world.dooms_parent(task);
+            self.stirred.extend(self.world.helper_of(task));
             self.stirred.push(task);
         }
-        if let Move::Run(task) = next {
-            self.stirred.push(task);
-        }
-        self.observe(stepped.step);
-        if let Thread::Worker { pool, .. } = stepped.step.thread
-            && self.world.is_independent(Move::Idle(pool as u32))
-        {
-            self.make(Move::Idle(pool as u32));
+        self.observe(step);
+        if let Thread::Worker { pool, number } = step.thread {
+            let lane =
+                if self.survey.model.program.pools[pool].lanes { number as u32 - 1 } else { 0 };
+            let idle = Move::Idle(self.survey.model.stations_of[pool].start + lane);
+            if self.world.is_independent(idle) {
+                self.make(idle);
+            }
         }
     }
 
-    /// Keeps the traffic counts and the marks.
+    /// Keeps the traffic counts and the gauges.
     fn observe(&mut self, step: TraceStep) {
-        let program = self.choices.program;
+        let program = &self.survey.model.program;
         match (step.event, step.thread) {
             (Event::Request(request), _) => {
                 let table = program.table(request.kind);
@@ -316,7 +331,7 @@ impl<'a> Runner<'a> {
                 traffic.in_progress -= 1;
                 traffic.fruitless += 1;
             }
-            (Event::Acquire(_, permit, _), _) if self.marks.read_permit(&self.world, permit) => {
+            (Event::Acquire(_, permit, _), _) if self.gauges.read_permit(&self.world, permit) => {
                 self.note_progress();
             }
             _ => {}

@@ -1,74 +1,98 @@
-//! Turns a schedule that deadlocks into one with fewer requests and fewer steps.
+//! Turns a schedule that deadlocks into one with fewer clients, fewer requests and fewer steps.
 
 use fastrand::Rng;
 
 use super::plan::Plan;
-use super::runner::{Run, Runner};
+use super::runner::Runner;
 use crate::model::Move;
 
 /// The most work to spend on random changes.
 const POLISHING: u64 = 100_000;
+/// The most work to spend on all else, so that a long schedule is still reported in good time.
+const TRIMMING: u64 = 3_000_000;
 
 /// The best schedule so far.
-struct Best {
+struct Best<'r, 'a> {
+    runner: &'r mut Runner<'a>,
     plan: Plan,
     moves: Vec<Move>,
+    /// The runner's work at which to stop.
+    end: u64,
 }
 
 /// Improves on the schedule that the runner has just found, which took at most `work`.
 pub(super) fn shorten(runner: &mut Runner, plan: Plan, moves: Vec<Move>, work: u64) -> Vec<Move> {
-    let mut best = Best { plan, moves };
-    best.plan.loads.clone_from(&runner.peaks);
-    best.lighten(runner);
+    let plan = Plan { loads: runner.peaks.clone(), ..plan };
+    let mut best = Best { end: runner.work + TRIMMING, runner, plan, moves };
+    best.lighten();
     let length = best.moves.len();
-    for phase in (0..best.plan.phases.len()).rev() {
-        best.try_shorter(runner, best.plan.without_phase(phase), best.moves.len());
-    }
-    let (mut rng, end) = (Rng::with_seed(0), runner.work + work.min(POLISHING));
-    while runner.work + (best.moves.len() as u64) < end {
+    best.simplify();
+    let (mut rng, end) = (Rng::with_seed(0), best.runner.work + work.min(POLISHING));
+    while best.runner.work + (best.moves.len() as u64) < end.min(best.end) && !best.runner.is_late()
+    {
+        let Runner { survey, seen, longest, .. } = &*best.runner;
         let other = match rng.u8(..4) {
-            0 => Plan::random(runner.choices, runner.longest, &mut rng),
-            _ => best.plan.mutated(runner.choices, runner.longest, &mut rng),
+            0 => Plan::random(survey, seen, *longest, &mut rng),
+            _ => best.plan.mutated(survey, seen, *longest, &mut rng),
         };
-        let other = Plan { loads: best.plan.loads.clone(), ..other };
-        best.try_shorter(runner, Some(other), best.moves.len() - 1);
+        // A schedule on cold pools stays on them, as it holds for more services.
+        let Plan { loads, warm, .. } = best.plan.clone();
+        best.try_plan(Plan { loads, warm, ..other }, best.moves.len() - 1);
     }
-    best.try_shorter(runner, best.plan.tidied(), best.moves.len());
+    best.simplify();
     if best.moves.len() < length {
-        best.lighten(runner);
+        best.lighten();
     }
     best.moves
 }
 
-impl Best {
+impl Best<'_, '_> {
     /// Takes up a plan if it deadlocks within so many steps, and says whether it does.
-    fn try_shorter(&mut self, runner: &mut Runner, plan: Option<Plan>, steps: usize) -> bool {
-        let Some(plan) = plan else { return false };
-        let longest = std::mem::replace(&mut runner.longest, steps as u64);
-        let run = runner.run(&plan);
-        runner.longest = longest;
-        match run {
-            Run::Deadlock(moves) => {
-                *self = Self { plan: Plan { loads: runner.peaks.clone(), ..plan }, moves };
-                true
+    fn try_plan(&mut self, plan: Plan, steps: usize) -> bool {
+        if self.runner.work + self.moves.len() as u64 > self.end {
+            return false;
+        }
+        let longest = self.runner.longest;
+        self.runner.longest = longest.min(steps as u64);
+        let run = self.runner.run(&plan);
+        self.runner.longest = longest;
+        let Some(moves) = run else { return false };
+        (self.plan, self.moves) = (Plan { loads: self.runner.peaks.clone(), ..plan }, moves);
+        true
+    }
+
+    fn simplify(&mut self) {
+        for way in 0..self.plan.simplifications() {
+            if let Some(simpler) = self.plan.simplified(way) {
+                self.try_plan(simpler, self.moves.len());
             }
-            Run::Miss => false,
         }
     }
 
-    /// Lowers each service's load by bisection.
-    fn lighten(&mut self, runner: &mut Runner) {
-        for (table, clients) in runner.choices.program.clients.iter().enumerate() {
+    /// Leaves out each service's requests if it can, and else lowers its load by bisection.
+    fn lighten(&mut self) {
+        let tables = &self.runner.survey.model.program.clients;
+        let services = || (0..tables.len()).filter(|&table| tables[table].rounds.is_none());
+        for table in services().filter(|_| tables.len() > 1) {
+            if self.plan.loads[table] > 0 {
+                self.try_load(table, 0);
+            }
+        }
+        for table in services() {
             // One less is tried first: a load that is already the least then costs a single run.
             let (mut least, mut wanted) = (0, self.plan.loads[table].saturating_sub(1));
-            while clients.rounds.is_none() && least < self.plan.loads[table] {
-                let mut lighter = self.plan.clone();
-                lighter.loads[table] = wanted;
-                if !self.try_shorter(runner, Some(lighter), runner.longest as usize) {
+            while least < self.plan.loads[table] {
+                if !self.try_load(table, wanted) {
                     least = wanted + 1;
                 }
                 wanted = (least + self.plan.loads[table]) / 2;
             }
         }
+    }
+
+    fn try_load(&mut self, table: usize, load: u64) -> bool {
+        let mut lighter = self.plan.clone();
+        lighter.loads[table] = load;
+        self.try_plan(lighter, 2 * self.moves.len() + 1000)
     }
 }

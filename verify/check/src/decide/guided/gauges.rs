@@ -1,0 +1,66 @@
+//! How far a schedule has filled each pool and permit. That tells when more traffic is of no use,
+//! and which plans came nearest to a deadlock.
+
+use crate::model::{Model, StationId, World};
+use crate::scenario::PermitId;
+
+/// A station's gauges: live workers, busy workers, blocked workers, and queued tasks.
+const STATION_GAUGES: usize = 4;
+
+/// The highest level of each permit's holders, and then of each station's gauges.
+pub(super) struct Gauges {
+    in_phase: Vec<u64>,
+    in_run: Vec<u64>,
+    /// The longest queue that a schedule could fill.
+    fillable: u64,
+}
+
+impl Gauges {
+    pub fn new(model: &Model, fillable: u64) -> Self {
+        let zeros =
+            vec![0; model.program.scenario.permits.len() + STATION_GAUGES * model.stations.len()];
+        Self { in_phase: zeros.clone(), in_run: zeros, fillable }
+    }
+
+    pub fn begin_run(&mut self) {
+        self.in_run.fill(0);
+    }
+
+    pub fn begin_phase(&mut self) {
+        self.in_phase.fill(0);
+    }
+
+    pub fn of_run(&self) -> &[u64] {
+        &self.in_run
+    }
+
+    /// Reads a station's gauges, given how many of its workers have a step ready. Says whether any
+    /// is higher than before in this phase.
+    pub fn read_station(&mut self, world: &World, at: StationId, ready: usize) -> bool {
+        let station = world.station(at);
+        let busy = station.running();
+        // A queue that cannot be filled is worth no more than some work for every worker.
+        let can_fill = world.model.rules(at).limits.queue as u64 <= self.fillable;
+        let queued =
+            station.queued.min(if can_fill { usize::MAX } else { station.alive.saturating_mul(4) });
+        let levels: [usize; STATION_GAUGES] = [station.alive, busy, busy - ready, queued];
+        let first = world.model.program.scenario.permits.len() + STATION_GAUGES * at as usize;
+        (first..)
+            .zip(levels)
+            .fold(false, |rose, (gauge, level)| rose | self.raise(gauge, level as u64))
+    }
+
+    /// The same for a permit.
+    pub fn read_permit(&mut self, world: &World, permit: PermitId) -> bool {
+        self.raise(permit, world.model.program.scenario.permits[permit].count - world.value(permit))
+    }
+
+    fn raise(&mut self, gauge: usize, level: u64) -> bool {
+        let rises = level > self.in_phase[gauge];
+        if rises {
+            self.in_phase[gauge] = level;
+            self.in_run[gauge] = self.in_run[gauge].max(level);
+        }
+        rises
+    }
+}

@@ -1,0 +1,301 @@
+//! A submission: in one step, or in `ThreadPoolExecutor`'s several.
+
+use poolproof::state::Rule;
+
+use super::layout::StationId;
+use super::moves::Way;
+use super::station::{Door, Duty};
+use super::world::{Host, Phase, Place, Seat, Task, TaskId, World};
+use crate::program::Op;
+use crate::scenario::{Policy, PoolId};
+use poolproof_trace::{Actor, Event, Outcome, Race};
+
+/// What a pool does with a task.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Start(Seat),
+    Queue { evicted: Option<Actor>, new_worker: bool, rechecks: bool },
+    RunInCaller,
+    Drop,
+    Reject,
+}
+
+/// What one step of a submission comes to.
+enum Progress {
+    Decided(Fate),
+    /// It goes on in this phase.
+    Later(Phase, Race),
+}
+
+impl World<'_> {
+    /// Makes the next step of a task's `Spawn` or `Move`.
+    pub(super) fn submit(&mut self, id: TaskId, seat: Seat, pool: PoolId, way: Way) -> Event {
+        if let Way::Pick(lane) = way {
+            (self.task_mut(id).phase, self.task_mut(id).lane) = (Phase::Routed, lane as u16);
+            // A lane that can be full is chosen in a step of its own, as the submitter may block.
+            if self.model.program.pools[pool].can_fill() {
+                return Event::Branch(self.actor(id), lane as usize);
+            }
+        }
+        let at = self.target(id, pool);
+        let station = self.station_mut(at);
+        station.door = station.door.max(Door::Open);
+        let (rules, station) = (self.model.rules(at), self.station(at));
+        let progress = match self.task(id).phase {
+            _ if way == Way::Otherwise => Progress::Later(Phase::Offer, Race::Miscounts),
+            Phase::Ready | Phase::Routed | Phase::Asleep | Phase::Resumed => self.begin(at, way),
+            Phase::Offer => self.offer(at),
+            Phase::Grow if station.is_closed() => Progress::Decided(refusal(rules.policy)),
+            Phase::Grow if station.alive < rules.limits.max => self.grow(at),
+            Phase::Grow => self.overflow(at, way),
+            Phase::Start if station.is_closed() => {
+                self.station_mut(at).alive -= 1;
+                Progress::Decided(refusal(rules.policy))
+            }
+            Phase::Start => self.start_counted(at),
+            Phase::Evict => Progress::Later(Phase::Ready, Race::Evicts(self.evict(at, way))),
+            Phase::Recheck => return self.recheck(id, seat, at),
+            Phase::Withdraw | Phase::WithdrawOrReplenish => return self.withdraw(id, seat, at),
+            Phase::Replenish => {
+                self.finish(id, seat);
+                return self.replenish(at);
+            }
+        };
+        match progress {
+            Progress::Decided(fate) => self.carry_out(id, seat, at, fate),
+            Progress::Later(phase, race) => {
+                self.task_mut(id).phase = phase;
+                self.race(at, race)
+            }
+        }
+    }
+
+    fn begin(&mut self, at: StationId, way: Way) -> Progress {
+        let (rules, station) = (self.model.rules(at), self.station(at));
+        match station.rule(rules) {
+            Rule::Closed => Progress::Decided(refusal(rules.policy)),
+            Rule::NewWorker if !rules.races || station.wants_worker(rules) => self.grow(at),
+            Rule::Saturated if !rules.races => self.overflow(at, way),
+            Rule::NewWorker | Rule::Saturated | Rule::Queue | Rule::HandOff => {
+                if rules.races && (rules.closes || rules.grows_first) {
+                    return Progress::Later(Phase::Offer, Race::WillOffer);
+                }
+                self.offer(at)
+            }
+        }
+    }
+
+    fn offer(&mut self, at: StationId) -> Progress {
+        let (rules, station) = (self.model.rules(at), self.station(at));
+        if station.queued < rules.limits.queue {
+            // Otherwise a second look could find the pool neither closed nor without workers.
+            let rechecks = rules.races && (rules.closes || rules.floor == 0);
+            let new_worker = !rechecks && station.alive == 0;
+            Progress::Decided(Fate::Queue { evicted: None, new_worker, rechecks })
+        } else if rules.limits.queue == 0 && station.idle() > 0 {
+            Progress::Decided(Fate::Start(self.worker(at, Duty::Idle)))
+        } else {
+            Progress::Later(Phase::Grow, Race::FindsFull)
+        }
+    }
+
+    fn grow(&mut self, at: StationId) -> Progress {
+        let (rules, queued) = (self.model.rules(at), self.station(at).queued);
+        if rules.miscounts && (1..rules.limits.queue).contains(&queued) {
+            // These runtimes always queue, so the new worker takes what was left there first.
+            return Progress::Decided(Fate::Queue {
+                evicted: None,
+                new_worker: true,
+                rechecks: false,
+            });
+        }
+        self.station_mut(at).alive += 1;
+        if rules.races && rules.closes {
+            return Progress::Later(Phase::Start, Race::CountsWorker);
+        }
+        self.start_counted(at)
+    }
+
+    fn start_counted(&mut self, at: StationId) -> Progress {
+        let number = self.station_mut(at).next_number();
+        Progress::Decided(Fate::Start(Seat { host: Host::Station(at), number }))
+    }
+
+    /// Applies the policy.
+    fn overflow(&mut self, at: StationId, way: Way) -> Progress {
+        let rules = self.model.rules(at);
+        Progress::Decided(match rules.policy {
+            Policy::Abort => Fate::Reject,
+            Policy::CallerRuns => Fate::RunInCaller,
+            Policy::Discard => Fate::Drop,
+            Policy::Block => return Progress::Later(Phase::Asleep, Race::FindsSaturated),
+            Policy::DiscardOldest if rules.races => {
+                return Progress::Later(Phase::Evict, Race::FindsSaturated);
+            }
+            Policy::DiscardOldest => {
+                Fate::Queue { evicted: self.evict(at, way), new_worker: false, rechecks: false }
+            }
+        })
+    }
+
+    fn evict(&mut self, at: StationId, way: Way) -> Option<Actor> {
+        let victim = if let Way::With(task) = way { task } else { self.station(at).queue.first? };
+        let actor = self.actor(victim);
+        self.unqueue(victim);
+        self.drop_task(victim, at);
+        Some(actor)
+    }
+
+    fn carry_out(&mut self, id: TaskId, seat: Seat, at: StationId, fate: Fate) -> Event {
+        let (actor, pool) = (self.actor(id), self.model.pool(at));
+        let Op::Spawn { task: kind, .. } = self.point(id).op else {
+            let outcome = self.move_task(id, seat, at, fate);
+            return Event::Resubmit { actor, pool, outcome };
+        };
+        let child = self.create(kind, Place::Suspended, Some(id));
+        let task = self.actor(child);
+        let outcome = match fate {
+            Fate::Reject => self.reject(id, seat, child),
+            Fate::Start(_) | Fate::Queue { .. } | Fate::RunInCaller | Fate::Drop => {
+                self.place(child, id, at, fate)
+            }
+        };
+        match fate {
+            Fate::Queue { rechecks: true, .. } => self.task_mut(id).phase = Phase::Recheck,
+            Fate::Reject => {}
+            Fate::Start(_) | Fate::Queue { .. } | Fate::RunInCaller | Fate::Drop => {
+                self.finish(id, seat);
+            }
+        }
+        Event::Submit { actor, task, pool, outcome }
+    }
+
+    fn move_task(&mut self, id: TaskId, seat: Seat, at: StationId, fate: Fate) -> Outcome {
+        let Task { point, left, .. } = *self.task(id);
+        if fate == Fate::Reject {
+            self.fail(id, point as usize);
+            return Outcome::Rejected;
+        }
+        // A suspended step goes on from where it was.
+        self.go_to(id, self.point(id).next);
+        self.task_mut(id).left = left;
+        let submitter = match fate {
+            Fate::RunInCaller => return Outcome::RanInCaller,
+            Fate::Queue { rechecks: true, .. } => {
+                let stand_in = self.allocate(point as usize, Place::Suspended);
+                let count = self.created.last_mut().expect("stand-ins are counted");
+                *count += 1;
+                let number = *count;
+                let task = self.task_mut(stand_in);
+                (task.is_stand_in, task.phase, task.number) = (true, Phase::Recheck, number);
+                self.replace_on_thread(id, stand_in);
+                stand_in
+            }
+            Fate::Start(_) | Fate::Queue { .. } | Fate::Drop | Fate::Reject => {
+                self.leave_thread(id, seat);
+                id
+            }
+        };
+        self.task_mut(id).moved = matches!(fate, Fate::Queue { .. });
+        self.place(id, submitter, at, fate)
+    }
+
+    /// Puts a task where its fate says.
+    fn place(&mut self, task: TaskId, submitter: TaskId, at: StationId, fate: Fate) -> Outcome {
+        let rules = self.model.rules(at);
+        match fate {
+            Fate::Start(worker) => {
+                self.task_mut(task).place = Place::On(worker);
+                Outcome::Started(self.thread(worker))
+            }
+            Fate::Queue { evicted, new_worker, rechecks } => {
+                self.enqueue(task, at);
+                if rechecks && rules.closes {
+                    self.link(submitter, task);
+                }
+                let new_worker = new_worker.then(|| self.start_idle_worker(at));
+                let lane = 1 + u64::from(at - self.model.stations_of[self.model.pool(at)].start);
+                let new_worker = new_worker.map(|seat| self.thread(seat));
+                Outcome::Queued { evicted, new_worker, lane: rules.lanes.then_some(lane) }
+            }
+            Fate::RunInCaller => {
+                self.stack(submitter, task);
+                Outcome::RanInCaller
+            }
+            Fate::Drop | Fate::Reject => {
+                self.drop_task(task, at);
+                Outcome::Dropped
+            }
+        }
+    }
+
+    /// Tells a submitter that its new child will not run.
+    fn reject(&mut self, id: TaskId, seat: Seat, child: TaskId) -> Outcome {
+        self.disown(child);
+        self.discard(child);
+        if let Op::Spawn { catches: true, .. } = self.point(id).op {
+            self.finish(id, seat);
+            return Outcome::Caught;
+        }
+        self.fail(id, self.task(id).point as usize);
+        Outcome::Rejected
+    }
+
+    /// Ends one submission.
+    fn finish(&mut self, id: TaskId, seat: Seat) {
+        if let Op::Spawn { count, .. } = self.point(id).op {
+            self.repeat(id, count.most);
+            self.prune(id);
+        } else {
+            self.leave_thread(id, seat);
+            self.discard(id);
+        }
+    }
+
+    fn recheck(&mut self, id: TaskId, seat: Seat, at: StationId) -> Event {
+        let (closed, no_workers) = (self.station(at).is_closed(), self.station(at).alive == 0);
+        if let Some(queued) = self.task(id).above.filter(|_| !closed) {
+            self.unlink(queued);
+        }
+        match (closed, no_workers) {
+            (true, true) => self.task_mut(id).phase = Phase::WithdrawOrReplenish,
+            (true, false) => self.task_mut(id).phase = Phase::Withdraw,
+            (false, true) => self.task_mut(id).phase = Phase::Replenish,
+            (false, false) => self.finish(id, seat),
+        }
+        self.race(at, Race::Rechecks { closed, no_workers })
+    }
+
+    fn withdraw(&mut self, id: TaskId, seat: Seat, at: StationId) -> Event {
+        let Some(task) = self.task(id).above else {
+            match self.task(id).phase == Phase::WithdrawOrReplenish {
+                true => self.task_mut(id).phase = Phase::Replenish,
+                false => self.finish(id, seat),
+            }
+            return self.race(at, Race::Withdraws(None));
+        };
+        let actor = self.actor(task);
+        self.unqueue(task);
+        let outcome = if refusal(self.model.rules(at).policy) == Fate::Drop {
+            self.drop_task(task, at);
+            self.finish(id, seat);
+            Outcome::Dropped
+        } else if self.task(id).is_stand_in {
+            self.replace_on_thread(id, task);
+            self.fail(task, self.task(id).point as usize);
+            self.discard(id);
+            Outcome::Rejected
+        } else {
+            self.reject(id, seat, task)
+        };
+        self.race(at, Race::Withdraws(Some((actor, outcome))))
+    }
+}
+
+/// What a closed pool does with a task.
+fn refusal(policy: Policy) -> Fate {
+    match policy {
+        Policy::Abort | Policy::Block => Fate::Reject,
+        Policy::CallerRuns | Policy::Discard | Policy::DiscardOldest => Fate::Drop,
+    }
+}
