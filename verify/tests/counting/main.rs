@@ -2,9 +2,12 @@
 #![cfg(not(loom))]
 
 mod advice;
+mod bent;
 mod known;
 mod reach;
+mod services;
 mod soundness;
+mod steps;
 
 use std::ops::Range;
 use std::path::PathBuf;

@@ -2,78 +2,61 @@
 
 use std::ops::Range;
 
-use fastrand::Rng;
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::search::{Reductions, search};
 use poolproof_check::decide::{SafeUpTo, Verdict, check, counting};
-use poolproof_check::scenario::{Kind, Limits, Policy, Role, Scenario, Step, Wait, random};
+use poolproof_check::scenario::{Scenario, random};
 
+use crate::bent::{self, Generator};
 use crate::{ample, parse, requests, seeds, with_load};
 
-/// A small scenario, bent towards what counting's finer rules are about: orphans, failures,
-/// shutdowns, and queues near the size that a fan-out fills.
-fn bent(seed: u64) -> Scenario {
-    let (mut scenario, mut rng) = (random::small(seed), Rng::with_seed(!seed));
-    for pool in &mut scenario.pools {
-        if rng.bool() {
-            pool.limits.queue =
-                if rng.u8(..8) == 0 { Limits::UNBOUNDED } else { rng.usize(1..=12) };
-            pool.policy = rng.choice([Policy::Abort, Policy::Block, Policy::Discard]).unwrap();
-        }
-    }
-    for kind in &mut scenario.kinds {
-        if rng.u8(..4) == 0 {
-            let waits: Vec<_> = (0..kind.steps.len())
-                .filter(|&it| matches!(kind.steps[it], Step::Wait { .. }))
-                .collect();
-            rng.choice(waits).map(|wait| kind.steps.remove(wait));
-        }
-        for step in &mut kind.steps {
-            match step {
-                Step::Submit { count, .. } if rng.u8(..6) == 0 => {
-                    (count.least, count.most) = (count.least + 1, count.most + 1)
-                }
-                Step::Wait { how: wait, .. } if rng.u8(..6) == 0 => *wait = Wait::Get,
-                _ => {}
-            }
-        }
-    }
-    if rng.u8(..5) == 0 {
-        let steps = vec![Step::shutdown(rng.usize(..scenario.pools.len()))];
-        let role = Role::Client { count: 1, rounds: Some(1) };
-        scenario.kinds.push(Kind { name: "closer".into(), role, steps });
-    }
-    scenario
-}
+/// Small scenarios over every step, and those bent towards each of the finer rules.
+const SMALL: [(&str, Generator); 6] = [
+    ("rich", random::small_rich),
+    ("orphans", bent::with_orphans),
+    ("signals", bent::with_signals),
+    ("stealing", bent::with_stealing),
+    ("shutdowns", bent::with_shutdowns),
+    ("in parts", bent::counted_in_parts),
+];
+const PRODUCTION: [(&str, Generator); 2] =
+    [("plain", random::production), ("rich", random::production_rich)];
 
 /// Attacks a claim of safety. Says whether a search confirmed it, rather than running out.
 fn attack(scenario: &Scenario, work: u64, seed: u64) -> bool {
-    let verdict = search(scenario, Reductions::ALL, work, &ample());
-    let is_confirmed = matches!(verdict, Verdict::Safe(_));
-    let is_refuted = matches!(verdict, Verdict::Deadlock { .. })
-        || (!is_confirmed && Guide::default().find(scenario, work, &ample()).is_ok());
+    let is_refuted = match search(scenario, Reductions::ALL, work, &ample()) {
+        Verdict::Safe(proof) => {
+            let may_shed = counting::may_shed(scenario, &ample());
+            let is_foreseen = proof.sheds_work.iter().all(|pool| may_shed.contains(pool));
+            assert!(is_foreseen, "counting missed lost work, with seed {seed}:\n{scenario}");
+            return true;
+        }
+        Verdict::Deadlock { .. } => true,
+        Verdict::Unknown(_) => Guide::default().find(scenario, work, &ample()).is_ok(),
+    };
     assert!(!is_refuted, "counting proved a deadlock safe, with seed {seed}:\n{scenario}");
-    is_confirmed
+    false
 }
 
 /// Attacks each bound at its highest load, where a wrong rule shows first. Returns how many
-/// bounds there were, and how many a search confirmed.
-fn attack_bounds(generate: fn(u64) -> Scenario, seeds: Range<u64>, work: u64) -> (u32, u32) {
+/// claims there were, and how many a search confirmed.
+fn attack_bounds((name, generate): (&str, Generator), seeds: Range<u64>, work: u64) -> (u64, u64) {
     let (mut claims, mut confirmed) = (0, 0);
     for seed in seeds {
         let scenario = generate(seed);
-        if counting::prove(&scenario, &ample()).is_ok() {
-            attack(&scenario, work, seed);
-        }
         let load = match counting::safe_up_to(&scenario, requests(&scenario), &ample()) {
-            Some((SafeUpTo::Load(load @ 1..), _)) => load,
-            Some((SafeUpTo::Any, _)) => [2, 3, 5, 1000][seed as usize % 4],
-            _ => continue,
+            Some((SafeUpTo::Load(load @ 1..), _)) => Some(load),
+            Some((SafeUpTo::Any, _)) => Some([2, 3, 5, 1000][seed as usize % 4]),
+            _ => None,
         };
-        claims += 1;
-        confirmed += u32::from(attack(&with_load(&scenario, load), work, seed));
+        let at_bound = load.map(|load| with_load(&scenario, load));
+        let as_written = counting::is_safe(&scenario, &ample()).then_some(scenario);
+        for claimed in at_bound.into_iter().chain(as_written) {
+            claims += 1;
+            confirmed += u64::from(attack(&claimed, work, seed));
+        }
     }
-    println!("{claims} bounds, of which exhaustive search confirmed {confirmed}");
+    println!("{name}: {claims} claims, of which exhaustive search confirmed {confirmed}");
     (claims, confirmed)
 }
 
@@ -92,26 +75,32 @@ fn no_trap_is_proved_safe() {
 
 #[test]
 fn no_bound_on_a_small_scenario_is_too_high() {
-    let (claims, confirmed) = attack_bounds(bent, 0..600, 30_000);
-    assert!(claims > 200 && confirmed > 100);
+    for generator in SMALL {
+        let (claims, confirmed) = attack_bounds(generator, 0..150, 30_000);
+        assert!(claims > 60 && confirmed > 30, "{}", generator.0);
+    }
 }
 
 #[test]
 fn no_bound_at_production_size_is_too_high() {
-    let (claims, _) = attack_bounds(random::production, 0..60, 100_000);
-    assert!(claims > 40);
+    for generator in PRODUCTION {
+        let (claims, _) = attack_bounds(generator, 0..30, 50_000);
+        assert!(claims > 20, "{}", generator.0);
+    }
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn nightly_no_bound_on_a_small_scenario_is_too_high() {
-    let (_, confirmed) = attack_bounds(bent, seeds(20_000), 100_000);
-    assert!(confirmed > 0);
+    for generator in SMALL {
+        assert!(attack_bounds(generator, seeds(5000), 100_000).1 > 0);
+    }
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn nightly_no_bound_at_production_size_is_too_high() {
-    let (claims, _) = attack_bounds(random::production, seeds(1000), 500_000);
-    assert!(claims > 0);
+    for generator in PRODUCTION {
+        assert!(attack_bounds(generator, seeds(500), 500_000).0 > 0);
+    }
 }

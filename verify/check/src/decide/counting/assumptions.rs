@@ -173,6 +173,10 @@ impl<'a> Assumptions<'a> {
             Op::Move(pool) => {
                 onward.retain(|_| self.runs_in_caller(station.point));
                 onward.extend(self.out_of_queue(pool));
+                if self.rules(pool).outsiders_may_help {
+                    let entry = &self.places[routes.stations_of(station.kind).start];
+                    onward.extend(entry.iter().filter(|place| matches!(place, Place::Inline(_))));
+                }
             }
             // It resumes where a child ends. That child is not inline, or the task would be beneath
             // it and not suspended.

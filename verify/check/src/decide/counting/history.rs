@@ -206,8 +206,8 @@ impl<'a> Period<'a> {
         let mut sent = &arriving * site.count.most + &then.unsent - &now.unsent;
         if self.since == Since::Closed(site.pool) {
             // Only a submission that had already found the pool open gets in.
-            let races = given.rules(site.pool).races;
-            sent = if races { self.then.submitting(site.point) } else { Sum::default() };
+            let is_late = given.admits_late(site.pool);
+            sent = if is_late { self.then.submitting(site.point) } else { Sum::default() };
             if given.rejects(site.point) && given.least_sent(id) > 0 {
                 let passing: Sum = flows.iter().map(|flow| flow.leaving(Exit::Next)).sum();
                 system.require(self.why, passing.at_most(&sent));
@@ -270,7 +270,9 @@ impl<'a> Period<'a> {
         if now.scope.moment == Moment::Stuck && submitters.all(|kind| now.scope.kinds[kind]) {
             system.require(self.why, now.unstarted[pool].at_most(then.submitting_to(pool)));
             let queued = Total::Queued(pool);
-            system.require(self.why, now.total(queued).at_most(then.total(queued)));
+            if !now.given.queues_late(pool) {
+                system.require(self.why, now.total(queued).at_most(then.total(queued)));
+            }
         }
     }
 }

@@ -89,6 +89,16 @@ impl Assumptions<'_> {
             && points.any(|point| point.op == Op::Close { pool, now: false })
     }
 
+    /// Whether a submission that has found it open may get in after it closes.
+    pub fn admits_late(&self, pool: PoolId) -> bool {
+        self.rules(pool).races || self.rules(pool).miscounts
+    }
+
+    /// Whether such a task may stay in the queue. `ThreadPoolExecutor` takes it out again.
+    pub fn queues_late(&self, pool: PoolId) -> bool {
+        self.rules(pool).miscounts
+    }
+
     /// Whether a task may get to a worker before one that was queued earlier: out of order, or by
     /// starting a worker while others are queued.
     pub fn lets_tasks_overtake(&self, pool: PoolId) -> bool {
@@ -96,6 +106,7 @@ impl Assumptions<'_> {
         rules.any_order
             || rules.lanes
             || self.is_stolen_from[pool]
+            || rules.outsiders_may_help
             || self.overflows.grows[pool]
             || rules.miscounts
             || (rules.grows_first && rules.limits.max > rules.limits.core)

@@ -29,6 +29,8 @@ pub struct Site {
     pub pool: PoolId,
     pub count: Count,
     pub catches: bool,
+    /// Whether any join that blocks may run a child, or the rest of one that has moved.
+    is_open_to_help: bool,
     /// The stations at which it is pending.
     pub pending_at: Vec<StationId>,
 }
@@ -120,8 +122,20 @@ impl<'a> Routes<'a> {
         self.program.facts(point).submits_to.inspect(|&pool| self.inlets[pool].push(point));
         if let Op::Spawn { task: child, pool, count, catches } = op {
             self.sites_of[child].push(self.sites.len());
-            let pending_at = Vec::new();
-            self.sites.push(Site { point, parent: kind, child, pool, count, catches, pending_at });
+            let moves = self.program.points[self.program.code[child].clone()].iter();
+            let moves =
+                moves.filter_map(|it| if let Op::Move(to) = it.op { Some(to) } else { None });
+            let mut pools = moves.chain([pool]);
+            self.sites.push(Site {
+                point,
+                parent: kind,
+                child,
+                pool,
+                count,
+                catches,
+                is_open_to_help: pools.any(|pool| self.program.pools[pool].outsiders_may_help),
+                pending_at: Vec::new(),
+            });
         }
 
         let (code, first) = (&self.program.code[kind], self.stations.len());
@@ -213,8 +227,7 @@ impl<'a> Routes<'a> {
 
     /// Whether a join may run a covered site's children on top of itself.
     pub fn may_help(&self, join: StationId, site: SiteId) -> bool {
-        self.must_help(join, site)
-            || (self.program.pools[self.sites[site].pool].outsiders_may_help && self.blocks(join))
+        self.must_help(join, site) || (self.sites[site].is_open_to_help && self.blocks(join))
     }
 
     /// Whether one at this station, on a worker of `pool`, has to run what is queued there.

@@ -96,7 +96,7 @@ fn shut_down(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
             let point = &routes.program.points[routes.stations[it.station].point];
             it.is_running() && it.place.host() == Some(pool) && point.escapes.interrupt_frees
         });
-        let ended = interruptible + queued;
+        let ended = if given.queues_late(pool) { interruptible } else { interruptible + queued };
         once_passed(system, counts, pool, |op| op == Op::Close { pool, now: true }, &ended);
     }
 }
