@@ -122,6 +122,7 @@ fn a_limit_is_exact_only_when_no_load_is_in_doubt() {
             safe: safe.map(|load| (SafeUpTo::Load(load), proof.clone())),
             deadlock: stuck.map(|load| (load, method, trace.clone())),
             coverage: Coverage::default(),
+            without_races: None,
         };
         let summary = Summary::of_limit(&scenario, &limit);
         assert_eq!(summary.answer, answer);

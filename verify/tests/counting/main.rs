@@ -43,6 +43,18 @@ fn large_cases() -> Vec<(String, Scenario, Option<u64>)> {
     loads.into_iter().map(case).collect()
 }
 
+/// The large cases with more than plain steps and pools: name, scenario and the first load that
+/// deadlocks, with races and without.
+fn large_rich_cases() -> Vec<(String, Scenario, [Option<u64>; 2])> {
+    let loads: serde_json::Map<_, _> =
+        serde_json::from_str(&data("steps/deadlocks-at.json")).unwrap();
+    let case = |(name, load): (String, serde_json::Value)| {
+        let scenario = parse(&data(&format!("steps/{name}.toml")));
+        (name, scenario, [0, 1].map(|at| load.get(at).unwrap_or(&load).as_u64()))
+    };
+    loads.into_iter().map(case).collect()
+}
+
 /// The client table named `request`.
 fn requests(scenario: &Scenario) -> KindId {
     let mut kinds = scenario.kinds.iter();

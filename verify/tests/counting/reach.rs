@@ -3,76 +3,62 @@
 use std::time::{Duration, Instant};
 
 use poolproof_check::decide::{Budget, Limit, SafeUpTo, limit};
-use poolproof_check::scenario::{Policy, Scenario, Step, random};
-use poolproof_verify::report::Answer;
+use poolproof_check::scenario::{Scenario, random};
 
-use crate::{ample, requests, seeds};
+use crate::{ample, large_cases, large_rich_cases, requests, seeds};
 
-fn is_exact(limit: &Limit) -> bool {
-    if let (Some((safe, _)), Some((stuck, ..))) = (&limit.safe, &limit.deadlock) {
-        assert!(*safe < SafeUpTo::Load(*stuck), "safe up to {safe:?}, but stuck at {stuck}");
-    }
-    Answer::of_limit(limit) != Answer::Unknown
+/// The first load that deadlocks, or that none does; `None` if there is a gap.
+fn exactly(limit: &Limit) -> Option<Option<u64>> {
+    let (safe, stuck) =
+        (limit.safe.as_ref().map(|it| it.0), limit.deadlock.as_ref().map(|it| it.0));
+    assert!(stuck.is_none_or(|stuck| safe < Some(SafeUpTo::Load(stuck))), "{safe:?}, {stuck:?}");
+    let just_below = stuck.map_or(Some(SafeUpTo::Any), |it| it.checked_sub(1).map(SafeUpTo::Load));
+    (safe == just_below).then_some(stuck)
 }
 
-type Trait = (&'static str, fn(&Scenario) -> bool);
-
-/// What the scenarios that are left open may have in common.
-const TRAITS: [Trait; 6] = [
-    ("a submit that nobody waits for", |scenario| {
-        scenario.kinds.iter().any(|kind| {
-            let last =
-                kind.steps.iter().rfind(|it| matches!(it, Step::Submit { .. } | Step::Wait { .. }));
-            matches!(last, Some(Step::Submit { .. }))
-        })
-    }),
-    ("a bounded pool under abort", |scenario| {
-        scenario.pools.iter().any(|it| it.policy == Policy::Abort && it.limits.queue < usize::MAX)
-    }),
-    ("an acquire", |scenario| has_step(scenario, |step| matches!(step, Step::Acquire { .. }))),
-    ("a shutdown", |scenario| has_step(scenario, |step| matches!(step, Step::Shutdown { .. }))),
-    ("several pools", |scenario| scenario.pools.len() > 1),
-    ("four or more kinds of task", |scenario| scenario.kinds.iter().any(|it| it.name == "t3")),
-];
-
-fn has_step(scenario: &Scenario, wanted: fn(&Step) -> bool) -> bool {
-    scenario.kinds.iter().flat_map(|kind| &kind.steps).any(wanted)
+#[test]
+fn the_limit_of_every_large_case_is_exact_with_races_and_without() {
+    let plain = large_cases().into_iter().map(|(name, scenario, load)| (name, scenario, [load; 2]));
+    for (name, scenario, [load, without_races]) in plain.chain(large_rich_cases()) {
+        let found = limit(&scenario, requests(&scenario), &ample());
+        assert_eq!(exactly(&found), Some(load), "{name}");
+        let differs = without_races != load;
+        let calm = found.without_races.as_deref();
+        assert_eq!(calm.map(exactly), differs.then_some(Some(without_races)), "{name}");
+        let has_race = |limit: &Limit| limit.deadlock.as_ref().is_some_and(|it| it.2.has_race());
+        assert_eq!((has_race(&found), calm.is_some_and(has_race)), (differs, false), "{name}");
+    }
 }
 
 /// A measurement: it depends on the machine. `POOLPROOF_SECONDS` sets the time for each scenario.
-#[test]
-#[ignore = "takes minutes"]
-fn nightly_limit_is_exact_on_nine_in_ten_production_scenarios() {
+fn assert_exact_on_nine_in_ten(generate: fn(u64) -> Scenario) {
     let seconds = std::env::var("POOLPROOF_SECONDS").map_or(4.0, |it| it.parse().unwrap());
-    let (mut all, mut open, mut times) = (Vec::new(), Vec::new(), Vec::new());
-    for seed in seeds(1000) {
-        let (scenario, began) = (random::production(seed), Instant::now());
+    let (mut exact, mut times) = (0, Vec::new());
+    for seed in seeds(500) {
+        let (scenario, began) = (generate(seed), Instant::now());
         let budget = Budget::new(Duration::from_secs_f64(seconds));
         let found = limit(&scenario, requests(&scenario), &budget);
         times.push(began.elapsed());
-        if !is_exact(&found) {
+        if exactly(&found).is_some() {
+            exact += 1;
+        } else {
             let (safe, stuck) = (found.safe.map(|it| it.0), found.deadlock.map(|it| it.0));
             println!("seed {seed}: safe up to {safe:?}, deadlocks at {stuck:?}");
-            open.push(scenario.clone());
         }
-        all.push(scenario);
     }
     times.sort();
-    let exact = all.len() - open.len();
-    println!("exact on {exact} of {}; median time {:?}", all.len(), times[times.len() / 2]);
-    for (name, has) in TRAITS {
-        let share =
-            |of: &[Scenario]| 100 * of.iter().filter(|it| has(it)).count() / of.len().max(1);
-        println!("{name}: {}% of the rest, {}% of all", share(&open), share(&all));
-    }
-    assert!(exact * 10 >= all.len() * 9);
+    println!("exact on {exact} of {}; median time {:?}", times.len(), times[times.len() / 2]);
+    assert!(exact * 10 >= times.len() * 9);
 }
 
 #[test]
-fn the_limit_of_every_large_case_is_exact() {
-    for (name, scenario, deadlocks_at) in crate::large_cases() {
-        let found = limit(&scenario, requests(&scenario), &ample());
-        assert!(is_exact(&found), "{name}");
-        assert_eq!(found.deadlock.map(|it| it.0), deadlocks_at, "{name}");
-    }
+#[ignore = "takes minutes"]
+fn nightly_limit_is_exact_on_nine_in_ten_scenarios_over_the_plain_steps() {
+    assert_exact_on_nine_in_ten(random::production);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn nightly_limit_is_exact_on_nine_in_ten_scenarios_over_every_step() {
+    assert_exact_on_nine_in_ten(random::production_rich);
 }

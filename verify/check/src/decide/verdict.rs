@@ -70,4 +70,6 @@ pub struct Limit {
     pub deadlock: Option<(u64, Method, Trace)>,
     /// What was tried in the gap between the two, if there is one.
     pub coverage: Coverage,
+    /// The limit with every pool `atomic`, where that is not the same.
+    pub without_races: Option<Box<Limit>>,
 }
