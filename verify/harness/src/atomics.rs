@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 use loom::sync::atomic::AtomicU64;
 use poolproof::sync::checked::hook::{Object, Operation};
 
-use crate::engine::Engine;
+use crate::engine::{Engine, in_the_same_step};
 use crate::execution::{engine, require, step, with};
 use crate::objects::{index, step_on, with_object};
 use crate::state::{AtomicState, Execution, LoomAtomic, Needs};
@@ -72,10 +72,8 @@ fn loom_atomic(index: usize) -> Rc<LoomAtomic> {
 /// with another's load. A failed exchange on the shadow makes every two operations race, and
 /// orders no memory.
 fn on_loom(atomic: &LoomAtomic, initial: u64, operation: Operation) -> u64 {
-    if let Some(shadow) = &atomic.shadow {
-        _ = shadow.compare_exchange(1, 0, Relaxed, Relaxed);
-    }
-    let (atomic, offset) = (&atomic.offset, |value: u64| value.wrapping_sub(initial));
+    let LoomAtomic { offset: atomic, shadow } = atomic;
+    let offset = |value: u64| value.wrapping_sub(initial);
     let read = match operation {
         Operation::Load(order) => atomic.load(order),
         Operation::Store(value, order) => {
@@ -89,5 +87,8 @@ fn on_loom(atomic: &LoomAtomic, initial: u64, operation: Operation) -> u64 {
             result.unwrap_or_else(|read| read)
         }
     };
+    if let Some(shadow) = shadow {
+        _ = in_the_same_step(|| shadow.compare_exchange(1, 0, Relaxed, Relaxed));
+    }
     read.wrapping_add(initial)
 }

@@ -132,16 +132,23 @@ impl Lock {
     /// Takes a free lock, for a thread that has done nothing since it was given its turn.
     ///
     /// loom has just chosen among the same threads, and would choose again here, which repeats
-    /// every schedule once more for each wake-up in it. Told not to, it takes the races that it
-    /// finds back to that earlier choice, so no order of the steps is lost. loom does not
-    /// document that, so its version is pinned and `tests/harness/witness.rs` compares both ways.
+    /// every schedule once more for each wake-up in it.
     pub fn acquire_at_once(&self) -> Guard<'_> {
         let Self::Loom(_) = self else { return self.acquire() };
-        loom::stop_exploring();
-        let held = self.acquire();
-        loom::explore();
-        held
+        in_the_same_step(|| self.acquire())
     }
+}
+
+/// Runs an operation of loom's that cannot block, and lets no other thread go first.
+///
+/// loom takes the races that it finds there back to its last choice of a thread, so no order of
+/// the steps is lost. It does not document that, so its version is pinned, and
+/// `tests/harness/witness.rs` compares the result with searches that do not rely on it.
+pub fn in_the_same_step<R>(operation: impl FnOnce() -> R) -> R {
+    loom::stop_exploring();
+    let result = operation();
+    loom::explore();
+    result
 }
 
 impl Joiner {

@@ -107,7 +107,7 @@ pub struct AtomicState {
 pub struct LoomAtomic {
     /// The value, less the initial one.
     pub offset: loom::sync::atomic::AtomicU64,
-    /// Touched before each operation, if the search [needs](Needs::loads) it.
+    /// Touched after each operation, if the search [needs](Needs::loads) it.
     pub shadow: Option<loom::sync::atomic::AtomicU64>,
 }
 
