@@ -57,7 +57,8 @@ pub fn dead_ends(words: &Words, trace: &Trace) -> String {
     causes.join(" ")
 }
 
-/// What else to know of a deadlock: the race that it needs, and how time-outs make it look.
+/// What else to know of a deadlock: the race that it needs, how time-outs make it look, and
+/// what its schedule leaves out.
 pub fn remarks(trace: &Trace) -> Vec<String> {
     let words = Words::new(trace);
     let races = trace.steps.iter().filter_map(|step| match step.event {
@@ -69,7 +70,13 @@ pub fn remarks(trace: &Trace) -> Vec<String> {
         format!("It needs a race in {pool}: {cause}. New traffic may end such a stall.")
     });
     let waves = "A stuck step has a time-out, so this will look like a wave of time-outs.";
-    race.into_iter().chain(trace.stuck.times_out.then(|| waves.to_owned())).collect()
+    let unshown = trace.stuck.unshown.iter().map(|&(kind, count)| {
+        let tasks = words.plural(kind);
+        format!(
+            "The fan-out is cut short here: {count} more {tasks} are queued behind those shown."
+        )
+    });
+    race.into_iter().chain(trace.stuck.times_out.then(|| waves.to_owned())).chain(unshown).collect()
 }
 
 /// The race that a step belongs to, ranked so that the most telling is least.

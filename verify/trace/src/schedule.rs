@@ -279,6 +279,9 @@ pub struct Stuck {
     pub lost: Vec<(PermitId, u64)>,
     /// The unfinished tasks and requests that have yet to do what a stuck one needs of a signal.
     pub signallers: Vec<(SignalId, Actor)>,
+    /// Queued tasks that the schedule leaves out because a fan-out is too wide to show, by kind.
+    /// A trace with any cannot be replayed as it stands.
+    pub unshown: Vec<(KindId, u64)>,
     /// Whether a stuck step has a time-out, so that the deadlock looks like a wave of time-outs.
     pub times_out: bool,
 }

@@ -2,6 +2,7 @@
 
 use super::budget::Budget;
 use super::counting::{self, Unproved};
+use super::doubt;
 use super::turns::{Searches, turns};
 use super::verdict::{Coverage, Method, Verdict};
 use crate::scenario::Scenario;
@@ -43,10 +44,12 @@ fn take_turns(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &
             Ok(proof) => return Verdict::Safe(proof),
             Err(unproved) => unproved,
         };
-        attempts.push((Method::Counting, unproved.to_string()));
+        let mut doubt = unproved.to_string();
         if let Unproved::Countable(suspects) = unproved {
             searches.suspect(&suspects);
+            doubt = format!("{doubt} {}", doubt::describe(scenario, &suspects));
         }
+        attempts.push((Method::Counting, doubt));
     }
     for work in turns(longest, budget).take(if uses(Method::Guided) { usize::MAX } else { 1 }) {
         if uses(Method::Guided)

@@ -89,6 +89,11 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// The length of the last run, if it ended in no deadlock.
+    pub fn steps(&self) -> usize {
+        self.moves.len()
+    }
+
     pub fn is_late(&self) -> bool {
         self.budget.is_spent()
     }

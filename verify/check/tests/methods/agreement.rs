@@ -4,21 +4,25 @@ use std::ops::Range;
 
 use poolproof_check::decide::counting;
 use poolproof_check::decide::search::Reductions;
-use poolproof_check::scenario::random;
+use poolproof_check::scenario::{Scenario, random};
 
+use crate::audit::walk_hangs;
 use crate::{ample, guided, searched};
 
-const SEARCH_WORK: u64 = 400_000;
+const SEARCH_WORK: u64 = 300_000;
 const GUIDED_WORK: u64 = 30_000;
+const WALKS: u64 = 12;
 
 /// Each reduction alone, and each one left out.
-fn variants() -> [Reductions; 8] {
+fn variants() -> [Reductions; 10] {
     let (all, none) = (Reductions::ALL, Reductions::NONE);
     [
         Reductions { symmetry: false, ..all },
         Reductions { independence: false, ..all },
         Reductions { unnoticed_waits: false, ..all },
         Reductions { unordered_queues: false, ..all },
+        Reductions { warm_pools: false, ..all },
+        Reductions { warm_pools: true, ..none },
         Reductions { symmetry: true, ..none },
         Reductions { independence: true, ..none },
         Reductions { independence: true, unnoticed_waits: true, ..none },
@@ -37,24 +41,32 @@ struct Tally {
     counted: u64,
     /// Of `deadlocks`.
     guided: u64,
+    walked: u64,
     unreduced: u64,
     variant: u64,
 }
 
-fn compare(seeds: Range<u64>) {
+fn compare(generate: fn(u64) -> Scenario, seeds: Range<u64>) {
     let mut tally = Tally::default();
     for seed in seeds {
-        let scenario = random::small(seed);
+        let scenario = generate(seed);
         let counted = counting::prove(&scenario, &ample()).is_ok();
         let guided = guided(&scenario, GUIDED_WORK).is_some();
-        let variant = variants()[(seed % 8) as usize];
+        let variant = variants()[(seed % 10) as usize];
         let [reduced, unreduced, partly_reduced] = [Reductions::ALL, Reductions::NONE, variant]
             .map(|reductions| searched(&scenario, reductions, SEARCH_WORK));
-        let answers =
-            [counted.then_some(false), guided.then_some(true), reduced, unreduced, partly_reduced];
+        let walked = walk_hangs(&scenario, WALKS);
+        let answers = [
+            counted.then_some(false),
+            guided.then_some(true),
+            walked.then_some(true),
+            reduced,
+            unreduced,
+            partly_reduced,
+        ];
         assert!(
             !(answers.contains(&Some(true)) && answers.contains(&Some(false))),
-            "seed {seed}: by counting, guided, search, unreduced search and {variant:?}, \
+            "seed {seed}: by counting, guided, the reference, search, unreduced search and {variant:?}, \
              whether it deadlocks is {answers:?}\n{scenario}"
         );
         tally.cases += 1;
@@ -62,6 +74,7 @@ fn compare(seeds: Range<u64>) {
         tally.deadlocks += u64::from(reduced == Some(true));
         tally.counted += u64::from(reduced == Some(false) && counted);
         tally.guided += u64::from(reduced == Some(true) && guided);
+        tally.walked += u64::from(reduced == Some(true) && walked);
         tally.unreduced += u64::from(unreduced.is_some());
         tally.variant += u64::from(partly_reduced.is_some());
     }
@@ -73,6 +86,7 @@ fn compare(seeds: Range<u64>) {
         ("unreduced search", tally.unreduced, tally.cases, 45),
         ("partly reduced search", tally.variant, tally.cases, 60),
         ("counting", tally.counted, tally.safe, 85),
+        ("the reference", tally.walked, tally.deadlocks, 60),
         ("guided", tally.guided, tally.deadlocks, 97),
     ];
     for (method, decided, of, percent) in floors {
@@ -81,8 +95,13 @@ fn compare(seeds: Range<u64>) {
 }
 
 #[test]
-fn the_methods_agree() {
-    compare(0..600);
+fn the_methods_agree_on_plain_steps() {
+    compare(random::small, 0..250);
+}
+
+#[test]
+fn the_methods_agree_on_every_step() {
+    compare(random::small_rich, 0..500);
 }
 
 #[test]
@@ -92,5 +111,7 @@ fn nightly_the_methods_agree() {
     let seed = setting("POOLPROOF_SEED").unwrap_or_else(|| fastrand::u64(..));
     println!("POOLPROOF_SEED={seed}");
     let first = seed % (1 << 63);
-    compare(first..first + setting("POOLPROOF_CASES").unwrap_or(100_000));
+    let cases = setting("POOLPROOF_CASES").unwrap_or(100_000);
+    compare(random::small_rich, first..first + cases / 4 * 3);
+    compare(random::small, first..first + cases / 4);
 }

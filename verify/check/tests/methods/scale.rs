@@ -45,18 +45,19 @@ fn each_reduction_saves_states() {
     let scenario = pipeline(2, 2, 3, 2, "callback");
     let mut reductions = Reductions::NONE;
     let mut proofs = vec![proof(&scenario, reductions)];
-    let switches: [fn(&mut Reductions); 4] = [
+    let switches: [fn(&mut Reductions); 5] = [
         |with| with.symmetry = true,
         |with| with.independence = true,
         |with| with.unnoticed_waits = true,
         |with| with.unordered_queues = true,
+        |with| with.warm_pools = true,
     ];
     for switch_on in switches {
         switch_on(&mut reductions);
         proofs.push(proof(&scenario, reductions));
     }
     let states = proofs.iter().map(|proof| proof.replace(|c: char| !c.is_ascii_digit(), ""));
-    assert_eq!(states.collect::<Vec<_>>(), ["19486", "4239", "114", "82", "74"]);
+    assert_eq!(states.collect::<Vec<_>>(), ["33271", "7079", "180", "129", "118", "116"]);
 }
 
 #[test]
@@ -98,16 +99,31 @@ fn a_trace_too_long_for_the_memory_is_not_built() {
     let scenario = pipeline(1000, 1000, 1000, 1, "get");
     assert!(guided(&scenario, 100_000).is_some());
     let budget = Budget { memory: 100_000, ..ample() };
-    assert!(Guide::default().find(&scenario, 100_000, &budget).is_err());
+    assert!(Guide::default().find(&scenario, 100_000, &budget).unwrap_err().contains("cut short"));
+}
+
+#[test]
+fn a_fan_out_of_a_million_hangs_in_a_short_trace() {
+    let mut scenario = pipeline(8, 1, 8, 1_000_000, "get");
+    scenario.pools[0].limits.queue = usize::MAX;
+    let Verdict::Deadlock { trace, .. } = check(&scenario, None, &ample()) else { panic!() };
+    let [(_, unshown)] = trace.stuck.unshown[..] else { panic!("{:?}", trace.stuck.unshown) };
+    assert_eq!(trace.stuck.queues[0].len() as u64 + unshown, 8_000_000);
+    assert!(trace.steps.len() < 200);
 }
 
 #[test]
 fn enormous_numbers_end_within_the_work_allowed() {
     let (mut found, budget) = (0, Budget { memory: 20 << 20, ..ample() });
     for seed in 0..150 {
-        let (mut scenario, mut rng) = (random::small(seed), fastrand::Rng::with_seed(seed));
+        let (mut scenario, mut rng) = (
+            [random::small, random::small_rich][seed as usize % 2](seed),
+            fastrand::Rng::with_seed(seed),
+        );
         let mut inflate = |number: u64| if rng.u8(..4) == 0 { HUGE } else { number };
-        for pool in scenario.pools.iter_mut().map(|pool| &mut pool.limits) {
+        for pool in
+            scenario.pools.iter_mut().filter(|pool| !pool.lanes).map(|pool| &mut pool.limits)
+        {
             pool.core = inflate(pool.core as u64) as usize;
             pool.max = pool.core.max(inflate(pool.max as u64) as usize);
             pool.queue = inflate(pool.queue as u64) as usize;

@@ -1,0 +1,125 @@
+//! Scenarios whose answers come from elsewhere.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use poolproof_check::decide::{Method, Verdict, check};
+use poolproof_check::model::peak_load;
+use poolproof_check::scenario::{Role, Scenario, parse};
+
+use crate::audit::audit;
+use crate::{ample, deadlocks, guided};
+
+fn data(name: &str) -> String {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scenarios");
+    fs::read_to_string(folder.join(name)).unwrap()
+}
+
+/// Each small case, and whether it is "safe", has a "deadlock", or has one only by a "race".
+fn small_cases() -> Vec<(Scenario, String)> {
+    let case = |line: &str| {
+        let case: serde_json::Value = serde_json::from_str(line).unwrap();
+        (
+            parse(case["scenario"].as_str().unwrap()).unwrap(),
+            case["verdict"].as_str().unwrap().into(),
+        )
+    };
+    (data("small.jsonl") + &data("rich.jsonl")).lines().map(case).collect()
+}
+
+/// The verdict in the same words. Its trace is audited.
+fn answer(scenario: &Scenario, method: Option<Method>) -> &'static str {
+    match check(scenario, method, &ample()) {
+        Verdict::Safe(_) => "safe",
+        Verdict::Unknown(_) => "unknown",
+        Verdict::Deadlock { trace, .. } => {
+            audit(scenario, &trace);
+            if trace.has_race() { "race" } else { "deadlock" }
+        }
+    }
+}
+
+/// Each large case, and the first load at which it deadlocks.
+fn large_cases() -> impl Iterator<Item = (Scenario, Option<u64>)> {
+    let loads: BTreeMap<String, Option<u64>> =
+        serde_json::from_str(&data("deadlocks-at.json")).unwrap();
+    loads.into_iter().map(|(name, load)| (parse(&data(&format!("{name}.toml"))).unwrap(), load))
+}
+
+#[test]
+fn search_decides_every_small_case() {
+    for (scenario, known) in small_cases() {
+        let found = answer(&scenario, Some(Method::Search));
+        // The search that made the answers left out the races of a shutdown.
+        let closes = scenario.to_string().contains("shutdown");
+        assert!(
+            found == known || (closes && (found, &*known) == ("race", "safe")),
+            "{found}:\n{scenario}"
+        );
+    }
+}
+
+#[test]
+fn guided_finds_nearly_every_small_deadlock() {
+    let stuck: Vec<_> = small_cases().into_iter().filter(|case| case.1 != "safe").collect();
+    let missed = stuck.iter().filter(|(scenario, _)| guided(scenario, 200_000).is_none()).count();
+    assert!(missed <= 6, "missed {missed} of {}", stuck.len());
+}
+
+#[test]
+fn public_bug_reports_hang_and_their_fixes_do_not() {
+    let verdicts: BTreeMap<String, String> =
+        serde_json::from_str(&data("reports/verdicts.json")).unwrap();
+    for (name, known) in verdicts {
+        assert_eq!(
+            answer(&parse(&data(&format!("reports/{name}"))).unwrap(), None),
+            known,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn programs_that_hang_on_their_runtime_are_deadlocks() {
+    let races =
+        ["close-race", "core-timeout", "core-zero", "idle-semaphore", "oldest", "spare-exit"];
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scenarios/programs");
+    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(files.len(), 18);
+    for file in files {
+        let known = if races.iter().any(|&it| file.file_stem().unwrap() == it) {
+            "race"
+        } else {
+            "deadlock"
+        };
+        assert_eq!(
+            answer(&parse(&fs::read_to_string(&file).unwrap()).unwrap(), None),
+            known,
+            "{file:?}"
+        );
+    }
+}
+
+#[test]
+fn check_decides_every_large_case() {
+    for (scenario, load) in large_cases() {
+        assert_eq!(
+            deadlocks(&check(&scenario, None, &ample())),
+            Some(load.is_some()),
+            "{scenario}"
+        );
+    }
+}
+
+#[test]
+fn a_trace_uses_the_least_load_however_high_the_count() {
+    for (mut scenario, load) in large_cases().filter(|(_, load)| load.is_some()) {
+        let request = scenario.kinds.len() - 1;
+        scenario.kinds[request].role = Role::Client { count: i64::MAX as u64, rounds: None };
+        let Verdict::Deadlock { trace, .. } = check(&scenario, None, &ample()) else {
+            panic!("no deadlock in\n{scenario}");
+        };
+        assert_eq!(Some(peak_load(&trace, request)), load, "{scenario}");
+    }
+}

@@ -1,0 +1,416 @@
+//! What each thread can do next.
+
+use poolproof_check::scenario::{
+    Blocking, Grow, Order, Policy, Role, Runtime, SignalAction, Step, Wait,
+};
+use poolproof_trace::{Actor, Cause, Event, Outcome, Race, Thread};
+
+use super::{Later, Service, Worker};
+
+/// Events, each with whether it is a way out of a deadlock.
+type Options = Vec<(Event, bool)>;
+
+/// A part of a submission: where the task goes, or something on the way there.
+type Part = Result<Outcome, Race>;
+
+impl Service<'_> {
+    pub fn options(&self, thread: Thread) -> Options {
+        if let Some(&(pool, later @ (Later::Recheck(_) | Later::Withdraw(..) | Later::Replenish))) =
+            self.later.get(&thread)
+        {
+            return vec![(Event::Race(pool, self.after_queueing(thread, pool, later)), true)];
+        }
+        match (self.top(thread), thread) {
+            (Some(actor), _) => self.steps(thread, actor),
+            (None, Thread::Worker { pool, number }) => self.chores(pool, number),
+            (None, Thread::Client { kind, number }) => {
+                let Role::Client { count, rounds } = self.scenario.kinds[kind].role else {
+                    panic!()
+                };
+                let done = self.rounds.get(&thread).copied().unwrap_or(0);
+                let may = number <= count && rounds.is_none_or(|rounds| done < rounds);
+                may.then(|| (Event::Request(self.next_actor(kind)), rounds.is_some()))
+                    .into_iter()
+                    .collect()
+            }
+        }
+    }
+
+    fn next_actor(&self, kind: usize) -> Actor {
+        Actor { kind, number: self.created[kind] + 1 }
+    }
+
+    fn next_worker(&self, pool: usize) -> Thread {
+        Thread::Worker { pool, number: self.pools[pool].numbered + 1 }
+    }
+
+    fn is(&self, pool: usize, runtimes: &[Runtime]) -> bool {
+        self.scenario.pools[pool].runtime.is_some_and(|runtime| runtimes.contains(&runtime))
+    }
+
+    pub(super) fn races(&self, pool: usize) -> bool {
+        let config = &self.scenario.pools[pool];
+        !config.atomic && !config.lanes && !self.is(pool, &[Runtime::Python])
+    }
+
+    fn can_close(&self, pool: usize) -> bool {
+        let mut steps = self.scenario.kinds.iter().flat_map(|kind| kind.all_steps());
+        steps.any(|step| matches!(*step, Step::Shutdown { pool: closed, .. } if closed == pool))
+    }
+
+    pub(super) fn lane_of(&self, pool: usize, worker: u64) -> u64 {
+        if self.scenario.pools[pool].lanes { worker } else { 0 }
+    }
+
+    /// The queued tasks that may be the next to leave.
+    fn fronts(&self, pool: usize, lane: u64) -> Vec<Actor> {
+        let mut queued = self.pools[pool].queued(lane);
+        if self.scenario.pools[pool].order == Order::Fifo {
+            queued.truncate(1);
+        }
+        queued
+    }
+
+    fn chores(&self, id: usize, number: u64) -> Options {
+        let (config, pool) = (&self.scenario.pools[id], &self.pools[id]);
+        let is_spare = pool.alive() > if config.core_times_out { 0 } else { config.limits.core };
+        let race = |race| Event::Race(id, race);
+        match pool.workers.get(&number) {
+            Some(Worker::Busy) => vec![(Event::Idle(id), true)],
+            Some(Worker::Idle) if pool.queue.is_empty() && is_spare => {
+                vec![(if self.races(id) { race(Race::TimesOut) } else { Event::Exit(id) }, false)]
+            }
+            Some(Worker::Idle) => {
+                let fronts = self.fronts(id, self.lane_of(id, number));
+                fronts.into_iter().map(|task| (Event::Take(task), true)).collect()
+            }
+            Some(Worker::TimedOut) => {
+                vec![(if is_spare { Event::Exit(id) } else { race(Race::Stays) }, true)]
+            }
+            Some(Worker::LeftAsLast) => {
+                vec![(race(Race::ChecksQueue { empty: pool.queue.is_empty() }), true)]
+            }
+            Some(Worker::Replacing) => vec![(race(self.replenishing(id)), true)],
+            None if number == pool.numbered + 1 && self.may_add_spare(id) => {
+                vec![(Event::Spare(id), false)]
+            }
+            None => Vec::new(),
+        }
+    }
+
+    fn may_add_spare(&self, id: usize) -> bool {
+        let (config, pool) = (&self.scenario.pools[id], &self.pools[id]);
+        let (core, max) = (config.limits.core, config.limits.max);
+        let up_to = |usual: usize| pool.alive() < if max > core { max } else { usual.max(max) };
+        let blocked = || {
+            let busy = pool.with(Worker::Busy).map(|number| Thread::Worker { pool: id, number });
+            busy.filter(|&worker| !self.has_way_out(worker)).count()
+        };
+        !config.lanes
+            && !pool.queue.is_empty()
+            && pool.with(Worker::Idle).next().is_none()
+            && match config.runtime {
+                Some(Runtime::ForkJoin) => up_to(32_767) && pool.alive() - blocked() < core,
+                Some(Runtime::VirtualCarriers) => up_to(256),
+                Some(Runtime::Jetty) => up_to(0) && max > core,
+                _ => false,
+            }
+    }
+
+    fn replenishing(&self, id: usize) -> Race {
+        let pool = &self.pools[id];
+        let has_use = !pool.is_closed || (!pool.interrupts && !pool.queue.is_empty());
+        let has_room = pool.alive() < self.scenario.pools[id].limits.max;
+        Race::Replenishes((has_use && has_room).then(|| self.next_worker(id)))
+    }
+
+    fn after_queueing(&self, thread: Thread, id: usize, later: Later) -> Race {
+        let pool = &self.pools[id];
+        match later {
+            Later::Recheck(_) => {
+                Race::Rechecks { closed: pool.is_closed, no_workers: pool.alive() == 0 }
+            }
+            Later::Withdraw(task, _) => {
+                let step = self.submitters.get(&thread).and_then(|it| self.tasks[it].todo.last());
+                let catches = matches!(step, Some(Step::Submit { catch: true, .. }));
+                let is_queued = pool.queue.iter().any(|it| it.0 == task);
+                Race::Withdraws(is_queued.then(|| (task, self.refusal(id, catches))))
+            }
+            _ => self.replenishing(id),
+        }
+    }
+
+    fn refusal(&self, pool: usize, catches: bool) -> Outcome {
+        match self.scenario.pools[pool].policy {
+            Policy::Abort | Policy::Block if catches => Outcome::Caught,
+            Policy::Abort | Policy::Block => Outcome::Rejected,
+            _ => Outcome::Dropped,
+        }
+    }
+
+    fn steps(&self, thread: Thread, actor: Actor) -> Options {
+        let task = &self.tasks[&actor];
+        let certain = |event| vec![(event, true)];
+        let Some(step) = task.todo.last() else {
+            let returned = task.holds.iter().rfind(|hold| hold.2 || !task.has_failed);
+            return certain(
+                returned.map_or(Event::End(actor), |it| Event::Release(actor, it.0, it.1)),
+            );
+        };
+        match *step {
+            Step::Submit { count, .. } if task.left.is_none() && count.least < count.most => {
+                (count.least..=count.most).map(|count| (Event::Count(actor, count), true)).collect()
+            }
+            Step::Submit { task: kind, catch, .. } => {
+                let (task, pool) = (self.next_actor(kind), self.scenario.home(kind));
+                self.submitting(thread, actor, pool, catch, |outcome| Event::Submit {
+                    actor,
+                    task,
+                    pool,
+                    outcome,
+                })
+            }
+            Step::Resubmit(pool) => self.resubmitting(thread, actor, pool),
+            Step::Wait { how, blocking, .. } => self.waiting(thread, actor, how, blocking),
+            Step::Acquire { permit, count, blocking, .. } => {
+                let count = count.of(self.scenario.permits[permit].count);
+                let event =
+                    (count <= self.free[permit]).then_some(Event::Acquire(actor, permit, count));
+                self.blocking(thread, actor, event, self.line_is_held_up(permit), blocking)
+            }
+            Step::Release(permit) => certain(Event::Release(
+                actor,
+                permit,
+                task.holds.iter().rfind(|it| it.0 == permit).unwrap().1,
+            )),
+            Step::Signal { action, signal, count, blocking } => {
+                let value = self.signals[task.signals[&signal]];
+                let can = match action {
+                    SignalAction::Put => {
+                        self.scenario.signals[signal].capacity.is_none_or(|it| value < it)
+                    }
+                    SignalAction::Take => value > 0,
+                    SignalAction::Await => value >= count,
+                };
+                self.blocking(
+                    thread,
+                    actor,
+                    can.then_some(Event::Signal(actor, signal, action)),
+                    false,
+                    blocking,
+                )
+            }
+            Step::AwaitTermination { pool: id, blocking } => {
+                let pool = &self.pools[id];
+                let can = pool.is_closed
+                    && pool.queue.len() + pool.starting + pool.with(Worker::Busy).count() == 0;
+                self.blocking(
+                    thread,
+                    actor,
+                    can.then_some(Event::Terminated(actor, id)),
+                    false,
+                    blocking,
+                )
+            }
+            Step::Either(ref branches) => {
+                (0..branches.len()).map(|it| (Event::Branch(actor, it), true)).collect()
+            }
+            Step::Fail => certain(Event::Fail(actor)),
+            Step::Shutdown { pool, now: false } => certain(Event::Shutdown(actor, pool)),
+            Step::Shutdown { pool, now: true } => certain(Event::ShutdownNow(actor, pool)),
+            Step::BlocksOn(_) => certain(Event::Unblocked(actor)),
+        }
+    }
+
+    fn line_is_held_up(&self, wanted: usize) -> bool {
+        let innermost = self.stacks.iter().filter(|it| !self.later.contains_key(it.0));
+        innermost.filter_map(|it| self.tasks[it.1.last()?].todo.last()).any(|step| {
+            matches!(*step, Step::Acquire { permit, count, blocking, .. } if permit == wanted
+                && blocking.suspends_to.is_none()
+                && count.of(self.scenario.permits[permit].count) > self.free[permit])
+        })
+    }
+
+    /// The options of a step that does `event` if it can, though it may be `behind` another.
+    fn blocking(
+        &self,
+        thread: Thread,
+        actor: Actor,
+        event: Option<Event>,
+        behind: bool,
+        how: Blocking,
+    ) -> Options {
+        let is_blocked = event.is_none() || behind;
+        let mut options: Options = event.map(|event| (event, !behind)).into_iter().collect();
+        let may_go_on = !matches!(self.tasks[&actor].todo.last(), Some(Step::Acquire { .. }));
+        let give_up = |cause, is_way_out| {
+            let endings = [true, false].into_iter().filter(move |&fails| fails || may_go_on);
+            endings.map(move |fails| (Event::GiveUp { actor, cause, fails }, is_way_out))
+        };
+        match how.suspends_to {
+            Some(pool) if is_blocked => options.extend(self.resubmitting(thread, actor, pool)),
+            None if is_blocked && how.timeout => options.extend(give_up(Cause::TimeOut, false)),
+            _ => {}
+        }
+        if matches!(thread, Thread::Worker { pool, .. } if self.pools[pool].interrupts) {
+            options.extend(give_up(Cause::Interrupt, how.interruptible));
+        }
+        options
+    }
+
+    fn waiting(&self, thread: Thread, actor: Actor, how: Wait, blocking: Blocking) -> Options {
+        let (task, awaited) = (&self.tasks[&actor], self.awaited(actor));
+        let has_failed = task.failed_children.iter().any(|&kind| self.covers(actor, kind));
+        let mut options = Options::new();
+        if task.must_give_up || (has_failed && !awaited.is_empty()) {
+            let give_up = |fails| Event::GiveUp { actor, cause: Cause::FailedChild, fails };
+            options.extend([true, false].map(|fails| (give_up(fails), task.must_give_up)));
+        }
+        if task.must_give_up {
+            return options;
+        }
+        options.extend((has_failed && awaited.is_empty()).then_some((Event::Fail(actor), true)));
+        if how == Wait::Callback {
+            options.push((
+                if awaited.is_empty() { Event::Waited(actor) } else { Event::Suspend(actor) },
+                true,
+            ));
+            return options;
+        }
+        let event = awaited.is_empty().then_some(Event::Waited(actor));
+        options.extend(self.blocking(thread, actor, event, false, blocking));
+        for (age, &child) in awaited.iter().enumerate() {
+            let Some(pool) =
+                self.pools.iter().position(|it| it.queue.iter().any(|it| it.0 == child))
+            else {
+                continue;
+            };
+            let helps = how == Wait::HelpAny || (how == Wait::Help && age == 0);
+            if helps
+                && Some(pool) == self.scenario.pool_of(actor.kind)
+                && !self.tasks[&child].is_resubmitted
+            {
+                options.push((Event::Help { actor, task: child }, true));
+            }
+            options.extend(
+                self.is(pool, &[Runtime::ForkJoin])
+                    .then_some((Event::Steal { actor, task: child }, false)),
+            );
+        }
+        if let Thread::Worker { pool, number } = thread
+            && !awaited.is_empty()
+            && (how == Wait::Steal || self.is(pool, &[Runtime::ForkJoin, Runtime::Rayon]))
+        {
+            let queued = self.pools[pool].queued(self.lane_of(pool, number));
+            options.extend(
+                queued.into_iter().map(|task| (Event::Steal { actor, task }, how == Wait::Steal)),
+            );
+        }
+        options
+    }
+
+    fn resubmitting(&self, thread: Thread, actor: Actor, pool: usize) -> Options {
+        self.submitting(thread, actor, pool, false, |outcome| Event::Resubmit {
+            actor,
+            pool,
+            outcome,
+        })
+    }
+
+    fn submitting(
+        &self,
+        thread: Thread,
+        actor: Actor,
+        pool: usize,
+        catches: bool,
+        event: impl Fn(Outcome) -> Event,
+    ) -> Options {
+        let (config, later) = (&self.scenario.pools[pool], self.later.get(&thread).map(|it| it.1));
+        let lanes = 1..=config.limits.core as u64;
+        let parts = match later {
+            None if config.lanes && config.limits.queue != usize::MAX => {
+                return lanes.map(|lane| (Event::Branch(actor, lane as usize - 1), true)).collect();
+            }
+            None if config.lanes => {
+                lanes.flat_map(|lane| self.parts(pool, lane, None, catches)).collect()
+            }
+            Some(Later::InLane(lane)) => self.parts(pool, lane, None, catches),
+            _ => self.parts(pool, 0, later, catches),
+        };
+        parts
+            .into_iter()
+            .map(|part| (part.map_or_else(|race| Event::Race(pool, race), &event), true))
+            .collect()
+    }
+
+    /// The possible next parts of a submission.
+    fn parts(&self, id: usize, lane: u64, later: Option<Later>, catches: bool) -> Vec<Part> {
+        let (config, pool) = (&self.scenario.pools[id], &self.pools[id]);
+        let (limits, alive, queued) = (config.limits, pool.alive(), pool.queued(lane).len());
+        let (races, splits) = (self.races(id), self.races(id) && self.can_close(id));
+        let idle: Vec<_> =
+            pool.with(Worker::Idle).filter(|&it| self.lane_of(id, it) == lane).collect();
+        let grows_first = config.grow == Grow::BeforeQueue && limits.max > limits.core;
+        let seems_idle = idle.len() + pool.with(Worker::TimedOut).count();
+        let wants_worker =
+            alive < limits.core || (grows_first && alive < limits.max && seems_idle <= queued);
+        let miscounts = !config.atomic
+            && (self.is(id, &[Runtime::Python]) || (self.is(id, &[Runtime::Jetty]) && grows_first));
+
+        let queue = |evicted, starts: bool| {
+            Ok(Outcome::Queued {
+                evicted,
+                new_worker: starts.then(|| self.next_worker(id)),
+                lane: (lane > 0).then_some(lane),
+            })
+        };
+        let refuse = || vec![Ok(self.refusal(id, catches))];
+        let start = || vec![Ok(Outcome::Started(self.next_worker(id)))];
+        let new_worker = || match () {
+            () if miscounts && queued > 0 && queued < limits.queue => vec![queue(None, true)],
+            () if splits => vec![Err(Race::CountsWorker)],
+            () => start(),
+        };
+        let grow = || match config.policy {
+            _ if alive < limits.max => new_worker(),
+            Policy::Abort | Policy::Discard => refuse(),
+            Policy::CallerRuns => vec![Ok(Outcome::RanInCaller)],
+            Policy::Block | Policy::DiscardOldest if races => vec![Err(Race::FindsSaturated)],
+            Policy::Block => Vec::new(),
+            Policy::DiscardOldest => {
+                self.fronts(id, lane).into_iter().map(|it| queue(Some(it), false)).collect()
+            }
+        };
+        let has_room = queued < limits.queue || (limits.queue == 0 && !idle.is_empty());
+        let offer = || match () {
+            () if queued < limits.queue => vec![queue(None, !races && alive == 0)],
+            () if has_room => idle
+                .iter()
+                .map(|&number| Ok(Outcome::Started(Thread::Worker { pool: id, number })))
+                .collect(),
+            () if races => vec![Err(Race::FindsFull)],
+            () => grow(),
+        };
+        match later {
+            Some(Later::Offer) => offer(),
+            Some(Later::Evict) if queued == 0 => vec![Err(Race::Evicts(None))],
+            Some(Later::Evict) => {
+                self.fronts(id, 0).into_iter().map(|it| Err(Race::Evicts(Some(it)))).collect()
+            }
+            _ if pool.is_closed => refuse(),
+            Some(Later::Start) => start(),
+            Some(Later::Grow) => grow(),
+            Some(Later::Sleep) if !has_room && alive >= limits.max => Vec::new(),
+            _ if wants_worker => {
+                let certain = if races { limits.core.max(1) } else { 1 };
+                let may_miscount = miscounts && alive >= certain && queued < limits.queue;
+                new_worker()
+                    .into_iter()
+                    .chain(may_miscount.then_some(Err(Race::Miscounts)))
+                    .collect()
+            }
+            _ if splits || (races && grows_first) => vec![Err(Race::WillOffer)],
+            _ => offer(),
+        }
+    }
+}
