@@ -31,7 +31,7 @@ enum Language {
 const JAVA_HELP: &str = "\
 Save the output as Repro.java, and run `java Repro.java` with a JDK of version 17 or later.
 
-Exit codes: 0 the file was printed, 2 bad input, 3 unknown (the budget ran out).";
+Exit codes: 0 the file was printed, 2 bad input or too large for a JVM, 3 unknown (the budget ran out).";
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
@@ -40,14 +40,14 @@ impl Args {
         let verdict = effort.spend(|budget| decide::check(&scenario, None, budget));
         let source = match &verdict {
             Verdict::Deadlock { trace, .. } => java::reproducer(&scenario, trace),
-            Verdict::Safe(_) => java::stress_run(&scenario)
-                .map_err(|error| Failure::new(format!("{}: {error}", input.name())))?,
+            Verdict::Safe(_) => java::stress_run(&scenario),
             Verdict::Unknown(_) => {
                 let report = text::report(&Summary::of_verdict(&scenario, &verdict));
                 anstream::eprintln!("{report}\nThere is no verdict to export.");
                 return Ok(Exit::Unknown);
             }
         };
+        let source = source.map_err(|error| Failure::new(format!("{}: {error}", input.name())))?;
         output::stream(|out| out.write_all(source.as_bytes()))?;
         Ok(Exit::Success)
     }

@@ -10,8 +10,8 @@ public class Batch {
         for (String file : files) {
             String source = Files.readString(Path.of(file));
             String scenario = constant(source, "SCENARIO");
-            boolean passed = source.contains("new Steering(")
-                ? new Steering(scenario).confirms(constant(source, "TRACE"), constant(source, "HANG"))
+            boolean passed = source.contains("Steering.confirms(")
+                ? Steering.confirms(scenario, constant(source, "TRACE"), constant(source, "HANG"))
                 : new Stress().completes(scenario, constant(source, "LOAD"), runs(source));
             System.out.print("\0" + (passed ? 0 : 1) + "\0");
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::search::{Reductions, search};
-use poolproof_check::decide::{Budget, Verdict, check, counting};
+use poolproof_check::decide::{Budget, Verdict, check, check_within, counting};
 use poolproof_check::scenario::{self, Scenario, random};
 use poolproof_trace::{Event, Need, Outcome, Thread, Trace};
 use serde_json::Value;
@@ -44,11 +44,20 @@ impl Case {
 
 /// The known small cases with this verdict.
 pub fn small(verdict: &str) -> Vec<Case> {
-    let lines = read("tests/data/scenarios/small.jsonl");
+    suite("small.jsonl", verdict)
+}
+
+/// The known small cases over all steps with this verdict, which may also be `race`.
+pub fn rich(verdict: &str) -> Vec<Case> {
+    suite("rich.jsonl", verdict)
+}
+
+fn suite(file: &str, verdict: &str) -> Vec<Case> {
+    let lines = read(&format!("tests/data/scenarios/{file}"));
     let cases = (1..).zip(lines.lines()).filter_map(|(number, line)| {
         let case: Value = serde_json::from_str(line).unwrap();
         let text = case["scenario"].as_str().unwrap();
-        (case["verdict"] == verdict).then(|| Case::decide(format!("small.jsonl:{number}"), text))
+        (case["verdict"] == verdict).then(|| Case::decide(format!("{file}:{number}"), text))
     });
     expecting(verdict, cases.collect())
 }
@@ -68,7 +77,9 @@ pub fn large(verdict: &str) -> Vec<Case> {
 fn expecting(verdict: &str, cases: Vec<Case>) -> Vec<Case> {
     assert!(!cases.is_empty());
     for case in &cases {
-        assert_eq!(case.trace.is_none(), verdict == "safe", "{}", case.name);
+        // The known answers leave out some races. The JVM has to confirm such a trace instead.
+        let has_race = case.trace.as_ref().is_some_and(Trace::has_race);
+        assert!(has_race || case.trace.is_none() == (verdict == "safe"), "{}", case.name);
     }
     cases
 }
@@ -111,6 +122,20 @@ pub fn random_safe(seeds: Range<u64>) -> Vec<Case> {
         trace: None,
     };
     seeds.map(case).filter(|case| is_safe(&case.scenario)).collect()
+}
+
+/// Small random scenarios over all steps, with this verdict.
+pub fn random_rich(seeds: Range<u64>, verdict: &str) -> Vec<Case> {
+    let cases = seeds.filter_map(|seed| {
+        let scenario = random::small_rich(seed);
+        let trace = match (check_within(&scenario, 100_000, &ample()), verdict) {
+            (Verdict::Deadlock { trace, .. }, "deadlock") => Some(trace),
+            (Verdict::Safe(_), "safe") => None,
+            _ => return None,
+        };
+        Some(Case { name: format!("random::small_rich({seed})"), scenario, trace })
+    });
+    cases.collect()
 }
 
 /// `POOLPROOF_CASES` seeds from `POOLPROOF_SEED` on; by default this many, from the clock.

@@ -2,7 +2,8 @@
 //! the JDK.
 
 use poolproof_check::scenario;
-use poolproof_jvm::reproducer::reproducer;
+use poolproof_jvm::reproducer::{TooLarge, reproducer};
+use poolproof_trace::{Event, Trace, TraceStep};
 
 use crate::cases::{self, Case};
 use crate::jvm::{self, java};
@@ -15,7 +16,8 @@ fn export(scenario: &str) -> String {
 }
 
 #[test]
-fn the_pdf_pipeline_hangs_on_the_jvm() {
+#[ignore = "needs a JDK"]
+fn jvm_hangs_on_the_pdf_pipeline() {
     let source = export(&read("examples/pdf-pipeline.toml"));
     let ran = java(&source);
     assert_eq!((ran.code, &*ran.err), (0, ""), "{}", ran.out);
@@ -26,16 +28,19 @@ fn the_pdf_pipeline_hangs_on_the_jvm() {
 }
 
 #[test]
-fn a_safe_scenario_becomes_a_stress_run() {
+#[ignore = "needs a JDK"]
+fn jvm_runs_a_safe_scenario_as_a_stress_run() {
     let ran = java(&export(&read("examples/pdf-pipeline-callbacks.toml")));
     assert_eq!((ran.code, &*ran.err), (0, ""), "{}", ran.out);
     assert!(ran.out.starts_with("ALL WORK ENDED"), "{}", ran.out);
 }
 
 #[test]
-fn the_jvm_confirms_known_and_random_deadlocks() {
+#[ignore = "needs a JDK"]
+fn jvm_confirms_known_and_random_deadlocks() {
     let mut cases = cases::small("deadlock");
-    cases.extend(cases::random_deadlocks(0..600));
+    cases.extend(cases::random_deadlocks(0..300));
+    cases.extend(cases::random_rich(0..300, "deadlock"));
     for name in ["blocking-submit-300", "connection-kept", "spring-defaults", "discard"] {
         cases.push(Case::file(&format!("tests/data/scenarios/{name}.toml")));
     }
@@ -44,12 +49,28 @@ fn the_jvm_confirms_known_and_random_deadlocks() {
 }
 
 #[test]
-fn known_safe_scenarios_complete_on_the_jvm() {
-    jvm::confirm(&cases::small("safe")[..12]);
+#[ignore = "needs a JDK"]
+fn jvm_ends_safe_scenarios_while_failures_and_time_outs_fire() {
+    let mut cases = cases::rich("safe");
+    cases.extend(cases::random_rich(0..60, "safe"));
+    let printed = jvm::confirm(&cases);
+    for nothing in [" 0 failures", " 0 time-outs"] {
+        assert!(printed.iter().filter(|line| !line.contains(nothing)).count() >= 10, "{nothing}");
+    }
 }
 
 #[test]
-fn the_reproducer_exits_with_1_when_the_hang_is_not_real() {
+#[ignore = "needs a JDK"]
+fn jvm_hangs_on_every_deadlock_of_the_rich_suite() {
+    let cases = [cases::rich("deadlock"), cases::rich("race")].concat();
+    for jdk in jvm::jdks(17) {
+        jvm::confirm_on(jdk, &cases);
+    }
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn jvm_exits_with_1_when_the_hang_is_not_real() {
     let source = export(&read("examples/pdf-pipeline.toml"));
     // The same steps happen, but once the gates are open each document runs its own image.
     let ran = java(&source.replacen("wait get", "wait help", 1));
@@ -58,7 +79,8 @@ fn the_reproducer_exits_with_1_when_the_hang_is_not_real() {
 }
 
 #[test]
-fn every_sort_of_false_prediction_is_refused() {
+#[ignore = "needs a JDK"]
+fn jvm_refuses_every_sort_of_false_prediction() {
     let changed = |file: &str, from: &str, to: &str| {
         let source = jvm::export(&Case::file(file));
         assert!(source.contains(from), "{from}");
@@ -72,41 +94,46 @@ fn every_sort_of_false_prediction_is_refused() {
         clients.c = { rounds = 1, steps = [{ submit = 'outer' }] }";
     let traced = |text: &str, from, to| {
         let other = scenario::parse(&text.replace(from, to)).unwrap();
-        reproducer(&other, &Case::decide("", text).trace.unwrap())
+        reproducer(&other, &Case::decide("", text).trace.unwrap()).unwrap()
     };
     let mut cut_short = Case::file("examples/pdf-pipeline.toml");
     cut_short.trace.as_mut().unwrap().steps.pop();
     let (sources, reasons): (Vec<_>, Vec<_>) = [
-        (pipeline("core 2 max 2", "core 3 max 3"), "started render/3`"),
-        (pipeline("queue 2", "queue 1"), "ran-in-caller`"),
+        (pipeline("core=2 max=2", "core=3 max=3"), "started render/3`"),
+        (pipeline("queue=2", "queue=1"), "ran-in-caller`"),
         (pipeline("render: image#1 image#2", "render: image#2 image#1"), "was not predicted"),
         (pipeline("queued in render", "1 lock free\n        queued in render"), "does not show"),
-        (pipeline("request count 2", "request count 1"), "no such thread"),
-        (pipeline("request count 2", "request count 3 rounds 1"), "request@3 went on"),
+        (pipeline("request count=2", "request count=1"), "no such thread"),
+        (pipeline("request count=2", "request count=3 rounds=1"), "request@3 went on"),
         (jvm::export(&cut_short), "went on"),
         (traced(lock, "lock = 1", "lock = 2"), "c@1 went on"),
-        (traced(retry, "core = 1", "core = 1, max = 2"), "p/1 went on"),
-        (changed("examples/two-connections.toml", "connection 50", "connection 49"), "is blocked"),
+        (traced(retry, "core = 1", "core = 1, max = 2"), "went on"),
+        (
+            changed("examples/two-connections.toml", "connection count=50", "connection count=49"),
+            "is blocked",
+        ),
     ]
     .into_iter()
     .unzip();
-    for (ran, reason) in jvm::batch(&sources).iter().zip(reasons) {
+    for (ran, reason) in jvm::batch(jvm::jdks(17)[0], &sources).iter().zip(reasons) {
         assert!(ran.code == 1 && ran.out.contains(reason), "expected `{reason}`: {ran:?}");
     }
 }
 
 #[test]
-fn a_stress_run_that_stalls_exits_with_1() {
+#[ignore = "needs a JDK"]
+fn jvm_exits_with_1_when_a_stress_run_stalls() {
     let source = export(&read("examples/pdf-pipeline-callbacks.toml"));
     let hangs =
-        source.replace("wait callback", "wait get").replace("core 200 max 200", "core 1 max 1");
+        source.replace("wait callback", "wait get").replace("core=200 max=200", "core=1 max=1");
     let ran = java(&hangs);
     assert_eq!(ran.code, 1, "{ran:?}");
     assert!(ran.out.starts_with("STALLED") && ran.out.contains("waits for image#"), "{}", ran.out);
 }
 
 #[test]
-fn names_stay_text() {
+#[ignore = "needs a JDK"]
+fn jvm_keeps_names_as_text() {
     let names =
         [r#"\u0022\u0022\u0022); */ """ \"#, "a b\tc\n{{ 1 }} %41+", "文档 #1/2@3", "submit"];
     let [pool, permit, task, other] = names.map(|name| serde_json::to_string(name).unwrap());
@@ -127,7 +154,8 @@ fn names_stay_text() {
 }
 
 #[test]
-fn a_trace_and_its_lines_may_be_longer_than_a_java_constant() {
+#[ignore = "needs a JDK"]
+fn jvm_takes_a_trace_and_lines_longer_than_a_constant() {
     let source = export(
         "pools.p = { core = 1, queue = 'unbounded' }\n\
          tasks.a-task-with-a-long-name.pool = 'p'\n\
@@ -152,11 +180,22 @@ fn huge_loads_are_cut_down_or_refused() {
         )
     };
     let source = export(&scenario(1));
-    assert!(source.contains("core 2147483647 max 2147483647 queue 2147483647"));
+    assert!(source.contains("core=2147483647 max=2147483647 queue=2147483647"));
     assert!(source.contains("\n        c 1000 2\n"));
     let refused = poolproof(&["export", "java"], &scenario(1 << 40));
     assert_eq!((refused.code, &*refused.out), (2, ""));
     assert!(refused.err.contains("one `c` request makes more than 5000 tasks"), "{refused:?}");
+}
+
+#[test]
+fn a_deadlock_too_large_for_a_jvm_is_refused() {
+    let case = Case::file("examples/pdf-pipeline.toml");
+    let trace = case.trace.unwrap();
+    let refusal =
+        |steps| reproducer(&case.scenario, &Trace { steps, ..trace.clone() }).unwrap_err();
+    let warm = TraceStep { event: Event::Warm(0, u64::MAX), ..trace.steps[0] };
+    assert!(matches!(refusal(vec![warm]), TooLarge::Threads(u64::MAX)));
+    assert!(matches!(refusal(vec![trace.steps[0]; 3_000_000]), TooLarge::Text));
 }
 
 #[test]
@@ -171,31 +210,35 @@ fn nothing_is_exported_without_a_verdict_or_from_bad_input() {
 
 #[test]
 #[ignore = "starts a JVM for each case"]
-fn nightly_the_jvm_confirms_every_known_deadlock() {
+fn nightly_every_known_deadlock_hangs_on_the_jvm() {
     let cases = [cases::small("deadlock"), cases::large("deadlock")].concat();
-    cases.iter().for_each(|case| jvm::assert_confirms(case, &java(&jvm::export(case))));
+    for case in &cases {
+        assert_eq!(jvm::refutation((case, &java(&jvm::export(case)))), None);
+    }
     println!("{} deadlocks confirmed", cases.len());
 }
 
 #[test]
 #[ignore = "runs millions of tasks"]
 fn nightly_every_known_safe_scenario_completes_on_the_jvm() {
-    let cases = [cases::small("safe"), cases::large("safe")].concat();
+    let cases = [cases::small("safe"), cases::rich("safe"), cases::large("safe")].concat();
     jvm::confirm(&cases);
     println!("{} stress runs completed", cases.len());
 }
 
 #[test]
 #[ignore = "takes minutes"]
-fn nightly_the_jvm_confirms_random_verdicts() {
+fn nightly_random_verdicts_hold_on_every_jdk() {
     let seeds = cases::nightly_seeds(10_000);
     let some = |one_in| seeds.start..seeds.start + (seeds.end - seeds.start).div_ceil(one_in);
     for (sort, cases) in [
         ("small deadlocks", cases::random_deadlocks(seeds.clone())),
         ("production-size deadlocks", cases::production_deadlocks(some(100))),
+        ("deadlocks over all steps", cases::random_rich(seeds.clone(), "deadlock")),
         ("safe scenarios", cases::random_safe(some(20))),
+        ("safe scenarios over all steps", cases::random_rich(some(5), "safe")),
     ] {
-        jvm::confirm(&cases);
+        jvm::jdks(17).into_iter().for_each(|jdk| _ = jvm::confirm_on(jdk, &cases));
         println!("{} {sort} confirmed", cases.len());
     }
 }

@@ -1,8 +1,10 @@
-//! Runs exported files on the JDK that is on the `PATH`.
+//! Runs exported files on real JDKs.
 
-use std::fs;
-use std::path::Path;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, fs};
 
 use poolproof_jvm::reproducer as java;
 
@@ -12,22 +14,58 @@ use crate::{Ran, path};
 /// Short runs gain nothing from the optimising compiler or a parallel collector.
 const QUICK_START: [&str; 2] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"];
 /// A hang leaves its threads behind, so one JVM gets only this much source.
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 16 << 20;
 
-fn run(command: &mut Command) -> Ran {
-    let program = command.get_program().display().to_string();
-    let missing = |error| {
-        panic!(
-            "this test needs `{program}` from a JDK of version 17 or later on the PATH (on Debian \
-             or Ubuntu: apt-get install default-jdk-headless): {error}"
-        )
-    };
-    command.output().unwrap_or_else(missing).into()
+pub struct Jdk {
+    /// Its `bin` folder; empty for the one on the `PATH`.
+    bin: PathBuf,
+    pub version: u32,
+}
+
+impl Jdk {
+    pub fn java(&self) -> Command {
+        let mut java = Command::new(self.bin.join("java"));
+        java.args(QUICK_START);
+        java
+    }
+}
+
+/// Those of `POOLPROOF_TEST_JDKS`, or else the one on the `PATH`, that are at least this version.
+pub fn jdks(least: u32) -> Vec<&'static Jdk> {
+    static ALL: LazyLock<Vec<Jdk>> = LazyLock::new(|| {
+        let bins = match env::var_os("POOLPROOF_TEST_JDKS") {
+            Some(homes) => env::split_paths(&homes).map(|home| home.join("bin")).collect(),
+            None => vec![PathBuf::new()],
+        };
+        let jdk = |bin: PathBuf| {
+            let said = run(Command::new(bin.join("java")).arg("-version")).err;
+            let version = said.split(['"', '.', '-']).nth(1).and_then(|it| it.parse().ok());
+            Jdk { bin, version: version.unwrap_or_else(|| panic!("no version in {said}")) }
+        };
+        bins.into_iter().map(jdk).collect()
+    });
+    let fitting: Vec<_> = ALL.iter().filter(|jdk| jdk.version >= least).collect();
+    assert!(!fitting.is_empty(), "this test needs JDK {least} or later in POOLPROOF_TEST_JDKS");
+    fitting
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.output();
+    output.unwrap_or_else(|error| panic!("{command:?}: {error}; see ci/install-tools")).into()
+}
+
+/// Compiles into a folder, with warnings as errors.
+pub fn compile(folder: &Path, arguments: &[&OsStr]) {
+    let mut javac = Command::new(jdks(17)[0].bin.join("javac"));
+    javac.args(QUICK_START.map(|option| format!("-J{option}")));
+    javac.args(["--release", "17", "-Xlint:all,-auxiliaryclass,-path", "-Werror", "-d", "."]);
+    let compiled = run(javac.args(arguments).current_dir(folder));
+    assert_eq!(compiled.code, 0, "{}", compiled.err);
 }
 
 /// `java FILE`, in the plainest locale.
 pub fn java_file(file: &Path) -> Ran {
-    run(Command::new("java").args(QUICK_START).arg(file).env("LC_ALL", "C"))
+    run(jdks(17)[0].java().arg(file).env("LC_ALL", "C"))
 }
 
 /// `java Repro.java`, as a user runs it.
@@ -40,7 +78,7 @@ pub fn java(source: &str) -> Ran {
 
 pub fn export(case: &Case) -> String {
     match &case.trace {
-        Some(trace) => java::reproducer(&case.scenario, trace),
+        Some(trace) => java::reproducer(&case.scenario, trace).unwrap(),
         None => java::stress_run(&case.scenario).unwrap(),
     }
 }
@@ -50,22 +88,17 @@ fn compile_into(folder: &Path) {
     let both = export(&Case::file("examples/pdf-pipeline.toml"))
         + include_str!("../../jvm/src/reproducer/Stress.java");
     fs::write(folder.join("Repro.java"), both).unwrap();
-    let mut javac = Command::new("javac");
-    javac.args(QUICK_START.map(|option| format!("-J{option}")));
-    javac.args(["--release", "17", "-Xlint:all,-auxiliaryclass", "-Werror", "-d", "."]);
-    javac.arg("Repro.java").arg(path("verify/tests/reproduce/Batch.java"));
-    let compiled = run(javac.current_dir(folder));
-    assert_eq!(compiled.code, 0, "{}", compiled.err);
+    compile(folder, &["Repro.java".as_ref(), path("verify/tests/reproduce/Batch.java").as_ref()]);
 }
 
 /// What `java Repro.java` would do with each source, at a fraction of the cost.
-pub fn batch(sources: &[String]) -> Vec<Ran> {
+pub fn batch(jdk: &Jdk, sources: &[String]) -> Vec<Ran> {
     let folder = tempfile::tempdir().unwrap();
     compile_into(folder.path());
     let mut results = Vec::new();
     while results.len() < sources.len() {
-        let mut java = Command::new("java");
-        java.args(QUICK_START).args(["-cp", ".", "Batch"]).current_dir(&folder);
+        let mut java = jdk.java();
+        java.args(["-cp", ".", "Batch"]).current_dir(&folder);
         let mut bytes = 0;
         for (index, source) in sources.iter().enumerate().skip(results.len()) {
             fs::write(folder.path().join(index.to_string()), source).unwrap();
@@ -87,17 +120,23 @@ pub fn batch(sources: &[String]) -> Vec<Ran> {
     results
 }
 
-/// Requires the JVM to show each case's verdict.
-pub fn confirm(cases: &[Case]) {
-    for cases in cases.chunks(1000) {
-        let results = batch(&cases.iter().map(export).collect::<Vec<_>>());
-        cases.iter().zip(&results).for_each(|(case, ran)| assert_confirms(case, ran));
-    }
+/// Requires the JVM to show each case's verdict, and returns what it printed.
+pub fn confirm(cases: &[Case]) -> Vec<String> {
+    confirm_on(jdks(17)[0], cases)
 }
 
-pub fn assert_confirms(case: &Case, ran: &Ran) {
+pub fn confirm_on(jdk: &Jdk, cases: &[Case]) -> Vec<String> {
+    let run = |cases: &[Case]| batch(jdk, &cases.iter().map(export).collect::<Vec<_>>());
+    let results: Vec<_> = cases.chunks(1000).flat_map(run).collect();
+    let refuted: Vec<_> = cases.iter().zip(&results).filter_map(refutation).collect();
+    assert!(refuted.is_empty(), "{} of {}:\n{}", refuted.len(), cases.len(), refuted.join("\n"));
+    results.into_iter().map(|ran| ran.out).collect()
+}
+
+/// What happened, unless that was the case's verdict.
+pub fn refutation((case, ran): (&Case, &Ran)) -> Option<String> {
     let headline = if case.trace.is_some() { "HANG on Java" } else { "ALL WORK ENDED on Java" };
     let Case { name, scenario, .. } = case;
     let Ran { code, out, err } = ran;
-    assert!(*code == 0 && out.starts_with(headline), "{name}: {out}{err}\n{scenario}");
+    (*code != 0 || !out.starts_with(headline)).then(|| format!("{name}: {out}{err}\n{scenario}"))
 }

@@ -1,4 +1,4 @@
-//! Verdicts against the two things that they describe: the JDK, and this crate's executor.
+//! Verdicts against the things that they describe: the JDK, other runtimes, and this crate's executor.
 
 #![cfg(not(loom))]
 
@@ -7,6 +7,7 @@ mod export;
 mod jvm;
 mod pages;
 mod replay;
+mod runtimes;
 
 use std::io::Write;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Keeps `docs/remedies.md` and `docs/reproduce.md` true.
+//! Keeps `docs/remedies.md`, `docs/reproduce.md` and the examples of `docs/scenario-format.md` true.
 
 use std::collections::BTreeSet;
 
@@ -31,8 +31,35 @@ fn limit_in_words(scenario: &str) -> String {
     }
 }
 
+/// The format page's examples, each with the load at which its comment says that it hangs.
+fn common_hangs() -> Vec<(String, String)> {
+    let page = read("docs/scenario-format.md");
+    let blocks = page.split("```").filter_map(|block| block.strip_prefix("toml\n"));
+    let load = |text: &str| {
+        text.strip_prefix("# Hangs at ").unwrap().split(' ').next().unwrap().to_owned()
+    };
+    blocks.map(|text| (text.to_owned(), load(text))).collect()
+}
+
 #[test]
-fn every_cell_of_the_table_of_remedies_is_true() {
+fn each_common_hang_begins_at_the_load_that_it_names() {
+    assert_eq!(common_hangs().len(), 7);
+    for (text, load) in common_hangs() {
+        assert_eq!(limit_in_words(&text), format!("hangs at {load} requests"), "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn jvm_shows_each_common_hang() {
+    let cases: Vec<_> = common_hangs().iter().map(|(text, _)| Case::decide("", text)).collect();
+    assert!(cases.iter().all(|case| case.trace.is_some()));
+    jvm::confirm(&cases);
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn jvm_and_checks_confirm_every_cell_of_the_table_of_remedies() {
     let page = read("docs/remedies.md");
     let rows = page.lines().filter(|line| line.starts_with('|') && line.contains("remedies/"));
     let mut cases = Vec::new();
@@ -60,7 +87,8 @@ fn every_cell_of_the_table_of_remedies_is_true() {
 }
 
 #[test]
-fn the_evidence_against_the_three_beliefs_is_real() {
+#[ignore = "needs a JDK"]
+fn jvm_gives_the_evidence_against_the_three_beliefs() {
     let page = read("docs/remedies.md");
     let claims = jvm::java_file(&path("tests/data/jdk/Claims.java"));
     assert_eq!(quoted(&page).len(), 3);
@@ -85,7 +113,8 @@ fn the_evidence_against_the_three_beliefs_is_real() {
 }
 
 #[test]
-fn the_reproducer_prints_what_its_page_shows() {
+#[ignore = "needs a JDK"]
+fn jvm_prints_what_the_page_of_the_reproducer_shows() {
     let ran = jvm::java(&jvm::export(&Case::file("examples/pdf-pipeline.toml")));
     let page = read("docs/reproduce.md");
     // The first line names the version of Java.

@@ -9,7 +9,7 @@ final class Snapshot {
     private final Map<String, Lane> threadOf = new HashMap<>();
 
     Snapshot(Service service) {
-        List<Service.Actor> begun = new ArrayList<>();
+        List<Actor> begun = new ArrayList<>();
         List<Lane> threads = new ArrayList<>(service.threads.values());
         threads.sort(Comparator.comparing((Lane t) -> t.getName().length()).thenComparing(Lane::getName));
         for (Lane thread : threads) {
@@ -20,17 +20,18 @@ final class Snapshot {
             threadOf.put(fact, thread);
             begun.addAll(thread.stack);
         }
-        for (Service.Actor task : service.suspended) {
-            facts.add("suspended " + task + " " + task.awaited());
+        for (Actor task : service.suspended) {
+            facts.add("suspended " + task + " " + task.need());
             begun.add(task);
         }
         service.pools.forEach((name, pool) -> {
-            if (!pool.getQueue().isEmpty()) facts.add("queued in " + name + ": " + words(pool.getQueue()));
+            List<Actor> queued = pool.queued().map(job -> job.actor).toList();
+            if (!queued.isEmpty()) facts.add("queued in " + name + ": " + words(queued));
+            begun.addAll(queued);
         });
-        for (Service.Actor actor : begun) {
-            for (String permit : actor.held) {
-                facts.add(actor + " holds " + Collections.frequency(actor.held, permit) + " " + permit);
-            }
+        for (Actor actor : begun) {
+            actor.held.stream().collect(Collectors.groupingBy(Service.Line::object, Collectors.summingLong(it -> it.size("count"))))
+                .forEach((permit, count) -> facts.add(actor + " holds " + count + " " + permit));
         }
         service.permits.forEach((name, semaphore) -> facts.add(semaphore.availablePermits() + " " + name + " free"));
     }

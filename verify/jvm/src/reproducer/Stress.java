@@ -1,15 +1,18 @@
-/** Runs the scenario unsteered, a bounded number of times, and requires all of its work to end. */
+/** Runs the scenario unsteered, with every open choice made at random, and requires all of its work to end. */
 final class Stress implements Director {
     private static final long STALL_NANOS = TimeUnit.SECONDS.toNanos(5);
+    private static final int MOST_WARM_WORKERS = 200;
+    /** What a trace may order, and this does not do by chance. */
+    private static final Set<String> STEERED = Set.of("miscount", "steal", "leaves", "time-out");
 
     private final LongAdder steps = new LongAdder();
 
     /** Each of the runs has fresh pools. `load` has a line `CLIENT THREADS ROUNDS` for each client. */
     boolean completes(String scenario, String load, int runs) {
-        long ended = 0;
+        long ended = 0, failed = 0, timeOuts = 0;
         for (int run = 1; run <= runs; run++) {
             Service service = new Service(scenario, this);
-            service.pools.values().forEach(pool -> pool.setKeepAliveTime(1, TimeUnit.MILLISECONDS));
+            service.pools.values().forEach(pool -> warm(service, pool));
             List<Lane> clients = new ArrayList<>();
             for (String line : load.lines().toList()) {
                 String[] word = line.split(" ");
@@ -22,12 +25,23 @@ final class Stress implements Director {
                 new Snapshot(service).print();
                 return false;
             }
-            service.pools.values().forEach(ThreadPoolExecutor::shutdown);
+            service.pools.values().forEach(pool -> pool.shutdown(false));
             ended += service.ended.sum();
+            failed += service.failed.sum();
+            timeOuts += service.timeOuts.sum();
         }
-        Snapshot.say("ALL WORK ENDED on Java " + System.getProperty("java.version") + ": " + ended
-            + " requests and tasks in " + runs + (runs == 1 ? " run" : " runs") + ". This is a sample, not a proof.");
+        Snapshot.say("ALL WORK ENDED on Java " + System.getProperty("java.version") + ": " + ended + " requests and tasks in "
+            + runs + (runs == 1 ? " run" : " runs") + ", with " + failed + " failures and " + timeOuts
+            + " time-outs. This is a sample, not a proof.");
         return true;
+    }
+
+    /** Starts some core workers, and waits until they are ready for a hand-off. */
+    private void warm(Service service, Pool pool) {
+        long workers = pool.keys.has("lanes") ? 0 : number(0, Math.min(pool.keys.size("core"), MOST_WARM_WORKERS));
+        LongStream.range(0, workers).forEach(worker -> pool.startIdle());
+        LongSupplier parked = () -> service.threads.values().stream().filter(it -> it.workers.pool() == pool && it.isBlocked()).count();
+        while (parked.getAsLong() < pool.lanes.stream().mapToLong(Pool.Workers::getPoolSize).sum()) LockSupport.parkNanos(50_000);
     }
 
     private boolean drains(Service service, List<Lane> clients) {
@@ -46,6 +60,17 @@ final class Stress implements Director {
 
     @Override public void gate() {
         steps.increment();
-        if (ThreadLocalRandom.current().nextInt(8) == 0) Thread.yield();
+        pause("gate");
     }
+
+    @Override public void pause(String point) {
+        if (number(0, 7) == 0) Thread.yield();
+    }
+
+    @Override public boolean chooses(String option) { return !STEERED.contains(option) && number(0, 1) == 0; }
+
+    @Override public long number(long least, long most) { return ThreadLocalRandom.current().nextLong(least - 1, most) + 1; }
+
+    /** Most never run out, so that time-outs cannot hide a hang. */
+    @Override public long patience() { return number(0, 3) == 0 ? number(0, 100_000) : FOREVER; }
 }

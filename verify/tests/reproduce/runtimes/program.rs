@@ -1,0 +1,202 @@
+//! Random small programs for one runtime. Each is written twice: as a scenario that names the
+//! `kind`, and as one line for that runtime's interpreter, which shares no code with the model.
+
+use std::fmt::Write;
+
+use fastrand::Rng;
+
+/// The size of the JVM's one scheduler of virtual threads.
+pub const CARRIERS: usize = 2;
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub kind: &'static str,
+    pub pools: Vec<Pool>,
+    pub permits: usize,
+    pub tasks: Vec<Task>,
+    pub clients: usize,
+    pub request: Vec<Step>,
+}
+
+/// What the user passes to the runtime. A `kind` reads only the settings that it has.
+#[derive(Clone, Copy, Debug)]
+pub struct Pool {
+    pub core: usize,
+    pub max: usize,
+    pub queue: usize,
+    pub caller_runs: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub pool: usize,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Submit(usize),
+    Get,
+    TimedGet,
+    /// The runtime's own join.
+    Steal,
+    /// A wait on a virtual thread that is not pinned.
+    Unmount,
+    Acquire,
+    Release,
+    MayFail,
+    /// On the request's latch.
+    CountDown,
+    Await,
+}
+
+const UNBOUNDED: usize = i32::MAX as usize;
+
+impl Program {
+    pub fn random(kind: &'static str, seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let has_one_pool = matches!(kind, "rayon" | "virtual-carriers") || rng.bool();
+        let pools: Vec<_> =
+            (0..if has_one_pool { 1 } else { 2 }).map(|_| pool(kind, rng)).collect();
+        let count = rng.usize(2..=4);
+        let mut tasks: Vec<_> = (0..count)
+            .map(|task| Task {
+                pool: rng.usize(..pools.len()),
+                steps: steps(kind, task + 1..count, true, rng),
+            })
+            .collect();
+        if rng.u8(..4) == 0 {
+            for step in [Step::CountDown, Step::Await] {
+                let steps = &mut tasks[rng.usize(..count)].steps;
+                steps.insert(rng.usize(..=steps.len()), step);
+            }
+        }
+        let request = steps(kind, 0..count, false, rng);
+        Self { kind, pools, permits: rng.usize(1..=3), tasks, clients: 1, request }
+    }
+
+    /// A program that hangs on every runtime: if two tasks overlap, each holds one of the two
+    /// permits, and on one thread a task waits for its child.
+    pub fn hanging(kind: &'static str) -> Self {
+        let steps = match kind {
+            "single" => vec![Step::Submit(1), Step::Get],
+            _ => vec![Step::Acquire, Step::Acquire],
+        };
+        Self {
+            kind,
+            pools: vec![Pool { core: 2, max: 2, queue: UNBOUNDED, caller_runs: false }],
+            permits: 2,
+            tasks: vec![Task { pool: 0, steps }, Task { pool: 0, steps: Vec::new() }],
+            clients: 2,
+            request: vec![Step::Submit(0), Step::Get],
+        }
+    }
+
+    pub fn scenario(&self) -> String {
+        let mut text = format!("permits.p = {}\nsignals.latch.per = 'request'\n", self.permits);
+        for (index, Pool { core, max, queue, caller_runs }) in self.pools.iter().enumerate() {
+            let policy = if *caller_runs { "caller-runs" } else { "abort" };
+            let settings = match self.kind {
+                "single" | "cached" | "unlimited" => String::new(),
+                "python" | "tokio-blocking" => format!(", max = {max}"),
+                "jetty" => format!(", core = {core}, max = {max}"),
+                "tomcat" => format!(", core = {core}, max = {max}, queue = {queue}"),
+                "spring" | "spring-boot" => {
+                    format!(", core = {core}, max = {max}, queue = {queue}, policy = '{policy}'")
+                }
+                _ => format!(", core = {core}"),
+            };
+            writeln!(text, "pools.p{index} = {{ kind = '{}'{settings} }}", self.kind).unwrap();
+        }
+        for (index, Task { pool, steps }) in self.tasks.iter().enumerate() {
+            let steps = joined(steps, Step::toml, ", ");
+            writeln!(text, "tasks.t{index} = {{ pool = 'p{pool}', steps = [{steps}] }}").unwrap();
+        }
+        let steps = joined(&self.request, Step::toml, ", ");
+        text + &format!("clients.request = {{ count = {}, steps = [{steps}] }}\n", self.clients)
+    }
+
+    /// `PERMITS; CORE MAX QUEUE CALLER_RUNS, ...; POOL STEP..., ...; CLIENTS STEP...`
+    pub fn line(&self) -> String {
+        let pool = |it: &Pool| format!("{} {} {} {}", it.core, it.max, it.queue, it.caller_runs);
+        let body = |number, steps: &[Step]| format!("{number} {}", joined(steps, Step::word, " "));
+        let pools = joined(&self.pools, pool, ",");
+        let tasks = joined(&self.tasks, |task| body(task.pool, &task.steps), ",");
+        format!("{};{pools};{tasks};{}\n", self.permits, body(self.clients, &self.request))
+    }
+}
+
+impl Step {
+    fn toml(&self) -> String {
+        let table = match self {
+            Self::Submit(task) => &format!("submit = 't{task}'"),
+            Self::Get => "wait = 'get'",
+            Self::TimedGet => "wait = 'get', timeout = true",
+            Self::Steal => "wait = 'steal'",
+            Self::Unmount => "wait = 'callback' }, { resubmit = 'p0'",
+            Self::Acquire => "acquire = 'p'",
+            Self::Release => "release = 'p'",
+            Self::MayFail => "either = [[{ fail = true }], []]",
+            Self::CountDown => "put = 'latch'",
+            Self::Await => "await = 'latch'",
+        };
+        format!("{{ {table} }}")
+    }
+
+    fn word(&self) -> String {
+        match self {
+            Self::Submit(task) => task.to_string(),
+            other => format!("{other:?}"),
+        }
+    }
+}
+
+fn joined<T>(items: &[T], text: impl Fn(&T) -> String, separator: &str) -> String {
+    items.iter().map(text).collect::<Vec<_>>().join(separator)
+}
+
+fn pool(kind: &str, rng: &mut Rng) -> Pool {
+    let max = rng.usize(1..=4);
+    let core = match kind {
+        "virtual-carriers" => CARRIERS,
+        "scheduled" | "spring" | "spring-boot" | "tomcat" => rng.usize(0..=max),
+        _ => rng.usize(1..=max),
+    };
+    let shortest = usize::from(kind == "tomcat");
+    let queue = if rng.bool() { UNBOUNDED } else { rng.usize(shortest..=2) };
+    Pool { core, max, queue, caller_runs: rng.bool() }
+}
+
+/// Steps that submit only `later` tasks, the first of them for certain.
+fn steps(kind: &str, later: std::ops::Range<usize>, is_task: bool, rng: &mut Rng) -> Vec<Step> {
+    let own_wait = match kind {
+        "fork-join" | "rayon" => Step::Steal,
+        "virtual-carriers" if is_task => Step::Unmount,
+        _ => Step::Get,
+    };
+    let mut steps = Vec::new();
+    if !later.is_empty() {
+        steps.push(Step::Submit(later.start));
+        if rng.u8(..3) == 0 {
+            steps.extend(rng.bool().then_some(own_wait));
+            steps.push(Step::Submit(rng.usize(later)));
+        }
+        steps.extend(match rng.u8(..12) {
+            0..3 if is_task => None,
+            3 => Some(Step::TimedGet),
+            4..6 => Some(Step::Get),
+            _ => Some(own_wait),
+        });
+    }
+    for _ in 0..[0, 0, 0, 1, 1, 2][rng.usize(..if is_task { 6 } else { 4 })] {
+        let at = rng.usize(..=steps.len());
+        steps.insert(at, Step::Acquire);
+        if rng.bool() {
+            steps.insert(rng.usize(at + 1..=steps.len()), Step::Release);
+        }
+    }
+    if rng.u8(..10) == 0 {
+        steps.insert(rng.usize(..=steps.len()), Step::MayFail);
+    }
+    steps
+}
