@@ -1,69 +1,68 @@
 //! A pool's settings.
 
-use std::io::{self, Write};
 use std::num::NonZero;
+use std::panic::Location;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{fmt, thread};
 
+use crate::config::{Config, CustomPolicy, Hooks};
+use crate::core::Core;
 use crate::custom_policy::Decision;
 use crate::error::{ConfigError, TaskError};
+use crate::origin::Origin;
 use crate::pool::Pool;
 use crate::state::{Limits, Policy};
 use crate::stats::Stats;
+use crate::stuck::StuckReport;
 use crate::sync::{Backend, DefaultBackend};
 
-pub(crate) type Hook = Option<Box<dyn Fn() + Send + Sync>>;
-pub(crate) type CustomPolicy = Box<dyn Fn(&Stats) -> Decision + Send + Sync>;
+const DEFAULT_QUEUE: usize = 1024;
+const DEFAULT_BACKLOG: usize = 32_768;
 
-/// The settings that never change once a pool is built.
-pub(crate) struct Config {
-    pub policy: Policy,
-    /// Asked first, if given.
-    pub custom_policy: Option<CustomPolicy>,
-    pub keep_alive: Duration,
-    pub core_times_out: bool,
-    pub thread_name: String,
-    pub stack_size: Option<usize>,
-    pub on_thread_start: Hook,
-    pub on_thread_stop: Hook,
-    pub before_task: Hook,
-    pub after_task: Hook,
-    pub on_unobserved: Box<dyn Fn(TaskError) + Send + Sync>,
-}
+static CPUS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 /// Configures a [`Pool`]. A panic in any hook goes to [`on_unobserved`](Self::on_unobserved).
+///
+/// Unless a [`queue`](Self::queue) or a [`policy`](Self::policy) is named, every task is queued, and
+/// a flood from outside is slowed down: see [`backlog`](Self::backlog). Naming either gives
+/// `ThreadPoolExecutor`'s rules.
+#[derive(Default)]
 #[must_use]
 pub struct Builder {
     core: Option<usize>,
     max: Option<usize>,
-    queue: usize,
-    config: Config,
+    backlog: Option<usize>,
+    queue: Option<usize>,
+    policy: Option<Policy>,
+    custom_policy: Option<CustomPolicy>,
+    keep_alive: Option<Duration>,
+    core_times_out: bool,
+    thread_name: Option<String>,
+    stack_size: Option<usize>,
+    spins: Option<bool>,
+    hooks: Hooks,
 }
 
-impl Default for Builder {
-    /// A worker for each CPU, a queue of 1,024 and [`Policy::CallerRuns`].
-    fn default() -> Self {
-        let config = Config {
-            policy: Policy::CallerRuns,
-            custom_policy: None,
-            keep_alive: Duration::from_secs(60),
-            core_times_out: false,
-            thread_name: "poolproof".to_owned(),
-            stack_size: None,
-            on_thread_start: None,
-            on_thread_stop: None,
-            before_task: None,
-            after_task: None,
-            on_unobserved: Box::new(print_panic),
-        };
-        Self { core: None, max: None, queue: 1024, config }
+impl Pool {
+    /// A pool with a worker for each CPU, which queues every task and
+    /// [slows a flood down](Builder::backlog).
+    #[track_caller]
+    pub fn new() -> Self {
+        Self::builder().build().expect("the default settings are valid")
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> Builder {
+        Builder::default()
     }
 }
 
-/// The other errors only arise from a policy or a call that asks for them.
-fn print_panic(error: TaskError) {
-    if let TaskError::Panicked(panic) = error {
-        let _ = writeln!(io::stderr(), "poolproof: nobody saw this panic: {}", panic.message());
+impl Default for Pool {
+    #[track_caller]
+    fn default() -> Self {
+        Self::new()
     }
 }
 
@@ -79,14 +78,26 @@ impl Builder {
         Self { core: Some(core), ..self }
     }
 
-    /// The most workers. Those above `core` start only when the queue is full. Default: `core`.
+    /// The most workers. Those above `core` start only when the queue is full or, if none is
+    /// named, holds 1,024 tasks. Default: `core`.
     pub fn max(self, max: usize) -> Self {
         Self { max: Some(max), ..self }
     }
 
-    /// The queue's capacity; 0 hands tasks straight to idle workers. Default: 1,024.
+    /// How many tasks are queued before a submitter from outside the pool waits for room. Default:
+    /// 32,768. It cannot be combined with a queue or a policy.
+    ///
+    /// Such a wait lasts 150 ms at most, and the task is then queued all the same. If the pool let
+    /// nobody in meanwhile, it may be waiting for the submitter, so the limit doubles and the next
+    /// wait may be 150 ms longer. Both go back once the backlog is half gone. The pool's own tasks
+    /// never wait. So nothing hangs, is rejected or runs on the submitter's stack.
+    pub fn backlog(self, tasks: usize) -> Self {
+        Self { backlog: Some(tasks), ..self }
+    }
+
+    /// The queue's capacity; 0 hands tasks straight to idle workers. With only a policy named, 1,024.
     pub fn queue(self, queue: usize) -> Self {
-        Self { queue, ..self }
+        Self { queue: Some(queue), ..self }
     }
 
     /// A queue that never fills, so that the pool never grows past `core` and no policy applies.
@@ -94,11 +105,10 @@ impl Builder {
         self.queue(Limits::UNBOUNDED)
     }
 
-    /// What happens to a task when the pool is saturated. Default: [`Policy::CallerRuns`].
-    pub fn policy(mut self, policy: Policy) -> Self {
-        self.config.policy = policy;
-        self.config.custom_policy = None;
-        self
+    /// What happens to a task when the pool is saturated. With only a queue named,
+    /// [`Policy::CallerRuns`].
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy: Some(policy), custom_policy: None, ..self }
     }
 
     /// Decides, on the submitter's thread, each time the pool is saturated. If `decide` panics,
@@ -107,101 +117,136 @@ impl Builder {
         mut self,
         decide: impl Fn(&Stats) -> Decision + Send + Sync + 'static,
     ) -> Self {
-        self.config.policy = Policy::Abort;
-        self.config.custom_policy = Some(Box::new(decide));
+        self.policy = Some(Policy::Abort);
+        self.custom_policy = Some(Box::new(decide));
         self
     }
 
     /// How long a worker above `core` stays idle before it exits. Default: 60 seconds.
     pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
-        self.config.keep_alive = keep_alive;
+        self.keep_alive = Some(keep_alive);
         self
     }
 
     /// Whether core workers also exit after the keep-alive. Default: they do not.
     pub fn core_times_out(mut self, times_out: bool) -> Self {
-        self.config.core_times_out = times_out;
+        self.core_times_out = times_out;
         self
     }
 
     /// Workers are named `{prefix}-1`, `{prefix}-2` and so on. Default: `poolproof`.
     pub fn thread_name(mut self, prefix: impl Into<String>) -> Self {
-        self.config.thread_name = prefix.into();
+        self.thread_name = Some(prefix.into());
         self
     }
 
     /// The size of each worker's stack, in bytes. Default: that of [`std::thread`].
     pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.config.stack_size = Some(bytes);
+        self.stack_size = Some(bytes);
         self
+    }
+
+    /// Whether an idle worker or a waiter looks out for some microseconds before it sleeps, which
+    /// trades CPU time for latency. Default: it does, except under a checker.
+    pub fn spin(self, spins: bool) -> Self {
+        Self { spins: Some(spins), ..self }
     }
 
     /// Runs on each worker before its first task.
     pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-        self.config.on_thread_start = Some(Box::new(hook));
+        self.hooks.on_thread_start = Some(Box::new(hook));
         self
     }
 
     /// Runs on each worker as it exits, before the pool counts as terminated.
     pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-        self.config.on_thread_stop = Some(Box::new(hook));
+        self.hooks.on_thread_stop = Some(Box::new(hook));
         self
     }
 
     /// Runs before each task, on the thread that runs it, worker or not.
     pub fn before_task(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-        self.config.before_task = Some(Box::new(hook));
+        self.hooks.before_task = Some(Box::new(hook));
         self
     }
 
     /// Runs after each task, also one that panicked, before its handle resolves.
     pub fn after_task(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-        self.config.after_task = Some(Box::new(hook));
+        self.hooks.after_task = Some(Box::new(hook));
         self
     }
 
     /// Receives every error that no handle or callback will: that of a task with no handle, and
-    /// panics in callbacks and hooks. Default: panics are printed to standard error.
+    /// panics in callbacks and hooks. Default: the 1st, 10th, 100th and so on of each kind are
+    /// printed to standard error, and the totals when the pool is gone.
     pub fn on_unobserved(mut self, hook: impl Fn(TaskError) + Send + Sync + 'static) -> Self {
-        self.config.on_unobserved = Box::new(hook);
+        self.hooks.on_unobserved = Some(Box::new(hook));
+        self
+    }
+
+    /// Is told, once and within about a second, when this pool's work is in a cycle of waits that no
+    /// worker can break. It runs on a thread that is waiting. Default: the report is printed to
+    /// standard error, unless another pool in the cycle has a hook.
+    pub fn on_stuck(mut self, hook: impl Fn(&StuckReport) + Send + Sync + 'static) -> Self {
+        self.hooks.on_stuck = Some(Box::new(hook));
         self
     }
 
     /// Builds the pool. No thread starts until there is work for it.
+    #[track_caller]
     pub fn build(self) -> Result<Pool, ConfigError> {
         self.build_on::<DefaultBackend>()
     }
 
     /// Builds the pool on the named back end.
+    #[track_caller]
     pub fn build_on<B: Backend>(self) -> Result<Pool<B>, ConfigError> {
-        let Self { core, max, queue, config } = self;
-        let core = core.unwrap_or_else(|| {
-            let cpus = thread::available_parallelism().map_or(1, NonZero::get);
-            max.map_or(cpus, |max| max.min(cpus))
-        });
-        let max = max.unwrap_or(core);
-        check_sizes(core, max)?;
-        if queue == 0 && config.policy == Policy::DiscardOldest {
+        let core = self.core.unwrap_or_else(|| self.max.map_or(*CPUS, |max| max.min(*CPUS)));
+        let max = self.max.unwrap_or(core);
+        ConfigError::check_sizes(core, max)?;
+        self.check()?;
+        // A paced pool is one that blocks, with a queue that can be overfilled.
+        let backlog = self.is_paced().then(|| self.backlog.unwrap_or(DEFAULT_BACKLOG));
+        let (queue, policy) = match backlog {
+            Some(backlog) => (backlog.min(DEFAULT_QUEUE), Policy::Block),
+            None => {
+                (self.queue.unwrap_or(DEFAULT_QUEUE), self.policy.unwrap_or(Policy::CallerRuns))
+            }
+        };
+        let config = Config {
+            origin: Origin { at: Location::caller(), name: self.thread_name.map(Arc::new) },
+            policy,
+            custom_policy: self.custom_policy,
+            keep_alive: self.keep_alive.unwrap_or(Duration::from_secs(60)),
+            core_times_out: self.core_times_out,
+            stack_size: self.stack_size,
+            spins: self.spins.unwrap_or_else(B::is_real),
+            most_waking: if B::is_real() { (*CPUS / 2).max(1) } else { 1 },
+            hooks: self.hooks,
+        };
+        Ok(Pool::own(Core::new(Limits { core, max, queue }, backlog, config)))
+    }
+
+    fn is_paced(&self) -> bool {
+        self.queue.is_none() && self.policy.is_none()
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        if self.backlog == Some(0) {
+            Err(ConfigError::ZeroBacklog)
+        } else if self.backlog.is_some() && !self.is_paced() {
+            Err(ConfigError::BacklogIsUnused)
+        } else if self.queue == Some(0) && self.policy == Some(Policy::DiscardOldest) {
             Err(ConfigError::NothingToEvict)
-        } else if config.core_times_out && config.keep_alive.is_zero() {
+        } else if self.core_times_out && self.keep_alive == Some(Duration::ZERO) {
             Err(ConfigError::ZeroKeepAlive)
-        } else if config.thread_name.contains('\0') {
+        } else if self.thread_name.as_ref().is_some_and(|name| name.contains('\0')) {
             Err(ConfigError::NulInThreadName)
-        } else if config.stack_size == Some(0) {
+        } else if self.stack_size == Some(0) {
             Err(ConfigError::ZeroStack)
         } else {
-            Ok(Pool::start(Limits { core, max, queue }, config))
+            Ok(())
         }
-    }
-}
-
-pub(crate) fn check_sizes(core: usize, max: usize) -> Result<(), ConfigError> {
-    if max == 0 {
-        Err(ConfigError::NoWorkers)
-    } else if max < core {
-        Err(ConfigError::MaxBelowCore { core, max })
-    } else {
-        Ok(())
     }
 }
 
@@ -211,7 +256,7 @@ impl fmt::Debug for Builder {
             .field("core", &self.core)
             .field("max", &self.max)
             .field("queue", &self.queue)
-            .field("policy", &self.config.policy)
+            .field("policy", &self.policy)
             .finish_non_exhaustive()
     }
 }

@@ -71,7 +71,8 @@ impl fmt::Display for RejectReason {
 pub struct Rejected<F> {
     /// Why.
     pub reason: RejectReason,
-    /// The closure that was submitted.
+    /// The closure that was submitted; from [`execute_all`](crate::Spawner::execute_all), that one
+    /// and all after it.
     pub task: F,
 }
 
@@ -170,6 +171,10 @@ pub enum ConfigError {
     },
     /// The policy evicts from a queue that holds nothing.
     NothingToEvict,
+    /// The backlog is 0.
+    ZeroBacklog,
+    /// A backlog is set, and so is a queue or a policy, which replace it.
+    BacklogIsUnused,
     /// Core workers time out, and the keep-alive is zero.
     ZeroKeepAlive,
     /// The thread name holds a NUL.
@@ -180,12 +185,26 @@ pub enum ConfigError {
     SpawnFailed(io::ErrorKind),
 }
 
+impl ConfigError {
+    pub(crate) fn check_sizes(core: usize, max: usize) -> Result<(), Self> {
+        if max == 0 {
+            Err(Self::NoWorkers)
+        } else if max < core {
+            Err(Self::MaxBelowCore { core, max })
+        } else {
+            Ok(())
+        }
+    }
+}
+
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoWorkers => f.write_str("max is 0, but a pool needs at least one worker"),
             Self::MaxBelowCore { core, max } => write!(f, "max ({max}) is below core ({core})"),
             Self::NothingToEvict => f.write_str("DiscardOldest needs a queue of at least 1"),
+            Self::ZeroBacklog => f.write_str("backlog is 0"),
+            Self::BacklogIsUnused => f.write_str("backlog has no effect with a queue or a policy"),
             Self::ZeroKeepAlive => f.write_str("core_times_out needs a keep_alive above zero"),
             Self::NulInThreadName => f.write_str("thread_name holds a NUL character"),
             Self::ZeroStack => f.write_str("stack_size is 0"),

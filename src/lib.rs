@@ -3,13 +3,13 @@
 //!
 //! Tasks can submit subtasks to their own pool and [wait](Handle::wait) for them: a wait runs the
 //! awaited task itself if no worker has taken it. No task is lost quietly, since every [`Handle`]
-//! resolves, with a result or a [`TaskError`].
+//! resolves, with a result or a [`TaskError`], and a pool that is [stuck](StuckReport) says so.
 //!
 //! ```
 //! # if poolproof::sync::LOOM_IS_DEFAULT { return Ok(()); }
 //! use poolproof::Pool;
 //!
-//! let pool = Pool::builder().workers(2).queue(2).build()?;
+//! let pool = Pool::builder().workers(2).build()?;
 //! let spawner = pool.spawner();
 //! let document = pool.spawn(move || {
 //!     let images = (1..=3).map(|image| spawner.spawn(move || image * 10));
@@ -21,18 +21,25 @@
 //!
 //! Under `RUSTFLAGS="--cfg loom"` a pool is built on loom's threads and locks, so that your own
 //! loom tests see inside it. The features `loom` and `shuttle` add those [back ends](sync) for
-//! [`Builder::build_on`].
+//! [`Builder::build_on`]. With the feature `tracing`, a task runs in its submitter's span.
 
 mod builder;
 mod compose;
+mod config;
+mod context;
 mod core;
 mod custom_policy;
 mod error;
 mod handle;
+mod log;
+mod manage;
+mod origin;
 mod pool;
 mod spawner;
+#[doc(hidden)]
 pub mod state;
 mod stats;
+mod stuck;
 pub mod sync;
 
 pub use self::builder::Builder;
@@ -42,9 +49,12 @@ pub use self::core::task::TaskId;
 pub use self::custom_policy::{Decision, Diverted};
 pub use self::error::{AllFailed, ConfigError, Outcome, Panic, RejectReason, Rejected, TaskError};
 pub use self::handle::Handle;
+pub use self::origin::Origin;
 pub use self::pool::Pool;
 pub use self::spawner::Spawner;
+#[doc(inline)]
 pub use self::state::{Limits, Policy};
 pub use self::stats::{RunState, Stats};
+pub use self::stuck::{Blocker, StuckReport, StuckWait};
 #[doc(inline)]
 pub use self::sync::facade::thread;

@@ -1,50 +1,30 @@
 //! The pool's owner.
 
+use std::fmt;
 use std::ops::Deref;
-use std::time::Duration;
-use std::{fmt, io};
+use std::sync::Arc;
 
-use crate::builder::{Builder, Config, check_sizes};
-use crate::core::Core;
-use crate::core::sleepers::Deadline;
-use crate::core::task::TaskId;
-use crate::error::ConfigError;
+use crate::core::{Core, current};
 use crate::spawner::Spawner;
-use crate::state::Limits;
 use crate::sync::{Backend, DefaultBackend};
 
-/// A thread pool with `ThreadPoolExecutor`'s rules. It has all the methods of its [`Spawner`].
+/// A thread pool. It has all the methods of its [`Spawner`].
 ///
-/// Dropping it waits until all accepted work has ended, and joins the workers. Until then tasks and
-/// callbacks may still submit; other threads are rejected. A drop from inside the pool's own work
-/// does not wait.
+/// Dropping it lets all accepted work end. Until then tasks and callbacks may still submit; other
+/// threads are rejected. The drop waits for that and joins the workers, except inside a task or
+/// callback of any pool, which that work might be waiting for. A task does wait for a pool that it
+/// built itself, unless that wait turns out to be part of a cycle.
 pub struct Pool<B: Backend = DefaultBackend> {
     spawner: Spawner<B>,
     join_on_drop: bool,
-}
-
-impl Pool {
-    /// A pool with a worker for each CPU, a queue of 1,024 and
-    /// [`CallerRuns`](crate::Policy::CallerRuns).
-    pub fn new() -> Self {
-        Self::builder().build().expect("the default settings are valid")
-    }
-
-    /// Starts from the default settings.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-}
-
-impl Default for Pool {
-    fn default() -> Self {
-        Self::new()
-    }
+    /// The serial of the frame that built it, if one did.
+    built_in: Option<u64>,
 }
 
 impl<B: Backend> Pool<B> {
-    pub(crate) fn start(limits: Limits, config: Config) -> Self {
-        Self { spawner: Spawner { core: Core::new(limits, config) }, join_on_drop: true }
+    pub(crate) fn own(core: Arc<Core<B>>) -> Self {
+        let spawner = Spawner { core, name: None };
+        Self { spawner, join_on_drop: true, built_in: current::frame_serial::<B>() }
     }
 
     /// A way to submit that does not own the pool, for tasks and other threads.
@@ -57,50 +37,11 @@ impl<B: Backend> Pool<B> {
     pub fn detach(mut self) {
         self.join_on_drop = false;
     }
-}
 
-/// Managing the pool. A spawner can do this too, so that a task can shut its own pool down.
-impl<B: Backend> Spawner<B> {
-    /// Starts one idle worker if fewer than `core` are alive, and says whether it did.
-    pub fn prestart(&self) -> io::Result<bool> {
-        Ok(self.core.prestart(1)? == 1)
-    }
-
-    /// Starts idle workers until `core` are alive, and returns how many it started.
-    pub fn prestart_all(&self) -> io::Result<usize> {
-        Ok(self.core.prestart(usize::MAX)?)
-    }
-
-    /// Changes the worker limits. New core workers start at once for tasks that are queued. Workers
-    /// above `max` exit after their current task, and those above `core` after the keep-alive.
-    pub fn resize(&self, core: usize, max: usize) -> Result<(), ConfigError> {
-        check_sizes(core, max)?;
-        self.core.resize(core, max).map_err(ConfigError::SpawnFailed)
-    }
-
-    /// Frees the queue slots of [cancelled](crate::Handle::cancel) tasks, and lists those tasks.
-    pub fn purge(&self) -> Vec<TaskId> {
-        self.core.purge()
-    }
-
-    /// Rejects all new work, that of running tasks included, under every policy. Queued tasks still
-    /// run. To let running tasks go on submitting, drop the pool instead.
-    pub fn shutdown(&self) {
-        self.core.shutdown();
-    }
-
-    /// Shuts down, and resolves every queued task with
-    /// [`TaskError::Drained`](crate::TaskError::Drained). Lists what was queued, oldest first.
-    /// Running tasks go on.
-    pub fn shutdown_now(&self) -> Vec<TaskId> {
-        self.core.shutdown_now()
-    }
-
-    /// Waits until the pool is shut down, all its work has ended and its workers have gone, and says
-    /// whether that happened in time. From inside the pool's own work it cannot.
-    #[must_use]
-    pub fn await_termination(&self, timeout: Duration) -> bool {
-        self.core.await_termination(Deadline::after::<B>(timeout))
+    fn may_wait_here(&self) -> bool {
+        let is_builder =
+            || self.built_in.is_some() && self.built_in == current::frame_serial::<B>();
+        !current::is_working::<B>() || (is_builder() && !current::is_working_for(&self.core))
     }
 }
 
@@ -115,7 +56,7 @@ impl<B: Backend> Deref for Pool<B> {
 impl<B: Backend> Drop for Pool<B> {
     fn drop(&mut self) {
         if !B::is_aborting() {
-            self.spawner.core.drain(self.join_on_drop);
+            self.spawner.core.drain(self.join_on_drop && self.may_wait_here());
         }
     }
 }

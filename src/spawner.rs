@@ -1,93 +1,145 @@
 //! Submitting tasks.
 
-use std::any::Any;
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
 use crate::core::Core;
-use crate::core::link::Link;
-use crate::core::task::{Body, EmptyTask, Task, TaskId};
+use crate::core::submit::Submitted;
+use crate::core::task::{Body, EmptyTask, Task, TaskRef};
+use crate::core::work::Work;
 use crate::error::Rejected;
 use crate::handle::Handle;
-use crate::stats::Stats;
+use crate::origin::{Origin, Place};
 use crate::sync::{Backend, DefaultBackend};
 
 /// Submits to a [`Pool`](crate::Pool) without owning it. Cloning is cheap.
 pub struct Spawner<B: Backend = DefaultBackend> {
     pub(crate) core: Arc<Core<B>>,
+    pub(crate) name: Option<Arc<String>>,
 }
 
 impl<B: Backend> Spawner<B> {
+    /// A spawner whose tasks go by this name in reports: `pool.named("image").spawn(..)`.
+    #[must_use]
+    pub fn named(&self, name: impl Into<String>) -> Self {
+        Self { core: Arc::clone(&self.core), name: Some(Arc::new(name.into())) }
+    }
+
     /// Submits a task whose result nobody needs. If it panics or is dropped unrun, the error goes
     /// to [`on_unobserved`](crate::Builder::on_unobserved).
+    #[track_caller]
     pub fn execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
     {
-        match self.core.submit(Body::Bare(Box::new(task))) {
+        let at = Location::caller();
+        match self.core.submit(self.bare(task, at), at) {
             Ok(_) => Ok(()),
-            Err((reason, Body::Bare(closure))) => {
-                let task = (closure as Box<dyn Any>).downcast().expect("it is the same closure");
-                Err(Rejected { reason, task: *task })
-            }
-            Err(_) => unreachable!("a rejection returns what was submitted"),
+            Err((reason, body)) => Err(Rejected { reason, task: body.into_closure() }),
         }
     }
 
     /// Submits a task, and returns a handle to its result or, if it is rejected, the task itself.
+    #[track_caller]
     pub fn submit<F, T>(&self, task: F) -> Result<Handle<T, B>, Rejected<F>>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let task = Task::new(Some(task), Vec::new());
-        match self.core.submit(Body::Tracked(task.clone())) {
-            Ok(accepted) => Ok(Handle::new(Link {
-                core: Arc::clone(&self.core),
-                task,
-                id: Some(accepted.id),
-                born_ended: accepted.ended,
-            })),
-            Err((reason, _)) => Err(Rejected { reason, task: task.take_closure() }),
-        }
+        self.submit_by(Core::submit, task, Location::caller())
     }
 
     /// Submits a task. If it is rejected, its handle resolves with
     /// [`TaskError::Rejected`](crate::TaskError::Rejected).
+    #[track_caller]
     pub fn spawn<F, T>(&self, task: F) -> Handle<T, B>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.submit(task).unwrap_or_else(|rejected| self.failed(rejected))
+        self.spawn_at(task, Location::caller())
+    }
+
+    #[inline]
+    pub(crate) fn spawn_at<F, T>(&self, task: F, at: Place) -> Handle<T, B>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        self.submit_by(Core::submit, task, at).unwrap_or_else(|rejected| self.failed(rejected, at))
+    }
+
+    #[inline]
+    pub(crate) fn submit_by<F, T>(
+        &self,
+        submit: impl FnOnce(&Arc<Core<B>>, Body<B>, Place) -> Submitted<B>,
+        task: F,
+        at: Place,
+    ) -> Result<Handle<T, B>, Rejected<F>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let task = self.tracked(task, at);
+        let submitted = submit(&self.core, Body::tracked(task.clone()), at);
+        self.handle(task, submitted)
+    }
+
+    #[inline]
+    pub(crate) fn origin(&self, at: Place) -> Origin {
+        Origin { at, name: self.name.clone() }
+    }
+
+    pub(crate) fn bare(&self, task: impl FnOnce() + Send + 'static, at: Place) -> Body<B> {
+        Body::Bare(Box::new(Work::new(task)), self.origin(at))
+    }
+
+    pub(crate) fn tracked<F, T>(&self, task: F, at: Place) -> Arc<Task<B, F, T>> {
+        Task::new(Some(Work::new(task)), self.origin(at), Vec::new())
+    }
+
+    #[inline]
+    pub(crate) fn handle<F, T>(
+        &self,
+        task: Arc<Task<B, F, T>>,
+        submitted: Submitted<B>,
+    ) -> Result<Handle<T, B>, Rejected<F>>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        match submitted {
+            Ok(accepted) => Ok(Handle::new(TaskRef {
+                core: Arc::clone(&self.core),
+                task,
+                id: Some(accepted.id),
+                born_ended: accepted.ended,
+            })),
+            Err((reason, _)) => Err(Rejected { reason, task: task.take_work().closure }),
+        }
     }
 
     /// The handle of a rejected task.
-    pub(crate) fn failed<F, T: Send + 'static>(&self, rejected: Rejected<F>) -> Handle<T, B> {
-        let task = EmptyTask::<B, T>::new(None, Vec::new());
+    #[cold]
+    pub(crate) fn failed<F, T>(&self, rejected: Rejected<F>, at: Place) -> Handle<T, B>
+    where
+        T: Send + 'static,
+    {
+        let task = EmptyTask::<B, T>::new(None, self.origin(at), Vec::new());
         task.store(&self.core, Err(rejected.into()));
-        Handle::new(Link { core: Arc::clone(&self.core), task, id: None, born_ended: true })
-    }
-
-    /// A snapshot of the pool's counts.
-    pub fn stats(&self) -> Stats {
-        self.core.stats()
-    }
-
-    /// The queued tasks, oldest first, cancelled ones included.
-    pub fn queued(&self) -> Vec<TaskId> {
-        self.core.queued()
+        Handle::new(TaskRef { core: Arc::clone(&self.core), task, id: None, born_ended: true })
     }
 }
 
 impl<B: Backend> Clone for Spawner<B> {
     fn clone(&self) -> Self {
-        Self { core: Arc::clone(&self.core) }
+        Self { core: Arc::clone(&self.core), name: self.name.clone() }
     }
 }
 
 impl<B: Backend> fmt::Debug for Spawner<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Spawner").field(&self.stats()).finish()
+        f.debug_tuple("Spawner").field(&self.core.stats()).finish()
     }
 }

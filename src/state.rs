@@ -89,7 +89,7 @@ pub enum Admission<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State<T> {
     limits: Limits,
-    /// Never longer than `limits.queue`, and empty unless a worker is alive.
+    /// No longer than `limits.queue` unless [`Self::enqueue`] made it so, and empty unless a worker is alive.
     queue: VecDeque<T>,
     /// At most `limits.max`, except after a resize.
     alive: usize,
@@ -165,6 +165,12 @@ impl<T> State<T> {
                 None => Admission::Discarded(task),
             },
         }
+    }
+
+    /// Puts a task at the back of the queue, whatever its length. A worker must be alive.
+    pub fn enqueue(&mut self, task: T) {
+        debug_assert!(self.alive > 0 && !self.closed);
+        self.queue.push_back(task);
     }
 
     /// An idle worker takes the front task, if there is one of each.

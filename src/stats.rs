@@ -32,7 +32,7 @@ pub struct Stats {
     pub largest: usize,
     /// Queue slots in use, those of cancelled tasks included.
     pub queued: usize,
-    /// Submitters waiting for room under [`Policy::Block`](crate::Policy::Block).
+    /// Submitters that are waiting for room, async ones included.
     pub blocked: usize,
     /// Tasks that workers took and finished with, panicked and cancelled ones included.
     pub completed: u64,

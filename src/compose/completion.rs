@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::core::callback::{Callback, run_deferred};
-use crate::core::sleepers::Deadline;
+use crate::core::current;
+use crate::core::sleepers::{Deadline, Sleepers};
+use crate::core::waiting::{Awaited, Waiting};
 use crate::error::{AllFailed, Outcome, Rejected};
 use crate::handle::Handle;
 use crate::spawner::Spawner;
@@ -19,17 +22,20 @@ pub struct CompletionService<T, B: Backend = DefaultBackend> {
     /// The tasks whose outcomes have not been yielded, by order of submission.
     handles: BTreeMap<u64, Handle<T, B>>,
     submitted: u64,
+    /// No task before this one is still queued.
+    next_to_help: u64,
     ended: Arc<Ended<B>>,
 }
 
 /// The keys of the handles that have resolved, in the order in which they did.
 struct Ended<B: Backend> {
     keys: B::Mutex<VecDeque<u64>>,
-    grew: B::Condvar,
+    taker: Arc<Sleepers<B>>,
 }
 
 impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
     /// Submits a task, or hands it back if the pool rejects it.
+    #[track_caller]
     pub fn submit<F>(&mut self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() -> T + Send + 'static,
@@ -38,6 +44,7 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
     }
 
     /// Submits a task. If the pool rejects it, that is its outcome.
+    #[track_caller]
     pub fn spawn(&mut self, task: impl FnOnce() -> T + Send + 'static) {
         self.watch(self.spawner.spawn(task));
     }
@@ -45,32 +52,45 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
     fn watch(&mut self, handle: Handle<T, B>) {
         let (key, ended) = (self.submitted, Arc::clone(&self.ended));
         self.submitted += 1;
-        handle.link.attach(Callback::last(move || {
+        let announce = Callback::last(move || {
             let mut keys = B::lock(&ended.keys);
             keys.push_back(key);
-            B::notify_one(&ended.grew);
-        }));
+            ended.taker.wake_all();
+        });
+        handle.task.attach(&self.spawner.core, announce);
         self.handles.insert(key, handle);
     }
 
-    /// Waits for the next outcome; `None` when all have been yielded. If none is ready, it helps
-    /// the oldest unfinished task as [`Handle::wait`] does.
+    /// Waits for the next outcome; `None` when all have been yielded. Inside the pool's own work,
+    /// until one is ready, it runs those of its tasks that are still queued, oldest first.
+    #[track_caller]
     pub fn take_next(&mut self) -> Option<Outcome<T>> {
-        self.poll().or_else(|| {
-            self.handles.first_key_value()?.1.link.help();
-            self.blocking_take()
-        })
+        while current::is_working_for(&self.spawner.core) {
+            if let Some(outcome) = self.poll() {
+                return Some(outcome);
+            }
+            let Some((&key, handle)) = self.handles.range(self.next_to_help..).next() else {
+                break;
+            };
+            self.next_to_help = key + 1;
+            if handle.task.help() {
+                break;
+            }
+        }
+        self.blocking_take()
     }
 
     /// Blocks for the next outcome and never helps, like the JDK's `take()`; `None` when all have
     /// been yielded.
     ///
     /// Tasks that call this on their own pool can hang it for good.
+    #[track_caller]
     pub fn blocking_take(&mut self) -> Option<Outcome<T>> {
         self.take_by(Deadline::NEVER)
     }
 
     /// The next outcome, if one comes in time. It never helps.
+    #[track_caller]
     pub fn take_timeout(&mut self, timeout: Duration) -> Option<Outcome<T>> {
         self.take_by(Deadline::after::<B>(timeout))
     }
@@ -85,15 +105,18 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         self.handles.len()
     }
 
+    #[track_caller]
     fn take_by(&mut self, deadline: Deadline) -> Option<Outcome<T>> {
         if self.handles.is_empty() {
             return None;
         }
         run_deferred::<B>();
-        let Ended { keys: mutex, grew } = &*self.ended;
-        let (mut keys, mut timed_out) = (B::lock(mutex), false);
-        while keys.is_empty() && !timed_out {
-            (keys, timed_out) = deadline.wait::<B, _>(grew, mutex, keys);
+        let Ended { keys: mutex, taker } = &*self.ended;
+        let awaited = || Awaited::Tasks(self.handles.values().map(|it| it.task.clone()).collect());
+        let mut waiting = Waiting::new(Location::caller(), deadline);
+        let mut keys = B::lock(mutex);
+        while keys.is_empty() && !waiting.timed_out {
+            keys = waiting.sleep_on(mutex, keys, taker, awaited);
         }
         let key = keys.pop_front()?;
         drop(keys);
@@ -104,6 +127,7 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
 impl<T: Send + 'static, B: Backend> Iterator for CompletionService<T, B> {
     type Item = Outcome<T>;
 
+    #[track_caller]
     fn next(&mut self) -> Option<Outcome<T>> {
         self.take_next()
     }
@@ -118,8 +142,9 @@ impl<T, B: Backend> fmt::Debug for CompletionService<T, B> {
 impl<B: Backend> Spawner<B> {
     /// An empty completion service on this pool.
     pub fn completion_service<T: Send + 'static>(&self) -> CompletionService<T, B> {
-        let ended = Arc::new(Ended { keys: B::mutex(VecDeque::new()), grew: B::condvar() });
-        CompletionService { spawner: self.clone(), handles: BTreeMap::new(), submitted: 0, ended }
+        let ended = Arc::new(Ended { keys: B::mutex(VecDeque::new()), taker: Sleepers::new() });
+        let (spawner, handles) = (self.clone(), BTreeMap::new());
+        CompletionService { spawner, handles, submitted: 0, next_to_help: 0, ended }
     }
 
     /// Returns the result of the first task to succeed, helping as [`Handle::wait`] does.
@@ -127,6 +152,7 @@ impl<B: Backend> Spawner<B> {
     /// As on the JDK, tasks are submitted only until one has succeeded. Those still queued are then
     /// removed, and those running go on. The errors of the others go to
     /// [`on_unobserved`](crate::Builder::on_unobserved).
+    #[track_caller]
     pub fn invoke_any<F, T>(&self, tasks: impl IntoIterator<Item = F>) -> Result<T, AllFailed>
     where
         F: FnOnce() -> T + Send + 'static,
@@ -154,7 +180,8 @@ impl<B: Backend> Spawner<B> {
                 drop(loser.take());
             }
         }
-        errors.into_iter().for_each(|error| self.core.report(error));
+        let origin = self.origin(Location::caller());
+        errors.into_iter().for_each(|error| self.core.report(error, Some(&origin)));
         Ok(result)
     }
 }

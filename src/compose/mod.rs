@@ -1,8 +1,10 @@
 //! Conveniences built on the core's handles and callbacks.
 
+mod all;
+mod batch;
 pub mod completion;
-pub mod countdown;
-pub mod join;
-pub mod promise;
+mod parallel;
+mod promise;
 pub mod scope;
-pub mod then;
+mod submit_async;
+mod then;

@@ -1,5 +1,7 @@
 //! Continuing when one task has ended.
 
+use std::panic::Location;
+
 use super::promise::Promise;
 use crate::core::callback::Callback;
 use crate::error::Outcome;
@@ -10,6 +12,7 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
     /// A handle to `next` applied to this task's result. An error skips `next` and passes through.
     ///
     /// `next` runs where a callback of [`on_complete`](Self::on_complete) does.
+    #[track_caller]
     pub fn then<U: Send + 'static>(
         self,
         next: impl FnOnce(T) -> U + Send + 'static,
@@ -18,35 +21,34 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
     }
 
     /// Like [`then`](Self::then), but `next` also sees errors, and can recover from or return one.
+    #[track_caller]
     pub fn then_outcome<U: Send + 'static>(
         mut self,
         next: impl FnOnce(Outcome<T>) -> Outcome<U> + Send + 'static,
     ) -> Handle<U, B> {
-        let link = self.link.clone();
-        let (promise, handle) = Promise::new(&link.core, vec![link.clone()]);
-        link.attach(Callback::new(move || {
-            let outcome = self.take();
-            let outcome = self.link.core.catch(|| next(outcome)).and_then(|outcome| outcome);
-            promise.resolve(outcome)
-        }));
+        let task = self.task.clone();
+        let (promise, handle) = Promise::new(&task.core, Location::caller(), vec![task.clone()]);
+        task.attach(&task.core, Callback::new(move || promise.resolve_with(|| next(self.take()))));
         handle
     }
 }
 
 impl<T: Send + 'static, B: Backend> Handle<Handle<T, B>, B> {
     /// For a task that returns a handle: a handle to that handle's outcome.
+    #[track_caller]
     pub fn flatten(mut self) -> Handle<T, B> {
-        let link = self.link.clone();
-        let (promise, handle) = Promise::new(&link.core, vec![link.clone()]);
-        link.attach(Callback::new(move || match self.take() {
+        let task = self.task.clone();
+        let (promise, handle) = Promise::new(&task.core, Location::caller(), vec![task.clone()]);
+        let forward = move || match self.take() {
             Err(error) => promise.resolve(Err(error)),
             Ok(mut inner) => {
-                let link = inner.link.clone();
-                promise.link.depend_on(link.clone());
-                let forward = Callback::new(move || promise.resolve(inner.take()));
-                link.try_attach(link.prepare(&self.link.core, forward))
+                let task = inner.task.clone();
+                promise.task.depend_on(task.clone());
+                let resolve = Callback::new(move || promise.resolve(inner.take()));
+                task.try_attach(task.prepare(&self.task.core, resolve))
             }
-        }));
+        };
+        task.attach(&task.core, Callback::new(forward));
         handle
     }
 }

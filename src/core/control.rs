@@ -1,14 +1,16 @@
-//! Operations on the pool as a whole: sizing, purging, shutdown and termination.
+//! Operations on the pool as a whole: sizing, shutdown, and waiting for its work to end.
 
 use std::io::ErrorKind;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::callback::run_deferred;
 use super::sleepers::Deadline;
-use super::task::{Body, TaskId};
-use super::{Core, Guard, context};
-use crate::error::TaskError;
+use super::task::TaskId;
+use super::waiting::{Awaited, Waiting};
+use super::{Core, Shared};
+use crate::origin::Place;
 use crate::stats::Stats;
 use crate::sync::Backend;
 
@@ -28,7 +30,7 @@ impl<B: Backend> Core<B> {
 
     fn prestart_locked(
         self: &Arc<Self>,
-        shared: &mut Guard<'_, B>,
+        shared: &mut Shared<B>,
         wanted: usize,
     ) -> Result<usize, ErrorKind> {
         let mut started = 0;
@@ -42,81 +44,64 @@ impl<B: Backend> Core<B> {
     pub fn resize(self: &Arc<Self>, core: usize, max: usize) -> Result<(), ErrorKind> {
         let mut shared = self.lock();
         shared.state.resize(core, max);
+        self.hints.max_workers.store(max, Relaxed);
         shared.idle_workers.wake_all();
         shared.wake_submitters();
         let backlog = shared.state.queue().len();
         self.prestart_locked(&mut shared, backlog).map(drop)
     }
 
-    pub fn purge(&self) -> Vec<TaskId> {
-        let mut shared = self.lock();
-        let purged = shared.state.remove_all(|job| matches!(job.body, Body::Cancelled));
-        shared.wake_submitters();
-        purged.iter().map(|job| job.id).collect()
-    }
-
     pub fn shutdown(&self) {
         let mut shared = self.lock();
         shared.close();
-        shared.settle();
+        shared.announce_if_idle();
     }
 
-    pub fn shutdown_now(self: &Arc<Self>) -> Vec<TaskId> {
-        let mut shared = self.lock();
-        shared.close();
-        let drained = shared.state.remove_all(|_| true);
-        let ids = drained.iter().map(|job| job.id).collect();
-        self.withdraw(shared, drained.into_iter().map(|job| job.body), || TaskError::Drained);
-        ids
-    }
-
-    /// Ends jobs that have left the queue unrun. All are resolved before any callback runs, as a
-    /// callback may wait for one of the others.
-    pub(super) fn withdraw(
-        self: &Arc<Self>,
-        shared: Guard<'_, B>,
-        bodies: impl IntoIterator<Item = Body<B>>,
-        error: fn() -> TaskError,
-    ) {
-        self.work_here(shared, || {
-            let live = bodies.into_iter().filter(|body| !matches!(body, Body::Cancelled));
-            let ended: Vec<_> = live.map(|body| body.end(self, Some(error()))).collect();
-            let mut shared = self.lock();
-            shared.totals.withdrawn += ended.len() as u64;
-            let tasks = ended.iter().flatten();
-            let callbacks: Vec<_> = tasks.filter_map(|task| shared.mark_ended(&**task)).collect();
-            drop(shared);
-            callbacks.into_iter().for_each(|callback| self.run_callback(callback));
-        });
-    }
-
-    pub fn await_termination(&self, deadline: Deadline) -> bool {
+    /// Waits for a moment at which the pool has no work, and says whether one came.
+    pub fn wait_idle(self: &Arc<Self>, at: Place, deadline: Deadline) -> bool {
         run_deferred::<B>();
-        self.terminated_by(self.lock(), deadline).terminated
+        let (mut waiting, mut shared) = (Waiting::new(at, deadline), self.lock());
+        let (before, sleepers) = (shared.times_idle, Arc::clone(&shared.awaiting_idle));
+        let has_come = |shared: &Shared<B>| shared.is_idle() || shared.times_idle != before;
+        while !has_come(&shared) && !waiting.timed_out {
+            waiting.sleep(&mut shared, &sleepers, || Awaited::Idle(Arc::clone(self)));
+        }
+        has_come(&shared)
     }
 
-    fn terminated_by<'a>(&'a self, mut shared: Guard<'a, B>, deadline: Deadline) -> Guard<'a, B> {
-        let mut timed_out = false;
-        while !shared.terminated && !timed_out {
-            (shared, timed_out) =
-                self.sleep(shared, |shared| &mut shared.awaiting_termination, deadline);
+    pub fn await_termination(self: &Arc<Self>, at: Place, deadline: Deadline) -> bool {
+        run_deferred::<B>();
+        let (mut waiting, mut shared) = (Waiting::new(at, deadline), self.lock());
+        let sleepers = Arc::clone(&shared.awaiting_termination);
+        while !shared.terminated && !waiting.timed_out {
+            waiting.sleep(&mut shared, &sleepers, || Awaited::Idle(Arc::clone(self)));
         }
-        shared
+        shared.terminated
     }
 
     /// Lets the pool close once its work has ended. With `join`, waits for that and joins the
-    /// workers, unless this thread is part of that work.
-    pub fn drain(&self, join: bool) {
+    /// workers.
+    pub fn drain(self: &Arc<Self>, join: bool) {
         run_deferred::<B>();
         let mut shared = self.lock();
         shared.draining = true;
         shared.wake_submitters();
-        shared.settle();
-        if join && !context::is_working_for(self) {
-            let mut shared = self.terminated_by(shared, Deadline::NEVER);
+        shared.announce_if_idle();
+        let mut waiting = Waiting::new(self.config.origin.at, Deadline::NEVER);
+        let sleepers = Arc::clone(&shared.awaiting_termination);
+        while join && !shared.terminated && !shared.drop_gives_way {
+            waiting.sleep(&mut shared, &sleepers, || Awaited::Drop(Arc::clone(self)));
+        }
+        if join && shared.terminated {
             let (threads, retired) = (mem::take(&mut shared.threads), shared.retired.take());
             drop(shared);
             threads.into_values().chain(retired).for_each(B::join);
         }
+    }
+
+    pub(super) fn stop_waiting_in_drop(&self) {
+        let mut shared = self.lock();
+        shared.drop_gives_way = true;
+        shared.awaiting_termination.wake_all();
     }
 }

@@ -1,67 +1,149 @@
-//! Threads that sleep on the pool's mutex, and for how long.
+//! Threads that sleep on a mutex, and for how long.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
 use crate::sync::Backend;
 
 /// Threads waiting for the same thing, counted so that nobody is notified twice or in vain.
 ///
-/// At least `woken` of the `asleep + woken` threads are on their way to the lock. Which ones does
-/// not matter: each looks at the state again before it sleeps or leaves.
+/// Every method but [`rings`](Self::rings) needs their mutex held. At least `woken` of the
+/// `asleep + woken` threads are on their way to it. Which ones does not matter: each looks at the
+/// state again before it sleeps or leaves.
 pub struct Sleepers<B: Backend> {
-    condvar: Arc<B::Condvar>,
-    asleep: usize,
-    woken: usize,
+    condvar: B::Condvar,
+    asleep: Count,
+    woken: Count,
+    /// Those that have let go of the mutex, and will come back without being notified.
+    awake: Count,
+    /// 1 if one of them is listed as stuck, and so has to learn of every ring.
+    listed: Count,
+    /// How often they have been told that something has changed.
+    rings: Count,
+}
+
+/// A number that changes only under the mutex.
+#[derive(Default)]
+struct Count(AtomicUsize);
+
+impl Count {
+    #[inline]
+    fn get(&self) -> usize {
+        self.0.load(Acquire)
+    }
+
+    fn set(&self, value: usize) {
+        self.0.store(value, Release);
+    }
+
+    fn add(&self, change: isize) {
+        self.set(self.get().wrapping_add_signed(change));
+    }
 }
 
 impl<B: Backend> Sleepers<B> {
-    pub fn new() -> Self {
-        Self { condvar: Arc::new(B::condvar()), asleep: 0, woken: 0 }
+    pub fn new() -> Arc<Self> {
+        let [asleep, woken, awake, listed, rings] = Default::default();
+        Arc::new(Self { condvar: B::condvar(), asleep, woken, awake, listed, rings })
     }
 
-    /// Counts the caller in, and gives it the condition variable to wait on.
-    pub fn arrive(&mut self) -> Arc<B::Condvar> {
-        self.asleep += 1;
-        Arc::clone(&self.condvar)
+    /// Sleeps once, and says whether the deadline has passed.
+    pub fn sleep<'a, T: Send>(
+        &self,
+        mutex: &'a B::Mutex<T>,
+        guard: B::Guard<'a, T>,
+        deadline: Deadline,
+    ) -> (B::Guard<'a, T>, bool) {
+        let timeout = deadline.0.map(|deadline| deadline.saturating_duration_since(B::now()));
+        if timeout == Some(Duration::ZERO) {
+            return (guard, true);
+        }
+        self.asleep.add(1);
+        let woken = B::wait(&self.condvar, mutex, guard, timeout);
+        if self.woken.get() > 0 { &self.woken } else { &self.asleep }.add(-1);
+        woken
     }
 
-    /// Counts the caller out, whatever woke it.
-    pub fn leave(&mut self) {
-        if self.woken > 0 {
-            self.woken -= 1;
+    /// Lets go of the mutex for the time of `errand`, while still counting as one of these.
+    pub fn step_out<'a, T: Send>(
+        &self,
+        mutex: &'a B::Mutex<T>,
+        guard: B::Guard<'a, T>,
+        errand: impl FnOnce(),
+    ) -> B::Guard<'a, T> {
+        self.awake.add(1);
+        drop(guard);
+        errand();
+        let guard = B::lock(mutex);
+        self.awake.add(-1);
+        guard
+    }
+
+    /// While this stays the same, what they wait for has not come.
+    pub fn rings(&self) -> usize {
+        self.rings.get()
+    }
+
+    /// Has the next ring wake them all.
+    pub fn note_listed(&self) {
+        self.listed.set(1);
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.asleep.get() + self.coming()
+    }
+
+    /// How many will look at the state again without a further notification.
+    #[inline]
+    pub fn coming(&self) -> usize {
+        self.woken.get() + self.awake.get()
+    }
+
+    /// Whether a ring would tell anyone anything new.
+    #[inline]
+    pub fn any(&self) -> bool {
+        self.asleep.get() + self.awake.get() > 0
+    }
+
+    pub fn wake_one(&self) {
+        if self.listed.get() > 0 {
+            self.wake_all();
         } else {
-            self.asleep -= 1;
+            self.summon(usize::MAX);
         }
     }
 
-    /// Whether there is anyone left to wake.
-    pub fn any(&self) -> bool {
-        self.asleep > 0
-    }
-
-    pub fn count(&self) -> usize {
-        self.asleep + self.woken
-    }
-
-    pub fn wake_one(&mut self) {
-        if self.any() {
-            self.asleep -= 1;
-            self.woken += 1;
+    /// Wakes one more, unless `wanted` are coming.
+    #[inline]
+    pub fn summon(&self, wanted: usize) {
+        if self.awake.get() > 0 {
+            self.rings.add(1);
+        }
+        if self.asleep.get() > 0 && self.coming() < wanted {
+            self.asleep.add(-1);
+            self.woken.add(1);
             B::notify_one(&self.condvar);
         }
     }
 
-    pub fn wake_all(&mut self) {
+    pub fn wake_all(&self) {
         if self.any() {
-            self.woken += std::mem::take(&mut self.asleep);
+            self.rings.add(1);
+            self.listed.set(0);
+        }
+        if self.asleep.get() > 0 {
+            self.woken.set(self.woken.get() + self.asleep.get());
+            self.asleep.set(0);
             B::notify_all(&self.condvar);
         }
     }
 }
 
 /// When a wait gives up.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Deadline(Option<Instant>);
 
 impl Deadline {
@@ -70,36 +152,5 @@ impl Deadline {
     /// A time too far off for the clock never comes.
     pub fn after<B: Backend>(timeout: Duration) -> Self {
         Self(B::now().checked_add(timeout))
-    }
-
-    /// Waits on `condvar` once, and says whether the deadline has passed.
-    pub fn wait<'a, B: Backend, T: Send>(
-        self,
-        condvar: &B::Condvar,
-        mutex: &'a B::Mutex<T>,
-        guard: B::Guard<'a, T>,
-    ) -> (B::Guard<'a, T>, bool) {
-        match self.0.map(|deadline| deadline.saturating_duration_since(B::now())) {
-            Some(Duration::ZERO) => (guard, true),
-            left => B::wait(condvar, mutex, guard, left),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Sleepers;
-    use crate::sync::Std;
-
-    #[test]
-    fn a_woken_thread_counts_until_it_leaves() {
-        let mut sleepers = Sleepers::<Std>::new();
-        let _condvars = [sleepers.arrive(), sleepers.arrive()];
-        sleepers.wake_one();
-        assert_eq!((sleepers.count(), sleepers.any()), (2, true));
-        sleepers.wake_one();
-        assert_eq!((sleepers.count(), sleepers.any()), (2, false));
-        sleepers.leave();
-        assert_eq!(sleepers.count(), 1);
     }
 }

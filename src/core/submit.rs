@@ -1,13 +1,16 @@
 //! One submission: asks [`State`](crate::state::State), and carries out its answer.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
-use super::sleepers::Deadline;
+use super::room::RoomWait;
 use super::task::{Body, Job, TaskId};
-use super::{Core, Guard, Shared, context};
+use super::{Core, Locked, Shared, current};
 use crate::custom_policy::{Decision, Diverted, Fate};
 use crate::error::{RejectReason, TaskError};
-use crate::state::Admission;
+use crate::origin::Place;
+use crate::state::{Admission, Rule};
 use crate::sync::Backend;
 
 /// A submission that was not handed back.
@@ -17,23 +20,131 @@ pub struct Accepted {
     pub ended: bool,
 }
 
-type Submitted<B> = Result<Accepted, (RejectReason, Body<B>)>;
+pub type Submitted<B> = Result<Accepted, (RejectReason, Body<B>)>;
 
 impl<B: Backend> Core<B> {
-    pub fn submit(self: &Arc<Self>, mut body: Body<B>) -> Submitted<B> {
+    #[inline]
+    pub fn submit(self: &Arc<Self>, body: Body<B>, at: Place) -> Submitted<B> {
+        let mut shared = self.lock();
+        if shared.simply_queues() {
+            return Ok(self.enqueue(&mut shared, body));
+        }
+        self.admit(shared, body, at)
+    }
+
+    /// Submits from the front of `bodies`, holding the lock for as long as they are simply queued.
+    /// After a rejection, those that were not accepted are left.
+    pub fn submit_all(
+        self: &Arc<Self>,
+        bodies: &mut VecDeque<Body<B>>,
+        at: Place,
+    ) -> Result<(), RejectReason> {
+        let mut kept = None;
+        while let Some(body) = bodies.pop_front() {
+            let mut shared = kept.take().unwrap_or_else(|| self.lock());
+            if shared.simply_queues() {
+                self.enqueue(&mut shared, body);
+                kept = Some(shared);
+            } else if let Err((reason, body)) = self.admit(shared, body, at) {
+                bodies.push_front(body);
+                return Err(reason);
+            }
+        }
+        Ok(())
+    }
+
+    /// Submits work that the caller can do without. It neither meets the policy nor waits.
+    pub fn offer(self: &Arc<Self>, body: Body<B>, at: Place) -> Submitted<B> {
+        let shared = self.lock();
+        if shared.is_full() || shared.state.is_closed() {
+            return Err((RejectReason::Saturated, body));
+        }
+        self.admit(shared, body, at)
+    }
+
+    /// Submits unless the pool is full, in which case `waker` is woken when it may have room.
+    /// Whoever is left with a `ticket` must [give it up](Self::give_up_ticket).
+    pub fn poll_submit(
+        self: &Arc<Self>,
+        body: impl FnOnce() -> Body<B>,
+        at: Place,
+        ticket: &mut Option<u64>,
+        waker: &Waker,
+    ) -> Poll<Submitted<B>> {
+        // Both wakers are dropped after unlocking (L2).
+        let waker = waker.clone();
+        let _replaced;
+        let mut shared = self.lock();
+        if shared.is_full() && !shared.turns_away() {
+            _replaced = shared.submitters.line_up(ticket, waker);
+            return Poll::Pending;
+        }
+        _replaced = ticket.take().and_then(|ticket| shared.submitters.leave(ticket));
+        Poll::Ready(self.admit(shared, body(), at))
+    }
+
+    /// If the future had been woken for a place, the next in line is.
+    pub fn give_up_ticket(&self, ticket: u64) {
+        let mut shared = self.lock();
+        let waker = shared.submitters.leave(ticket);
+        if waker.is_none() {
+            shared.offer_room();
+        }
+        drop(shared);
+    }
+
+    #[inline]
+    fn enqueue(&self, shared: &mut Shared<B>, body: Body<B>) -> Accepted {
+        let job = self.new_job(shared, body);
+        let id = job.id;
+        if let Some(pace) = &mut shared.pace {
+            pace.note_queued(shared.state.queue().len());
+        }
+        shared.state.enqueue(job);
+        B::observe(Rule::Queue, || shared.stats());
+        self.summon_workers(shared);
+        Accepted { id, ended: false }
+    }
+
+    #[inline]
+    fn new_job(&self, shared: &mut Shared<B>, mut body: Body<B>) -> Job<B> {
+        shared.last_id += 1;
+        let id = shared.last_id;
+        if let Body::Tracked { family, .. } = &mut body {
+            current::with_children(self, |children| {
+                if children.family == 0 {
+                    (children.family, children.next) = (id, id);
+                }
+                (children.last, *family) = (id, children.family);
+            });
+        }
+        Job { id: TaskId(id), body }
+    }
+
+    fn admit(
+        self: &Arc<Self>,
+        mut shared: Locked<'_, B>,
+        mut body: Body<B>,
+        at: Place,
+    ) -> Submitted<B> {
         // With a custom policy this starts as `Abort`, and the first rejection asks the user.
         let mut policy = self.config.policy;
         let mut custom_policy = self.config.custom_policy.as_ref();
-        let mut waited = false;
-        let mut shared = self.lock();
+        let mut wait: Option<RoomWait<B>> = None;
         loop {
             if shared.turns_away() {
                 return shared.reject(RejectReason::ShutDown, body);
             }
-            let (id, rule) = (shared.new_id(), shared.state.rule());
-            let admission = shared.state.submit(Job { id, body }, policy);
+            let is_paced = shared.pace.is_some() && shared.is_full();
+            let goes_past =
+                || current::is_working_for(self) || wait.as_ref().is_some_and(RoomWait::is_over);
+            if shared.simply_queues() || (is_paced && goes_past()) {
+                return Ok(self.enqueue(&mut shared, body));
+            }
+            let (job, rule) = (self.new_job(&mut shared, body), shared.state.rule());
+            let (id, mut ended) = (job.id, false);
+            let admission = shared.state.submit(job, policy);
             B::observe(rule, || shared.stats());
-            let mut ended = false;
             match admission {
                 Admission::Closed(job) => return shared.reject(RejectReason::ShutDown, job.body),
                 Admission::Started(job) => {
@@ -47,10 +158,10 @@ impl<B: Backend> Core<B> {
                         return shared.reject(RejectReason::SpawnFailed(kind), job.body);
                     }
                 }
-                Admission::Queued { new_worker: false } => shared.idle_workers.wake_one(),
+                Admission::Queued { new_worker: false } => self.summon_workers(&shared),
                 Admission::HandedOff(job) => {
                     shared.handed.push_back(job);
-                    shared.idle_workers.wake_one();
+                    self.summon_workers(&shared);
                 }
                 Admission::RunInCaller(job) => {
                     shared.totals.ran_in_caller += 1;
@@ -68,8 +179,7 @@ impl<B: Backend> Core<B> {
                 }
                 Admission::MustWait(job) => {
                     body = job.body;
-                    shared = self.wait_for_room(shared, waited);
-                    waited = true;
+                    wait.get_or_insert_with(|| RoomWait::new(&shared, at)).sleep(self, &mut shared);
                     continue;
                 }
                 Admission::Rejected(job) => {
@@ -78,13 +188,11 @@ impl<B: Backend> Core<B> {
                         return shared.reject(RejectReason::Saturated, body);
                     };
                     let stats = shared.stats();
-                    drop(shared);
-                    match self.shield(|| decide(&stats)) {
-                        Some(Decision::Divert(take)) => return self.divert(body, take),
+                    match shared.unlocked(|| self.shield(|| decide(&stats))) {
+                        Some(Decision::Divert(take)) => return self.divert(shared, body, take),
                         Some(Decision::Apply(chosen)) => policy = chosen,
                         None => {}
                     }
-                    shared = self.lock();
                     continue;
                 }
             }
@@ -92,21 +200,18 @@ impl<B: Backend> Core<B> {
         }
     }
 
-    fn wait_for_room<'a>(&'a self, shared: Guard<'a, B>, again: bool) -> Guard<'a, B> {
-        if again || B::DOZE.is_zero() {
-            self.sleep(shared, |shared| &mut shared.blocked_submitters, Deadline::NEVER).0
-        } else {
-            let deadline = Deadline::after::<B>(B::DOZE);
-            self.sleep(shared, |shared| &mut shared.dozing_submitters, deadline).0
-        }
-    }
-
-    fn divert(self: &Arc<Self>, body: Body<B>, take: Box<dyn FnOnce(Diverted)>) -> Submitted<B> {
-        let mut shared = self.lock();
+    fn divert(
+        self: &Arc<Self>,
+        mut shared: Locked<'_, B>,
+        body: Body<B>,
+        take: Box<dyn FnOnce(Diverted)>,
+    ) -> Submitted<B> {
         if shared.turns_away() || shared.state.is_closed() {
-            return shared.reject(RejectReason::ShutDown, body);
+            let rejected = shared.reject(RejectReason::ShutDown, body);
+            drop(shared);
+            return rejected;
         }
-        let id = shared.new_id();
+        let Job { id, body } = self.new_job(&mut shared, body);
         shared.holds += 1;
         shared.totals.diverted += 1;
         drop(shared);
@@ -133,17 +238,24 @@ impl<B: Backend> Core<B> {
 
 impl<B: Backend> Shared<B> {
     /// Whether the owner has gone and this thread's submission comes from no running work.
+    #[inline]
     fn turns_away(&self) -> bool {
-        self.draining && !context::is_working::<B>()
+        self.draining && !current::is_working::<B>()
+    }
+
+    /// Whether a submission joins the queue, and nothing else happens.
+    #[inline]
+    fn simply_queues(&self) -> bool {
+        let has_room = match self.state.rule() {
+            Rule::Queue => self.state.alive() > 0,
+            Rule::Saturated => !self.is_full(),
+            Rule::Closed | Rule::NewWorker | Rule::HandOff => false,
+        };
+        has_room && !self.turns_away()
     }
 
     fn reject(&mut self, reason: RejectReason, body: Body<B>) -> Submitted<B> {
         self.totals.rejected += 1;
         Err((reason, body))
-    }
-
-    fn new_id(&mut self) -> TaskId {
-        self.next_id += 1;
-        TaskId(self.next_id)
     }
 }

@@ -1,12 +1,16 @@
 //! A task: its closure, its outcome, and who is waiting for it.
 
 use std::any::Any;
+use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::callback::Callback;
-use super::link::Link;
-use super::{Core, Shared};
+use super::sleepers::Sleepers;
+use super::work::{AnyWork, Work};
+use super::{Core, Shared, current};
 use crate::error::{Outcome, TaskError};
+use crate::origin::Origin;
 use crate::sync::Backend;
 
 /// Tells a pool's tasks apart. Tasks accepted later have greater ids.
@@ -14,6 +18,7 @@ use crate::sync::Backend;
 pub struct TaskId(pub(super) u64);
 
 /// Opens a mutex that only carries a value between threads (L3).
+#[inline]
 pub fn open<T>(carrier: &Mutex<T>) -> MutexGuard<'_, T> {
     carrier.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -26,27 +31,33 @@ pub struct Job<B: Backend> {
 
 pub enum Body<B: Backend> {
     /// A closure with no handle.
-    Bare(Box<dyn Closure>),
-    /// A closure with a handle.
-    Tracked(Arc<dyn AnyTask<B>>),
+    Bare(Box<dyn AnyWork>, Origin),
+    /// A closure with a handle. `family` marks the [children](crate::context::Children) of a frame.
+    Tracked { task: Arc<dyn AnyTask<B>>, family: u64 },
     /// The slot that a cancelled task leaves behind.
     Cancelled,
 }
 
-/// A closure that can be given back under its own type.
-pub trait Closure: FnOnce() + Any + Send {}
-
-impl<F: FnOnce() + Any + Send> Closure for F {}
-
 impl<B: Backend> Body<B> {
+    pub fn tracked(task: Arc<dyn AnyTask<B>>) -> Self {
+        Self::Tracked { task, family: 0 }
+    }
+
+    /// The closure of a bare body that was handed back.
+    pub fn into_closure<F: 'static>(self) -> F {
+        let Self::Bare(work, _) = self else { unreachable!("what was submitted comes back") };
+        (work as Box<dyn Any>).downcast::<Work<F>>().expect("it is the same closure").closure
+    }
+
     /// Runs the closure, or drops it with `error`. Returns the task that must now be marked ended.
+    #[inline]
     pub fn end(self, core: &Core<B>, error: Option<TaskError>) -> Option<Arc<dyn AnyTask<B>>> {
         match self {
-            Self::Bare(closure) => {
-                dispose(core, run_or_drop(core, closure, error));
+            Self::Bare(work, origin) => {
+                dispose(core, &origin, run_or_drop(core, 0, &origin, || work.run_boxed(), error));
                 None
             }
-            Self::Tracked(task) => {
+            Self::Tracked { task, .. } => {
                 task.end(core, error);
                 Some(task)
             }
@@ -55,8 +66,11 @@ impl<B: Backend> Body<B> {
     }
 }
 
+#[inline]
 fn run_or_drop<B: Backend, T>(
     core: &Core<B>,
+    task: usize,
+    origin: &Origin,
     closure: impl FnOnce() -> T,
     error: Option<TaskError>,
 ) -> Outcome<T> {
@@ -64,46 +78,123 @@ fn run_or_drop<B: Backend, T>(
         core.shield(|| drop(closure));
         return Err(error);
     }
-    core.run_hook(&core.config.before_task);
-    let outcome = core.catch(closure);
-    core.run_hook(&core.config.after_task);
-    outcome
+    current::in_frame(core, task, Some(origin), || {
+        core.run_hook(&core.config.hooks.before_task);
+        let outcome = core.catch(|| {
+            B::observe_task(|| format!("task {origin}"));
+            closure()
+        });
+        core.run_hook(&core.config.hooks.after_task);
+        outcome
+    })
 }
 
 /// Gets rid of an outcome that nobody will take.
-fn dispose<B: Backend, T>(core: &Core<B>, outcome: Outcome<T>) {
+#[inline]
+fn dispose<B: Backend, T>(core: &Core<B>, origin: &Origin, outcome: Outcome<T>) {
     match outcome {
         Ok(value) => _ = core.shield(|| drop(value)),
-        Err(error) => core.report(error),
+        Err(error) => core.report(error, Some(origin)),
     }
 }
 
-/// Whether a task has ended, and who wants to know. Opened only under the pool's lock (L1).
+/// A reference to a task, whatever its result type.
+pub struct TaskRef<B: Backend> {
+    /// The pool whose lock guards the task's progress.
+    pub core: Arc<Core<B>>,
+    pub task: Arc<dyn AnyTask<B>>,
+    /// `None` for a task that is never queued, because callbacks end it.
+    pub id: Option<TaskId>,
+    /// It ended before this reference was made, so there is nothing to lock or wait for.
+    pub born_ended: bool,
+}
+
+impl<B: Backend> Clone for TaskRef<B> {
+    fn clone(&self) -> Self {
+        Self { core: Arc::clone(&self.core), task: Arc::clone(&self.task), ..*self }
+    }
+}
+
+impl<B: Backend> TaskRef<B> {
+    /// The outcome of a task that has ended, unless it has been taken.
+    pub fn take_outcome<T: 'static>(&self) -> Option<Outcome<T>> {
+        let mut outcome = None;
+        self.task.take_outcome(&mut outcome);
+        outcome
+    }
+
+    /// Whether the closure is gone and the outcome stored. It needs the pool's lock (L1).
+    pub(super) fn has_ended(&self, _locked: &Shared<B>) -> bool {
+        self.born_ended || self.task.header().ended.load(Relaxed)
+    }
+
+    /// How far from the front of the queue the task's slot is.
+    pub(super) fn position(&self, shared: &Shared<B>) -> Option<usize> {
+        let (id, queue) = (self.id?, shared.state.queue());
+        // Ids rise by at least 1 from slot to slot, and mostly by just that near the back.
+        let newer = usize::try_from(queue.back()?.id.0.checked_sub(id.0)?).unwrap_or(usize::MAX);
+        let guess = (queue.len() - 1).saturating_sub(newer);
+        match queue[guess].id {
+            found if found == id => Some(guess),
+            found if found > id => None,
+            _ => queue.binary_search_by_key(&id, |job| job.id).ok(),
+        }
+    }
+
+    /// The same, unless the task was cancelled.
+    pub(super) fn live_position(&self, shared: &Shared<B>) -> Option<usize> {
+        let is_live = |&at: &usize| !matches!(shared.state.queue()[at].body, Body::Cancelled);
+        self.position(shared).filter(is_live)
+    }
+}
+
+/// The part of a task that does not depend on its types.
+pub struct Header<B: Backend> {
+    pub origin: Origin,
+    /// Set under the pool's lock. Without the lock it is a hint (L5).
+    pub(super) ended: AtomicBool,
+    progress: Mutex<Progress<B>>,
+}
+
+/// Who wants to know when a task ends. Opened only under the pool's lock (L1).
 pub struct Progress<B: Backend> {
-    /// Set once the closure is gone and the outcome is stored.
-    pub ended: bool,
     pub callback: Option<Callback>,
-    /// Where threads wait for this task; made by the first.
-    pub waiters: Option<Arc<B::Condvar>>,
+    /// The threads that wait for this task; made by the first.
+    pub waiters: Option<Arc<Sleepers<B>>>,
     /// For a task that others' callbacks end: those others, for a waiter to help.
-    pub needs: Vec<Link<B>>,
+    #[allow(clippy::box_collection, reason = "it keeps every other task small")]
+    needs: Option<Box<Vec<TaskRef<B>>>>,
+}
+
+impl<B: Backend> Progress<B> {
+    pub fn needs(&self) -> &[TaskRef<B>] {
+        self.needs.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn add_need(&mut self, need: TaskRef<B>) {
+        self.needs.get_or_insert_default().push(need);
+    }
+
+    pub fn take_needs(&mut self) -> Vec<TaskRef<B>> {
+        self.needs.take().map_or(Vec::new(), |needs| *needs)
+    }
 }
 
 impl<B: Backend> Shared<B> {
     pub(super) fn progress<'a>(&self, task: &'a dyn AnyTask<B>) -> MutexGuard<'a, Progress<B>> {
-        open(task.progress())
+        open(&task.header().progress)
     }
 
     /// Marks `task` as ended and wakes its waiters. The caller unlocks, and then runs the callback.
-    pub(super) fn mark_ended(&self, task: &dyn AnyTask<B>) -> Option<Callback> {
+    pub(super) fn mark_ended(&mut self, task: &dyn AnyTask<B>) -> Option<Callback> {
         let mut progress = self.progress(task);
-        progress.ended = true;
         let (waiters, callback) = (progress.waiters.take(), progress.callback.take());
         drop(progress);
+        task.header().ended.store(true, Relaxed);
         if let Some(waiters) = waiters {
-            B::notify_all(&waiters);
+            waiters.wake_all();
         }
-        callback
+        callback?.begin(&mut self.due_wakers)
     }
 }
 
@@ -112,46 +203,74 @@ impl<B: Backend> Shared<B> {
 /// Whichever of the runner and the handle comes second takes the outcome out, so the last
 /// reference drops nothing of the user's and may go under the pool's lock (L2).
 pub struct Task<B: Backend, F, T> {
-    progress: Mutex<Progress<B>>,
+    header: Header<B>,
+    /// The handle has gone. It changes only while `contents` is open.
+    abandoned: AtomicBool,
     contents: Mutex<Contents<F, T>>,
 }
 
 /// A task with no closure, whose outcome comes from elsewhere.
 pub type EmptyTask<B, T> = Task<B, fn() -> T, T>;
 
-struct Contents<F, T> {
-    closure: Option<F>,
-    outcome: Option<Outcome<T>>,
-    /// The handle has gone.
-    abandoned: bool,
+enum Contents<F, T> {
+    Work(Work<F>),
+    Outcome(Outcome<T>),
+    Nothing,
+}
+
+impl<F, T> Contents<F, T> {
+    fn take_outcome(&mut self) -> Option<Outcome<T>> {
+        match mem::replace(self, Self::Nothing) {
+            Self::Outcome(outcome) => Some(outcome),
+            other => {
+                *self = other;
+                None
+            }
+        }
+    }
 }
 
 impl<B: Backend, F, T> Task<B, F, T> {
-    pub fn new(closure: Option<F>, needs: Vec<Link<B>>) -> Arc<Self> {
+    pub fn new(work: Option<Work<F>>, origin: Origin, needs: Vec<TaskRef<B>>) -> Arc<Self> {
+        let needs = (!needs.is_empty()).then(|| Box::new(needs));
+        let progress = Mutex::new(Progress { callback: None, waiters: None, needs });
         Arc::new(Self {
-            progress: Mutex::new(Progress { ended: false, callback: None, waiters: None, needs }),
-            contents: Mutex::new(Contents { closure, outcome: None, abandoned: false }),
+            header: Header { origin, ended: AtomicBool::new(false), progress },
+            abandoned: AtomicBool::new(false),
+            contents: Mutex::new(work.map_or(Contents::Nothing, Contents::Work)),
         })
     }
 
-    pub fn take_closure(&self) -> F {
-        open(&self.contents).closure.take().expect("a closure is taken once")
+    pub fn take_work(&self) -> Work<F> {
+        match mem::replace(&mut *open(&self.contents), Contents::Nothing) {
+            Contents::Work(work) => work,
+            Contents::Outcome(_) | Contents::Nothing => unreachable!("a closure is taken once"),
+        }
     }
 
     pub fn store(&self, core: &Core<B>, outcome: Outcome<T>) {
         let mut contents = open(&self.contents);
-        if contents.abandoned {
+        if self.abandoned.load(Relaxed) {
             drop(contents);
-            dispose(core, outcome);
+            dispose(core, &self.header.origin, outcome);
         } else {
-            contents.outcome = Some(outcome);
+            *contents = Contents::Outcome(outcome);
         }
+    }
+
+    #[inline]
+    fn run_or_drop(&self, core: &Core<B>, error: Option<TaskError>) -> Outcome<T>
+    where
+        F: FnOnce() -> T,
+    {
+        let work = self.take_work();
+        run_or_drop(core, current::address(self), &self.header.origin, || work.run(), error)
     }
 }
 
 /// A [`Task`] with its types erased.
 pub trait AnyTask<B: Backend>: Send + Sync {
-    fn progress(&self) -> &Mutex<Progress<B>>;
+    fn header(&self) -> &Header<B>;
     /// Runs the closure, or drops it with `error`, and stores the outcome.
     fn end(&self, core: &Core<B>, error: Option<TaskError>);
     /// Runs the closure, and puts the outcome straight into `place`, an `Option<Outcome<T>>`.
@@ -160,6 +279,7 @@ pub trait AnyTask<B: Backend>: Send + Sync {
     fn take_outcome(&self, place: &mut dyn Any);
     /// Says that nobody will take the outcome.
     fn abandon(&self, core: &Core<B>);
+    fn is_abandoned(&self) -> bool;
 }
 
 impl<B, F, T> AnyTask<B> for Task<B, F, T>
@@ -168,29 +288,33 @@ where
     F: FnOnce() -> T + Send,
     T: Send + 'static,
 {
-    fn progress(&self) -> &Mutex<Progress<B>> {
-        &self.progress
+    fn header(&self) -> &Header<B> {
+        &self.header
     }
 
     fn end(&self, core: &Core<B>, error: Option<TaskError>) {
-        self.store(core, run_or_drop(core, self.take_closure(), error));
+        self.store(core, self.run_or_drop(core, error));
     }
 
     fn run_into(&self, core: &Core<B>, place: &mut dyn Any) {
-        *typed(place) = Some(run_or_drop(core, self.take_closure(), None));
+        *typed(place) = Some(self.run_or_drop(core, None));
     }
 
     fn take_outcome(&self, place: &mut dyn Any) {
-        *typed(place) = open(&self.contents).outcome.take();
+        *typed(place) = open(&self.contents).take_outcome();
     }
 
     fn abandon(&self, core: &Core<B>) {
         let mut contents = open(&self.contents);
-        contents.abandoned = true;
-        if let Some(outcome) = contents.outcome.take() {
+        self.abandoned.store(true, Relaxed);
+        if let Some(outcome) = contents.take_outcome() {
             drop(contents);
-            dispose(core, outcome);
+            dispose(core, &self.header.origin, outcome);
         }
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.abandoned.load(Relaxed)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::sleepers::Deadline;
 use super::task::{Job, open};
-use super::{Core, Guard, Shared, context};
+use super::{Core, Locked, Shared, current};
 use crate::sync::Backend;
 
 impl<B: Backend> Core<B> {
@@ -40,9 +40,9 @@ impl<B: Backend> Core<B> {
         first: impl FnOnce() -> Option<Job<B>> + Send + 'static,
     ) -> Result<(), ErrorKind> {
         let number = shared.threads_started + 1;
-        let name = format!("{}-{number}", self.config.thread_name);
+        let name = format!("{}-{number}", self.config.origin.name().unwrap_or("poolproof"));
         let core = Arc::clone(self);
-        let body = move || context::work_for(&core, || core.work(number, first()));
+        let body = move || current::work_for(&core, || core.work(number, first()));
         let thread = B::spawn(name, self.config.stack_size, body).map_err(|error| error.kind())?;
         shared.threads.insert(number, thread);
         shared.threads_started = number;
@@ -51,15 +51,14 @@ impl<B: Backend> Core<B> {
     }
 
     fn work(self: &Arc<Self>, number: u64, first: Option<Job<B>>) {
-        self.run_hook(&self.config.on_thread_start);
+        B::with_context(|context| context.is_worker.set(true));
+        self.run_hook(&self.config.hooks.on_thread_start);
         let mut shared = match first {
             Some(job) => self.run(job),
             None => self.lock(),
         };
-        loop {
-            let job;
-            (shared, job) = self.next_job(shared);
-            let Some(job) = job else { break };
+        while let Some(job) = self.next_job(&mut shared) {
+            self.summon_workers(&shared);
             drop(shared);
             shared = self.run(job);
         }
@@ -68,54 +67,80 @@ impl<B: Backend> Core<B> {
 
     /// Runs a job and its callback, and returns idle, with the lock held. With no callback, one
     /// critical section ends this job and takes the next, which keeps the proofs small.
-    fn run(self: &Arc<Self>, job: Job<B>) -> Guard<'_, B> {
+    #[inline]
+    fn run(self: &Arc<Self>, job: Job<B>) -> Locked<'_, B> {
         let task = job.body.end(self, None);
         let mut shared = self.lock();
         shared.totals.completed += 1;
         if let Some(callback) = task.and_then(|task| shared.mark_ended(&*task)) {
-            drop(shared);
-            self.run_callback(callback);
-            shared = self.lock();
+            shared.unlocked(|| self.run_callback(callback));
         }
         shared.state.rest();
         shared
     }
 
+    /// Sees to it that an idle worker is on its way if there is a job for it. That one calls this
+    /// in turn, so a submitter seldom pays for a wake-up, and workers wake no faster than they run.
+    #[inline]
+    pub(super) fn summon_workers(&self, shared: &Shared<B>) {
+        let jobs = shared.state.queue().len() + shared.handed.len();
+        if jobs > 0 {
+            shared.idle_workers.summon(jobs.min(self.config.most_waking));
+        }
+    }
+
     /// Sleeps until there is a job for this idle worker, or it is to exit.
-    fn next_job<'a>(&'a self, mut shared: Guard<'a, B>) -> (Guard<'a, B>, Option<Job<B>>) {
+    #[inline]
+    fn next_job(&self, shared: &mut Locked<'_, B>) -> Option<Job<B>> {
         let mut keep_alive = None;
-        let mut timed_out = false;
+        let (mut timed_out, mut may_spin) = (false, self.config.spins);
         loop {
             if let Some(job) = shared.handed.pop_front() {
-                return (shared, Some(job));
+                return Some(job);
             }
             if shared.state.must_exit() {
-                return (shared, None);
+                return None;
             }
             let job = shared.state.take();
             shared.offer_room();
             if job.is_some() {
-                return (shared, job);
+                return job;
             }
-            shared.settle();
+            shared.announce_if_idle();
             let may_time_out = shared.state.may_time_out(self.config.core_times_out);
             if shared.state.is_closed() || (timed_out && may_time_out) {
-                return (shared, None);
+                return None;
+            }
+            let idle = Arc::clone(&shared.idle_workers);
+            if may_spin && idle.coming() < self.config.most_waking {
+                let rings = idle.rings();
+                let spin = || B::spin_until(|| idle.rings() != rings);
+                shared.sleep(|mutex, guard| {
+                    let guard = idle.step_out(mutex, guard, spin);
+                    may_spin = idle.rings() != rings;
+                    guard
+                });
+                continue;
             }
             let deadline = if may_time_out {
                 *keep_alive.get_or_insert_with(|| Deadline::after::<B>(self.config.keep_alive))
             } else {
                 Deadline::NEVER
             };
-            (shared, timed_out) = self.sleep(shared, |shared| &mut shared.idle_workers, deadline);
+            shared.sleep(|mutex, mut guard| {
+                (guard, timed_out) = idle.sleep(mutex, guard, deadline);
+                guard
+            });
         }
     }
 
-    fn exit(self: &Arc<Self>, mut shared: Guard<'_, B>, number: u64) {
-        let has_hook = self.config.on_thread_stop.is_some();
+    fn exit(self: &Arc<Self>, mut shared: Locked<'_, B>, number: u64) {
+        let has_hook = self.config.hooks.on_thread_stop.is_some();
         shared.holds += usize::from(has_hook);
         shared.remove_worker();
-        shared.settle();
+        B::with_context(|context| context.is_worker.set(false));
+        self.summon_workers(&shared);
+        shared.announce_if_idle();
         let mut predecessor = None;
         if !shared.state.is_closed() {
             let own = shared.threads.remove(&number);
@@ -123,7 +148,7 @@ impl<B: Backend> Core<B> {
         }
         drop(shared);
         if has_hook {
-            self.work_under_hold(|| self.run_hook(&self.config.on_thread_stop));
+            self.work_under_hold(|| self.run_hook(&self.config.hooks.on_thread_stop));
         }
         if let Some(predecessor) = predecessor {
             B::join(predecessor);

@@ -15,8 +15,7 @@ use std::sync::atomic::Ordering;
 pub use std::sync::{Arc, LockResult, PoisonError, TryLockError, TryLockResult, Weak};
 use std::time::{Duration, Instant};
 
-pub use crate::compose::countdown::Countdown;
-pub use crate::core::context::ThreadContext;
+pub use crate::context::ThreadContext;
 use crate::state::Rule;
 use crate::stats::Stats;
 
@@ -91,7 +90,7 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
 
     /// How long a blocked submitter holds out for half the queue before it takes any place, so
     /// that it is not woken for every task. Zero for a back end whose time stands still.
-    const DOZE: Duration = Duration::ZERO;
+    const HALF_QUEUE_WAIT: Duration = Duration::ZERO;
 
     /// Makes a mutex.
     fn mutex<T: Send>(value: T) -> Self::Mutex<T>;
@@ -135,6 +134,12 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
 
     /// The time. A checker's clock stands still.
     fn now() -> Instant;
+    /// Whether these are real threads. Only they spin, and watch for a stuck pool, by default.
+    fn is_real() -> bool {
+        false
+    }
+    /// Lets some microseconds pass, or fewer if `done`. Returning at once is as correct.
+    fn spin_until(_done: impl Fn() -> bool) {}
 
     /// Runs users' code and catches its panic, but lets a checker's own unwinding through.
     fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload>;

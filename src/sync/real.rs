@@ -1,8 +1,8 @@
-//! Real threads. All that this adds to `std` is a short spin before each park.
+//! Real threads. All that this adds to `std` is pauses, which no decision depends on.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicUsize, Ordering, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{hint, io, thread};
@@ -14,24 +14,6 @@ use super::{Backend, Payload, ThreadContext};
 /// The back end of real threads.
 #[derive(Clone, Copy, Debug)]
 pub struct Std;
-
-/// A condition variable whose waiters watch for a notification briefly before they park.
-///
-/// Both counters change only under the waiters' mutex, which orders them.
-#[derive(Debug, Default)]
-pub struct SpinningCondvar {
-    notifications: CachePadded<AtomicUsize>,
-    parked: AtomicUsize,
-    condvar: Condvar,
-}
-
-impl SpinningCondvar {
-    /// Ends every spin, and says whether anyone has gone on to park.
-    fn stop_spinners(&self) -> bool {
-        self.notifications.store(self.notifications.load(Relaxed).wrapping_add(1), Relaxed);
-        self.parked.load(Relaxed) > 0
-    }
-}
 
 /// Tries `attempt` for some microseconds, with growing pauses.
 fn spin<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
@@ -73,11 +55,11 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 unsafe impl Backend for Std {
     type Mutex<T: Send> = CachePadded<Mutex<T>>;
     type Guard<'a, T: Send + 'a> = MutexGuard<'a, T>;
-    type Condvar = SpinningCondvar;
+    type Condvar = Condvar;
     type Atomic = AtomicUsize;
     type Thread = thread::JoinHandle<()>;
 
-    const DOZE: Duration = Duration::from_millis(1);
+    const HALF_QUEUE_WAIT: Duration = Duration::from_millis(1);
 
     fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
         CachePadded::new(Mutex::new(value))
@@ -91,48 +73,30 @@ unsafe impl Backend for Std {
     }
 
     fn condvar() -> Self::Condvar {
-        SpinningCondvar::default()
+        Condvar::new()
     }
 
     fn wait<'a, T: Send>(
         condvar: &Self::Condvar,
-        mutex: &'a Self::Mutex<T>,
+        _mutex: &'a Self::Mutex<T>,
         guard: Self::Guard<'a, T>,
         timeout: Option<Duration>,
     ) -> (Self::Guard<'a, T>, bool) {
-        let seen = condvar.notifications.load(Relaxed);
-        let notified = || condvar.notifications.load(Relaxed) != seen;
-        drop(guard);
         COLLISIONS.set(0);
-        spin(|| notified().then_some(()));
-        let guard = Self::lock(mutex);
-        if notified() {
-            return (guard, false);
-        }
-
-        condvar.parked.fetch_add(1, Relaxed);
-        let woken = match timeout {
-            None => (condvar.condvar.wait(guard).unwrap_or_else(PoisonError::into_inner), false),
-            Some(timeout) => {
-                let woken = condvar.condvar.wait_timeout(guard, timeout);
-                let (guard, result) = woken.unwrap_or_else(PoisonError::into_inner);
-                (guard, result.timed_out())
-            }
+        let Some(timeout) = timeout else {
+            return (condvar.wait(guard).unwrap_or_else(PoisonError::into_inner), false);
         };
-        condvar.parked.fetch_sub(1, Relaxed);
-        woken
+        let woken = condvar.wait_timeout(guard, timeout);
+        let (guard, result) = woken.unwrap_or_else(PoisonError::into_inner);
+        (guard, result.timed_out())
     }
 
     fn notify_one(condvar: &Self::Condvar) {
-        if condvar.stop_spinners() {
-            condvar.condvar.notify_one();
-        }
+        condvar.notify_one();
     }
 
     fn notify_all(condvar: &Self::Condvar) {
-        if condvar.stop_spinners() {
-            condvar.condvar.notify_all();
-        }
+        condvar.notify_all();
     }
 
     fn atomic(value: usize) -> Self::Atomic {
@@ -182,6 +146,16 @@ unsafe impl Backend for Std {
 
     fn now() -> Instant {
         Instant::now()
+    }
+
+    #[inline]
+    fn is_real() -> bool {
+        true
+    }
+
+    fn spin_until(done: impl Fn() -> bool) {
+        COLLISIONS.set(0);
+        spin(|| done().then_some(()));
     }
 
     #[inline]

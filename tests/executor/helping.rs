@@ -172,3 +172,95 @@ fn a_wait_helps_at_the_far_end_of_a_long_chain() {
     });
     assert_eq!((result, helped), (Ok(100_000), 1));
 }
+
+/// Runs `parent` on one of two workers. Its first child is sure to get the other.
+fn on_two_workers<T: Send + 'static>(parent: impl FnOnce(&Spawner) -> T + Send + 'static) -> T {
+    let pool = paced(2);
+    let spawner = pool.spawner();
+    let handle = pool.spawn(move || parent(&spawner));
+    pool.detach();
+    handle.wait_timeout(FOR_EVER).expect("the pool hung").unwrap()
+}
+
+#[test]
+fn every_helping_wait_runs_later_children_while_the_first_is_running() {
+    type Child = Box<dyn FnOnce() + Send>;
+    let ways: [fn(&Spawner, Vec<Child>); 5] = [
+        |pool, children| {
+            let handles = Vec::from_iter(children.into_iter().map(|child| pool.spawn(child)));
+            handles.into_iter().for_each(|handle| handle.wait().unwrap());
+        },
+        |pool, children| {
+            pool.all(children.into_iter().map(|child| pool.spawn(child))).wait_only().unwrap();
+        },
+        |pool, children| drop(pool.invoke_all(children)),
+        |pool, children| {
+            pool.scope(|scope| children.into_iter().for_each(|it| drop(scope.spawn(it)))).unwrap();
+        },
+        |pool, children| {
+            let mut service = pool.completion_service();
+            children.into_iter().for_each(|child| service.spawn(child));
+            assert_eq!(service.count(), 11);
+        },
+    ];
+    for way in ways {
+        let (sender, receiver) = mpsc::sync_channel(0);
+        let mut children: Vec<Child> =
+            vec![Box::new(move || assert_eq!(receiver.iter().count(), 10))];
+        let send =
+            |sender: mpsc::SyncSender<()>| Box::new(move || sender.send(()).unwrap()) as Child;
+        children.extend(std::iter::repeat_n(sender, 10).map(send));
+        let helped = on_two_workers(move |pool| {
+            way(pool, children);
+            pool.stats().helped
+        });
+        assert_eq!(helped, 10);
+    }
+}
+
+#[test]
+fn a_wait_leaves_tasks_that_the_waiter_will_not_wait_for() {
+    let queued = on_two_workers(|pool| {
+        let (release, released) = mpsc::channel();
+        let awaited = pool.spawn(move || released.recv().unwrap());
+        pool.execute(|| ()).unwrap();
+        drop(pool.spawn(|| ()));
+        pool.spawn(|| ()).on_complete(drop);
+        let inner = pool.clone();
+        let _strangers = paced(1).spawn(move || inner.spawn(|| ())).wait_only();
+        let inner = pool.clone();
+        let _grandchild = pool.spawn(move || inner.spawn(|| ())).wait_only();
+        let inner = pool.clone();
+        let _last = pool.spawn(move || release.send(inner.stats().queued));
+        awaited.wait()
+    });
+    assert_eq!(queued, Ok(5));
+}
+
+#[test]
+fn wait_only_runs_no_other_child() {
+    let helped = on_two_workers(|pool| {
+        let inner = pool.clone();
+        let first = pool.spawn(move || {
+            until(|| inner.stats().queued == 1);
+            inner.wait_idle_timeout(10 * BRIEFLY)
+        });
+        let _second = pool.spawn(|| ());
+        assert_eq!(first.wait_only(), Ok(false));
+        pool.stats().helped
+    });
+    assert_eq!(helped, 0);
+}
+
+#[test]
+fn a_wait_for_another_pool_runs_the_waiters_own_children() {
+    let other = paced(1);
+    let away = other.spawner();
+    let (result, helped) = on_only_worker(move |pool| {
+        let (sender, receiver) = mpsc::channel();
+        let foreign = away.spawn(move || receiver.recv());
+        let _own = pool.spawn(move || sender.send(1));
+        foreign.wait()
+    });
+    assert_eq!((result, helped), (Ok(Ok(1)), 1));
+}

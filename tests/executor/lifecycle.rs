@@ -150,3 +150,50 @@ fn a_pool_can_live_in_a_thread_local() {
     let user = thread::spawn(|| POOL.with(|pool| pool.spawn(|| 1).wait()));
     assert_eq!(user.join().unwrap(), Ok(1));
 }
+
+#[test]
+fn a_drop_by_another_pools_task_does_not_wait_for_work_that_waits_for_it() {
+    let (near, far) = (paced(1), paced(1));
+    let (dropped, told) = mpsc::channel();
+    let reply = far.spawn(move || told.recv());
+    near.execute(move || (drop(far), dropped.send(1).unwrap()).1).unwrap();
+    assert_eq!(reply.wait_timeout(FOR_EVER).unwrap(), Ok(Ok(1)));
+}
+
+#[test]
+fn a_task_waits_for_a_pool_that_it_built() {
+    let outer = paced(1);
+    let state = outer.spawn(|| {
+        let inner = paced(1);
+        let (spawner, watcher) = (inner.spawner(), inner.spawner());
+        inner.execute(move || until(|| watcher.stats().state != RunState::Running)).unwrap();
+        drop(inner);
+        spawner.stats().state
+    });
+    assert_eq!(state.wait(), Ok(RunState::Terminated));
+}
+
+#[test]
+fn a_task_stops_waiting_for_a_pool_that_it_built_if_that_waits_for_it() {
+    let outer = paced(1);
+    let home = outer.spawner();
+    let answer = outer.spawn(|| paced(1).spawn(move || home.spawn(|| 1).wait()));
+    assert_eq!(answer.flatten().wait_timeout(FOR_EVER).unwrap(), Ok(Ok(1)));
+}
+
+#[test]
+fn wait_idle_waits_for_what_tasks_submit_and_leaves_the_pool_open() {
+    let (pool, ran) = (paced(2), Log::default());
+    pool.wait_idle();
+    let gate = occupy(&pool);
+    let (spawner, log) = (pool.spawner(), ran.clone());
+    pool.execute(move || spawner.spawn(|| 1).on_complete(move |one| log.push(one))).unwrap();
+    assert!(!pool.wait_idle_timeout(BRIEFLY));
+    drop(gate);
+    pool.wait_idle();
+    assert_eq!((ran.take(), pool.stats().state), (vec![Ok(1)], RunState::Running));
+
+    let spawner = pool.spawner();
+    let inside = pool.spawn(move || spawner.wait_idle()).wait().unwrap_err();
+    assert_eq!(message(&inside), "wait_idle inside the pool's own work");
+}

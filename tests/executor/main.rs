@@ -2,16 +2,22 @@
 #![cfg(not(loom))]
 
 mod admission;
+mod async_submit;
+mod blocked;
 mod callbacks;
-mod dozing;
+mod defaults;
 mod examples;
 mod helping;
 mod lifecycle;
 mod messages;
 mod panics;
+mod parallel;
 mod policies;
 mod scopes;
 mod sizing;
 mod soak;
+#[cfg(feature = "tracing")]
+mod spans;
+mod stuck;
 mod support;
 mod trees;

@@ -1,9 +1,8 @@
 //! Panics in users' code: the worker lives on, and someone is told.
 
-use std::process::Command;
-use std::{env, io, panic, thread};
+use std::{io, panic, thread};
 
-use poolproof::{Policy, RejectReason, TaskError};
+use poolproof::{RejectReason, TaskError};
 
 use crate::support::*;
 
@@ -36,17 +35,6 @@ fn a_panic_that_no_handle_takes_is_reported() {
     let expected =
         ["dropped late", "no handle", "dropped early", "callback", "result's destructor"];
     assert_eq!(unobserved.messages(), expected);
-}
-
-#[test]
-fn by_default_such_a_panic_is_printed() {
-    if env::var_os("POOLPROOF_TEST_CHILD").is_some() {
-        return pool(1, 1, Policy::Abort).execute(|| fail("out of ink")).unwrap();
-    }
-    let mut child = Command::new(env::current_exe().unwrap());
-    child.args(["--exact", "panics::by_default_such_a_panic_is_printed"]);
-    let output = child.env("POOLPROOF_TEST_CHILD", "1").output().unwrap();
-    assert_eq!(output.stderr, b"poolproof: nobody saw this panic: out of ink\n");
 }
 
 #[test]

@@ -13,16 +13,15 @@ fn saturate(pool: &Pool) -> (Gate, Handle<u8>) {
 }
 
 #[test]
-fn the_default_pool_is_bounded_and_runs_in_the_caller() {
-    let pool = Pool::default();
-    let stats = pool.stats();
-    assert_eq!((stats.workers, stats.core), (0, stats.max));
-    assert_eq!(stats.core, thread::available_parallelism().unwrap().get());
-    let _gates: Vec<_> = (0..stats.core).map(|_| occupy(&pool)).collect();
-    (0..1024).for_each(|_| pool.execute(|| ()).unwrap());
-    assert_eq!(pool.stats().ran_in_caller, 0);
-    assert_eq!(pool.spawn(|| thread::current().id()).wait(), Ok(thread::current().id()));
-    assert_eq!((pool.stats().queued, pool.stats().ran_in_caller), (1024, 1));
+fn naming_only_a_queue_or_a_policy_gives_the_other_its_default() {
+    let here = || thread::current().id();
+    let pool: Pool = builder(1, 0).build_on().unwrap();
+    let _gate = occupy(&pool);
+    assert_eq!(pool.spawn(here).wait(), Ok(here()));
+
+    let pool: Pool = Pool::builder().workers(1).policy(Policy::Abort).build_on().unwrap();
+    let _gate = occupy(&pool);
+    assert_eq!((0..2000).take_while(|_| pool.execute(|| ()).is_ok()).count(), 1024);
 }
 
 #[test]

@@ -62,3 +62,13 @@ fn closures_that_never_run_are_dropped_before_the_scope_returns() {
     });
     assert_eq!((result, drops.into_inner()), (Err(TaskError::Drained), 2));
 }
+
+#[test]
+fn join_and_map_have_finished_with_their_borrows_when_they_return() {
+    let pool = pool(2, 2, Policy::CallerRuns);
+    let (mut left, mut right) = (vec![1, 2, 3], vec![4, 5]);
+    let double = |numbers: &mut Vec<u32>| pool.map(numbers, |number| *number *= 2).unwrap().len();
+    assert_eq!(pool.join(|| double(&mut left), || double(&mut right)), Ok((3, 2)));
+    assert_eq!((&left, right), (&vec![2, 4, 6], vec![8, 10]));
+    assert!(pool.map(&mut left, |number| *number = fail("item")).is_err());
+}

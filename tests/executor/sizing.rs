@@ -16,6 +16,8 @@ fn the_builder_refuses_nonsense() {
         (builder(1, 0).policy(Policy::DiscardOldest), ConfigError::NothingToEvict),
         (builder(1, 1).core_times_out(true).keep_alive(Duration::ZERO), ConfigError::ZeroKeepAlive),
         (builder(1, 1).thread_name("a\0b"), ConfigError::NulInThreadName),
+        (Builder::default().backlog(0), ConfigError::ZeroBacklog),
+        (builder(1, 1).backlog(1), ConfigError::BacklogIsUnused),
         (builder(1, 1).stack_size(0), ConfigError::ZeroStack),
     ];
     for (builder, error) in cases {

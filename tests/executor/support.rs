@@ -1,8 +1,9 @@
 //! Ways to put a pool in a known state.
 
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
-use std::{panic, thread};
+use std::{env, panic, thread};
 
 use poolproof::sync::{Backend, Std};
 use poolproof::{Builder, Policy, TaskError};
@@ -25,6 +26,22 @@ pub fn builder(workers: usize, queue: usize) -> Builder {
 
 pub fn pool(workers: usize, queue: usize, policy: Policy) -> Pool {
     builder(workers, queue).policy(policy).build_on().unwrap()
+}
+
+/// A pool with the default admission.
+pub fn paced(workers: usize) -> Pool {
+    Builder::default().workers(workers).build_on().unwrap()
+}
+
+/// Runs `body` in a process of its own, whose standard error the calling test gets to read.
+pub fn in_child(body: impl FnOnce()) -> Child {
+    if env::var_os("POOLPROOF_TEST_CHILD").is_some() {
+        body();
+        std::process::exit(0);
+    }
+    let mut child = Command::new(env::current_exe().unwrap());
+    child.args(["--exact", thread::current().name().unwrap()]).env("POOLPROOF_TEST_CHILD", "1");
+    child.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
 /// A pool, and the errors that nobody observed.

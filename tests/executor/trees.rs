@@ -16,6 +16,8 @@ enum Wait {
     Completion,
     InvokeAll,
     Scope,
+    Map,
+    Join,
 }
 
 #[derive(Debug)]
@@ -34,7 +36,7 @@ impl Tree {
 fn tree() -> impl Strategy<Value = Arc<Tree>> {
     use Wait::*;
     let node = |children: BoxedStrategy<Vec<Arc<Tree>>>| {
-        let wait = select(&[Each, All, Callback, Completion, InvokeAll, Scope][..]);
+        let wait = select(&[Each, All, Callback, Completion, InvokeAll, Scope, Map, Join][..]);
         (0..1_u64 << 40, wait, children)
             .prop_map(|(value, wait, children)| Arc::new(Tree { value, wait, children }))
     };
@@ -70,6 +72,16 @@ fn task(
                     handles.into_iter().map(|handle| handle.wait().unwrap()).collect()
                 });
                 results.unwrap()
+            }
+            Wait::Map => pool.map(tasks, |task| task()).unwrap(),
+            Wait::Join => {
+                let mut left: Vec<_> = tasks.collect();
+                let right = left.split_off(left.len() / 2);
+                let run = |tasks: Vec<Box<dyn FnOnce() -> _ + Send>>| {
+                    Vec::from_iter(tasks.into_iter().map(|task| task()))
+                };
+                let (left, right) = pool.join(|| run(left), || run(right)).unwrap();
+                left.into_iter().chain(right).collect()
             }
             Wait::Each => {
                 let sum: u64 = handles().into_iter().map(|child| child.wait().unwrap()).sum();

@@ -1,67 +1,105 @@
-//! Keeps `docs/invariants.md` equal to the catalogue.
+//! Keeps `docs/invariants.md` and its appendix equal to the catalogue.
 //!
-//! The page is the one place that holds the numbers of executions. The test here takes them as
+//! The appendix is the one place that holds the numbers of executions. The test here takes them as
 //! they stand and compares all the rest, and each proof compares its own number.
 
 use std::fmt::Write;
 use std::{env, fs};
 
 use poolproof_harness::{Fault, Search};
-use poolproof_proofs::{Case, Invariant, Sampling, topics};
-use poolproof_trace::paragraph;
+use poolproof_proofs::{Case, Invariant, Sampling, catalogue, topics};
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/invariants.md");
 const BEGIN: &str = "<!-- The catalogue: tests/loom/page.rs writes this part. -->\n";
 const END: &str = "<!-- End of the catalogue. -->\n";
 
 #[test]
-fn the_page_agrees_with_the_catalogue() {
-    compare(None);
+fn the_pages_agree_with_the_catalogue() {
+    compare("invariants.md", |_| claims());
+    compare("invariants-appendix.md", |written| runs(|case| stated_executions(written, case)));
 }
 
-pub fn check_executions(case: &Case, executions: u64) {
-    compare(Some((case, executions)));
+pub fn check_executions(run: &Case, executions: u64) {
+    compare("invariants-appendix.md", |written| {
+        runs(|case| match row(case) == row(run) {
+            true => grouped(executions),
+            false => stated_executions(written, case),
+        })
+    });
 }
 
-fn compare(measured: Option<(&Case, u64)>) {
+/// `render` is given the generated part of the page as it is, and returns it as it should be.
+fn compare(name: &str, render: impl Fn(&str) -> String) {
     let alone = fs::File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/invariants.lock")).unwrap();
     alone.lock().unwrap();
-    let page = fs::read_to_string(PATH).unwrap().replace("\r\n", "\n");
+    let path = format!("{}/docs/{name}", env!("CARGO_MANIFEST_DIR"));
+    let page = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
     let (before, rest) = page.split_once(BEGIN).unwrap();
     let (written, after) = rest.split_once(END).unwrap();
-    let wanted = render(&|case| match measured {
-        Some((run, executions))
-            if run.invariant.id == case.invariant.id && row(run) == row(case) =>
-        {
-            grouped(executions)
-        }
-        _ => stated_executions(written, case).unwrap_or("?").to_owned(),
-    });
+    let wanted = format!("\n{}\n", render(written));
     if env::var_os("POOLPROOF_UPDATE_DOCS").is_some() {
-        return fs::write(PATH, [before, BEGIN, &wanted, END, after].concat()).unwrap();
+        return fs::write(path, [before, BEGIN, &wanted, END, after].concat()).unwrap();
     }
-    let advice = "docs/invariants.md is out of date; run again with POOLPROOF_UPDATE_DOCS=1";
+    let advice = format!("docs/{name} is out of date; run again with POOLPROOF_UPDATE_DOCS=1");
     for (written, wanted) in written.lines().zip(wanted.lines()) {
         assert_eq!(written, wanted, "{advice}");
     }
     assert_eq!(written.len(), wanted.len(), "{advice}");
-    assert!(!written.contains("| ? |"), "docs/invariants.md lacks a number: run that proof");
+    assert!(!written.contains("| ? |"), "docs/{name} lacks a number: run that proof");
 }
 
-fn stated_executions<'a>(written: &'a str, case: &Case) -> Option<&'a str> {
-    let (_, rest) = written.split_once(&heading(case.invariant))?;
-    let section = rest.split("\n### ").next()?;
-    section.split_once(&row(case))?.1.split(" |").next()
+fn claims() -> String {
+    let mut text = "| id | claim | strength |\n| --- | --- | --- |\n".to_owned();
+    for (topic, invariants) in topics() {
+        writeln!(text, "| | **{topic}** | |").unwrap();
+        for invariant @ Invariant { id, statement, source, .. } in invariants {
+            let link =
+                format!("<a id=\"{id}\"></a>[{id}](../{})", source.file().replace('\\', "/"));
+            writeln!(text, "| {link} | {statement} | {} |", strength(invariant)).unwrap();
+        }
+    }
+    text
 }
 
-fn heading(invariant: &Invariant) -> String {
-    format!("\n### {}\n", invariant.id)
+/// The strongest of each kind of run. A stronger run hides a weaker one of the same size.
+fn strength(invariant: &'static Invariant) -> String {
+    let most_workers =
+        |cases: &mut dyn Iterator<Item = Case>| cases.map(|it| it.size.workers).max();
+    let is_sampled = !invariant.shuttle_cases(Sampling::SLICE).is_empty();
+    if invariant.expected() == "deadlock" {
+        let workers = most_workers(&mut invariant.loom_cases()).unwrap();
+        return format!("found at {workers}{}", if is_sampled { ", and at 8 to 64" } else { "" });
+    }
+    let is_exhaustive = |case: &Case| case.search == Search::Exhaustive;
+    let kinds = [
+        ("exhaustive", most_workers(&mut invariant.loom_cases().filter(is_exhaustive))),
+        ("nightly exhaustive", most_workers(&mut invariant.nightly_cases())),
+        ("bounded", most_workers(&mut invariant.loom_cases())),
+    ];
+    let (mut parts, mut covered) = (Vec::new(), None);
+    for (kind, workers) in kinds {
+        if let Some(count) = workers.filter(|_| workers > covered) {
+            parts.push(format!("{kind} at {count}"));
+            covered = workers;
+        }
+    }
+    parts.extend(is_sampled.then(|| "sampled".to_owned()));
+    parts.join("; ")
+}
+
+fn stated_executions(written: &str, case: &Case) -> String {
+    let rest = written.split_once(&row(case)).map_or("?", |(_, rest)| rest);
+    rest.split(" |").next().unwrap().to_owned()
 }
 
 /// A loom case's row, up to its number of executions.
 fn row(case: &Case) -> String {
     let when = if case.is_nightly() { ", nightly" } else { "" };
-    format!("| loom | {} | {}{when} | ", case.size, case.search)
+    let faults = case.invariant.faults.iter().map(|fault| match fault {
+        Fault::WakeUp => ", wake-up faults",
+        Fault::Spawn => ", failed spawns",
+    });
+    let faults: String = faults.collect();
+    format!("| {} | {} | {}{faults}{when} | ", case.invariant.id, case.size, case.search)
 }
 
 fn grouped(number: u64) -> String {
@@ -71,41 +109,18 @@ fn grouped(number: u64) -> String {
     }
 }
 
-fn render(executions: &dyn Fn(&Case) -> String) -> String {
-    let mut text = String::new();
-    for (topic, invariants) in topics() {
-        writeln!(text, "\n## {topic}").unwrap();
-        for invariant in invariants {
-            render_invariant(&mut text, invariant, executions);
+fn runs(executions: impl Fn(&Case) -> String) -> String {
+    let mut text = "| id | size | search | executions | must reach |\n".to_owned();
+    text += "| --- | --- | --- | --: | --- |\n";
+    for invariant in catalogue() {
+        for case in invariant.loom_cases().chain(invariant.nightly_cases()) {
+            let reaches = case.reaches.join("; ");
+            writeln!(text, "{}{} | {reaches} |", row(&case), executions(&case)).unwrap();
+        }
+        if let [first, .., last] = &invariant.shuttle_cases(Sampling::SLICE)[..] {
+            let (from, to, reaches) = (first.size, last.size, last.reaches.join("; "));
+            writeln!(text, "| | {from} to {to} | shuttle | | {reaches} |").unwrap();
         }
     }
-    text + "\n"
-}
-
-fn render_invariant(
-    text: &mut String,
-    invariant: &'static Invariant,
-    executions: &dyn Fn(&Case) -> String,
-) {
-    let faults = invariant.faults.iter().map(|fault| match fault {
-        Fault::WakeUp => " Wake-up faults are injected.",
-        Fault::Spawn => " Failed spawns are injected.",
-    });
-    let statement = [invariant.statement].into_iter().chain(faults).collect::<String>();
-    writeln!(text, "{}\n{}", heading(invariant), paragraph("", "", &statement)).unwrap();
-    text.push_str("| checker | size | search | executions | outcome | must reach |\n");
-    text.push_str("| --- | --- | --- | --: | --- | --- |\n");
-    let end =
-        |case: &Case| format!(" | {} | {} |\n", invariant.expected(), case.reaches.join("; "));
-    for case in invariant.loom_cases().chain(invariant.nightly_cases()) {
-        *text += &[row(&case), executions(&case), end(&case)].concat();
-    }
-    let sampled = invariant.shuttle_cases(Sampling::SLICE);
-    let Some(last) = sampled.last() else { return };
-    let (by, count) = match last.search {
-        Search::Random { schedules, .. } => ("PCT and at random", format!("{schedules} each")),
-        _ => ("PCT", "until found".to_owned()),
-    };
-    let (from, to) = (sampled[0].size, last.size);
-    write!(text, "| shuttle | {from} to {to} | sampled by {by} | {count}{}", end(last)).unwrap();
+    text
 }

@@ -6,6 +6,7 @@ use poolproof::{Decision, Diverted, Pool, RunState, Spawner, TaskError};
 use poolproof_harness::{
     Latch, finally, on_admission, panic_on_purpose, spawn, this_thread, wait_until_idle, wind_down,
 };
+use poolproof_proofs::block_on;
 
 use crate::ledger::Ledger;
 use crate::script::{Body, Call, Script, Settings, Then, WhenFull};
@@ -70,12 +71,14 @@ fn rest(pool: &Spawner, settings: Settings, most_busy: usize) {
 }
 
 fn build(settings: Settings, ledger: &Ledger) -> Pool {
-    let Settings { core, max, queue, when_full, core_times_out, hooks } = settings;
+    let Settings { core, max, queue, when_full, core_times_out, hooks, spins } = settings;
     let unobserved = ledger.clone();
     let mut builder = Pool::builder().core(core).max(max).core_times_out(core_times_out);
-    builder = builder.on_unobserved(move |error| unobserved.open().unobserved.push(error));
+    builder =
+        builder.spin(spins).on_unobserved(move |error| unobserved.open().unobserved.push(error));
     builder = queue.into_iter().fold(builder, |builder, queue| builder.queue(queue));
     builder = match when_full {
+        None if queue.is_none() => builder.backlog(1),
         None => builder,
         Some(WhenFull::Apply(policy)) => builder.policy(policy),
         Some(WhenFull::DivertAndRun) => builder.custom_policy(|_| Decision::divert(Diverted::run)),
@@ -108,6 +111,27 @@ impl Caller {
                 let outcome = self.pool.scope(|scope| drop(scope.spawn(task)));
                 self.ledger.resolve(number, outcome);
             }
+            Call::Batch => {
+                let (numbers, tasks): (Vec<_>, Vec<_>) =
+                    (0..2).map(|_| self.task(false, || ())).unzip();
+                let rejected =
+                    self.pool.execute_all(tasks).err().map(|it| (it.reason, it.task.count()));
+                let accepted = 2 - rejected.map_or(0, |(_, count)| count);
+                for (place, number) in numbers.into_iter().enumerate() {
+                    match rejected.filter(|_| place >= accepted) {
+                        Some((why, _)) => {
+                            self.ledger.resolve(number, Err(TaskError::Rejected(why)))
+                        }
+                        None => self.ledger.note(number, |entry| entry.is_unobserved = true),
+                    }
+                }
+            }
+            Call::SubmitAsync => {
+                let (number, task) = self.task(false, || ());
+                let outcome = block_on(async { self.pool.submit_async(task).await?.await });
+                self.ledger.resolve(number, outcome);
+            }
+            Call::WaitIdle => self.pool.wait_idle(),
             Call::Resize { core, max } => self.pool.resize(core, max).unwrap(),
             Call::Prestart => drop(self.pool.prestart().unwrap()),
             Call::Purge => drop(self.pool.purge()),

@@ -22,11 +22,12 @@ pub struct Script {
 pub struct Settings {
     pub core: usize,
     pub max: usize,
-    /// `None` leaves the default, as for `when_full`.
+    /// `None` leaves the default, as for `when_full`. With neither, the backlog is 1.
     pub queue: Option<usize>,
     pub when_full: Option<WhenFull>,
     pub core_times_out: bool,
     pub hooks: bool,
+    pub spins: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +42,9 @@ pub enum Call {
     Execute(Body),
     Spawn(Body, Then),
     Scope,
+    Batch,
+    SubmitAsync,
+    WaitIdle,
     Resize { core: usize, max: usize },
     Prestart,
     Purge,
@@ -85,14 +89,17 @@ fn settings() -> impl Strategy<Value = Settings> {
     let policies: Vec<_> = policies.map(Some).chain([None]).collect();
     let queues = [Some(0), Some(0), Some(0), Some(1), Some(1), Some(2), Some(usize::MAX), None];
     let rarely = || proptest::bool::weighted(0.2);
-    (sizes(), select(queues.to_vec()), select(policies), rarely(), rarely())
-        .prop_map(|((core, max), queue, when_full, core_times_out, hooks)| Settings {
+    let admission =
+        prop_oneof![7 => (select(queues.to_vec()), select(policies)), 1 => Just((None, None))];
+    (sizes(), admission, rarely(), rarely(), rarely())
+        .prop_map(|((core, max), (queue, when_full), core_times_out, hooks, spins)| Settings {
             core,
             max,
             queue,
             when_full,
             core_times_out,
             hooks,
+            spins,
         })
         .prop_filter("there must be something to evict", |it| {
             (it.queue, it.when_full) != (Some(0), Some(WhenFull::Apply(DiscardOldest)))
@@ -110,7 +117,7 @@ fn call(settings: Settings) -> impl Strategy<Value = Call> {
     prop_oneof![
         3 => select(bodies.clone()).prop_map(Call::Execute),
         6 => (select(bodies), select(thens)).prop_map(|(body, then)| Call::Spawn(body, then)),
-        1 => Just(Call::Scope),
+        2 => select(vec![Call::Scope, Call::Batch, Call::SubmitAsync, Call::WaitIdle]),
         2 => sizes().prop_map(|(core, max)| Call::Resize { core, max }),
         1 => Just(Call::Prestart),
         1 => Just(Call::Purge),

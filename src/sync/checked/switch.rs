@@ -70,7 +70,7 @@ unsafe impl<B: Backend> Backend for Switch<B> {
     type Atomic = Either<B::Atomic, AtomicUsize>;
     type Thread = Either<B::Thread, usize>;
 
-    const DOZE: Duration = B::DOZE;
+    const HALF_QUEUE_WAIT: Duration = B::HALF_QUEUE_WAIT;
 
     #[track_caller]
     fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
@@ -188,6 +188,16 @@ unsafe impl<B: Backend> Backend for Switch<B> {
     fn now() -> Instant {
         static STOPPED_CLOCK: LazyLock<Instant> = LazyLock::new(Instant::now);
         installed().map_or_else(B::now, |_| *STOPPED_CLOCK)
+    }
+
+    fn is_real() -> bool {
+        installed().is_none() && B::is_real()
+    }
+
+    fn spin_until(done: impl Fn() -> bool) {
+        if installed().is_none() {
+            B::spin_until(done);
+        }
     }
 
     fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {

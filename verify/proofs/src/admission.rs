@@ -103,9 +103,9 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "dozing-submitter-resumes",
-            "Under Block a submitter first dozes, holding out for half the queue. It gets in even \
+            "Under Block a submitter first holds out, briefly, for half the queue. It gets in even \
              if only one slot ever becomes free.",
-            dozing_submitter,
+            one_slot_is_enough,
         )
         .inject(Fault::WakeUp)
         .loom(size(1, 3, 5, 0), &[SATURATED])
@@ -225,7 +225,7 @@ fn diverts(size: Size) {
 }
 
 /// Only the first task can end before the last has been admitted.
-fn dozing_submitter(size: Size) {
+fn one_slot_is_enough(size: Size) {
     keep_within(size.workers, size.queue);
     let (pool, all_in) = (build(builder(size).policy(Policy::Block)), Latch::new(1));
     let runs = Tally::once_each("task", size.tasks);

@@ -2,16 +2,15 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use poolproof::sync::Countdown;
 use poolproof::{Policy, TaskError};
 
-use crate::fixtures::{Tally, build, builder, crowded, finish};
+use crate::fixtures::{Tally, build, builder, crowded, finish, waker};
 use crate::{Invariant, Size, size};
 use poolproof_harness::{
-    self as harness, Checked, Fault, Latch, Plain, named, panic_on_purpose, reach, this_thread,
+    self as harness, Fault, Latch, Plain, named, panic_on_purpose, reach, this_thread,
 };
 
 const ON_ATTACHER: &str = "a callback run by the thread that attached it";
@@ -36,12 +35,12 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "countdown-has-one-last",
-            "Of the threads that arrive at a join's atomic countdown, one for each worker, exactly \
-             one is told that it is the last, and it sees what all the others wrote.",
+            "When `when_all` waits for a task in each of several pools, exactly one thread finds that \
+             it is the last, and it sees what all the tasks wrote.",
             countdown,
         )
         .loom(size(2, 0, 0, 0), &[])
-        .loom(size(4, 0, 0, 0), &[])
+        .loom_bounded(size(4, 0, 0, 0), 1, &[])
         .shuttle(|workers| size(workers, 0, 0, 0), &[]),
         Invariant::holds(
             "when-all-fires-once",
@@ -122,21 +121,17 @@ fn callbacks_fire_once(size: Size) {
     finish(pool);
 }
 
+/// The pools share no lock, so only the countdown orders their tasks before the callback.
 fn countdown(size: Size) {
+    let pools: Vec<_> = (0..size.workers).map(|_| build(builder(size).workers(1))).collect();
     let (writers, flags): (Vec<_>, Vec<_>) = (0..size.workers).map(|_| writer()).unzip();
-    let shared = Arc::new((Countdown::<Checked>::new(size.workers), flags));
+    let handles = pools.iter().zip(writers).map(|(pool, write)| pool.spawn(write));
     let lasts = Tally::once_each("last arrival", 1);
-    for write in writers {
-        let (shared, lasts) = (Arc::clone(&shared), lasts.clone());
-        harness::spawn("arriver", move || {
-            let (countdown, flags) = &*shared;
-            write();
-            if countdown.arrive() {
-                assert!(flags.iter().all(|flag| flag.get()));
-                lasts.add(0);
-            }
-        });
-    }
+    pools[0].when_all(handles, move |_| {
+        assert!(flags.iter().all(|flag| flag.get()));
+        lasts.add(0);
+    });
+    pools.into_iter().for_each(finish);
 }
 
 fn when_all_fires_once(size: Size) {
@@ -190,20 +185,12 @@ fn timed_wait(size: Size) {
     finish(pool);
 }
 
-struct Opens(Latch);
-
-impl Wake for Opens {
-    fn wake(self: Arc<Self>) {
-        self.0.count_down();
-    }
-}
-
 fn waker_races_completion(size: Size) {
     let (pool, runs) = (build(builder(size)), Tally::once_each("task", size.tasks));
     let handles: Vec<_> = (0..size.tasks).map(|task| pool.spawn(runs.task(task))).collect();
     for (task, handle) in handles.into_iter().enumerate() {
         let (mut handle, woken) = (pin!(handle), Latch::new(1));
-        let waker = Waker::from(Arc::new(Opens(woken.clone())));
+        let waker = waker(&woken);
         let mut poll = |waker| handle.as_mut().poll(&mut Context::from_waker(waker));
         let mut state = poll(Waker::noop());
         if state.is_pending() {

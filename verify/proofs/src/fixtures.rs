@@ -2,9 +2,11 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, Wake, Waker};
 
 use poolproof::state::Rule;
 use poolproof::{Builder, TaskError};
@@ -28,8 +30,17 @@ pub fn crowded(workers: usize) -> Size {
 
 /// A pool of `size`, with CallerRuns. An error that nobody sees fails the execution.
 pub fn builder(size: Size) -> Builder {
+    strict(size).queue(size.queue)
+}
+
+/// The same with the default admission, and the size's queue as its backlog.
+pub fn paced(size: Size) -> Builder {
+    strict(size).backlog(size.queue)
+}
+
+fn strict(size: Size) -> Builder {
     let unobserved = |error: TaskError| panic!("nobody saw that {error}");
-    Builder::default().workers(size.workers).queue(size.queue).on_unobserved(unobserved)
+    Builder::default().workers(size.workers).on_unobserved(unobserved)
 }
 
 pub fn build(builder: Builder) -> Pool {
@@ -63,6 +74,30 @@ pub fn occupy(pool: &Spawner, count: usize, until: &Latch) {
     for _ in 0..count {
         let until = until.clone();
         drop(pool.spawn(harness::named("occupier", move || until.wait())));
+    }
+}
+
+/// A waker that counts `woken` down.
+pub fn waker(woken: &Latch) -> Waker {
+    struct Opens(Latch);
+
+    impl Wake for Opens {
+        fn wake(self: Arc<Self>) {
+            self.0.count_down();
+        }
+    }
+    Waker::from(Arc::new(Opens(woken.clone())))
+}
+
+/// Polls again only when woken, so that a lost wake-up is a deadlock.
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    loop {
+        let woken = Latch::new(1);
+        match future.as_mut().poll(&mut Context::from_waker(&waker(&woken))) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => woken.wait(),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use poolproof::{Policy, RejectReason, RunState, TaskError};
 
 use crate::fixtures::{
-    SATURATED, Spawner, Tally, build, builder, crowded, finish, keep_within, occupy,
+    Pool, SATURATED, Spawner, Tally, build, builder, crowded, finish, keep_within, occupy,
 };
 use crate::pipeline::{Pipeline, Waiting};
 use crate::{Invariant, Size, size};
@@ -73,6 +73,16 @@ pub fn invariants() -> Vec<Invariant> {
         .loom(size(2, 1, 2, 0), &[TERMINATED])
         .shuttle(crowded, &[]),
         Invariant::holds(
+            "idle-follows-work",
+            "`wait_idle` returns, and only when every task and what it submitted has ended, with its \
+             writes visible.",
+            idle_follows_work,
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(1, 1, 2, 1), &[])
+        .loom(size(2, 1, 1, 1), &[])
+        .shuttle(|workers| size(workers, workers, 2 * workers, 2), &[]),
+        Invariant::holds(
             "drop-joins-workers",
             "Dropping a pool admits what accepted work submits, and returns only when all of that \
              has ended and every worker has been joined.",
@@ -101,6 +111,14 @@ pub fn invariants() -> Vec<Invariant> {
         .loom(size(1, 1, 2, 0), &[SATURATED])
         .loom(size(2, 1, 2, 0), &[])
         .shuttle(crowded, &[]),
+        Invariant::holds(
+            "drop-in-another-pool-returns",
+            "A pool dropped by another pool's task does not hang, although its own task waits for \
+             that one.",
+            drop_in_another_pool,
+        )
+        .loom(size(1, 1, 1, 0), &[])
+        .shuttle(|workers| size(workers, workers, 1, 0), &[]),
         Invariant::holds(
             "drop-waits-across-pools",
             "Dropping a pool waits for a callback that its task attached to another pool's task, and \
@@ -221,7 +239,8 @@ fn termination_follows_work(size: Size) {
     finish(pool);
 }
 
-fn drop_joins_workers(size: Size) {
+/// A pool of tasks that submit subtasks, and the flags that those set.
+fn families(size: Size) -> (Pool, Arc<[Plain<bool>]>) {
     let (pool, ended) = (build(builder(size)), flags(size.tasks * size.subtasks));
     for task in 0..size.tasks {
         let (spawner, ended) = (pool.spawner(), Arc::clone(&ended));
@@ -232,6 +251,18 @@ fn drop_joins_workers(size: Size) {
         };
         drop(pool.spawn(named("parent", parent)));
     }
+    (pool, ended)
+}
+
+fn idle_follows_work(size: Size) {
+    let (pool, ended) = families(size);
+    pool.wait_idle();
+    assert!(ended.iter().all(Plain::get));
+    finish(pool);
+}
+
+fn drop_joins_workers(size: Size) {
+    let (pool, ended) = families(size);
     drop(pool);
     assert!(ended.iter().all(Plain::get));
     assert_eq!(unjoined_threads(), 0);
@@ -246,6 +277,20 @@ fn drop_inside_task(size: Size) {
         drop(pool);
         count()
     }));
+}
+
+fn drop_in_another_pool(size: Size) {
+    let near = build(builder(size).thread_name("near"));
+    let far = build(builder(size).thread_name("far"));
+    let (away, submitted, answered) = (far.spawner(), Latch::new(1), Tally::once_each("reply", 1));
+    let until = submitted.clone();
+    let dropper = near.spawn(named("dropper", move || {
+        until.wait();
+        drop(far);
+    }));
+    drop(away.spawn(named("waiter", move || dropper.wait().map(|()| answered.add(0)))));
+    submitted.count_down();
+    finish(near);
 }
 
 fn drop_waits_across_pools(size: Size) {

@@ -161,6 +161,16 @@ pub fn helping() -> Vec<Invariant> {
             },
         )
         .loom(STORY, &[HELPED]),
+        Invariant::holds(
+            "map-helps",
+            "Documents that `map` their images cannot deadlock.",
+            |size| {
+                pipeline::run(size, Waiting::Map);
+            },
+        )
+        .loom(size(1, 1, 3, 2), &[HELPED, IN_SUBMITTER])
+        .loom_bounded(size(2, 2, 2, 2), 3, &[HELPED])
+        .shuttle(nested, &[HELPED]),
         helps(
             "completion-service-helps",
             "Documents that call a completion service's `take_next` cannot deadlock.",

@@ -31,6 +31,7 @@ pub enum Waiting {
     InvokeAll,
     InvokeAny,
     Scope,
+    Map,
     TakeNext,
 }
 
@@ -168,6 +169,10 @@ impl Pipeline {
                     }
                 });
                 scoped.expect("no image fails");
+                results.into_iter().map(Ok).collect()
+            }
+            Waiting::Map => {
+                let results = pool.map(images, |image| image()).expect("no image fails");
                 results.into_iter().map(Ok).collect()
             }
             Waiting::TakeNext | Waiting::BlockingTake => {

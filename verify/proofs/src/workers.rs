@@ -1,7 +1,7 @@
 //! Workers that start, sleep, time out and exit while work arrives.
 
 use poolproof::state::Rule;
-use poolproof::{Policy, RejectReason};
+use poolproof::{Builder, Policy, RejectReason};
 
 use crate::fixtures::{Tally, build, builder, crowded, finish, keep_within, reach_on_second};
 use crate::{Invariant, Size, size};
@@ -17,7 +17,7 @@ pub fn invariants() -> Vec<Invariant> {
             "idle-workers-wake",
             "No wake-up is lost: a task that is queued or handed off while workers sleep is run, \
              with nothing else happening to the pool meanwhile.",
-            idle_workers_wake,
+            |size| idle_workers_wake(size, builder(size)),
         )
         .inject(Fault::WakeUp)
         .loom(size(1, 0, 2, 0), &[IDLE])
@@ -26,9 +26,28 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[IDLE]),
         Invariant::holds(
             "each-task-wakes-a-worker",
-            "As many tasks as there are idle workers all run at once: no two submissions share one \
-             wake-up.",
-            each_task_wakes_a_worker,
+            "As many tasks as there are idle workers all run at once: each worker that wakes \
+             passes the wake-up on.",
+            |size| each_task_wakes_a_worker(size, builder(size)),
+        )
+        .loom(size(2, 2, 2, 0), &[IDLE])
+        .shuttle(|workers| size(workers, workers, workers, 0), &[]),
+        Invariant::holds(
+            "spinning-loses-no-wake-up",
+            "No wake-up is lost when workers and waiters spin before they sleep, as on real threads, \
+             wherever each spin ends.",
+            |size| idle_workers_wake(size, builder(size).spin(true)),
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(1, 0, 2, 0), &[IDLE])
+        .loom(size(1, 1, 2, 0), &[IDLE])
+        .loom(size(2, 1, 1, 0), &[IDLE])
+        .shuttle(crowded, &[IDLE]),
+        Invariant::holds(
+            "spinner-wakes-the-next",
+            "A submitter wakes nobody while a worker spins, and still as many tasks as there are \
+             idle workers all run at once.",
+            |size| each_task_wakes_a_worker(size, builder(size).spin(true)),
         )
         .loom(size(2, 2, 2, 0), &[IDLE])
         .shuttle(|workers| size(workers, workers, workers, 0), &[]),
@@ -79,9 +98,9 @@ fn note_idle_workers() {
     });
 }
 
-fn idle_workers_wake(size: Size) {
+fn idle_workers_wake(size: Size, builder: Builder) {
     note_idle_workers();
-    let pool = build(builder(size).policy(Policy::Block));
+    let pool = build(builder.policy(Policy::Block));
     let runs = Tally::once_each("task", size.tasks);
     pool.prestart_all().expect("no spawn fails");
     for task in 0..size.tasks {
@@ -90,9 +109,9 @@ fn idle_workers_wake(size: Size) {
     finish(pool);
 }
 
-fn each_task_wakes_a_worker(size: Size) {
+fn each_task_wakes_a_worker(size: Size, builder: Builder) {
     note_idle_workers();
-    let (pool, running) = (build(builder(size)), Latch::new(size.tasks));
+    let (pool, running) = (build(builder), Latch::new(size.tasks));
     pool.prestart_all().expect("no spawn fails");
     for _ in 0..size.tasks {
         let running = running.clone();

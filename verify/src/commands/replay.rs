@@ -32,7 +32,7 @@ pub struct Args {
 
 const AFTER_HELP: &str = "\
 Exit codes: 0 safe and never hung, 1 hung on the real executor, 2 bad input, 3 not shown (the trace
-needs the JDK, or the budget ran out).";
+needs the JDK, a step has no counterpart, or the budget ran out).";
 
 /// What the real executor showed.
 struct Shown {
@@ -68,6 +68,11 @@ fn show(scenario: &Scenario, verdict: &Verdict, seed: u64, budget: &Budget) -> S
     let shown = |name, exit, detail| Shown { name, detail, exit };
     let incomplete =
         |reason: &str| shown("incomplete", Exit::Unknown, format!("Not shown: {reason}."));
+    let unsupported = |what: &str| {
+        let detail =
+            format!("Not shown: this executor has no counterpart for {}.", printable(what));
+        shown("unsupported", Exit::Unknown, detail)
+    };
     let bug = |exit, what: String| {
         shown("mismatch", exit, format!("{what}. This is a bug in poolproof; please report it."))
     };
@@ -76,6 +81,7 @@ fn show(scenario: &Scenario, verdict: &Verdict, seed: u64, budget: &Budget) -> S
         Verdict::Deadlock { trace, .. } => match replay::deadlock(scenario, trace, budget) {
             Replay::Deadlock { blocked, .. } => shown("deadlock", Exit::Found, reproduced(blocked)),
             Replay::NeedsJdk(why) => shown("needs-jdk", Exit::Unknown, needs_jdk(scenario, why)),
+            Replay::Unsupported(what) => unsupported(&what),
             Replay::Mismatch(reason) => bug(Exit::Unknown, format!("Not reproduced: {reason}")),
             Replay::Incomplete(reason) => incomplete(&reason),
         },
@@ -88,6 +94,7 @@ fn show(scenario: &Scenario, verdict: &Verdict, seed: u64, budget: &Budget) -> S
                 );
                 shown("no-hang", Exit::Success, detail)
             }
+            Sample::Unsupported(what) => unsupported(&what),
             Sample::Failed(report) => bug(Exit::Found, format!("Seed {seed} gives: {report}")),
             Sample::Incomplete(reason) => incomplete(&reason),
         },
@@ -117,6 +124,19 @@ fn needs_jdk(scenario: &Scenario, difference: Difference) -> String {
             pool,
             "has a worker whose task has ended, but which has not yet looked for the next",
             "does both in one step, unless a callback runs in between",
+        ),
+        Difference::NoRace(pool) => (
+            pool,
+            "has a submission that races with another, a shutdown or a worker's exit",
+            "does each under one lock",
+        ),
+        Difference::NoInterrupt(pool) => {
+            (pool, "interrupts its workers when it is shut down", "interrupts nothing")
+        }
+        Difference::NoEarlyResume(pool) => (
+            pool,
+            "has a task whose callback fires as soon as one child fails",
+            "waits for every child",
         ),
     };
     let pool = printable(&scenario.pools[pool].name);

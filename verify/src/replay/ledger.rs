@@ -6,7 +6,7 @@ use poolproof::TaskId;
 use rustc_hash::FxHashMap;
 
 use super::service::Note;
-use poolproof_check::scenario::{PermitId, PoolId, Scenario, Step};
+use poolproof_check::scenario::{KindId, PermitId, PoolId, Scenario};
 use poolproof_trace::{Actor, Event, Need, Stuck, StuckThread, Thread};
 
 /// shuttle's number for a thread.
@@ -24,6 +24,8 @@ pub struct Ledger {
     /// The thread that each unfinished task or request was last on.
     pub thread_of: FxHashMap<Actor, ThreadId>,
     children: FxHashMap<Actor, Vec<Actor>>,
+    /// Those that are at a wait, with the kind that it is for.
+    waits: FxHashMap<Actor, Option<KindId>>,
     ended: BTreeSet<Actor>,
     suspended: BTreeSet<Actor>,
     held: BTreeMap<(PermitId, Actor), u64>,
@@ -35,13 +37,13 @@ pub struct Ledger {
 pub struct Seat {
     pub thread: Option<Thread>,
     stack: Vec<Actor>,
-    /// The step at whose gate it was last.
-    step: Option<Step>,
+    /// What the step at its last gate may block on, if not children.
+    need: Option<Need>,
 }
 
 impl Ledger {
-    pub fn at_gate(&mut self, thread: ThreadId, step: Option<Step>) {
-        self.threads.entry(thread).or_default().step = step;
+    pub fn at_gate(&mut self, thread: ThreadId, need: Option<Need>) {
+        self.threads.entry(thread).or_default().need = need;
     }
 
     pub fn sleeps(&mut self, thread: ThreadId) {
@@ -66,6 +68,7 @@ impl Ledger {
                 self.suspended.remove(&actor);
                 self.events.extend(matches!(note, Note::Began(_)).then_some(Event::Take(actor)));
             }
+            Note::Waits(actor, only) => _ = self.waits.insert(actor, only),
             Note::Left => _ = seat.stack.pop(),
             Note::Submitted { parent, task, id } => {
                 self.submits += 1;
@@ -79,11 +82,18 @@ impl Ledger {
     fn did(&mut self, event: Event) {
         self.events.push(event);
         match event {
-            Event::End(actor) => _ = self.ended.insert(actor),
+            Event::End(actor) => {
+                self.ended.insert(actor);
+                self.held.retain(|&(_, holder), _| holder != actor);
+            }
             Event::Suspend(actor) => _ = self.suspended.insert(actor),
-            Event::Waited(actor) => _ = self.children.remove(&actor),
-            Event::Acquire(actor, permit, _) => *self.held.entry((permit, actor)).or_default() += 1,
-            Event::Release(actor, permit, _) => *self.held.entry((permit, actor)).or_default() -= 1,
+            Event::Waited(actor) | Event::Fail(actor) | Event::GiveUp { actor, .. } => {
+                if let Some(only) = self.waits.remove(&actor) {
+                    self.children.entry(actor).or_default().retain(|&it| !covers(only, it));
+                }
+            }
+            Event::Acquire(actor, permit, n) => *self.held.entry((permit, actor)).or_default() += n,
+            Event::Release(actor, permit, n) => *self.held.entry((permit, actor)).or_default() -= n,
             _ => {}
         }
     }
@@ -102,11 +112,8 @@ impl Ledger {
         }
         let threads = self.threads.values().filter_map(|seat| {
             let innermost = *seat.stack.last()?;
-            let needs = match seat.step {
-                Some(Step::Acquire { permit, .. }) => Need::Permit(permit, 1),
-                Some(Step::Submit { task, .. }) => Need::Room { pool: scenario.home(task), task },
-                _ => Need::Children(self.awaited(innermost)),
-            };
+            let children = || Need::Children(self.awaited(innermost));
+            let needs = seat.need.clone().unwrap_or_else(children);
             Some(StuckThread { thread: seat.thread?, stack: seat.stack.clone(), needs })
         });
         anonymous(Stuck {
@@ -121,11 +128,17 @@ impl Ledger {
 
     fn awaited(&self, parent: Actor) -> Vec<Actor> {
         let children = self.children.get(&parent).into_iter().flatten();
-        children.copied().filter(|child| !self.ended.contains(child)).collect()
+        let only = self.waits.get(&parent).copied().flatten();
+        children.copied().filter(|&it| covers(only, it) && !self.ended.contains(&it)).collect()
     }
 }
 
+fn covers(only: Option<KindId>, child: Actor) -> bool {
+    only.is_none_or(|kind| kind == child.kind)
+}
+
 /// The same state, sorted, and without the workers' numbers: any worker can stand in for another.
+/// Nor has it the remarks that follow from the rest.
 pub fn anonymous(mut stuck: Stuck) -> Stuck {
     for blocked in &mut stuck.threads {
         if let Thread::Worker { number, .. } = &mut blocked.thread {
@@ -135,5 +148,5 @@ pub fn anonymous(mut stuck: Stuck) -> Stuck {
     stuck.threads.sort_by(|a, b| a.stack.cmp(&b.stack));
     stuck.suspended.sort();
     stuck.holders.iter_mut().for_each(|holders| holders.sort());
-    stuck
+    Stuck { lost: Vec::new(), signallers: Vec::new(), times_out: false, ..stuck }
 }

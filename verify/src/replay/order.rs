@@ -5,7 +5,7 @@ use std::mem;
 use rustc_hash::FxHashMap;
 
 use poolproof_check::scenario::{KindId, PermitId, PoolId, Scenario};
-use poolproof_trace::{Actor, Event, Thread, TraceStep};
+use poolproof_trace::{Actor, Event, SignalId, Thread, TraceStep};
 
 /// Steps that share one of these keep their order.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,6 +15,7 @@ enum Shared {
     Actor(Actor),
     Pool(PoolId),
     Permit(PermitId),
+    Signal(SignalId),
     /// The numbering of a client's requests.
     Requests(KindId),
 }
@@ -42,6 +43,7 @@ impl Order {
             frees_worker_of: next_on_thread.iter().map(frees).collect(),
         };
         let mut last_use = FxHashMap::default();
+        let mut barrier = None;
         let mut parents = FxHashMap::default();
         // By parent: the ends of its children that none of its steps has needed yet.
         let mut ends: FxHashMap<Actor, Vec<usize>> = FxHashMap::default();
@@ -51,10 +53,16 @@ impl Order {
             match step.event {
                 Event::Idle(_) => _ = last_use.remove(&Shared::Thread(step.thread)),
                 Event::Submit { actor, task, .. } => _ = parents.insert(task, actor),
-                Event::Waited(actor) | Event::Help { actor, .. } => needs_ends_of = Some(actor),
+                Event::Waited(actor) | Event::Help { actor, .. } | Event::Fail(actor) => {
+                    needs_ends_of = Some(actor)
+                }
                 Event::End(task) => match parents.remove(&task) {
                     // The last child decides where a suspended parent goes on.
-                    Some(parent) if next_on_thread[index] == Some(Event::Waited(parent)) => {
+                    Some(parent)
+                        if next_on_thread[index].is_some_and(|it| {
+                            [Event::Waited(parent), Event::Fail(parent)].contains(&it)
+                        }) =>
+                    {
                         shared.push(Shared::Actor(parent));
                         needs_ends_of = Some(parent);
                     }
@@ -65,7 +73,15 @@ impl Order {
             }
             let ends = needs_ends_of.and_then(|parent| ends.get_mut(&parent)).map(mem::take);
             let uses = shared.into_iter().filter_map(|shared| last_use.insert(shared, index));
-            for earlier in uses.chain(ends.into_iter().flatten()) {
+            // These depend on what has or has not ended, so they keep their place among all steps.
+            let is_barrier = matches!(step.event, Event::Terminated(..) | Event::GiveUp { .. });
+            let since = if is_barrier {
+                barrier.unwrap_or(0)..index
+            } else {
+                barrier.map_or(0..0, |it| it..it + 1)
+            };
+            barrier = is_barrier.then_some(index).or(barrier);
+            for earlier in uses.chain(ends.into_iter().flatten()).chain(since) {
                 order.followers[earlier].push(index);
                 order.unmet[index] += 1;
             }
@@ -83,11 +99,17 @@ fn next_on_thread(steps: &[TraceStep]) -> Vec<Option<Event>> {
 }
 
 fn shared_by(scenario: &Scenario, step: &TraceStep) -> Vec<Shared> {
-    use Shared::{Actor, Permit, Pool, Requests};
+    use Shared::{Actor, Permit, Pool, Requests, Signal};
     let thread = Shared::Thread(step.thread);
     match step.event {
         Event::Request(actor) => vec![thread, Actor(actor), Requests(actor.kind)],
-        Event::End(actor) | Event::Suspend(actor) | Event::Waited(actor) => {
+        Event::End(actor)
+        | Event::Suspend(actor)
+        | Event::Waited(actor)
+        | Event::Fail(actor)
+        | Event::Branch(actor, _)
+        | Event::Count(actor, _)
+        | Event::GiveUp { actor, .. } => {
             vec![thread, Actor(actor)]
         }
         Event::Submit { actor, task, .. } | Event::Help { actor, task } => {
@@ -97,8 +119,11 @@ fn shared_by(scenario: &Scenario, step: &TraceStep) -> Vec<Shared> {
         Event::Acquire(actor, permit, _) | Event::Release(actor, permit, _) => {
             vec![thread, Actor(actor), Permit(permit)]
         }
-        Event::Shutdown(actor, pool) => vec![thread, Actor(actor), Pool(pool)],
-        Event::Exit(pool) => vec![Pool(pool)],
+        Event::Signal(actor, signal, _) => vec![thread, Actor(actor), Signal(signal)],
+        Event::Shutdown(actor, pool)
+        | Event::ShutdownNow(actor, pool)
+        | Event::Terminated(actor, pool) => vec![thread, Actor(actor), Pool(pool)],
+        Event::Exit(pool) | Event::Warm(pool, _) => vec![Pool(pool)],
         _ => Vec::new(),
     }
 }

@@ -151,6 +151,15 @@ impl Planner<'_> {
             Event::Exit(pool) if self.pools[pool].state.is_closed() => return Ok(false),
             Event::Exit(pool) => self.pools[pool].state.exit(),
             Event::Shutdown(_, pool) => self.pools[pool].state.close(),
+            Event::ShutdownNow(_, pool) => {
+                self.pools[pool].state.close();
+                self.pools[pool].state.remove_all(|_| true);
+            }
+            Event::Warm(pool, workers) => {
+                let planned = &mut self.pools[pool];
+                planned.started += workers;
+                (0..workers).all(|_| planned.state.prestart()).then_some(()).ok_or(pool)?;
+            }
             Event::Take(task) => _ = self.pools[self.scenario.home(task.kind)].state.take(),
             Event::Help { task, .. } => {
                 let pool = self.scenario.home(task.kind);
@@ -198,7 +207,10 @@ impl PlannedPool {
             (Admission::Queued { .. }, Outcome::Queued { evicted: None, .. })
             | (Admission::RunInCaller(_), Outcome::RanInCaller)
             | (Admission::Discarded(_), Outcome::Dropped)
-            | (Admission::Rejected(_) | Admission::Closed(_), Outcome::Rejected) => true,
+            | (
+                Admission::Rejected(_) | Admission::Closed(_),
+                Outcome::Rejected | Outcome::Caught,
+            ) => true,
             _ => false,
         }
     }

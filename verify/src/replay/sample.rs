@@ -1,6 +1,7 @@
 //! Runs a scenario on the real executor under schedules that shuttle picks.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::service::{Service, Stage};
@@ -26,6 +27,8 @@ pub enum Sample {
         /// The most client threads in one; a running service's may be fewer than its `count`.
         clients: u64,
     },
+    /// The scenario has this key or step, which has no counterpart here.
+    Unsupported(String),
     /// One of them hung or panicked, with this report.
     Failed(String),
     /// The sample was cut short for this reason, and shows nothing.
@@ -35,6 +38,9 @@ pub enum Sample {
 /// Tries schedules by PCT and at random, with time-outs and spurious wake-ups. The same seed gives
 /// the same schedules.
 pub fn sample(scenario: &Scenario, seed: u64, budget: &Budget) -> Sample {
+    if let Some(what) = super::unsupported(scenario) {
+        return Sample::Unsupported(what);
+    }
     let load = match Load::new(scenario, CAPS) {
         Ok(load) if load.is_allowed_by(scenario) => load,
         Ok(_) => return Sample::Incomplete("its `count` and `rounds` are too many to run".into()),
@@ -57,7 +63,8 @@ pub fn sample(scenario: &Scenario, seed: u64, budget: &Budget) -> Sample {
         let time_left = budget.deadline.saturating_duration_since(Instant::now());
         let check = Check::new(search).inject(Fault::WakeUp).time_limit(time_left);
         let scenario = Arc::clone(&scenario);
-        let report = check.run(move || serve(&scenario, &clients));
+        let seeds = AtomicU64::new(seed);
+        let report = check.run(move || serve(&scenario, &clients, seeds.fetch_add(1, Relaxed)));
         tried += report.coverage.executions;
         match report.outcome {
             Outcome::Holds => {}
@@ -83,8 +90,14 @@ fn traffic(
     rounds.collect()
 }
 
-fn serve(scenario: &Arc<Scenario>, clients: &[(KindId, u64)]) {
-    let service = Service::<Checked>::new(Arc::clone(scenario));
+fn serve(scenario: &Arc<Scenario>, clients: &[(KindId, u64)], seed: u64) {
+    let service = Service::<Checked>::new(Arc::clone(scenario), seed);
+    for (id, pool) in scenario.pools.iter().enumerate() {
+        let most = service.pick(0..=1, |_| None) * CAPS.threads.min(pool.limits.core as u64);
+        for _ in 0..service.pick(0..=most, |_| None) {
+            service.pool(id).prestart().expect("a checker's threads start");
+        }
+    }
     for &(kind, rounds) in clients {
         let service = Arc::clone(&service);
         poolproof_harness::spawn("client", move || service.make_requests(kind, rounds));

@@ -79,7 +79,7 @@ impl<'a> Conductor<'a> {
         for next in moves.iter().filter(|next| matches!(next.step.event, Event::Request(_))) {
             *requests.entry(next.step.thread).or_default() += 1;
         }
-        let service = Service::new(Arc::clone(scenario));
+        let service = Service::new(Arc::clone(scenario), 0);
         Self { scenario, service, clients: FxHashMap::default(), requests }
     }
 
@@ -93,6 +93,7 @@ impl<'a> Conductor<'a> {
                 return Err(Replay::Mismatch(format!("the executor did not take step {step}")));
             }
         }
+        with(|steering| steering.intent = None);
         let pools = 0..self.scenario.pools.len();
         let queues = pools.map(|pool| self.service.pool(pool).queued()).collect();
         Ok(LastLook { queues, submits: with(|steering| steering.ledger.submits) })
@@ -101,6 +102,7 @@ impl<'a> Conductor<'a> {
     /// Returns `None` unless the executor does exactly this.
     fn make(&mut self, next: &Move) -> Option<()> {
         let mut expected = Vec::new();
+        with(|steering| steering.intent = Some(next.step.event));
         match next.step.event {
             Event::Request(request) => {
                 steered::release(self.client(next.step.thread, request));
@@ -124,17 +126,37 @@ impl<'a> Conductor<'a> {
                 with(|steering| steering.expiring = Some(worker));
                 steered::release(worker).is_none().then_some(())?;
             }
+            Event::Warm(pool, workers) => {
+                (0..workers).try_for_each(|_| self.service.pool(pool).prestart().ok().map(drop))?;
+                shuttle::thread::yield_now();
+            }
+            event @ Event::Terminated(actor, pool) => {
+                std::iter::from_fn(|| idle_worker(pool))
+                    .try_for_each(|it| steered::release(it).is_none().then_some(()))?;
+                run_to_event(actor)?;
+                expected.push(event);
+            }
             Event::Idle(_) => {}
             event @ (Event::End(actor)
             | Event::Suspend(actor)
             | Event::Waited(actor)
             | Event::Acquire(actor, ..)
             | Event::Release(actor, ..)
+            | Event::Signal(actor, ..)
+            | Event::Branch(actor, _)
+            | Event::Count(actor, _)
+            | Event::Fail(actor)
+            | Event::GiveUp { actor, .. }
+            | Event::ShutdownNow(actor, _)
             | Event::Shutdown(actor, _)) => {
                 run_to_event(actor)?;
                 expected.push(event);
             }
-            _ => return None,
+            Event::Resubmit { .. }
+            | Event::Steal { .. }
+            | Event::Unblocked(_)
+            | Event::Spare(_)
+            | Event::Race(..) => return None,
         }
         expected.extend(next.then_takes.map(Event::Take));
         (with(|steering| mem::take(&mut steering.ledger.events)) == expected).then_some(())

@@ -14,7 +14,7 @@ use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
 
 use super::ledger::{Ledger, ThreadId};
 use super::service::{Note, Stage};
-use poolproof_check::scenario::Step;
+use poolproof_trace::{Event, Need};
 
 /// The thread that steers. It runs when no other can.
 const CONDUCTOR: ThreadId = 0;
@@ -34,6 +34,8 @@ pub struct Steering {
     pub abandoned: bool,
     /// The thread whose timed wait is to time out.
     pub expiring: Option<ThreadId>,
+    /// What the thread that is being moved is to do.
+    pub intent: Option<Event>,
     held: Vec<Option<Hold>>,
 }
 
@@ -108,12 +110,16 @@ impl Scheduler for OneAtATime {
 pub struct Steered;
 
 impl Stage for Steered {
-    fn gate(step: Option<Step>) {
+    fn gate(need: Option<Need>) {
         let me = me();
-        with(|steering| steering.ledger.at_gate(me, step));
+        with(|steering| steering.ledger.at_gate(me, need));
         if !with(|steering| steering.open) {
             hold(Hold::Gate);
         }
+    }
+
+    fn intent() -> Option<Event> {
+        with(|steering| steering.intent)
     }
 
     fn note(note: Note) {

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use poolproof_check::decide::Budget;
-use poolproof_check::scenario::{self, Step, Wait};
+use poolproof_check::decide::guided::Guide;
+use poolproof_check::decide::{Budget, counting};
+use poolproof_check::scenario::{self, Step, Wait, random};
 use poolproof_trace::{Actor, Event};
 use poolproof_verify::replay::{self, Difference, Replay, Sample};
 use serde_json::Value;
@@ -71,6 +72,58 @@ fn random_deadlocks_happen_on_the_executor_or_need_the_jdk() {
     let (reproduced, need_jdk) = replay_all(cases::random_deadlocks(0..1500));
     cases::assert_cover_everything(&reproduced, &["stuck-dropped"]);
     assert!(gaps(&need_jdk) * 20 < reproduced.len());
+}
+
+#[test]
+fn every_step_with_a_counterpart_is_performed() {
+    let (mut hang, mut safe) = (Vec::new(), Vec::new());
+    for seed in 0..2500 {
+        let (name, scenario) = (format!("random::small_rich({seed})"), random::small_rich(seed));
+        if replay::unsupported(&scenario).is_some() {
+            continue;
+        }
+        match Guide::default().find(&scenario, 5_000, &ample()) {
+            Ok(trace) => hang.push(Case { name, scenario, trace: Some(trace) }),
+            Err(_) if safe.len() < 25 && counting::prove(&scenario, &ample()).is_ok() => {
+                safe.push(Case { name, scenario, trace: None });
+            }
+            Err(_) => {}
+        }
+    }
+    let (reproduced, need_jdk) = replay_all(hang);
+    assert!(reproduced.len() > 2 * need_jdk.len());
+    let traces = format!("{:?}", Vec::from_iter(reproduced.iter().map(|case| &case.trace)));
+    for sort in ["Branch(", "Count(", "Fail(", "Signal(", "Caught", "ShutdownNow(", "Termination("]
+    {
+        assert!(traces.contains(sort), "no trace has {sort}");
+    }
+    never_hang(&safe, 0);
+}
+
+/// The first child waits for the second, which only the parent has a thread for.
+#[test]
+fn help_is_wait_only_and_help_any_is_wait() {
+    let scenario = |wait| {
+        format!(
+            "signals.met = {{ per = 't' }}\n\
+             pools.p = {{ core = 2, queue = 2, policy = 'abort' }}\n\
+             tasks.x = {{ pool = 'p', steps = [{{ await = 'met' }}] }}\n\
+             tasks.y = {{ pool = 'p', steps = [{{ put = 'met' }}] }}\n\
+             tasks.t.pool = 'p'\n\
+             tasks.t.steps = [{{ submit = 'x' }}, {{ submit = 'y' }}, {{ wait = '{wait}' }}]\n\
+             clients.c = {{ rounds = 1, steps = [{{ submit = 't' }}] }}"
+        )
+    };
+    assert_eq!(command(&scenario("help")).1, "deadlock");
+    assert_eq!(command(&scenario("help-any")).1, "no-hang");
+}
+
+#[test]
+fn the_command_names_a_step_that_has_no_counterpart() {
+    let (code, replay, detail) =
+        command(&read("examples/pdf-pipeline.toml").replace("\"get\" }]\n\n", "\"steal\" }]\n\n"));
+    assert_eq!((code, &*replay), (3, "unsupported"));
+    assert!(detail.contains("`wait = \"steal\"`, in document"), "{detail}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Measures the executor beside its peers, interleaved and repeated, and prints Markdown tables.
 
+mod fan_out;
 mod pools;
 mod workloads;
 
@@ -10,7 +11,9 @@ use clap::Parser;
 use poolproof::Pool;
 use poolproof::sync::Std;
 
+use crate::fan_out::{Empty, Short, Sleeps};
 use crate::pools::ChannelPool;
+use crate::workloads::Shape;
 
 /// Measures the executor beside its peers.
 #[derive(Parser)]
@@ -18,113 +21,182 @@ struct Options {
     /// The workloads to run; all of them by default.
     #[arg(value_parser = workloads().iter().map(|workload| workload.name).collect::<Vec<_>>())]
     workloads: Vec<String>,
-    /// How many times each figure is taken.
-    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    /// The sizes of the pools.
+    #[arg(long, value_delimiter = ',', default_value = "2,64", value_parser = at_least_one())]
+    workers: Vec<u16>,
+    /// How many threads submit at once.
+    #[arg(long, value_delimiter = ',', default_value = "1,2,16", value_parser = at_least_one())]
+    submitters: Vec<u16>,
+    /// How many times each rate is taken.
+    #[arg(long, default_value_t = 5, value_parser = at_least_one())]
     repeats: u16,
     /// Take one figure for this pool in this process, and print only that.
     #[arg(long, hide = true)]
     only: Option<String>,
 }
 
+fn at_least_one() -> clap::builder::RangedI64ValueParser<u16> {
+    clap::value_parser!(u16).range(1..)
+}
+
 struct Workload {
     name: &'static str,
-    unit: &'static str,
-    /// Ratios are of the first. The JDK has no function here: it runs `Jdk.java`.
-    pools: Vec<(&'static str, Option<Measure>)>,
+    kind: Kind,
+    /// The ways to do it with poolproof.
+    ours: Vec<Entrant>,
+    peers: Vec<Entrant>,
 }
 
-type Measure = fn() -> f64;
-
-macro_rules! on_rust_pools {
-    ($workload:ident $(, $extra:expr)?) => {
-        vec![
-            ("poolproof", Some(workloads::$workload::<Pool<Std>> as Measure)),
-            ("threadpool", Some(workloads::$workload::<threadpool::ThreadPool>)),
-            ("rayon", Some(workloads::$workload::<rayon::ThreadPool>)),
-            ("tokio", Some(workloads::$workload::<tokio::runtime::Runtime>)),
-            ("crossbeam-channel", Some(workloads::$workload::<ChannelPool>)),
-            $($extra)?
-        ]
-    };
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// More is better.
+    Rate,
+    /// A rate that is too slow to take with many submitters.
+    SlowRate,
+    /// Taken once, in this unit.
+    Cost(&'static str),
 }
+
+/// The JDK has no function here: it runs `Jdk.java`, with two workers and one submitter.
+type Entrant = (&'static str, Option<Measure>);
+type Measure = fn(Shape) -> f64;
 
 fn workloads() -> Vec<Workload> {
-    let jdk = ("JDK", None);
-    let fan_out = vec![
-        ("poolproof, helping", Some(workloads::fan_out_helping as Measure)),
-        ("poolproof, callbacks", Some(workloads::fan_out_callbacks)),
-        ("rayon", Some(workloads::fan_out_rayon)),
-    ];
+    macro_rules! on_every_pool {
+        ($name:literal, $kind:expr, $run:ident, [$($ours:expr),*], [$($peer:expr),*]) => {
+            Workload {
+                name: $name,
+                kind: $kind,
+                ours: vec![("poolproof", Some(workloads::$run::<Pool<Std>>)), $($ours),*],
+                peers: vec![
+                    ("threadpool", Some(workloads::$run::<threadpool::ThreadPool>)),
+                    ("rayon", Some(workloads::$run::<rayon::ThreadPool>)),
+                    ("tokio", Some(workloads::$run::<tokio::runtime::Runtime>)),
+                    ("crossbeam-channel", Some(workloads::$run::<ChannelPool>)),
+                    $($peer),*
+                ],
+            }
+        };
+    }
+    macro_rules! nested {
+        ($name:literal, $kind:expr, $family:ty, $($way:ident),*) => {
+            Workload {
+                name: $name,
+                kind: $kind,
+                ours: vec![$((stringify!($way), Some(fan_out::$way::<$family>))),*],
+                peers: vec![("rayon", Some(fan_out::rayon_scope::<$family>))],
+            }
+        };
+    }
+    let (jdk, batch): (Entrant, Entrant) = (("JDK", None), ("batch", Some(workloads::empty_batch)));
     vec![
-        Workload { name: "short", unit: "5 µs tasks/s", pools: on_rust_pools!(short, jdk) },
-        Workload { name: "empty", unit: "empty tasks/s", pools: on_rust_pools!(empty, jdk) },
-        Workload { name: "round-trip", unit: "µs", pools: on_rust_pools!(round_trip, jdk) },
-        Workload { name: "fan-out", unit: "parents/s", pools: fan_out },
-        Workload { name: "flood", unit: "peak MiB", pools: on_rust_pools!(flood) },
-        Workload { name: "idle", unit: "µs of CPU/s", pools: on_rust_pools!(idle) },
+        on_every_pool!("empty", Kind::Rate, empty, [batch], [jdk]),
+        on_every_pool!("short", Kind::Rate, short, [], [jdk]),
+        on_every_pool!("round-trip", Kind::Rate, round_trip, [], []),
+        Workload {
+            name: "await",
+            kind: Kind::Rate,
+            ours: vec![("poolproof", Some(workloads::await_spawn))],
+            peers: vec![("spawn_blocking", Some(workloads::await_spawn_blocking))],
+        },
+        nested!("fan-out", Kind::Rate, Empty, map, join, wait, callbacks),
+        nested!("fan-out-short", Kind::Rate, Short, map, wait),
+        nested!("fan-out-sleeps", Kind::SlowRate, Sleeps, map, wait),
+        on_every_pool!("flood", Kind::Cost("peak MiB"), flood, [], []),
+        on_every_pool!("idle", Kind::Cost("µs of CPU a second"), idle, [], []),
     ]
 }
 
 /// Takes one figure in a fresh process, so that no pool inherits another's threads or heap.
-fn sample(workload: &str, &(pool, measure): &(&str, Option<Measure>)) -> f64 {
+fn sample(workload: &str, &(pool, measure): &Entrant, shape: Shape) -> Option<f64> {
     let mut command;
     if measure.is_some() {
         command = Command::new(env::current_exe().expect("this program has a path"));
-        command.args(["--only", pool]);
-    } else {
+        command.args(["--only", pool, "--workers", &shape.workers.to_string()]);
+        command.args(["--submitters", &shape.submitters.to_string()]);
+    } else if (shape.workers, shape.submitters) == (2, 1) {
         command = Command::new("java");
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/executor/Jdk.java"));
+    } else {
+        return None;
     }
     let output = command.arg(workload).stderr(Stdio::inherit()).output();
     let output = output.unwrap_or_else(|error| panic!("cannot run {pool}: {error}"));
     let figure = String::from_utf8_lossy(&output.stdout).trim().parse();
-    figure.unwrap_or_else(|_| panic!("{pool} gave no figure for {workload}"))
+    Some(figure.unwrap_or_else(|_| panic!("{pool} gave no figure for {workload}")))
 }
 
-/// "median (least to most)".
-fn spread(mut values: Vec<f64>) -> String {
-    let short = |value: f64| match value {
-        1e6.. => format!("{:.2}M", value / 1e6),
+fn short(value: f64) -> String {
+    match value {
+        1e6.. => format!("{:.1}M", value / 1e6),
         1e4.. => format!("{:.0}k", value / 1e3),
         1e2.. => format!("{value:.0}"),
-        0.0..0.1 if value > 0.0 => format!("{value:.3}"),
+        10.0.. => format!("{value:.1}"),
         _ => format!("{value:.2}"),
-    };
-    values.sort_by(f64::total_cmp);
-    match values[..] {
-        [] => "-".to_owned(),
-        [least, ..] => {
-            let (median, most) = (values[values.len() / 2], values[values.len() - 1]);
-            format!("{} ({} to {})", short(median), short(least), short(most))
-        }
     }
 }
 
-fn compare(Workload { name, unit, pools }: &Workload, repeats: u16) {
-    let round = |_| pools.iter().map(|pool| sample(name, pool)).collect();
-    let rounds: Vec<Vec<f64>> = (0..repeats).map(round).collect();
-    println!("| {name} | {unit} | {} ÷ this |\n| --- | --: | --: |", pools[0].0);
-    for (index, (pool, _)) in pools.iter().enumerate() {
-        let figures = rounds.iter().map(|round| round[index]);
-        let ratios = rounds.iter().map(|round| round[0] / round[index]);
-        let ratios = ratios.filter(|ratio| index > 0 && ratio.is_finite());
-        println!("| {pool} | {} | {} |", spread(figures.collect()), spread(ratios.collect()));
+/// The least, the median and the greatest.
+fn spread(values: impl Iterator<Item = f64>) -> Option<[String; 3]> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    Some([*values.first()?, values[values.len() / 2], *values.last()?].map(short))
+}
+
+/// Prints a row of ratios for each of our ways, and returns the first shape's figures in words.
+fn compare(workload: &Workload, shapes: &[Shape], repeats: u16) -> String {
+    let Workload { name, kind, ours, peers } = workload;
+    let entrants: Vec<_> = ours.iter().chain(peers).collect();
+    let rounds_at = |(index, &shape): (usize, &Shape)| -> Vec<Vec<Option<f64>>> {
+        let repeats = match kind {
+            Kind::Rate => repeats,
+            Kind::SlowRate => repeats * u16::from(shape.submitters == 1),
+            Kind::Cost(_) => u16::from(index == 0),
+        };
+        (0..repeats).map(|_| entrants.iter().map(|it| sample(name, it, shape)).collect()).collect()
+    };
+    let by_shape: Vec<_> = shapes.iter().enumerate().map(rounds_at).collect();
+    let unit = if let Kind::Cost(unit) = kind { unit } else { "a second" };
+    for (index, (way, _)) in ours.iter().enumerate().filter(|_| !matches!(kind, Kind::Cost(_))) {
+        let ratio = |round: &Vec<Option<f64>>| {
+            Some(round[index]? / round[ours.len()..].iter().flatten().copied().reduce(f64::max)?)
+        };
+        let cell = |rounds: &Vec<_>| match spread(rounds.iter().filter_map(ratio)) {
+            Some([least, median, most]) => format!(" {median} ({least} to {most}) |"),
+            None => " |".to_owned(),
+        };
+        println!("| {name}: {way} |{}", by_shape.iter().map(cell).collect::<String>());
     }
-    println!();
+    let figures = entrants.iter().enumerate().filter_map(|(index, (pool, _))| {
+        let [_, median, _] = spread(by_shape[0].iter().filter_map(|round| round[index]))?;
+        Some(format!("{pool} {median}"))
+    });
+    format!("| {name}, {unit} | {} |", figures.collect::<Vec<_>>().join(", "))
 }
 
 fn main() {
     let options = Options::parse();
-    for workload in workloads() {
-        if !options.workloads.is_empty() && !options.workloads.iter().any(|w| w == workload.name) {
-            continue;
-        }
-        match &options.only {
-            None => compare(&workload, options.repeats),
-            Some(only) => {
-                let measure = workload.pools.iter().find(|pool| pool.0 == only).and_then(|p| p.1);
-                println!("{}", measure.expect("the workload has that pool")());
-            }
-        }
+    let mut chosen = workloads();
+    chosen.retain(|it| options.workloads.is_empty() || options.workloads.contains(&it.name.into()));
+    let with_workers = |&workers: &u16| {
+        let shape = move |&submitters: &u16| Shape {
+            workers: workers.into(),
+            submitters: submitters.into(),
+        };
+        options.submitters.iter().map(shape)
+    };
+    let shapes: Vec<_> = options.workers.iter().flat_map(with_workers).collect();
+    if let Some(only) = &options.only {
+        let entrant = chosen[0].ours.iter().chain(&chosen[0].peers).find(|pool| pool.0 == only);
+        let measure = entrant.and_then(|pool| pool.1).expect("the workload has that pool");
+        return println!("{}", measure(shapes[0]));
     }
+    let heads: String =
+        shapes.iter().map(|it| format!(" {}, {} |", it.workers, it.submitters)).collect();
+    println!(
+        "| ÷ best peer; workers, submitters |{heads}\n| --- |{}",
+        " --: |".repeat(shapes.len())
+    );
+    let figures: Vec<_> = chosen.iter().map(|it| compare(it, &shapes, options.repeats)).collect();
+    println!("\n| workload | medians in the first column |\n| --- | --- |\n{}", figures.join("\n"));
 }

@@ -1,17 +1,16 @@
-//! The pools under comparison, each with two workers, behind one interface.
+//! The pools under comparison, behind one interface.
 
 use std::thread;
 
 use crossbeam_channel::{Sender, bounded};
+use poolproof::Pool;
 use poolproof::sync::Std;
-use poolproof::{Policy, Pool};
 
-pub const WORKERS: usize = 2;
-/// The capacity of the pools that can be bounded. Their submit blocks when it is reached.
+/// The capacity of the channel pool, whose submit blocks when it is reached.
 const QUEUE: usize = 1024;
 
-pub trait Peer {
-    fn start() -> Self;
+pub trait Peer: Sync {
+    fn start(workers: usize) -> Self;
 
     fn execute(&self, task: impl FnOnce() + Send + 'static);
 
@@ -24,9 +23,8 @@ pub trait Peer {
 }
 
 impl Peer for Pool<Std> {
-    fn start() -> Self {
-        let builder = Pool::builder().workers(WORKERS).queue(QUEUE).policy(Policy::Block);
-        builder.build_on().expect("the settings are valid")
+    fn start(workers: usize) -> Self {
+        Pool::builder().workers(workers).build_on().expect("the settings are valid")
     }
 
     fn execute(&self, task: impl FnOnce() + Send + 'static) {
@@ -39,8 +37,8 @@ impl Peer for Pool<Std> {
 }
 
 impl Peer for threadpool::ThreadPool {
-    fn start() -> Self {
-        Self::new(WORKERS)
+    fn start(workers: usize) -> Self {
+        Self::new(workers)
     }
 
     fn execute(&self, task: impl FnOnce() + Send + 'static) {
@@ -49,8 +47,8 @@ impl Peer for threadpool::ThreadPool {
 }
 
 impl Peer for rayon::ThreadPool {
-    fn start() -> Self {
-        rayon::ThreadPoolBuilder::new().num_threads(WORKERS).build().expect("threads start")
+    fn start(workers: usize) -> Self {
+        rayon::ThreadPoolBuilder::new().num_threads(workers).build().expect("threads start")
     }
 
     fn execute(&self, task: impl FnOnce() + Send + 'static) {
@@ -59,9 +57,9 @@ impl Peer for rayon::ThreadPool {
 }
 
 impl Peer for tokio::runtime::Runtime {
-    fn start() -> Self {
+    fn start(workers: usize) -> Self {
         let mut builder = tokio::runtime::Builder::new_current_thread();
-        builder.max_blocking_threads(WORKERS).build().expect("the runtime starts")
+        builder.max_blocking_threads(workers).build().expect("the runtime starts")
     }
 
     fn execute(&self, task: impl FnOnce() + Send + 'static) {
@@ -77,9 +75,9 @@ impl Peer for tokio::runtime::Runtime {
 pub struct ChannelPool(Sender<Box<dyn FnOnce() + Send>>);
 
 impl Peer for ChannelPool {
-    fn start() -> Self {
+    fn start(workers: usize) -> Self {
         let (sender, receiver) = bounded::<Box<dyn FnOnce() + Send>>(QUEUE);
-        for receiver in std::iter::repeat_n(receiver, WORKERS) {
+        for receiver in std::iter::repeat_n(receiver, workers) {
             thread::spawn(move || receiver.iter().for_each(|task| task()));
         }
         Self(sender)

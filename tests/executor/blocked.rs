@@ -1,4 +1,4 @@
-//! When a blocked submitter is woken, on back ends with a doze of their own length.
+//! When a blocked submitter is woken, on back ends that hold out for half the queue for different times.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,50 +11,50 @@ use poolproof::{Handle, Policy, Pool, RejectReason};
 
 use crate::support::{FOR_EVER, Gate, builder, occupy, until};
 
-const NO_DOZE: u64 = 0;
-const BRIEF_DOZE: u64 = 1;
-const ENDLESS_DOZE: u64 = u64::MAX;
+const NONE: u64 = 0;
+const BRIEF: u64 = 1;
+const ENDLESS: u64 = u64::MAX;
 
 #[test]
-fn a_dozing_submitter_is_woken_once_half_the_queue_is_free() {
-    let blocked = Blocked::<ENDLESS_DOZE>::behind(8);
+fn a_submitter_is_first_woken_once_half_the_queue_is_free() {
+    let blocked = Blocked::<ENDLESS>::behind(8);
     assert_eq!(blocked.removals_until_woken(), 4);
     assert_eq!(blocked.submitted.recv_timeout(FOR_EVER), Ok(Ok(())));
 }
 
 #[test]
-fn after_its_doze_a_submitter_is_woken_for_any_place() {
-    let blocked = Blocked::<NO_DOZE>::behind(8);
+fn after_its_first_wait_a_submitter_is_woken_for_any_place() {
+    let blocked = Blocked::<NONE>::behind(8);
     assert_eq!(blocked.removals_until_woken(), 1);
     assert_eq!(blocked.submitted.recv_timeout(FOR_EVER), Ok(Ok(())));
 }
 
 #[test]
-fn a_submitter_dozes_only_once_and_then_sleeps() {
-    let _blocked = Blocked::<BRIEF_DOZE>::behind(8);
-    until(|| SLEPT_AFTER_BRIEF_DOZE.load(Ordering::Relaxed));
+fn a_submitter_holds_out_only_once_and_then_sleeps() {
+    let _blocked = Blocked::<BRIEF>::behind(8);
+    until(|| SLEPT_AFTER_BRIEF_WAIT.load(Ordering::Relaxed));
 }
 
 #[test]
-fn shutdown_wakes_a_submitter_during_its_doze_and_after() {
-    fn shut_down<const DOZE: u64>() {
-        let blocked = Blocked::<DOZE>::behind(8);
+fn shutdown_wakes_a_submitter_during_its_first_wait_and_after() {
+    fn shut_down<const MILLIS: u64>() {
+        let blocked = Blocked::<MILLIS>::behind(8);
         assert_eq!(wake_ups(|| blocked.pool.shutdown()), 1);
         assert_eq!(blocked.submitted.recv_timeout(FOR_EVER), Ok(Err(RejectReason::ShutDown)));
     }
-    shut_down::<ENDLESS_DOZE>();
-    shut_down::<NO_DOZE>();
+    shut_down::<ENDLESS>();
+    shut_down::<NONE>();
 }
 
 /// A busy worker, a full queue, and a thread that is waiting to submit.
-struct Blocked<const DOZE: u64> {
+struct Blocked<const MILLIS: u64> {
     _gate: Gate,
-    queued: Vec<Handle<(), Watched<DOZE>>>,
+    queued: Vec<Handle<(), Watched<MILLIS>>>,
     submitted: mpsc::Receiver<Result<(), RejectReason>>,
-    pool: Pool<Watched<DOZE>>,
+    pool: Pool<Watched<MILLIS>>,
 }
 
-impl<const DOZE: u64> Blocked<DOZE> {
+impl<const MILLIS: u64> Blocked<MILLIS> {
     fn behind(queue: usize) -> Self {
         let pool: Pool<_> = builder(1, queue).policy(Policy::Block).build_on().unwrap();
         let (_gate, (report, submitted)) = (occupy(&pool), mpsc::channel());
@@ -71,7 +71,7 @@ impl<const DOZE: u64> Blocked<DOZE> {
     }
 }
 
-static SLEPT_AFTER_BRIEF_DOZE: AtomicBool = AtomicBool::new(false);
+static SLEPT_AFTER_BRIEF_WAIT: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static WAKE_UPS: Cell<usize> = const { Cell::new(0) });
 
@@ -82,19 +82,19 @@ fn wake_ups(action: impl FnOnce()) -> usize {
     WAKE_UPS.get()
 }
 
-/// Real threads that count their notifications, and doze for `DOZE` milliseconds.
-struct Watched<const DOZE: u64>;
+/// Real threads that count their notifications, and hold out for `MILLIS` milliseconds.
+struct Watched<const MILLIS: u64>;
 
 // SAFETY: every operation is that of `Std`.
 #[allow(unsafe_code)]
-unsafe impl<const DOZE: u64> Backend for Watched<DOZE> {
+unsafe impl<const MILLIS: u64> Backend for Watched<MILLIS> {
     type Mutex<T: Send> = <Std as Backend>::Mutex<T>;
     type Guard<'a, T: Send + 'a> = <Std as Backend>::Guard<'a, T>;
     type Condvar = <Std as Backend>::Condvar;
     type Atomic = <Std as Backend>::Atomic;
     type Thread = <Std as Backend>::Thread;
 
-    const DOZE: Duration = Duration::from_millis(DOZE);
+    const HALF_QUEUE_WAIT: Duration = Duration::from_millis(MILLIS);
 
     fn notify_one(condvar: &Self::Condvar) {
         WAKE_UPS.set(WAKE_UPS.get() + 1);
@@ -119,7 +119,7 @@ unsafe impl<const DOZE: u64> Backend for Watched<DOZE> {
         guard: Self::Guard<'a, T>,
         timeout: Option<Duration>,
     ) -> (Self::Guard<'a, T>, bool) {
-        SLEPT_AFTER_BRIEF_DOZE.fetch_or(DOZE == BRIEF_DOZE && timeout.is_none(), Ordering::Relaxed);
+        SLEPT_AFTER_BRIEF_WAIT.fetch_or(MILLIS == BRIEF && timeout.is_none(), Ordering::Relaxed);
         Std::wait(condvar, mutex, guard, timeout)
     }
     fn atomic(value: usize) -> Self::Atomic {

@@ -1,0 +1,53 @@
+//! Back-pressure for async code.
+
+use std::future::poll_fn;
+use std::panic::Location;
+
+use crate::core::task::Body;
+use crate::error::Rejected;
+use crate::handle::Handle;
+use crate::spawner::Spawner;
+use crate::sync::Backend;
+
+/// A future's place in the line for room, which it gives up when dropped.
+struct InLine<B: Backend> {
+    spawner: Spawner<B>,
+    ticket: Option<u64>,
+}
+
+impl<B: Backend> Drop for InLine<B> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket.filter(|_| !B::is_aborting()) {
+            self.spawner.core.give_up_ticket(ticket);
+        }
+    }
+}
+
+impl<B: Backend> Spawner<B> {
+    /// Submits a task as soon as the pool has room, without blocking the thread:
+    /// `pool.submit_async(task).await?.await?` is its result. The policy never applies, so the task
+    /// is rejected only by a shutdown or if a thread cannot start.
+    ///
+    /// It is cancel-safe. If the future is dropped before it resolves, the task was not submitted,
+    /// and any place that it had been woken for goes to the next in line.
+    #[track_caller]
+    pub fn submit_async<F, T>(
+        &self,
+        task: F,
+    ) -> impl Future<Output = Result<Handle<T, B>, Rejected<F>>> + Send + use<F, T, B>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        let at = Location::caller();
+        let (task, mut line) =
+            (self.tracked(task, at), InLine { spawner: self.clone(), ticket: None });
+        async move {
+            let InLine { spawner, ticket } = &mut line;
+            let body = || Body::tracked(task.clone());
+            let submitted =
+                poll_fn(|it| spawner.core.poll_submit(body, at, ticket, it.waker())).await;
+            spawner.handle(task, submitted)
+        }
+    }
+}

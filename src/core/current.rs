@@ -1,0 +1,106 @@
+//! Questions about the calling thread, which its [`ThreadContext`](crate::context) answers.
+
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Core;
+use crate::context::{Children, Frame};
+use crate::origin::Origin;
+use crate::sync::Backend;
+
+/// What tells one pool or task from another while it lives.
+pub fn address<T: ?Sized>(thing: &T) -> usize {
+    ptr::from_ref(thing).addr()
+}
+
+/// Runs `work` with this thread marked as working for `core`. `work` catches users' panics.
+pub fn work_for<B: Backend>(core: &Arc<Core<B>>, work: impl FnOnce()) {
+    B::with_context(|context| context.pools.borrow_mut().push(Arc::clone(core) as _));
+    work();
+    B::with_context(|context| context.pools.borrow_mut().pop());
+}
+
+/// Whether this thread is inside a task, callback or hook of `core`.
+#[inline]
+pub fn is_working_for<B: Backend>(core: &Core<B>) -> bool {
+    B::with_context(|context| {
+        context.pools.borrow().iter().any(|pool| address(&**pool) == address(core))
+    })
+}
+
+/// Whether this thread is inside a task, callback or hook of any pool.
+#[inline]
+pub fn is_working<B: Backend>() -> bool {
+    B::with_context(|context| !context.pools.borrow().is_empty())
+}
+
+/// The pools that this thread is working for, each once, outermost first.
+pub fn pools<B: Backend>() -> Vec<Arc<Core<B>>> {
+    let mut pools: Vec<Arc<Core<B>>> = Vec::new();
+    for pool in B::with_context(|context| context.pools.borrow().clone()) {
+        let is_new = |core: &Arc<_>| !pools.iter().any(|known| Arc::ptr_eq(known, core));
+        pools.extend(pool.downcast().ok().filter(is_new));
+    }
+    pools
+}
+
+/// The pool that this thread most recently began to work for, unless that is `except`.
+pub fn innermost<B: Backend>(except: Option<&Core<B>>) -> Option<Arc<Core<B>>> {
+    B::with_context(|context| {
+        let pools = context.pools.borrow();
+        let pool = pools.last().filter(|&pool| except.map(address) != Some(address(&**pool)))?;
+        Arc::clone(pool).downcast().ok()
+    })
+}
+
+/// Runs `work` in a frame of its own, whose children no other wait runs. `work` catches users'
+/// panics. `task` is the address of the task that ends with it, or 0.
+#[inline]
+pub fn in_frame<B: Backend, R>(
+    core: &Core<B>,
+    task: usize,
+    origin: Option<&Origin>,
+    work: impl FnOnce() -> R,
+) -> R {
+    B::with_context(|context| {
+        let (pool, origin, children) = (address(core), origin.cloned(), Children::default());
+        context.frames.borrow_mut().push(Frame { pool, task, origin, children, serial: 0 });
+    });
+    let result = work();
+    B::with_context(|context| drop(context.frames.borrow_mut().pop()));
+    result
+}
+
+/// Lends the innermost frame, if there is one.
+#[inline]
+fn with_frame<B: Backend, R>(borrow: impl FnOnce(&mut Frame) -> Option<R>) -> Option<R> {
+    B::with_context(|context| context.frames.borrow_mut().last_mut().and_then(borrow))
+}
+
+/// Lends the children of the innermost frame, if that is one of `core`'s.
+#[inline]
+pub fn with_children<B: Backend, R>(
+    core: &Core<B>,
+    borrow: impl FnOnce(&mut Children) -> R,
+) -> Option<R> {
+    with_frame::<B, _>(|frame| (frame.pool == address(core)).then(|| borrow(&mut frame.children)))
+}
+
+/// The pool in which the innermost frame may still have queued children for this thread to run.
+pub fn pool_with_children<B: Backend>() -> Option<Arc<Core<B>>> {
+    let has_children = |it: Children| it.family != 0 && it.next <= it.last;
+    let pool = with_frame::<B, _>(|frame| has_children(frame.children).then_some(frame.pool))?;
+    innermost(None).filter(|core| address(&**core) == pool)
+}
+
+/// A number that only the innermost frame has.
+pub fn frame_serial<B: Backend>() -> Option<u64> {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    with_frame::<B, _>(|frame| {
+        if frame.serial == 0 {
+            frame.serial = NEXT.fetch_add(1, Relaxed);
+        }
+        Some(frame.serial)
+    })
+}

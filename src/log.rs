@@ -1,0 +1,54 @@
+//! What a pool writes to standard error where no hook takes its place.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+
+use crate::error::TaskError;
+use crate::origin::Origin;
+
+/// Writes in one piece, and never panics.
+pub fn line(text: impl fmt::Display) {
+    let _ = io::stderr().write_all(format!("poolproof: {text}\n").as_bytes());
+}
+
+/// Prints the 1st, 10th, 100th and so on of each kind of unobserved error, and at last the totals.
+#[derive(Default)]
+pub struct ErrorLog(Mutex<BTreeMap<&'static str, u64>>);
+
+fn is_printed(count: u64) -> bool {
+    10_u64.pow(count.ilog10()) == count
+}
+
+impl ErrorLog {
+    pub fn add(&self, error: &TaskError, origin: Option<&Origin>) {
+        let kind = match error {
+            TaskError::Panicked(_) => "panics",
+            TaskError::Rejected(_) => "rejected tasks",
+            TaskError::Discarded => "discarded tasks",
+            TaskError::Evicted => "evicted tasks",
+            TaskError::Drained => "drained tasks",
+            // `cancel` or `remove` has told its caller.
+            TaskError::Cancelled | TaskError::Removed => return,
+        };
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let count = *counts.entry(kind).and_modify(|count| *count += 1).or_insert(1);
+        drop(counts);
+        if is_printed(count) {
+            let whose = origin.map_or("a callback or hook".to_owned(), |it| format!("task {it}"));
+            let so_far =
+                if count > 1 { format!(" ({count} {kind} so far)") } else { String::new() };
+            line(format_args!("nobody saw the error of {whose}: {error}{so_far}"));
+        }
+    }
+}
+
+impl Drop for ErrorLog {
+    fn drop(&mut self) {
+        let counts = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        for (kind, count) in counts.iter().filter(|&(_, &count)| !is_printed(count)) {
+            line(format_args!("in all, nobody saw {count} {kind}"));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Back-pressure that blocks no thread.
+
+use std::pin::pin;
+use std::task::{Context, Waker};
+use std::thread;
+
+use futures_executor::block_on;
+use poolproof::{Builder, RejectReason};
+
+use crate::support::*;
+
+fn is_pending(future: std::pin::Pin<&mut impl Future>) -> bool {
+    future.poll(&mut Context::from_waker(Waker::noop())).is_pending()
+}
+
+#[test]
+fn it_waits_for_room_under_every_policy_and_by_default() {
+    let explicit = POLICIES.map(|policy| builder(1, 1).policy(policy));
+    for settings in explicit.into_iter().chain([Builder::default().workers(1).backlog(1)]) {
+        let pool: Pool = settings.build_on().unwrap();
+        let (gate, queued) = (occupy(&pool), pool.spawn(|| 1));
+        let mut late = pin!(pool.submit_async(|| thread::current().id()));
+        assert!(is_pending(late.as_mut()));
+        assert_eq!((pool.stats().blocked, pool.stats().queued), (1, 1));
+        drop(gate);
+        assert_ne!(block_on(async { late.await.unwrap().await }).unwrap(), thread::current().id());
+        assert_eq!((queued.wait(), pool.stats().blocked), (Ok(1), 0));
+    }
+}
+
+#[test]
+fn a_dropped_future_submits_nothing_and_a_shutdown_hands_the_task_back() {
+    let pool: Pool = builder(1, 0).build_on().unwrap();
+    let _gate = occupy(&pool);
+    assert!(is_pending(pin!(pool.submit_async(|| unreachable!()))));
+    assert_eq!(pool.stats().blocked, 0);
+
+    let late = pool.submit_async(|| 1);
+    let waiter = thread::spawn(|| block_on(late).unwrap_err());
+    until(|| pool.stats().blocked == 1);
+    pool.shutdown();
+    let rejected = waiter.join().unwrap();
+    assert_eq!((rejected.reason, (rejected.task)()), (RejectReason::ShutDown, 1));
+}
+
+#[test]
+fn many_futures_on_one_thread_keep_the_queue_within_its_backlog() {
+    let pool: Pool = Builder::default().workers(2).backlog(3).build_on().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let request = |pool: Spawner| {
+        runtime.spawn(async move {
+            let watcher = pool.clone();
+            pool.submit_async(move || watcher.stats().queued).await.unwrap().await.unwrap()
+        })
+    };
+    let requests = Vec::from_iter(std::iter::repeat_n(pool.spawner(), 2000).map(request));
+    assert!(requests.into_iter().all(|request| runtime.block_on(request).unwrap() <= 3));
+}

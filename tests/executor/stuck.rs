@@ -1,0 +1,149 @@
+//! What a stuck pool says.
+
+use std::io::{BufRead, BufReader};
+use std::sync::{Arc, Barrier, mpsc};
+
+use poolproof::{Blocker, Builder, Policy, StuckReport};
+
+use crate::support::*;
+
+fn reporting(builder: Builder) -> (Pool, mpsc::Receiver<StuckReport>) {
+    let (sender, reports) = mpsc::channel();
+    let hook = move |report: &StuckReport| _ = sender.send(report.clone());
+    (builder.on_unobserved(drop).on_stuck(hook).build_on().unwrap(), reports)
+}
+
+/// Runs `body` in a task called "document" on each of `workers` workers, once all have begun.
+fn on_each_worker(pool: &Spawner, workers: usize, body: fn(&Spawner)) {
+    let all = Arc::new(Barrier::new(workers));
+    for (all, images) in std::iter::repeat_n((all, pool.named("image")), workers) {
+        pool.named("document").spawn(move || (all.wait(), body(&images)));
+    }
+}
+
+fn blockers(report: &StuckReport) -> Vec<String> {
+    let name = |origin: &poolproof::Origin| origin.name().unwrap_or("?").to_owned();
+    let describe = |blocker: &Blocker| match blocker {
+        Blocker::Queued { task, pool } => format!("{} queued in {}", name(task), name(pool)),
+        Blocker::Running(task) => format!("{} running", name(task)),
+        Blocker::Room(pool) => format!("room in {}", name(pool)),
+        Blocker::Idle(pool) => format!("end of {}", name(pool)),
+        _ => unreachable!(),
+    };
+    report.waits.iter().map(|wait| describe(&wait.blocker)).collect()
+}
+
+#[test]
+fn every_way_to_starve_a_pool_is_reported_once_and_on_demand() {
+    let ways: [fn(&Spawner); 4] = [
+        |images| drop(images.spawn(|| ()).blocking_get()),
+        |images| drop(images.all([images.spawn(|| ()).then(drop)]).blocking_get()),
+        |images| {
+            let mut service = images.completion_service();
+            service.spawn(|| ());
+            service.blocking_take();
+        },
+        |images| drop(images.map([()], |()| images.spawn(|| ()).blocking_get())),
+    ];
+    let pools = ways.map(|way| {
+        let (pool, reports) = reporting(builder(3, 8).thread_name("render"));
+        assert_eq!(pool.stuck(), None);
+        on_each_worker(&pool, 3, way);
+        (pool, reports)
+    });
+    for (pool, reports) in &pools {
+        let report = reports.recv_timeout(FOR_EVER).unwrap();
+        assert_eq!(blockers(&report), ["image queued in render"; 3]);
+        let threads = Vec::from_iter(report.waits.iter().map(|wait| &wait.thread));
+        assert_eq!(threads, ["render-1", "render-2", "render-3"]);
+        assert!(report.waits.iter().all(|wait| wait.location.file() == file!()), "{report}");
+        assert_eq!(pool.stuck(), Some(report));
+    }
+    // A later hang elsewhere takes long enough for these to have looked again.
+    let (later, later_reports) = reporting(builder(1, 1));
+    on_each_worker(&later, 1, ways[0]);
+    later_reports.recv_timeout(FOR_EVER).unwrap();
+    for (pool, reports) in pools.into_iter().chain([(later, later_reports)]) {
+        pool.shutdown_now();
+        assert!(pool.await_termination(FOR_EVER));
+        assert_eq!((pool.stuck(), reports.try_iter().count()), (None, 0));
+    }
+}
+
+#[test]
+fn submits_that_block_are_reported() {
+    let (pool, reports) = reporting(builder(2, 1).policy(Policy::Block).thread_name("render"));
+    on_each_worker(&pool, 2, |images| (0..2).for_each(|_| drop(images.execute(|| ()))));
+    assert_eq!(blockers(&reports.recv_timeout(FOR_EVER).unwrap()), ["room in render"; 2]);
+    pool.shutdown();
+}
+
+#[test]
+fn a_cycle_through_two_pools_is_reported_without_those_who_only_wait_for_it() {
+    let (web, reports) = reporting(builder(1, 4).thread_name("web"));
+    let database: Pool = builder(1, 4).thread_name("db").build_on().unwrap();
+    let (bystanders, not_told) = reporting(builder(1, 4));
+    let (queries, lookups) = (database.named("query"), web.named("lookup"));
+    let request = web.named("request").spawn(move || {
+        drop(queries.spawn(move || drop(lookups.spawn(|| ()).wait())).wait());
+    });
+    bystanders.spawn(|| request.wait());
+    let report = reports.recv_timeout(FOR_EVER).unwrap();
+    assert_eq!(blockers(&report), ["lookup queued in web", "query running"]);
+    until(|| bystanders.stuck().is_some());
+    assert_eq!((database.stuck(), bystanders.stuck()), (Some(report.clone()), Some(report)));
+    web.shutdown_now();
+    drop(bystanders);
+    assert_eq!(not_told.try_iter().count(), 0);
+}
+
+#[test]
+fn a_cycle_through_a_callback_and_an_idle_wait_is_reported() {
+    let (near, reports) = reporting(builder(1, 4).thread_name("near"));
+    let far: Pool = builder(1, 4).thread_name("far").build_on().unwrap();
+    let (gate, away, home) = (occupy(&near), far.spawner(), near.named("reply"));
+    near.spawn(|| ()).then(move |()| {
+        away.spawn(move || drop(home.spawn(|| ()).wait()));
+        away.wait_idle();
+    });
+    drop(gate);
+    let report = reports.recv_timeout(FOR_EVER).unwrap();
+    assert_eq!(blockers(&report), ["reply queued in near", "end of far"]);
+    near.shutdown_now();
+}
+
+#[test]
+fn long_waits_that_a_worker_can_end_are_not_reported() {
+    let (slow, reports) = reporting(builder(3, 8));
+    let gate = occupy(&slow);
+    on_each_worker(&slow, 2, |images| drop(images.spawn(|| ()).blocking_get()));
+    until(|| slow.stats().queued == 2);
+    // Two real hangs, one after the other, last longer than it takes to report one.
+    for _ in 0..2 {
+        let (hung, reports) = reporting(builder(1, 1));
+        on_each_worker(&hung, 1, |images| drop(images.spawn(|| ()).blocking_get()));
+        reports.recv_timeout(FOR_EVER).unwrap();
+        hung.shutdown_now();
+    }
+    assert_eq!(slow.stuck(), None);
+    drop((gate, slow));
+    assert_eq!(reports.try_iter().count(), 0);
+}
+
+#[test]
+fn by_default_the_report_is_printed_as_the_manual_shows() {
+    let mut child = in_child(|| {
+        let pool: Pool = Pool::builder().workers(2).thread_name("render").build_on().unwrap();
+        on_each_worker(&pool, 2, |images| drop(images.spawn(|| ()).blocking_get()));
+    });
+    let lines = BufReader::new(child.stderr.take().unwrap()).lines().take(4);
+    let printed = Vec::from_iter(lines.map(Result::unwrap));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let words = |text: &str, file| {
+        let word = |word: &str| if word.starts_with(file) { "PLACE" } else { word }.to_owned();
+        text.split_whitespace().map(word).collect::<Vec<_>>().join(" ")
+    };
+    let manual = words(include_str!("../../docs/executor.md"), "src/main.rs:");
+    assert!(manual.contains(&words(&printed.join("\n"), file!())), "{printed:#?}");
+}

@@ -1,0 +1,182 @@
+//! The default admission, and submitting from async code or in batches.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use poolproof::state::Rule;
+use poolproof::{Policy, RejectReason};
+
+use crate::fixtures::{
+    SATURATED, Tally, block_on, build, builder, crowded, finish, keep_within, occupy, paced, share,
+    submitters, waker,
+};
+use crate::{Invariant, Size, size};
+use poolproof_harness::{self as harness, Fault, Latch, Permits, on_admission, reach, this_thread};
+
+const PAST: &str = "a queue past its backlog";
+const PASSED_ON: &str = "a future dropped after it was woken";
+const HANDED_BACK: &str = "the rest of a batch handed back";
+
+pub fn invariants() -> Vec<Invariant> {
+    vec![
+        Invariant::holds(
+            "default-never-hangs",
+            "By default, a submitter that holds a lock which its tasks need gets all of them queued, \
+             and none runs on its thread. Here the size's queue is the backlog.",
+            submits_under_a_lock,
+        )
+        .inject(Fault::WakeUp)
+        .loom(size(1, 1, 4, 0), &[PAST])
+        .shuttle(crowded, &[PAST]),
+        Invariant::holds(
+            "default-slows-a-flood",
+            "By default, the queue grows past its backlog only once a submitter from outside has \
+             waited, and every task runs once.",
+            floods,
+        )
+        .loom(size(1, 1, 4, 0), &[PAST, SATURATED])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "default-never-slows-its-tasks",
+            "By default, the pool's own tasks never wait for room.",
+            tasks_never_wait,
+        )
+        .loom(size(1, 1, 1, 3), &[PAST])
+        .loom(size(2, 1, 2, 2), &[PAST])
+        .shuttle(|workers| size(workers, workers, workers, 4), &[]),
+        Invariant::holds(
+            "async-submitters-resume",
+            "`submit_async` is woken when there is room, with a queue or a hand-off. It never meets \
+             the policy, nor overfills the queue.",
+            async_submitters,
+        )
+        .loom(size(1, 0, 3, 0), &[])
+        .loom(size(1, 1, 3, 0), &[])
+        .loom_bounded(size(1, 1, 4, 0), 3, &[])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "async-submit-is-cancel-safe",
+            "A `submit_async` that is dropped submits nothing, and passes on a place that it was \
+             woken for.",
+            cancels,
+        )
+        .loom(size(1, 1, 2, 0), &[PASSED_ON])
+        .shuttle(|workers| size(workers, workers, 2, 0), &[]),
+        Invariant::holds(
+            "batch-runs-or-comes-back",
+            "When `execute_all` races with `shutdown`, each task either runs once or is handed back.",
+            batch_races_shutdown,
+        )
+        .loom(size(1, 2, 4, 0), &[HANDED_BACK, SATURATED])
+        .shuttle(crowded, &[]),
+    ]
+}
+
+fn note_overfilling(size: Size) {
+    on_admission(move |_, stats| {
+        if stats.queued > size.queue {
+            reach(PAST);
+        }
+    });
+}
+
+fn submits_under_a_lock(size: Size) {
+    note_overfilling(size);
+    let (pool, lock) = (build(paced(size)), Permits::new("lock", 1));
+    let (runs, held) = (Tally::once_each("task", size.tasks), lock.acquire());
+    for task in 0..size.tasks {
+        let (lock, count) = (lock.clone(), runs.task(task));
+        drop(pool.spawn(move || {
+            assert_ne!(this_thread(), 0, "a task ran on its submitter's thread");
+            let _held = lock.acquire();
+            count()
+        }));
+    }
+    drop(held);
+    finish(pool);
+}
+
+fn floods(size: Size) {
+    note_overfilling(size);
+    let waited = RefCell::new(BTreeSet::new());
+    on_admission(move |rule, stats| {
+        if rule == Rule::Saturated {
+            reach(SATURATED);
+            waited.borrow_mut().insert(this_thread());
+        }
+        assert!(stats.queued <= size.queue || !waited.borrow().is_empty(), "nobody was slowed");
+    });
+    let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.tasks));
+    let spawner = pool.spawner();
+    share(submitters(size), size.tasks, move |tasks| {
+        tasks.for_each(|task| drop(spawner.spawn(runs.task(task))));
+    });
+    finish(pool);
+}
+
+fn tasks_never_wait(size: Size) {
+    note_overfilling(size);
+    on_admission(|rule, _| assert!(rule != Rule::Saturated || this_thread() == 0, "a task waited"));
+    let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.tasks * size.subtasks));
+    for parent in 0..size.tasks {
+        let (spawner, runs) = (pool.spawner(), runs.clone());
+        let children = parent * size.subtasks..(parent + 1) * size.subtasks;
+        drop(pool.spawn(move || children.for_each(|child| drop(spawner.spawn(runs.task(child))))));
+    }
+    finish(pool);
+}
+
+fn async_submitters(size: Size) {
+    keep_within(size.workers, size.queue);
+    on_admission(|rule, _| assert_ne!(rule, Rule::Saturated));
+    let (pool, runs) = (build(builder(size)), Tally::once_each("task", size.tasks));
+    let spawner = pool.spawner();
+    share(submitters(size) + 1, size.tasks, move |tasks| {
+        for task in tasks {
+            drop(block_on(spawner.submit_async(runs.task(task))).expect("the pool is open"));
+        }
+    });
+    finish(pool);
+}
+
+/// Only one place ever comes free until the second future has been admitted.
+fn cancels(size: Size) {
+    let pool = build(builder(size).policy(Policy::Abort));
+    let (first, rest) = (Latch::new(1), Latch::new(1));
+    occupy(&pool, 1, &first);
+    occupy(&pool, size.workers + size.queue - 1, &rest);
+    let (runs, woken) = (Tally::once_each("task", 1), [Latch::new(1), Latch::new(1)]);
+    let mut dropped = Box::pin(pool.submit_async(|| unreachable!("a cancelled task ran")));
+    let mut kept = Box::pin(pool.submit_async(runs.task(0)));
+    assert!(poll(dropped.as_mut(), &woken[0]).is_pending());
+    assert!(poll(kept.as_mut(), &woken[1]).is_pending());
+    first.count_down();
+    if pool.stats().blocked == 1 {
+        reach(PASSED_ON);
+    }
+    drop(dropped);
+    woken[1].wait();
+    assert!(matches!(poll(kept.as_mut(), &woken[1]), Poll::Ready(Ok(_))));
+    rest.count_down();
+    finish(pool);
+}
+
+fn poll<F: Future>(future: Pin<&mut F>, woken: &Latch) -> Poll<F::Output> {
+    future.poll(&mut Context::from_waker(&waker(woken)))
+}
+
+fn batch_races_shutdown(size: Size) {
+    keep_within(size.workers, size.queue);
+    let (pool, runs) = (build(builder(size)), Tally::once_each("task", size.tasks));
+    let spawner = pool.spawner();
+    harness::spawn("closer", move || spawner.shutdown());
+    let tasks = (0..size.tasks).map(|task| runs.task(task)).map(|count| move || _ = count());
+    if let Err(rejected) = pool.execute_all(tasks) {
+        reach(HANDED_BACK);
+        assert_eq!(rejected.reason, RejectReason::ShutDown);
+        rejected.task.for_each(|task| task());
+    }
+    finish(pool);
+}

@@ -1,0 +1,145 @@
+//! Which tasks a waiter runs besides the one that it waits for, and the sharing of `join` and `map`.
+
+use std::sync::Arc;
+
+use poolproof::{RejectReason, TaskError};
+
+use crate::fixtures::{Spawner, Tally, build, builder, finish, occupy};
+use crate::{Invariant, Size, size};
+use poolproof_harness::{self as harness, Fault, Latch, Permits, Plain, named, reach, this_thread};
+
+const BY_WAITER: &str = "a later child run by the waiter";
+const SHARED: &str = "an item on another worker";
+const ALONE: &str = "every item on one worker";
+
+pub fn invariants() -> Vec<Invariant> {
+    let pipes = |id, statement, model| {
+        Invariant::holds(id, statement, model)
+            .inject(Fault::WakeUp)
+            .loom(size(2, 2, 1, 2), &[BY_WAITER])
+            .shuttle(|workers| size(workers, workers, 1, 2), &[])
+    };
+    vec![
+        pipes(
+            "wait-runs-later-children",
+            "While another worker has the awaited child, `wait` runs a later one, so two children \
+             that meet both end.",
+            |size| {
+                children_meet(size, |pool, [first, second]| {
+                    let children = [pool.spawn(first), pool.spawn(second)];
+                    assert!(children.into_iter().all(|child| child.wait().is_ok()));
+                });
+            },
+        ),
+        pipes(
+            "scope-runs-late-tasks",
+            "A scope's owner wakes for a task that another of the scope's tasks spawns, and runs it.",
+            |size| {
+                children_meet(size, |pool, [first, second]| {
+                    let ended = pool.scope(|scope| {
+                        scope.spawn(|| {
+                            scope.spawn(second);
+                            first();
+                        });
+                    });
+                    assert!(ended.is_ok());
+                });
+            },
+        ),
+        Invariant::holds(
+            "wait-runs-nothing-unrelated",
+            "A waiter that holds a lock never runs another's task, nor a child whose handle it has \
+             dropped, although both are queued and need that lock.",
+            waits_under_a_lock,
+        )
+        .loom(size(2, 4, 2, 1), &[])
+        .shuttle(|workers| size(workers, 4 * workers, workers, 1), &[]),
+        Invariant::holds(
+            "map-does-each-item-once",
+            "`map` returns every item's result in order, and their writes are visible, however \
+             workers share them and although `shutdown_now` drains its helpers.",
+            |size| shares(size, |pool, items, each| pool.map(0..items, each)),
+        )
+        .loom(size(2, 1, 1, 3), &[SHARED, ALONE])
+        .loom_bounded(size(2, 2, 1, 3), 3, &[SHARED, ALONE])
+        .shuttle(|workers| size(workers, workers, 1, 8 * workers), &[]),
+        Invariant::holds("join-does-both-once", "So does `join`, for its two closures.", |size| {
+            shares(size, |pool, _, each| {
+                Ok(<[_; 2]>::from(pool.join(|| each(0), || each(1))?).into())
+            });
+        })
+        .loom(size(2, 1, 1, 2), &[SHARED, ALONE])
+        .loom_bounded(size(2, 2, 1, 2), 3, &[SHARED, ALONE])
+        .shuttle(|workers| size(workers, workers, 1, 2), &[]),
+    ]
+}
+
+type Child = Box<dyn FnOnce() + Send>;
+
+/// Only the parent's worker and one other are free, and the first child waits for the second.
+fn children_meet(size: Size, parent: fn(&Spawner, [Child; 2])) {
+    let (pool, met) = (build(builder(size)), Latch::new(1));
+    occupy(&pool, size.workers - 2, &met);
+    let (spawner, until) = (pool.spawner(), met.clone());
+    drop(pool.spawn(named("parent", move || {
+        let waiter = this_thread();
+        let second = move || {
+            if this_thread() == waiter {
+                reach(BY_WAITER);
+            }
+            met.count_down();
+        };
+        parent(&spawner, [Box::new(move || until.wait()), Box::new(second)]);
+    })));
+    finish(pool);
+}
+
+fn waits_under_a_lock(size: Size) {
+    let (pool, lock) = (build(builder(size)), Permits::new("lock", 1));
+    let ended = Tally::once_each("task", size.tasks);
+    for task in 0..size.tasks {
+        let (spawner, lock, ended) = (pool.spawner(), lock.clone(), ended.clone());
+        drop(pool.spawn(named("document", move || {
+            let (_held, other) = (lock.acquire(), lock.clone());
+            let image = spawner.spawn(named("image", || ()));
+            if task == 0 {
+                drop(spawner.spawn(named("log", move || drop(other.acquire()))));
+            }
+            assert!(image.wait().is_ok());
+            ended.add(task);
+        })));
+    }
+    finish(pool);
+}
+
+type Each<'a> = &'a (dyn Fn(usize) -> usize + Sync);
+
+/// With a queue of more than one, `shutdown_now` races with the call.
+fn shares(size: Size, call: fn(&Spawner, usize, Each<'_>) -> Result<Vec<usize>, TaskError>) {
+    let pool = build(builder(size));
+    pool.prestart_all().expect("no spawn fails");
+    harness::wait_until_idle();
+    if size.queue > 1 {
+        let spawner = pool.spawner();
+        harness::spawn("closer", move || spawner.shutdown_now());
+    }
+    let threads: Arc<[_]> = (0..size.subtasks).map(|_| Plain::new(None)).collect();
+    let each = |item: usize| {
+        assert_eq!(threads[item].get(), None, "an item ran twice");
+        threads[item].set(Some(this_thread()));
+        item
+    };
+    let result = call(&pool, size.subtasks, &each);
+    let threads: Vec<_> = threads.iter().filter_map(Plain::get).collect();
+    match result {
+        Ok(results) => {
+            assert!(results.into_iter().eq(0..size.subtasks) && !threads.contains(&0));
+            reach(if threads.iter().all(|&it| it == threads[0]) { ALONE } else { SHARED });
+        }
+        Err(error) => {
+            let is_refusal = [TaskError::Drained, TaskError::Rejected(RejectReason::ShutDown)];
+            assert!(is_refusal.contains(&error) && threads.is_empty());
+        }
+    }
+    finish(pool);
+}
