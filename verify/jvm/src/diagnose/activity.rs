@@ -85,7 +85,13 @@ pub(super) enum Activity {
 
 impl Activity {
     pub fn of(thread: &Thread) -> Self {
-        let Some(top) = thread.stack.first() else { return Self::Absent };
+        let Some(top) = thread.stack.first() else {
+            return if thread.truncated || thread.is_virtual {
+                Self::Absent
+            } else {
+                Self::Working
+            };
+        };
         let near = || thread.stack.iter().take(20);
         let has = |end| near().any(|frame| frame.name.ends_with(end));
         let waiting = |wait, timed| Self::Waiting(Waiting { wait, timed, compensated: false });

@@ -3,7 +3,7 @@
 use super::diagnosis::{Diagnosis, Role, Verdict};
 use super::links::Links;
 use super::scene::Scene;
-use super::{assume, draft, findings, notes, permits};
+use super::{assume, blame, draft, findings, notes, permits};
 
 pub(super) struct Analysis<'a> {
     pub scene: Scene<'a>,
@@ -24,15 +24,13 @@ impl<'a> Analysis<'a> {
         permits::assume(&scene, &mut links);
         assume::holders_wait_for_workers(&scene, &mut links);
         assume::workers_wait_for_their_pool(&scene, &mut links);
-        if !links.graph.stuck(|_| true).contains(&true) {
-            assume::consumers_wait_for_their_pool(&scene, &mut links);
-        }
+        assume::consumers_wait_for_their_pool(&scene, &mut links);
 
         // From here on links only move between stuck nodes, or are added to victims.
         let stuck = links.graph.stuck(|_| true);
-        assume::blame_downstream(&scene, &mut links, &stuck);
+        blame::downstream(&scene, &mut links, &stuck);
         let knots = links.graph.knots(&links.graph.stuck(|_| true));
-        let mut knots = assume::blame_causes(&scene, &mut links, knots);
+        let mut knots = blame::causes(&scene, &mut links, knots);
 
         let count = scene.threads.len();
         let stuck = links.graph.stuck(|_| true);

@@ -5,46 +5,12 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Wait;
-use super::code::Place;
 use super::links::{Links, Why};
+use super::origins::Origins;
 use super::scene::Scene;
 
-/// The pools that run tasks which were written in each class.
-pub(super) struct Origins<'a>(FxHashMap<&'a str, Vec<(Place<'a>, usize)>>);
-
-impl<'a> Origins<'a> {
-    const MOST_PER_CLASS: usize = 16;
-
-    pub fn of(scene: &Scene<'a>, threads: impl Iterator<Item = usize>) -> Self {
-        let mut origins = FxHashMap::<_, Vec<_>>::default();
-        for worker in threads.filter(|&thread| scene.is_worker(thread)) {
-            let Some(place) = scene.code[worker].origin else { continue };
-            let (known, entry) =
-                (origins.entry(place.class).or_default(), (place, scene.group_of[worker]));
-            if known.len() < Self::MOST_PER_CLASS && !known.contains(&entry) {
-                known.push(entry);
-            }
-        }
-        Self(origins)
-    }
-
-    /// The pools to which a thread seems to submit, each with whether the very method matches.
-    pub fn fed_by(&self, scene: &Scene<'a>, thread: usize) -> impl Iterator<Item = (usize, bool)> {
-        scene.code[thread].submits_in().flat_map(|site| {
-            let known = self.0.get(site.class).into_iter().flatten();
-            let matching = known
-                .filter(move |(origin, _)| origin.method.is_none() || origin.method == site.method);
-            matching.map(|&(origin, group)| (group, origin.method.is_some()))
-        })
-    }
-
-    pub fn any_fed_by(&self, scene: &Scene<'a>, thread: usize) -> bool {
-        self.fed_by(scene, thread).next().is_some()
-    }
-}
-
 /// Whether a wait is for a task to get somewhere. A healthy consumer waits on a queue or a condition all day.
-fn expects_task(scene: &Scene, thread: usize) -> bool {
+pub(super) fn expects_task(scene: &Scene, thread: usize) -> bool {
     let Some(waiting) = scene.waiting(thread) else { return false };
     let is_shown = !scene.code[thread].own.is_empty() || scene.threads[thread].truncated;
     match waiting.wait {
@@ -58,10 +24,10 @@ fn expects_task(scene: &Scene, thread: usize) -> bool {
 }
 
 fn no_pool_works(scene: &Scene) -> bool {
-    !scene.working().any(|thread| scene.is_worker(thread) && !scene.code[thread].own.is_empty())
+    !scene.working().any(|thread| scene.is_worker(thread) && scene.code[thread].may_be_awaited())
 }
 
-fn unlinked(scene: &Scene, links: &Links, thread: usize) -> bool {
+pub(super) fn unlinked(scene: &Scene, links: &Links, thread: usize) -> bool {
     links.why[thread].is_none() && scene.waiting(thread).is_some_and(|it| !it.wait.is_for_holder())
 }
 
@@ -129,28 +95,32 @@ pub(super) fn workers_wait_for_their_pool(scene: &Scene, links: &mut Links) {
     }
 }
 
-/// So may those that look like idle consumers, if others wait for tasks and no pool at work accounts for that.
+/// So may those that look like idle consumers, if others wait for tasks and nothing else accounts for that.
 pub(super) fn consumers_wait_for_their_pool(scene: &Scene, links: &mut Links) {
-    let is_suspect = |group: usize| scene.groups[group].is_pool && links.exhausted[group];
-    let suspects =
-        Origins::of(scene, (0..scene.threads.len()).filter(|&it| is_suspect(scene.group_of[it])));
+    let threads = || 0..scene.threads.len();
+    let stuck = links.graph.stuck(|_| true);
+    let is_explained = stuck.contains(&true);
+    let is_suspect = |group: usize| {
+        scene.groups[group].is_pool && links.exhausted[group] && !stuck[links.group_node(group)]
+    };
+    let suspects = Origins::of(scene, threads().filter(|&it| is_suspect(scene.group_of[it])));
     let busy = Origins::of(scene, scene.working());
-    let all_quiet = no_pool_works(scene);
-    let (mut awaited, mut unexplained) = (FxHashSet::default(), false);
-    for thread in (0..scene.threads.len())
-        .filter(|&it| expects_task(scene, it) && !is_suspect(scene.group_of[it]))
-    {
-        if !busy.any_fed_by(scene, thread) && !scene.code[thread].own.is_empty() {
-            awaited.extend(suspects.fed_by(scene, thread).map(|(group, _)| group));
-            unexplained |= all_quiet;
-        }
-    }
+    let is_witness = |&it: &usize| {
+        let is_open = !is_explained || links.why[it] == Some(Why::Pool);
+        let is_outside = !is_suspect(scene.group_of[it]) && !scene.code[it].own.is_empty();
+        is_open && is_outside && expects_task(scene, it) && !busy.any_fed_by(scene, it)
+    };
+    let witnesses: Vec<_> = threads().filter(is_witness).collect();
+    let awaited: FxHashSet<_> = witnesses
+        .iter()
+        .flat_map(|&it| suspects.fed_by(scene, it))
+        .map(|(group, _)| group)
+        .collect();
+    let any_will_do =
+        awaited.is_empty() && !witnesses.is_empty() && !is_explained && no_pool_works(scene);
     let has_backlog = |group| scene.live_pool(group).is_some_and(|pool| pool.queued > 0);
     let wanted = |&group: &usize| {
-        is_suspect(group)
-            && (has_backlog(group)
-                || awaited.contains(&group)
-                || (awaited.is_empty() && unexplained))
+        is_suspect(group) && (any_will_do || awaited.contains(&group) || has_backlog(group))
     };
     let groups: Vec<_> = (0..scene.groups.len()).filter(wanted).collect();
     groups.into_iter().for_each(|group| link_to_own_pool(scene, links, group));
@@ -202,82 +172,4 @@ fn waits_outside(scene: &Scene, group: usize, thread: usize) -> bool {
         && !facts.unstarted
         && (pool.queued == 0
             || (is_future && accounted() && !(0..scene.threads.len()).any(may_relay)))
-}
-
-/// Workers that seem to submit to another pool with stuck workers wait for those, and not for their own pool.
-pub(super) fn blame_downstream(scene: &Scene, links: &mut Links, stuck: &[bool]) {
-    let threads = || (0..scene.threads.len()).filter(|&thread| stuck[thread]);
-    let origins = Origins::of(scene, threads().filter(|&it| !scene.code[it].serves_requests));
-    let assumed: Vec<_> =
-        threads().filter(|&it| links.why[it] == Some(Why::Pool) && scene.is_worker(it)).collect();
-    let mut feeds = FxHashMap::<_, bool>::default();
-    for &thread in &assumed {
-        for (target, exact) in origins.fed_by(scene, thread) {
-            *feeds.entry((scene.group_of[thread], target)).or_default() |= exact;
-        }
-    }
-    let mut nodes = FxHashMap::default();
-    for thread in assumed {
-        let own = scene.group_of[thread];
-        let fits = |&(target, _): &(usize, bool)| {
-            target != own && feeds.get(&(own, target)) >= feeds.get(&(target, own))
-        };
-        let Some((target, _)) = origins.fed_by(scene, thread).filter(fits).max_by_key(|it| it.1)
-        else {
-            continue;
-        };
-        let (node, why) = nodes.entry(target).or_insert_with(|| {
-            let workers =
-                || scene.groups[target].members.iter().copied().filter(|&it| stuck[it]).collect();
-            let pool = links.group_node(target);
-            if stuck[pool] {
-                (pool, Why::Pool)
-            } else {
-                (links.graph.any_of(workers(), false), Why::Subtasks)
-            }
-        });
-        links.link(thread, vec![*node], why.clone(), false);
-    }
-}
-
-/// Makes victims of a web server's workers if there is another cause, and of others who wait for some task.
-/// Returns the knots that remain causes.
-pub(super) fn blame_causes(
-    scene: &Scene,
-    links: &mut Links,
-    knots: Vec<Vec<usize>>,
-) -> Vec<Vec<usize>> {
-    let count = scene.threads.len();
-    let is_front = |knot: &Vec<usize>| {
-        let mut threads = knot.iter().filter(|&&node| node < count);
-        threads
-            .clone()
-            .all(|&it| !matches!(links.why[it], Some(Why::Queued(_) | Why::Runner | Why::Subtasks)))
-            && threads.find(|&&it| links.why[it] == Some(Why::Pool)).is_some_and(|&it| {
-                let group = scene.group_of[it];
-                scene.serves_requests(group)
-                    && knot.iter().all(|&node| node >= count || scene.group_of[node] == group)
-            })
-    };
-    let (fronts, causes): (Vec<_>, Vec<_>) = knots.into_iter().partition(is_front);
-    let (fronts, causes) = if causes.is_empty() { (causes, fronts) } else { (fronts, causes) };
-    let node = links
-        .graph
-        .any_of(causes.iter().flatten().copied().filter(|&node| node < count).collect(), false);
-    let busy = Origins::of(scene, scene.working());
-    let front = fronts
-        .iter()
-        .flatten()
-        .copied()
-        .filter(|&it| it < count && links.why[it] == Some(Why::Pool));
-    let is_loose = |&it: &usize| {
-        let is_shown = !scene.code[it].own.is_empty() || scene.threads[it].truncated;
-        is_shown
-            && unlinked(scene, links, it)
-            && expects_task(scene, it)
-            && !busy.any_fed_by(scene, it)
-    };
-    let victims: Vec<_> = front.chain((0..count).filter(is_loose)).collect();
-    victims.into_iter().for_each(|thread| links.link(thread, vec![node], Why::Cause, false));
-    causes
 }

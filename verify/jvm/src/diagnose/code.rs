@@ -51,6 +51,8 @@ pub(super) struct Code<'a> {
     pub serves_requests: bool,
     pub uses_database: bool,
     pub caller_runs: bool,
+    /// It runs a periodic task, or takes this very dump, so no request waits for it.
+    is_housekeeping: bool,
 }
 
 impl<'a> Code<'a> {
@@ -62,6 +64,7 @@ impl<'a> Code<'a> {
         let lambda =
             |frame: &'a Rc<Frame>| frame.method().contains("lambda$").then(|| Place::of(frame));
         let origin = own.last().and_then(|entry| lambda(entry));
+        let has = |end| stack.iter().any(|frame| frame.name.ends_with(end));
         let outermost = || stack.iter().rev().take(24);
         Self {
             site: own.first().copied().or(first_outside),
@@ -74,9 +77,8 @@ impl<'a> Code<'a> {
             serves_requests: outermost()
                 .any(|frame| SERVERS.iter().any(|name| frame.name.starts_with(name))),
             uses_database: outside().take(32).any(|frame| is_database(frame)),
-            caller_runs: stack
-                .iter()
-                .any(|frame| frame.name.ends_with("CallerRunsPolicy.rejectedExecution")),
+            caller_runs: has("CallerRunsPolicy.rejectedExecution"),
+            is_housekeeping: has("FutureTask.runAndReset") || has("ThreadImpl.dumpThreads0"),
             own,
         }
     }
@@ -84,6 +86,11 @@ impl<'a> Code<'a> {
     /// Where it may have submitted what it waits for: where it waits, or in the caller of a helper.
     pub fn submits_in(&self) -> impl Iterator<Item = Place<'a>> {
         self.own.iter().take(if self.own.len() > 2 { 2 } else { 1 }).map(|frame| Place::of(frame))
+    }
+
+    /// Whether it is work of the application that a request might wait for.
+    pub fn may_be_awaited(&self) -> bool {
+        !self.own.is_empty() && !self.is_housekeeping
     }
 
     /// Whether it is in one of these classes.

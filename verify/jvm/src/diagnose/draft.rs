@@ -164,7 +164,11 @@ impl<'a> Draft<'a> {
                 && cohorts[kind].threads.contains(&target)
         };
         let (child, count) = match (0..cohorts.len()).find(is_subtask) {
-            Some(child) => (child, cohorts[child].threads.len()),
+            Some(child) => {
+                let is_alike =
+                    |&&it: &&usize| self.scene.code[it].site == self.scene.code[target].site;
+                (child, self.scene.groups[group].members.iter().filter(is_alike).count())
+            }
             None => {
                 let role = scenario::Role::Task { pool: self.pool(group) };
                 (self.kind(&format!("{name}-subtask"), role, Vec::new()), self.queued(group, why))

@@ -13,6 +13,8 @@ pub(super) struct Group {
     pub is_pool: bool,
     /// Its index among the pools of a running JVM.
     pub live: Option<usize>,
+    /// How many of its threads are no members, as they take no tasks.
+    pub absent: usize,
 }
 
 /// What decides a thread's group.
@@ -50,9 +52,9 @@ pub(super) fn group(threads: &[Thread], members: &[Member]) -> Vec<Group> {
             let (name, live) = (name.to_owned(), member.live_pool);
             groups.push(Group {
                 name,
-                members: Vec::new(),
                 is_pool: is_pool || live.is_some(),
                 live,
+                ..Group::default()
             });
         }
         groups[at].members.push(number);
@@ -74,7 +76,7 @@ fn split_twin(pool: &mut Group, threads: &[Thread], members: &[Member]) -> Optio
     let whole = numbers.iter().copied().eq((first..).take(numbers.len()));
     (whole && free.iter().any(|thread| number(thread) == Some(first))).then(|| {
         pool.members = free;
-        Group { name: pool.name.clone(), members: waiting, is_pool: true, live: None }
+        Group { name: pool.name.clone(), members: waiting, is_pool: true, ..Group::default() }
     })
 }
 

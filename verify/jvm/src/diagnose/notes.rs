@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::activity::Activity;
-use super::assume::Origins;
 use super::diagnosis::{Note, Role, Verdict};
+use super::origins::Origins;
 use super::scene::Scene;
 
 /// How many pools without a free worker are named.

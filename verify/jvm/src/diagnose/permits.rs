@@ -63,7 +63,7 @@ fn holders(scene: &Scene, links: &Links, wait: Wait, waiters: &[usize]) -> Vec<u
         let code = &scene.code[thread];
         let anyone = passed.is_empty()
             && !exhausted
-            && !code.own.is_empty()
+            && code.may_be_awaited()
             && scene.threads[thread].name != "main";
         anyone || code.is_in(&classes) || (wait == Wait::Connection && code.uses_database)
     };

@@ -70,7 +70,8 @@ impl<'a> Scene<'a> {
             group.members.iter().for_each(|&thread| scene.group_of[thread] = index);
         }
         for group in &mut scene.groups {
-            group.members.retain(|&thread| scene.activity[thread] != Activity::Absent);
+            let is_absent = |thread: &mut usize| scene.activity[*thread] == Activity::Absent;
+            group.absent = group.members.extract_if(.., is_absent).count();
         }
         scene
     }
@@ -179,10 +180,12 @@ impl<'a> Scene<'a> {
 
     /// Whether its threads all wait, and as far as is known no other will join them.
     pub fn is_exhausted(&self, group: usize) -> bool {
-        let members = &self.groups[group].members;
+        let Group { members, absent, .. } = &self.groups[group];
         let spares = |&thread: &usize| self.waiting(thread).is_some_and(|it| it.compensated);
-        let grows =
-            |pool: &LivePool| pool.grows_now() || (pool.queued == 0 && members.iter().any(spares));
+        let grows = |pool: &LivePool| {
+            let has_grown = pool.workers.len() > members.len() + absent;
+            has_grown || pool.grows_now() || (pool.queued == 0 && members.iter().any(spares))
+        };
         !members.is_empty()
             && members.iter().all(|&it| self.waiting(it).is_some())
             && !self.live_pool(group).is_some_and(grows)
