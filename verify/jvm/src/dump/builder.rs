@@ -11,20 +11,22 @@ use super::types::{Dump, Lock, ReadError, Thread, limits};
 pub(super) struct Builder {
     pub dump: Dump,
     /// Most frames recur, so each is parsed and stored once.
-    frames: FxHashMap<Box<str>, Rc<Frame>>,
+    frames: FxHashMap<Box<[u8]>, Rc<Frame>>,
     bytes: usize,
 }
 
 impl Builder {
     /// Adds an outer frame to a thread.
-    pub fn frame(&mut self, thread: &mut Thread, text: &str) {
+    pub fn frame(&mut self, thread: &mut Thread, text: &[u8]) {
         if thread.stack.len() < limits::FRAMES {
             let frame = self.frames.get(text).cloned().unwrap_or_else(|| {
-                let frame = Rc::new(Frame::parse(text));
+                let frame = Rc::new(Frame::parse(&String::from_utf8_lossy(text)));
                 self.bytes += 2 * (text.len() + size_of::<Frame>());
                 self.frames.insert(text.into(), frame.clone());
                 frame
             });
+            // Most stacks then need no second allocation.
+            thread.stack.reserve(if thread.stack.is_empty() { 32 } else { 1 });
             thread.stack.push(frame);
         }
         thread.truncated |= thread.stack.len() == limits::FRAMES;
@@ -39,6 +41,7 @@ impl Builder {
         }
         thread.holds.retain(|lock| Some(lock) != thread.waits_on.as_ref());
 
+        thread.stack.shrink_to_fit();
         let locks = thread
             .holds
             .iter()

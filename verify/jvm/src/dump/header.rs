@@ -13,9 +13,12 @@ pub(super) struct Header<'a> {
 
 impl<'a> Header<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
+        // Each form numbers its threads after one of these, which spares most lines of a log the rest.
+        memchr::memchr3(b'=', b'@', b'#', line.as_bytes())?;
         let (prefix, quoted) = line.split_once('"')?;
         // A name may hold quotes. Only a bean's header has more after it, around the name of a lock's owner.
-        let (name, rest) = quoted.rsplit_once('"')?;
+        let last = memchr::memrchr(b'"', quoted.as_bytes())?;
+        let (name, rest) = (&quoted[..last], &quoted[last + 1..]);
         let first_fit = || {
             let mut ends = quoted.match_indices('"').take(8);
             ends.find_map(|(end, _)| bean(prefix, &quoted[..end], &quoted[end + 1..]))
@@ -33,15 +36,18 @@ fn hotspot<'a>(prefix: &'a str, name: &str, rest: &str) -> Option<Header<'a>> {
         return None;
     }
     // Some locales write a decimal comma.
-    let decimal = |text: &str, unit| text.strip_suffix(unit)?.replace(',', ".").parse().ok();
+    let decimal = |text: &str| text.parse().or_else(|_| text.replace(',', ".").parse()).ok();
     let mut thread = Thread::default();
-    for word in rest.split(' ') {
-        match word.split_once(['=', '#']) {
-            Some(("", id)) => thread.id = id.parse().ok(),
-            Some(("tid", address)) => thread.origin = hex(address),
-            Some(("cpu", time)) => thread.cpu = decimal(time, "ms"),
-            Some(("elapsed", time)) => thread.age = decimal(time, "s"),
-            _ => {}
+    for word in rest.split_ascii_whitespace() {
+        if let Some(id) = word.strip_prefix('#') {
+            thread.id = id.parse().ok();
+        } else if let Some(time) = word.strip_prefix("cpu=") {
+            thread.cpu = time.strip_suffix("ms").and_then(decimal);
+        } else if let Some(time) = word.strip_prefix("elapsed=") {
+            thread.age = time.strip_suffix('s').and_then(decimal);
+        } else if let Some(address) = word.strip_prefix("tid=") {
+            thread.origin = hex(address);
+            break;
         }
     }
     // JDK 5 has no line for the state.
@@ -85,6 +91,6 @@ fn bean<'a>(prefix: &'a str, name: &str, rest: &str) -> Option<Header<'a>> {
 
 /// The number in `owned by "name" Id=7` or `owned by "name" t@7`.
 pub(super) fn owner(text: &str) -> Option<u64> {
-    let (_, after) = text.split_once("owned by ")?;
-    after.rsplit(['=', '@']).next()?.split(' ').next()?.parse().ok()
+    text.contains("owned by ")
+        .then(|| text.rsplit(['=', '@']).next()?.split(' ').next()?.parse().ok())?
 }

@@ -51,7 +51,6 @@ impl<R: Read> Input<R> {
     }
 
     /// Reads more, and says whether there was any.
-    #[cold]
     fn refill(&mut self) -> io::Result<bool> {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
@@ -64,15 +63,16 @@ impl<R: Read> Input<R> {
     }
 }
 
-/// A byte at a time, which is how the JSON parser asks.
+/// Stops at each closing bracket, so that a buffer in front of it takes nothing from behind a JSON document.
 impl<R: Read> Read for Input<R> {
-    #[inline]
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        if into.is_empty() || (self.start == self.end && !self.refill()?) {
-            return Ok(0);
+        if self.start == self.end {
+            self.refill()?;
         }
-        into[0] = self.buffer[self.start];
-        self.start += 1;
-        Ok(1)
+        let ready = &self.buffer[self.start..self.end.min(self.start + into.len())];
+        let count = memchr::memchr2(b'}', b']', ready).map_or(ready.len(), |bracket| bracket + 1);
+        into[..count].copy_from_slice(&ready[..count]);
+        self.start += count;
+        Ok(count)
     }
 }

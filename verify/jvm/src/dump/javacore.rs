@@ -25,9 +25,10 @@ pub(super) fn detail(
     tag: &str,
     text: &str,
 ) -> Option<()> {
+    let text = text.replace('/', ".");
     let after = |label| text.split_once(label).map(|(_, rest)| rest);
     match tag {
-        "4XESTACKTRACE" => builder.frame(thread, &after("at ")?.replace('/', ".")),
+        "4XESTACKTRACE" => builder.frame(thread, after("at ")?.as_bytes()),
         "5XESTACKTRACE" => hold(thread, Lock::parse(after("entered lock: ")?)),
         "3XMCPUTIME" => {
             thread.cpu = Some(after("total: ")?.split(' ').next()?.parse::<f64>().ok()? * 1e3)

@@ -1,7 +1,7 @@
 //! Dumps in JSON: those of `Thread.dump_to_file`, and lists of `ThreadInfo` as Spring's actuator serves them.
 
 use std::fmt;
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::rc::Rc;
 
 use serde::Deserialize;
@@ -33,7 +33,7 @@ pub(super) fn read(source: impl Read) -> Result<Option<Dump>, ReadError> {
     let mut source = source.take(limits::DUMP_BYTES as u64);
     let mut sink = Sink::default();
     let outcome = Part { sink: &mut sink, lists_threads: true }
-        .deserialize(&mut serde_json::Deserializer::from_reader(&mut source));
+        .deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(&mut source)));
     match outcome {
         _ if sink.too_large || source.limit() == 0 => return Err(ReadError::TooLarge),
         Err(error) if error.is_io() => return Err(ReadError::Io(error.into())),
@@ -181,11 +181,14 @@ impl Entry {
             ..Thread::default()
         };
         for frame in &self.stack {
-            sink.builder.frame(&mut thread, frame);
+            sink.builder.frame(&mut thread, frame.as_bytes());
         }
         for Element { class_name, method_name, file_name, line_number } in self.stack_trace {
             let (file, line) = (file_name.unwrap_or_default(), line_number.unwrap_or(-1));
-            sink.builder.frame(&mut thread, &format!("{class_name}.{method_name}({file}:{line})"));
+            sink.builder.frame(
+                &mut thread,
+                format!("{class_name}.{method_name}({file}:{line})").as_bytes(),
+            );
         }
         for lock in self.monitors_owned.iter().flat_map(|monitors| monitors.locks.iter().flatten())
         {

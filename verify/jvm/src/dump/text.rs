@@ -1,5 +1,6 @@
 //! Dumps in text, found among the other lines of a log.
 
+use std::borrow::Cow;
 use std::mem::take;
 
 use rustc_hash::FxHashSet;
@@ -11,6 +12,8 @@ use super::types::{Dump, Form, Lock, ReadError, State, Thread, limits};
 
 /// After this many lines of something else, a thread has no more frames.
 const PATIENCE: usize = 20;
+/// After this many, the rest of a dump is not looked for.
+const FAR: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct TextReader {
@@ -26,6 +29,8 @@ pub(super) struct TextReader {
     prefix: String,
     /// A line that began with a quote but was no header: part of a name with line breaks, or a bare name.
     quoted: String,
+    /// How many other lines have come since the latest header.
+    distance: usize,
     /// The time on the line before.
     time: Option<i64>,
     /// The lock whose owner HotSpot's own report of a deadlock is about to name.
@@ -45,14 +50,33 @@ struct Open {
     foreign_lines: usize,
 }
 
+impl Open {
+    fn frame(&mut self, builder: &mut Builder, text: &[u8]) {
+        if !self.sealed && (text.ends_with(b")") || text.contains(&b'(')) {
+            (self.whole, self.foreign_lines) = (false, 0);
+            builder.frame(&mut self.thread, text);
+        }
+    }
+}
+
 impl TextReader {
-    pub fn line(&mut self, line: &str, found: &mut impl FnMut(Dump)) -> Result<(), ReadError> {
+    pub fn line(&mut self, bytes: &[u8], found: &mut impl FnMut(Dump)) -> Result<(), ReadError> {
+        // Most lines of a dump are frames, which need no decoding once they have been seen.
+        if let (Some(open), Some(frame)) = (&mut self.open, bytes.strip_prefix(b"\tat ")) {
+            open.frame(&mut self.builder, frame.trim_ascii_end());
+            return Ok(());
+        }
+        let line =
+            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
         // A log that was truncated while it was being written begins with zeros.
         let line = line.trim_ascii_end().trim_start_matches(['\0', '\u{feff}']);
         if line.starts_with(|first: char| first.is_ascii_digit()) && self.javacore(line, found)? {
             return Ok(());
         }
-        if self.open.is_some() && (self.detail(line) || self.detail(self.unprefixed(line))) {
+        if self.open.is_some()
+            && (self.detail(line)
+                || (!self.prefix.is_empty() && self.detail(self.unprefixed(line))))
+        {
             return Ok(());
         }
         let time = std::mem::replace(&mut self.time, timestamp(line));
@@ -62,7 +86,8 @@ impl TextReader {
             self.close()?;
             self.finish(found);
             (self.began, self.builder.dump.time) = (true, time);
-        } else if self.began || self.form.is_some() {
+        } else if (self.began || self.form.is_some()) && self.distance < FAR {
+            self.distance += 1;
             self.between_threads(self.unprefixed(line), found)?;
         }
         Ok(())
@@ -101,7 +126,7 @@ impl TextReader {
             return Ok(());
         }
         self.seen.insert(key);
-        self.form = Some(form);
+        (self.form, self.distance) = (Some(form), 0);
         prefix.clone_into(&mut self.prefix);
         self.quoted.clear();
         self.open = Some(Open {
@@ -133,14 +158,12 @@ impl TextReader {
         let Some(open) = &mut self.open else { return false };
         let thread = &mut open.thread;
         // syslog writes a tab in octal.
-        let text = line.trim_ascii_start().trim_start_matches("#011");
+        let text = line.trim_ascii_start();
+        let text = text.strip_prefix("#011").unwrap_or(text);
         let bare = || (self.form == Some(Form::ToFile) && is_bare_frame(text)).then_some(text);
         let frame = text.strip_prefix("at ").or_else(bare);
         if let Some(frame) = frame {
-            if !open.sealed && frame.contains('(') {
-                open.whole = false;
-                self.builder.frame(thread, frame);
-            }
+            open.frame(&mut self.builder, frame.as_bytes());
         } else if text.is_empty() {
             open.whole = true;
         } else if let Some(note) = text.strip_prefix("- ") {
@@ -288,7 +311,14 @@ fn lock_note(thread: &mut Thread, note: &str) {
         thread.waits_on = thread.waits_on.take().or_else(|| Lock::parse(lock));
         thread.owner = thread.owner.or_else(|| header::owner(lock));
     } else {
-        hold(thread, Lock::parse(note.trim_start_matches("locked ").trim_start_matches("Locked ")));
+        hold(
+            thread,
+            Lock::parse(
+                note.strip_prefix(['l', 'L'])
+                    .and_then(|it| it.strip_prefix("ocked "))
+                    .unwrap_or(note),
+            ),
+        );
     }
 }
 

@@ -128,18 +128,23 @@ pub struct Lock {
 impl Lock {
     /// Reads `<0x1f> (a Class)`, `<Class@1f>` or `Class@1f`, whatever follows.
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let text = text.trim_start().trim_start_matches('<');
-        let (first, rest) = text.split_once(['>', ' ', ',']).unwrap_or((text, ""));
-        let (class, id) = match first.rsplit_once('@') {
-            Some(both) => both,
-            None => (rest.split_once("(a ")?.1.split(')').next()?, first),
+        let text = text.trim_ascii_start();
+        let text = text.strip_prefix('<').unwrap_or(text);
+        let (first, rest) =
+            text.split_at(memchr::memchr3(b'>', b' ', b',', text.as_bytes()).unwrap_or(text.len()));
+        let (class, id) = match memchr::memrchr(b'@', first.as_bytes()) {
+            Some(at) => (&first[..at], &first[at + 1..]),
+            None => {
+                let class = rest.get(1..)?.trim_ascii_start().strip_prefix("(a ")?;
+                (&class[..memchr::memchr(b')', class.as_bytes())?], first)
+            }
         };
-        Some(Self { class: class.replace('/', "."), id: hex(id)? })
+        Some(Self { id: hex(id)?, class: class.to_owned() })
     }
 }
 
 pub(super) fn hex(text: &str) -> Option<u64> {
-    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
 }
 
 /// Why input could not be read.
