@@ -55,8 +55,8 @@ impl Links {
                 !may_grow,
             );
         }
-        links.to_holders(scene);
-        links.to_tasks(scene);
+        links.add_holders(scene);
+        links.add_tasks(scene);
         links
     }
 
@@ -69,7 +69,7 @@ impl Links {
         self.why[thread] = Some(why);
     }
 
-    fn to_holders(&mut self, scene: &Scene) {
+    fn add_holders(&mut self, scene: &Scene) {
         let by_id = by_id(scene);
         let (mut holders, mut initializers) =
             (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
@@ -102,7 +102,7 @@ impl Links {
         }
     }
 
-    fn to_tasks(&mut self, scene: &Scene) {
+    fn add_tasks(&mut self, scene: &Scene) {
         let by_id = by_id(scene);
         let groups: FxHashMap<_, _> = (scene.groups.iter().enumerate())
             .filter_map(|(index, group)| Some((group.live?, self.group_node(index))))
