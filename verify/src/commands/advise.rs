@@ -33,7 +33,8 @@ pub struct Args {
     show: Option<NonZeroUsize>,
 }
 
-const CLIENTS_HELP: &str = "The client table that limits are given for [default: the largest]";
+const CLIENTS_HELP: &str =
+    "The client table that limits are given for [default: the largest in the deadlock]";
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
@@ -46,6 +47,7 @@ impl Args {
         if let Some(destination) = destination {
             let badge = answer.name().to_uppercase();
             let mut page = Page::new(subject(&self.input), answer, badge, outlook.headline());
+            outlook.warnings().iter().for_each(|warning| page.note(warning));
             page.fixes(&outlook);
             destination.write(&finish_page(page, &self.input, &file))?;
         }

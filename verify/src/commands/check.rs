@@ -1,6 +1,7 @@
 //! `poolproof check`.
 
 use clap::ValueEnum;
+use poolproof_check::decide::advice::lost_work;
 use poolproof_check::decide::{self, Method, Verdict};
 use poolproof_check::scenario::File;
 use poolproof_trace::printable;
@@ -95,7 +96,7 @@ impl Args {
             outcome.json.keys["file"] = input.name().into();
         }
         if let (true, Verdict::Safe(proof)) = (self.deny_lost_work, &verdict) {
-            let pools = &proof.sheds_work;
+            let pools = self.effort.spend(|budget| lost_work(scenario, proof, budget));
             let pools: Vec<_> = pools.iter().map(|&id| scenario.pools[id].name.clone()).collect();
             let (exit, finding) = match pools.is_empty() {
                 true => (Exit::Success, "no work is lost".to_owned()),

@@ -55,11 +55,9 @@ impl Args {
         let table = &scenario.kinds[clients];
         if let Role::Client { count, rounds } = table.role {
             let rounds = if rounds.is_some() { ", and left out its `rounds`" } else { "" };
-            let shown = deadlocks_at.map(|load| format!(" The schedule has {load}."));
+            let name = &table.name;
             outcome.changes.push(format!(
-                "The search varied the `count` of {}, which is {count} in the scenario below{rounds}.{}",
-                table.name,
-                shown.unwrap_or_default()
+                "The search varied the `count` of {name}, which is {count} in the scenario below{rounds}."
             ));
         }
         outcome.clients = Some(clients);

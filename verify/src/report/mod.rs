@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod html;
 pub mod json;
+mod json_trace;
 mod summary;
 pub mod text;
 

@@ -2,10 +2,12 @@
 
 use poolproof_check::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
 use poolproof_check::model::peak_load;
-use poolproof_check::scenario::{Kind, Policy, Role, Scenario, Step, Wait, policy_name};
-use poolproof_trace::Trace;
+use poolproof_check::scenario::{
+    Caveat, CaveatKind, Grow, Kind, Limits, Policy, Role, Scenario, Step, Wait, policy_name,
+};
 use poolproof_trace::prose::{self, counted};
 use poolproof_trace::words::{Crew, listed, qualified};
+use poolproof_trace::{Trace, explanation};
 
 /// The three answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +92,7 @@ impl<'a> Summary<'a> {
     /// What a check found.
     pub fn of_verdict(scenario: &Scenario, verdict: &'a Verdict) -> Self {
         let load = load(scenario);
-        let mut summary = Self::new(Answer::of_verdict(verdict));
+        let mut summary = Self::new(scenario, Answer::of_verdict(verdict));
         match verdict {
             Verdict::Safe(proof) if proof.any_load => {
                 summary.headline = format!("at any load (proved {})", by(proof.method));
@@ -118,7 +120,7 @@ impl<'a> Summary<'a> {
     pub fn of_limit(scenario: &Scenario, limit: &'a Limit) -> Self {
         let noun = qualified(&scenario.kinds[limit.clients].name, "request");
         let requests = |load| format!("{} at once", counted(load, &noun));
-        let mut summary = Self::new(Answer::of_limit(limit));
+        let mut summary = Self::new(scenario, Answer::of_limit(limit));
         let mut in_doubt = 0;
         match &limit.safe {
             Some((SafeUpTo::Any, proof)) => {
@@ -137,13 +139,40 @@ impl<'a> Summary<'a> {
         }
         if let Some((load, method, trace)) = &limit.deadlock {
             let (load, method) = (requests(*load), by(*method));
-            if summary.answer == Answer::Deadlock {
+            let calm = limit.without_races.as_deref();
+            let higher =
+                calm.and_then(|it| it.deadlock.as_ref()).filter(|it| Some(it.0) > bounds(limit).1);
+            if let (Answer::Deadlock, Some((calm_load, calm_method, _))) = (summary.answer, higher)
+            {
+                summary.headline =
+                    format!("with {} (found {})", requests(*calm_load), by(*calm_method));
+                let remarks = explanation::remarks(trace).into_iter().take(1);
+                let rare = format!("More rarely, with {load} (found {method}).");
+                summary
+                    .notes
+                    .insert(0, [rare].into_iter().chain(remarks).collect::<Vec<_>>().join(" "));
+            } else if summary.answer == Answer::Deadlock {
                 summary.headline = format!("with {load} (found {method})");
             } else {
                 summary.headline = format!("limit: the first deadlock takes {in_doubt} to {load}");
                 summary.notes.push(format!("Deadlock with {load} (found {method})."));
             }
-            summary.add_deadlock(scenario, trace);
+            let leads = higher.filter(|_| summary.answer == Answer::Deadlock);
+            if leads.is_none() {
+                summary.notes.extend(calm.and_then(|calm| match bounds(calm) {
+                    (_, Some(load)) => {
+                        Some(format!("Without a race it deadlocks with {}.", requests(load)))
+                    }
+                    (Some(SafeUpTo::Any), _) => {
+                        Some(format!("Without a race it is safe with any number of {noun}s."))
+                    }
+                    (Some(SafeUpTo::Load(load)), _) => {
+                        Some(format!("Without a race it is safe with up to {}.", requests(load)))
+                    }
+                    (None, None) => None,
+                }));
+            }
+            summary.add_deadlock(scenario, leads.map_or(trace, |calm| &calm.2));
         } else if summary.answer == Answer::Unknown {
             summary.headline = format!("with {in_doubt} or more {noun}s at once: {UNDECIDED}");
         }
@@ -156,9 +185,9 @@ impl<'a> Summary<'a> {
         summary
     }
 
-    fn new(answer: Answer) -> Self {
-        let (headline, notes, sections) = Default::default();
-        Self { answer, headline, notes, trace: None, sections }
+    fn new(scenario: &Scenario, answer: Answer) -> Self {
+        let (headline, sections) = Default::default();
+        Self { answer, headline, notes: warnings(scenario), trace: None, sections }
     }
 
     fn add_deadlock(&mut self, scenario: &Scenario, trace: &'a Trace) {
@@ -170,7 +199,7 @@ impl<'a> Summary<'a> {
         self.sections.extend([
             ("Why", callbacks(scenario).into_iter().chain(proof.reasons.clone()).collect()),
             ("Work may be lost", shedding(scenario, proof)),
-            ("Assuming that", ASSUMPTIONS.map(str::to_owned).to_vec()),
+            ("Assuming that", assumptions(scenario)),
         ]);
         self.sections.retain(|(_, sentences)| !sentences.is_empty());
     }
@@ -189,10 +218,23 @@ impl<'a> Summary<'a> {
 
 const UNDECIDED: &str = "no deadlock found, and no proof";
 
-const ASSUMPTIONS: [&str; 2] = [
-    "The file lists all that blocks and all that uses these pools; computing and I/O always end.",
-    "The pools follow ThreadPoolExecutor's rules, and threads can always be started.",
-];
+/// What every verdict on this file has to say of it: slips, guesses, and that it is a recording.
+pub(super) fn warnings(scenario: &Scenario) -> Vec<String> {
+    let sentence = |Caveat { kind, text }| match kind {
+        CaveatKind::Slip => Some(format!("Check the file: {text}")),
+        CaveatKind::Unattributed | CaveatKind::Recording | CaveatKind::Guess => Some(text),
+        CaveatKind::Assumption => None,
+    };
+    scenario.caveats().into_iter().filter_map(sentence).collect()
+}
+
+/// What must be true of the real code for a proof to hold.
+pub(super) fn assumptions(scenario: &Scenario) -> Vec<String> {
+    let general =
+        "The file lists all that blocks or uses these pools; I/O ends, and threads can be started.";
+    let own = scenario.caveats().into_iter().filter(|it| it.kind == CaveatKind::Assumption);
+    own.map(|it| it.text).chain([general.to_owned()]).collect()
+}
 
 /// Each client table's name, count and rounds.
 fn clients(scenario: &Scenario) -> impl Iterator<Item = (&str, u64, Option<u64>)> {
@@ -234,16 +276,24 @@ fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
         let crews = trace.stuck.threads.iter().map(|stuck| Crew::from(stuck.thread));
         let alive = crews.filter(|&crew| crew == Crew::Workers(id)).count();
         let (name, max) = (&pool.name, pool.limits.max);
-        (!queue.is_empty() && alive < max).then(|| {
-            let size = format!("{} of {max}", counted(alive as u64, "worker"));
-            format!("Pool {name} stays at {size}: it grows only when a task finds its queue full.")
-        })
+        (!queue.is_empty()
+            && (pool.limits.core.max(1)..max).contains(&alive)
+            && pool.grow == Grow::AfterQueue
+            && !pool.lanes)
+            .then(|| {
+                let size = format!("{} of {max}", counted(alive as u64, "worker"));
+                format!(
+                    "Pool {name} stays at {size}: it grows only when a task finds its queue full."
+                )
+            })
     })
 }
 
 /// Names the callbacks, which a proof by any method leans on without a word.
 fn callbacks(scenario: &Scenario) -> Option<String> {
-    let calls_back = |kind: &&Kind| kind.steps.contains(&Step::wait(Wait::Callback));
+    let calls_back = |kind: &&Kind| {
+        kind.all_steps().any(|step| matches!(step, Step::Wait { how: Wait::Callback, .. }))
+    };
     let names = scenario.kinds.iter().filter(calls_back).map(|kind| kind.name.clone());
     let names = prose::all(names)?;
     Some(format!("The wait in {names} is a callback: its thread goes on to other work."))
@@ -253,9 +303,11 @@ fn callbacks(scenario: &Scenario) -> Option<String> {
 fn shedding(scenario: &Scenario, proof: &Proof) -> Vec<String> {
     let sentence = |&id: &usize| {
         let pool = &scenario.pools[id];
-        let closes = scenario.kinds.iter().any(|kind| kind.steps.contains(&Step::shutdown(id)));
+        let closes = (scenario.kinds.iter().flat_map(Kind::all_steps))
+            .any(|step| matches!(*step, Step::Shutdown { pool, .. } if pool == id));
         let when = match pool.policy {
             Policy::CallerRuns | Policy::Block => "once it is shut down",
+            _ if closes && pool.limits.queue == Limits::UNBOUNDED => "once it is shut down",
             _ if closes => "when it is full or shut down",
             _ => "when it is full",
         };

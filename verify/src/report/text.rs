@@ -8,23 +8,34 @@ use super::summary::{Answer, Summary};
 
 /// The whole report, with ANSI styles.
 pub fn report(summary: &Summary) -> String {
-    let colour = match summary.answer {
-        Answer::Safe => AnsiColor::Green,
-        Answer::Deadlock => AnsiColor::Red,
-        Answer::Unknown => AnsiColor::Yellow,
-    };
-    let (style, bold) = (colour.on_default().bold(), Style::new().bold());
-    let answer = format!("{style}{}{style:#} ", summary.answer.name().to_uppercase());
-    let mut text = paragraph(&answer, "  ", &summary.headline);
-    text.extend(summary.notes.iter().map(|note| paragraph("", "  ", note)));
+    let mut text = opening(summary.answer, &summary.headline, &summary.notes);
     let sections = summary.sections.iter().map(|(title, sentences)| {
         let items = sentences.iter().map(|sentence| paragraph("  - ", "    ", sentence));
         ((*title).to_owned(), items.collect())
     });
     for (title, body) in summary.trace.into_iter().flat_map(parts).chain(sections) {
-        text += &format!("\n{bold}{title}{bold:#}\n{body}");
+        text += &(heading(&title) + &body);
     }
     text
+}
+
+/// The verdict's own lines.
+pub(super) fn opening(answer: Answer, headline: &str, notes: &[String]) -> String {
+    let colour = match answer {
+        Answer::Safe => AnsiColor::Green,
+        Answer::Deadlock => AnsiColor::Red,
+        Answer::Unknown => AnsiColor::Yellow,
+    };
+    let style = colour.on_default().bold();
+    let answer = format!("{style}{}{style:#} ", answer.name().to_uppercase());
+    let mut text = paragraph(&answer, "  ", headline);
+    text.extend(notes.iter().map(|note| paragraph("", "  ", note)));
+    text
+}
+
+pub(super) fn heading(title: &str) -> String {
+    let bold = Style::new().bold();
+    format!("\n{bold}{title}{bold:#}\n")
 }
 
 /// `text` as one word of a shell's command line.

@@ -19,8 +19,12 @@ fn validate(trace: &Value) -> BTreeSet<String> {
             }
             "submit" => (&["task", "outcome"], Some("task")),
             "help" => (&["task"], None),
-            "acquire" | "release" | "shutdown" => (&["name"], None),
-            "end" | "take" | "suspend" | "waited" | "idle" | "exit" => (&[], None),
+            "warm" => (&["count"], None),
+            "give-up" => (&["outcome", "cause"], None),
+            "race" if step.get("task").is_some() => (&["task", "outcome", "name"], None),
+            "race" if step.get("evicted").is_some() => (&["evicted", "name"], None),
+            "acquire" | "release" | "shutdown" | "race" => (&["name"], None),
+            "end" | "fail" | "take" | "suspend" | "waited" | "idle" | "exit" => (&[], None),
             _ => panic!("{step}"),
         };
         let keys: Vec<_> = step.as_object().unwrap().keys().collect();
@@ -28,7 +32,7 @@ fn validate(trace: &Value) -> BTreeSet<String> {
         for key in ["actor", "task", "evicted"] {
             let Some(actor) = step[key].as_str() else { continue };
             let Some((name, number)) = actor.rsplit_once('#') else {
-                assert!(["idle", "exit"].contains(&event), "{step}");
+                assert!(["idle", "exit", "warm", "race"].contains(&event), "{step}");
                 continue;
             };
             let (number, count) = (number.parse::<u64>().unwrap(), counts.entry(name).or_default());
@@ -80,4 +84,42 @@ fn unknown_says_what_was_covered() {
     let answer = run.json();
     assert_eq!(json!([run.code, answer["verdict"]]), json!([3, "unknown"]));
     assert_eq!(answer["covered"][0]["method"], "search");
+}
+
+#[test]
+fn a_limit_leads_with_the_load_that_needs_no_race() {
+    let limit = "limit tests/data/scenarios/steps/core-times-out.toml --timeout 300";
+    let answer = run(&format!("{limit} --json")).json();
+    let [raced, calm] =
+        [&answer, &answer["without_races"]].map(|it| it["deadlocks_at"].as_u64().unwrap());
+    assert!(raced < calm, "{answer}");
+    let text = run(limit);
+    assert!(text.out.starts_with(&format!("DEADLOCK with {calm} ")), "{}", text.out);
+    text.says(&format!("More rarely, with {raced} ")).says("It needs a race");
+    let check = limit.replacen("limit", "check --json", 1);
+    let needs_race =
+        |load| run(&format!("{check} --set clients.request.count={load}")).json()["race"].take();
+    assert_eq!(json!([needs_race(raced), needs_race(calm)]), json!([true, false]));
+}
+
+#[test]
+fn slips_and_guesses_stand_in_the_first_lines_of_every_report() {
+    let text = format!(
+        "{PIPELINE}[tasks.unused]\npool = 'render'\n[source]\nguesses = ['pools.render.core']"
+    );
+    for command in ["check -", "limit -", "advise -", "check - --set clients.request.count=1"] {
+        let out = run_with(command, &text).out;
+        let opening = out.split("\n\n").next().unwrap();
+        assert!(
+            opening.contains("submits unused") && opening.contains("pools.render.core"),
+            "{out}"
+        );
+        let warnings = run_with(&format!("{command} --json"), &text).json()["warnings"].take();
+        assert_eq!(json!([warnings[0]["kind"], warnings[1]["kind"]]), json!(["slip", "guess"]));
+    }
+    let safe = run_with("check - --json --set clients.request.count=1", PIPELINE).json();
+    assert!(
+        safe["assumptions"].to_string().contains("time-out")
+            && !safe["assumptions"].to_string().contains("finally")
+    );
 }

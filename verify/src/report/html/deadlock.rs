@@ -30,7 +30,7 @@ pub(super) fn draw(trace: &Trace) -> (Vec<String>, Diagram) {
 }
 
 fn caption(words: &Words, graph: &WaitGraph, stuck: &Stuck, node: Node) -> (String, String) {
-    let total = graph.edges_from(node).map(|(.., count)| count).sum();
+    let total = graph.edges_from(node).map(|(.., count)| count).fold(0, u64::saturating_add);
     match node {
         Node::Group(index) => {
             let group = &graph.groups[index];
@@ -38,13 +38,22 @@ fn caption(words: &Words, graph: &WaitGraph, stuck: &Stuck, node: Node) -> (Stri
         }
         Node::Pool(pool) => {
             let queued = counted(stuck.queues.get(pool).map_or(0, Vec::len) as u64, "task");
-            let detail = format!("{}, none free; {queued} queued", counted(total, "worker"));
+            let detail = format!("{} stuck; {queued} queued", counted(total, "worker"));
             (format!("pool {}", words.pool(pool)), detail)
         }
         Node::Permit(permit) => {
-            (words.permit(permit).to_owned(), format!("{}, none free", counted(total, "permit")))
+            let lost = stuck.lost.iter().find(|it| it.0 == permit);
+            let lost =
+                lost.map_or(String::new(), |(_, count)| format!(", and {count} lost for good"));
+            (words.permit(permit).to_owned(), format!("{} held{lost}", counted(total, "permit")))
         }
-        Node::Signal(signal) => (words.signal(signal).to_owned(), "a signal".to_owned()),
+        Node::Signal(signal) => {
+            let detail = match total {
+                0 => "nothing that is left will signal it".to_owned(),
+                _ => format!("{total} that could signal it cannot move"),
+            };
+            (format!("signal {}", words.signal(signal)), detail)
+        }
         Node::Dropped(pool) => {
             (format!("dropped by {}", words.pool(pool)), "a dropped task never ends".to_owned())
         }

@@ -3,6 +3,7 @@
 mod deadlock;
 mod diagram;
 mod player;
+mod recorder;
 
 use minijinja::{AutoEscape, Environment, context};
 use serde::Serialize;
@@ -117,10 +118,12 @@ impl Page {
     pub fn deadlock(&mut self, trace: &Trace) {
         let (cycle, diagram) = deadlock::draw(trace);
         let cause = match cycle.is_empty() {
-            true => Block::Paragraph(explanation::dead_ends(&Words::new(trace), trace)),
+            true => Block::Paragraph(printable(&explanation::dead_ends(&Words::new(trace), trace))),
             false => Block::Cycle(cycle),
         };
-        self.section("The cause", vec![cause]);
+        let remarks = explanation::remarks(trace);
+        let remarks = remarks.iter().map(|remark| Block::Paragraph(printable(remark)));
+        self.section("The cause", [cause].into_iter().chain(remarks).collect());
         self.section("Who waits for what", vec![Block::Graph(diagram)]);
     }
 

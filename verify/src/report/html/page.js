@@ -1,4 +1,4 @@
-// Steps through a schedule. Each step puts things into holders or takes them out (see player.rs).
+// Steps through a schedule. Each step puts things into holders or takes them out (see recorder.rs).
 
 /**
  * @typedef {{ thing: number, capacity: string | null }} Tray
@@ -57,7 +57,7 @@ function advanceTo(target) {
       contents.set(holder, held.set(thing, (held.get(thing) ?? 0) + amount));
       if (held.get(thing) === 0) held.delete(thing);
       levels[holder] += amount;
-      peaks[holder] = Math.max(peaks[holder], held.size);
+      if (holder !== thing) peaks[holder] = Math.max(peaks[holder], held.size);
     }
     for (const wait of steps[position].waits ?? []) waits.set(wait.waiter, wait);
   }
@@ -133,7 +133,7 @@ function drawLegend(held) {
 function drawTray({ thing, capacity }) {
   // A signal holds only itself: it has a level, and nothing to draw.
   const held = heldBy(thing).filter((it) => it !== thing);
-  const slots = contents.get(thing)?.has(thing) ? 0 : Math.min(peaks[thing], MOST_CELLS);
+  const slots = Math.min(peaks[thing], MOST_CELLS);
   const isLabelled = slots <= MOST_LABELLED;
   const cells = Array.from({ length: slots }, (_, index) =>
     index < held.length ? drawCell(held[index], isLabelled) : element("div", "cell vacant"),

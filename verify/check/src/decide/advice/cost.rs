@@ -1,83 +1,204 @@
-//! What a change costs, read from the scenarios before and after it.
+//! What a change costs, read from its remedies and the scenarios before and after it.
 
-use super::Outcome;
-use crate::scenario::{Limits, PermitId, Policy, PoolId, Scenario};
+use std::fmt;
 
-/// One price of a change. Indices are those of the changed scenario.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use super::idea::Idea;
+use super::remedy::Remedy;
+use crate::scenario::{Grow, Limits, Policy, Pool, Runtime, Scenario, Step, Wait};
+use poolproof_trace::prose::counted;
+
+/// Java's `Integer.MAX_VALUE`, which stands for no bound.
+pub(super) const JAVA_MAX: u64 = i32::MAX as u64;
+
+/// One price of a change, in the user's names.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cost {
     /// Some task's or request's code has to change.
     CodeChange,
     /// Up to this many more threads.
     MoreThreads(u64),
-    /// Fewer of this pool's tasks run at once.
-    LessParallelism(PoolId),
+    /// Less of this pool's or this kind's work runs at once.
+    LessParallelism(String),
+    /// This pool ran one task at a time, and its code may rely on that.
+    NoLongerSerial(String),
     /// This many more of a permit.
-    MorePermits(PermitId, u64),
-    /// Requests wait for their turn before they start.
-    DelayedRequests,
-    /// This many more tasks may be held in a queue.
+    MorePermits(String, u64),
+    /// These wait for their turn before they start.
+    Delayed(String),
+    /// This many more tasks or items may be held.
     LongerQueue(u64),
     /// This pool's queue can grow without bound.
-    UnboundedMemory(PoolId),
+    UnboundedMemory(String),
     /// Those who submit to this pool run its tasks, or wait for room, sooner than before.
-    SlowedSubmitters(PoolId),
-    /// This pool rejects work sooner than before.
-    RejectedWork(PoolId),
-    /// This pool drops work sooner than before.
-    DroppedWork(PoolId),
+    SlowedSubmitters(String),
+    /// This permit is given back in the middle of the work that it guards.
+    SplitsTransaction(String),
+    /// This permit is held on one thread and given back on another.
+    ChangesThread(String),
+    /// This kind has to be rewritten so that it can go on later.
+    Asynchronous(String),
+    /// This kind's wait loses its time-out.
+    NoTimeOut(String),
 }
 
-pub fn costs(before: &Scenario, after: &Scenario, outcome: &Outcome) -> Vec<Cost> {
-    let mut costs = Vec::new();
-    if before.kinds != after.kinds {
-        costs.push(Cost::CodeChange);
+impl Cost {
+    /// How much it weighs in a ranking: 0 takes resources, 1 throughput or many resources, and 2
+    /// may change what the code means.
+    pub(super) fn weight(&self) -> u8 {
+        const MANY: u64 = 500;
+        match *self {
+            Self::MoreThreads(count) | Self::MorePermits(_, count) => (count > MANY).into(),
+            Self::CodeChange | Self::LongerQueue(_) | Self::SlowedSubmitters(_) => 0,
+            Self::UnboundedMemory(_) | Self::NoTimeOut(_) => 0,
+            Self::LessParallelism(_) | Self::Delayed(_) | Self::Asynchronous(_) => 1,
+            Self::NoLongerSerial(_) | Self::SplitsTransaction(_) | Self::ChangesThread(_) => 2,
+        }
     }
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&match self {
+            Self::CodeChange => "a code change".to_owned(),
+            Self::MoreThreads(count) if *count > JAVA_MAX / 2 => "threads without bound".to_owned(),
+            Self::MoreThreads(count) => format!("up to {}", counted(*count, "more thread")),
+            Self::LessParallelism(name) => format!("less parallelism in {name}"),
+            Self::NoLongerSerial(pool) => {
+                format!("the tasks of {pool} no longer run one at a time")
+            }
+            Self::MorePermits(permit, count) => format!("{count} more of {permit}"),
+            Self::Delayed(who) => format!("{who} wait their turn"),
+            Self::LongerQueue(count) => format!("memory for {count} more in the queue"),
+            Self::UnboundedMemory(pool) => format!("unbounded memory in {pool}"),
+            Self::SlowedSubmitters(pool) => format!("submitters slow down when {pool} is full"),
+            Self::SplitsTransaction(permit) => {
+                format!("splits the transaction or critical section that holds {permit}")
+            }
+            Self::ChangesThread(permit) => format!(
+                "{permit} is held across a change of thread, which splits a thread-bound \
+                 transaction or lock"
+            ),
+            Self::Asynchronous(kind) => format!("{kind} becomes asynchronous"),
+            Self::NoTimeOut(kind) => format!("the wait in {kind} loses its time-out"),
+        })
+    }
+}
+
+pub(super) fn costs(before: &Scenario, after: &Scenario, remedies: &[Remedy]) -> Vec<Cost> {
+    let mut costs =
+        Vec::from_iter((!remedies.iter().all(Remedy::is_setting)).then_some(Cost::CodeChange));
     let mut threads: u64 = 0;
-    for (id, pool) in after.pools.iter().enumerate() {
-        let Limits { core, max, queue } = pool.limits;
-        let Some(old) = before.pools.get(id) else {
-            threads = threads.saturating_add(usable_workers(pool.limits) as u64);
-            costs.extend((queue == Limits::UNBOUNDED).then_some(Cost::UnboundedMemory(id)));
-            continue;
-        };
-        let more = core.saturating_sub(old.limits.core);
-        let more = more.max(usable_workers(pool.limits).saturating_sub(usable_workers(old.limits)));
+    for pool in after
+        .pools
+        .iter()
+        .filter(|it| !matches!(it.runtime, Some(Runtime::Unlimited | Runtime::Suspended)))
+    {
+        let old = namesake(before, pool);
+        let more = usable_workers(pool).saturating_sub(old.map_or(0, usable_workers));
+        let more = more.max(pool.limits.core.saturating_sub(old.map_or(0, |it| it.limits.core)));
         threads = threads.saturating_add(more as u64);
-        costs.extend((max < old.limits.max).then_some(Cost::LessParallelism(id)));
-        if queue > old.limits.queue {
-            costs.push(match queue {
-                Limits::UNBOUNDED => Cost::UnboundedMemory(id),
-                _ => Cost::LongerQueue((queue - old.limits.queue) as u64),
-            });
-        }
-        if pool.policy != old.policy || queue < old.limits.queue || max < old.limits.max {
-            let sheds = match outcome {
-                Outcome::Safe(proof) => proof.sheds_work.contains(&id),
-                Outcome::Deadlock | Outcome::Unknown => true,
-            };
-            costs.extend(match pool.policy {
-                _ if queue == Limits::UNBOUNDED => None,
-                Policy::CallerRuns | Policy::Block => Some(Cost::SlowedSubmitters(id)),
-                Policy::Abort => sheds.then_some(Cost::RejectedWork(id)),
-                Policy::Discard | Policy::DiscardOldest => sheds.then_some(Cost::DroppedWork(id)),
-            });
-        }
+        costs.extend(of_pool(old, pool));
     }
     costs.extend((threads > 0).then_some(Cost::MoreThreads(threads)));
-    for (id, permit) in after.permits.iter().enumerate() {
-        costs.extend(match before.permits.get(id) {
-            Some(old) => {
-                (permit.count > old.count).then(|| Cost::MorePermits(id, permit.count - old.count))
-            }
-            None => Some(Cost::DelayedRequests),
-        });
+    for (old, new) in before.permits.iter().zip(&after.permits).filter(|(old, new)| old != new) {
+        costs.push(Cost::MorePermits(new.name.clone(), new.count.saturating_sub(old.count)));
+    }
+    for (old, new) in before.signals.iter().zip(&after.signals) {
+        let more = new.capacity.zip(old.capacity).map(|(new, old)| new.saturating_sub(old));
+        costs.extend(more.filter(|&more| more > 0).map(Cost::LongerQueue));
+    }
+    for cost in remedies.iter().flat_map(|remedy| of_code(before, remedy)) {
+        if !costs.contains(&cost) {
+            costs.push(cost);
+        }
     }
     costs
 }
 
-/// A pool grows past `core` only once its queue is full, which in practice one of Java's largest
-/// size never is.
-fn usable_workers(limits: Limits) -> usize {
-    if limits.queue >= i32::MAX as usize { limits.core.max(1) } else { limits.max }
+fn of_pool(old: Option<&Pool>, pool: &Pool) -> impl Iterator<Item = Cost> {
+    let (name, Limits { max, queue, .. }) = (|| pool.name.clone(), pool.limits);
+    let old_queue = old.map_or(0, |old| old.limits.queue);
+    let is_bounded = queue != Limits::UNBOUNDED;
+    let holds_submitters = is_bounded && matches!(pool.policy, Policy::CallerRuns | Policy::Block);
+    [
+        old.filter(|old| max < old.limits.max).map(|_| Cost::LessParallelism(name())),
+        old.filter(|old| {
+            old.limits.max == 1
+                && (max > 1 || fills_sooner(old, pool) && pool.policy == Policy::CallerRuns)
+        })
+        .map(|_| Cost::NoLongerSerial(name())),
+        (queue > old_queue && !is_bounded).then(|| Cost::UnboundedMemory(name())),
+        old.filter(|_| queue > old_queue && is_bounded)
+            .map(|_| Cost::LongerQueue((queue - old_queue) as u64)),
+        old.filter(|old| holds_submitters && fills_sooner(old, pool))
+            .map(|_| Cost::SlowedSubmitters(name())),
+    ]
+    .into_iter()
+    .flatten()
+}
+
+fn of_code(scenario: &Scenario, remedy: &Remedy) -> Vec<Cost> {
+    let name = |kind: usize| scenario.kinds[kind].name.clone();
+    let (idea, kinds) = match *remedy {
+        Remedy::Code(idea, ref kinds) => (idea, kinds),
+        Remedy::Cap(_) => return vec![Cost::Delayed("requests".to_owned())],
+        Remedy::Throttle(kind, _) => return vec![Cost::Delayed(format!("{} tasks", name(kind)))],
+        Remedy::Batches(kind, _) => return vec![Cost::LessParallelism(name(kind))],
+        Remedy::Resize(..) | Remedy::Policy(..) | Remedy::KeepCore(_) => return Vec::new(),
+    };
+    let permits =
+        idea.permits(scenario, kinds).into_iter().map(|id| scenario.permits[id].name.clone());
+    let mut costs: Vec<_> = match idea {
+        Idea::ReleaseBefore(_) => permits.map(Cost::SplitsTransaction).collect(),
+        Idea::WaitBy(Wait::Callback) | Idea::ContinueElsewhere => {
+            permits.map(Cost::ChangesThread).collect()
+        }
+        _ => Vec::new(),
+    };
+    let serial = |pool: usize| {
+        let pool = &scenario.pools[pool];
+        (pool.limits.max == 1).then(|| Cost::NoLongerSerial(pool.name.clone()))
+    };
+    for &kind in kinds {
+        let steps = || scenario.kinds[kind].all_steps();
+        let is_timed =
+            |step: &Step| matches!(step, Step::Wait { blocking, .. } if blocking.timeout);
+        if matches!(idea, Idea::WaitBy(_) | Idea::Inline(_)) && steps().any(is_timed) {
+            costs.push(Cost::NoTimeOut(name(kind)));
+        }
+        let widths =
+            steps().map(|step| if let Step::Submit { count, .. } = step { count.most } else { 0 });
+        match idea {
+            Idea::Inline(pool) => {
+                costs.extend(
+                    (widths.fold(0, u64::saturating_add) > 1)
+                        .then(|| Cost::LessParallelism(name(kind))),
+                );
+                costs.extend(serial(pool).filter(|_| scenario.pool_of(kind) != Some(pool)));
+            }
+            Idea::Suspend => costs.push(Cost::Asynchronous(name(kind))),
+            Idea::OwnPool => costs.extend(serial(scenario.home(kind))),
+            _ => {}
+        }
+    }
+    costs
+}
+
+/// The pool of that name in another scenario.
+pub(super) fn namesake<'a>(scenario: &'a Scenario, pool: &Pool) -> Option<&'a Pool> {
+    scenario.pools.iter().find(|it| it.name == pool.name)
+}
+
+/// Whether `new` applies its policy in cases in which `old` did not apply that one.
+pub(super) fn fills_sooner(old: &Pool, new: &Pool) -> bool {
+    new.policy != old.policy
+        || new.limits.queue < old.limits.queue
+        || new.limits.max < old.limits.max
+}
+
+/// A pool that queues first grows past `core` only once its queue is full, which in practice one of
+/// Java's largest size never is.
+pub(super) fn usable_workers(pool: &Pool) -> usize {
+    let Limits { core, max, queue } = pool.limits;
+    if pool.grow == Grow::AfterQueue && queue as u64 >= JAVA_MAX { core.max(1) } else { max }
 }

@@ -1,20 +1,23 @@
 //! Writes a changed scenario into the user's file, touching only what differs.
 
-use toml_edit::{Array, ArrayOfTables, InlineTable, Item, Table, Value, table, value};
+use std::collections::BTreeSet;
 
-use crate::scenario::{File, Limits, Pool, Role, Scenario, Step, policy_name};
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, Value, table, value};
+
+use crate::scenario::{File, Kind, Pool, Role, Scenario, Step};
 
 /// The text of `file`, changed to mean `changed`, which keeps the file's indices and load.
 pub fn rewrite(file: &File, changed: &Scenario) -> String {
     let (old, mut document) = (&file.scenario, file.document.clone());
     for (id, pool) in changed.pools.iter().enumerate() {
         match old.pools.get(id) {
-            Some(old) => write_pool(&mut document["pools"][&pool.name], Some(old), pool),
+            Some(old) if old == pool => {}
+            Some(old) => write_pool(&mut document["pools"][&pool.name], old, pool),
             None => {
-                let mut new = table();
-                write_pool(&mut new, None, pool);
-                let pools = document["pools"].as_table_like_mut();
-                pools.expect("a new pool copies an old one").insert(&pool.name, new);
+                let pools =
+                    document["pools"].as_table_like_mut().expect("a new pool joins old ones");
+                pools.insert(&pool.name, Item::Table(keys_of(pool).into_table()));
             }
         }
     }
@@ -22,6 +25,11 @@ pub fn rewrite(file: &File, changed: &Scenario) -> String {
         if old.permits.get(id) != Some(permit) {
             let permits = document.entry("permits").or_insert_with(table);
             set(&mut permits[&permit.name], number(permit.count));
+        }
+    }
+    for (old, signal) in old.signals.iter().zip(&changed.signals) {
+        if let Some(capacity) = signal.capacity.filter(|_| old != signal) {
+            set(&mut document["signals"][&signal.name]["capacity"], number(capacity));
         }
     }
     for (old, kind) in old.kinds.iter().zip(&changed.kinds).filter(|(old, new)| old != new) {
@@ -35,15 +43,29 @@ pub fn rewrite(file: &File, changed: &Scenario) -> String {
             set(&mut item["pool"], &changed.pools[pool].name);
         }
         if kind.steps != old.steps {
-            write_steps(
-                item["steps"].or_insert(value(Array::new())),
-                &old.steps,
-                &kind.steps,
-                changed,
-            );
+            let list = item["steps"].or_insert(value(Array::new()));
+            write_steps(list, &old.steps, &kind.steps, changed);
         }
     }
-    document.to_string()
+    let submitted =
+        |it: &Scenario| it.kinds.iter().flat_map(Kind::children).collect::<BTreeSet<_>>();
+    let mut comments = String::new();
+    for &task in submitted(old).difference(&submitted(changed)) {
+        comments += &commented_out(&mut document, &old.kinds[task].name);
+    }
+    document.to_string() + &comments
+}
+
+/// Removes a task that nothing submits any more, and returns it as a comment.
+fn commented_out(document: &mut DocumentMut, task: &str) -> String {
+    let tasks = document["tasks"].as_table_like_mut().expect("the file has this task");
+    let key = tasks.key(task).expect("the file has this task").clone();
+    let mut alone = Table::new();
+    alone.set_implicit(true);
+    alone.insert_formatted(&key, tasks.remove(task).unwrap_or_default());
+    let text = DocumentMut::from(Table::from_iter([("tasks", alone)])).to_string();
+    let lines = text.trim().lines().map(|line| format!("# {line}\n"));
+    format!("\n# Now called directly:\n{}", lines.collect::<String>())
 }
 
 /// Replaces a value, and keeps the comment beside it.
@@ -59,54 +81,73 @@ fn number(count: u64) -> i64 {
     count.try_into().expect("sizes come from a file, or are small")
 }
 
-fn write_pool(item: &mut Item, old: Option<&Pool>, pool: &Pool) {
-    let Limits { core, max, queue } = pool.limits;
-    if old.is_none_or(|old| old.limits.core != core) {
-        set(&mut item["core"], number(core as u64));
-    }
-    let implied = item.get("max").map_or(Some(core), |_| old.map(|old| old.limits.max));
-    if implied != Some(max) {
-        set(&mut item["max"], number(max as u64));
-    }
-    if old.is_none_or(|old| old.limits.queue != queue) {
-        match queue {
-            Limits::UNBOUNDED => set(&mut item["queue"], "unbounded"),
-            _ => set(&mut item["queue"], number(queue as u64)),
+fn keys_of(pool: &Pool) -> InlineTable {
+    let document: DocumentMut = pool.to_string().parse().expect("a pool prints as TOML");
+    let keys = document["pools"][&pool.name].as_table().expect("a pool prints as a table");
+    keys.clone().into_inline_table()
+}
+
+fn write_pool(item: &mut Item, old: &Pool, pool: &Pool) {
+    let (mut was, mut keys) = (keys_of(old), keys_of(pool));
+    // Where one size stands for both, the other stays unwritten.
+    let has_one_size = |pool: &Pool| pool.limits.core == pool.limits.max;
+    if has_one_size(old)
+        && has_one_size(pool)
+        && pool.runtime.is_none_or(|it| it.size_key().is_some())
+    {
+        for key in ["core", "max"].into_iter().filter(|key| item.get(key).is_none()) {
+            was.remove(key);
+            keys.remove(key);
         }
     }
-    if old.is_none_or(|old| old.policy != pool.policy) {
-        set(&mut item["policy"], policy_name(pool.policy));
+    patch(item, &was, &keys);
+}
+
+/// Makes those changes to a table that turn `old` into `new`.
+fn patch(item: &mut Item, old: &InlineTable, new: &InlineTable) {
+    let plain = |value: &Value| value.clone().decorated("", "").to_string();
+    for (key, value) in new.iter().filter(|(key, it)| old.get(key).map(plain) != Some(plain(it))) {
+        let is_new = item.get(key).is_none();
+        let mut value = value.clone();
+        value.decor_mut().clear();
+        set(&mut item[key], value);
+        item.as_inline_table_mut().filter(|_| is_new).map(InlineTable::fmt);
+    }
+    for (key, _) in old.iter().filter(|(key, _)| !new.contains_key(key)) {
+        item.as_table_like_mut().map(|table| table.remove(key));
+        item.as_inline_table_mut().map(InlineTable::fmt);
     }
 }
 
-/// Edits a list of steps. Only waits change, and only permits' steps come and go.
-fn write_steps(list: &mut Item, mut old: &[Step], new: &[Step], scenario: &Scenario) {
+/// Edits a list of steps. Those that stay what they are, a wait for one, keep their comments.
+fn write_steps(list: &mut Item, old: &[Step], new: &[Step], scenario: &Scenario) {
+    let identity = |step: &Step| match step {
+        Step::Wait { .. } => "wait".to_owned(),
+        Step::Either(branches) => branches.len().to_string(),
+        _ => format!(
+            "{:?}",
+            scenario.step_toml(step).iter().next().map(|(key, it)| (key, it.as_str()))
+        ),
+    };
+    let [from, to] = [old, new].map(|steps| steps.iter().map(identity).collect::<Vec<_>>());
     let mut at = 0;
-    while at < new.len() || !old.is_empty() {
-        match (old.first(), new.get(at)) {
-            (Some(was), Some(step)) if was == step => {}
-            (Some(Step::Wait { .. }), Some(Step::Wait { how: wait, .. })) => {
-                set(&mut list[at]["wait"], wait.name())
-            }
-            (Some(was @ (Step::Acquire { .. } | Step::Release(_))), _)
-                if !new[at..].contains(was) =>
-            {
-                remove(list, at);
-                old = &old[1..];
-                continue;
-            }
-            (_, Some(step @ (Step::Acquire { .. } | Step::Release(_)))) => {
-                insert(list, at, scenario.step_toml(step));
-                at += 1;
-                continue;
-            }
-            _ => {
-                remove(list, at);
-                old = &old[1..];
-                continue;
+    for edit in capture_diff_slices(Algorithm::Myers, &from, &to) {
+        let (was, now) = (&old[edit.old_range()], &new[edit.new_range()]);
+        if edit.tag() != DiffTag::Equal {
+            was.iter().for_each(|_| remove(list, at));
+            now.iter().zip(at..).for_each(|(step, at)| insert(list, at, scenario.step_toml(step)));
+        } else {
+            for (pair, at) in was.iter().zip(now).zip(at..).filter(|((was, now), _)| was != now) {
+                if let (Step::Either(was), Step::Either(now)) = pair {
+                    for (branch, (was, now)) in was.iter().zip(now).enumerate() {
+                        write_steps(&mut list[at]["either"][branch], was, now, scenario);
+                    }
+                } else {
+                    patch(&mut list[at], &scenario.step_toml(pair.0), &scenario.step_toml(pair.1));
+                }
             }
         }
-        (old, at) = (&old[1..], at + 1);
+        at += now.len();
     }
 }
 

@@ -2,62 +2,130 @@
 
 use std::collections::BTreeSet;
 
-use crate::scenario::{KindId, PermitId, PoolId, Scenario};
-use poolproof_trace::{Need, Thread, Trace};
+use crate::decide::Budget;
+use crate::decide::counting::{self, Unproved};
+use crate::program::Counter;
+use crate::scenario::{KindId, PermitId, PoolId, Scenario, SignalId};
+use poolproof_trace::wait_graph::{Node, Place, Reason, WaitGraph, Want};
+use poolproof_trace::words::Crew;
+use poolproof_trace::{Trace, cycle};
 
 /// The most of each part to try.
-const MOST: usize = 8;
+const MOST: usize = 12;
 
-/// The parts that take part in a deadlock.
+/// The parts that take part in a deadlock, those of its shortest cycle first.
+#[derive(Default)]
 pub struct Suspects {
-    pub kinds: Vec<KindId>,
+    /// Those that are stuck in a cycle, or hold what it needs.
+    pub waiters: Vec<KindId>,
+    /// Those that a cycle waits for, and that a pool holds up or has dropped.
+    pub held_up: Vec<KindId>,
+    /// Those that only wait for a cycle. They feed it, too.
+    pub victims: Vec<KindId>,
     /// The pools that hold up or drop a task.
     pub pools: Vec<PoolId>,
     /// The other pools with stuck workers.
     pub hosts: Vec<PoolId>,
     pub permits: Vec<PermitId>,
+    pub signals: Vec<SignalId>,
 }
 
 impl Suspects {
-    /// Those of the stuck state of `trace`; without one, any part may be at fault.
-    pub fn new(scenario: &Scenario, trace: Option<&Trace>) -> Self {
-        let Some(Trace { stuck, .. }) = trace else {
-            return Self {
-                kinds: first(0..scenario.kinds.len()),
-                pools: first(0..scenario.pools.len()),
-                hosts: Vec::new(),
-                permits: first(0..scenario.permits.len()),
-            };
+    /// Without a deadlock to go by: those that stand in the way of a proof at any load.
+    pub fn counted(scenario: &Scenario, budget: &Budget) -> Self {
+        let mut found = Self::default();
+        let Err(Unproved::Countable(counted)) = counting::prove_any_load(scenario, budget) else {
+            return Self::first_few(scenario);
         };
-        let (mut kinds, mut pools, mut permits) =
-            (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-        for thread in &stuck.threads {
-            kinds.extend(thread.stack.iter().map(|actor| actor.kind));
-            match thread.needs {
-                Need::Children(_) | Need::Signal(..) | Need::Termination(_) => {}
-                Need::Permit(permit, _) => permits.extend([permit]),
-                Need::Room { pool, task } => {
-                    pools.insert(pool);
-                    kinds.insert(task);
-                }
+        let innermost_first = scenario.parents_first().into_iter().rev();
+        for kind in innermost_first.filter(|kind| counted.kinds.contains(kind)) {
+            add(&mut found.waiters, kind);
+            if scenario.pool_of(kind).is_some_and(|pool| counted.pools.contains(&pool)) {
+                add(&mut found.held_up, kind);
             }
         }
-        kinds.extend(stuck.suspended.iter().map(|(actor, _)| actor.kind));
-        let queues = stuck.queues.iter().enumerate();
-        let queued = queues.flat_map(|(pool, queue)| queue.iter().map(move |&task| (task, pool)));
-        for (task, pool) in queued.chain(stuck.dropped.iter().copied()) {
-            kinds.insert(task.kind);
-            pools.insert(pool);
+        counted.pools.iter().chain(&counted.overflowing).for_each(|&it| add(&mut found.pools, it));
+        for counter in counted.counters {
+            match counter {
+                Counter::Permit(permit) => add(&mut found.permits, permit),
+                Counter::Signal(signal) => add(&mut found.signals, signal),
+            }
         }
-        let hosts = stuck.threads.iter().filter_map(|stuck| match stuck.thread {
-            Thread::Worker { pool, .. } => Some(pool).filter(|pool| !pools.contains(pool)),
-            Thread::Client { .. } => None,
-        });
-        let hosts = first(hosts.collect::<BTreeSet<_>>());
-        Self { kinds: first(kinds), pools: first(pools), hosts, permits: first(permits) }
+        found
+    }
+
+    fn first_few(scenario: &Scenario) -> Self {
+        let first = |count: usize| (0..count).take(MOST).collect::<Vec<_>>();
+        Self {
+            waiters: first(scenario.kinds.len()),
+            held_up: first(scenario.kinds.len()),
+            pools: first(scenario.pools.len()),
+            permits: first(scenario.permits.len()),
+            signals: first(scenario.signals.len()),
+            ..Self::default()
+        }
+    }
+
+    /// Those of the stuck state of `trace`.
+    pub fn of(trace: &Trace) -> Self {
+        let graph = WaitGraph::new(&trace.stuck);
+        let causes = causes(&graph);
+        let shortest = cycle::shortest(&graph).unwrap_or_default();
+        let others = graph.edges.keys().filter(|(from, ..)| causes.contains(from));
+        let mut found = Self::default();
+        for &(from, to, reason) in shortest.iter().chain(others) {
+            if let Node::Group(group) = from {
+                let stack = graph.groups[group].members[0].stack;
+                stack.iter().rev().for_each(|actor| add(&mut found.waiters, actor.kind));
+            }
+            match (reason, to) {
+                (Reason::Wants(Want::Child(kind, Place::Queued(_) | Place::Dropped(_))), _)
+                | (Reason::Wants(Want::Room(_, kind)), _) => add(&mut found.held_up, kind),
+                (Reason::Held(kind) | Reason::Unsignalled(kind), Node::Pool(_)) => {
+                    add(&mut found.held_up, kind);
+                    add(&mut found.waiters, kind);
+                }
+                _ => {}
+            }
+            match to {
+                Node::Pool(pool) | Node::Dropped(pool) => add(&mut found.pools, pool),
+                Node::Permit(permit) => add(&mut found.permits, permit),
+                Node::Signal(signal) => add(&mut found.signals, signal),
+                Node::Group(_) => {}
+            }
+        }
+        for waiter in graph.groups.iter().map(|group| group.members[0]) {
+            let kinds = waiter.stack.iter().map(|actor| actor.kind);
+            kinds
+                .filter(|it| !found.waiters.contains(it))
+                .for_each(|it| add(&mut found.victims, it));
+            if let Some(Crew::Workers(pool)) = waiter.crew()
+                && !found.pools.contains(&pool)
+            {
+                add(&mut found.hosts, pool);
+            }
+        }
+        found
     }
 }
 
-fn first(ids: impl IntoIterator<Item = usize>) -> Vec<usize> {
-    ids.into_iter().take(MOST).collect()
+/// The nodes that lie on a cycle or between cycles, or all of them if there is no cycle.
+fn causes(graph: &WaitGraph) -> BTreeSet<Node> {
+    let all: BTreeSet<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
+    let mut left = all.clone();
+    loop {
+        let edges =
+            graph.edges.keys().filter(|(from, to, _)| left.contains(from) && left.contains(to));
+        let awaited: BTreeSet<_> = edges.map(|&(_, to, _)| to).collect();
+        if awaited.len() == left.len() {
+            return if left.is_empty() { all } else { left };
+        }
+        left = awaited;
+    }
+}
+
+fn add(ids: &mut Vec<usize>, id: usize) {
+    if ids.len() < MOST && !ids.contains(&id) {
+        ids.push(id);
+    }
 }

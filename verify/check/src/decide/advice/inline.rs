@@ -1,0 +1,101 @@
+//! Calling a task directly, in place of submitting it.
+
+use std::collections::BTreeSet;
+
+use crate::scenario::{Count, Kind, KindId, PoolId, Scenario, Step, Wait};
+
+/// The most steps that one submission is spelt out as.
+const MOST_STEPS: u64 = 128;
+
+/// The steps of `parent`, with those of its children in place of each submission to `pool`.
+/// `None` if it makes none, or if steps cannot say exactly what the calls would do.
+pub fn inlined(scenario: &Scenario, parent: KindId, pool: PoolId) -> Option<Vec<Step>> {
+    let parent = &scenario.kinds[parent];
+    let (called, submitted): (Vec<_>, Vec<_>) =
+        parent.children().partition(|&child| scenario.home(child) == pool);
+    // A wait of the child would cover what the parent has submitted, too.
+    let has_children = |&child: &KindId| scenario.kinds[child].children().next().is_some();
+    if called.is_empty() || (!submitted.is_empty() && called.iter().any(has_children)) {
+        return None;
+    }
+    rewrite(scenario, &parent.steps, pool, &mut BTreeSet::new())
+}
+
+/// `pending` has the kinds that are still submitted, and that no wait has covered yet.
+fn rewrite(
+    scenario: &Scenario,
+    steps: &[Step],
+    pool: PoolId,
+    pending: &mut BTreeSet<KindId>,
+) -> Option<Vec<Step>> {
+    let mut changed = Vec::new();
+    for step in steps {
+        match *step {
+            Step::Submit { task, count, .. } if scenario.home(task) == pool => {
+                changed.extend(calls(&scenario.kinds[task], count)?);
+            }
+            Step::Submit { task, .. } => {
+                pending.insert(task);
+                changed.push(step.clone());
+            }
+            Step::Wait { only, .. } => {
+                let before = pending.len();
+                pending.retain(|&kind| only.is_some_and(|only| only != kind));
+                changed.extend((pending.len() < before).then(|| step.clone()));
+            }
+            Step::Either(ref branches) => {
+                let before = std::mem::take(pending);
+                let branches = branches.iter().map(|branch| {
+                    let mut own = before.clone();
+                    let branch = rewrite(scenario, branch, pool, &mut own);
+                    pending.append(&mut own);
+                    branch
+                });
+                changed.push(Step::Either(branches.collect::<Option<_>>()?));
+            }
+            _ => changed.push(step.clone()),
+        }
+    }
+    Some(changed)
+}
+
+/// `count` calls of a task, one after another.
+fn calls(task: &Kind, Count { least, most }: Count) -> Option<Vec<Step>> {
+    let leaves_its_thread = |step: &Step| {
+        matches!(step, Step::Resubmit(_) | Step::Wait { how: Wait::Callback, .. })
+            || step.blocking().is_some_and(|it| it.suspends_to.is_some())
+    };
+    // A later wait must not cover children that it leaves behind.
+    let last_wait = task.steps.iter().rposition(|it| matches!(it, Step::Wait { only: None, .. }));
+    let tail = Kind { steps: task.steps[last_wait.unwrap_or(0)..].to_vec(), ..task.clone() };
+    if task.all_steps().any(leaves_its_thread) || tail.children().next().is_some() {
+        return None;
+    }
+    let body = [task.steps.clone(), final_releases(&task.steps)?].concat();
+    if body.is_empty() {
+        return Some(body);
+    }
+    let call = |index| match index < least {
+        true => body.clone(),
+        false => vec![Step::Either(vec![body.clone(), Vec::new()])],
+    };
+    (most <= MOST_STEPS / body.len() as u64).then(|| (0..most).flat_map(call).collect())
+}
+
+/// Gives back what is still held after these steps. `None` if that depends on a branch.
+fn final_releases(steps: &[Step]) -> Option<Vec<Step>> {
+    let mut releases = Vec::new();
+    for step in steps {
+        match step {
+            Step::Acquire { permit, .. } => releases.insert(0, Step::Release(*permit)),
+            Step::Release(_) => drop(releases.remove(releases.iter().position(|it| it == step)?)),
+            Step::Either(branches)
+                if branches.iter().any(|it| final_releases(it) != Some(vec![])) =>
+            {
+                return None;
+            }
+            _ => {}
+        }
+    }
+    Some(releases)
+}

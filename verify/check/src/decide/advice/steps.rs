@@ -1,0 +1,62 @@
+//! Edits to a list of steps, branches included.
+
+use crate::scenario::{Count, PoolId, Step, Wait};
+
+/// The most batches that one step is spelt out as.
+pub const MOST_BATCHES: u64 = 64;
+
+/// The steps, with `edit` made to each of them.
+pub fn edited(steps: &[Step], edit: &impl Fn(&mut Step)) -> Vec<Step> {
+    each_list(steps, &|mut list| {
+        list.iter_mut().for_each(edit);
+        list
+    })
+}
+
+/// The steps, with `rewrite` applied to each branch and then to the whole.
+pub fn each_list(steps: &[Step], rewrite: &impl Fn(Vec<Step>) -> Vec<Step>) -> Vec<Step> {
+    let inner = steps.iter().map(|step| match step {
+        Step::Either(branches) => {
+            Step::Either(branches.iter().map(|branch| each_list(branch, rewrite)).collect())
+        }
+        other => other.clone(),
+    });
+    rewrite(inner.collect())
+}
+
+/// The steps, moving to `pool` after each callback that has more to do.
+pub fn continuing_on(steps: &[Step], pool: PoolId) -> Vec<Step> {
+    let mut changed = each_list(steps, &|list| {
+        let with_move = |(at, step): (usize, &Step)| {
+            let moves = matches!(step, Step::Wait { how: Wait::Callback, .. })
+                && !matches!(list.get(at + 1), Some(Step::Resubmit(_)));
+            [Some(step.clone()), moves.then_some(Step::Resubmit(pool))]
+        };
+        list.iter().enumerate().flat_map(with_move).flatten().collect()
+    });
+    if changed.last() != steps.last() {
+        changed.pop_if(|last| *last == Step::Resubmit(pool));
+    }
+    changed
+}
+
+/// The steps, with each wider submission that a wait follows cut into batches of `size`.
+pub fn in_batches(steps: &[Step], size: u64) -> Vec<Step> {
+    each_list(steps, &|list| {
+        let mut changed = Vec::new();
+        for (at, step) in list.iter().enumerate() {
+            let wait = list[at..].iter().find(|later| matches!(later, Step::Wait { .. }));
+            let (&Step::Submit { task, mut count, catch }, Some(wait)) = (step, wait) else {
+                changed.push(step.clone());
+                continue;
+            };
+            while count.most > size {
+                let batch = Count { least: count.least.min(size), most: size };
+                changed.extend([Step::Submit { task, count: batch, catch }, wait.clone()]);
+                count = Count { least: count.least - batch.least, most: count.most - size };
+            }
+            changed.push(Step::Submit { task, count, catch });
+        }
+        changed
+    })
+}

@@ -1,0 +1,65 @@
+//! Advice as JSON. The keys are those of `docs/advice.md`.
+
+use serde_json::{Value, json};
+
+use super::{Outlook, answer, recipes, words};
+use crate::report::json::{safe_up_to, warnings};
+use crate::report::summary::method_name;
+use poolproof_check::decide::advice::{Bounds, Outcome, Recheck, TimeOuts, Tried};
+
+impl Outlook<'_> {
+    /// The whole report as one object.
+    pub fn json(&self) -> Value {
+        let advice = &self.advice;
+        let non_fix = |tried: &Tried| {
+            let mut entry = entry(tried);
+            entry["reason"] = words::fault(tried, &advice.before).into();
+            entry
+        };
+        let mut object =
+            findings(json!({ "clients": advice.before.bounds.clients }), &advice.before);
+        object["warnings"] = warnings(self.scenario);
+        object["complete"] = advice.is_complete.into();
+        object["fixes"] = advice.fixes.iter().map(|fix| self.fix(fix)).collect();
+        object["loses_work"] = advice.lossy.iter().map(non_fix).collect();
+        object["rejected"] = advice.rejected.iter().map(non_fix).collect();
+        object
+    }
+
+    fn fix(&self, fix: &Tried) -> Value {
+        let mut entry = entry(fix);
+        entry["takes"] = if fix.is_setting() { "settings" } else { "code" }.into();
+        entry["how"] = recipes::how(self.scenario, fix).join("\n").into();
+        entry["headroom"] = fix.recheck.tightest().headroom().into();
+        let time_outs = fix.time_outs.map(|it| match it {
+            TimeOuts::Holds => "safe",
+            TimeOuts::Unproved => "unknown",
+            TimeOuts::Hangs => "deadlock",
+        });
+        entry["with_timeouts"] = time_outs.into();
+        if let Outcome::Safe(proof) = &fix.recheck.outcome {
+            entry["method"] = method_name(proof.method).into();
+            entry["reasons"] = proof.reasons.clone().into();
+            entry["sheds_work"] = words::pool_names(fix, &fix.still_loses).into();
+        }
+        entry
+    }
+}
+
+fn entry(tried: &Tried) -> Value {
+    let mut entry = findings(json!({ "title": tried.title }), &tried.recheck);
+    entry["cost"] = tried.costs.iter().map(ToString::to_string).collect();
+    entry["scenario"] = tried.text.as_str().into();
+    entry
+}
+
+fn findings(mut object: Value, recheck: &Recheck) -> Value {
+    object["verdict"] = answer(&recheck.outcome).name().into();
+    object["any_load"] = recheck.any_load.into();
+    object["safe_up_to"] = recheck.safe_up_to().map(safe_up_to).into();
+    object["deadlocks_at"] = recheck.bounds.deadlocks_at.into();
+    if let Some(Bounds { clients, safe_up_to: safe, deadlocks_at, .. }) = &recheck.other {
+        object["limited_by"] = json!({ "clients": clients, "safe_up_to": safe.map(safe_up_to), "deadlocks_at": deadlocks_at });
+    }
+    object
+}
