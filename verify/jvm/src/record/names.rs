@@ -98,8 +98,11 @@ fn task(seen: &Seen, id: Id) -> String {
     let lambda = candidates.filter_map(|it| Some((distance(&it)?, it))).min().map(|(_, it)| it);
     let is_work = |call: &&Frame| call.is_application() && !call.method.contains(['$', '<']);
     // A lambda with steps of its own is more than a call.
-    let acts_itself = running.iter().any(|it| matches!(it[..], [only] if only.is_lambda()));
+    let only_lambdas = running.iter().filter(|it| it.iter().all(|frame| frame.is_lambda()));
+    if let Some(own) = only_lambdas.filter_map(|it| it.last()).min() {
+        return written_in(own);
+    }
     let called = lambda.and_then(|(_, calls)| calls.iter().rfind(is_work)).map(Frame::name);
     let place = lambda.map(|(place, _)| place).or(submitted).or(seen[id].stack.site());
-    (called.or(entered).filter(|_| !acts_itself)).unwrap_or(written_in(place.unwrap_or(&body)))
+    called.or(entered).unwrap_or(written_in(place.unwrap_or(&body)))
 }

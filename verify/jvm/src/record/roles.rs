@@ -106,7 +106,11 @@ impl Judge<'_> {
         match &*thing.family {
             _ if thing.is_lock() || is_throttle => Role::Harmless,
             "block" => Role::Unknown,
-            "semaphore" | "connections" if is_returned && thing.size < thing.most => Role::Unknown,
+            "semaphore" | "connections"
+                if is_returned && self.uses(id).any(|(_, act)| act.most > thing.size) =>
+            {
+                Role::Unknown
+            }
             "semaphore" if is_returned && is_own && !is_mains => Role::OwnPermits,
             "semaphore" | "connections" if is_returned => permits(thing.size),
             "queue" if is_returned && thing.is(Flag::Recycled) => permits(thing.stock),

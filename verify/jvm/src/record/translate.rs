@@ -528,22 +528,31 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// The fewest and the most permits that its latest acquire of a thing took.
+    fn amounts(&self, thing: Id) -> [u64; 2] {
+        let amounts = self.opened.get(&thing).map_or([1, 1], |act| [act.least, act.most]);
+        if *self.role(thing) == Role::OwnPermits { [amounts[1]; 2] } else { amounts }
+    }
+
     fn acquire(&mut self, thing: Id, act: &Act) {
-        let (permit, count) = (self.permit(thing), self.seen[thing].most);
+        let permit = self.permit(thing);
         self.held.push(thing);
         let Some(permit) = permit else { return };
         let verb = if *self.role(thing) == Role::OwnPermits { "take" } else { "acquire" };
         let carriers = self.unmounts(act);
-        let step = Step::new(verb, permit).times(count, count);
         let timed = self.seen[act.id].timed && act.object == thing;
-        self.push(step.flag("timeout", timed).flag("suspend", carriers.is_some()), act);
+        let step =
+            Step::new(verb, permit).flag("timeout", timed).flag("suspend", carriers.is_some());
+        let step = step.noting(&self.seen[act.id].stack.place());
+        let [least, most] = self.amounts(thing).map(|count| vec![step.clone().times(count, count)]);
+        self.steps.extend(steps::any_of(vec![least, most]));
         let io = |pool| Step::new("resubmit", key(pool)).noting("I/O takes it off its carrier");
         self.steps.extend(carriers.map(io));
     }
 
     fn release(&mut self, thing: Id) {
         self.held.remove(self.held.iter().rposition(|&it| it == thing).expect("it is held"));
-        let (role, count) = (self.role(thing), self.seen[thing].most);
+        let (role, [count, _]) = (self.role(thing), self.amounts(thing));
         self.steps.extend(self.permit(thing).map(|permit| match role {
             Role::OwnPermits => Step::new("put", permit).times(count, count),
             _ => Step::new("release", permit),

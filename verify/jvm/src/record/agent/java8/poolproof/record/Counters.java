@@ -42,6 +42,14 @@ final class Counters {
         return capacity instanceof Integer ? (Integer) capacity : Math.min(Integer.MAX_VALUE, (long) queue.remainingCapacity() + queue.size());
     }
 
+    /** For an executor's own queue. */
+    static void ignore(Recording recording, Object queue) {
+        Instance known = recording.instances.get(queue);
+        if (known != null && known.thing == null) return;
+        recording.instances.remove(queue);
+        recording.instances.put(queue, new Instance(queue, null, null, 0));
+    }
+
     /** Null for an object that is not watched. One whose making was not seen is judged by its first caller. */
     private static Instance watched(Actor actor, Object object) {
         Instance instance = actor.recording.instances.get(object);
@@ -86,7 +94,6 @@ final class Counters {
         if (instance == null || permits <= 0) return;
         Run run = actor.opening(instance.thing);
         Thing thing = use(run, instance);
-        thing.isTakenAtOnce(permits);
         if (instance.owner == null && semaphore instanceof Semaphore) thing.hasAtLeast(size(semaphore));
         if (thing.is(Flag.HANDED)) run.step(verb == Verb.ACQUIRE ? Verb.TAKE : Verb.TAKE_TIMED, thing, permits);
         else run.acquire(verb, thing, permits);

@@ -16,12 +16,12 @@ import java.util.concurrent.ThreadPoolExecutor;
 /** Tells executors apart, and logs their settings as they stand. */
 final class Pools {
     /** The most executors from one place that are told apart. */
-    private static final int MOST_ALIKE = 32;
+    private static final int MOST_ALIKE = 64;
 
     private static final class Known extends WeakTable.Entry {
         /** Where it was made, or first used. */
         String stack;
-        /** The token of the run that made it. */
+        /** The token of the run that made it, or the program's main thread, which makes no requests of its own. */
         Object maker;
         /** Null until it is used. */
         volatile Pool pool;
@@ -44,7 +44,7 @@ final class Pools {
 
     void made(Actor actor, Object executor) {
         if (executors.get(executor) != null) return;
-        know(executor).maker = actor.run().token();
+        know(executor).maker = actor.thread.getName().matches("main|Test worker") ? actor : actor.run().token();
     }
 
     private Known know(Object executor) {
@@ -52,7 +52,7 @@ final class Pools {
         known.stack = Stacks.here();
         executors.put(executor, known);
         Object queue = queueOf(executor);
-        if (queue != null) recording.instances.put(queue, new Instance(queue, null, null, 0));
+        if (queue != null) Counters.ignore(recording, queue);
         return known;
     }
 
@@ -111,10 +111,9 @@ final class Pools {
 
     void shutDown(Actor actor, Object executor) {
         Known known = executors.get(executor);
-        if (known == null || known.pool == null) return;
+        if (known == null) return;
         known.isShutDown = true;
-        boolean isMaker = actor.run != null && actor.run.descendsFrom(known.maker);
-        if (isMaker && !Thread.currentThread().getName().matches("main|Test worker")) known.pool.mark(Item.Flag.PRIVATE);
+        if (known.pool != null && actor.run != null && actor.run.descendsFrom(known.maker)) known.pool.mark(Item.Flag.PRIVATE);
     }
 
     /** Platform threads that are started for one task each. */

@@ -119,6 +119,7 @@ final class Run {
         Open before = open;
         open = open.with(thing);
         acquiring = open == before ? null : thing;
+        if (acquiring == null) thing.mark(Item.Flag.INEXACT);
     }
 
     /** The outcome of the latest attempt to acquire. */

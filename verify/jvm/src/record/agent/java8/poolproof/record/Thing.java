@@ -2,7 +2,7 @@ package poolproof.record;
 
 /** The locks, semaphores, latches, queues or unfollowed waits of one place in the code. */
 final class Thing extends Item {
-    private volatile long size, stock, mostAtOnce = 1;
+    private volatile long size, stock;
     private volatile boolean hasInstance;
 
     Thing(Recording recording, String type, String name, String frame, Kind maker, long size) {
@@ -22,9 +22,5 @@ final class Thing extends Item {
 
     void hasStock(long elements) {
         if (elements > (stock < 1000 ? stock : 2 * stock)) note("stock", stock = elements);
-    }
-
-    void isTakenAtOnce(long permits) {
-        if (permits > mostAtOnce) note("most", mostAtOnce = permits);
     }
 }

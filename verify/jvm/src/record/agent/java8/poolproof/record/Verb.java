@@ -7,6 +7,6 @@ enum Verb {
 
     /** Whether the counts of its repeats add up. Of the others, the greatest is kept. */
     boolean adds() {
-        return compareTo(ACQUIRE) >= 0 && compareTo(TAKE_TIMED) <= 0;
+        return compareTo(PUT) >= 0 && compareTo(TAKE_TIMED) <= 0;
     }
 }

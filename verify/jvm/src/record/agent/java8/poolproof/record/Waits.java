@@ -25,7 +25,7 @@ final class Waits {
     }
 
     static void forPool(Actor actor, Object executor) {
-        if (actor.run == null) return;
+        if (actor.run == null || actor.run.open.isEmpty()) return;
         Pool pool = actor.recording.pools.behind(executor, 3);
         for (Kind child : actor.run.childKinds()) {
             // Executors that start a thread for each task are not told apart.
@@ -35,6 +35,7 @@ final class Waits {
     }
 
     static void enlist(Run run, Object service, Object future) {
+        Counters.ignore(run.kind.recording, Fields.get(service, "completionQueue"));
         Ticket ticket = run.find(future);
         if (ticket != null) run.enlisted(service).add(ticket.isChild ? ticket.kind : ticket.needs[0].kind);
     }

@@ -1,0 +1,156 @@
+//! From logs to the file, and into a file that the user has edited.
+
+use poolproof_check::scenario::parse;
+use poolproof_jvm::record::{Merged, Recording};
+
+use crate::support::{Forecast, forecast};
+
+/// A handler submits a document, which submits `images` images on a pool of `core`, and waits.
+pub fn log(core: u32, images: u32) -> String {
+    let log = format!(
+        "1 is runtime name java version 21
+         2 is client name handler-#
+         3 is pool type jdk stack app.Main|main|Main.java|5; core {core} max {core} size 100 name render-#
+         4 is task parent 2 pool 3 name app.Document|||0; stack app.Web|get|Web.java|7;
+         5 is step after 2 verb SUBMIT object 4 stack app.Web|get|Web.java|7;
+         6 is step after 5 verb WAIT object 4 stack app.Web|get|Web.java|8;
+         7 is task parent 4 pool 3 name app.Image|||0; stack app.Document|run|Document.java|3;
+         8 is step after 4 verb SUBMIT object 7 most {images} stack app.Document|run|Document.java|3;
+         9 is step after 8 verb WAIT object 7 stack app.Document|run|Document.java|4;
+         10 is step after 7 verb END
+         11 is step after 9 verb END
+         4 flag AWAITED flag BEGAN flag ENDED
+         7 flag AWAITED flag BEGAN flag ENDED"
+    );
+    lines(&log)
+}
+
+fn lines(text: &str) -> String {
+    text.lines().map(|line| line.trim().replace(' ', "\t") + "\n").collect()
+}
+
+/// A document may also wait for something else, after its images.
+fn with_a_doubt(log: String) -> String {
+    log + &lines(
+        "12 is thing type block name Object.wait() stack app.Fonts|load|Fonts.java|9;
+         13 is step after 9 verb BLOCK object 12 stack app.Fonts|load|Fonts.java|9;
+         14 is step after 13 verb END",
+    )
+}
+
+fn merge(existing: &str, logs: &[String]) -> Merged {
+    let merged = Recording::from_logs(logs).unwrap().merge_into(existing).unwrap();
+    parse(&merged.text).unwrap_or_else(|error| panic!("{error}\n{}", merged.text));
+    merged
+}
+
+fn first() -> String {
+    merge("", &[log(8, 3)]).text
+}
+
+fn edit(text: &str, old: &str, new: &str) -> String {
+    assert!(text.contains(old), "{text}");
+    text.replacen(old, new, 1)
+}
+
+/// The fingerprints are pinned: with others, the edits in users' files would be undone.
+#[test]
+fn a_first_recording_reads_like_this() {
+    assert_eq!(first(), include_str!("first.toml"));
+    assert_eq!(forecast(&parse(&first()).unwrap(), "handler"), Forecast::HangsAt(8));
+}
+
+#[test]
+fn the_same_behaviour_changes_nothing_in_any_number_of_processes() {
+    assert_eq!(merge("", &[log(8, 3), log(8, 3)]).text, first());
+    for saved in
+        [first(), format!("\u{feff}{}", first().replace('\n', "\r\n")), first() + "\n# mine\n"]
+    {
+        let again = merge(&saved, &[log(8, 3)]);
+        assert_eq!((again.text, again.news), (saved, vec![]));
+    }
+}
+
+#[test]
+fn a_change_in_the_code_is_news_and_is_taken_in() {
+    let merged = merge(&first(), &[log(4, 5)]);
+    let news = [
+        "pools.render.core is now 4.",
+        "pools.render.max is now 4.",
+        "tasks.Document now submits 5 of Image.",
+    ];
+    assert_eq!(merged.news, news);
+    assert!(merged.text.contains("count = [3, 5]"), "{}", merged.text);
+    assert_eq!(merge(&merged.text, &[log(4, 4)]).news, [""; 0]);
+    assert!(merge(&merged.text, &[log(8, 3)]).text.contains("core = 8"));
+}
+
+#[test]
+fn comments_and_overrides_stay_when_a_path_is_added() {
+    let mut mine = edit(&first(), "count = 1\n", "count = 200  # our peak\n");
+    mine = edit(&mine, "queue = 100", "# as in production\nqueue = 500");
+    mine = edit(
+        &mine,
+        "  { wait = \"get\" },  # Document",
+        "  # soon a callback\n  { wait = 'help' },  # Document",
+    );
+    mine += "\n[clients.batch]\nsteps = [{ submit = 'Image' }]\n";
+    let merged = merge(&mine, &[with_a_doubt(log(8, 3))]);
+    assert_eq!(merged.news.len(), 1, "{:?}", merged.news);
+    let kept = [
+        "200  # our peak",
+        "# as in production\nqueue = 500",
+        "# soon a callback",
+        "\"help\"",
+        "[clients.batch]",
+    ];
+    for part in kept.into_iter().chain(["blocks_on = \"Object.wait() in Fonts.load\""]) {
+        assert!(merged.text.contains(part), "{part}\n{}", merged.text);
+    }
+}
+
+#[test]
+fn an_override_stays_when_the_code_changes_and_that_is_said() {
+    let merged = merge(&edit(&first(), "core = 8", "core = 2"), &[log(6, 3)]);
+    assert_eq!(merged.news[0], "pools.render.core is now 6 in the program; your 2 stays.");
+    assert!(merged.text.contains("core = 2"));
+}
+
+#[test]
+fn a_doubt_is_never_safe_until_the_user_resolves_it_for_good() {
+    let doubtful = merge("", &[with_a_doubt(log(8, 3))]).text;
+    let folder = crate::support::Folder::new();
+    let verdict = |text: &str| {
+        std::fs::write(folder.file(), text).unwrap();
+        folder.json("check poolproof.toml")["verdict"].clone()
+    };
+    assert_eq!(verdict(&doubtful), "unknown");
+    let resolved: String =
+        doubtful.split_inclusive('\n').filter(|it| !it.contains("blocks_on")).collect();
+    assert_eq!(verdict(&resolved), "safe");
+    assert_eq!(merge(&resolved, &[with_a_doubt(log(8, 3))]).text, resolved);
+    assert_eq!(verdict(&merge("", &[log(8, 3) + &lines("12 is gap name lost")]).text), "unknown");
+}
+
+#[test]
+fn a_log_cut_anywhere_gives_a_valid_file_and_an_unfinished_task_is_a_doubt() {
+    let log = with_a_doubt(log(8, 3));
+    (0..log.len()).for_each(|end| _ = merge("", &[log[..end].to_owned()]));
+    let cut = log.replace("AWAITED\tflag\tBEGAN\tflag\tENDED", "AWAITED");
+    assert!(merge("", &[cut]).text.contains("the rest of Image"));
+}
+
+#[test]
+fn names_stay_text() {
+    let name = format!("a\"]\u{1b}[2J\\'#\r渲{}", "x".repeat(300));
+    let text = merge(
+        "",
+        &[log(8, 3).replace("handler", &name).replace("render", &name).replace("Web", "W\reb")],
+    )
+    .text;
+    assert!(!text.contains(['\u{1b}', '\r']), "{text}");
+    assert_eq!(
+        merge(&text, &[log(8, 3).replace("handler", &name).replace("render", &name)]).news,
+        [""; 0]
+    );
+}
