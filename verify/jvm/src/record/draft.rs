@@ -17,7 +17,10 @@ use super::{names, pools};
 /// In the order of the file.
 const SECTIONS: [&str; 5] = ["pools", "permits", "signals", "tasks", "clients"];
 
-/// One table, or for a permit its one line, whose value has the key `""`.
+/// A Rust program's own locks and channels are not seen, and every verdict has to say so.
+const RUST_GUESS: &str = r#"["no task waits for another by a lock, a channel or a thread"]"#;
+
+/// One table, or the one line of a permit or a guess, whose value has the key `""`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Table {
     pub section: &'static str,
@@ -89,6 +92,10 @@ pub fn tables(seen: &Seen) -> Vec<Table> {
         });
     }
     let mut tables = drafter.named();
+    if seen.log.all(Sort::Runtime).any(|(_, runtime)| runtime.name == "rust") {
+        let values = vec![(String::new(), Word::Literal(RUST_GUESS.to_owned()))];
+        tables.push(Table { values, ..Table::new("source", "guesses".to_owned(), String::new()) });
+    }
     let gaps: BTreeSet<_> = seen.log.all(Sort::Gap).map(|(_, gap)| printable(&gap.name)).collect();
     if !gaps.is_empty() {
         let paths = vec![gaps.into_iter().map(|gap| Step::new("blocks_on", gap)).collect()];

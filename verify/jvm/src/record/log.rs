@@ -76,6 +76,8 @@ pub enum Flag {
     Awaited,
     Began,
     Ended,
+    /// A task that its parent leaves for an ancestor to wait for.
+    Followed,
     /// A thing used outside its maker and that one's descendants, or a stage of an unknown future.
     Foreign,
     /// A thing given by a task that had not taken it.
@@ -102,14 +104,12 @@ pub enum Flag {
     Written,
 }
 
-const FLAGS: [Flag; 15] = {
+const FLAGS: [Flag; 16] = {
     use Flag::*;
     [
         Awaited,
         Began,
-        Ended,
-        Foreign,
-        Handed,
+        Ended, Followed, Foreign, Handed,
         Inexact,
         Interleaved,
         Inverted,

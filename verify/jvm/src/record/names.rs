@@ -50,7 +50,8 @@ fn without_package(name: &str) -> String {
 
 /// The application's method that a task runs.
 fn task(seen: &Seen, id: Id) -> String {
-    let body = Stack::parse(&seen[id].name).0.pop().unwrap_or_default();
+    // Rust gives the name itself.
+    let Some(body) = Stack::parse(&seen[id].name).0.pop() else { return seen[id].name.clone() };
     let acts =
         seen.acts_of(id).filter(|act| !matches!(act.verb, Verb::End | Verb::Put | Verb::Offer));
     let frames =

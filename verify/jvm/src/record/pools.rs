@@ -1,6 +1,6 @@
 //! What an executor's settings mean.
 
-use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime, policy_name};
+use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime};
 
 use super::log::Item;
 
@@ -70,7 +70,7 @@ fn policy(item: &Item) -> Option<Policy> {
         _ => {
             use Policy::*;
             let all = [Abort, CallerRuns, Discard, DiscardOldest, Block];
-            all.into_iter().find(|&policy| policy_name(policy) == item.policy)
+            all.into_iter().find(|&policy| format!("{policy:?}") == item.policy)
         }
     }
 }

@@ -22,7 +22,7 @@ const FRAMEWORKS: [&str; 10] = [
 
 const JDK: [&str; 5] = ["java.", "jdk.", "sun.", "com.sun.", "poolproof.record."];
 
-/// One call. In Rust, its class is a module or a type.
+/// One call. From Rust it has only a file and a line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Frame {
     pub class: String,
@@ -50,7 +50,7 @@ impl Frame {
     pub fn simple_class(&self) -> &str {
         let class = self.class.split("$$").next().unwrap_or_default();
         let is_name = |part: &&str| part.starts_with(|c: char| !c.is_ascii_digit());
-        class.rsplit(['.', '$', ':']).find(is_name).unwrap_or(class)
+        class.rsplit(['.', '$']).find(is_name).unwrap_or(class)
     }
 
     pub fn is_lambda(&self) -> bool {
@@ -63,7 +63,6 @@ impl Frame {
         let method = self.method.trim_start_matches("lambda$").split('$').next();
         match method.unwrap_or_default() {
             "" | "<init>" | "<clinit>" | "new" | "static" | "null" => class.to_owned(),
-            method if self.file.ends_with(".rs") => format!("{class}::{method}"),
             method => format!("{class}.{method}"),
         }
     }

@@ -427,6 +427,9 @@ impl<'a> Walk<'a> {
 
     fn end(&mut self, act: &'a Act) {
         self.reopen(act);
+        let followed = self.children.keys().filter(|&&child| self.seen[child].is(Flag::Followed));
+        let callback = |&child: &Id| Step::new("wait", "callback").with("for", key(child));
+        self.steps.extend(followed.map(callback));
         for thing in self.held.clone() {
             let name = names::of(self.seen, thing);
             self.steps
