@@ -81,7 +81,10 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
 
     /// Calls `callback` with the outcome, holding no thread meanwhile. It runs on the thread that
     /// ends the task or, if the task has already ended, on this one.
+    #[cfg_attr(feature = "record", track_caller)]
     pub fn on_complete(mut self, callback: impl FnOnce(Outcome<T>) + Send + 'static) {
+        #[cfg(feature = "record")]
+        let callback = self.task.ticket().then(callback);
         let task = self.task.clone();
         task.attach(&task.core, Callback::last(move || callback(self.take())));
     }
@@ -119,6 +122,8 @@ impl<T: Send + 'static, B: Backend> Future for Handle<T, B> {
     type Output = Outcome<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<T>> {
+        #[cfg(feature = "record")]
+        self.task.ticket().poll(self.origin().at);
         run_deferred::<B>();
         match self.task.try_attach(Callback::Wake(context.waker().clone())) {
             Some(_) => Poll::Ready(self.take()),

@@ -35,6 +35,8 @@ mod log;
 mod manage;
 mod origin;
 mod pool;
+#[cfg(feature = "record")]
+mod record;
 mod spawner;
 #[doc(hidden)]
 pub mod state;

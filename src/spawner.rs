@@ -92,11 +92,20 @@ impl<B: Backend> Spawner<B> {
     }
 
     pub(crate) fn bare(&self, task: impl FnOnce() + Send + 'static, at: Place) -> Body<B> {
-        Body::Bare(Box::new(Work::new(task)), self.origin(at))
+        Body::Bare(Box::new(self.work(task, at)), self.origin(at))
     }
 
     pub(crate) fn tracked<F, T>(&self, task: F, at: Place) -> Arc<Task<B, F, T>> {
-        Task::new(Some(Work::new(task)), self.origin(at), Vec::new())
+        Task::new(Some(self.work(task, at)), self.origin(at), Vec::new())
+    }
+
+    #[inline]
+    fn work<F>(&self, task: F, _at: Place) -> Work<F> {
+        Work::new(
+            task,
+            #[cfg(feature = "record")]
+            self.core.record.submit(&self.origin(_at), std::any::type_name::<F>()),
+        )
     }
 
     #[inline]

@@ -41,12 +41,17 @@ impl<B: Backend> Spawner<B> {
     /// Calls `callback` with every outcome, in order, once all the tasks have ended, holding no
     /// thread meanwhile. It runs on the thread that ends the last one or, if all have ended, on
     /// this one. The handles may come from any pools.
+    #[cfg_attr(feature = "record", track_caller)]
     pub fn when_all<T: Send + 'static>(
         &self,
         handles: impl IntoIterator<Item = Handle<T, B>>,
         callback: impl FnOnce(Vec<Outcome<T>>) + Send + 'static,
     ) {
-        self.after_all(handles.into_iter().collect(), move |mut handles| {
+        let handles: Vec<_> = handles.into_iter().collect();
+        #[cfg(feature = "record")]
+        let callback =
+            crate::record::Ticket::all(handles.iter().map(|it| it.task.ticket())).then(callback);
+        self.after_all(handles, move |mut handles| {
             callback(handles.iter_mut().map(Handle::take).collect());
             None
         });
@@ -80,6 +85,8 @@ impl<B: Backend> Spawner<B> {
     {
         let at = Location::caller();
         let handles: Vec<_> = tasks.into_iter().map(|task| self.spawn_at(task, at)).collect();
+        #[cfg(feature = "record")]
+        handles.iter().for_each(|it| it.task.ticket().wait(Help::Needed.into(), at));
         let ended: Vec<_> = handles.iter().map(|handle| handle.task.help()).collect();
         let outcome = |(mut handle, ended): (Handle<T, B>, bool)| {
             if ended { handle.take() } else { handle.wait_at(at, Help::Needed) }

@@ -65,6 +65,8 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
     /// until one is ready, it runs those of its tasks that are still queued, oldest first.
     #[track_caller]
     pub fn take_next(&mut self) -> Option<Outcome<T>> {
+        #[cfg(feature = "record")]
+        let _hushed = self.record_wait(crate::core::wait::Help::Children.into());
         while current::is_working_for(&self.spawner.core) {
             if let Some(outcome) = self.poll() {
                 return Some(outcome);
@@ -97,6 +99,8 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
 
     /// The next outcome, if one is ready.
     pub fn poll(&mut self) -> Option<Outcome<T>> {
+        #[cfg(feature = "record")]
+        let _hushed = crate::record::Marked::hushed();
         self.take_timeout(Duration::ZERO)
     }
 
@@ -105,11 +109,19 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         self.handles.len()
     }
 
+    #[cfg(feature = "record")]
+    #[track_caller]
+    fn record_wait(&self, how: crate::record::How) -> crate::record::Marked {
+        crate::record::wait_for_any(self.handles.values().map(|it| it.task.ticket()), how)
+    }
+
     #[track_caller]
     fn take_by(&mut self, deadline: Deadline) -> Option<Outcome<T>> {
         if self.handles.is_empty() {
             return None;
         }
+        #[cfg(feature = "record")]
+        let _hushed = self.record_wait(deadline.into());
         run_deferred::<B>();
         let Ended { keys: mutex, taker } = &*self.ended;
         let awaited = || Awaited::Tasks(self.handles.values().map(|it| it.task.clone()).collect());

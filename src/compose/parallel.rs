@@ -84,6 +84,8 @@ impl<B: Backend> Spawner<B> {
     /// Runs users' code apart from the caller's frame, so that its waits run none of the other parts.
     #[inline]
     fn part<T>(&self, body: impl FnOnce() -> T) -> Outcome<T> {
+        #[cfg(feature = "record")]
+        let _in_part = crate::record::Marked::in_part();
         current::in_frame(&self.core, 0, None, || self.core.catch(body))
     }
 

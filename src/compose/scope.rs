@@ -129,6 +129,8 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
 
     /// Submits a task if there is room for it, and says whether there was.
     pub(super) fn offer(&'scope self, task: impl FnOnce() + Send + 'scope, at: Place) -> bool {
+        #[cfg(feature = "record")]
+        let _hushed = crate::record::Marked::hushed();
         self.submit_by(Core::offer, task, at).is_ok()
     }
 
@@ -175,6 +177,10 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
         loop {
             let seen = tasks.len();
             tasks.append(&mut open(&self.members).new);
+            #[cfg(feature = "record")]
+            tasks[seen..]
+                .iter()
+                .for_each(|it: &Handle<(), B>| it.task.ticket().wait(Help::Children.into(), at));
             unfinished.extend((seen..tasks.len()).filter(|&new| !tasks[new].task.help()));
             match unfinished.last() {
                 Some(&newest) if tasks[newest].task.block_unless(at, has_new_work) => {

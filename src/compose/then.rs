@@ -26,6 +26,8 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
         mut self,
         next: impl FnOnce(Outcome<T>) -> Outcome<U> + Send + 'static,
     ) -> Handle<U, B> {
+        #[cfg(feature = "record")]
+        let next = self.task.ticket().then(next);
         let task = self.task.clone();
         let (promise, handle) = Promise::new(&task.core, Location::caller(), vec![task.clone()]);
         task.attach(&task.core, Callback::new(move || promise.resolve_with(|| next(self.take()))));
@@ -43,6 +45,8 @@ impl<T: Send + 'static, B: Backend> Handle<Handle<T, B>, B> {
             Err(error) => promise.resolve(Err(error)),
             Ok(mut inner) => {
                 let task = inner.task.clone();
+                #[cfg(feature = "record")]
+                self.task.ticket().flatten(task.ticket(), promise.task.task.header().origin.at);
                 promise.task.depend_on(task.clone());
                 let resolve = Callback::new(move || promise.resolve(inner.take()));
                 task.try_attach(task.prepare(&self.task.core, resolve))

@@ -42,6 +42,8 @@ impl<B: Backend> Core<B> {
     }
 
     pub fn resize(self: &Arc<Self>, core: usize, max: usize) -> Result<(), ErrorKind> {
+        #[cfg(feature = "record")]
+        self.record.resize(core, max);
         let mut shared = self.lock();
         shared.state.resize(core, max);
         self.hints.max_workers.store(max, Relaxed);
@@ -59,6 +61,8 @@ impl<B: Backend> Core<B> {
 
     /// Waits for a moment at which the pool has no work, and says whether one came.
     pub fn wait_idle(self: &Arc<Self>, at: Place, deadline: Deadline) -> bool {
+        #[cfg(feature = "record")]
+        self.record.wait_for_all(at);
         run_deferred::<B>();
         let (mut waiting, mut shared) = (Waiting::new(at, deadline), self.lock());
         let (before, sleepers) = (shared.times_idle, Arc::clone(&shared.awaiting_idle));
@@ -70,6 +74,8 @@ impl<B: Backend> Core<B> {
     }
 
     pub fn await_termination(self: &Arc<Self>, at: Place, deadline: Deadline) -> bool {
+        #[cfg(feature = "record")]
+        self.record.wait_for_all(at);
         run_deferred::<B>();
         let (mut waiting, mut shared) = (Waiting::new(at, deadline), self.lock());
         let sleepers = Arc::clone(&shared.awaiting_termination);
@@ -82,6 +88,8 @@ impl<B: Backend> Core<B> {
     /// Lets the pool close once its work has ended. With `join`, waits for that and joins the
     /// workers.
     pub fn drain(self: &Arc<Self>, join: bool) {
+        #[cfg(feature = "record")]
+        join.then(|| self.record.wait_for_all(self.config.origin.at));
         run_deferred::<B>();
         let mut shared = self.lock();
         shared.draining = true;

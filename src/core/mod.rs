@@ -53,6 +53,8 @@ use crate::sync::Backend;
 pub struct Core<B: Backend> {
     config: Config,
     log: ErrorLog,
+    #[cfg(feature = "record")]
+    pub record: crate::record::Pool,
     shared: B::Mutex<Shared<B>>,
     hints: CachePadded<Hints>,
 }
@@ -138,7 +140,14 @@ impl<B: Backend> Core<B> {
             totals: Stats::default(),
         });
         let hints = Hints { backlogs: 0.into(), max_workers: limits.max.into() };
-        Arc::new(Self { config, log: ErrorLog::default(), shared, hints: hints.into() })
+        Arc::new(Self {
+            #[cfg(feature = "record")]
+            record: crate::record::Pool::new(limits, backlog.is_some(), &config),
+            config,
+            log: ErrorLog::default(),
+            shared,
+            hints: hints.into(),
+        })
     }
 
     #[inline]

@@ -151,6 +151,8 @@ impl<B: Backend> TaskRef<B> {
 /// The part of a task that does not depend on its types.
 pub struct Header<B: Backend> {
     pub origin: Origin,
+    #[cfg(feature = "record")]
+    pub ticket: crate::record::Ticket,
     /// Set under the pool's lock. Without the lock it is a hint (L5).
     pub(super) ended: AtomicBool,
     progress: Mutex<Progress<B>>,
@@ -232,10 +234,20 @@ impl<F, T> Contents<F, T> {
 
 impl<B: Backend, F, T> Task<B, F, T> {
     pub fn new(work: Option<Work<F>>, origin: Origin, needs: Vec<TaskRef<B>>) -> Arc<Self> {
+        #[cfg(feature = "record")]
+        let ticket = crate::record::Ticket::all(
+            work.iter().map(|it| &it.ticket).chain(needs.iter().map(TaskRef::ticket)),
+        );
         let needs = (!needs.is_empty()).then(|| Box::new(needs));
         let progress = Mutex::new(Progress { callback: None, waiters: None, needs });
         Arc::new(Self {
-            header: Header { origin, ended: AtomicBool::new(false), progress },
+            header: Header {
+                origin,
+                #[cfg(feature = "record")]
+                ticket,
+                ended: AtomicBool::new(false),
+                progress,
+            },
             abandoned: AtomicBool::new(false),
             contents: Mutex::new(work.map_or(Contents::Nothing, Contents::Work)),
         })

@@ -61,6 +61,8 @@ impl<B: Backend> TaskRef<B> {
 
     /// Blocks until the task has ended, and says whether it has.
     pub fn block(&self, at: Place, deadline: Deadline) -> bool {
+        #[cfg(feature = "record")]
+        self.ticket().wait(deadline.into(), at);
         if self.born_ended {
             return true;
         }
@@ -111,6 +113,8 @@ impl<B: Backend> TaskRef<B> {
 
     #[inline]
     fn wait_or(&self, at: Place, help: Help, run_here: impl FnOnce(Body<B>)) {
+        #[cfg(feature = "record")]
+        self.ticket().wait(help.into(), at);
         if self.born_ended || !current::is_working::<B>() {
             self.block(at, Deadline::NEVER);
             return;

@@ -7,14 +7,18 @@ pub struct Work<F> {
     pub closure: F,
     #[cfg(feature = "tracing")]
     span: tracing::Span,
+    #[cfg(feature = "record")]
+    pub ticket: crate::record::Ticket,
 }
 
 impl<F> Work<F> {
-    pub fn new(closure: F) -> Self {
+    pub fn new(closure: F, #[cfg(feature = "record")] ticket: crate::record::Ticket) -> Self {
         Self {
             closure,
             #[cfg(feature = "tracing")]
             span: tracing::Span::current(),
+            #[cfg(feature = "record")]
+            ticket,
         }
     }
 
@@ -24,6 +28,8 @@ impl<F> Work<F> {
     {
         #[cfg(feature = "tracing")]
         let _entered = self.span.entered();
+        #[cfg(feature = "record")]
+        let _running = self.ticket.run();
         (self.closure)()
     }
 }

@@ -306,7 +306,7 @@ impl Drafter<'_> {
                 .seen
                 .ancestors(*id)
                 .filter(|&it| {
-                    self.seen[it].sort == Sort::Task && names::of(self.seen, it) == table.name
+                    self.seen[it].sort == Sort::Task && self.seen[it].name == self.seen[*id].name
                 })
                 .count();
             let base = if table.section == "tasks" && level > 1 {

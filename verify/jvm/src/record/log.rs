@@ -109,7 +109,10 @@ const FLAGS: [Flag; 16] = {
     [
         Awaited,
         Began,
-        Ended, Followed, Foreign, Handed,
+        Ended,
+        Followed,
+        Foreign,
+        Handed,
         Inexact,
         Interleaved,
         Inverted,

@@ -24,6 +24,7 @@ final class Stacks {
         int frames = 0;
         for (StackTraceElement frame : stack) {
             if (frames == 0 && frame.getClassName().startsWith("poolproof.record.")) continue;
+            if (frame.getClassName().contains("$$Lambda")) continue;
             if (++frames > MOST_FRAMES) break;
             text.append(frame(frame));
         }

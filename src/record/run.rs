@@ -1,0 +1,134 @@
+//! One task, or one request of a thread outside the pools, on its way down its tree of steps.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::How;
+use super::log::{Id, Key, Log, stack};
+use crate::origin::Place;
+
+/// The tasks from one call, or the threads of one name.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub id: Id,
+    pub client: Id,
+    /// 0 for a client.
+    pub level: usize,
+    pub at: Option<Place>,
+    pub pool: Option<Id>,
+}
+
+struct Taken {
+    id: Id,
+    verb: &'static str,
+    object: Option<Id>,
+    open: Vec<Id>,
+    count: u64,
+}
+
+pub struct Run {
+    pub kind: Kind,
+    pub serial: u64,
+    /// That of the run that submitted it.
+    pub parent: u64,
+    /// While above 0, what it submits and waits for is the pool's own business.
+    pub hushed: usize,
+    /// While above 0, it is in a closure of `join` or `map`.
+    pub parts: usize,
+    /// Each step once. One that comes again with the same children open is only counted.
+    path: Vec<Taken>,
+    /// The children that it has yet to wait for, and how many.
+    pub children: Vec<(Kind, u64)>,
+    has_just_waited: bool,
+}
+
+impl Run {
+    pub fn new(kind: Kind, parent: u64) -> Self {
+        static SERIAL: AtomicU64 = AtomicU64::new(1);
+        let (serial, path, children) = (SERIAL.fetch_add(1, Relaxed), Vec::new(), Vec::new());
+        Self { kind, serial, parent, hushed: 0, parts: 0, path, children, has_just_waited: false }
+    }
+
+    pub fn step(
+        &mut self,
+        log: &mut Log,
+        verb: &'static str,
+        object: Option<Id>,
+        count: u64,
+        at: Option<Place>,
+    ) {
+        let open: Vec<_> = self
+            .children
+            .iter()
+            .map(|(child, _)| child.id)
+            .filter(|&id| Some(id) != object)
+            .collect();
+        let known =
+            self.path.iter().position(|it| (it.verb, it.object, &it.open) == (verb, object, &open));
+        let index = known.unwrap_or(self.path.len());
+        if known.is_none() {
+            let after = self.path.last().map_or(self.kind.id, |last| last.id);
+            let facts = || {
+                let open: Vec<_> = open.iter().map(Id::to_string).collect();
+                let (object, stack) = (object.map(|id| id.to_string()), at.map(stack));
+                let (object, stack) =
+                    (object.unwrap_or_default(), stack.unwrap_or("stack\t".to_owned()));
+                format!(
+                    "is\tstep\tafter\t{after}\tverb\t{verb}\tobject\t{object}\topen\t{}\t{stack}",
+                    open.join(" ")
+                )
+            };
+            let Some(id) =
+                log.declare(Key::Step { after, verb, object, open: open.clone() }, facts)
+            else {
+                return;
+            };
+            self.path.push(Taken { id, verb, object, open, count });
+        }
+        let taken = &mut self.path[index];
+        taken.count = taken.count.max(count);
+        log.count(taken.id, taken.count, false);
+    }
+
+    pub fn submit(&mut self, log: &mut Log, child: Kind, at: Place) {
+        let index =
+            self.children.iter().position(|(kind, _)| kind.id == child.id).unwrap_or_else(|| {
+                self.children.push((child, 0));
+                self.children.len() - 1
+            });
+        self.children[index].1 += 1;
+        self.has_just_waited = false;
+        self.step(log, "SUBMIT", Some(child.id), self.children[index].1, Some(at));
+    }
+
+    /// Counts off `ended` children of one kind.
+    pub fn wait(&mut self, log: &mut Log, child: Id, ended: u64, How(verbs): How, at: Place) {
+        let Some(index) = self.children.iter().position(|(kind, _)| kind.id == child) else {
+            return;
+        };
+        let left = &mut self.children[index].1;
+        *left = left.saturating_sub(ended);
+        self.has_just_waited = *left == 0;
+        if self.has_just_waited {
+            self.children.remove(index);
+        }
+        log.flag(child, "AWAITED");
+        self.step(log, verbs[usize::from(!self.has_just_waited)], Some(child), 1, Some(at));
+    }
+
+    /// Whether a client that is about to submit this has begun another request.
+    pub fn is_over_before(&self, child: Id) -> bool {
+        let repeats =
+            self.has_just_waited && self.path.first().is_some_and(|it| it.object == Some(child));
+        self.kind.level == 0
+            && self.hushed == 0
+            && !self.path.is_empty()
+            && (self.children.is_empty() || repeats)
+    }
+
+    pub fn end(mut self, log: &mut Log) {
+        self.path.iter().for_each(|taken| log.count(taken.id, taken.count, true));
+        self.step(log, "END", None, 1, None);
+        log.flag(self.kind.id, "ENDED");
+    }
+}
