@@ -93,6 +93,12 @@ impl World<'_> {
         })
     }
 
+    /// Whether no request waits for a task, directly or through others.
+    pub fn is_orphan(&self, id: TaskId) -> bool {
+        let line = std::iter::successors(Some(id), |&it| self.task(it).parent);
+        line.last().is_some_and(|eldest| !self.model.program.is_client(self.kind(eldest)))
+    }
+
     /// Whether a child that the join at a task's point covers has failed.
     pub fn has_failed_child(&self, id: TaskId) -> bool {
         self.failed_kinds(id).any(|kind| self.covers(id, kind))

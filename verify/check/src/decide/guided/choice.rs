@@ -43,6 +43,8 @@ pub(super) struct Group {
     pub stage: Stage,
     /// They are on a thread that is not one of their own pool's workers.
     pub is_guest: bool,
+    /// No request waits for them. Only a phase that gathers orphans finds out.
+    pub is_orphan: bool,
 }
 
 /// A sort of move that can happen but need not. A stage of a plan makes only those that it allows.
@@ -87,7 +89,8 @@ impl Choice {
 
     /// What it is about, whatever the stage, the thread and the pressure.
     pub fn subject(self) -> Self {
-        let plain = |group: Group| Group { stage: Stage::Last, is_guest: false, ..group };
+        let plain =
+            |group: Group| Group { stage: Stage::Last, is_guest: false, is_orphan: false, ..group };
         match self {
             Self::Run(group, _) => Self::Run(plain(group), Pressure::Spare),
             Self::Pick(group, option, _) => Self::Pick(plain(group), option, Pressure::Spare),
@@ -121,7 +124,7 @@ impl Group {
         };
         let home = program.scenario.pool_of(world.kind(task));
         let is_guest = home.is_some() && world.host(task).map(|at| world.model.pool(at)) != home;
-        Self { point, stage, is_guest }
+        Self { point, stage, is_guest, is_orphan: false }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::scenario::PermitId;
 /// A station's gauges: live workers, busy workers, blocked workers, and queued tasks.
 const STATION_GAUGES: usize = 4;
 
-/// The highest level of each permit's holders, and then of each station's gauges.
+/// The highest level of gathered orphans, of each permit's holders, and then of each station's gauges.
 pub(super) struct Gauges {
     in_phase: Vec<u64>,
     in_run: Vec<u64>,
@@ -17,8 +17,11 @@ pub(super) struct Gauges {
 
 impl Gauges {
     pub fn new(model: &Model, fillable: u64) -> Self {
-        let zeros =
-            vec![0; model.program.scenario.permits.len() + STATION_GAUGES * model.stations.len()];
+        let zeros = vec![
+            0;
+            1 + model.program.scenario.permits.len()
+                + STATION_GAUGES * model.stations.len()
+        ];
         Self { in_phase: zeros.clone(), in_run: zeros, fillable }
     }
 
@@ -44,7 +47,7 @@ impl Gauges {
         let queued =
             station.queued.min(if can_fill { usize::MAX } else { station.alive.saturating_mul(4) });
         let levels: [usize; STATION_GAUGES] = [station.alive, busy, busy - ready, queued];
-        let first = world.model.program.scenario.permits.len() + STATION_GAUGES * at as usize;
+        let first = 1 + world.model.program.scenario.permits.len() + STATION_GAUGES * at as usize;
         (first..)
             .zip(levels)
             .fold(false, |rose, (gauge, level)| rose | self.raise(gauge, level as u64))
@@ -52,7 +55,15 @@ impl Gauges {
 
     /// The same for a permit.
     pub fn read_permit(&mut self, world: &World, permit: PermitId) -> bool {
-        self.raise(permit, world.model.program.scenario.permits[permit].count - world.value(permit))
+        self.raise(
+            1 + permit,
+            world.model.program.scenario.permits[permit].count - world.value(permit),
+        )
+    }
+
+    /// The same for the orphans that a phase has gathered.
+    pub fn read_orphans(&mut self, orphans: usize) -> bool {
+        self.raise(0, orphans as u64)
     }
 
     fn raise(&mut self, gauge: usize, level: u64) -> bool {

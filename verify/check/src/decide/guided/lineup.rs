@@ -12,7 +12,7 @@ use crate::model::{StationId, TaskId};
 pub(super) struct Line {
     pub group: Group,
     entries: VecDeque<(TaskId, u32)>,
-    live: usize,
+    pub live: usize,
 }
 
 #[derive(Clone, Copy, Default)]

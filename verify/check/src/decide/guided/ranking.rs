@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::aim::Aim;
 use super::choice::{Choice, Mishap, Pressure, Stage, Survey};
+use super::orphans::Gathering;
 use crate::program::{Op, PointId};
 use crate::scenario::PoolId;
 
@@ -16,10 +17,10 @@ pub(super) type Priority = u32;
 
 /// Priorities come in bands of this width.
 pub(super) const BAND: Priority = 1 << 24;
-const LATE: Priority = 0;
-const ORDINARY: Priority = LATE + BAND;
-const EARLY: Priority = ORDINARY + BAND;
-const AT_ONCE: Priority = EARLY + BAND;
+pub(super) const LATE: Priority = 0;
+pub(super) const ORDINARY: Priority = LATE + BAND;
+pub(super) const EARLY: Priority = ORDINARY + BAND;
+pub(super) const AT_ONCE: Priority = EARLY + BAND;
 /// The most changes that a ranking keeps; older ones lapse.
 const MOST_CHANGES: usize = 24;
 
@@ -32,6 +33,8 @@ pub(super) enum Rule {
     /// All other work drains first, or if it rushes only what leads there. A request submits only
     /// when a worker is free for its task.
     Parking { aim: Arc<Aim>, rushes: bool },
+    /// Orphans are parked, and stay so.
+    Gathering(Gathering),
     /// Subjects go in a random order, or steps do from the outermost.
     Shuffled { seed: u64, outermost_first: bool },
 }
@@ -108,6 +111,10 @@ impl Ranking {
             aim: Arc::new(Aim::new(&survey.model.program, parks)),
             rushes: false,
         })
+    }
+
+    pub fn gathering(&self) -> Option<&Gathering> {
+        if let Rule::Gathering(gathering) = &self.rule { Some(gathering) } else { None }
     }
 
     pub fn with(mut self, change: Change) -> Self {
@@ -203,6 +210,7 @@ impl Rule {
         match (self, choice) {
             (_, Choice::Run(group, _)) if is_racing(group.stage) => AT_ONCE + 1,
             (_, Choice::Retire(_)) => AT_ONCE + 1,
+            (Self::Gathering(gathering), _) => gathering.priority(survey, choice),
             (&Self::Shuffled { seed, outermost_first: is_ordered }, _) => match choice {
                 Choice::Run(group, _) | Choice::Pick(group, ..) if is_ordered => {
                     ORDINARY + outermost_first(survey, group.point)
@@ -294,7 +302,7 @@ impl Change {
 }
 
 /// A rank within a band that depends only on the seed and the thing.
-fn draw(seed: u64, thing: impl std::hash::Hash) -> Priority {
+pub(super) fn draw(seed: u64, thing: impl std::hash::Hash) -> Priority {
     Rng::with_seed(FxBuildHasher.hash_one((seed, thing))).u32(..BAND)
 }
 
@@ -316,7 +324,7 @@ fn crowds(survey: &Survey, choice: Choice) -> bool {
 }
 
 /// A rank within a band: requests before their tasks, and a kind's earlier steps before its later.
-fn outermost_first(survey: &Survey, point: PointId) -> Priority {
+pub(super) fn outermost_first(survey: &Survey, point: PointId) -> Priority {
     let program = &survey.model.program;
     let (kind, level) = (program.points[point].kind, BAND / survey.levels);
     let step = 4 * (point - program.entry(kind)) as u32;

@@ -3,10 +3,11 @@
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::choice::{Choice, Group, Stage, Survey};
+use super::choice::{Choice, Group, Pressure, Stage, Survey};
 use super::gauges::Gauges;
 use super::lineup::Lineup;
 use super::offers::{Offer, offer_all};
+use super::orphans::Gathering;
 use super::phase::{Mishaps, Phase, Turns};
 use super::plan::Plan;
 use super::ranking::{Leaning, Priority};
@@ -61,6 +62,8 @@ pub(super) struct Runner<'a> {
     pub gauges: Gauges,
     /// A task that will be waited for has been dropped, so no more requests are needed.
     is_doomed: bool,
+    /// Whether the present phase gathers orphans.
+    gathers: bool,
     rng: Rng,
 }
 
@@ -85,6 +88,7 @@ impl<'a> Runner<'a> {
             traffic: vec![Traffic::default(); tables],
             gauges: Gauges::new(survey.model, longest),
             is_doomed: false,
+            gathers: false,
             rng: Rng::with_seed(0),
         }
     }
@@ -130,6 +134,7 @@ impl<'a> Runner<'a> {
         for phase in &plan.phases {
             self.gauges.begin_phase();
             self.ranks.clear();
+            self.gathers = phase.ranking.gathering().is_some();
             for traffic in &mut self.traffic {
                 (traffic.begun, traffic.fruitless) = (0, 0);
             }
@@ -137,10 +142,12 @@ impl<'a> Runner<'a> {
                 && let Some(offer) = self.choose(phase, &plan.loads)?
             {
                 self.play(offer, phase.turns)?;
+                phase.ranking.gathering().inspect(|it| self.count_orphans(it));
             }
         }
         let last =
             Phase { mishaps: Mishaps::default(), ..plan.phases[plan.phases.len() - 1].clone() };
+        self.gathers = false;
         while !self.world.is_empty() {
             // Requests that `rounds` still calls for come last, and only into a pile-up.
             let offer = self.choose(&last, &[])?;
@@ -166,7 +173,11 @@ impl<'a> Runner<'a> {
         let mut rng = Rng::with_seed(self.rng.u64(..));
         let mut ranks = std::mem::take(&mut self.ranks);
         let mut new = Vec::new();
+        let gathering = phase.ranking.gathering().filter(|_| self.gathers);
         let mut consider = |choice: Choice, offer| {
+            if gathering.is_some_and(|it| it.keeps(choice)) {
+                return;
+            }
             let (priority, mut tie) = *ranks.entry(choice).or_insert_with(|| {
                 new.push(choice);
                 phase.ranking.rank(survey, choice)
@@ -228,6 +239,15 @@ impl<'a> Runner<'a> {
                     .expect("the first task has what it offers")
             }
         };
+        if let Move::Run(task, _) = next
+            && self.gathers
+            && self.lineup.group_of(task).is_some_and(|it| !it.is_orphan)
+            && self.world.is_orphan(task)
+        {
+            // It has become one since it was listed, and may now have to wait.
+            self.list(task, false);
+            return Ok(());
+        }
         self.make(next);
         while let Some(task) = self.stirred.pop() {
             if self.world.is_independent(Move::Run(task, Way::Go)) {
@@ -271,7 +291,8 @@ impl<'a> Runner<'a> {
     /// An innermost task's group; none if only a change to its own children or signal can move it.
     fn group(&mut self, task: TaskId) -> Option<Group> {
         let (world, point) = (&self.world, self.world.point(task));
-        let group = Group::of(world, task);
+        let group =
+            Group { is_orphan: self.gathers && world.is_orphan(task), ..Group::of(world, task) };
         let own_signal = point
             .op
             .signal()
@@ -340,6 +361,14 @@ impl<'a> Runner<'a> {
                 self.note_progress();
             }
             _ => {}
+        }
+    }
+
+    fn count_orphans(&mut self, gathering: &Gathering) {
+        let lines = self.lineup.lines.iter();
+        let kept = lines.filter(|line| gathering.keeps(Choice::Run(line.group, Pressure::Spare)));
+        if self.gauges.read_orphans(kept.map(|line| line.live).sum()) {
+            self.note_progress();
         }
     }
 

@@ -1,0 +1,111 @@
+//! Plans that gather orphans, one rejection at a time.
+//!
+//! A request that fails frees its client for another and leaves its tasks behind, so a low load can
+//! still fill a pool. It takes a queue that is kept full, rejections at just the right steps, and
+//! orphans that stay where they are while all else goes on.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::aim::Aim;
+use super::choice::{Choice, Group, Mishap, Pressure, Stage, Survey};
+use super::openings::is_worth_parking;
+use super::phase::{Mishaps, Phase, Turns, up_to};
+use super::plan::Plan;
+use super::ranking::{
+    AT_ONCE, BAND, EARLY, LATE, ORDINARY, Priority, Ranking, Rule, draw, outermost_first,
+};
+use crate::program::{Op, PointId};
+use crate::scenario::{Policy, PoolId};
+
+/// Tasks are parked as for [`Rule::Parking`], and orphans stay parked until the phase ends.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Gathering {
+    aim: Arc<Aim>,
+    /// The pool whose workers make room only when all else waits.
+    starved: Option<PoolId>,
+    /// Decides which submissions let themselves be rejected. The others, and orphans', wait for room.
+    seed: u64,
+}
+
+impl Gathering {
+    /// A random plan that gathers orphans where counting suspects tasks to get `stuck`, and then
+    /// brings in requests. `None` if no task can fail.
+    pub fn plan(survey: &Survey, stuck: &[PointId], longest: u64, rng: &mut Rng) -> Option<Plan> {
+        let program = &survey.model.program;
+        program.points.iter().find(|point| point.op == Op::End { failed: true })?;
+        let anywhere = |rng: &mut Rng| {
+            let worth =
+                (0..program.points.len()).filter(|&at| is_worth_parking(&program.points[at]));
+            rng.choice(worth.collect::<Vec<_>>()).map(|point| vec![point])
+        };
+        let suspected = rng.choice(Aim::parkings(survey, stuck)).filter(|_| rng.u8(..4) > 0);
+        let parks = suspected.or_else(|| anywhere(rng))?;
+        let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
+
+        let rejects = |&pool: &PoolId| {
+            let rules = &program.pools[pool];
+            rules.policy == Policy::Abort
+                && rules.can_fill()
+                && rules.limits.queue as u64 <= longest
+        };
+        let starved = rng.choice((0..program.pools.len()).filter(rejects).collect::<Vec<_>>());
+        let gathering = Self { aim: aim.clone(), starved, seed: rng.u64(..) };
+        let ample = survey.ample_load(true, longest);
+        let gather = Phase {
+            turns: [Turns::Keep, Turns::Oldest, Turns::Newest, Turns::Random][rng.usize(..4)],
+            patience: 3 + up_to(ample.min(200), rng),
+            mishaps: Mishaps::of(&[Mishap::GiveUpAndFail, Mishap::Otherwise]),
+            ..Phase::new(survey, Ranking::new(Rule::Gathering(gathering)))
+        };
+        let mut plan = Plan::of(survey, gather, ample);
+        plan.phases.push(Phase::new(survey, Ranking::new(Rule::Parking { aim, rushes: false })));
+        Some(plan)
+    }
+
+    /// Whether this would move an orphan that has been gathered.
+    pub fn keeps(&self, choice: Choice) -> bool {
+        matches!(choice, Choice::Run(group, _) if group.is_orphan && self.parks(group))
+    }
+
+    /// Three things wait until all else does, in an order that the seed decides: the next request,
+    /// a parked task that is no orphan, and a worker of the starved pool.
+    pub fn priority(&self, survey: &Survey, choice: Choice) -> Priority {
+        let program = &survey.model.program;
+        let waiting = |thing: u8| ORDINARY + draw(self.seed, thing);
+        match choice {
+            Choice::Request(_) => waiting(0),
+            Choice::Run(group, pressure) => {
+                let target = program.facts(group.point).submits_to;
+                let is_rejected = pressure == Pressure::Saturated
+                    && target.is_some_and(|pool| program.pools[pool].policy == Policy::Abort);
+                let lot = draw(self.seed, (group.point, group.stage == Stage::First));
+                let closes = matches!(program.points[group.point].op, Op::Close { .. });
+                match () {
+                    () if closes => LATE,
+                    () if is_rejected && (group.is_orphan || lot < BAND / 2) => LATE + 2,
+                    () if !is_rejected && self.parks(group) => waiting(1),
+                    () => EARLY + outermost_first(survey, group.point),
+                }
+            }
+            Choice::Take(kind, _) if program.scenario.pool_of(kind) == self.starved => waiting(2),
+            Choice::Idle(pool, Pressure::Tight) if Some(pool) == self.starved => waiting(2),
+            Choice::Idle(pool, _) if Some(pool) == self.starved => LATE + 1,
+            Choice::Exit(_) => LATE,
+            Choice::Pick(group, option, _) => {
+                let branch = program.points[group.point].branches.get(option as usize);
+                AT_ONCE - u32::from(branch.is_some_and(|&at| !self.aim.leads[at]))
+            }
+            Choice::Take(..)
+            | Choice::Idle(..)
+            | Choice::Suffer(..)
+            | Choice::Spare(_)
+            | Choice::Retire(_) => AT_ONCE,
+        }
+    }
+
+    fn parks(&self, group: Group) -> bool {
+        group.stage == Stage::Last && self.aim.parks[group.point]
+    }
+}
