@@ -8,9 +8,12 @@ use super::solver::{Answer, Effort, System};
 use super::suspects::Suspects;
 use super::why::Why;
 use super::{history, stuck};
+use crate::decide::Budget;
 
 /// The work of finding the knots, or of choosing what to count, for each station.
 const WORK_PER_STATION: usize = 20;
+/// The work that may go into finding better suspects.
+const WORK_TO_NARROW: usize = 5_000_000;
 
 /// Why counting gave no proof.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -56,6 +59,28 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
         }
     });
     contradictions.collect()
+}
+
+/// The suspects of a stuck state that needs as few pools to overflow as can be found, given those
+/// of one. It first does without each pool's rejections and drops, which are the hardest to bring about.
+pub fn with_fewest_overflows(
+    mut suspects: Box<Suspects>,
+    mut given: Assumptions,
+    budget: &Budget,
+) -> Box<Suspects> {
+    let effort = Effort::new(WORK_TO_NARROW, budget);
+    let mut pools = suspects.overflowing.clone();
+    pools.sort_by_key(|&pool| !(given.rules(pool).can_reject() || given.rules(pool).can_drop()));
+    for pool in pools.into_iter().take_while(|_| !effort.is_spent()) {
+        let mut fewer = given.overflows.clone();
+        fewer.grows[pool] = false;
+        given.routes.inlets[pool].iter().for_each(|&point| fewer.saturates[point] = false);
+        let calmer = given.with(fewer);
+        if let Err(Unproved::Countable(found)) = refute(&calmer, &effort) {
+            (suspects, given) = (found, calmer);
+        }
+    }
+    suspects
 }
 
 /// The highest number that passes, given that 0 does, and that none does after one that fails.

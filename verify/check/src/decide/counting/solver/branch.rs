@@ -110,7 +110,7 @@ impl<'a> Brancher<'a> {
 
     /// Meets the bounds in force, or else gives their conflict.
     fn solve_in_fractions(&mut self) -> Result<Option<Conflict>, Stop> {
-        let (mut pivots, mut work) = (0, self.rules.len());
+        let (mut pivots, mut work) = (0, 1);
         loop {
             self.effort.spend(work);
             if self.effort.is_spent() || self.simplex.memory() > self.effort.budget.memory / 2 {
@@ -130,6 +130,7 @@ impl<'a> Brancher<'a> {
         if let Some(conflict) = self.solve_in_fractions()? {
             return Ok(conflict);
         }
+        self.effort.spend(self.rules.len());
         let holds = |all: &Vec<Bound>| all.iter().all(|bound| self.simplex.satisfies(bound));
         if let Some(tag) = self.rules.iter().position(|options| !options.iter().any(holds)) {
             return self.refute_each(&self.rules[tag], tag, depth);

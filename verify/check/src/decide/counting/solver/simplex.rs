@@ -55,8 +55,13 @@ impl Row {
         self.terms.binary_search_by_key(&variable, |term| term.0).ok()
     }
 
-    /// Adds `factor` times `other`.
-    fn add_scaled(&mut self, factor: &Rational, other: &[(usize, Rational)]) {
+    /// Adds `factor` times `other`, and reports each variable that thereby comes (true) or goes.
+    fn add_scaled(
+        &mut self,
+        factor: &Rational,
+        other: &[(usize, Rational)],
+        mut changed: impl FnMut(usize, bool),
+    ) {
         let mut merged = Vec::with_capacity(self.terms.len() + other.len());
         let mut own = std::mem::take(&mut self.terms).into_iter().peekable();
         for (variable, coefficient) in other {
@@ -64,13 +69,32 @@ impl Row {
             let mut sum = factor * coefficient;
             if let Some((_, present)) = own.next_if(|term| term.0 == *variable) {
                 sum = &sum + &present;
+            } else {
+                changed(*variable, true);
             }
-            if sum != Rational::ZERO {
+            if sum == Rational::ZERO {
+                changed(*variable, false);
+            } else {
                 merged.push((*variable, sum));
             }
         }
         merged.extend(own);
         self.terms = merged;
+    }
+}
+
+/// The rows that have one variable as a term.
+#[derive(Clone, Default)]
+struct Column {
+    /// All of them, and perhaps repeats and some that no longer do.
+    rows: Vec<usize>,
+    height: usize,
+}
+
+impl Column {
+    fn note(&mut self, row: usize, comes: bool) {
+        self.rows.extend(comes.then_some(row));
+        self.height = if comes { self.height + 1 } else { self.height - 1 };
     }
 }
 
@@ -87,9 +111,14 @@ pub enum Repair {
 pub struct Simplex {
     rows: Vec<Row>,
     values: Vec<Rational>,
-    is_basic: Vec<bool>,
-    /// By variable: how many rows have it as a term.
-    heights: Vec<usize>,
+    /// By variable: its row, if it is basic.
+    row_of: Vec<Option<usize>>,
+    /// By variable.
+    columns: Vec<Column>,
+    /// The rows whose basic variable may be out of its bounds.
+    doubtful: BTreeSet<usize>,
+    /// How many entries the columns have, which is no fewer than the rows have terms.
+    size: usize,
     /// By variable, then by [`Side`].
     bounds: Vec<[Option<Tagged>; 2]>,
     /// The bounds that were replaced, oldest first.
@@ -103,8 +132,10 @@ impl Simplex {
         Self {
             rows: Vec::new(),
             values: vec![Rational::ZERO; variables],
-            is_basic: vec![false; variables],
-            heights: vec![0; variables],
+            row_of: vec![None; variables],
+            columns: vec![Column::default(); variables],
+            doubtful: BTreeSet::new(),
+            size: 0,
             bounds: (0..variables).map(|v| [Some((at_least_zero(v), None)), None]).collect(),
             trail: Vec::new(),
         }
@@ -116,9 +147,10 @@ impl Simplex {
         debug_assert!(self.trail.is_empty());
         let basic = self.values.len();
         self.values.push(Rational::ZERO);
-        self.is_basic.push(true);
-        self.heights.push(0);
-        terms.iter().for_each(|term| self.heights[term.0] += 1);
+        self.row_of.push(Some(self.rows.len()));
+        self.columns.push(Column::default());
+        terms.iter().for_each(|term| self.columns[term.0].note(self.rows.len(), true));
+        self.size += terms.len();
         self.bounds.push([None, None]);
         self.rows.push(Row { basic, terms });
         basic
@@ -134,8 +166,7 @@ impl Simplex {
 
     /// Roughly how many bytes the rows hold.
     pub fn memory(&self) -> usize {
-        let terms: usize = self.rows.iter().map(|row| row.terms.capacity()).sum();
-        terms * size_of::<(usize, Rational)>()
+        2 * self.size * (size_of::<(usize, Rational)>() + size_of::<usize>())
     }
 
     /// A point that [`Self::undo`] can return to.
@@ -167,21 +198,36 @@ impl Simplex {
         }
         let previous = self.bounds[variable][side as usize].replace((bound.clone(), Some(tag)));
         self.trail.push((variable, side, previous));
-        if !self.is_basic[variable] && !self.satisfies(bound) {
-            self.shift(variable, &(limit - &self.values[variable]));
+        match self.row_of[variable] {
+            _ if self.satisfies(bound) => {}
+            Some(row) => _ = self.doubtful.insert(row),
+            None => self.shift(variable, &(limit - &self.values[variable])),
         }
         Ok(())
     }
 
-    /// Moves a non-basic variable, and the basic ones with it.
+    /// Moves a non-basic variable, and the basic ones with it. Its column is then exact.
     fn shift(&mut self, variable: usize, distance: &Rational) {
         self.values[variable] = &self.values[variable] + distance;
-        for row in &self.rows {
-            if let Some(position) = row.position(variable) {
-                let value = &mut self.values[row.basic];
-                *value = &*value + &(&row.terms[position].1 * distance);
-            }
-        }
+        let column = &mut self.columns[variable].rows;
+        self.size -= column.len();
+        column.sort_unstable();
+        column.dedup();
+        column.retain(|&index| {
+            let row = &self.rows[index];
+            let Some(position) = row.position(variable) else { return false };
+            let value = &mut self.values[row.basic];
+            *value = &*value + &(&row.terms[position].1 * distance);
+            true
+        });
+        self.size += column.len();
+        self.doubtful.extend(&*column);
+    }
+
+    /// The bound that a row's basic variable is beyond, if any.
+    fn broken(&self, row: usize) -> Option<&Tagged> {
+        let mut bounds = self.bounds[self.rows[row].basic].iter().flatten();
+        bounds.find(|(bound, _)| !self.satisfies(bound))
     }
 
     /// Brings one variable within its bounds. `pivots` counts the calls since the last new bound.
@@ -190,10 +236,11 @@ impl Simplex {
     /// in circles, so later it picks the lowest variables that will do (Bland's rule), which ends.
     pub fn repair(&mut self, pivots: usize) -> Repair {
         let is_greedy = pivots < 4 * self.rows.len();
-        let broken = self.rows.iter().enumerate().filter_map(|(index, row)| {
-            let mut bounds = self.bounds[row.basic].iter().flatten();
-            bounds.find(|(bound, _)| !self.satisfies(bound)).map(|tagged| (index, row, tagged))
-        });
+        let mut doubtful = std::mem::take(&mut self.doubtful);
+        doubtful.retain(|&row| self.broken(row).is_some());
+        self.doubtful = doubtful;
+        let broken = (self.doubtful.iter())
+            .filter_map(|&index| Some((index, &self.rows[index], self.broken(index)?)));
         let length = |row: &Row| if is_greedy { row.terms.len() } else { 0 };
         let Some((index, row, (bound, tag))) = broken.min_by_key(|it| (length(it.1), it.1.basic))
         else {
@@ -210,7 +257,7 @@ impl Simplex {
                 _ => movable.push((position, *variable)),
             }
         }
-        let height = |variable: usize| if is_greedy { self.heights[variable] } else { 0 };
+        let height = |variable: usize| if is_greedy { self.columns[variable].height } else { 0 };
         match movable.into_iter().min_by_key(|&(_, variable)| height(variable)) {
             Some((position, _)) => {
                 Repair::Pivoted(self.pivot(index, position, &bound.limit.clone()))
@@ -228,25 +275,27 @@ impl Simplex {
         self.shift(entering, &(&(target - &self.values[leaving]) * &inverse));
 
         let mut others = std::mem::take(&mut self.rows[index].terms);
-        others.iter().for_each(|term| self.heights[term.0] -= 1);
         others.remove(position);
         let mut solved = Row { basic: entering, terms: vec![(leaving, inverse.clone())] };
-        solved.add_scaled(&-&inverse, &others);
+        solved.add_scaled(&-&inverse, &others, |_, _| ());
+        self.columns[leaving].note(index, true);
 
         let weight: usize = solved.terms.iter().map(|term| term.1.weight() - 1).sum();
-        let mut work = self.rows.len();
-        for row in &mut self.rows {
-            if let Some(position) = row.position(entering) {
-                row.terms.iter().for_each(|term| self.heights[term.0] -= 1);
-                let (_, factor) = row.terms.remove(position);
-                row.add_scaled(&factor, &solved.terms);
-                row.terms.iter().for_each(|term| self.heights[term.0] += 1);
-                work += row.terms.len() + solved.terms.len() * factor.weight() + weight;
-            }
+        let mut work = self.doubtful.len() + solved.terms.len();
+        let column = std::mem::take(&mut self.columns[entering]).rows;
+        self.size = self.size + 1 - column.len();
+        for other in column.into_iter().filter(|&other| other != index) {
+            let row = &mut self.rows[other];
+            let position = row.position(entering).expect("a shift leaves its column exact");
+            let (_, factor) = row.terms.remove(position);
+            row.add_scaled(&factor, &solved.terms, |variable, comes| {
+                self.columns[variable].note(other, comes);
+                self.size += usize::from(comes);
+            });
+            work += row.terms.len() + solved.terms.len() * factor.weight() + weight;
         }
-        solved.terms.iter().for_each(|term| self.heights[term.0] += 1);
         self.rows[index] = solved;
-        self.is_basic.swap(entering, leaving);
+        self.row_of.swap(entering, leaving);
         work
     }
 }
