@@ -34,7 +34,7 @@ pub(super) struct Searches {
 impl Searches {
     /// Has guided search begin with the state that counting could not rule out.
     pub fn suspect(&mut self, suspects: &Suspects) {
-        self.guide.suspect(suspects.stuck.iter().map(|&(point, _)| point).collect());
+        self.guide.suspect(suspects);
     }
 
     /// Gives guided search a turn.

@@ -16,6 +16,7 @@ use super::plan::Plan;
 use super::ranking::{
     AT_ONCE, BAND, EARLY, LATE, ORDINARY, Priority, Ranking, Rule, draw, outermost_first,
 };
+use crate::decide::counting::Suspects;
 use crate::program::{Op, PointId};
 use crate::scenario::{Policy, PoolId};
 
@@ -30,27 +31,40 @@ pub(super) struct Gathering {
 }
 
 impl Gathering {
-    /// A random plan that gathers orphans where counting suspects tasks to get `stuck`, and then
-    /// brings in requests. `None` if no task can fail.
-    pub fn plan(survey: &Survey, stuck: &[PointId], longest: u64, rng: &mut Rng) -> Option<Plan> {
+    /// A random plan that starves a pool and gathers tasks where counting suspects them to get
+    /// `stuck`, and then brings in requests. `None` if no task can fail and no pool need overflow.
+    pub fn plan(
+        survey: &Survey,
+        stuck: &[PointId],
+        suspects: &Suspects,
+        longest: u64,
+        rng: &mut Rng,
+    ) -> Option<Plan> {
         let program = &survey.model.program;
-        program.points.iter().find(|point| point.op == Op::End { failed: true })?;
+        let can_fail = program.points.iter().any(|point| point.op == Op::End { failed: true });
+        if !can_fail && suspects.overflowing.is_empty() {
+            return None;
+        }
         let anywhere = |rng: &mut Rng| {
             let worth =
                 (0..program.points.len()).filter(|&at| is_worth_parking(&program.points[at]));
             rng.choice(worth.collect::<Vec<_>>()).map(|point| vec![point])
         };
-        let suspected = rng.choice(Aim::parkings(survey, stuck)).filter(|_| rng.u8(..4) > 0);
+        let suspected = {
+            let sets = Aim::parkings(survey, stuck);
+            let among = rng.usize(1..=sets.len().max(1));
+            sets.into_iter().nth(rng.usize(..among)).filter(|_| rng.u8(..8) > 0)
+        };
         let parks = suspected.or_else(|| anywhere(rng))?;
         let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
 
-        let rejects = |&pool: &PoolId| {
-            let rules = &program.pools[pool];
-            rules.policy == Policy::Abort
-                && rules.can_fill()
-                && rules.limits.queue as u64 <= longest
-        };
-        let starved = rng.choice((0..program.pools.len()).filter(rejects).collect::<Vec<_>>());
+        let rejects = |&pool: &PoolId| program.pools[pool].can_reject();
+        let fills = |&pool: &PoolId| program.pools[pool].limits.queue as u64 <= longest;
+        let mut pools: Vec<_> = suspects.overflowing.iter().copied().filter(fills).collect();
+        if pools.is_empty() || rng.u8(..4) == 0 {
+            pools = (0..program.pools.len()).filter(rejects).filter(fills).collect();
+        }
+        let starved = rng.choice(pools);
         let gathering = Self { aim: aim.clone(), starved, seed: rng.u64(..) };
         let ample = survey.ample_load(true, longest);
         let gather = Phase {
@@ -60,6 +74,16 @@ impl Gathering {
             ..Phase::new(survey, Ranking::new(Rule::Gathering(gathering)))
         };
         let mut plan = Plan::of(survey, gather, ample);
+        // Beside the suspects, a few clients that can fill the starved pool.
+        let fills_it =
+            program.leading_to(|at| starved.is_some() && program.facts(at).submits_to == starved);
+        let may_help = |kind| fills_it[program.entry(kind)] || aim.leads[program.entry(kind)];
+        let others = program.clients.iter().filter(|it| may_help(it.kind)).count();
+        for (load, clients) in plan.loads.iter_mut().zip(&program.clients) {
+            let takes_part = suspects.clients.contains(&clients.kind)
+                || (may_help(clients.kind) && rng.usize(..others) < 2);
+            *load *= u64::from(takes_part);
+        }
         plan.phases.push(Phase::new(survey, Ranking::new(Rule::Parking { aim, rushes: false })));
         Some(plan)
     }
