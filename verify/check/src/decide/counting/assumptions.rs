@@ -55,9 +55,10 @@ pub struct Overflows {
 }
 
 impl Overflows {
+    /// A pool that starts a thread for every task grows as a matter of course.
     pub fn none(program: &Program) -> Self {
         Self {
-            grows: vec![false; program.pools.len()],
+            grows: program.pools.iter().map(|it| it.limits.queue == 0 && !it.can_fill()).collect(),
             saturates: vec![false; program.points.len()],
             times_out: vec![false; program.scenario.permits.len()],
         }

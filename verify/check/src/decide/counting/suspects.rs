@@ -65,7 +65,8 @@ impl Suspects {
         };
         let overflows = |&pool: &PoolId| {
             let is_felt = |&point: &PointId| given.overflows.saturates[point];
-            given.overflows.grows[pool] || routes.inlets[pool].iter().any(is_felt)
+            (given.overflows.grows[pool] && given.has_queue(pool))
+                || routes.inlets[pool].iter().any(is_felt)
         };
         Self {
             stuck: stuck.into_iter().collect(),

@@ -79,12 +79,19 @@ impl Gathering {
             program.leading_to(|at| starved.is_some() && program.facts(at).submits_to == starved);
         let may_help = |kind| fills_it[program.entry(kind)] || aim.leads[program.entry(kind)];
         let others = program.clients.iter().filter(|it| may_help(it.kind)).count();
-        for (load, clients) in plan.loads.iter_mut().zip(&program.clients) {
-            let takes_part = suspects.clients.contains(&clients.kind)
-                || (may_help(clients.kind) && rng.usize(..others) < 2);
-            *load *= u64::from(takes_part);
+        let wanted = 2 + up_to(others as u64, rng) as usize;
+        let mut finish = Phase::new(
+            survey,
+            Ranking::new(Rule::Parking { aim: aim.clone(), rushes: rng.bool() }),
+        );
+        for (table, clients) in program.clients.iter().enumerate() {
+            if !suspects.clients.contains(&clients.kind) {
+                let helps = may_help(clients.kind) && rng.usize(..others) < wanted;
+                plan.loads[table] *= u64::from(helps);
+                finish.requests[table] *= u64::from(aim.leads[program.entry(clients.kind)]);
+            }
         }
-        plan.phases.push(Phase::new(survey, Ranking::new(Rule::Parking { aim, rushes: false })));
+        plan.phases.push(finish);
         Some(plan)
     }
 
