@@ -6,6 +6,7 @@ use super::aim::Aim;
 use super::choice::{Mishap, Survey};
 use super::phase::{Mishaps, Phase};
 use super::plan::Plan;
+use super::probe::Goal;
 use super::ranking::{Change, Leaning, Ranking, Rule};
 use crate::program::{Op, Point, PointId};
 
@@ -22,8 +23,10 @@ pub(super) fn openings<'a>(
 ) -> Box<dyn Iterator<Item = Plan> + 'a> {
     let program = &survey.model.program;
     let sets = Aim::parkings(survey, stuck).into_iter().take(MOST_PARKINGS);
-    let aimed =
-        sets.flat_map(move |parks| [true, false].map(|it| aimed(survey, &parks, it, longest)));
+    let aimed = sets.flat_map(move |parks| {
+        [(true, false), (false, false), (false, true)]
+            .map(|(rushes, fills)| aimed(survey, &parks, rushes, fills, longest))
+    });
     let general = general(survey, longest);
     let plain: Box<dyn Iterator<Item = Plan>> = match program.points.len() {
         ..SMALL_PROGRAM => Box::new(general.chain(aimed)),
@@ -31,26 +34,40 @@ pub(super) fn openings<'a>(
     };
     let variants = variants(survey);
     Box::new(plain.flat_map(move |plan| {
-        variants.clone().into_iter().map(move |vary| {
+        let varied = variants.iter().map(|vary| {
             let mut plan = plan.clone();
             vary(&mut plan);
             plan
-        })
+        });
+        let mut varied: Vec<_> = varied.collect();
+        varied.dedup();
+        varied
     }))
 }
 
-/// A plan that parks tasks at some points, and leaves out the clients that cannot get there.
-pub(super) fn aimed(survey: &Survey, parks: &[PointId], rushes: bool, longest: u64) -> Plan {
-    let program = &survey.model.program;
-    let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
-    let ranking = Ranking {
-        leaning: Leaning::Fewest,
-        ..Ranking::new(Rule::Parking { aim: aim.clone(), rushes })
+/// A plan that gathers tasks at some points, with only the requests that add to them. If it
+/// `fills`, other requests then take up the workers that are left.
+pub(super) fn aimed(
+    survey: &Survey,
+    parks: &[PointId],
+    rushes: bool,
+    fills: bool,
+    longest: u64,
+) -> Plan {
+    let aim = Arc::new(Aim::new(&survey.model.program, |point| parks.contains(&point)));
+    let phase = |rushes, goal| {
+        let ranking = Ranking::new(Rule::Parking { aim: aim.clone(), rushes });
+        Phase {
+            goal: Some(goal),
+            ..Phase::new(survey, Ranking { leaning: Leaning::Fewest, ..ranking })
+        }
     };
-    let mut plan = Plan::of(survey, Phase::new(survey, ranking), survey.ample_load(false, longest));
-    for (load, clients) in plan.loads.iter_mut().zip(&program.clients) {
-        *load *= u64::from(aim.leads[program.entry(clients.kind)]);
-    }
+    let mut plan = Plan::of(
+        survey,
+        phase(rushes, Goal::Parked(aim.clone())),
+        survey.ample_load(false, longest),
+    );
+    plan.phases.extend(fills.then(|| phase(false, Goal::Blocked)));
     plan
 }
 
@@ -99,8 +116,7 @@ fn variants(survey: &Survey) -> Vec<fn(&mut Plan)> {
     let all: [(bool, fn(&mut Plan)); 7] = [
         (calm, |_| ()),
         (calm && picks, |plan| {
-            let leaning = &mut plan.phases[0].ranking.leaning;
-            *leaning = if *leaning == Leaning::Most { Leaning::Fewest } else { Leaning::Most };
+            plan.phases[0].ranking.leaning = Leaning::Fewest;
         }),
         (calm && has(|it| it.escapes.timeout || it.escapes.interrupt), |plan| {
             allow(plan, &[Mishap::GiveUpAndFail])

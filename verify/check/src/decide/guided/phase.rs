@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::choice::{Choice, Mishap, Survey};
+use super::probe::Goal;
 use super::ranking::{BAND, Priority, Ranking};
 
 /// Which of several tasks that are ready for the same step goes first.
@@ -45,6 +46,8 @@ pub(super) struct Phase {
     pub drains: bool,
     /// Those that it lets happen.
     pub mishaps: Mishaps,
+    /// If there is one, it decides the traffic instead, and the phase does not drain.
+    pub goal: Option<Goal>,
 }
 
 impl Phase {
@@ -57,6 +60,7 @@ impl Phase {
             patience: 1,
             drains: true,
             mishaps: Mishaps::default(),
+            goal: None,
         }
     }
 
@@ -69,6 +73,7 @@ impl Phase {
     }
 
     pub fn redraw_traffic(&mut self, survey: &Survey, ample: u64, rng: &mut Rng) {
+        self.goal = None;
         for (requests, clients) in self.requests.iter_mut().zip(&survey.model.program.clients) {
             *requests = match rng.u8(..6) {
                 0 | 1 => up_to(ample.min(*requests), rng),

@@ -21,6 +21,8 @@ pub(super) const LATE: Priority = 0;
 pub(super) const ORDINARY: Priority = LATE + BAND;
 pub(super) const EARLY: Priority = ORDINARY + BAND;
 pub(super) const AT_ONCE: Priority = EARLY + BAND;
+/// Under [`Rule::Parking`], the moves below this are those that are held back.
+pub(super) const UNPARKED: Priority = EARLY - 1;
 /// The most changes that a ranking keeps; older ones lapse.
 const MOST_CHANGES: usize = 24;
 
@@ -249,7 +251,7 @@ impl Rule {
             (Self::Parking { .. }, Choice::Suffer(_, Mishap::Otherwise | Mishap::Steal)) => {
                 AT_ONCE + 1
             }
-            (Self::Parking { .. }, Choice::Suffer(..) | Choice::Exit(_)) => EARLY - 1,
+            (Self::Parking { .. }, Choice::Suffer(..) | Choice::Exit(_)) => UNPARKED,
         }
     }
 }

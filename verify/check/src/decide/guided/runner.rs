@@ -10,7 +10,8 @@ use super::offers::{Offer, offer_all};
 use super::orphans::Gathering;
 use super::phase::{Mishaps, Phase, Turns};
 use super::plan::Plan;
-use super::ranking::{Leaning, Priority};
+use super::probe::{Endpoint, Goal};
+use super::ranking::{Leaning, Priority, UNPARKED};
 use crate::decide::budget::Budget;
 use crate::model::{Move, TaskId, Way, World};
 use crate::program::{Counter, Op};
@@ -51,6 +52,8 @@ pub(super) struct Runner<'a> {
     is_seen: FxHashSet<Choice>,
     /// The ranks that the present phase has given so far.
     ranks: FxHashMap<Choice, (Priority, u32)>,
+    /// The least priority at which a move is made.
+    floor: Priority,
     world: World<'a>,
     moves: Vec<Move>,
     lineup: Lineup,
@@ -80,6 +83,7 @@ impl<'a> Runner<'a> {
             seen: Vec::new(),
             is_seen: FxHashSet::default(),
             ranks: FxHashMap::default(),
+            floor: 0,
             world: World::new(survey.model),
             moves: Vec::new(),
             lineup: Lineup::default(),
@@ -119,7 +123,7 @@ impl<'a> Runner<'a> {
         self.traffic.fill(Traffic::default());
         self.peaks.fill(0);
         self.gauges.begin_run();
-        self.is_doomed = false;
+        (self.is_doomed, self.floor) = (false, 0);
         self.rng.seed(plan.seed);
         for (pool, rules) in model.program.pools.iter().enumerate().filter(|it| plan.warm[it.0]) {
             let warm = Move::Warm(model.stations_of[pool].start, rules.limits.core as u64);
@@ -137,6 +141,10 @@ impl<'a> Runner<'a> {
             self.gathers = phase.ranking.gathering().is_some();
             for traffic in &mut self.traffic {
                 (traffic.begun, traffic.fruitless) = (0, 0);
+            }
+            if let Some(goal) = &phase.goal {
+                self.probe(phase, goal, &plan.loads)?;
+                continue;
             }
             while (phase.drains || (0..self.traffic.len()).any(|table| self.is_open(phase, table)))
                 && let Some(offer) = self.choose(phase, &plan.loads)?
@@ -157,6 +165,34 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    /// Makes one request at a time, and lets it get as far as it can, while that serves a goal.
+    fn probe(&mut self, phase: &Phase, goal: &Goal, loads: &[u64]) -> Result<(), Stop> {
+        self.floor = UNPARKED;
+        for Endpoint { table, branch, start } in goal.endpoints(self.survey) {
+            let (first, mut level) = (self.survey.model.program.points[start].op, None);
+            while level < Some(goal.level(&self.world, self.survey, &self.lineup))
+                && self.traffic[table].in_progress < loads[table]
+                && !(matches!(first, Op::Spawn { .. })
+                    && matches!(
+                        Pressure::on_op(&self.world, first),
+                        Pressure::Tight | Pressure::Saturated
+                    ))
+                && let Some(request) = self.request(table)
+            {
+                level = Some(goal.level(&self.world, self.survey, &self.lineup));
+                self.make(request);
+                let task = self.world.touched[0];
+                branch.inspect(|&branch| self.make(Move::Run(task, Way::Pick(branch))));
+                self.settle(None)?;
+                while let Some(offer) = self.choose(phase, &[])? {
+                    self.play(offer, phase.turns)?;
+                }
+            }
+        }
+        self.floor = 0;
+        Ok(())
+    }
+
     /// Whether a client table's traffic has yet to stop.
     fn is_open(&self, phase: &Phase, table: usize) -> bool {
         let traffic = self.traffic[table];
@@ -167,7 +203,7 @@ impl<'a> Runner<'a> {
 
     /// The possible move with the highest priority. Tables beyond `loads` begin no request.
     fn choose(&mut self, phase: &Phase, loads: &[u64]) -> Result<Option<Offer>, Stop> {
-        let survey = self.survey;
+        let (survey, floor) = (self.survey, self.floor);
         self.work += (self.lineup.lines.len() + survey.stations.len() + loads.len() / 4) as u64 / 4;
         let mut best = None;
         let mut rng = Rng::with_seed(self.rng.u64(..));
@@ -186,7 +222,7 @@ impl<'a> Runner<'a> {
                 tie = rng.u32(..);
             }
             let rank = (priority + if phase.jitter > 0 { rng.u32(..phase.jitter) } else { 0 }, tie);
-            if best.is_none_or(|(highest, _)| rank > highest) {
+            if priority >= floor && best.is_none_or(|(highest, _)| rank > highest) {
                 best = Some((rank, offer));
             }
         };
@@ -249,15 +285,18 @@ impl<'a> Runner<'a> {
             return Ok(());
         }
         self.make(next);
+        let mover = if let Move::Run(task, _) = next { Some(task) } else { None };
+        self.settle(mover.filter(|_| turns == Turns::Keep))
+    }
+
+    /// Makes every independent move, and lists the tasks that are left.
+    fn settle(&mut self, keeps_turn: Option<TaskId>) -> Result<(), Stop> {
         while let Some(task) = self.stirred.pop() {
             if self.world.is_independent(Move::Run(task, Way::Go)) {
                 self.make(Move::Run(task, Way::Go));
                 self.check_limits()?;
             } else {
-                self.list(
-                    task,
-                    turns == Turns::Keep && matches!(next, Move::Run(it, _) if it == task),
-                );
+                self.list(task, keeps_turn == Some(task));
             }
         }
         for &at in &self.survey.stations {
