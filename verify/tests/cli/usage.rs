@@ -1,5 +1,7 @@
 use std::fs;
 
+use poolproof_check::scenario::{Runtime, parse};
+
 use crate::support::{PIPELINE, Run, command, quoted, run, run_with};
 
 #[test]
@@ -17,6 +19,18 @@ fn init_writes_a_starter_whose_comments_are_true_and_never_overwrites() {
     fs::write(&path, "mine").unwrap();
     init().refuses("poolproof.toml already exists");
     assert_eq!(fs::read_to_string(&path).unwrap(), "mine");
+}
+
+#[test]
+fn init_starts_from_any_runtime() {
+    for runtime in Runtime::ALL {
+        let text = run(&format!("init - --kind {}", runtime.name())).out;
+        let pool = parse(&text).unwrap().pools.remove(0);
+        assert_eq!(pool, runtime.pool("render", 8));
+        let uncommented = text.replace("# core =", "core =").replace("# queue =", "queue =");
+        assert_eq!(parse(&uncommented).unwrap().pools[0], pool);
+    }
+    run("init - --kind tomkat").refuses("tomcat");
 }
 
 #[test]

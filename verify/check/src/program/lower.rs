@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{
     Ahead, Clients, Counter, Escapes, Hold, Op, Point, PointId, PoolRules, Program, Races,
 };
-use crate::scenario::{Blocking, KindId, Role, Scenario, SignalAction, Step, Wait};
+use crate::scenario::{Blocking, KindId, Policy, Role, Scenario, SignalAction, Step, Wait};
 
 /// A stack of held permits, as an index into `Program::holds`.
 type Held = Option<usize>;
@@ -124,6 +124,9 @@ impl Lowering<'_> {
             {
                 (Op::Join { only, how: Wait::Get }, blocking, held)
             }
+            Step::Wait { how: Wait::Steal, only, blocking } => {
+                (Op::Join { only, how: self.certain_part_of_stealing() }, blocking, held)
+            }
             Step::Wait { how, only, blocking } => (Op::Join { only, how }, blocking, held),
             Step::Acquire { permit, count, finally, blocking } => {
                 let amount = count.of(scenario.permits[permit].count);
@@ -172,6 +175,29 @@ impl Lowering<'_> {
             let home = Op::Move(scenario.home(self.kind));
             let back = self.add(home, plain, after, vec![Edge::Next(again)]);
             departures.entry(after).or_default().push(Edge::Next(back));
+        }
+    }
+
+    /// What a `steal` is sure to do. A `ForkJoinPool`'s join may run any task, but need run only
+    /// its own children. A task that moves between such workers and others is sure of neither.
+    fn certain_part_of_stealing(&mut self) -> Wait {
+        let (scenario, pools) = (self.program.scenario, &mut self.program.pools);
+        let is_fork_join = |pool: &PoolRules| pool.outsiders_may_help;
+        let Some(home) = scenario.pool_of(self.kind).filter(|_| pools.iter().any(is_fork_join))
+        else {
+            return Wait::Steal;
+        };
+        let moves = |step: &Step| {
+            matches!(step, Step::Resubmit(_) | Step::Wait { how: Wait::Callback, .. })
+        };
+        let runs_in_caller = pools[home].policy == Policy::CallerRuns && pools[home].can_fill();
+        if runs_in_caller || scenario.kinds[self.kind].all_steps().any(moves) {
+            pools.iter_mut().for_each(|pool| pool.waits_may_steal = true);
+            Wait::Get
+        } else if is_fork_join(&pools[home]) {
+            Wait::HelpAny
+        } else {
+            Wait::Steal
         }
     }
 

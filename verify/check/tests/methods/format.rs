@@ -193,3 +193,18 @@ fn a_signal_for_the_whole_service_is_a_semaphore() {
         assert_eq!(hangs(&format!("permits.s = {initial}\n{permits}")), expected);
     }
 }
+
+#[test]
+fn a_fork_join_wait_need_not_take_a_task_from_outside() {
+    let service = |kind| {
+        format!(
+            "pools.p = {{ kind = '{kind}', core = 2 }}\nsignals.ready = {{}}
+             tasks.child = {{ pool = 'p', steps = [{{ await = 'ready' }}] }}
+             tasks.opener = {{ pool = 'p', steps = [{{ put = 'ready' }}] }}
+             tasks.parent = {{ pool = 'p', steps = [{{ submit = 'child' }}, {{ wait = 'steal' }}] }}
+             clients.main = {{ rounds = 1, steps = [{{ submit = 'parent' }}, {{ submit = 'opener' }}] }}"
+        )
+    };
+    assert!(hangs(&service("fork-join")));
+    assert!(!hangs(&service("rayon")));
+}

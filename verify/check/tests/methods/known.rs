@@ -82,11 +82,12 @@ fn public_bug_reports_hang_and_their_fixes_do_not() {
 
 #[test]
 fn programs_that_hang_on_their_runtime_are_deadlocks() {
-    let races =
-        ["close-race", "core-timeout", "core-zero", "idle-semaphore", "oldest", "spare-exit"];
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scenarios/programs");
-    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert_eq!(files.len(), 18);
+    let races = ["CloseRace", "CoreTimeout", "CoreZero", "IdleSemaphore", "Oldest", "SpareExit"];
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/runtimes");
+    let mut files: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    files.retain(|file| file.extension().is_some_and(|it| it == "toml"));
+    assert!(files.len() >= 18);
     for file in files {
         let known = if races.iter().any(|&it| file.file_stem().unwrap() == it) {
             "race"

@@ -12,6 +12,8 @@ use crate::program::{Op, Point, PointId};
 
 /// How many steps get an opening in which tasks are parked at that step alone.
 const MOST_PARKINGS: usize = 16;
+/// How many sets of suspected steps get openings.
+const MOST_AIMS: usize = 6;
 /// In a program with more points, what counting suspects is tried before anything general.
 const SMALL_PROGRAM: usize = 100;
 
@@ -22,11 +24,8 @@ pub(super) fn openings<'a>(
     longest: u64,
 ) -> Box<dyn Iterator<Item = Plan> + 'a> {
     let program = &survey.model.program;
-    let sets = Aim::parkings(survey, stuck).into_iter().take(MOST_PARKINGS);
-    let aimed = sets.flat_map(move |parks| {
-        [(true, false), (false, false), (false, true)]
-            .map(|(rushes, fills)| aimed(survey, &parks, rushes, fills, longest))
-    });
+    let sets = Aim::parkings(survey, stuck).into_iter().take(MOST_AIMS);
+    let aimed = sets.flat_map(move |parks| APPROACHES.map(|it| aimed(survey, &parks, it, longest)));
     let general = general(survey, longest);
     let plain: Box<dyn Iterator<Item = Plan>> = match program.points.len() {
         ..SMALL_PROGRAM => Box::new(general.chain(aimed)),
@@ -45,30 +44,50 @@ pub(super) fn openings<'a>(
     }))
 }
 
-/// A plan that gathers tasks at some points, with only the requests that add to them. If it
-/// `fills`, other requests then take up the workers that are left.
-pub(super) fn aimed(
-    survey: &Survey,
-    parks: &[PointId],
-    rushes: bool,
-    fills: bool,
-    longest: u64,
-) -> Plan {
-    let aim = Arc::new(Aim::new(&survey.model.program, |point| parks.contains(&point)));
+/// How an aimed plan brings tasks to its points.
+#[derive(Clone, Copy)]
+pub(super) enum Approach {
+    /// With only the requests that add to them. If it rushes, no other work is done meanwhile.
+    Probe { rushes: bool },
+    /// The same, and then other requests take up the workers that are left.
+    Fill,
+    /// With all the requests that lead there, so that pools on the way overflow.
+    Flood { rushes: bool },
+}
+
+pub(super) const APPROACHES: [Approach; 5] = [
+    Approach::Probe { rushes: true },
+    Approach::Probe { rushes: false },
+    Approach::Fill,
+    Approach::Flood { rushes: true },
+    Approach::Flood { rushes: false },
+];
+
+/// A plan that gathers tasks at some points.
+pub(super) fn aimed(survey: &Survey, parks: &[PointId], approach: Approach, longest: u64) -> Plan {
+    let program = &survey.model.program;
+    let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
     let phase = |rushes, goal| {
         let ranking = Ranking::new(Rule::Parking { aim: aim.clone(), rushes });
-        Phase {
-            goal: Some(goal),
-            ..Phase::new(survey, Ranking { leaning: Leaning::Fewest, ..ranking })
-        }
+        Phase { goal, ..Phase::new(survey, Ranking { leaning: Leaning::Fewest, ..ranking }) }
     };
-    let mut plan = Plan::of(
-        survey,
-        phase(rushes, Goal::Parked(aim.clone())),
-        survey.ample_load(false, longest),
-    );
-    plan.phases.extend(fills.then(|| phase(false, Goal::Blocked)));
-    plan
+    let plan = |phase| Plan::of(survey, phase, survey.ample_load(false, longest));
+    let parked = Some(Goal::Parked(aim.clone()));
+    match approach {
+        Approach::Probe { rushes } => plan(phase(rushes, parked)),
+        Approach::Fill => {
+            let mut plan = plan(phase(false, parked));
+            plan.phases.push(phase(false, Some(Goal::Unanswered)));
+            plan
+        }
+        Approach::Flood { rushes } => {
+            let mut plan = plan(phase(rushes, None));
+            for (load, clients) in plan.loads.iter_mut().zip(&program.clients) {
+                *load *= u64::from(aim.leads[program.entry(clients.kind)]);
+            }
+            plan
+        }
+    }
 }
 
 /// Whether it can help a deadlock to hold a task just before this point.

@@ -14,8 +14,8 @@ use crate::program::PointId;
 pub(super) enum Goal {
     /// The tasks that are held at this aim.
     Parked(Arc<Aim>),
-    /// The workers that are blocked.
-    Blocked,
+    /// The requests that cannot end.
+    Unanswered,
 }
 
 /// A client table, or one branch of the `either` that its requests begin with.
@@ -51,14 +51,14 @@ impl Goal {
         endpoints
     }
 
-    pub fn level(&self, world: &World, survey: &Survey, lineup: &Lineup) -> usize {
+    pub fn level(&self, world: &World, lineup: &Lineup) -> usize {
         match self {
             Self::Parked(aim) => {
                 let lines = lineup.lines.iter().filter(|line| line.group.stage == Stage::Last);
                 lines.filter(|line| aim.parks[line.group.point]).map(|line| line.live).sum()
             }
-            Self::Blocked => (survey.stations.iter())
-                .map(|&at| world.station(at).running() - lineup.ready_workers[at as usize])
+            Self::Unanswered => (0..world.model.program.clients.len() as u32)
+                .map(|it| world.engaged(it) as usize)
                 .sum(),
         }
     }

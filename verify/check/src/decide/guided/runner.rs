@@ -170,7 +170,7 @@ impl<'a> Runner<'a> {
         self.floor = UNPARKED;
         for Endpoint { table, branch, start } in goal.endpoints(self.survey) {
             let (first, mut level) = (self.survey.model.program.points[start].op, None);
-            while level < Some(goal.level(&self.world, self.survey, &self.lineup))
+            while level < Some(goal.level(&self.world, &self.lineup))
                 && self.traffic[table].in_progress < loads[table]
                 && !(matches!(first, Op::Spawn { .. })
                     && matches!(
@@ -179,7 +179,7 @@ impl<'a> Runner<'a> {
                     ))
                 && let Some(request) = self.request(table)
             {
-                level = Some(goal.level(&self.world, self.survey, &self.lineup));
+                level = Some(goal.level(&self.world, &self.lineup));
                 self.make(request);
                 let task = self.world.touched[0];
                 branch.inspect(|&branch| self.make(Move::Run(task, Way::Pick(branch))));

@@ -171,6 +171,9 @@ impl Service<'_> {
                 })
             }
             Step::Resubmit(pool) => self.resubmitting(thread, actor, pool),
+            Step::Wait { how: Wait::Steal, blocking, .. } => {
+                self.waiting(thread, actor, self.stealing(actor.kind), blocking)
+            }
             Step::Wait { how, blocking, .. } => self.waiting(thread, actor, how, blocking),
             Step::Acquire { permit, count, blocking, .. } => {
                 let count = count.of(self.scenario.permits[permit].count);
@@ -220,6 +223,31 @@ impl Service<'_> {
             Step::Shutdown { pool, now: true } => certain(Event::ShutdownNow(actor, pool)),
             Step::BlocksOn(_) => certain(Event::Unblocked(actor)),
         }
+    }
+
+    /// What a kind's `steal` is sure to do, which beside a `fork-join` pool is less.
+    fn stealing(&self, kind: usize) -> Wait {
+        let has_fork_join = (0..self.pools.len()).any(|pool| self.is(pool, &[Runtime::ForkJoin]));
+        let Some(home) = self.scenario.pool_of(kind).filter(|_| has_fork_join) else {
+            return Wait::Steal;
+        };
+        let config = &self.scenario.pools[home];
+        let overflows = config.limits.queue != usize::MAX && config.limits.max < i32::MAX as usize;
+        let mut steps = self.scenario.kinds[kind].all_steps();
+        if (overflows && config.policy == Policy::CallerRuns)
+            || steps
+                .any(|it| matches!(it, Step::Resubmit(_) | Step::Wait { how: Wait::Callback, .. }))
+        {
+            return Wait::Get;
+        }
+        if self.is(home, &[Runtime::ForkJoin]) { Wait::HelpAny } else { Wait::Steal }
+    }
+
+    fn any_wait_may_steal(&self) -> bool {
+        self.scenario.kinds.iter().enumerate().any(|(id, kind)| {
+            kind.all_steps().any(|it| matches!(it, Step::Wait { how: Wait::Steal, .. }))
+                && self.stealing(id) == Wait::Get
+        })
     }
 
     fn line_is_held_up(&self, wanted: usize) -> bool {
@@ -299,7 +327,9 @@ impl Service<'_> {
         }
         if let Thread::Worker { pool, number } = thread
             && !awaited.is_empty()
-            && (how == Wait::Steal || self.is(pool, &[Runtime::ForkJoin, Runtime::Rayon]))
+            && (how == Wait::Steal
+                || self.is(pool, &[Runtime::ForkJoin, Runtime::Rayon])
+                || self.any_wait_may_steal())
         {
             let queued = self.pools[pool].queued(self.lane_of(pool, number));
             options.extend(
