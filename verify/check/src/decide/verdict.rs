@@ -16,6 +16,7 @@ pub enum Method {
 
 /// Whether a scenario can deadlock.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each decision")]
 pub enum Verdict {
     /// It cannot, under any schedule.
     Safe(Proof),

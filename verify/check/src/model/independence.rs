@@ -27,9 +27,9 @@ impl World<'_> {
             }
             Move::Take(task) => self.queued_at(task).is_some_and(|at| {
                 let rules = model.rules(at);
-                let is_plain = !(rules.any_order || rules.races || rules.miscounts)
-                    && !(rules.grows_first || rules.closes_now || rules.spares.is_some());
-                is_plain
+                let is_racy = rules.races || rules.miscounts || rules.closes_now;
+                let is_elastic = rules.grows_first || rules.spares.is_some();
+                !(rules.any_order || is_racy || is_elastic)
                     && !model.is_raided[model.pool(at)]
                     && !model.compensates
                     && (rules.limits.queue == Limits::UNBOUNDED || self.room_only_unblocks(at))

@@ -96,7 +96,7 @@ impl Scenario {
             names(live, |kind| waits_for_nothing(&kind.steps, &mut false)).map(|names| {
                 format!("A wait in {names} comes before any submit, so it waits for nothing.")
             }),
-            names(live, |kind| has_dead_steps(kind))
+            names(live, has_dead_steps)
                 .map(|names| format!("The steps after a `fail` in {names} never run.")),
         ]
     }

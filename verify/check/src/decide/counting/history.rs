@@ -37,7 +37,7 @@ pub fn solve(system: &mut System<Why>, now: &Counts, effort: &Effort) -> Answer<
         Answer::Solution(_) if system.len() <= MAX_RULES && look_back(system, now) => {
             system.solve(effort)
         }
-        answer => answer,
+        answer @ (Answer::Contradiction(_) | Answer::Solution(_) | Answer::Undecided) => answer,
     }
 }
 

@@ -40,6 +40,10 @@ impl Gauges {
     /// Reads a station's gauges, given how many of its workers have a step ready. Says whether any
     /// is higher than before in this phase.
     pub fn read_station(&mut self, world: &World, at: StationId, ready: usize) -> bool {
+        // A pool without limit is never any nearer to being full.
+        if world.model.rules(at).is_unlimited() {
+            return false;
+        }
         let station = world.station(at);
         let busy = station.running();
         // A queue that cannot be filled is worth no more than some work for every worker.

@@ -116,8 +116,10 @@ fn general<'a>(survey: &'a Survey, longest: u64) -> impl Iterator<Item = Plan> +
         .chain(worth.map(move |only| plan(Ranking::parking(survey, |at| at == only), short)))
 }
 
+type Variant = fn(&mut Plan);
+
 /// The changes to try each opening with, for what the program can do.
-fn variants(survey: &Survey) -> Vec<fn(&mut Plan)> {
+fn variants(survey: &Survey) -> Vec<Variant> {
     fn allow(plan: &mut Plan, mishaps: &[Mishap]) {
         (plan.phases[0].mishaps, plan.phases[0].patience) = (Mishaps::of(mishaps), 3);
     }
@@ -132,7 +134,7 @@ fn variants(survey: &Survey) -> Vec<fn(&mut Plan)> {
     });
     let pools = || program.pools.iter();
     let (races, calm) = (pools().any(|it| it.races), !program.has_races());
-    let all: [(bool, fn(&mut Plan)); 7] = [
+    let all: [(bool, Variant); 7] = [
         (calm, |_| ()),
         (calm && picks, |plan| {
             plan.phases[0].ranking.leaning = Leaning::Fewest;

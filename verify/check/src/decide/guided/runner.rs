@@ -170,7 +170,7 @@ impl<'a> Runner<'a> {
         self.floor = UNPARKED;
         for Endpoint { table, branch, start } in goal.endpoints(self.survey) {
             let (first, mut level) = (self.survey.model.program.points[start].op, None);
-            while level < Some(goal.level(&self.world, &self.lineup))
+            while level < Some(goal.level(&self.world, &self.lineup).min(loads[table] as usize))
                 && self.traffic[table].in_progress < loads[table]
                 && !(matches!(first, Op::Spawn { .. })
                     && matches!(
@@ -241,16 +241,12 @@ impl<'a> Runner<'a> {
         self.seen.extend(new.into_iter().filter(|&choice| self.is_seen.insert(choice)));
         let best = best.map(|(_, offer)| offer);
         let is_due = || self.world.due_requests().next().is_some();
-        if has_way_out || self.world.is_empty() || (best.is_some() && is_due()) {
+        if has_way_out || self.world.is_empty() || is_due() {
             return Ok(best);
         }
         // The first of a line stands for all of it, so another may yet have a way out.
         self.work += self.world.slots().len() as u64 / 4;
-        match self.world.ways_out().next() {
-            Some(way_out) => Ok(Some(Offer::Make(way_out))),
-            None if is_due() => Ok(None),
-            None => Err(Stop::Deadlock),
-        }
+        self.world.ways_out().next().map(|way_out| Some(Offer::Make(way_out))).ok_or(Stop::Deadlock)
     }
 
     /// A service uses as few threads as it can; `rounds` are spread, to keep every thread in play.
