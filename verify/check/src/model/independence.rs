@@ -29,9 +29,8 @@ impl World<'_> {
                 let rules = model.rules(at);
                 let is_racy = rules.races || rules.miscounts || rules.closes_now;
                 let is_elastic = rules.grows_first || rules.spares.is_some();
-                !(rules.any_order || is_racy || is_elastic)
-                    && !model.is_raided[model.pool(at)]
-                    && !model.compensates
+                let is_contested = model.is_raided[model.pool(at)] || model.compensates;
+                !(rules.any_order || is_racy || is_elastic || is_contested)
                     && (rules.limits.queue == Limits::UNBOUNDED || self.room_only_unblocks(at))
                     && self.allows(next)
             }),

@@ -18,6 +18,8 @@ use crate::program::{Counter, Op};
 use poolproof_trace::{Event, Thread, TraceStep};
 
 const WORK_BETWEEN_LOOKS: u64 = 4096;
+/// The largest pool or permit that a probe tries to fill.
+const LARGEST_PROBED: u64 = 1_000_000;
 
 /// The requests of one client table.
 #[derive(Clone, Copy, Default)]
@@ -168,9 +170,10 @@ impl<'a> Runner<'a> {
     /// Makes one request at a time, and lets it get as far as it can, while that serves a goal.
     fn probe(&mut self, phase: &Phase, goal: &Goal, loads: &[u64]) -> Result<(), Stop> {
         self.floor = UNPARKED;
+        let enough = self.survey.ample_load(false, LARGEST_PROBED) as usize;
         for Endpoint { table, branch, start } in goal.endpoints(self.survey) {
             let (first, mut level) = (self.survey.model.program.points[start].op, None);
-            while level < Some(goal.level(&self.world, &self.lineup).min(loads[table] as usize))
+            while level < Some(goal.level(&self.world, &self.lineup).min(enough))
                 && self.traffic[table].in_progress < loads[table]
                 && !(matches!(first, Op::Spawn { .. })
                     && matches!(
