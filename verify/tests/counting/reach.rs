@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use poolproof_check::decide::{Budget, Limit, SafeUpTo, limit};
+use poolproof_check::decide::{Budget, Limit, SafeUpTo, limit, limit_within};
 use poolproof_check::scenario::{Scenario, random};
 
-use crate::{ample, large_cases, large_rich_cases, requests, seeds};
+use crate::{ample, large_cases, large_rich_cases, parse, requests, seeds};
 
 /// The first load that deadlocks, or that none does; `None` if there is a gap.
 fn exactly(limit: &Limit) -> Option<Option<u64>> {
@@ -28,6 +28,21 @@ fn the_limit_of_every_large_case_is_exact_with_races_and_without() {
         let has_race = |limit: &Limit| limit.deadlock.as_ref().is_some_and(|it| it.2.has_race());
         assert_eq!((has_race(&found), calm.is_some_and(has_race)), (differs, false), "{name}");
     }
+}
+
+/// Each request that is rejected halfway leaves a report behind, so one client can fill the pool.
+#[test]
+fn orphans_are_gathered_one_rejection_at_a_time() {
+    let scenario = parse(
+        "pools.front = { core = 128, queue = 0 }
+         pools.back = { core = 40, queue = 'unbounded', order = 'any' }
+         tasks.page.pool = 'back'
+         tasks.report = { pool = 'back', steps = [{ submit = 'page' }, { wait = 'get' }] }
+         tasks.part = { pool = 'front', steps = [{ submit = 'report' }, { wait = 'get' }] }
+         clients.request.steps = [{ submit = 'part', count = 4 }, { wait = 'get' }]",
+    );
+    let found = limit_within(&scenario, requests(&scenario), 3_000_000, &ample());
+    assert_eq!(exactly(&found), Some(Some(1)));
 }
 
 /// A measurement: it depends on the machine. `POOLPROOF_SECONDS` sets the time for each scenario.

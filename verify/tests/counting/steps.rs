@@ -180,6 +180,7 @@ fn a_row_of_branches_is_counted_without_listing_its_paths() {
 fn a_step_that_is_not_described_is_never_proved() {
     let scenario = parse("clients.request.steps = [{ blocks_on = 'a socket' }]");
     assert_eq!(counting::prove(&scenario, &ample()).unwrap_err(), Unproved::Undescribed);
+    assert_bound("clients.request.steps = [{ blocks_on = 'a socket' }]", Load(0));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use super::suspects::Suspects;
 use super::why::Why;
 use super::{history, stuck};
 use crate::decide::Budget;
+use crate::program::Resource;
 
 /// The work of finding the knots, or of choosing what to count, for each station.
 const WORK_PER_STATION: usize = 20;
@@ -24,7 +25,7 @@ pub enum Unproved {
     /// The rules were not solved either way.
     #[error("It gave up before it could rule out a stuck state.")]
     GaveUp,
-    /// A step has `blocks_on`.
+    /// A step with `blocks_on` may be reached.
     #[error("A step blocks on something that the file does not describe.")]
     Undescribed,
 }
@@ -43,6 +44,11 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
         if effort.is_spent() { Err(Unproved::GaveUp) } else { Ok(()) }
     };
     spend()?;
+    let program = given.routes.program;
+    let mut reached = (0..program.points.len()).filter(|&point| given.is_point_reached(point));
+    if reached.any(|point| program.facts(point).blocks_on == Some(Resource::Unknown)) {
+        return Err(Unproved::Undescribed);
+    }
     let knots = Knots::new(given);
     let contradictions = knots.groups().map(|group| {
         spend()?;
