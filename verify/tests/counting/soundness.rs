@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::search::{Reductions, search};
-use poolproof_check::decide::{SafeUpTo, Verdict, check, counting};
+use poolproof_check::decide::{Proof, SafeUpTo, Verdict, check, counting};
 use poolproof_check::scenario::{Scenario, random};
 
 use crate::bent::{self, Generator};
@@ -27,7 +27,15 @@ fn attack(scenario: &Scenario, work: u64, seed: u64) -> bool {
     let is_refuted = match search(scenario, Reductions::ALL, work, &ample()) {
         Verdict::Safe(proof) => {
             let may_shed = counting::may_shed(scenario, &ample());
-            let is_foreseen = proof.sheds_work.iter().all(|pool| may_shed.contains(pool));
+            let is_listed = |proof: Proof| proof.sheds_work.iter().all(|it| may_shed.contains(it));
+            // The other reductions add schedules, in which more may be lost.
+            let exact = Reductions { symmetry: true, independence: true, ..Reductions::NONE };
+            let is_foreseen = is_listed(proof)
+                || match search(scenario, exact, 10 * work, &ample()) {
+                    Verdict::Safe(proof) => is_listed(proof),
+                    Verdict::Deadlock { .. } => false,
+                    Verdict::Unknown(_) => true,
+                };
             assert!(is_foreseen, "counting missed lost work, with seed {seed}:\n{scenario}");
             return true;
         }

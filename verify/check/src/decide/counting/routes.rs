@@ -230,10 +230,12 @@ impl<'a> Routes<'a> {
         self.must_help(join, site) || (self.sites[site].is_open_to_help && self.blocks(join))
     }
 
-    /// Whether one at this station, on a worker of `pool`, has to run what is queued there.
+    /// Whether one at this station, on a worker of `pool`, has to run what is queued there. It sees
+    /// only its own lane, and a `ForkJoinPool`'s join need run only its own children.
     pub fn must_steal(&self, station: StationId, pool: PoolId) -> bool {
+        let rules = &self.program.pools[pool];
         matches!(self.stations[station].op, Op::Join { how: Wait::Steal, .. })
-            && !self.program.pools[pool].lanes
+            && !(rules.lanes || rules.outsiders_may_help)
     }
 
     /// Whether it may.
