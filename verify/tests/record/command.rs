@@ -13,7 +13,8 @@ fn script(log: &str, then: &str) -> [String; 4] {
 
 #[test]
 fn it_passes_output_through_and_ends_with_the_load_and_the_fix() {
-    let (code, said) = Folder::new().record("", &script(&log(8, 3), "echo warning >&2"));
+    let (code, said) =
+        Folder::new().record("--timeout 120", &script(&log(8, 3), "echo warning >&2"));
     assert_eq!(code, 0);
     for part in
         ["ready", "warning", "tasks    Document, Image", "deadlocks at 8", "1. Wait by callback"]
@@ -109,6 +110,6 @@ fn a_hang_that_needs_load_from_two_tables_is_found() {
     let second = r#"printf %s "$1" >"$POOLPROOF_RECORD/2.log""#;
     let program =
         [&script(&swap("quoting", "a", "b"), second)[..], &[swap("booking", "b", "a")]].concat();
-    let (_, said) = Folder::new().record("", &program);
+    let (_, said) = Folder::new().record("--timeout 120", &program);
     assert!(said.contains("each client table raised to 4:\nDEADLOCK"), "{said}");
 }

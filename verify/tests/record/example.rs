@@ -33,7 +33,7 @@ fn jvm_the_pdf_service_hangs_where_one_request_said_and_the_first_fix_holds() {
     let classes = compile(&jdk, &folder, &[root().join("examples/pdf-service/PdfService.java")]);
     let service = |fixed| java(&jdk, &classes, &["-Dport=0", fixed, "com.example.pdf.PdfService"]);
 
-    let mut recorder = Process::start(folder.recorder("", &service("-Dfixed=false")));
+    let mut recorder = Process::start(folder.recorder("--timeout 120", &service("-Dfixed=false")));
     assert!(is_answered(wave(port(&mut recorder), 1)));
     let (code, said) = recorder.interrupt();
     assert_eq!(code, Some(0), "{said}");

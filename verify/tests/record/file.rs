@@ -141,6 +141,16 @@ fn a_log_cut_anywhere_gives_a_valid_file_and_an_unfinished_task_is_a_doubt() {
 }
 
 #[test]
+fn a_task_seen_on_another_pool_does_not_replace_the_old_one() {
+    let moved =
+        log(8, 3) + &lines("12 is pool type jdk core 2 max 2 size 9 name images-#\n7 pool 12");
+    let merged = merge(&first(), std::slice::from_ref(&moved));
+    assert!(merged.text.contains("[tasks.\"Image on images\"]"), "{}", merged.text);
+    assert_eq!(forecast(&parse(&merged.text).unwrap(), "handler"), Forecast::HangsAt(8));
+    assert_eq!(merge(&merged.text, &[moved]).news, [""; 0]);
+}
+
+#[test]
 fn names_stay_text() {
     let name = format!("a\"]\u{1b}[2J\\'#\r渲{}", "x".repeat(300));
     let text = merge(

@@ -130,7 +130,12 @@ fn jvm_a_run_that_hangs_is_recorded_as_a_deadlock() {
         text.contains("[permits]")
     };
     assert!((0..600).any(is_seen), "{}", folder.text());
-    assert_eq!(folder.json("check poolproof.toml")["verdict"], "deadlock", "{}", folder.text());
+    assert_eq!(
+        folder.json("check --timeout 120 poolproof.toml")["verdict"],
+        "deadlock",
+        "{}",
+        folder.text()
+    );
 }
 
 #[test]

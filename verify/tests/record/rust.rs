@@ -43,7 +43,8 @@ fn each_way_to_wait_on_a_pool_gets_its_limit() {
         assert_eq!(forecast(&only(&scenario, case), case), expected, "{case}\n{text}");
     }
     assert!(
-        text.contains("a task or a wait inside join or map") && text.contains("[tasks.leaf]"),
+        text.contains("a task or a wait inside join or map")
+            && text.contains("leaf on blocking-pool"),
         "{text}"
     );
     assert_eq!(scenario.source.guesses.len(), 1);

@@ -182,10 +182,21 @@ pub fn forecast(scenario: &Scenario, table: &str) -> Forecast {
     }
 }
 
-/// The scenario with no other table's requests.
-pub fn only(scenario: &Scenario, table: &str) -> Scenario {
-    let mut scenario = scenario.clone();
-    let others = scenario.kinds.iter_mut().filter(|kind| matches!(kind.role, Role::Client { .. }));
-    others.filter(|kind| kind.name != table).for_each(|kind| kind.steps.clear());
-    scenario
+/// One client table of a scenario, and the tables that it leads to.
+pub fn only(scenario: &Scenario, client: &str) -> Scenario {
+    let text = scenario.to_string();
+    let is_it = |table: &&str| table.starts_with(&format!("[clients.{client}]"));
+    let tables = text.split("\n\n").filter(|table| !table.starts_with("[clients.") || is_it(table));
+    let (mut kept, mut left): (Vec<_>, Vec<_>) =
+        tables.partition(|it| is_it(it) || it.starts_with("[permits]"));
+    let is_named = |table: &str, kept: &[&str]| {
+        let name = table.split_once('.').and_then(|(_, rest)| rest.split_once("]\n"));
+        name.is_some_and(|(name, _)| {
+            kept.iter().any(|it| it.contains(&format!("= \"{}\"", name.trim_matches('"'))))
+        })
+    };
+    while let Some(next) = left.iter().position(|table| is_named(table, &kept)) {
+        kept.push(left.remove(next));
+    }
+    parse(&kept.join("\n\n")).unwrap_or_else(|error| panic!("{client}: {error}\n{text}"))
 }

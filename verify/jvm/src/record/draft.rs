@@ -60,6 +60,32 @@ impl Table {
         }
     }
 
+    pub fn pool(&self) -> Option<&str> {
+        match self.values.first() {
+            Some((key, Word::Text(pool))) if key == "pool" => Some(pool),
+            _ => None,
+        }
+    }
+
+    pub fn rename_task(&mut self, old: &str, new: &str) {
+        let rename = |keys: &mut Vec<(String, Word)>| {
+            for (_, word) in
+                keys.iter_mut().filter(|(key, _)| matches!(&**key, "submit" | "for" | "per"))
+            {
+                if matches!(word, Word::Text(name) if name == old) {
+                    *word = Word::Text(new.to_owned());
+                }
+            }
+        };
+        rename(&mut self.values);
+        self.paths
+            .iter_mut()
+            .for_each(|path| steps::for_each(path, &mut |step| rename(&mut step.keys)));
+        if self.section == "tasks" && self.name == old {
+            new.clone_into(&mut self.name);
+        }
+    }
+
     /// What it says, without comments.
     fn meaning(&self) -> String {
         let paths: BTreeSet<_> = self.paths.iter().map(|path| steps::line(path)).collect();
@@ -314,6 +340,17 @@ impl Drafter<'_> {
             } else {
                 base
             };
+            // Unlike a number, the pool tells them apart in the same way in every recording.
+            let is_elsewhere = |other: &Draft| {
+                (other.table.section, &other.table.name) == ("tasks", &table.name)
+                    && other.table.values != table.values
+            };
+            let pool = self.seen[*id]
+                .pool
+                .filter(|_| table.section == "tasks" && self.drafts.values().any(is_elsewhere));
+            let base = pool.map_or(base.clone(), |pool| {
+                on_pool(&base, &printable(&names::of(self.seen, pool)))
+            });
             let mut candidates =
                 (1..).map(|n| if n == 1 { base.clone() } else { format!("{base} {n}") });
             // Threads of one name are one table, in whichever process they ran.
@@ -400,6 +437,11 @@ impl Table {
             .number("count", most)
             .number("rounds", (keys > 1).then_some(1));
     }
+}
+
+/// The name of a task that has a namesake on another pool.
+pub fn on_pool(task: &str, pool: &str) -> String {
+    format!("{task} on {pool}").chars().take(limits::NAME_CHARS - 10).collect()
 }
 
 pub fn word(value: &Value) -> Word {

@@ -10,7 +10,7 @@ use std::fmt::Write;
 use poolproof_trace::printable;
 use toml_edit::{DocumentMut, Item, Key, TableLike, Value};
 
-use super::draft::{Table, word};
+use super::draft::{Table, on_pool, word};
 use super::steps::{self, Step, Word};
 
 const HEADER: &str = "\
@@ -36,6 +36,7 @@ pub struct Merged {
 pub fn merge(existing: &str, tables: &[Table]) -> Merged {
     let mut merger = Merger::new(if existing.is_empty() { HEADER } else { existing });
     let before = merger.text();
+    let tables = &merger.keep_apart(tables);
     tables.iter().for_each(|table| merger.merge(table));
     while let Some(table) = tables.iter().find(|table| merger.lacks_what_it_names(table)) {
         merger.create(table);
@@ -100,6 +101,20 @@ impl Merger {
             .get_mut(table.section)?
             .as_table_like_mut()?
             .get_mut(&table.name)
+    }
+
+    /// A task that was recorded on another pool is another task: the old paths may still run.
+    fn keep_apart(&self, tables: &[Table]) -> Vec<Table> {
+        let mut apart = tables.to_vec();
+        for (task, pool) in tables.iter().filter_map(|table| Some((table, table.pool()?))) {
+            let fact = fingerprint(&value_fact(&task.values[0]));
+            if self.recorded.get(&path(task)).is_some_and(|facts| !facts.contains(&fact)) {
+                apart
+                    .iter_mut()
+                    .for_each(|it| it.rename_task(&task.name, &on_pool(&task.name, pool)));
+            }
+        }
+        apart
     }
 
     fn merge(&mut self, table: &Table) {

@@ -125,9 +125,10 @@ final class Tasks {
 
     static void runForked(Actor actor, Object task) {
         actor.enter();
-        // Inside another task, one that nobody submitted is a plain call.
+        // Inside another task, one that nobody submitted is a plain call, which a join then finds done.
         Run run = begin(actor, actor.isInTask() ? null : ForkJoinTask.getPool(), task);
         if (run != null) run.followsChildren = task instanceof CountedCompleter;
+        else if (!Body.of(task).isInternal) actor.run().keep(new Ticket(task, Ticket.NOTHING, false));
     }
 
     /** Jetty serves many requests within one job of its pool. */
