@@ -6,6 +6,7 @@ import java.io.BufferedInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.lang.management.ManagementFactory;
+import java.lang.management.ThreadMXBean;
 import java.net.Socket;
 import java.nio.file.Files;
 import java.sql.Connection;
@@ -53,7 +54,7 @@ public final class Cost {
         System.out.println(median(times) + " ns a task; heap " + heaps[0] + " KiB after one million, " + heaps[ROUNDS - 1] + " KiB after ten");
     }
 
-    /** Each request hands a query to a pool and waits for it. The client's own CPU time is left out. */
+    /** Each request hands a query to a pool and waits for it. The CPU time is that of all Java threads but the client. */
     private static void requests() throws Exception {
         HikariDataSource database = new HikariDataSource();
         database.setJdbcUrl("jdbc:h2:mem:cost");
@@ -103,7 +104,8 @@ public final class Cost {
     }
 
     private static long serverTime() {
-        return processTime() - ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
+        ThreadMXBean threads = ManagementFactory.getThreadMXBean();
+        return Arrays.stream(threads.getAllThreadIds()).map(threads::getThreadCpuTime).sum() - threads.getCurrentThreadCpuTime();
     }
 
     private static long median(long[] values) {

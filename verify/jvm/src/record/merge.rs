@@ -10,8 +10,8 @@ use std::fmt::Write;
 use poolproof_trace::printable;
 use toml_edit::{DocumentMut, Item, Key, TableLike, Value};
 
-use super::draft::{Table, on_pool, word};
 use super::steps::{self, Step, Word};
+use super::table::{Table, on_pool, word};
 
 const HEADER: &str = "\
 # Written by `poolproof record`. Edit it freely: recording again adds to it, and keeps your changes.

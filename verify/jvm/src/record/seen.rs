@@ -40,7 +40,8 @@ impl Index<Id> for Seen {
 }
 
 impl Seen {
-    pub fn new(log: Log) -> Self {
+    pub fn new(mut log: Log) -> Self {
+        name_nested_lambdas(&mut log);
         let mut next: BTreeMap<Id, Vec<Id>> = BTreeMap::new();
         for (id, item) in log.items.iter().enumerate() {
             item.after.inspect(|&after| next.entry(after).or_default().push(id));
@@ -105,6 +106,25 @@ impl Seen {
                     path.extend([Act { verb: Verb::Put, object: promise, ..end }, end]);
                 }
             }
+        }
+    }
+}
+
+/// JDK 8's compiler calls a lambda inside another `lambda$null$1`, and later ones name the method.
+fn name_nested_lambdas(log: &mut Log) {
+    let place = |(_, it): (Id, &Item)| {
+        let (lambda, place) = (it.calls.0.first()?, it.stack.0.first()?);
+        Some(((lambda.class.clone(), lambda.method.clone()), place.method.clone()))
+    };
+    let written_in: BTreeMap<_, _> = log.all(Sort::Lambda).filter_map(place).collect();
+    for frame in log.items.iter_mut().flat_map(|it| it.stack.0.iter_mut().chain(&mut it.calls.0)) {
+        let Some(number) = frame.method.strip_prefix("lambda$null$") else { continue };
+        let outer = |method: &&String| written_in.get(&(frame.class.clone(), (*method).clone()));
+        let outwards = std::iter::successors(Some(&frame.method), outer).take(written_in.len() + 1);
+        let mut names =
+            outwards.filter_map(|it| it.trim_start_matches("lambda$").split('$').next());
+        if let Some(name) = names.find(|&name| name != "null") {
+            frame.method = format!("lambda${name}${number}");
         }
     }
 }
