@@ -147,13 +147,8 @@ fn waits_outside(scene: &Scene, group: usize, thread: usize) -> bool {
     let (Some(pool), Some(facts)) = (scene.live_pool(group), scene.facts[thread]) else {
         return false;
     };
-    let members = &scene.groups[group].members;
-    // More of the tasks that its workers run now, or tasks that have waiters of their own.
-    let is_running = |class: &str| {
-        members.iter().any(|&it| scene.threads[it].stack.iter().any(|frame| frame.class() == class))
-    };
-    let accounted =
-        || pool.tasks.iter().all(|kind| kind.awaited == kind.count || is_running(&kind.class));
+    // A task that no known waiter accounts for may complete this future in a way that cannot be seen.
+    let accounted = || pool.tasks.iter().all(|kind| kind.awaited == kind.count);
     // Nothing leads from a running task to its `CompletableFuture`, so such a waiter may be the missing link.
     let may_relay = |other: usize| {
         let needs_pool = scene.facts[other].is_some_and(|it| {
