@@ -42,8 +42,11 @@ fn changed_files_keep_every_comment() {
             assert!(tried.text.contains(comment), "{comment} is lost from\n{}", tried.text);
         }
     }
-    let by_helping =
-        advice.fixes.iter().chain(&advice.rejected).find(|it| it.title.contains("helping"));
+    let by_helping = advice
+        .fixes
+        .iter()
+        .chain(&advice.rejected)
+        .find(|it| it.title == "Wait by helping in query");
     assert_eq!(by_helping.unwrap().text, COMMENTED.replacen("\"get\"", "\"help\"", 1));
 }
 

@@ -5,8 +5,8 @@ use crate::decide::limit::limit_within;
 use crate::decide::{Budget, Proof, SafeUpTo, Verdict, check_within, counting};
 use crate::scenario::{KindId, PoolId, Role, Scenario, Step, Wait};
 
-/// The longest turn that a search gets on one changed scenario: about a twentieth of a second. It
-/// is fixed, so that the advice does not depend on the clock.
+/// The longest turn that a search gets on one changed scenario. It is fixed,
+/// so that the advice does not depend on the clock.
 pub(super) const WORK: u64 = 1_000_000;
 /// The most other client tables whose limits are sought.
 const MOST_OTHERS: usize = 4;
@@ -151,11 +151,19 @@ impl TimeOuts {
         if timed == *scenario || counting::is_safe_at_any_load(&timed, budget) {
             return Self::Holds;
         }
-        match check_within(&timed, work, budget) {
-            Verdict::Safe(_) if !any_load => Self::Holds,
-            Verdict::Safe(_) | Verdict::Unknown(_) => Self::Unproved,
-            Verdict::Deadlock { .. } => Self::Hangs,
+        match decide_within(&timed, work, budget) {
+            Outcome::Safe(_) if !any_load => Self::Holds,
+            Outcome::Safe(_) | Outcome::Unknown => Self::Unproved,
+            Outcome::Deadlock => Self::Hangs,
         }
+    }
+}
+
+/// Decides with no turn of a search longer than `work`, so by counting alone if that is 0.
+pub(super) fn decide_within(scenario: &Scenario, work: u64, budget: &Budget) -> Outcome {
+    match work {
+        0 => counting::prove(scenario, budget).map_or(Outcome::Unknown, Outcome::Safe),
+        _ => check_within(scenario, work, budget).into(),
     }
 }
 

@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 
 use super::cost::{self, Cost, fills_sooner, namesake};
-use super::recheck::{Outcome, Recheck, TimeOuts, WORK, lost_work};
+use super::recheck::{Outcome, Recheck, TimeOuts, WORK, decide_within, lost_work};
 use super::remedy::Remedy;
 use super::rewrite::rewrite;
-use crate::decide::{Budget, check_within, counting};
+use crate::decide::{Budget, counting};
 use crate::scenario::{File, PoolId, Scenario, parse};
 
 /// With more kinds than this, a search of each changed file would take too long.
@@ -113,8 +113,10 @@ impl<'a> Trials<'a> {
         if !keeps_failure && !matches!(outcome, Outcome::Safe(_)) {
             return None;
         }
-        let recheck =
-            Recheck::new(&scenario, outcome, &self.before.bounds.clients, self.work(), budget);
+        // What only adds detail to a verdict gets less effort.
+        let effort = |matters| if matters { self.work() } else { self.work() / 10 };
+        let work = effort(matches!(outcome, Outcome::Safe(_)));
+        let recheck = Recheck::new(&scenario, outcome, &self.before.bounds.clients, work, budget);
         let helps = self.helps(&recheck);
         if !keeps_failure && !helps {
             return None;
@@ -127,7 +129,7 @@ impl<'a> Trials<'a> {
             _ => Default::default(),
         };
         let time_outs = (helps && starts_to_lose.is_empty())
-            .then(|| TimeOuts::of(&scenario, recheck.any_load, self.work(), budget));
+            .then(|| TimeOuts::of(&scenario, recheck.any_load, effort(recheck.any_load), budget));
         let costs = cost::costs(original, &scenario, &remedies);
         Some(Tried {
             title,
@@ -163,10 +165,7 @@ impl<'a> Trials<'a> {
     }
 
     fn decide(&self, scenario: &Scenario) -> Outcome {
-        match self.work() {
-            0 => counting::prove(scenario, &self.quiet()).map_or(Outcome::Unknown, Outcome::Safe),
-            work => check_within(scenario, work, &self.quiet()).into(),
-        }
+        decide_within(scenario, self.work(), &self.quiet())
     }
 
     fn is_new_loss(&self, changed: &Scenario, pool: PoolId) -> bool {
