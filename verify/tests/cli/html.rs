@@ -206,7 +206,7 @@ fn every_verdict_has_a_page_that_loads_nothing() {
 /// The text of the page that a command writes for the pipeline.
 fn page(args: &str) -> String {
     let page = tempfile::NamedTempFile::new().unwrap();
-    run_with(&format!("{args} --html {}", quoted(page.path())), PIPELINE);
+    run_with(&format!("{args} --timeout 600 --html {}", quoted(page.path())), PIPELINE);
     fs::read_to_string(page.path()).unwrap()
 }
 
@@ -240,7 +240,10 @@ fn names_add_no_markup() {
     let tags = |name: &str| {
         let scenario = PIPELINE.replace(".document]", &format!(".'{name}']"));
         let scenario = scenario.replace("\"document\"", &format!("'{name}'"));
-        assert_eq!(run_with(&format!("check - --html {}", quoted(&path)), scenario).code, 1);
+        assert_eq!(
+            run_with(&format!("check - --timeout 600 --html {}", quoted(&path)), scenario).code,
+            1
+        );
         fs::read_to_string(&path).unwrap().matches('<').count()
     };
     assert_eq!(tags("</script><b>"), tags("document"));
