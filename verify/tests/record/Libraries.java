@@ -1,5 +1,6 @@
 package com.example.libraries;
 
+import com.google.common.cache.*;
 import com.google.common.util.concurrent.*;
 import com.sun.net.httpserver.HttpServer;
 import java.net.*;
@@ -49,6 +50,9 @@ public final class Libraries {
 
         ListeningExecutorService guava = MoreExecutors.listeningDecorator(Executors.newFixedThreadPool(4, named("guava-pool")));
         as("guava", () -> guava.submit(() -> Futures.allAsList(guava.submit(() -> 1), guava.submit(() -> 2)).get()).get());
+
+        Cache<Integer, Integer> cache = CacheBuilder.newBuilder().build();
+        as("cache", () -> guava.submit(() -> cache.get(1, () -> 1)).get());
 
         ThreadPoolTaskExecutor spring = new ThreadPoolTaskExecutor();
         spring.setCorePoolSize(3);

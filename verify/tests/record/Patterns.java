@@ -261,6 +261,16 @@ public final class Patterns {
         on(pool, task::get);
     }
 
+    /** As a library's callback does when its task has ended already. */
+    void earlyCallback() throws Exception {
+        on(pool, () -> {
+            CompletableFuture<Integer> promise = new CompletableFuture<>();
+            pool.submit(this::leaf);
+            promise.complete(1);
+            promise.join();
+        });
+    }
+
     void insideCompute() throws Exception { on(other, () -> cache.computeIfAbsent(round, key -> nested())); }
 
     void leak() throws Exception { on(pool, LEAKY::acquire); }

@@ -151,6 +151,19 @@ fn a_task_seen_on_another_pool_does_not_replace_the_old_one() {
 }
 
 #[test]
+fn what_a_build_tool_does_on_its_own_is_left_out() {
+    let maven = lines(
+        "1 is runtime name java version 21
+         2 is client name main
+         3 is thing type monitor name com.google.inject.State size 1 flag WRITTEN flag STATIC
+         4 is lock after 2 object 3 stack com.google.inject.Injector|get|Injector.java|1;
+         5 is thing type block name Object.wait()
+         6 is step after 2 verb BLOCK object 5 open 3 stack com.google.inject.Injector|get|Injector.java|2;",
+    );
+    assert_eq!(merge("", &[maven, log(8, 3)]).text, first());
+}
+
+#[test]
 fn names_stay_text() {
     let name = format!("a\"]\u{1b}[2J\\'#\r渲{}", "x".repeat(300));
     let text = merge(

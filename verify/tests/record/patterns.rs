@@ -53,7 +53,7 @@ const PATTERNS: [(&str, Forecast); 39] = [
 ];
 
 /// Those that say more than a recording can.
-const DOUBTS: [&str; 3] = ["customPolicy", "ownPool", "oneTransfer"];
+const DOUBTS: [&str; 4] = ["earlyCallback", "customPolicy", "ownPool", "oneTransfer"];
 
 fn patterns(jdk: &Path, folder: &Folder, cases: &[&str]) -> Vec<String> {
     let classes = compile(jdk, folder, &[root().join("verify/tests/record/Patterns.java")]);
@@ -150,6 +150,7 @@ fn jvm_libraries_and_servers_are_seen_through() {
         let (scenario, text) = (folder.scenario(), folder.text());
         let expected = [
             ("guava", HangsAt(4)),
+            ("cache", Safe),
             ("spring", HangsAt(3)),
             ("httpClient", HangsAt(2)),
             ("jetty", HangsAt(4)),

@@ -140,7 +140,18 @@ impl Judge<'_> {
                     !is_stray && !self.load.adopts(kind) && seen[kind].parent.is_some()
                 })
         });
-        if !is_plain || thing.is(Flag::Inexact) || capacity(seen, id) == Some(0) {
+        // A child's callback runs on the parent's thread if the child has ended, which hides the wait.
+        let mut puts = self.uses(id).filter(|(_, act)| matches!(act.verb, Verb::Put | Verb::Offer));
+        let is_answered_by_itself = puts.clone().next().is_some()
+            && puts.all(|(by, act)| {
+                by == maker && seen[act.id].open.iter().any(|&it| seen[it].sort == Sort::Task)
+            })
+            && self.uses(id).all(|(by, _)| by == maker);
+        if !is_plain
+            || is_answered_by_itself
+            || thing.is(Flag::Inexact)
+            || capacity(seen, id) == Some(0)
+        {
             return false;
         }
         let mut known = BTreeMap::from([(maker, Traffic::default())]);

@@ -52,6 +52,18 @@ impl Seen {
         let kinds = log.all(Sort::Client).chain(log.all(Sort::Task));
         let paths = kinds.map(|(kind, _)| (kind, walk(&log, &next, kind))).collect();
         let mut seen = Self { log, paths };
+        // Outside the pools, what a framework locks and waits for on its own is its own business.
+        for (client, _) in seen.log.all(Sort::Client) {
+            let is_noise = |act: &Act| {
+                matches!(act.verb, Verb::Lock | Verb::Block)
+                    && seen.log[act.id].stack.application().next().is_none()
+            };
+            seen.paths
+                .entry(client)
+                .or_default()
+                .iter_mut()
+                .for_each(|path| path.retain(|act| !is_noise(act)));
+        }
         seen.turn_shared_futures_into_promises();
         seen
     }

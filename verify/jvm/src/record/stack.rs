@@ -122,11 +122,12 @@ impl Stack {
         &self.0[..self.0.iter().position(runs_task).unwrap_or(self.0.len())]
     }
 
-    /// A frame that holds one of the JDK's own locks, which are not watched.
+    /// A frame that holds a lock of the JDK's or of a cache's own, which is not watched.
     pub fn unwatched_lock(&self) -> Option<String> {
         self.within_task().iter().find_map(|frame| {
             let class = frame.class.strip_prefix("java.util.").unwrap_or_default();
             let locks = class.starts_with("Collections$Synchronized")
+                || frame.class.starts_with("com.google.common.cache.LocalCache")
                 || matches!(class, "Hashtable" | "Vector")
                 || class == "concurrent.ConcurrentHashMap"
                     && (frame.method.starts_with("compute") || frame.method == "merge");

@@ -30,6 +30,8 @@ pub struct Walk<'a> {
     /// The latest step that opened each item, and the latest wait for each child.
     opened: BTreeMap<Id, &'a Act>,
     waited: BTreeMap<Id, &'a Act>,
+    /// Each lock that it has taken since its last signal, with all that mattered of what was open.
+    locked: BTreeSet<(Id, Vec<Id>)>,
     steps: Vec<Step>,
 }
 
@@ -51,6 +53,7 @@ impl<'a> Walk<'a> {
             settled: BTreeSet::new(),
             opened: BTreeMap::new(),
             waited: BTreeMap::new(),
+            locked: BTreeSet::new(),
             steps: Vec::new(),
         }
     }
@@ -267,6 +270,11 @@ impl<'a> Walk<'a> {
             }
             return;
         }
+        let matters = |&it: &Id| self.is_holdable(it) || self.children.contains_key(&it);
+        let open = seen[act.id].open.iter().copied().filter(matters).collect();
+        if act.verb == Verb::Lock && !self.locked.insert((thing, open)) {
+            return;
+        }
         match self.role(thing) {
             Role::Permits { .. } | Role::OwnPermits => {
                 if self.is_holdable(thing) && matches!(act.verb, Verb::Acquire | Verb::Lock) {
@@ -279,6 +287,7 @@ impl<'a> Walk<'a> {
             Role::Signal => {
                 self.reopen(act);
                 self.signal(act);
+                self.locked.clear();
             }
             Role::Children(children) if act.verb == Verb::Await => {
                 self.reopen(act);
@@ -304,9 +313,7 @@ impl<'a> Walk<'a> {
             || seen.acts_of(self.kind).any(|it| *self.role(it.object) == Role::Signal);
         let consumes = seen.acts_of(self.kind).any(|it| it.verb == Verb::Take);
         let is_idle = match act.verb {
-            Verb::Block => {
-                thing.name == "Thread.join()" || seen[act.id].stack.application().next().is_none()
-            }
+            Verb::Block => thing.name == "Thread.join()",
             Verb::Put => !consumes,
             _ => thing.parent != Some(self.kind),
         };

@@ -77,6 +77,7 @@ public final class Hook {
                 break;
             case STAGED: Stage.added(actor.run(), argument); break;
             case DONE_FUTURE: actor.run().keep(new Ticket(argument, Ticket.NOTHING, false)); break;
+            case CACHE_LOADED: actor.run().keep(new Ticket(Fields.get(self, "futureValue"), Ticket.NOTHING, false)); break;
             case HUSH: actor.opening(null).hushed++; break;
             case UNHUSH: actor.run().unhush(); break;
             case HTTP_SENT: Tasks.sendHttp(actor, self, argument); break;

@@ -136,6 +136,7 @@ final class Rules {
         in(GUAVA + "Futures", "allAsList( successfulAsList(").entry(STAGE_WITHOUT_FUNCTION, Argument.ALL).exit(STAGED, Argument.RESULT).always();
         in("CompletableFuture " + GUAVA + "Futures", "completedFuture( completedStage( failedFuture( immediateFuture(").exit(DONE_FUTURE, Argument.RESULT);
         in("CompletableFuture", "complete( completeExceptionally(").entry(SIGNAL);
+        in("com.google.common.cache.LocalCache$LoadingValueReference", "set( setException(").entry(CACHE_LOADED);
         in(GUAVA + "Futures", "getDone(").entry(HUSH).exit(UNHUSH).always();
         in("jdk.internal.net.http.HttpClientImpl", "sendAsync(Ljava/net/http/HttpRequest;Ljava/net/http/HttpResponse$BodyHandler;"
                 + "Ljava/net/http/HttpResponse$PushPromiseHandler;Ljava/util/concurrent/Executor;").entry(HUSH).exit(HTTP_SENT, Argument.RESULT).always();
