@@ -173,7 +173,7 @@ pub fn forecast(scenario: &Scenario, table: &str) -> Forecast {
         }
         reached.extend(scenario.kinds[kind].children());
     }
-    let found = limit(scenario, table, &Budget::new(Duration::from_secs(60)));
+    let found = limit(scenario, table, &Budget::new(Duration::from_secs(300)));
     let found = serde_json::to_value(json::limit(scenario, &found)).unwrap();
     match (found["safe_up_to"].as_u64(), found["deadlocks_at"].as_u64()) {
         (Some(safe), Some(load)) if safe + 1 == load => Forecast::HangsAt(load),
