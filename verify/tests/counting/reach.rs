@@ -1,8 +1,6 @@
 //! How often `limit` is exact at production size.
 
-use std::time::{Duration, Instant};
-
-use poolproof_check::decide::{Budget, Limit, SafeUpTo, limit, limit_within};
+use poolproof_check::decide::{Limit, SafeUpTo, limit, limit_within};
 use poolproof_check::scenario::{Scenario, random};
 
 use crate::{ample, large_cases, large_rich_cases, parse, requests, seeds};
@@ -45,15 +43,13 @@ fn orphans_are_gathered_one_rejection_at_a_time() {
     assert_eq!(exactly(&found), Some(Some(1)));
 }
 
-/// A measurement: it depends on the machine. `POOLPROOF_SECONDS` sets the time for each scenario.
+/// Gives each scenario a few seconds' work, so the result does not depend on the machine.
 fn assert_exact_on_nine_in_ten(generate: fn(u64) -> Scenario) {
-    let seconds = std::env::var("POOLPROOF_SECONDS").map_or(4.0, |it| it.parse().unwrap());
-    let (mut exact, mut times) = (0, Vec::new());
+    let (mut exact, mut all) = (0, 0);
     for seed in seeds(500) {
-        let (scenario, began) = (generate(seed), Instant::now());
-        let budget = Budget::new(Duration::from_secs_f64(seconds));
-        let found = limit(&scenario, requests(&scenario), &budget);
-        times.push(began.elapsed());
+        let scenario = generate(seed);
+        let found = limit_within(&scenario, requests(&scenario), 3_000_000, &ample());
+        all += 1;
         if exactly(&found).is_some() {
             exact += 1;
         } else {
@@ -61,9 +57,8 @@ fn assert_exact_on_nine_in_ten(generate: fn(u64) -> Scenario) {
             println!("seed {seed}: safe up to {safe:?}, deadlocks at {stuck:?}");
         }
     }
-    times.sort();
-    println!("exact on {exact} of {}; median time {:?}", times.len(), times[times.len() / 2]);
-    assert!(exact * 10 >= times.len() * 9);
+    println!("exact on {exact} of {all}");
+    assert!(exact * 10 >= all * 9);
 }
 
 #[test]
