@@ -47,6 +47,8 @@ pub(super) struct Code<'a> {
     pub is_direct: bool,
     /// Where the task that it runs was written, and so most likely submitted.
     pub origin: Option<Place<'a>>,
+    /// Where it may have submitted what it waits for: where it waits, or in the caller of a helper.
+    pub submits_in: Vec<Place<'a>>,
     pub is_worker: bool,
     pub serves_requests: bool,
     pub uses_database: bool,
@@ -79,13 +81,13 @@ impl<'a> Code<'a> {
             uses_database: outside().take(32).any(|frame| is_database(frame)),
             caller_runs: has("CallerRunsPolicy.rejectedExecution"),
             is_housekeeping: has("FutureTask.runAndReset") || has("ThreadImpl.dumpThreads0"),
+            submits_in: own
+                .iter()
+                .take(if own.len() > 2 { 2 } else { 1 })
+                .map(|frame| Place::of(frame))
+                .collect(),
             own,
         }
-    }
-
-    /// Where it may have submitted what it waits for: where it waits, or in the caller of a helper.
-    pub fn submits_in(&self) -> impl Iterator<Item = Place<'a>> {
-        self.own.iter().take(if self.own.len() > 2 { 2 } else { 1 }).map(|frame| Place::of(frame))
     }
 
     /// Whether it is work of the application that a request might wait for.

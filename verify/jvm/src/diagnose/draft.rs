@@ -171,7 +171,10 @@ impl<'a> Draft<'a> {
             }
             None => {
                 let role = scenario::Role::Task { pool: self.pool(group) };
-                (self.kind(&format!("{name}-subtask"), role, Vec::new()), self.queued(group, why))
+                (
+                    self.kind(&format!("{name}-subtask"), role, Vec::new()),
+                    self.queued(group, thread),
+                )
             }
         };
         let count = count.div_ceil(cohort.threads.len()).max(1);
@@ -186,12 +189,17 @@ impl<'a> Draft<'a> {
         steps
     }
 
-    /// How many queued tasks are like the one that a thread waits for.
-    fn queued(&self, group: usize, why: &Option<Why>) -> usize {
-        let (Some(pool), Some(Why::Queued(class))) = (self.scene.live_pool(group), why) else {
+    /// How many queued tasks are like the one that a thread waits for, less those that are for other code.
+    fn queued(&self, group: usize, thread: usize) -> usize {
+        let (Self { scene, links, .. }, why) = (self, &self.links.why[thread]);
+        let (Some(pool), Some(Why::Queued(class))) = (scene.live_pool(group), why) else {
             return 0;
         };
-        pool.tasks.iter().filter(|kind| kind.class == *class).map(|kind| kind.count).sum()
+        let alike: usize =
+            pool.tasks.iter().filter(|kind| kind.class == *class).map(|kind| kind.count).sum();
+        let is_other =
+            |&it: &usize| links.why[it] == *why && scene.code[it].site != scene.code[thread].site;
+        alike.saturating_sub((0..scene.threads.len()).filter(is_other).count())
     }
 
     /// Gives a cohort that no other submits the clients that keep it going.

@@ -26,7 +26,7 @@ impl<'a> Origins<'a> {
 
     /// The pools to which a thread seems to submit, each with whether the very method matches.
     pub fn fed_by(&self, scene: &Scene<'a>, thread: usize) -> impl Iterator<Item = (usize, bool)> {
-        scene.code[thread].submits_in().flat_map(|site| {
+        scene.code[thread].submits_in.iter().flat_map(|site| {
             let known = self.0.get(site.class).into_iter().flatten();
             let matching = known
                 .filter(move |(origin, _)| origin.method.is_none() || origin.method == site.method);

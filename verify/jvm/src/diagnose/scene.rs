@@ -39,8 +39,19 @@ impl<'a> Scene<'a> {
         let by_id: FxHashMap<_, _> =
             live.iter().flat_map(|it| &it.threads).map(|it| (Some(it.id), it)).collect();
         let facts: Vec<_> = threads.iter().map(|thread| by_id.get(&thread.id).copied()).collect();
+        let mut activities = FxHashMap::default();
+        let mut activity_of = |thread: &Thread, code: &Rc<Code<'a>>| {
+            let key = (
+                Rc::as_ptr(code),
+                thread.state,
+                thread.initializing.is_some(),
+                thread.truncated,
+                thread.is_virtual,
+            );
+            *activities.entry(key).or_insert_with(|| Activity::of(thread))
+        };
         let activity = (threads.iter().zip(&code).zip(&facts))
-            .map(|((thread, code), facts)| match Activity::of(thread) {
+            .map(|((thread, code), facts)| match activity_of(thread, code) {
                 Activity::Waiting(_) if live.is_some() && facts.is_none_or(|it| it.moved) => {
                     Activity::Working
                 }

@@ -89,7 +89,7 @@ pub struct Thread {
 }
 
 /// `Thread.State`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     /// Running, or in a system call.
     Runnable,
