@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::recorder::{Recorder, Step, Thing};
-use poolproof_check::scenario::{KindId, Limits, Pool, Role, Scenario};
+use poolproof_check::scenario::{KindId, Limits, Role, Runtime, Scenario};
 use poolproof_trace::wait_graph::WaitGraph;
 use poolproof_trace::words::{Crew, Words, listed};
 use poolproof_trace::{Trace, printable, stuck};
@@ -60,7 +60,8 @@ fn trays(scenario: &Scenario) -> impl Iterator<Item = (Thing, Option<u64>)> {
     let pools = scenario.pools.iter().enumerate().flat_map(|(id, pool)| {
         let Limits { max, queue, .. } = pool.limits;
         let slots = (queue != Limits::UNBOUNDED).then_some(queue as u64);
-        let workers = (max != Pool::UNLIMITED).then_some(max as u64);
+        let has_no_threads = matches!(pool.runtime, Some(Runtime::Unlimited | Runtime::Suspended));
+        let workers = (!has_no_threads).then_some(max as u64);
         [(Thing::Crew(Crew::Workers(id)), workers), (Thing::Queue(id), slots)]
     });
     let permits = scenario.permits.iter().enumerate();

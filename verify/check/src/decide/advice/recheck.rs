@@ -89,6 +89,10 @@ impl Recheck {
                     deadlocks_at: None,
                 };
             }
+            if work == 0 {
+                let safe_up_to = counting::safe_up_to(scenario, id, budget).map(|it| it.0);
+                return Bounds { clients, count, safe_up_to, deadlocks_at: None };
+            }
             let limit = limit_within(scenario, id, work, budget);
             let (safe_up_to, deadlocks_at) =
                 (limit.safe.map(|it| it.0), limit.deadlock.map(|it| it.0));
