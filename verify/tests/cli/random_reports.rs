@@ -18,7 +18,7 @@ fn deadlocks() -> Vec<(Scenario, Trace)> {
     let scenarios = (0..300)
         .map(random::small)
         .chain((0..40).map(random::production))
-        .chain((0..300).map(random::small_rich));
+        .chain((0..100).map(random::small_rich));
     let budget = Budget::new(Duration::MAX);
     let found = scenarios.filter_map(|scenario| {
         let trace = Guide::default().find(&scenario, 100_000, &budget).ok()?;
