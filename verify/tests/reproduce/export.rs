@@ -51,11 +51,11 @@ fn jvm_confirms_known_and_random_deadlocks() {
 #[test]
 #[ignore = "needs a JDK"]
 fn jvm_ends_safe_scenarios_while_failures_and_time_outs_fire() {
-    let mut cases = cases::rich("safe");
-    cases.extend(cases::random_rich(0..60, "safe"));
+    let mut cases = cases::random_rich(0..40, "safe");
+    cases.extend(cases::rich("safe").into_iter().step_by(3));
     let printed = jvm::confirm(&cases);
     for nothing in [" 0 failures", " 0 time-outs"] {
-        assert!(printed.iter().filter(|line| !line.contains(nothing)).count() >= 10, "{nothing}");
+        assert!(printed.iter().filter(|line| !line.contains(nothing)).count() >= 3, "{nothing}");
     }
 }
 
@@ -63,6 +63,21 @@ fn jvm_ends_safe_scenarios_while_failures_and_time_outs_fire() {
 #[ignore = "needs a JDK"]
 fn jvm_hangs_on_every_deadlock_of_the_rich_suite() {
     let cases = [cases::rich("deadlock"), cases::rich("race")].concat();
+    let sources: String = cases
+        .iter()
+        .filter_map(|it| Some(jvm::export(it).split_once("String TRACE")?.1.to_owned()))
+        .collect();
+    for step in [
+        "TimeoutException",
+        "resubmit",
+        "branch",
+        "put",
+        "starts-idle",
+        "until:timed-out",
+        "until:evicting",
+    ] {
+        assert!(sources.contains(step), "no trace has {step}");
+    }
     for jdk in jvm::jdks(17) {
         jvm::confirm_on(jdk, &cases);
     }

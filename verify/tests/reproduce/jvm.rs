@@ -93,12 +93,16 @@ fn compile_into(folder: &Path) {
 
 /// What `java Repro.java` would do with each source, at a fraction of the cost.
 pub fn batch(jdk: &Jdk, sources: &[String]) -> Vec<Ran> {
+    static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
+        compile_into(&folder);
+        folder
+    });
     let folder = tempfile::tempdir().unwrap();
-    compile_into(folder.path());
     let mut results = Vec::new();
     while results.len() < sources.len() {
         let mut java = jdk.java();
-        java.args(["-cp", ".", "Batch"]).current_dir(&folder);
+        java.arg("-cp").arg(&*CLASSES).arg("Batch").current_dir(&folder);
         let mut bytes = 0;
         for (index, source) in sources.iter().enumerate().skip(results.len()) {
             fs::write(folder.path().join(index.to_string()), source).unwrap();

@@ -193,7 +193,10 @@ final class Actor {
     /** Calls `get` on each child, and catches what that throws or lets it through. */
     private void join(Service.Line step) throws Failure {
         Lane thread = Lane.current();
-        boolean isCallback = step == RESUME, steals = step.object().equals("steal") && thread.workers != null;
+        String how = step.object();
+        // A ForkJoinPool's join is sure to run only the waiter's own children.
+        if (how.equals("steal")) how = thread.workers == null ? "get" : thread.workers.pool().keys.has("fork-join") ? "help-any" : how;
+        boolean isCallback = step == RESUME;
         try {
             if (director.chooses("failed-child")) throwChildsFailure();
             if (!isCallback) checkInterrupt(false);
@@ -201,11 +204,11 @@ final class Actor {
                 CompletableFuture<Void> child = job.actor.result;
                 while (!child.isDone()) {
                     if (isCallback || director.chooses("failed-child")) throwChildsFailure();
-                    if (runsAnother(step, job, steals)) {
+                    if (runsAnother(how, job)) {
                         director.gate();
                         if (director.chooses("failed-child")) throwChildsFailure();
                         checkInterrupt(false);
-                    } else if (steals) {
+                    } else if (how.equals("steal")) {
                         checkInterrupt(step.has("interruptible"));
                         thread.backOff(this::need);
                     } else {
@@ -247,16 +250,17 @@ final class Actor {
     }
 
     /** Takes a task out of its queue and runs it, if this wait does that and there is one. */
-    private boolean runsAnother(Service.Line step, Pool.Job oldest, boolean steals) {
+    private boolean runsAnother(String how, Pool.Job oldest) {
         Lane thread = Lane.current();
         Predicate<Pool.Job> isChosen = job -> director.chooses(job.toString());
         Predicate<Pool.Job> isAtHome = job -> job.actor.kind.pool() == kind.pool();
         Stream<Pool.Job> candidates = director.chooses("steal")
             ? service.pools.values().stream().flatMap(Pool::queued).filter(isChosen)
-            : switch (step.object()) {
+            : switch (how) {
                 case "help" -> Stream.of(oldest).filter(isAtHome);
                 case "help-any" -> Stream.concat(awaited.stream().filter(isChosen), awaited.stream()).filter(isAtHome);
-                default -> Stream.ofNullable(steals ? (Pool.Job) thread.workers.getQueue().peek() : null);
+                case "steal" -> Stream.ofNullable((Pool.Job) thread.workers.getQueue().peek());
+                default -> Stream.empty();
             };
         Optional<Pool.Job> taken = candidates.filter(Pool.Job::unqueue).findFirst();
         taken.ifPresent(job -> {

@@ -199,6 +199,7 @@ fn pool_line((name, pool): (&String, &Pool)) -> String {
         ("any-order", pool.order == Order::Any),
         ("core-times-out", pool.core_times_out),
         ("lanes", pool.lanes),
+        ("fork-join", pool.runtime == Some(Runtime::ForkJoin)),
         // These have none of the JDK's races.
         ("atomic", pool.atomic || pool.lanes || pool.runtime == Some(Runtime::Python)),
     ]);

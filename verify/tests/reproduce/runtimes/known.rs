@@ -18,7 +18,7 @@ fn names() -> Vec<String> {
     let mut names: Vec<_> =
         files.filter_map(|it| Some(it.strip_suffix(".toml")?.to_owned())).collect();
     names.sort();
-    assert_eq!(names.len(), 18);
+    assert_eq!(names.len(), 19);
     names
 }
 

@@ -65,13 +65,17 @@ impl Program {
                 steps: steps(kind, task + 1..count, true, rng),
             })
             .collect();
-        if rng.u8(..4) == 0 {
-            for step in [Step::CountDown, Step::Await] {
-                let steps = &mut tasks[rng.usize(..count)].steps;
+        let mut request = steps(kind, 0..count, false, rng);
+        if rng.u8(..3) == 0 {
+            // The latch opens in a task of its own, which anything may submit.
+            let mut add = |step, body: usize, rng: &mut Rng| {
+                let steps = tasks.get_mut(body).map_or(&mut request, |task| &mut task.steps);
                 steps.insert(rng.usize(..=steps.len()), step);
-            }
+            };
+            add(Step::Await, rng.usize(..count), rng);
+            add(Step::Submit(count), rng.usize(..2 * count), rng);
+            tasks.push(Task { pool: rng.usize(..pools.len()), steps: vec![Step::CountDown] });
         }
-        let request = steps(kind, 0..count, false, rng);
         Self { kind, pools, permits: rng.usize(1..=3), tasks, clients: 1, request }
     }
 
