@@ -67,15 +67,9 @@ fn jvm_hangs_on_every_deadlock_of_the_rich_suite() {
         .iter()
         .filter_map(|it| Some(jvm::export(it).split_once("String TRACE")?.1.to_owned()))
         .collect();
-    for step in [
-        "TimeoutException",
-        "resubmit",
-        "branch",
-        "put",
-        "starts-idle",
-        "until:timed-out",
-        "until:evicting",
-    ] {
+    for step in
+        ["give-up", "resubmit", "branch", "put", "starts-idle", "until:timed-out", "until:offering"]
+    {
         assert!(sources.contains(step), "no trace has {step}");
     }
     for jdk in jvm::jdks(17) {
