@@ -27,7 +27,7 @@ final class Steering implements Director {
     private final Set<String> clients = new HashSet<>();
     private final AtomicLong exchanges = new AtomicLong();
     private boolean lostARace;
-    private volatile boolean open;
+    private volatile boolean open, judged;
     /** The first thread that got anywhere once the gates were open. */
     private final AtomicReference<Lane> wentOn = new AtomicReference<>();
 
@@ -47,6 +47,8 @@ final class Steering implements Director {
                 if (steering.lostARace && attempt < MOST_ATTEMPTS) continue;
                 Snapshot.say("NOT REPRODUCED: " + e.getMessage());
                 return false;
+            } finally {
+                steering.judged = true;
             }
         }
     }
@@ -225,6 +227,8 @@ final class Steering implements Director {
     }
 
     @Override public void pause(String point) {
+        // Those that retry a submit would otherwise use the processor for as long as the JVM lives.
+        while (judged) ownGate().released.acquireUninterruptibly();
         if (!chooses("until:" + point)) return;
         ownGate().point = point;
         idleGate();
