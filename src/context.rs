@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::origin::Origin;
+use crate::origin::Place;
 
 /// The pool's thread-local data. A [`Backend`](crate::sync::Backend) keeps one for each thread.
 #[derive(Default)]
@@ -17,6 +17,8 @@ pub struct ThreadContext {
     pub(crate) is_worker: Cell<bool>,
     /// Outermost first.
     pub(crate) frames: RefCell<Vec<Frame>>,
+    /// The names of those that have one, by place. Without them a frame is cheap to push.
+    pub(crate) names: RefCell<Vec<(usize, Arc<String>)>>,
     /// How many callbacks are on this thread's stack.
     pub(crate) callback_depth: Cell<usize>,
     /// Callbacks that would have nested too deeply.
@@ -24,13 +26,14 @@ pub struct ThreadContext {
 }
 
 /// A task, a callback, or a part of a `join` or `map`, that is on a thread's stack.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Frame {
     /// The address of its pool.
     pub pool: usize,
     /// The address of the task that ends with it, or 0 if no handle leads here.
     pub task: usize,
-    pub origin: Option<Origin>,
+    /// Where that task was submitted, if it is one.
+    pub at: Option<Place>,
     pub children: Children,
     /// Unique in the process once the frame has built a pool, and 0 until then.
     pub serial: u64,
@@ -53,6 +56,7 @@ impl ThreadContext {
             pools: RefCell::new(Vec::new()),
             is_worker: Cell::new(false),
             frames: RefCell::new(Vec::new()),
+            names: RefCell::new(Vec::new()),
             callback_depth: Cell::new(0),
             deferred: RefCell::new(VecDeque::new()),
         }

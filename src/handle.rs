@@ -125,6 +125,7 @@ impl<T: Send + 'static, B: Backend> Future for Handle<T, B> {
         #[cfg(feature = "record")]
         self.task.ticket().poll(self.origin().at);
         run_deferred::<B>();
+        self.task.pause();
         match self.task.try_attach(Callback::Wake(context.waker().clone())) {
             Some(_) => Poll::Ready(self.take()),
             None => Poll::Pending,

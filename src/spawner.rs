@@ -70,7 +70,7 @@ impl<B: Backend> Spawner<B> {
         self.submit_by(Core::submit, task, at).unwrap_or_else(|rejected| self.failed(rejected, at))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submit_by<F, T>(
         &self,
         submit: impl FnOnce(&Arc<Core<B>>, Body<B>, Place) -> Submitted<B>,
@@ -91,10 +91,12 @@ impl<B: Backend> Spawner<B> {
         Origin { at, name: self.name.clone() }
     }
 
+    #[inline(always)]
     pub(crate) fn bare(&self, task: impl FnOnce() + Send + 'static, at: Place) -> Body<B> {
         Body::Bare(Box::new(self.work(task, at)), self.origin(at))
     }
 
+    #[inline(always)]
     pub(crate) fn tracked<F, T>(&self, task: F, at: Place) -> Arc<Task<B, F, T>> {
         Task::new(Some(self.work(task, at)), self.origin(at), Vec::new())
     }
@@ -108,7 +110,7 @@ impl<B: Backend> Spawner<B> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn handle<F, T>(
         &self,
         task: Arc<Task<B, F, T>>,

@@ -117,6 +117,7 @@ impl<T> State<T> {
     }
 
     /// The rule that a submission would meet now.
+    #[inline(always)]
     pub fn rule(&self) -> Rule {
         if self.closed {
             Rule::Closed
@@ -168,12 +169,14 @@ impl<T> State<T> {
     }
 
     /// Puts a task at the back of the queue, whatever its length. A worker must be alive.
+    #[inline(always)]
     pub fn enqueue(&mut self, task: T) {
         debug_assert!(self.alive > 0 && !self.closed);
         self.queue.push_back(task);
     }
 
     /// An idle worker takes the front task, if there is one of each.
+    #[inline(always)]
     pub fn take(&mut self) -> Option<T> {
         if self.idle == 0 {
             return None;

@@ -82,7 +82,7 @@ impl<B: Backend> Spawner<B> {
     }
 
     /// Runs users' code apart from the caller's frame, so that its waits run none of the other parts.
-    #[inline]
+    #[inline(always)]
     fn part<T>(&self, body: impl FnOnce() -> T) -> Outcome<T> {
         #[cfg(feature = "record")]
         let _in_part = crate::record::Marked::in_part();

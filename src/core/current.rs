@@ -56,30 +56,53 @@ pub fn innermost<B: Backend>(except: Option<&Core<B>>) -> Option<Arc<Core<B>>> {
 
 /// Runs `work` in a frame of its own, whose children no other wait runs. `work` catches users'
 /// panics. `task` is the address of the task that ends with it, or 0.
-#[inline]
+#[inline(always)]
 pub fn in_frame<B: Backend, R>(
     core: &Core<B>,
     task: usize,
     origin: Option<&Origin>,
     work: impl FnOnce() -> R,
 ) -> R {
-    B::with_context(|context| {
-        let (pool, origin, children) = (address(core), origin.cloned(), Children::default());
-        context.frames.borrow_mut().push(Frame { pool, task, origin, children, serial: 0 });
-    });
+    let (at, name) = (origin.map(|it| it.at), origin.and_then(|it| it.name.as_ref()));
+    if let Some(name) = name {
+        name_next_frame::<B>(name);
+    }
+    let frame = Frame { pool: address(core), task, at, children: Children::default(), serial: 0 };
+    B::with_context(move |context| context.frames.borrow_mut().push(frame));
     let result = work();
-    B::with_context(|context| drop(context.frames.borrow_mut().pop()));
+    B::with_context(|context| context.frames.borrow_mut().pop());
+    if name.is_some() {
+        B::with_context(|context| context.names.borrow_mut().pop());
+    }
     result
 }
 
+fn name_next_frame<B: Backend>(name: &Arc<String>) {
+    B::with_context(|context| {
+        context.names.borrow_mut().push((context.frames.borrow().len(), Arc::clone(name)));
+    });
+}
+
+/// The tasks that this thread is inside, outermost first, each with its address or 0.
+pub fn tasks<B: Backend>() -> Vec<(usize, Origin)> {
+    B::with_context(|context| {
+        let names = context.names.borrow();
+        let task = |(place, frame): (usize, &Frame)| {
+            let name = names.iter().find(|it| it.0 == place).map(|it| Arc::clone(&it.1));
+            Some((frame.task, Origin { at: frame.at?, name }))
+        };
+        context.frames.borrow().iter().enumerate().filter_map(task).collect()
+    })
+}
+
 /// Lends the innermost frame, if there is one.
-#[inline]
+#[inline(always)]
 fn with_frame<B: Backend, R>(borrow: impl FnOnce(&mut Frame) -> Option<R>) -> Option<R> {
     B::with_context(|context| context.frames.borrow_mut().last_mut().and_then(borrow))
 }
 
 /// Lends the children of the innermost frame, if that is one of `core`'s.
-#[inline]
+#[inline(always)]
 pub fn with_children<B: Backend, R>(
     core: &Core<B>,
     borrow: impl FnOnce(&mut Children) -> R,

@@ -144,7 +144,7 @@ impl<B: Backend> Graph<B> {
                 let node = self.add(Node::Wait(Arc::clone(&wait)));
                 listed.all.push(node);
                 listed.every_worker.extend((wait.worker_of == Some(pool)).then_some(node));
-                listed.inside.extend(wait.frames.iter().map(|frame| (frame.task, node)));
+                listed.inside.extend(wait.tasks.iter().map(|&(task, _)| (task, node)));
             }
             if listed.every_worker.len() != alive {
                 listed.every_worker.clear();
@@ -215,7 +215,7 @@ impl<B: Backend> Graph<B> {
     fn report(&self, waits: &[(usize, &LongWait<B>)]) -> Option<StuckReport> {
         let describe = |&(node, wait): &(usize, &LongWait<B>)| StuckWait {
             thread: wait.thread.clone(),
-            tasks: wait.frames.iter().filter_map(|frame| frame.origin.clone()).collect(),
+            tasks: wait.tasks.iter().map(|(_, origin)| origin.clone()).collect(),
             location: wait.at,
             blocker: self.blocker(node),
         };

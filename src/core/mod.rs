@@ -11,6 +11,8 @@
 //!   it has ended. A thread's context says which pools it is [working for](current).
 //! - **L5.** A `std` atomic that is read without the mutex is a *hint*. It ends a spin or saves a
 //!   submission, and either answer is correct.
+//!
+//! A task's usual path is `#[inline(always)]`, as moving a job through memory costs more than a lock.
 
 pub mod attach;
 pub mod callback;
@@ -110,7 +112,7 @@ type Guard<'a, B> = <B as Backend>::Guard<'a, Shared<B>>;
 /// The pool's mutex, held.
 pub struct Locked<'a, B: Backend> {
     core: &'a Core<B>,
-    /// `None` only while it sleeps or unlocks.
+    /// `None` while it has let go for a time.
     guard: Option<Guard<'a, B>>,
 }
 
@@ -150,7 +152,7 @@ impl<B: Backend> Core<B> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self) -> Locked<'_, B> {
         Locked { core: self, guard: Some(B::lock(&self.shared)) }
     }
@@ -191,7 +193,7 @@ impl<B: Backend> Core<B> {
     }
 
     /// Runs users' code, turning a panic into an error.
-    #[inline]
+    #[inline(always)]
     pub fn catch<R>(&self, body: impl FnOnce() -> R) -> Outcome<R> {
         B::catch(body).map_err(|payload| {
             self.lock().totals.panics += 1;
@@ -200,12 +202,12 @@ impl<B: Backend> Core<B> {
     }
 
     /// Runs users' code whose panic has no handle to go to.
-    #[inline]
+    #[inline(always)]
     pub fn shield<R>(&self, body: impl FnOnce() -> R) -> Option<R> {
         self.catch(body).map_err(|error| self.report(error, None)).ok()
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_hook(&self, hook: &Hook) {
         if let Some(hook) = hook {
             self.shield(hook);
@@ -242,11 +244,16 @@ impl<'a, B: Backend> Locked<'a, B> {
     fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
         self.unlock();
         let result = work();
-        self.guard = Some(B::lock(&self.core.shared));
+        self.relock();
         result
     }
 
-    #[inline]
+    #[inline(always)]
+    fn relock(&mut self) {
+        self.guard = Some(B::lock(&self.core.shared));
+    }
+
+    #[inline(always)]
     fn unlock(&mut self) {
         let Some(mut shared) = self.guard.take() else { return };
         let workers = shared.state.alive().max(shared.state.limits().core);
@@ -269,7 +276,7 @@ impl<'a, B: Backend> Locked<'a, B> {
 }
 
 impl<B: Backend> Drop for Locked<'_, B> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.unlock();
     }
@@ -278,14 +285,14 @@ impl<B: Backend> Drop for Locked<'_, B> {
 impl<B: Backend> Deref for Locked<'_, B> {
     type Target = Shared<B>;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &Shared<B> {
         self.guard.as_ref().expect("the mutex is held")
     }
 }
 
 impl<B: Backend> DerefMut for Locked<'_, B> {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut Shared<B> {
         self.guard.as_mut().expect("the mutex is held")
     }

@@ -138,11 +138,17 @@ impl<B: Backend> Shared<B> {
     }
 
     /// Wakes a thread and a future, if they would now be admitted. Called once for each place freed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn offer_room(&mut self) {
         let Submitters { for_half_the_queue, for_one_place, futures, .. } = &self.submitters;
-        let is_wanted = for_half_the_queue.any() || for_one_place.any() || !futures.is_empty();
-        if !is_wanted || self.is_full() {
+        if for_half_the_queue.any() || for_one_place.any() || !futures.is_empty() {
+            self.wake_for_room();
+        }
+    }
+
+    fn wake_for_room(&mut self) {
+        let Submitters { for_half_the_queue, for_one_place, .. } = &self.submitters;
+        if self.is_full() {
             return;
         }
         if for_one_place.any() {
@@ -150,8 +156,8 @@ impl<B: Backend> Shared<B> {
         } else if self.state.queue().len() <= self.capacity() / 2 {
             for_half_the_queue.wake_one();
         }
-        if let Some((_, waker)) = self.submitters.futures.pop_first() {
-            self.due_wakers.push(waker);
+        if !self.submitters.futures.is_empty() {
+            self.due_wakers.extend(self.submitters.futures.pop_first().map(|(_, waker)| waker));
         }
     }
 

@@ -34,10 +34,12 @@ impl Count {
         self.0.load(Acquire)
     }
 
+    #[inline]
     fn set(&self, value: usize) {
         self.0.store(value, Release);
     }
 
+    #[inline]
     fn add(&self, change: isize) {
         self.set(self.get().wrapping_add_signed(change));
     }
@@ -117,7 +119,7 @@ impl<B: Backend> Sleepers<B> {
     }
 
     /// Wakes one more, unless `wanted` are coming.
-    #[inline]
+    #[inline(always)]
     pub fn summon(&self, wanted: usize) {
         if self.awake.get() > 0 {
             self.rings.add(1);

@@ -23,7 +23,7 @@ pub struct Accepted {
 pub type Submitted<B> = Result<Accepted, (RejectReason, Body<B>)>;
 
 impl<B: Backend> Core<B> {
-    #[inline]
+    #[inline(always)]
     pub fn submit(self: &Arc<Self>, body: Body<B>, at: Place) -> Submitted<B> {
         let mut shared = self.lock();
         if shared.simply_queues() {
@@ -93,7 +93,7 @@ impl<B: Backend> Core<B> {
         drop(shared);
     }
 
-    #[inline]
+    #[inline(always)]
     fn enqueue(&self, shared: &mut Shared<B>, body: Body<B>) -> Accepted {
         let job = self.new_job(shared, body);
         let id = job.id;
@@ -106,7 +106,7 @@ impl<B: Backend> Core<B> {
         Accepted { id, ended: false }
     }
 
-    #[inline]
+    #[inline(always)]
     fn new_job(&self, shared: &mut Shared<B>, mut body: Body<B>) -> Job<B> {
         shared.last_id += 1;
         let id = shared.last_id;
@@ -121,6 +121,7 @@ impl<B: Backend> Core<B> {
         Job { id: TaskId(id), body }
     }
 
+    #[inline(never)]
     fn admit(
         self: &Arc<Self>,
         mut shared: Locked<'_, B>,
@@ -238,13 +239,13 @@ impl<B: Backend> Core<B> {
 
 impl<B: Backend> Shared<B> {
     /// Whether the owner has gone and this thread's submission comes from no running work.
-    #[inline]
+    #[inline(always)]
     fn turns_away(&self) -> bool {
         self.draining && !current::is_working::<B>()
     }
 
     /// Whether a submission joins the queue, and nothing else happens.
-    #[inline]
+    #[inline(always)]
     fn simply_queues(&self) -> bool {
         let has_room = match self.state.rule() {
             Rule::Queue => self.state.alive() > 0,

@@ -50,7 +50,7 @@ impl<B: Backend> Body<B> {
     }
 
     /// Runs the closure, or drops it with `error`. Returns the task that must now be marked ended.
-    #[inline]
+    #[inline(always)]
     pub fn end(self, core: &Core<B>, error: Option<TaskError>) -> Option<Arc<dyn AnyTask<B>>> {
         match self {
             Self::Bare(work, origin) => {
@@ -66,7 +66,7 @@ impl<B: Backend> Body<B> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn run_or_drop<B: Backend, T>(
     core: &Core<B>,
     task: usize,
@@ -90,7 +90,7 @@ fn run_or_drop<B: Backend, T>(
 }
 
 /// Gets rid of an outcome that nobody will take.
-#[inline]
+#[inline(always)]
 fn dispose<B: Backend, T>(core: &Core<B>, origin: &Origin, outcome: Outcome<T>) {
     match outcome {
         Ok(value) => _ = core.shield(|| drop(value)),
@@ -129,6 +129,7 @@ impl<B: Backend> TaskRef<B> {
     }
 
     /// How far from the front of the queue the task's slot is.
+    #[inline(always)]
     pub(super) fn position(&self, shared: &Shared<B>) -> Option<usize> {
         let (id, queue) = (self.id?, shared.state.queue());
         // Ids rise by at least 1 from slot to slot, and mostly by just that near the back.
@@ -142,6 +143,7 @@ impl<B: Backend> TaskRef<B> {
     }
 
     /// The same, unless the task was cancelled.
+    #[inline(always)]
     pub(super) fn live_position(&self, shared: &Shared<B>) -> Option<usize> {
         let is_live = |&at: &usize| !matches!(shared.state.queue()[at].body, Body::Cancelled);
         self.position(shared).filter(is_live)
@@ -155,6 +157,8 @@ pub struct Header<B: Backend> {
     pub ticket: crate::record::Ticket,
     /// Set under the pool's lock. Without the lock it is a hint (L5).
     pub(super) ended: AtomicBool,
+    /// The handle has gone. It changes only while the task's contents are open.
+    pub(super) abandoned: AtomicBool,
     progress: Mutex<Progress<B>>,
 }
 
@@ -206,8 +210,6 @@ impl<B: Backend> Shared<B> {
 /// reference drops nothing of the user's and may go under the pool's lock (L2).
 pub struct Task<B: Backend, F, T> {
     header: Header<B>,
-    /// The handle has gone. It changes only while `contents` is open.
-    abandoned: AtomicBool,
     contents: Mutex<Contents<F, T>>,
 }
 
@@ -233,6 +235,7 @@ impl<F, T> Contents<F, T> {
 }
 
 impl<B: Backend, F, T> Task<B, F, T> {
+    #[inline(always)]
     pub fn new(work: Option<Work<F>>, origin: Origin, needs: Vec<TaskRef<B>>) -> Arc<Self> {
         #[cfg(feature = "record")]
         let ticket = crate::record::Ticket::all(
@@ -246,13 +249,14 @@ impl<B: Backend, F, T> Task<B, F, T> {
                 #[cfg(feature = "record")]
                 ticket,
                 ended: AtomicBool::new(false),
+                abandoned: AtomicBool::new(false),
                 progress,
             },
-            abandoned: AtomicBool::new(false),
             contents: Mutex::new(work.map_or(Contents::Nothing, Contents::Work)),
         })
     }
 
+    #[inline(always)]
     pub fn take_work(&self) -> Work<F> {
         match mem::replace(&mut *open(&self.contents), Contents::Nothing) {
             Contents::Work(work) => work,
@@ -262,7 +266,7 @@ impl<B: Backend, F, T> Task<B, F, T> {
 
     pub fn store(&self, core: &Core<B>, outcome: Outcome<T>) {
         let mut contents = open(&self.contents);
-        if self.abandoned.load(Relaxed) {
+        if self.header.abandoned.load(Relaxed) {
             drop(contents);
             dispose(core, &self.header.origin, outcome);
         } else {
@@ -270,7 +274,7 @@ impl<B: Backend, F, T> Task<B, F, T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_or_drop(&self, core: &Core<B>, error: Option<TaskError>) -> Outcome<T>
     where
         F: FnOnce() -> T,
@@ -291,7 +295,6 @@ pub trait AnyTask<B: Backend>: Send + Sync {
     fn take_outcome(&self, place: &mut dyn Any);
     /// Says that nobody will take the outcome.
     fn abandon(&self, core: &Core<B>);
-    fn is_abandoned(&self) -> bool;
 }
 
 impl<B, F, T> AnyTask<B> for Task<B, F, T>
@@ -318,15 +321,11 @@ where
 
     fn abandon(&self, core: &Core<B>) {
         let mut contents = open(&self.contents);
-        self.abandoned.store(true, Relaxed);
+        self.header.abandoned.store(true, Relaxed);
         if let Some(outcome) = contents.take_outcome() {
             drop(contents);
             dispose(core, &self.header.origin, outcome);
         }
-    }
-
-    fn is_abandoned(&self) -> bool {
-        self.abandoned.load(Relaxed)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::callback::run_deferred;
 use super::sleepers::{Deadline, Sleepers};
@@ -11,6 +12,9 @@ use super::{Core, Locked, Shared, current};
 use crate::error::Outcome;
 use crate::origin::Place;
 use crate::sync::Backend;
+
+/// How long a waiter yields before it sleeps.
+const SPIN: Duration = Duration::from_micros(10);
 
 /// Which queued tasks a wait runs, in the pools that its thread is working for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,8 +39,7 @@ impl<'a, B: Backend> TaskWait<'a, B> {
 
     fn spin(&mut self) {
         self.may_spin = false;
-        let ended = &self.task.task.header().ended;
-        B::spin_until(|| ended.load(Relaxed));
+        self.task.spin(SPIN);
     }
 
     fn sleepers(&self, shared: &Shared<B>) -> Arc<Sleepers<B>> {
@@ -54,6 +57,19 @@ impl<'a, B: Backend> TaskWait<'a, B> {
 }
 
 impl<B: Backend> TaskRef<B> {
+    fn spin(&self, yield_for: Duration) {
+        let ended = &self.task.header().ended;
+        B::spin_until(yield_for, || ended.load(Relaxed));
+    }
+
+    /// Gives a short task the chance to end, which costs less than to be woken. It never yields.
+    pub fn pause(&self) {
+        if self.core.config.spins && !self.born_ended && self.core.hints.backlogs.load(Relaxed) == 0
+        {
+            self.spin(Duration::ZERO);
+        }
+    }
+
     pub fn is_finished(&self) -> bool {
         run_deferred::<B>();
         self.born_ended || self.has_ended(&self.core.lock())
@@ -111,7 +127,7 @@ impl<B: Backend> TaskRef<B> {
         outcome.or_else(|| self.take_outcome())
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait_or(&self, at: Place, help: Help, run_here: impl FnOnce(Body<B>)) {
         #[cfg(feature = "record")]
         self.ticket().wait(help.into(), at);
@@ -187,7 +203,7 @@ impl<B: Backend> TaskRef<B> {
     }
 
     /// Takes the task out of the queue for this thread to run, or else keeps the pool locked.
-    #[inline]
+    #[inline(always)]
     fn claim_or_lock(&self) -> Result<Body<B>, Locked<'_, B>> {
         let may_help = current::is_working_for(&self.core);
         let mut shared = self.core.lock();
@@ -222,7 +238,7 @@ impl<B: Backend> Core<B> {
 }
 
 impl<B: Backend> Shared<B> {
-    #[inline]
+    #[inline(always)]
     fn claim(&mut self, position: usize) -> Body<B> {
         self.totals.helped += 1;
         self.take_out(position)
@@ -231,6 +247,6 @@ impl<B: Backend> Shared<B> {
     /// Whether `job` is of this family, with a handle that is neither dropped nor given a callback.
     fn is_held_child(&self, job: &Job<B>, of: u64) -> bool {
         matches!(&job.body, Body::Tracked { task, family }
-            if *family == of && !task.is_abandoned() && self.progress(&**task).callback.is_none())
+            if *family == of && !task.header().abandoned.load(Relaxed) && self.progress(&**task).callback.is_none())
     }
 }

@@ -8,8 +8,7 @@ use std::{fmt, mem, thread};
 use super::sleepers::{Deadline, Sleepers};
 use super::task::TaskRef;
 use super::{Core, Locked, current};
-use crate::context::Frame;
-use crate::origin::Place;
+use crate::origin::{Origin, Place};
 use crate::sync::Backend;
 
 /// A wait is listed after this long, and then searches for a cycle this often.
@@ -31,7 +30,8 @@ pub struct LongWait<B: Backend> {
     pub awaited: Awaited<B>,
     pub at: Place,
     pub thread: String,
-    pub frames: Vec<Frame>,
+    /// As [`current::tasks`] gives them.
+    pub tasks: Vec<(usize, Origin)>,
     /// The address of the pool whose worker the thread is.
     pub worker_of: Option<usize>,
     pub is_reported: AtomicBool,
@@ -99,15 +99,15 @@ impl<B: Backend> Waiting<B> {
 
     fn describe(&self, sleepers: &Arc<Sleepers<B>>, awaited: Awaited<B>) -> Arc<LongWait<B>> {
         sleepers.note_listed();
-        let (frames, worker_of) = B::with_context(|context| {
+        let worker_of = B::with_context(|context| {
             let home = context.pools.borrow().first().map(|pool| current::address(&**pool));
-            (context.frames.borrow().clone(), home.filter(|_| context.is_worker.get()))
+            home.filter(|_| context.is_worker.get())
         });
         Arc::new(LongWait {
             awaited,
             at: self.at,
             thread: thread::current().name().unwrap_or("unnamed").to_owned(),
-            frames,
+            tasks: current::tasks::<B>(),
             worker_of,
             is_reported: AtomicBool::new(false),
             sleepers: Arc::clone(sleepers),

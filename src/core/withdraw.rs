@@ -68,7 +68,7 @@ impl<B: Backend> Core<B> {
 }
 
 impl<B: Backend> Shared<B> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_out(&mut self, position: usize) -> Body<B> {
         let job = self.state.remove_at(position).expect("the position is in the queue");
         self.offer_room();

@@ -2,11 +2,16 @@
 
 use std::io::ErrorKind;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use super::sleepers::Deadline;
-use super::task::{Job, open};
+use super::task::{Body, Job, open};
 use super::{Core, Locked, Shared, current};
 use crate::sync::Backend;
+
+/// How long an idle worker yields before it sleeps: longer than it takes a thread that it has woken
+/// to come back with more work.
+const SPIN: Duration = Duration::from_micros(50);
 
 impl<B: Backend> Core<B> {
     /// Starts the busy worker that `state` has just counted, or counts it out again.
@@ -53,35 +58,41 @@ impl<B: Backend> Core<B> {
     fn work(self: &Arc<Self>, number: u64, first: Option<Job<B>>) {
         B::with_context(|context| context.is_worker.set(true));
         self.run_hook(&self.config.hooks.on_thread_start);
-        let mut shared = match first {
-            Some(job) => self.run(job),
-            None => self.lock(),
-        };
-        while let Some(job) = self.next_job(&mut shared) {
+        let mut shared = Locked { core: self, guard: None };
+        if let Some(job) = first {
+            self.run(&mut shared, job.body);
+        } else {
+            shared.relock();
+        }
+        while shared.has_job() || self.await_job(&mut shared) {
+            let job = shared.handed.pop_front().or_else(|| shared.state.take());
+            let body = job.expect("it was awaited").body;
+            shared.offer_room();
             self.summon_workers(&shared);
-            drop(shared);
-            shared = self.run(job);
+            shared.unlock();
+            self.run(&mut shared, body);
         }
         self.exit(shared, number);
     }
 
-    /// Runs a job and its callback, and returns idle, with the lock held. With no callback, one
+    /// Runs a job and its callback, and returns idle, with the lock taken. With no callback, one
     /// critical section ends this job and takes the next, which keeps the proofs small.
-    #[inline]
-    fn run(self: &Arc<Self>, job: Job<B>) -> Locked<'_, B> {
-        let task = job.body.end(self, None);
-        let mut shared = self.lock();
+    #[inline(always)]
+    fn run(self: &Arc<Self>, shared: &mut Locked<'_, B>, body: Body<B>) {
+        let task = body.end(self, None);
+        shared.relock();
         shared.totals.completed += 1;
-        if let Some(callback) = task.and_then(|task| shared.mark_ended(&*task)) {
+        if let Some(task) = task
+            && let Some(callback) = shared.mark_ended(&*task)
+        {
             shared.unlocked(|| self.run_callback(callback));
         }
         shared.state.rest();
-        shared
     }
 
     /// Sees to it that an idle worker is on its way if there is a job for it. That one calls this
     /// in turn, so a submitter seldom pays for a wake-up, and workers wake no faster than they run.
-    #[inline]
+    #[inline(always)]
     pub(super) fn summon_workers(&self, shared: &Shared<B>) {
         let jobs = shared.state.queue().len() + shared.handed.len();
         if jobs > 0 {
@@ -89,32 +100,24 @@ impl<B: Backend> Core<B> {
         }
     }
 
-    /// Sleeps until there is a job for this idle worker, or it is to exit.
-    #[inline]
-    fn next_job(&self, shared: &mut Locked<'_, B>) -> Option<Job<B>> {
+    /// Sleeps until there is a job for this idle worker, and says so; or until it is to exit.
+    fn await_job(&self, shared: &mut Locked<'_, B>) -> bool {
         let mut keep_alive = None;
         let (mut timed_out, mut may_spin) = (false, self.config.spins);
-        loop {
-            if let Some(job) = shared.handed.pop_front() {
-                return Some(job);
-            }
+        while !shared.has_job() {
             if shared.state.must_exit() {
-                return None;
+                return false;
             }
-            let job = shared.state.take();
             shared.offer_room();
-            if job.is_some() {
-                return job;
-            }
             shared.announce_if_idle();
             let may_time_out = shared.state.may_time_out(self.config.core_times_out);
             if shared.state.is_closed() || (timed_out && may_time_out) {
-                return None;
+                return false;
             }
             let idle = Arc::clone(&shared.idle_workers);
             if may_spin && idle.coming() < self.config.most_waking {
                 let rings = idle.rings();
-                let spin = || B::spin_until(|| idle.rings() != rings);
+                let spin = || B::spin_until(SPIN, || idle.rings() != rings);
                 shared.sleep(|mutex, guard| {
                     let guard = idle.step_out(mutex, guard, spin);
                     may_spin = idle.rings() != rings;
@@ -132,6 +135,7 @@ impl<B: Backend> Core<B> {
                 guard
             });
         }
+        true
     }
 
     fn exit(self: &Arc<Self>, mut shared: Locked<'_, B>, number: u64) {
@@ -157,6 +161,12 @@ impl<B: Backend> Core<B> {
 }
 
 impl<B: Backend> Shared<B> {
+    /// Whether the idle worker that asks has a job to take.
+    #[inline(always)]
+    fn has_job(&self) -> bool {
+        !self.handed.is_empty() || !(self.state.queue().is_empty() || self.state.must_exit())
+    }
+
     fn remove_worker(&mut self) {
         self.state.exit();
         self.offer_room();

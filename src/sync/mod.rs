@@ -138,8 +138,9 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     fn is_real() -> bool {
         false
     }
-    /// Lets some microseconds pass, or fewer if `done`. Returning at once is as correct.
-    fn spin_until(_done: impl Fn() -> bool) {}
+    /// Pauses for a microsecond or two and then yields for a time, or until `done`. Returning at
+    /// once is as correct.
+    fn spin_until(_yield_for: Duration, _done: impl Fn() -> bool) {}
 
     /// Runs users' code and catches its panic, but lets a checker's own unwinding through.
     fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload>;

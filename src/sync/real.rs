@@ -15,39 +15,47 @@ use super::{Backend, Payload, ThreadContext};
 #[derive(Clone, Copy, Debug)]
 pub struct Std;
 
-/// Tries `attempt` for some microseconds, with growing pauses.
-fn spin<R>(mut attempt: impl FnMut() -> Option<R>) -> Option<R> {
+/// Each is twice as long as the last, and together they take about two microseconds.
+const PAUSES: u32 = 7;
+
+/// A thread whose turns of a lock are closer together than this does little else.
+const CLOSE_TURNS: Duration = Duration::from_nanos(400);
+/// Collisions that are fewer turns apart than this make the next pause longer.
+const FEW_TURNS: u32 = 16;
+const SHORTEST_PAUSE: Duration = Duration::from_nanos(50);
+/// While one worker pauses, another does its work. Nobody does a submitter's.
+const LONGEST_FOR_WORKER: Duration = Duration::from_micros(60);
+const LONGEST_FOR_OTHERS: Duration = Duration::from_nanos(400);
+
+thread_local! {
+    static LONGEST_PAUSE: Cell<Duration> = const { Cell::new(LONGEST_FOR_OTHERS) };
+    /// How many locks this thread has taken since it last collided.
+    static TURNS: Cell<u32> = const { Cell::new(0) };
+    /// How long it paused at its last collision, and until when, unless it has waited since.
+    static LAST_PAUSE: Cell<Option<(Duration, Instant)>> = const { Cell::new(None) };
+}
+
+/// Threads that do little but take one lock mostly pass cache lines back and forth. So such a thread
+/// stands back ever longer when it collides, and the holder gets a run of turns with a warm cache.
+#[cold]
+fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let (turns, now) = (TURNS.replace(0), Instant::now());
+    let pause = LAST_PAUSE.get().map_or(SHORTEST_PAUSE, |(pause, until)| {
+        let is_crowded = turns < FEW_TURNS || now - until < CLOSE_TURNS * turns;
+        (if is_crowded { pause * 2 } else { pause / 4 }).clamp(SHORTEST_PAUSE, LONGEST_PAUSE.get())
+    });
+    LAST_PAUSE.set(Some((pause, now + pause)));
+    while now.elapsed() < pause {
+        hint::spin_loop();
+    }
     let backoff = Backoff::new();
-    loop {
-        let result = attempt();
-        if result.is_some() || backoff.is_completed() {
-            return result;
+    while !backoff.is_completed() {
+        if let Ok(guard) = mutex.try_lock() {
+            return guard;
         }
         backoff.snooze();
     }
-}
-
-/// A collision counts as much as this many clean acquisitions, and doubles the next pause.
-const COLLISION_WEIGHT: u32 = 16;
-/// The longest pause is 2 to this power spins: some tens of microseconds.
-const MOST_DOUBLINGS: u32 = 10;
-
-thread_local! {
-    /// Rises each time this thread finds a lock taken, and falls each time it does not.
-    static COLLISIONS: Cell<u32> = const { Cell::new(0) };
-}
-
-/// Threads that keep colliding mostly pass cache lines back and forth. So the more often this one
-/// has collided, the longer it stands back, and the holder gets a run of turns with a warm cache.
-#[cold]
-fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    let collisions = COLLISIONS.get();
-    COLLISIONS.set((collisions + COLLISION_WEIGHT).min(COLLISION_WEIGHT * MOST_DOUBLINGS));
-    for _ in 0..1 << (collisions / COLLISION_WEIGHT) {
-        hint::spin_loop();
-    }
-    spin(|| mutex.try_lock().ok())
-        .unwrap_or_else(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 // SAFETY: these are std's own locks, atomics and `catch_unwind`.
@@ -65,10 +73,10 @@ unsafe impl Backend for Std {
         CachePadded::new(Mutex::new(value))
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
         let Ok(guard) = mutex.try_lock() else { return lock_contended(mutex) };
-        COLLISIONS.set(COLLISIONS.get().saturating_sub(1));
+        TURNS.set(TURNS.get().wrapping_add(1));
         guard
     }
 
@@ -82,7 +90,7 @@ unsafe impl Backend for Std {
         guard: Self::Guard<'a, T>,
         timeout: Option<Duration>,
     ) -> (Self::Guard<'a, T>, bool) {
-        COLLISIONS.set(0);
+        LAST_PAUSE.set(None);
         let Some(timeout) = timeout else {
             return (condvar.wait(guard).unwrap_or_else(PoisonError::into_inner), false);
         };
@@ -120,6 +128,10 @@ unsafe impl Backend for Std {
         stack_size: Option<usize>,
         body: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self::Thread> {
+        let body = || {
+            LONGEST_PAUSE.set(LONGEST_FOR_WORKER);
+            body();
+        };
         let builder = thread::Builder::new().name(name);
         match stack_size {
             Some(size) => builder.stack_size(size).spawn(body),
@@ -134,14 +146,13 @@ unsafe impl Backend for Std {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
         thread_local!(static CONTEXT: ThreadContext = const { ThreadContext::new() });
         // A pool kept in another thread-local can be dropped after this one is gone.
-        match CONTEXT.try_with(|_| ()) {
-            Ok(()) => CONTEXT.with(borrow),
-            Err(_) => borrow(&ThreadContext::new()),
-        }
+        let mut borrow = Some(borrow);
+        let mut lend = |context: &_| borrow.take().expect("it is lent once")(context);
+        CONTEXT.try_with(&mut lend).unwrap_or_else(|_| lend(&ThreadContext::new()))
     }
 
     fn now() -> Instant {
@@ -153,12 +164,22 @@ unsafe impl Backend for Std {
         true
     }
 
-    fn spin_until(done: impl Fn() -> bool) {
-        COLLISIONS.set(0);
-        spin(|| done().then_some(()));
+    fn spin_until(yield_for: Duration, done: impl Fn() -> bool) {
+        LAST_PAUSE.set(None);
+        let backoff = Backoff::new();
+        for _ in 0..PAUSES {
+            if done() {
+                return;
+            }
+            backoff.spin();
+        }
+        let began = Instant::now();
+        while !done() && began.elapsed() < yield_for {
+            thread::yield_now();
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
         panic::catch_unwind(AssertUnwindSafe(body))
     }

@@ -194,9 +194,9 @@ unsafe impl<B: Backend> Backend for Switch<B> {
         installed().is_none() && B::is_real()
     }
 
-    fn spin_until(done: impl Fn() -> bool) {
+    fn spin_until(yield_for: Duration, done: impl Fn() -> bool) {
         if installed().is_none() {
-            B::spin_until(done);
+            B::spin_until(yield_for, done);
         }
     }
 
