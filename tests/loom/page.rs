@@ -1,7 +1,8 @@
 //! Keeps `docs/invariants.md` and its appendix equal to the catalogue.
 //!
 //! The appendix is the one place that holds the numbers of executions. The test here takes them as
-//! they stand and compares all the rest, and each proof compares its own number.
+//! they stand and compares all the rest, and each proof compares its own number. Nightly runs have
+//! none, so that a change to the executor need not wait for them.
 
 use std::fmt::Write;
 use std::{env, fs};
@@ -115,7 +116,8 @@ fn runs(executions: impl Fn(&Case) -> String) -> String {
     for invariant in catalogue() {
         for case in invariant.loom_cases().chain(invariant.nightly_cases()) {
             let reaches = case.reaches.join("; ");
-            writeln!(text, "{}{} | {reaches} |", row(&case), executions(&case)).unwrap();
+            let count = if case.is_nightly() { String::new() } else { executions(&case) };
+            writeln!(text, "{}{count} | {reaches} |", row(&case)).unwrap();
         }
         if let [first, .., last] = &invariant.shuttle_cases(Sampling::SLICE)[..] {
             let (from, to, reaches) = (first.size, last.size, last.reaches.join("; "));

@@ -106,7 +106,7 @@ fn document(
     let wait_each = |handles: Vec<_>, wait: fn(_) -> _| handles.into_iter().map(wait).collect();
     match waiting {
         Waiting::Get => finish(wait_each(tasks.map(submit).collect(), Handle::blocking_get)),
-        Waiting::Help => finish(wait_each(tasks.map(submit).collect(), Handle::wait)),
+        Waiting::Help => finish(wait_each(tasks.map(submit).collect(), Handle::wait_only)),
         Waiting::Callback => pool.when_all(tasks.map(submit), finish),
         Waiting::Take => {
             let mut service = pool.completion_service();
