@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::callback::{Callback, Gathering};
 use super::task::TaskRef;
-use super::{Core, Shared, current};
+use super::{Core, Locked, Shared, current};
 use crate::sync::Backend;
 
 impl<B: Backend> TaskRef<B> {
@@ -75,7 +75,7 @@ impl<B: Backend> TaskRef<B> {
 
 impl<B: Backend> Core<B> {
     /// Has each of `tasks` arrive at `gathering` when it ends, and then arrives there once more
-    /// itself, after giving them to `keep`. This pool's own tasks take one critical section in all.
+    /// itself, after giving them to `keep`. This pool's own tasks take one critical section at most.
     pub fn gather<H>(
         self: &Arc<Self>,
         tasks: Vec<H>,
@@ -89,11 +89,14 @@ impl<B: Backend> Core<B> {
         for task in tasks.iter().map(&task_of).filter(|task| !is_own(task)) {
             task.attach(self, arrival());
         }
-        let (shared, mut arrivals, mut replaced) = (self.lock(), 1, Vec::new());
+        let (mut arrivals, mut replaced) = (1, Vec::new());
+        let mut shared: Option<Locked<'_, B>> = None;
         for task in tasks.iter().map(&task_of).filter(is_own) {
-            match task.attach_locked(&shared, arrival()) {
-                Ok(waker) => replaced.extend(waker),
-                Err(_) => arrivals += 1,
+            let attach =
+                || task.attach_locked(shared.get_or_insert_with(|| self.lock()), arrival());
+            match (!task.born_ended).then(attach) {
+                Some(Ok(waker)) => replaced.extend(waker),
+                Some(Err(_)) | None => arrivals += 1,
             }
         }
         keep(tasks);

@@ -121,7 +121,8 @@ pub fn helping() -> Vec<Invariant> {
         helps("all-helps", "Documents that wait through `all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::All);
         })
-        .loom(STORY, &[HELPED]),
+        .loom_bounded(STORY, 3, &[HELPED])
+        .loom_nightly(STORY, &[HELPED]),
         helps(
             "flatten-helps",
             "Documents that wait through `flatten`, for images that other tasks submit, cannot \
@@ -151,7 +152,8 @@ pub fn helping() -> Vec<Invariant> {
         )
         .loom(size(1, 2, 1, 3), &[IN_WORKER])
         .loom(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
-        .loom(STORY, &[HELPED])
+        .loom_bounded(STORY, 3, &[HELPED])
+        .loom_nightly(STORY, &[HELPED])
         .shuttle(nested, &[HELPED]),
         helps(
             "scope-helps",
