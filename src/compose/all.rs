@@ -1,8 +1,8 @@
 //! Continuing when all of several tasks have ended.
 
 use std::panic::Location;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::AcqRel;
-use std::sync::{Arc, Mutex};
 
 use super::promise::Promise;
 use crate::core::callback::{Callback, Gathering};
@@ -13,7 +13,7 @@ use crate::handle::Handle;
 use crate::spawner::Spawner;
 use crate::sync::Backend;
 
-/// Calls `last` with the handles once each has arrived, and so has the thread that attaches it.
+/// Calls `last` with the handles once each has arrived.
 struct Countdown<T, F, B: Backend> {
     /// The last arrival sees all that the others wrote before theirs.
     left: B::Atomic,
@@ -99,9 +99,8 @@ impl<B: Backend> Spawner<B> {
         handles: Handles<T, B>,
         last: impl FnOnce(Handles<T, B>) -> Option<Callback> + Send + 'static,
     ) {
-        let (left, rest) = (B::atomic(handles.len() + 1), Mutex::new(None));
-        let countdown = Arc::new(Countdown::<T, _, B> { left, rest });
-        let keep = |handles| *open(&countdown.rest) = Some((handles, last));
-        self.core.gather(handles, |handle| &handle.task, countdown.clone(), keep);
+        let make = |count| Countdown::<T, _, B> { left: B::atomic(count), rest: Mutex::new(None) };
+        let keep = |it: &Countdown<T, _, B>, handles| *open(&it.rest) = Some((handles, last));
+        self.core.gather(handles, |handle| &handle.task, make, keep);
     }
 }

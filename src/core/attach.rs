@@ -74,22 +74,25 @@ impl<B: Backend> TaskRef<B> {
 }
 
 impl<B: Backend> Core<B> {
-    /// Has each of `tasks` arrive at `gathering` when it ends, and then arrives there once more
-    /// itself, after giving them to `keep`. This pool's own tasks take one critical section at most.
-    pub fn gather<H>(
+    /// Has each of `tasks` arrive, when it ends, at a gathering that `make` is told the size of. The
+    /// last cannot arrive before `keep` has them. This pool's own take one critical section at most.
+    pub fn gather<H, G: Gathering + 'static>(
         self: &Arc<Self>,
         tasks: Vec<H>,
         task_of: impl Fn(&H) -> &TaskRef<B>,
-        gathering: Arc<dyn Gathering>,
-        keep: impl FnOnce(Vec<H>),
+        make: impl FnOnce(usize) -> G,
+        keep: impl FnOnce(&G, Vec<H>),
     ) {
-        let arrival = || Callback::Arrive(Arc::clone(&gathering));
         let is_from_here = current::innermost(Some(self)).is_none();
         let is_own = |task: &&TaskRef<B>| is_from_here && Arc::ptr_eq(&task.core, self);
+        // With no task of its own to hold back, this thread arrives in the place of one.
+        let mut arrivals = usize::from(!tasks.iter().map(&task_of).any(|task| is_own(&task)));
+        let gathering = Arc::new(make(tasks.len() + arrivals));
+        let arrival = || Callback::Arrive(gathering.clone());
         for task in tasks.iter().map(&task_of).filter(|task| !is_own(task)) {
             task.attach(self, arrival());
         }
-        let (mut arrivals, mut replaced) = (1, Vec::new());
+        let mut replaced = Vec::new();
         let mut shared: Option<Locked<'_, B>> = None;
         for task in tasks.iter().map(&task_of).filter(is_own) {
             let attach =
@@ -99,8 +102,8 @@ impl<B: Backend> Core<B> {
                 Some(Err(_)) | None => arrivals += 1,
             }
         }
-        keep(tasks);
-        let is_last = gathering.arrive(arrivals);
+        keep(&gathering, tasks);
+        let is_last = arrivals > 0 && gathering.arrive(arrivals);
         drop(shared);
         if is_last {
             self.run_callback(Callback::Gathered(gathering));

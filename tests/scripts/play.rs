@@ -27,7 +27,11 @@ pub fn play(script: &Script) {
     let gate = Latch::new(1);
     if script.holds_a_worker {
         let gate = gate.clone();
-        caller.execute(false, move || (this_thread() != 0).then(|| gate.wait()).unwrap_or(()));
+        caller.execute(false, move || {
+            if this_thread() != 0 {
+                gate.wait();
+            }
+        });
         wait_until_idle();
     }
     let start = |calls: &Vec<Call>| {

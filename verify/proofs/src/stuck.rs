@@ -91,7 +91,11 @@ impl Rescuer {
     /// Only the first pool that is built here has the hook that rescues.
     fn watch(&self, builder: Builder) -> Pool {
         let (this, is_first) = (self.clone(), self.pools().is_empty());
-        let hook = move |report: &_| is_first.then(|| this.rescue(report)).unwrap_or_default();
+        let hook = move |report: &_| {
+            if is_first {
+                this.rescue(report);
+            }
+        };
         let pool = build(builder.on_unobserved(drop).on_stuck(hook));
         self.pools.lock().expect("no thread panicked").push(pool.spawner());
         pool
