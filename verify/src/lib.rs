@@ -4,7 +4,9 @@
 
 pub use poolproof_harness as harness;
 
+#[cfg(not(loom))]
 #[doc(hidden)]
 pub mod replay;
+#[cfg(not(loom))]
 #[doc(hidden)]
 pub mod report;

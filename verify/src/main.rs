@@ -1,12 +1,20 @@
 //! The `poolproof` command.
 
+#[cfg(not(loom))]
 mod commands;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
+#[cfg(loom)]
 fn main() -> ExitCode {
+    eprintln!("error: this was built with `--cfg loom`; build the command without that flag");
+    ExitCode::from(2)
+}
+
+#[cfg(not(loom))]
+fn main() -> ExitCode {
+    use clap::Parser;
+
     let exit = commands::Cli::parse().run().unwrap_or_else(|failure| {
         failure.report();
         commands::Exit::BadInput

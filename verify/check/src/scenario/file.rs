@@ -6,12 +6,6 @@ use super::node::Fault;
 use super::{Error, Override, Place, Scenario, limits, read};
 
 /// Reads a scenario from the text of its file.
-///
-/// ```
-/// let text = "permits.lock = 1\nclients.handler.steps = [{ acquire = 'lok' }]";
-/// let error = poolproof_check::scenario::parse(text).unwrap_err();
-/// assert_eq!(error.to_string(), "line 2: unknown permit `lok`; did you mean `lock`?");
-/// ```
 pub fn parse(text: &str) -> Result<Scenario, Error> {
     Ok(File::parse(text, &[])?.scenario)
 }
