@@ -12,7 +12,7 @@ use crate::audit::audit;
 use crate::{ample, deadlocks, guided};
 
 fn data(name: &str) -> String {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/scenarios");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/data/scenarios");
     fs::read_to_string(folder.join(name)).unwrap()
 }
 
@@ -83,7 +83,7 @@ fn public_bug_reports_hang_and_their_fixes_do_not() {
 #[test]
 fn programs_that_hang_on_their_runtime_are_deadlocks() {
     let races = ["CloseRace", "CoreTimeout", "CoreZero", "IdleSemaphore", "Oldest", "SpareExit"];
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/runtimes");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/data/runtimes");
     let mut files: Vec<_> =
         fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     files.retain(|file| file.extension().is_some_and(|it| it == "toml"));
