@@ -9,7 +9,7 @@ fn a_fault_names_its_line_and_cause() {
     for (good, bad, message) in [
         ("[pools.", "[pool.", "3: unknown key `pool`; did you mean `pools`?"),
         ("core =", "cor =", "4: unknown key `cor`; did you mean `core`?"),
-        ("core =", "corePoolSize =", "4: unknown key `corePoolSize`; did you mean `core`?"),
+        ("core =", "corePoolSize =", "4: unknown key `corePoolSize`; write `core`"),
         ("core =", "threads =", "4: unknown key `threads`; expected one of"),
         ("core = 2", "", "3: `pools.render` needs `core`"),
         ("queue = 2", "", "3: `pools.render` needs `queue`"),

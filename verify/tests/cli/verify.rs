@@ -28,10 +28,11 @@ fn json_says_what_was_expected_found_and_covered() {
     let found: Vec<_> = results.iter().map(|result| keys.map(|key| &result[key])).collect();
     let wanted = json!([
         ["blocking-get-deadlocks", "loom", "deadlock", "deadlock", false],
+        ["blocking-get-deadlocks", "loom", "deadlock", "deadlock", false],
         ["remedy-helping", "loom", "holds", "holds", true],
     ]);
     assert_eq!((code, json!(found)), (0, wanted));
-    assert!(results[1]["executions"].as_u64() > Some(100) && results[0]["trace"].is_array());
+    assert!(results[2]["executions"].as_u64() > Some(100) && results[0]["trace"].is_array());
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn hangs_inside_destructors_and_a_scope() {
 
 #[test]
 fn no_destructor_turns_a_deadlock_into_an_abort() {
-    each_search("deadlock", "unnamed task", hangs_inside_destructors_and_a_scope);
+    each_search("deadlock", "for latch 1", hangs_inside_destructors_and_a_scope);
     for _ in 0..300 {
         let found = deadlock(loom().run(hangs_inside_destructors_and_a_scope));
         assert!(found.message.starts_with("deadlock; threads ="));
