@@ -17,7 +17,7 @@ fn it_passes_output_through_and_ends_with_the_load_and_the_fix() {
         Folder::new().record("--timeout 120", &script(&log(8, 3), "echo warning >&2"));
     assert_eq!(code, 0);
     for part in
-        ["ready", "warning", "tasks    Document, Image", "deadlocks at 8", "1. Wait by callback"]
+        ["ready", "warning", "tasks    Document, Image", "deadlocks at 8", "1. Raise the workers"]
     {
         assert!(said.contains(part), "{part}\n{said}");
     }
