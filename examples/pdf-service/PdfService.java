@@ -20,7 +20,7 @@ import javax.sql.DataSource;
 import org.apache.catalina.Context;
 import org.apache.catalina.startup.Tomcat;
 
-/** Renders a document and its images on one pool. It hangs at 8 requests at once, unless -Dfixed=true. */
+/** Renders a document and its images on one pool. It hangs at 8 requests at once, unless -Dworkers=101 or -Dfixed=true. */
 public final class PdfService {
     private PdfService() {}
 
@@ -29,7 +29,8 @@ public final class PdfService {
         database.setJdbcUrl("jdbc:h2:mem:pdf");
         database.setPoolName("connection");
         AtomicInteger number = new AtomicInteger();
-        ExecutorService render = new ThreadPoolExecutor(8, 8, 0, TimeUnit.SECONDS, new ArrayBlockingQueue<>(100),
+        int workers = Integer.getInteger("workers", 8);
+        ExecutorService render = new ThreadPoolExecutor(workers, workers, 0, TimeUnit.SECONDS, new ArrayBlockingQueue<>(100),
                 task -> new Thread(task, "render-" + number.incrementAndGet()), new ThreadPoolExecutor.CallerRunsPolicy());
 
         Tomcat tomcat = new Tomcat();

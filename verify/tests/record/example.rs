@@ -37,7 +37,8 @@ fn jvm_the_pdf_service_hangs_where_one_request_said_and_the_first_fix_holds() {
     assert!(is_answered(wave(port(&mut recorder), 1)));
     let (code, said) = recorder.interrupt();
     assert_eq!(code, Some(0), "{said}");
-    assert!(said.contains("1. Wait by callback in Renderer.document"), "{said}");
+    assert!(said.contains("1. Raise the workers of render from 8 to 101"), "{said}");
+    assert!(said.contains("Wait by callback in Renderer.document"), "{said}");
     let limit = folder.json("limit poolproof.toml")["deadlocks_at"].as_u64().unwrap();
     assert_eq!(limit, 8, "{}", folder.text());
 
@@ -55,6 +56,10 @@ fn jvm_the_pdf_service_hangs_where_one_request_said_and_the_first_fix_holds() {
     let cause = &diagnosis.expect("it hangs")["findings"][0];
     assert_eq!((&cause["pool"], &cause["count"]), (&"render-".into(), &limit.into()), "{cause}");
     unrecorded.child.kill().unwrap();
+
+    let mut enlarged = Process::start(folder.command(&service("-Dworkers=101")));
+    assert!(is_answered(wave(port(&mut enlarged), 10 * limit)));
+    enlarged.child.kill().unwrap();
 
     let mut recorder =
         Process::start(folder.recorder("--out fixed.toml", &service("-Dfixed=true")));
