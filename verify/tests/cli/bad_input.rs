@@ -45,7 +45,7 @@ fn a_fault_names_its_line_and_cause() {
         (get, "{ wait = 'get', submit = 'image' }", "10: a step has exactly one of"),
         (get, "{}", "10: a step has exactly one of"),
         (get, "'get'", "10: `tasks.document.steps.1` must be a step such as"),
-        (get, "{ wait = 'get', count = 2 }", "10: only `submit` takes a `count`"),
+        (get, "{ wait = 'get', count = 2 }", "10: `wait` takes no `count`"),
         (get, "{ acquire = 'db' }", "10: unknown permit `db`; the file has none"),
         ("\"get\" }]", "'get' }, { release = 'db' }]\n[permits]\ndb = 1", "which is not held"),
         (image, "[tasks.image]", "12: `tasks.image` needs `pool`"),
