@@ -39,13 +39,16 @@ impl<B: Backend> Core<B> {
         bodies: &mut VecDeque<Body<B>>,
         at: Place,
     ) -> Result<(), RejectReason> {
-        let mut kept = None;
-        while let Some(body) = bodies.pop_front() {
-            let mut shared = kept.take().unwrap_or_else(|| self.lock());
-            if shared.simply_queues() {
-                self.enqueue(&mut shared, body);
-                kept = Some(shared);
-            } else if let Err((reason, body)) = self.admit(shared, body, at) {
+        while !bodies.is_empty() {
+            let mut shared = self.lock();
+            let locked = &mut *shared;
+            while locked.simply_queues()
+                && let Some(body) = bodies.pop_front()
+            {
+                self.enqueue(locked, body);
+            }
+            let Some(body) = bodies.pop_front() else { break };
+            if let Err((reason, body)) = self.admit(shared, body, at) {
                 bodies.push_front(body);
                 return Err(reason);
             }

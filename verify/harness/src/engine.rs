@@ -1,11 +1,14 @@
 //! The few primitives that the harness takes from loom or shuttle, behind one set of types.
 
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::sync::PoisonError;
 
+use corosensei::stack::DefaultStack;
+
 /// The size of a thread's stack. Pages that are never touched cost nothing.
-pub const STACK_BYTES: usize = 1 << 20;
+const STACK_BYTES: usize = 1 << 20;
 
 /// The checker that schedules the threads.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,6 +74,16 @@ impl Held {
     }
 }
 
+/// Runs a thread of loom's on a stack that later executions use again. loom's own are too small for
+/// unoptimised code, and are mapped anew each time, so that every page touched is a fault.
+pub fn on_a_kept_stack(body: impl FnOnce()) {
+    thread_local!(static SPARES: RefCell<Vec<DefaultStack>> = const { RefCell::new(Vec::new()) });
+    let new = || DefaultStack::new(STACK_BYTES).expect("there is memory for a stack");
+    let mut stack = SPARES.with_borrow_mut(Vec::pop).unwrap_or_else(new);
+    corosensei::on_stack(&mut stack, body);
+    SPARES.with_borrow_mut(|spares| spares.push(stack));
+}
+
 pub fn shuttle_config() -> shuttle::Config {
     let mut config = shuttle::Config::new();
     config.stack_size = STACK_BYTES;
@@ -102,12 +115,10 @@ impl Engine {
     }
 
     pub fn spawn(self, body: impl FnOnce() + Send + 'static) -> Joiner {
-        // loom counts a stack in words.
-        let size = if self == Self::Loom { STACK_BYTES / size_of::<usize>() } else { STACK_BYTES };
-        on_engine!(self, checker => {
-            let builder = checker::thread::Builder::new().stack_size(size);
-            builder.spawn(body).expect("a checker's spawn does not fail")
-        })
+        match self {
+            Self::Loom => Either::Loom(loom::thread::spawn(|| on_a_kept_stack(body))),
+            Self::Shuttle => Either::Shuttle(shuttle::thread::spawn(body)),
+        }
     }
 
     pub fn unparker(self) -> Unparker {

@@ -1,12 +1,9 @@
 //! Systematic search, by loom.
 
-use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::{mem, panic};
 
-use corosensei::stack::DefaultStack;
-
-use crate::engine::{Engine, STACK_BYTES};
+use crate::engine::{Engine, on_a_kept_stack};
 use crate::execution;
 use crate::faults::Injector;
 use crate::run::{Found, Run};
@@ -48,15 +45,6 @@ fn search(run: &Run, bound: Option<usize>) {
         if !run.may_go_on() || execution::is_over() {
             panic::resume_unwind(Box::new("stopped"));
         }
-        on_a_full_stack(|| run.execute());
+        on_a_kept_stack(|| run.execute());
     });
-}
-
-/// loom gives its first thread 32 KiB, which unoptimised code soon overflows.
-fn on_a_full_stack(body: impl FnOnce()) {
-    thread_local!(static SPARE: Cell<Option<DefaultStack>> = const { Cell::new(None) });
-    let new = || DefaultStack::new(STACK_BYTES).expect("there is memory for a stack");
-    let mut stack = SPARE.take().unwrap_or_else(new);
-    corosensei::on_stack(&mut stack, body);
-    SPARE.set(Some(stack));
 }

@@ -150,6 +150,7 @@ fn race_name(race: Race) -> &'static str {
         Race::Withdraws(_) => "withdraws",
         Race::Replenishes(_) => "replenishes",
         Race::Miscounts => "miscounts",
+        Race::MissesWorker => "misses-worker",
         Race::TimesOut => "times-out",
         Race::Stays => "stays",
         Race::ChecksQueue { .. } => "checks-queue",

@@ -174,7 +174,9 @@ fn leaves_mark(stuck: &Stuck) -> impl Fn(Event) -> bool {
             true
         }
         Event::Exit(_) | Event::Warm(..) | Event::Spare(_) => true,
-        Event::Race(_, race) => matches!(race, Race::TimesOut | Race::Miscounts),
+        Event::Race(_, race) => {
+            matches!(race, Race::TimesOut | Race::Miscounts | Race::MissesWorker)
+        }
         Event::Branch(..) | Event::Count(..) | Event::Terminated(..) | Event::Unblocked(_) => false,
         Event::Request(_) | Event::End(_) | Event::Waited(_) | Event::Idle(_) => false,
     }

@@ -227,6 +227,8 @@ pub enum Race {
     Replenishes(Option<Thread>),
     /// The submitter takes a busy worker for idle, so it will queue its task and start none.
     Miscounts,
+    /// A hand-off finds no worker waiting, as the idle ones have only just been started.
+    MissesWorker,
     /// An idle worker times out. It is still counted, but takes nothing.
     TimesOut,
     /// That worker is needed after all, and is idle again. Otherwise there is an [`Event::Exit`].

@@ -175,6 +175,7 @@ impl<'a> Words<'a> {
             Race::Replenishes(Some(worker)) => format!("starts {}", self.thread(worker)),
             Race::Replenishes(None) => format!("cannot start a worker in {pool}"),
             Race::Miscounts => format!("takes a busy worker of {pool} for idle"),
+            Race::MissesWorker => format!("finds no worker of {pool} waiting yet"),
             Race::TimesOut => "times out, but is still counted".to_owned(),
             Race::Stays => "stays after all".to_owned(),
             Race::ChecksQueue { empty: true } => "leaves an empty queue behind".to_owned(),

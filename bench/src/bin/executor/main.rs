@@ -30,6 +30,9 @@ struct Options {
     /// How many times each rate is taken.
     #[arg(long, default_value_t = 5, value_parser = at_least_one())]
     repeats: u16,
+    /// How many tasks the workload `empty` has, on every pool but the JDK's.
+    #[arg(long, default_value_t = 1_600_000)]
+    empty_tasks: u64,
     /// Take one figure for this pool in this process, and print only that.
     #[arg(long, hide = true)]
     only: Option<String>,
@@ -114,6 +117,7 @@ fn sample(workload: &str, &(pool, measure): &Entrant, shape: Shape) -> Option<f6
         command = Command::new(env::current_exe().expect("this program has a path"));
         command.args(["--only", pool, "--workers", &shape.workers.to_string()]);
         command.args(["--submitters", &shape.submitters.to_string()]);
+        command.args(["--empty-tasks", &shape.empty_tasks.to_string()]);
     } else if (shape.workers, shape.submitters) == (2, 1) {
         command = Command::new("java");
         command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/src/bin/executor/Jdk.java"));
@@ -182,6 +186,7 @@ fn main() {
         let shape = move |&submitters: &u16| Shape {
             workers: workers.into(),
             submitters: submitters.into(),
+            empty_tasks: options.empty_tasks,
         };
         options.submitters.iter().map(shape)
     };

@@ -11,14 +11,14 @@ use tokio::runtime::Runtime;
 
 use crate::pools::Peer;
 
-const EMPTY_TASKS: u64 = 1_600_000;
 const CALLS: u64 = 16_000;
 
-/// How many threads take part.
+/// How many threads take part, and how many empty tasks there are.
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub workers: usize,
     pub submitters: u64,
+    pub empty_tasks: u64,
 }
 
 impl Shape {
@@ -85,12 +85,12 @@ pub fn short<P: Peer>(shape: Shape) -> f64 {
 
 /// Tasks a second, each doing nothing.
 pub fn empty<P: Peer>(shape: Shape) -> f64 {
-    rate(&warm::<P>(shape), shape, EMPTY_TASKS, || ())
+    rate(&warm::<P>(shape), shape, shape.empty_tasks, || ())
 }
 
 pub fn empty_batch(shape: Shape) -> f64 {
     let pool = warm::<Pool<Std>>(shape);
-    ending_rate(shape, EMPTY_TASKS, |part| {
+    ending_rate(shape, shape.empty_tasks, |part| {
         let tasks = (0..part).map(|_| || _ = ENDED.fetch_add(1, Relaxed));
         pool.execute_all(tasks).expect("the pool is open");
     })

@@ -16,6 +16,14 @@ const FIRST_TURN: u64 = 100_000;
 /// How many times longer each turn is than the one before.
 const GROWTH: u64 = 3;
 
+/// With more kinds than this, an exhaustive search seldom ends.
+const MOST_SEARCHED_KINDS: usize = 30;
+
+/// Whether a scenario is a whole service, for which exhaustive search gets little of the budget.
+pub(super) fn is_large(scenario: &Scenario) -> bool {
+    scenario.kinds.len() > MOST_SEARCHED_KINDS
+}
+
 /// The work of each turn, while there is time and none is above `longest`. There is always one.
 pub(super) fn turns(longest: u64, budget: &Budget) -> impl Iterator<Item = u64> {
     std::iter::successors(Some(FIRST_TURN.min(longest)), move |work| {
@@ -56,6 +64,7 @@ impl Searches {
             let states = unfinished.states.max(self.searched.map_or(0, |before| before.states));
             self.searched = Some(Unfinished { states, ..unfinished });
         };
+        let work = if is_large(scenario) { work / 8 } else { work };
         try_search(scenario, Reductions::ALL, work, budget).map_err(note).ok()
     }
 

@@ -44,8 +44,8 @@ pub(crate) enum Move {
 pub(crate) enum Way {
     /// The usual way.
     Go,
-    /// The operation's one alternative: a submission miscounts, a finished join throws, a blocked
-    /// step suspends, or a failed end resumes the parent.
+    /// The operation's one alternative: a submission miscounts or misses a worker, a finished join
+    /// throws, a blocked step suspends, or a failed end resumes the parent.
     Otherwise,
     /// With this branch, count or lane.
     Pick(u64),
@@ -157,13 +157,15 @@ impl World<'_> {
                     let otherwise = station.alive >= certain && station.queued < rules.limits.queue;
                     Ways { otherwise, ..Ways::go_if(true) }
                 }
-                Rule::Closed | Rule::NewWorker | Rule::Queue | Rule::HandOff | Rule::Saturated => {
-                    Ways::go_if(true)
-                }
+                // A worker that has run a task can be missed anyway, so the two are not told apart.
+                Rule::HandOff => Ways { otherwise: rules.misses_workers, ..Ways::go_if(true) },
+                Rule::Closed | Rule::NewWorker | Rule::Queue | Rule::Saturated => Ways::go_if(true),
             },
             Phase::Evict => evicting(),
-            Phase::Offer
-            | Phase::Grow
+            Phase::Offer => {
+                Ways { otherwise: rules.misses_workers && station.idle() > 0, ..Ways::go_if(true) }
+            }
+            Phase::Grow
             | Phase::Start
             | Phase::Recheck
             | Phase::Withdraw

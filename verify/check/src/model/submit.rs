@@ -42,6 +42,9 @@ impl World<'_> {
         station.door = station.door.max(Door::Open);
         let (rules, station) = (self.model.rules(at), self.station(at));
         let progress = match self.task(id).phase {
+            _ if way == Way::Otherwise && rules.limits.queue == 0 => {
+                Progress::Later(Phase::Grow, Race::MissesWorker)
+            }
             _ if way == Way::Otherwise => Progress::Later(Phase::Offer, Race::Miscounts),
             Phase::Ready | Phase::Routed | Phase::Asleep | Phase::Resumed => self.begin(at, way),
             Phase::Offer => self.offer(at),

@@ -40,6 +40,8 @@ pub struct PoolRules {
     pub races: bool,
     /// A race: it may queue a task where it should start a worker, unless it has none.
     pub miscounts: bool,
+    /// A race: a hand-off may miss a worker that was started ahead of time, and is not yet waiting.
+    pub misses_workers: bool,
     pub spares: Option<Spares>,
     /// Any blocking join on one of its workers may steal, but only `steal` has to.
     pub waits_may_steal: bool,
@@ -82,6 +84,11 @@ impl PoolRules {
                 && (closes || (exits_matter && (outgrows_core || pool.core_times_out || evicts))),
             miscounts: may_race
                 && ((is(Runtime::Python) && max > 1) || (is(Runtime::Jetty) && grows_first)),
+            misses_workers: may_race
+                && queue == 0
+                && core > 0
+                && !has_no_max(pool.limits)
+                && pool.policy != Policy::Block,
             spares,
             waits_may_steal: is(Runtime::ForkJoin) || is(Runtime::Rayon),
             outsiders_may_help: is(Runtime::ForkJoin),

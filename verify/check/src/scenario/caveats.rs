@@ -1,6 +1,5 @@
 //! What a verdict has to say of the file itself: slips in it, and what it takes for granted.
 
-use poolproof::Limits;
 use poolproof_trace::prose::all;
 
 use super::{Kind, Role, Runtime, Scenario, Step, Wait};
@@ -115,10 +114,7 @@ impl Scenario {
         });
         let mut used = vec![false; self.pools.len()];
         submitted.for_each(|pool| used[pool] = true);
-        let handing_off = self.pools.iter().zip(used.clone()).filter(|&(pool, is_used)| {
-            let Limits { core, max, queue } = pool.limits;
-            is_used && !pool.atomic && queue == 0 && core > 0 && max < i32::MAX as usize
-        });
+
         let atomic = self.pools.iter().zip(used).filter(|&(pool, is_used)| {
             is_used
                 && pool.atomic
@@ -140,9 +136,6 @@ impl Scenario {
             }),
             all(atomic.map(|(pool, _)| pool.name.clone())).map(|names| {
                 format!("Pool {names} admits and retires under one lock, unlike the JDK's.")
-            }),
-            all(handing_off.map(|(pool, _)| pool.name.clone())).map(|names| {
-                format!("Prestarted workers of {names} are waiting before the first submission.")
             }),
         ]
     }

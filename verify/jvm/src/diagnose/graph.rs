@@ -36,7 +36,7 @@ impl Graph {
         let mut free: Vec<_> = (0..lacking.len()).filter(|&node| lacking[node] == 0).collect();
         let waiters = self.reversed();
         while let Some(node) = free.pop() {
-            for &waiter in &waiters[node] {
+            for &waiter in waiters.of(node) {
                 if lacking[waiter] == 1 {
                     free.push(waiter);
                 }
@@ -53,11 +53,11 @@ impl Graph {
         let (mut finished, mut path) = (Vec::new(), Vec::new());
         for root in 0..seen.len() {
             if !std::mem::replace(&mut seen[root], true) {
-                path.push((root, waiters[root].iter()));
+                path.push((root, waiters.of(root).iter()));
             }
             while let Some((node, rest)) = path.last_mut() {
                 match rest.find(|&&waiter| !std::mem::replace(&mut seen[waiter], true)) {
-                    Some(&waiter) => path.push((waiter, waiters[waiter].iter())),
+                    Some(&waiter) => path.push((waiter, waiters.of(waiter).iter())),
                     None => {
                         finished.push(*node);
                         path.pop();
@@ -85,11 +85,33 @@ impl Graph {
         knots
     }
 
-    fn reversed(&self) -> Vec<Vec<usize>> {
-        let mut waiters = vec![Vec::new(); self.nodes.len()];
-        for (index, node) in self.nodes.iter().enumerate() {
-            node.next.iter().for_each(|&next| waiters[next].push(index));
+    fn reversed(&self) -> Waiters {
+        let edges = || {
+            let nodes = self.nodes.iter().enumerate();
+            nodes.flat_map(|(index, node)| node.next.iter().map(move |&next| (index, next)))
+        };
+        let mut starts = vec![0; self.nodes.len() + 1];
+        edges().for_each(|(_, next)| starts[next] += 1);
+        for node in 1..starts.len() {
+            starts[node] += starts[node - 1];
         }
-        waiters
+        let mut all = vec![0; starts[self.nodes.len()]];
+        for (index, next) in edges().rev() {
+            starts[next] -= 1;
+            all[starts[next]] = index;
+        }
+        Waiters { starts, all }
+    }
+}
+
+/// Who waits for each node, in one list.
+struct Waiters {
+    starts: Vec<usize>,
+    all: Vec<usize>,
+}
+
+impl Waiters {
+    fn of(&self, node: usize) -> &[usize] {
+        &self.all[self.starts[node]..self.starts[node + 1]]
     }
 }

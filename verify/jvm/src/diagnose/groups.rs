@@ -33,12 +33,13 @@ enum Key<'a> {
 
 /// Sorts threads by the best evidence that there is: the executor itself, or else their names.
 pub(super) fn group(threads: &[Thread], members: &[Member]) -> Vec<Group> {
-    let workers = threads.iter().zip(members).filter(|(_, member)| member.is_worker);
-    let pools: FxHashSet<_> = workers.map(|(thread, _)| split_name(&thread.name).0).collect();
+    let names: Vec<_> = threads.iter().map(|thread| split_name(&thread.name)).collect();
+    let workers = names.iter().zip(members).filter(|(_, member)| member.is_worker);
+    let pools: FxHashSet<_> = workers.map(|(name, _)| name.0).collect();
     let mut index = FxHashMap::default();
     let mut groups: Vec<Group> = Vec::new();
     for (number, (thread, member)) in threads.iter().zip(members).enumerate() {
-        let name = split_name(&thread.name).0;
+        let name = names[number].0;
         let is_pool = member.is_worker || (thread.truncated && pools.contains(name));
         let executor =
             thread.container.as_deref().filter(|it| is_pool && it.contains("PoolExecutor@"));
@@ -60,14 +61,18 @@ pub(super) fn group(threads: &[Thread], members: &[Member]) -> Vec<Group> {
         groups[at].members.push(number);
     }
     let pools = groups.iter_mut().filter(|group| group.is_pool && group.live.is_none());
-    let twins: Vec<_> = pools.filter_map(|pool| split_twin(pool, threads, members)).collect();
+    let twins: Vec<_> = pools.filter_map(|pool| split_twin(pool, &names, members)).collect();
     groups.extend(twins);
     groups
 }
 
 /// Two pools with one prefix repeat names. If those that wait are numbered 1 to n, they are one of them.
-fn split_twin(pool: &mut Group, threads: &[Thread], members: &[Member]) -> Option<Group> {
-    let number = |&thread: &usize| split_name(&threads[thread].name).1;
+fn split_twin(
+    pool: &mut Group,
+    names: &[(&str, Option<u64>)],
+    members: &[Member],
+) -> Option<Group> {
+    let number = |&thread: &usize| names[thread].1;
     let (waiting, free): (Vec<_>, Vec<_>) =
         pool.members.iter().partition(|&&thread| members[thread].is_waiting);
     let mut numbers: Vec<_> = waiting.iter().map(number).collect::<Option<_>>()?;

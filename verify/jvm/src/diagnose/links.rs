@@ -1,6 +1,6 @@
 //! The graph of a scene, with the links that the evidence states.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Wait;
 use super::graph::{Graph, Node};
@@ -55,8 +55,9 @@ impl Links {
                 !may_grow,
             );
         }
-        links.add_holders(scene);
-        links.add_tasks(scene);
+        let by_id = by_id(scene);
+        links.add_holders(scene, &by_id);
+        links.add_tasks(scene, &by_id);
         links
     }
 
@@ -69,13 +70,18 @@ impl Links {
         self.why[thread] = Some(why);
     }
 
-    fn add_holders(&mut self, scene: &Scene) {
-        let by_id = by_id(scene);
+    fn add_holders(&mut self, scene: &Scene, by_id: &FxHashMap<u64, usize>) {
+        let at_locks = scene.waiters().filter(|it| matches!(it.1.wait, Wait::Monitor | Wait::Lock));
+        let wanted: FxHashSet<_> =
+            at_locks.filter_map(|it| Some(scene.threads[it.0].waits_on.as_ref()?.id)).collect();
+        let is_any_initializing = scene.threads.iter().any(|it| it.initializing.is_some());
         let (mut holders, mut initializers) =
             (FxHashMap::default(), FxHashMap::<_, Vec<_>>::default());
         for (index, thread) in scene.threads.iter().enumerate() {
-            holders.extend(thread.holds.iter().map(|lock| (lock, index)));
-            for frame in thread.stack.iter().filter(|frame| frame.name.ends_with(".<clinit>")) {
+            let held = thread.holds.iter().filter(|lock| wanted.contains(&lock.id));
+            holders.extend(held.map(|lock| (lock, index)));
+            let stack = thread.stack.iter().take_while(|_| is_any_initializing);
+            for frame in stack.filter(|frame| frame.name.ends_with(".<clinit>")) {
                 initializers.entry(frame.class()).or_default().push(index);
                 initializers.entry("").or_default().push(index);
             }
@@ -102,8 +108,7 @@ impl Links {
         }
     }
 
-    fn add_tasks(&mut self, scene: &Scene) {
-        let by_id = by_id(scene);
+    fn add_tasks(&mut self, scene: &Scene, by_id: &FxHashMap<u64, usize>) {
         let groups: FxHashMap<_, _> = (scene.groups.iter().enumerate())
             .filter_map(|(index, group)| Some((group.live?, self.group_node(index))))
             .collect();

@@ -30,10 +30,13 @@ pub(super) struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn new(dump: &'a Dump, live: Option<&'a Live>) -> Self {
         let threads = &dump.threads[..];
-        let mut stacks = FxHashMap::default();
+        let (mut stacks, mut key) = (FxHashMap::default(), Vec::new());
         let code_of = |thread: &'a Thread| {
-            let key: Vec<_> = thread.stack.iter().map(Rc::as_ptr).collect();
-            Rc::clone(stacks.entry(key).or_insert_with(|| Rc::new(Code::of(&thread.stack))))
+            key.clear();
+            key.extend(thread.stack.iter().map(Rc::as_ptr));
+            stacks.get(&key).cloned().unwrap_or_else(|| {
+                Rc::clone(stacks.entry(key.clone()).or_insert(Rc::new(Code::of(&thread.stack))))
+            })
         };
         let code: Vec<_> = threads.iter().map(code_of).collect();
         let by_id: FxHashMap<_, _> =

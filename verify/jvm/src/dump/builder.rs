@@ -11,25 +11,45 @@ use super::types::{Dump, Lock, ReadError, Thread, limits};
 pub(super) struct Builder {
     pub dump: Dump,
     /// Most frames recur, so each is parsed and stored once.
-    frames: FxHashMap<Box<[u8]>, Rc<Frame>>,
+    frames: Vec<Known>,
+    places: FxHashMap<Rc<[u8]>, usize>,
+    /// The place of the latest frame.
+    latest: usize,
     bytes: usize,
+}
+
+struct Known {
+    text: Rc<[u8]>,
+    frame: Rc<Frame>,
+    /// The place of the frame that last came after it, and probably will again.
+    next: usize,
 }
 
 impl Builder {
     /// Adds an outer frame to a thread.
     pub fn frame(&mut self, thread: &mut Thread, text: &[u8]) {
         if thread.stack.len() < limits::FRAMES {
-            let frame = self.frames.get(text).cloned().unwrap_or_else(|| {
-                let frame = Rc::new(Frame::parse(&String::from_utf8_lossy(text)));
-                self.bytes += 2 * (text.len() + size_of::<Frame>());
-                self.frames.insert(text.into(), frame.clone());
-                frame
-            });
+            let guess = self.frames.get(self.latest).map(|it| it.next);
+            self.latest = guess
+                .filter(|&it| *self.frames[it].text == *text)
+                .unwrap_or_else(|| self.look_up(text));
             // Most stacks then need no second allocation.
             thread.stack.reserve(if thread.stack.is_empty() { 32 } else { 1 });
-            thread.stack.push(frame);
+            thread.stack.push(Rc::clone(&self.frames[self.latest].frame));
         }
         thread.truncated |= thread.stack.len() == limits::FRAMES;
+    }
+
+    fn look_up(&mut self, text: &[u8]) -> usize {
+        let place = self.places.get(text).copied().unwrap_or_else(|| {
+            let (place, frame) = (self.frames.len(), Frame::parse(&String::from_utf8_lossy(text)));
+            self.bytes += 2 * (text.len() + size_of::<Frame>() + size_of::<Known>());
+            self.frames.push(Known { text: text.into(), frame: frame.into(), next: place });
+            self.places.insert(Rc::clone(&self.frames[place].text), place);
+            place
+        });
+        self.frames[self.latest].next = place;
+        place
     }
 
     pub fn add(&mut self, mut thread: Thread) -> Result<(), ReadError> {

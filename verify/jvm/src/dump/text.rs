@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::mem::take;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::builder::{Builder, hold};
 use super::header::{self, Header};
@@ -22,8 +22,8 @@ pub(super) struct TextReader {
     /// The line that begins a dump was seen, and the one that ends its threads.
     began: bool,
     ended: bool,
-    /// Where no line begins a dump, a thread that comes again does.
-    seen: FxHashSet<(Option<u64>, String)>,
+    /// The threads' places, by id. Where no line begins a dump, a thread that comes again does.
+    seen: FxHashMap<u64, usize>,
     open: Option<Open>,
     /// What the log put before the latest header.
     prefix: String,
@@ -116,16 +116,17 @@ impl TextReader {
     ) -> Result<(), ReadError> {
         let Header { form, prefix, thread, is_java } = header;
         self.close()?;
-        let key = (thread.id, thread.name.clone());
         let framed = self.began && !self.ended && matches!(form, Form::HotSpot | Form::Javacore);
-        let again = is_java && thread.id.is_some() && self.seen.contains(&key);
+        let id = thread.id.filter(|_| is_java);
+        let earlier = id.and_then(|id| self.builder.dump.threads.get(*self.seen.get(&id)?));
+        let again = earlier.is_some_and(|it| it.name == thread.name);
         if self.form.is_some_and(|before| before != form) || (again && !framed) {
             self.finish(found);
         } else if again && form == Form::Javacore {
             // The thread that wrote the file may be listed twice.
             return Ok(());
         }
-        self.seen.insert(key);
+        self.seen.extend(id.map(|id| (id, self.builder.dump.threads.len())));
         (self.form, self.distance) = (Some(form), 0);
         prefix.clone_into(&mut self.prefix);
         self.quoted.clear();

@@ -242,7 +242,7 @@ impl<'a> Script<'a> {
         let line = match race {
             Race::WillOffer => line.order("until:offering"),
             Race::Miscounts => line.order("miscount").order("until:offering"),
-            Race::FindsFull => line.order("until:full"),
+            Race::FindsFull | Race::MissesWorker => line.order("until:full"),
             Race::CountsWorker => line.order("until:counted"),
             Race::FindsSaturated => match self.words.scenario.pools[pool].policy {
                 Policy::DiscardOldest => line.order("until:evicting"),

@@ -223,7 +223,7 @@ impl Service<'_> {
         let before = self.later.remove(&thread).map(|it| it.1);
         let next = match (race, before) {
             (Race::WillOffer | Race::Miscounts, _) => Later::Offer,
-            (Race::FindsFull, _) => Later::Grow,
+            (Race::FindsFull | Race::MissesWorker, _) => Later::Grow,
             (Race::CountsWorker, _) => {
                 self.pools[pool].starting += 1;
                 Later::Start

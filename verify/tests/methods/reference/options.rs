@@ -412,11 +412,14 @@ impl Service<'_> {
             }
         };
         let has_room = queued < limits.queue || (limits.queue == 0 && !idle.is_empty());
+        let may_miss = !config.atomic && limits.queue == 0 && !idle.is_empty();
+        let miss = may_miss.then_some(Err(Race::MissesWorker));
         let offer = || match () {
             () if queued < limits.queue => vec![queue(None, !races && alive == 0)],
             () if has_room => idle
                 .iter()
                 .map(|&number| Ok(Outcome::Started(Thread::Worker { pool: id, number })))
+                .chain(miss)
                 .collect(),
             () if races => vec![Err(Race::FindsFull)],
             () => grow(),
@@ -439,7 +442,9 @@ impl Service<'_> {
                     .chain(may_miscount.then_some(Err(Race::Miscounts)))
                     .collect()
             }
-            _ if splits || (races && grows_first) => vec![Err(Race::WillOffer)],
+            _ if splits || (races && grows_first) => {
+                [Err(Race::WillOffer)].into_iter().chain(miss).collect()
+            }
             _ => offer(),
         }
     }

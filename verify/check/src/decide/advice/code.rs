@@ -6,8 +6,9 @@ use super::remedy::Remedy;
 use super::settings::{boundary, has_policy};
 use super::steps::MOST_BATCHES;
 use super::suspects::Suspects;
-use super::trial::{Trials, Tried, is_large};
+use super::trial::{Trials, Tried};
 use super::{Job, Tries};
+use crate::decide::turns::is_large;
 use crate::scenario::{KindId, Policy, Pool, Scenario, Step, Wait};
 
 /// The ideas that people have first, so that their failure is worth a line.

@@ -6,8 +6,9 @@
 use super::cost::JAVA_MAX;
 use super::remedy::{Remedy, Size};
 use super::suspects::Suspects;
-use super::trial::{Trials, is_large};
+use super::trial::Trials;
 use super::{Job, Tries};
+use crate::decide::turns::is_large;
 use crate::scenario::{Amount, Grow, Limits, PermitId, Policy, Pool, Runtime, Scenario, Step};
 
 /// How many sizes next to the file's are each tried, before the steps start to grow.

@@ -6,11 +6,9 @@ use super::cost::{self, Cost, fills_sooner, namesake};
 use super::recheck::{Outcome, Recheck, TimeOuts, WORK, decide_within, lost_work};
 use super::remedy::Remedy;
 use super::rewrite::rewrite;
+use crate::decide::turns::is_large;
 use crate::decide::{Budget, counting};
 use crate::scenario::{File, PoolId, Scenario, parse};
-
-/// With more kinds than this, a search of each changed file would take too long.
-const MOST_SEARCHED_KINDS: usize = 30;
 
 /// One change, and what came of it.
 #[derive(Clone, Debug)]
@@ -54,11 +52,6 @@ pub(super) struct Trials<'a> {
     budget: Budget<'a>,
     /// The pools of the file that may lose work as it is.
     lossy: OnceLock<Vec<PoolId>>,
-}
-
-/// Whether a scenario is so large that only counting decides its changes.
-pub(super) fn is_large(scenario: &Scenario) -> bool {
-    scenario.kinds.len() > MOST_SEARCHED_KINDS
 }
 
 impl<'a> Trials<'a> {

@@ -84,14 +84,14 @@ fn telling_moments(counts: &Counts, depth: usize) -> Vec<Since> {
     let closed = pools.clone().filter(|&pool| {
         (has_orphans && given.closes[pool]) || !counts.unstarted[pool].is_nothing()
     });
-    let holds_orphans = |&pool: &PoolId| {
+    let is_telling = |&pool: &PoolId| {
         let mut queued = routes.inlets[pool].iter().map(|&point| routes.submitted_at(point));
+        let strands = !counts.unstarted[pool].is_nothing() && given.counts_workers_first(pool);
         given.has_queue(pool)
             && !given.lets_tasks_overtake(pool)
-            && queued.any(|kind| generations[kind] > depth)
-            && throttles(given, pool)
+            && (strands || (queued.any(|kind| generations[kind] > depth) && throttles(given, pool)))
     };
-    closed.map(Since::Closed).chain(pools.filter(holds_orphans).map(Since::FrontJoined)).collect()
+    closed.map(Since::Closed).chain(pools.filter(is_telling).map(Since::FrontJoined)).collect()
 }
 
 /// Whether some task or request has to wait for its turn in this pool's queue.
@@ -192,8 +192,9 @@ impl<'a> Period<'a> {
                 self.resubmit(system, flow);
             }
         }
-        if let Since::Closed(pool) = self.since {
-            self.close(system, pool);
+        match self.since {
+            Since::Closed(pool) => self.close(system, pool),
+            Since::FrontJoined(pool) => self.strand(system, pool),
         }
     }
 
@@ -255,6 +256,24 @@ impl<'a> Period<'a> {
         }
     }
 
+    /// Each worker that never started had a submitter then, and the front task had another.
+    fn strand(&self, system: &mut System<Why>, pool: PoolId) {
+        let (now, unstarted) = (self.now, &self.now.unstarted[pool]);
+        if !unstarted.is_nothing()
+            && now.given.counts_workers_first(pool)
+            && self.counts_submitters(pool)
+        {
+            let nothing = now.total(Total::Queued(pool)).at_most(0);
+            let enough = self.then.submitting_to(pool).at_least(unstarted.clone() + 1);
+            system.either(Why::Closed(pool), vec![vec![nothing], vec![enough]]);
+        }
+    }
+
+    fn counts_submitters(&self, pool: PoolId) -> bool {
+        let routes = self.now.given.routes;
+        routes.inlets[pool].iter().all(|&at| self.now.scope.kinds[routes.program.points[at].kind])
+    }
+
     /// Someone was about to close the pool. Each worker that never started had a submitter then, and
     /// a task that joins the queue later is taken out again.
     fn close(&self, system: &mut System<Why>, pool: PoolId) {
@@ -265,9 +284,7 @@ impl<'a> Period<'a> {
             let closing: Sum = closers.iter().map(|&station| then.all_at(station)).sum();
             system.require(self.why, (closing + &now.open[pool]).at_least(1));
         }
-        let mut submitters =
-            routes.inlets[pool].iter().map(|&point| routes.program.points[point].kind);
-        if now.scope.moment == Moment::Stuck && submitters.all(|kind| now.scope.kinds[kind]) {
+        if now.scope.moment == Moment::Stuck && self.counts_submitters(pool) {
             system.require(self.why, now.unstarted[pool].at_most(then.submitting_to(pool)));
             let queued = Total::Queued(pool);
             if !now.given.queues_late(pool) {

@@ -89,6 +89,12 @@ impl Assumptions<'_> {
             && points.any(|point| point.op == Op::Close { pool, now: false })
     }
 
+    /// Whether every worker that it ever counts is counted before any task is queued.
+    pub fn counts_workers_first(&self, pool: PoolId) -> bool {
+        let rules = self.rules(pool);
+        rules.floor == rules.limits.max && rules.spares.is_none() && !rules.miscounts
+    }
+
     /// Whether a submission that has found it open may get in after it closes.
     pub fn admits_late(&self, pool: PoolId) -> bool {
         self.rules(pool).races || self.rules(pool).miscounts
@@ -116,7 +122,8 @@ impl Assumptions<'_> {
     /// How many submissions come before any that finds the queue full and may start no worker.
     ///
     /// Core workers may be idle from the start, and are no room in the queue. But each other worker
-    /// took a submission to start, and each hand-off took one to be missed.
+    /// took a submission to start, and each hand-off took one to be missed, unless a worker may be
+    /// missed from the start.
     pub fn submissions_to_overflow(&self, pool: PoolId) -> AtMost {
         let (rules, size) = (self.rules(pool), self.full_queue(pool)?);
         let starts_idle_workers = rules.spares.is_some() || (rules.races && rules.floor == 0);
@@ -125,6 +132,10 @@ impl Assumptions<'_> {
         }
         let (core, max) = (self.core_workers(pool), self.max_workers(pool));
         let workers = if self.overflows.grows[pool] { max } else { core };
-        Some(if size == 0 { workers } else { size.saturating_add(workers - core) })
+        Some(if size == 0 && !rules.misses_workers {
+            workers
+        } else {
+            size.saturating_add(workers - core)
+        })
     }
 }

@@ -2,24 +2,61 @@
 
 use super::choice::Survey;
 use crate::program::{Op, PointId, Program};
+use crate::scenario::PoolId;
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub(super) struct Aim {
     /// By point: whether tasks are held there.
     pub parks: Vec<bool>,
     /// By point: whether a task there, or a descendant that it has yet to submit, can get to such
     /// a point.
     pub leads: Vec<bool>,
+    /// By point: whether a waiter there never gives up, since the deadlock needs what it holds.
+    pub stays: Vec<bool>,
 }
 
 impl Aim {
     pub fn new(program: &Program, parks: impl Fn(PointId) -> bool) -> Self {
         let parks: Vec<_> = (0..program.points.len()).map(parks).collect();
-        Self { leads: program.leading_to(|point| parks[point]), parks }
+        let stays = (0..parks.len()).map(|point| program.held(point).next().is_some()).collect();
+        Self { leads: program.leading_to(|point| parks[point]), parks, stays }
+    }
+
+    /// The same tasks are held, while others are brought to a pool.
+    pub fn towards(&self, program: &Program, pool: PoolId) -> Self {
+        let leads = program.leading_to(|point| program.facts(point).submits_to == Some(pool));
+        Self { leads, ..self.clone() }
+    }
+
+    /// With a pool's tasks, and all that they wait for, among those who stay.
+    pub fn keeping(mut self, program: &Program, pool: PoolId) -> Self {
+        let mut is_kept = vec![false; program.code.len()];
+        for &kind in &program.parents_first {
+            if is_kept[kind] || program.scenario.pool_of(kind) == Some(pool) {
+                self.stays[program.code[kind].clone()].fill(true);
+                program.children(kind).for_each(|child| is_kept[child] = true);
+            }
+        }
+        self
+    }
+
+    /// Whether a point submits a task, or the rest of one, that is on its way there.
+    pub fn is_served_by(&self, program: &Program, point: PointId) -> bool {
+        match program.points[point].op {
+            Op::Spawn { task, .. } => self.leads[program.entry(task)],
+            Op::Move(_) => self.leads[point],
+            _ => false,
+        }
+    }
+
+    /// Whether tasks go through this pool on their way there.
+    pub fn passes_through(&self, program: &Program, pool: PoolId) -> bool {
+        let submits = |point| program.facts(point).submits_to == Some(pool);
+        (0..program.points.len()).any(|point| submits(point) && self.is_served_by(program, point))
     }
 
     /// Sets of points at which to hold tasks so that they get stuck together at `stuck`, the most
-    /// promising first. Where there is a set for each point, the fewest and deepest go first.
+    /// promising first. Of the sets of one point, those that close a cycle go first, then the deepest.
     pub fn parkings(survey: &Survey, stuck: &[PointId]) -> Vec<Vec<PointId>> {
         let program = &survey.model.program;
         let is_stuck = |kind| stuck.iter().any(|&point| program.points[point].kind == kind);
@@ -37,8 +74,9 @@ impl Aim {
             submits.into_iter().map(|(at, _)| (at, is_innermost)).collect()
         };
         let mut all: Vec<_> = stuck.iter().flat_map(|&point| holds(point)).collect();
-        all.sort_by_key(|&(at, is_innermost)| {
-            (!is_innermost, std::cmp::Reverse(survey.depths[program.points[at].kind]), at)
+        all.sort_by_cached_key(|&(at, is_innermost)| {
+            let depth = survey.depths[program.points[at].kind];
+            (!is_innermost, !turns_back(program, at), std::cmp::Reverse(depth), at)
         });
         let innermost = all.iter().filter(|it| it.1).map(|it| it.0).collect();
         let mut sets: Vec<Vec<_>> = vec![innermost];
@@ -48,4 +86,12 @@ impl Aim {
         sets.dedup();
         sets
     }
+}
+
+/// Whether a point submits to a pool that its own task, or one above it, runs on.
+fn turns_back(program: &Program, point: PointId) -> bool {
+    let Some(pool) = program.facts(point).submits_to else { return false };
+    let leads = program.leading_to(|other| other == point);
+    (0..program.code.len())
+        .any(|kind| leads[program.entry(kind)] && program.scenario.pool_of(kind) == Some(pool))
 }

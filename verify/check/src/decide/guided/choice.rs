@@ -16,7 +16,9 @@ pub(super) enum Stage {
     Last,
     /// In a racing submission, about to try the queue.
     Offering,
-    /// In any later part of one.
+    /// In one that has counted a worker, about to start it.
+    Starting,
+    /// In any other later part of one.
     Racing,
     /// It waits for its own children or its own signal.
     Blocked,
@@ -115,6 +117,7 @@ impl Group {
         };
         let stage = match (phase, if left == 0 { times } else { left }) {
             (Phase::Offer, _) => Stage::Offering,
+            (Phase::Start, _) => Stage::Starting,
             (Phase::Ready | Phase::Routed | Phase::Asleep | Phase::Resumed, left) => match left {
                 1 => Stage::Last,
                 _ if left == times => Stage::First,
@@ -215,6 +218,11 @@ impl<'a> Survey<'a> {
             model.stations_of.iter().flat_map(|it| it.clone().take(MOST_LANES)).collect();
         let levels = depths.iter().max().map_or(1, |deepest| deepest + 1);
         Self { model, depths, levels, sizes, stations }
+    }
+
+    /// Whether it has so many points that plans which are not aimed have little chance.
+    pub fn is_large(&self) -> bool {
+        self.model.program.points.len() >= 100
     }
 
     pub fn op(&self, choice: Choice) -> Option<Op> {

@@ -65,7 +65,7 @@ fn offer_line(
     };
     if let Some(manner) = usual {
         let pressure = match point.op {
-            _ if group.stage == Stage::Racing => Pressure::Spare,
+            _ if matches!(group.stage, Stage::Starting | Stage::Racing) => Pressure::Spare,
             Op::Spawn { pool, .. } | Op::Move(pool) => {
                 Pressure::on_submit(world, world.target(task, pool))
             }

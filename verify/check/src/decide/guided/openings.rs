@@ -4,35 +4,58 @@ use std::sync::Arc;
 
 use super::aim::Aim;
 use super::choice::{Mishap, Survey};
+use super::jams::jamming;
+use super::overflow::overflowing;
 use super::phase::{Mishaps, Phase};
 use super::plan::Plan;
 use super::probe::Goal;
-use super::ranking::{Change, Leaning, Ranking, Rule};
+use super::ranking::{Change, Leaning, Pace, Ranking, Rule};
 use crate::program::{Op, Point, PointId};
+use crate::scenario::PoolId;
 
 /// How many steps get an opening in which tasks are parked at that step alone.
 const MOST_PARKINGS: usize = 16;
 /// How many sets of suspected steps get openings.
 const MOST_AIMS: usize = 6;
-/// In a program with more points, what counting suspects is tried before anything general.
-const SMALL_PROGRAM: usize = 100;
+/// How many of those also get openings that begin with an overflow.
+const MOST_OVERFLOWING_AIMS: usize = 2;
 
-/// `stuck` has the points at which counting suspects that tasks get stuck.
+/// Counting suspects that tasks get `stuck` at these points, once these pools are `overflowed`.
 pub(super) fn openings<'a>(
     survey: &'a Survey,
     stuck: &[PointId],
+    overflowed: &[PoolId],
     longest: u64,
 ) -> Box<dyn Iterator<Item = Plan> + 'a> {
-    let program = &survey.model.program;
-    let sets = Aim::parkings(survey, stuck).into_iter().take(MOST_AIMS);
+    let (program, sets) = (&survey.model.program, Aim::parkings(survey, stuck));
+    let after_overflow = |pools: Vec<PoolId>| {
+        let sets = sets.iter().take(MOST_OVERFLOWING_AIMS).cloned().collect::<Vec<_>>();
+        sets.into_iter().flat_map(move |parks| overflowing(survey, &pools, &parks, longest))
+    };
+    let suspected = after_overflow(overflowed.to_vec()).filter(|_| !program.has_races());
+    let others =
+        after_overflow((0..program.pools.len()).collect()).filter(|_| !program.has_races());
+    let singles = sets.iter().filter(|it| it.len() == 1 && !program.has_races());
+    let singles: Vec<_> = singles.take(MOST_AIMS).map(|it| it[0]).collect();
+    let rejects = move |&pool: &PoolId| {
+        program.pools[pool].can_reject() && program.pools[pool].limits.queue as u64 <= longest
+    };
+    let rejecting = singles.first().into_iter().flat_map(|&park| {
+        overflowed.iter().copied().filter(rejects).map(move |pool| (park, Some(pool)))
+    });
+    let jams: Vec<_> = singles.iter().map(|&park| (park, None)).chain(rejecting).collect();
+    let jams = jams
+        .into_iter()
+        .flat_map(move |(park, rejecting)| jamming(survey, park, rejecting, longest));
+    let sets = sets.into_iter().take(MOST_AIMS);
     let aimed = sets.flat_map(move |parks| APPROACHES.map(|it| aimed(survey, &parks, it, longest)));
     let general = general(survey, longest);
-    let plain: Box<dyn Iterator<Item = Plan>> = match program.points.len() {
-        ..SMALL_PROGRAM => Box::new(general.chain(aimed)),
-        _ => Box::new(aimed.chain(general)),
+    let plain: Box<dyn Iterator<Item = Plan>> = match survey.is_large() {
+        false => Box::new(general.chain(aimed)),
+        true => Box::new(aimed.chain(general)),
     };
     let variants = variants(survey);
-    Box::new(plain.flat_map(move |plan| {
+    let varied = plain.flat_map(move |plan| {
         let varied = variants.iter().map(|vary| {
             let mut plan = plan.clone();
             vary(&mut plan);
@@ -41,47 +64,51 @@ pub(super) fn openings<'a>(
         let mut varied: Vec<_> = varied.collect();
         varied.dedup();
         varied
-    }))
+    });
+    match survey.is_large() {
+        false => Box::new(varied.chain(suspected)),
+        true => Box::new(jams.chain(suspected).chain(varied).chain(others)),
+    }
 }
 
 /// How an aimed plan brings tasks to its points.
 #[derive(Clone, Copy)]
 pub(super) enum Approach {
-    /// With only the requests that add to them. If it rushes, no other work is done meanwhile.
-    Probe { rushes: bool },
+    /// With only the requests that add to them.
+    Probe(Pace),
     /// The same, and then other requests take up the workers that are left.
     Fill,
     /// With all the requests that lead there, so that pools on the way overflow.
-    Flood { rushes: bool },
+    Flood(Pace),
 }
 
 pub(super) const APPROACHES: [Approach; 5] = [
-    Approach::Probe { rushes: true },
-    Approach::Probe { rushes: false },
+    Approach::Probe(Pace::Rush),
+    Approach::Probe(Pace::Even),
     Approach::Fill,
-    Approach::Flood { rushes: true },
-    Approach::Flood { rushes: false },
+    Approach::Flood(Pace::Rush),
+    Approach::Flood(Pace::Even),
 ];
 
 /// A plan that gathers tasks at some points.
 pub(super) fn aimed(survey: &Survey, parks: &[PointId], approach: Approach, longest: u64) -> Plan {
     let program = &survey.model.program;
     let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
-    let phase = |rushes, goal| {
-        let ranking = Ranking::new(Rule::Parking { aim: aim.clone(), rushes });
+    let phase = |pace, goal| {
+        let ranking = Ranking::new(Rule::Parking { aim: aim.clone(), pace, starved: None });
         Phase { goal, ..Phase::new(survey, Ranking { leaning: Leaning::Fewest, ..ranking }) }
     };
     let plan = |phase| Plan::of(survey, phase, survey.ample_load(false, longest));
-    let parked = Some(Goal::Parked(aim.clone()));
+    let parked = Some(Goal::Parked);
     match approach {
-        Approach::Probe { rushes } => plan(phase(rushes, parked)),
+        Approach::Probe(pace) => plan(phase(pace, parked)),
         Approach::Fill => {
-            let mut plan = plan(phase(false, parked));
-            plan.phases.push(phase(false, Some(Goal::Unanswered)));
+            let mut plan = plan(phase(Pace::Even, parked));
+            plan.phases.push(phase(Pace::Even, Some(Goal::Unanswered)));
             plan
         }
-        Approach::Flood { rushes } => {
-            let mut plan = plan(phase(rushes, None));
+        Approach::Flood(pace) => {
+            let mut plan = plan(phase(pace, None));
             for (load, clients) in plan.loads.iter_mut().zip(&program.clients) {
                 *load *= u64::from(aim.leads[program.entry(clients.kind)]);
             }
@@ -134,7 +161,7 @@ fn variants(survey: &Survey) -> Vec<Variant> {
     });
     let pools = || program.pools.iter();
     let (races, calm) = (pools().any(|it| it.races), !program.has_races());
-    let all: [(bool, Variant); 7] = [
+    let all: [(bool, Variant); 8] = [
         (calm, |_| ()),
         (calm && picks, |plan| {
             plan.phases[0].ranking.leaning = Leaning::Fewest;
@@ -145,12 +172,17 @@ fn variants(survey: &Survey) -> Vec<Variant> {
         (calm && pools().any(|it| it.spares.is_some() || it.waits_may_steal), |plan| {
             allow(plan, &[Mishap::Spare, Mishap::Steal])
         }),
-        (pools().any(|it| it.miscounts), |plan| allow(plan, &[Mishap::Otherwise])),
+        (pools().any(|it| it.miscounts || it.misses_workers), |plan| {
+            allow(plan, &[Mishap::Otherwise])
+        }),
         (races, |plan| {
             race(plan, Change::StaleWorkers);
             plan.warm.fill(true);
         }),
         (races && pools().any(|it| it.grows_first), |plan| race(plan, Change::StaleOffers)),
+        (pools().any(|it| it.races && it.closes), |plan| {
+            plan.phases[0].ranking.changes.push(Change::StaleStarts);
+        }),
     ];
     all.into_iter().filter_map(|(applies, vary)| applies.then_some(vary)).collect()
 }

@@ -14,7 +14,7 @@ use super::openings::is_worth_parking;
 use super::phase::{Mishaps, Phase, Turns, up_to};
 use super::plan::Plan;
 use super::ranking::{
-    AT_ONCE, BAND, EARLY, LATE, ORDINARY, Priority, Ranking, Rule, draw, outermost_first,
+    AT_ONCE, BAND, EARLY, LATE, ORDINARY, Pace, Priority, Ranking, Rule, draw, outermost_first,
 };
 use crate::decide::counting::Suspects;
 use crate::program::{Op, PointId};
@@ -80,9 +80,10 @@ impl Gathering {
         let may_help = |kind| fills_it[program.entry(kind)] || aim.leads[program.entry(kind)];
         let others = program.clients.iter().filter(|it| may_help(it.kind)).count();
         let wanted = 2 + up_to(others as u64, rng) as usize;
+        let pace = if rng.bool() { Pace::Rush } else { Pace::Even };
         let mut finish = Phase::new(
             survey,
-            Ranking::new(Rule::Parking { aim: aim.clone(), rushes: rng.bool() }),
+            Ranking::new(Rule::Parking { aim: aim.clone(), pace, starved: None }),
         );
         for (table, clients) in program.clients.iter().enumerate() {
             if !suspects.clients.contains(&clients.kind) {

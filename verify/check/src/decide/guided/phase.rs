@@ -2,9 +2,11 @@
 
 use fastrand::Rng;
 
+use super::aim::Aim;
 use super::choice::{Choice, Mishap, Survey};
 use super::probe::Goal;
-use super::ranking::{BAND, Priority, Ranking};
+use super::ranking::{BAND, Pace, Priority, Ranking, Rule};
+use crate::scenario::PoolId;
 
 /// Which of several tasks that are ready for the same step goes first.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,6 +64,28 @@ impl Phase {
             mishaps: Mishaps::default(),
             goal: None,
         }
+    }
+
+    /// Holds tasks at an aim, and makes only the requests that serve a goal.
+    pub fn probing(survey: &Survey, goal: Goal, aim: Aim) -> Self {
+        let rule = Rule::Parking { aim: aim.into(), pace: Pace::Dawdle, starved: None };
+        Self { goal: Some(goal), ..Self::new(survey, Ranking::new(rule)) }
+    }
+
+    /// The same while a pool's workers take nothing.
+    pub fn starving(survey: &Survey, goal: Goal, aim: Aim, pool: PoolId) -> Self {
+        let rule = Rule::Parking { aim: aim.into(), pace: Pace::Even, starved: Some(pool) };
+        Self { goal: Some(goal), ..Self::new(survey, Ranking::new(rule)) }.giving_up()
+    }
+
+    /// Starves a pool until it is full, and still holds tasks at the aim.
+    pub fn filling(survey: &Survey, aim: &Aim, pool: PoolId) -> Self {
+        Self::starving(survey, Goal::Full(pool), aim.towards(&survey.model.program, pool), pool)
+    }
+
+    /// Whoever can give up a wait does, which frees a thread to bring more.
+    pub fn giving_up(self) -> Self {
+        Self { mishaps: Mishaps::of(&[Mishap::GiveUp, Mishap::GiveUpAndFail]), ..self }
     }
 
     /// `ample` is more requests than it takes to fill everything.

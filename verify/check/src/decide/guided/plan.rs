@@ -25,9 +25,14 @@ pub(super) struct Plan {
 impl Plan {
     /// One phase on cold pools, at the same load for every table.
     pub fn of(survey: &Survey, phase: Phase, load: u64) -> Self {
+        Self::in_phases(survey, vec![phase], load)
+    }
+
+    /// The same with several.
+    pub fn in_phases(survey: &Survey, phases: Vec<Phase>, load: u64) -> Self {
         let program = &survey.model.program;
         let (loads, warm) = (vec![load; program.clients.len()], vec![false; program.pools.len()]);
-        Self { phases: vec![phase], loads, warm, seed: 0 }
+        Self { phases, loads, warm, seed: 0 }
     }
 
     pub fn warmed(mut self) -> Self {

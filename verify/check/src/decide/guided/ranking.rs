@@ -32,13 +32,24 @@ pub(super) enum Rule {
     /// ones. Unless it floods, a request submits only when a worker is free for its task.
     Burst { floods: bool },
     /// Tasks are held just before they finish one of the chosen steps, while requests bring more.
-    /// All other work drains first, or if it rushes only what leads there. A request submits only
-    /// when a worker is free for its task.
-    Parking { aim: Arc<Aim>, rushes: bool },
+    /// A request submits only when a worker is free for its task, or to a `starved` pool, whose
+    /// workers take nothing.
+    Parking { aim: Arc<Aim>, pace: Pace, starved: Option<PoolId> },
     /// Orphans are parked, and stay so.
     Gathering(Gathering),
     /// Subjects go in a random order, or steps do from the outermost.
     Shuffled { seed: u64, outermost_first: bool },
+}
+
+/// When the work that does not lead to an aim is done.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pace {
+    /// After the parked tasks have moved on.
+    Rush,
+    /// Before they do.
+    Even,
+    /// Before any further step towards the aim, so that little of it is left in a queue.
+    Dawdle,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,6 +69,8 @@ pub(super) enum Change {
     StaleWorkers,
     /// Tasks decide to queue while a worker is idle, and queue once it has gone.
     StaleOffers,
+    /// Workers are counted, and start only once all else has moved and their pool has closed.
+    StaleStarts,
 }
 
 /// How equal branches, counts and lanes are told apart.
@@ -81,7 +94,7 @@ pub(super) struct Ranking {
 /// What the choices that a change treats alike have in common. Takes come first.
 type Trait = fn(&Survey, Choice) -> bool;
 
-const TRAITS: [Trait; 19] = [
+const TRAITS: [Trait; 20] = [
     |_, choice| matches!(choice, Choice::Take(..)),
     |_, choice| matches!(choice, Choice::Take(_, Pressure::Tight)),
     |_, choice| matches!(choice, Choice::Take(_, Pressure::Saturated)),
@@ -100,6 +113,7 @@ const TRAITS: [Trait; 19] = [
     |_, choice| matches!(choice, Choice::Suffer(..) | Choice::Exit(_) | Choice::Spare(_)),
     |_, choice| matches!(choice, Choice::Run(group, _) if group.stage == Stage::Offering),
     |_, choice| matches!(choice, Choice::Run(group, _) if group.stage == Stage::Racing),
+    |_, choice| matches!(choice, Choice::Run(group, _) if group.stage == Stage::Starting),
     |_, choice| matches!(choice, Choice::Retire(_)),
 ];
 
@@ -111,12 +125,21 @@ impl Ranking {
     pub fn parking(survey: &Survey, parks: impl Fn(PointId) -> bool) -> Self {
         Self::new(Rule::Parking {
             aim: Arc::new(Aim::new(&survey.model.program, parks)),
-            rushes: false,
+            pace: Pace::Even,
+            starved: None,
         })
     }
 
     pub fn gathering(&self) -> Option<&Gathering> {
         if let Rule::Gathering(gathering) = &self.rule { Some(gathering) } else { None }
+    }
+
+    pub fn aim(&self) -> Option<&Aim> {
+        if let Rule::Parking { aim, .. } = &self.rule { Some(aim) } else { None }
+    }
+
+    pub fn starved(&self) -> Option<PoolId> {
+        if let Rule::Parking { starved, .. } = self.rule { starved } else { None }
     }
 
     pub fn with(mut self, change: Change) -> Self {
@@ -208,7 +231,8 @@ impl Ranking {
 
 impl Rule {
     fn priority(&self, survey: &Survey, choice: Choice) -> Priority {
-        let is_racing = |stage| matches!(stage, Stage::Offering | Stage::Racing);
+        let is_racing = |stage| matches!(stage, Stage::Offering | Stage::Starting | Stage::Racing);
+        let program = &survey.model.program;
         match (self, choice) {
             (_, Choice::Run(group, _)) if is_racing(group.stage) => AT_ONCE + 1,
             (_, Choice::Retire(_)) => AT_ONCE + 1,
@@ -227,22 +251,39 @@ impl Rule {
             // After the requests' own steps, and before any task's.
             (Self::Burst { .. }, Choice::Request(_)) => EARLY - BAND / 256,
             (Self::Burst { .. }, Choice::Suffer(..) | Choice::Exit(_)) => EARLY - BAND / 256 - 1,
-            (Self::Parking { aim, rushes }, Choice::Run(group, _) | Choice::Pick(group, ..)) => {
-                let point = &survey.model.program.points[group.point];
+            (
+                Self::Parking { aim, pace, starved },
+                Choice::Run(group, _) | Choice::Pick(group, ..),
+            ) => {
+                let point = &program.points[group.point];
+                let fills = starved.is_some() && program.facts(group.point).submits_to == *starved;
                 let strays = matches!(choice, Choice::Pick(_, option, _)
                     if point.branches.get(option as usize).is_some_and(|&at| !aim.leads[at]));
                 let band = match group.stage {
                     _ if strays && aim.leads[group.point] => return LATE,
-                    _ if crowds(survey, choice) => LATE,
+                    _ if crowds(survey, choice) && !fills => LATE,
                     Stage::Last
                         if aim.parks[group.point] && !matches!(choice, Choice::Pick(..)) =>
                     {
                         ORDINARY
                     }
-                    _ if *rushes && !aim.leads[group.point] && point.ahead.work => LATE,
+                    // What room there is goes to the tasks that matter.
+                    _ if fills && !aim.is_served_by(program, group.point) => return UNPARKED + 1,
+                    _ if *pace == Pace::Dawdle && aim.leads[group.point] => return UNPARKED + 2,
+                    _ if *pace == Pace::Rush && !aim.leads[group.point] && point.ahead.work => LATE,
                     _ => EARLY,
                 };
                 band + outermost_first(survey, group.point)
+            }
+            (&Self::Parking { starved: Some(pool), .. }, Choice::Take(kind, _))
+                if program.scenario.home(kind) == pool =>
+            {
+                LATE
+            }
+            (&Self::Parking { starved, .. }, Choice::Idle(pool, _))
+                if starved == Some(pool) && program.pools[pool].limits.queue == 0 =>
+            {
+                LATE
             }
             (Self::Parking { .. }, Choice::Take(..) | Choice::Idle(..) | Choice::Spare(_)) => {
                 AT_ONCE
@@ -250,6 +291,14 @@ impl Rule {
             (Self::Parking { .. }, Choice::Request(_)) => EARLY,
             (Self::Parking { .. }, Choice::Suffer(_, Mishap::Otherwise | Mishap::Steal)) => {
                 AT_ONCE + 1
+            }
+            (
+                Self::Parking { aim, .. },
+                Choice::Suffer(group, Mishap::GiveUp | Mishap::GiveUpAndFail),
+            ) if aim.stays[group.point] => LATE,
+            // One who has more to bring to the aim goes on, and any other fails.
+            (Self::Parking { aim, .. }, Choice::Suffer(group, Mishap::GiveUp)) => {
+                UNPARKED + u32::from(aim.leads[program.points[group.point].next])
             }
             (Self::Parking { .. }, Choice::Suffer(..) | Choice::Exit(_)) => UNPARKED,
         }
@@ -293,11 +342,16 @@ impl Change {
             {
                 match (group.stage, pressure) {
                     (Stage::Offering, _) => ORDINARY,
-                    (Stage::Racing, _) | (_, Pressure::Growing) => priority,
+                    (Stage::Starting | Stage::Racing, _) | (_, Pressure::Growing) => priority,
                     _ => priority.max(EARLY + 1),
                 }
             }
             (Self::StaleOffers, Choice::Exit(_)) => ORDINARY + 1,
+            (Self::StaleStarts, Choice::Run(group, _)) => match survey.op(choice) {
+                _ if group.stage == Stage::Starting => LATE,
+                Some(Op::Close { .. }) => LATE + 1,
+                _ => priority.max(LATE + 2),
+            },
             _ => priority,
         }
     }

@@ -169,30 +169,57 @@ impl<'a> Runner<'a> {
 
     /// Makes one request at a time, and lets it get as far as it can, while that serves a goal.
     fn probe(&mut self, phase: &Phase, goal: &Goal, loads: &[u64]) -> Result<(), Stop> {
+        let (program, starved) = (&self.survey.model.program, phase.ranking.starved());
+        let enough = match goal {
+            Goal::Full(_) => usize::MAX,
+            _ => self.survey.ample_load(false, LARGEST_PROBED) as usize,
+        };
+        // Tasks that would be rejected on their way to the goal get one place for each request.
+        let brimming = starved.filter(|&pool| {
+            program.pools[pool].can_reject()
+                && *goal == Goal::Parked
+                && phase.ranking.aim().is_some_and(|aim| aim.passes_through(program, pool))
+        });
         self.floor = UNPARKED;
-        let enough = self.survey.ample_load(false, LARGEST_PROBED) as usize;
-        for Endpoint { table, branch, start } in goal.endpoints(self.survey) {
-            let (first, mut level) = (self.survey.model.program.points[start].op, None);
-            while level < Some(goal.level(&self.world, &self.lineup).min(enough))
+        self.drain(phase)?;
+        for Endpoint { table, branch, start } in goal.endpoints(self.survey, phase.ranking.aim()) {
+            let (first, mut level) = (program.points[start].op, None);
+            let target = program.facts(start).submits_to.filter(|&pool| Some(pool) != starved);
+            while level < Some(goal.level(&self.world, &self.lineup, &phase.ranking).min(enough))
                 && self.traffic[table].in_progress < loads[table]
-                && !(matches!(first, Op::Spawn { .. })
+                && !goal.is_reached(&self.world)
+                && !(target.is_some()
                     && matches!(
                         Pressure::on_op(&self.world, first),
                         Pressure::Tight | Pressure::Saturated
                     ))
-                && let Some(request) = self.request(table)
+                && self.request(table).is_some()
             {
-                level = Some(goal.level(&self.world, &self.lineup));
-                self.make(request);
+                while let Some(pool) =
+                    brimming.filter(|&pool| Goal::Full(pool).is_reached(&self.world))
+                    && let Some(chore) =
+                        { self.world.chores(self.survey.model.stations_of[pool].start).next() }
+                {
+                    self.play(Offer::Make(chore), phase.turns)?;
+                    self.drain(phase)?;
+                }
+                level = Some(goal.level(&self.world, &self.lineup, &phase.ranking));
+                self.make(self.request(table).expect("no request has begun since"));
                 let task = self.world.touched[0];
                 branch.inspect(|&branch| self.make(Move::Run(task, Way::Pick(branch))));
                 self.settle(None)?;
-                while let Some(offer) = self.choose(phase, &[])? {
-                    self.play(offer, phase.turns)?;
-                }
+                self.drain(phase)?;
             }
         }
         self.floor = 0;
+        Ok(())
+    }
+
+    /// Makes every move that is not held back.
+    fn drain(&mut self, phase: &Phase) -> Result<(), Stop> {
+        while let Some(offer) = self.choose(phase, &[])? {
+            self.play(offer, phase.turns)?;
+        }
         Ok(())
     }
 
