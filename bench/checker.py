@@ -3,76 +3,24 @@
 
 poolproof is timed as a whole process, from the scenario file to the JSON with its trace. SPIN is
 timed on its search alone, without generating and compiling the verifier. Each repeat takes about
-three minutes, nearly all of it SPIN's.
+five minutes, nearly all of it SPIN's.
 """
 
 import argparse
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-BENCH = Path(__file__).resolve().parent
+from families import FAMILIES, Problem
+from measure import PATIENCE_SECONDS, ROOT, Run, figure, measure, print_table, spread
+
 MEMORY_MIB = 4096
 TARGET_SECONDS = 60
-# Twice the target, so that a slower machine still gives a ratio.
-PATIENCE_SECONDS = 2 * TARGET_SECONDS
-
-
-@dataclass(frozen=True)
-class Shape:
-    """Clients that each submit a document, which submits images to the same caller-runs pool."""
-
-    workers: int
-    queue: int
-    clients: int
-    images: int
-    wait: str
-    deadlocks: bool
-
-    def scenario(self) -> str:
-        return f"""
-[pools.render]
-core = {self.workers}
-queue = {self.queue}
-policy = "caller-runs"
-
-[tasks.image]
-pool = "render"
-
-[tasks.document]
-pool = "render"
-steps = [{{ submit = "image", count = {self.images} }}, {{ wait = "{self.wait}" }}]
-
-[clients.request]
-count = {self.clients}
-rounds = 1
-steps = [{{ submit = "document" }}, {{ wait = "get" }}]
-"""
-
-
-FAMILIES: dict[str, Callable[[int], Shape]] = {
-    "a": lambda n: Shape(n, n, n, 1, "get", deadlocks=True),
-    "b": lambda n: Shape(n, n - 1, 2 * n, 1, "get", deadlocks=False),
-    "c": lambda n: Shape(n, n, 2 * n, 2, "callback", deadlocks=False),
-}
-
-
-@dataclass(frozen=True)
-class Run:
-    """What one process cost, and how it ended."""
-
-    seconds: float
-    cpu_seconds: float
-    peak_mib: float
-    status: int
 
 
 @dataclass
@@ -91,50 +39,38 @@ class Case:
     spin: list[Run | None] = field(default_factory=list)
 
     @property
-    def shape(self) -> Shape:
-        return FAMILIES[self.family](self.n)
+    def problem(self) -> Problem:
+        return FAMILIES[self.family](self.n, self.model == "bag")
 
 
 def cases() -> list[Case]:
     """Each comparison is at the largest n that SPIN settles in a minute and 4 GiB."""
     return [
         Case("a", 4_000, 400),
-        Case("a", 40_000, 4_000, model="counted", least_ratio=10),
+        Case("a", 40_000, 4_000, model="counted", least_ratio=100),
         Case("a", 400_000, 40_000),
-        Case("b", 35, 12, model="bag", least_ratio=1000),
+        Case("b", 35, 12, model="bag", least_ratio=10_000),
         Case("b", 1_000_000, 1_000_000, most_seconds=1),
         Case("b", 12, 7, search_only=True, model="counted", most_seconds=TARGET_SECONDS),
         Case("b", 22, 10, search_only=True),
-        Case("c", 18, 7, model="bag", least_ratio=1000),
+        Case("c", 18, 7, model="bag", least_ratio=10_000),
         Case("c", 1_000_000, 1_000_000, most_seconds=1),
         Case("c", 10, 5, search_only=True, model="counted", most_seconds=TARGET_SECONDS),
         Case("c", 13, 7, search_only=True),
+        Case("d", 50, 20, model="bag", least_ratio=10_000),
+        Case("d", 1_000_000, 1_000_000, most_seconds=1),
+        Case("e", 55, 25, model="bag", least_ratio=10_000),
+        Case("e", 1_000_000, 1_000_000, most_seconds=1),
     ]
 
 
-def measure(command: Sequence[str], folder: Path) -> Run:
-    """Runs a command in a folder, with its output in the file `output` there."""
-    with (folder / "output").open("wb") as output:
-        began = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=subprocess.STDOUT)
-        watchdog = threading.Timer(PATIENCE_SECONDS, process.kill)
-        watchdog.start()
-        try:
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - began
-        finally:
-            watchdog.cancel()
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, process.returncode)
-
-
 def run_poolproof(binary: Path, case: Case, folder: Path) -> Run | None:
-    (folder / "scenario.toml").write_text(case.shape.scenario())
+    (folder / "scenario.toml").write_text(case.problem.scenario)
     command = [str(binary), "check", "scenario.toml", "--json", f"--timeout={PATIENCE_SECONDS}"]
     if case.search_only:
         command += ["--method=search", f"--memory={MEMORY_MIB * 3 // 4}"]
     run = measure(command, folder)
-    if run.status == int(case.shape.deadlocks):
+    if run.status == int(case.problem.deadlocks):
         return run
     if run.status == 3 or run.seconds >= PATIENCE_SECONDS:
         return None
@@ -143,45 +79,28 @@ def run_poolproof(binary: Path, case: Case, folder: Path) -> Run | None:
 
 def compile_spin(case: Case, folder: Path) -> None:
     """Builds SPIN's verifier with the flags that serve it best."""
-    shape, is_bag = case.shape, case.model == "bag"
-    sizes = zip("WQNF", (shape.workers, shape.queue, shape.clients, shape.images))
-    defines = [f"-D{name}={size}" for name, size in sizes]
-    defines += ["-DCALLBACK"] * (shape.wait == "callback") + ["-DBAG"] * is_bag
-    threads = min(shape.workers + shape.clients, 256)
-    vector = 1024 if is_bag else 1024 + 2 * shape.queue + 16 * threads
-    flags = ["-DSAFETY", f"-DVECTORSZ={vector}", f"-DMEMLIM={MEMORY_MIB}"]
-    flags += ["-DCOLLAPSE"] * shape.deadlocks
-    shutil.copy(BENCH / "spin" / "pool_counted.pml", folder / "model.pml")
-    generate = ["spin", "-a", *defines, "model.pml"]
+    problem = case.problem
+    flags = ["-DSAFETY", f"-DMEMLIM={MEMORY_MIB}", *problem.flags]
+    shutil.copy(ROOT / "bench/spin" / problem.promela, folder / "model.pml")
+    generate = ["spin", "-a", *problem.defines, "model.pml"]
     for command in (generate, ["gcc", "-O2", "-w", *flags, "-o", "pan", "pan.c"]):
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
 
 def run_spin(case: Case, folder: Path, quick: bool) -> Run | None:
-    shape = case.shape
-    depth = 1000 + (4 if case.model == "bag" else 20) * shape.clients * (shape.images + 1)
-    hash_bits = 22 if quick else 24 if shape.deadlocks else 26
-    run = measure(["./pan", "-n", f"-m{depth}", f"-w{hash_bits}"], folder)
+    problem = case.problem
+    hash_bits = 22 if quick else 24 if problem.deadlocks else 26
+    run = measure(["./pan", "-n", f"-m{problem.depth}", f"-w{hash_bits}"], folder)
     output = (folder / "output").read_text()
-    deadlocks = "pan:1: invalid end state" in output
+    deadlocks = "pan:1: invalid end state" in output or "pan:1: assertion violated" in output
     limits = ("Search not completed", "too small", "out of memory", "-DMEMLIM bound")
     is_complete = run.status == 0 and not any(limit in output for limit in limits)
     is_safe = is_complete and "errors: 0\n" in output
     if not deadlocks and not is_safe:
         return None
-    if deadlocks != shape.deadlocks:
+    if deadlocks != problem.deadlocks:
         sys.exit(f"SPIN gave the other verdict on family {case.family} at n = {case.n}")
     return run
-
-
-def figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def spread(values: Sequence[float]) -> str:
-    """The median, with the least and the greatest."""
-    ends = f" ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else ""
-    return figure(statistics.median(values)) + ends
 
 
 def decided(runs: Sequence[Run | None]) -> list[Run]:
@@ -219,18 +138,12 @@ def growth(case: Case) -> list[str]:
     return [f"{case.n:,}", microseconds, figure(max(run.peak_mib for run in runs) * 1024 / case.n)]
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    for cells in (headings, ["---"] * len(headings), *rows):
-        print("| " + " | ".join(cells) + " |")
-    print()
-
-
 def report(chosen: Sequence[Case], repeats: int, quick: bool) -> None:
     print(f"Runs of each: {repeats}. Medians, with the least and the greatest in brackets.\n")
     cost = ["CPU s", "MiB"]
     headings = ["family", "n", "method", "poolproof, s", *cost, "SPIN model", "SPIN, s", *cost]
     print_table([*headings, "ratio", "target"], [row(case, not quick) for case in chosen])
-    if growths := [growth(case) for case in chosen if case.shape.deadlocks and decided(case.ours)]:
+    if growths := [growth(case) for case in chosen if case.problem.deadlocks and decided(case.ours)]:
         print_table(["(a), n", "µs per worker", "KiB per worker"], growths)
     print("Linux counts this script's own memory as the least that a process it starts can have.")
 
@@ -240,7 +153,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="small sizes, once, judging no target")
     parser.add_argument("--repeats", type=int, help="runs of each side (default 3)")
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=list(FAMILIES))
-    parser.add_argument("--binary", type=Path, default=BENCH.parent / "target/release/poolproof")
+    parser.add_argument("--binary", type=Path, default=ROOT / "target/release/poolproof")
     args = parser.parse_args()
     repeats = (1 if args.quick else 3) if args.repeats is None else args.repeats
     if repeats < 1:

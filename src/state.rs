@@ -175,6 +175,12 @@ impl<T> State<T> {
         self.queue.push_back(task);
     }
 
+    /// Moves all of `tasks` there, in their order.
+    pub fn enqueue_all(&mut self, tasks: &mut VecDeque<T>) {
+        debug_assert!(self.alive > 0 && !self.closed);
+        self.queue.append(tasks);
+    }
+
     /// An idle worker takes the front task, if there is one of each.
     #[inline(always)]
     pub fn take(&mut self) -> Option<T> {

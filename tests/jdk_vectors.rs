@@ -1,6 +1,8 @@
 //! Replays scripts recorded from the JDK's `ThreadPoolExecutor`; `data/jdk/README.md` has the format.
 #![cfg(not(loom))]
 
+mod seeds;
+
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::{Arc, Mutex, mpsc};
@@ -191,12 +193,12 @@ fn every_recorded_script_replays_without_a_mismatch() {
 #[test]
 #[ignore = "nightly; needs Java 17"]
 fn nightly_fresh_scripts_replay_without_a_mismatch() {
-    let seed: u64 = env::var("POOLPROOF_SEED").map_or(2, |seed| seed.parse().unwrap());
-    let seed = (seed % 10_u64.pow(18)).to_string();
-    println!("POOLPROOF_SEED={seed}");
+    let seeds = seeds::seeds(3000);
+    let [seed, cases] =
+        [seeds.start % 10_u64.pow(18), seeds.end - seeds.start].map(|it| it.to_string());
     let output =
-        Command::new("java").args([&format!("{DATA}/Vectors.java"), &seed, "3000"]).output();
+        Command::new("java").args([&format!("{DATA}/Vectors.java"), &seed, &cases]).output();
     let output = output.expect("this test needs Java 17 or later on the PATH");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(replay(&String::from_utf8(output.stdout).unwrap()), 3000);
+    assert_eq!(replay(&String::from_utf8(output.stdout).unwrap()).to_string(), cases);
 }

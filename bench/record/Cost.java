@@ -30,16 +30,16 @@ public final class Cost {
 
     public static void main(String[] args) throws Exception {
         if (args[0].equals("request")) requests();
-        else tasks();
+        else tasks(Integer.parseInt(args[1]));
         System.exit(0);
     }
 
-    /** Ten million tasks, a thousand at a time. The CPU time is the whole process's, with its garbage collection. */
-    private static void tasks() throws Exception {
+    /** So many tasks, a thousand at a time. The CPU time is the whole process's, with its garbage collection. */
+    private static void tasks(int count) throws Exception {
         long[] times = new long[ROUNDS], heaps = new long[ROUNDS];
         for (int round = 0; round < ROUNDS; round++) {
             long start = processTime();
-            for (int batch = 0; batch < 1000; batch++) {
+            for (int batch = 0; batch < count / ROUNDS / 1000; batch++) {
                 List<Future<Integer>> futures = new ArrayList<>();
                 for (int i = 0; i < 1000; i++) {
                     int value = i;
@@ -47,11 +47,11 @@ public final class Cost {
                 }
                 for (Future<Integer> future : futures) future.get();
             }
-            times[round] = (processTime() - start) / 1_000_000;
+            times[round] = (processTime() - start) / (count / ROUNDS);
             System.gc();
             heaps[round] = ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed() / 1024;
         }
-        System.out.println(median(times) + " ns a task; heap " + heaps[0] + " KiB after one million, " + heaps[ROUNDS - 1] + " KiB after ten");
+        System.out.println(median(times) + " ns a task; heap " + heaps[0] + " KiB after a tenth of them, " + heaps[ROUNDS - 1] + " KiB after all");
     }
 
     /** Each request hands a query to a pool and waits for it. The CPU time is that of all Java threads but the client. */

@@ -34,13 +34,6 @@ impl Pace {
     fn limit(&self) -> usize {
         self.backlog.saturating_mul(1 << self.stalls.min(usize::BITS - 1))
     }
-
-    #[inline]
-    pub fn note_queued(&mut self, queued: usize) {
-        if self.stalls > 0 && queued <= self.backlog / 2 {
-            self.stalls = 0;
-        }
-    }
 }
 
 pub struct Submitters<B: Backend> {
@@ -127,8 +120,19 @@ impl<B: Backend> RoomWait<B> {
 impl<B: Backend> Shared<B> {
     /// The length of the queue at which the pool is full.
     #[inline]
-    fn capacity(&self) -> usize {
+    pub(super) fn capacity(&self) -> usize {
         self.pace.as_ref().map_or(self.state.limits().queue, Pace::limit)
+    }
+
+    /// Forgets the stalls if the queue that a task is about to join is short again.
+    #[inline]
+    pub(super) fn note_queueing(&mut self) {
+        if let Some(pace) = &mut self.pace
+            && pace.stalls > 0
+            && self.state.queue().len() <= pace.backlog / 2
+        {
+            pace.stalls = 0;
+        }
     }
 
     /// Whether a submission from outside would meet the policy, or be paced.

@@ -32,24 +32,23 @@ impl<B: Backend> Core<B> {
         self.admit(shared, body, at)
     }
 
-    /// Submits from the front of `bodies`, holding the lock for as long as they are simply queued.
-    /// After a rejection, those that were not accepted are left.
+    /// Submits bare jobs from the front, and numbers them, in one turn of the lock for all that are
+    /// simply queued. After a rejection, those that were not accepted are left.
     pub fn submit_all(
         self: &Arc<Self>,
-        bodies: &mut VecDeque<Body<B>>,
+        jobs: &mut VecDeque<Job<B>>,
         at: Place,
     ) -> Result<(), RejectReason> {
-        while !bodies.is_empty() {
+        while !jobs.is_empty() {
             let mut shared = self.lock();
-            let locked = &mut *shared;
-            while locked.simply_queues()
-                && let Some(body) = bodies.pop_front()
+            if shared.simply_queues() {
+                let mut rest = jobs.split_off(shared.places().min(jobs.len()));
+                self.enqueue_all(&mut shared, jobs);
+                jobs.append(&mut rest);
+            } else if let Some(Job { id, body }) = jobs.pop_front()
+                && let Err((reason, body)) = self.admit(shared, body, at)
             {
-                self.enqueue(locked, body);
-            }
-            let Some(body) = bodies.pop_front() else { break };
-            if let Err((reason, body)) = self.admit(shared, body, at) {
-                bodies.push_front(body);
+                jobs.push_front(Job { id, body });
                 return Err(reason);
             }
         }
@@ -100,13 +99,21 @@ impl<B: Backend> Core<B> {
     fn enqueue(&self, shared: &mut Shared<B>, body: Body<B>) -> Accepted {
         let job = self.new_job(shared, body);
         let id = job.id;
-        if let Some(pace) = &mut shared.pace {
-            pace.note_queued(shared.state.queue().len());
-        }
+        shared.note_queueing();
         shared.state.enqueue(job);
         B::observe(Rule::Queue, || shared.stats());
         self.summon_workers(shared);
         Accepted { id, ended: false }
+    }
+
+    fn enqueue_all(&self, shared: &mut Shared<B>, jobs: &mut VecDeque<Job<B>>) {
+        let count = jobs.len();
+        jobs.iter_mut().zip(shared.last_id + 1..).for_each(|(job, id)| job.id = TaskId(id));
+        shared.last_id += count as u64;
+        shared.note_queueing();
+        shared.state.enqueue_all(jobs);
+        (0..count).for_each(|_| B::observe(Rule::Queue, || shared.stats()));
+        self.summon_workers(shared);
     }
 
     #[inline(always)]
@@ -256,6 +263,13 @@ impl<B: Backend> Shared<B> {
             Rule::Closed | Rule::NewWorker | Rule::HandOff => false,
         };
         has_room && !self.turns_away()
+    }
+
+    /// How many submissions in a row simply queue, given that the next does.
+    fn places(&self) -> usize {
+        let is_paced = self.state.rule() == Rule::Saturated;
+        let most = if is_paced { self.capacity() } else { self.state.limits().queue };
+        most - self.state.queue().len()
     }
 
     fn reject(&mut self, reason: RejectReason, body: Body<B>) -> Submitted<B> {

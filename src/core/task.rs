@@ -29,6 +29,13 @@ pub struct Job<B: Backend> {
     pub body: Body<B>,
 }
 
+impl<B: Backend> Job<B> {
+    /// One that gets its id when it is submitted.
+    pub fn unnumbered(body: Body<B>) -> Self {
+        Self { id: TaskId(0), body }
+    }
+}
+
 pub enum Body<B: Backend> {
     /// A closure with no handle.
     Bare(Box<dyn AnyWork>, Origin),

@@ -14,6 +14,8 @@ mod panics;
 mod parallel;
 mod policies;
 mod scopes;
+#[path = "../seeds/mod.rs"]
+mod seeds;
 mod sizing;
 mod soak;
 #[cfg(feature = "tracing")]

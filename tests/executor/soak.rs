@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use fastrand::Rng;
 use poolproof::{Builder, Outcome, Policy, RunState, TaskError};
@@ -127,10 +127,8 @@ fn every_task_is_accounted_for() {
 #[test]
 #[ignore = "nightly"]
 fn nightly_every_task_is_accounted_for() {
-    let setting = |name, default: u64| env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (seed, rounds) = (setting("POOLPROOF_SEED", 1000), setting("POOLPROOF_CASES", 20_000));
-    println!("POOLPROOF_SEED={seed}");
-    let tasks: u64 = (0..rounds).map(|index| round(seed.wrapping_add(index))).sum();
+    let seeds = crate::seeds::seeds(20_000);
+    let (rounds, tasks) = (seeds.end - seeds.start, seeds.map(round).sum::<u64>());
     println!("{tasks} tasks accounted for, in {rounds} pools");
     assert!(tasks >= rounds * 120);
 }

@@ -6,9 +6,10 @@
 mod ledger;
 mod play;
 mod script;
+#[path = "../seeds/mod.rs"]
+mod seeds;
 
 use std::cell::Cell;
-use std::env;
 
 use poolproof_harness::{Check, Fault, Outcome, Search};
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
@@ -50,9 +51,8 @@ fn under_shuttle(seed: u64, cases: u32) {
 }
 
 fn nightly(cases: u32) -> (u64, u32) {
-    let seed =
-        env::var("POOLPROOF_SEED").map_or_else(|_| fastrand::u64(..), |it| it.parse().unwrap());
-    (seed, env::var("POOLPROOF_CASES").map_or(cases, |it| it.parse().unwrap()))
+    let seeds = seeds::seeds(cases.into());
+    (seeds.start, (seeds.end - seeds.start).try_into().unwrap())
 }
 
 #[test]

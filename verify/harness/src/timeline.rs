@@ -10,6 +10,9 @@ use poolproof_trace::{
 
 use crate::notes::{Awaited, Note, Record};
 
+/// What a timeline calls a task that was given no name.
+pub const UNNAMED: &str = "unnamed task";
+
 /// A deadlock's trace, and what ties it to its record.
 pub struct Told {
     pub trace: Trace,
@@ -161,7 +164,7 @@ impl<'a> Story<'a> {
     fn innermost_or_unnamed(&mut self, thread: usize) -> Option<Actor> {
         if self.strands[thread].stack.is_empty() {
             self.strands[thread].calls.first_mut()?.is_unnamed_frame = true;
-            let task = self.new_actor("unnamed task");
+            let task = self.new_actor(UNNAMED);
             self.strands[thread].stack.push(Frame::new(task));
         }
         self.innermost(thread)

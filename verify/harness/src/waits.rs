@@ -4,7 +4,7 @@ use poolproof_trace::words::listed;
 use poolproof_trace::{Words, explanation, paragraph, timeline, who_waits};
 
 use crate::notes::{Awaited, Record};
-use crate::timeline::Told;
+use crate::timeline::{Told, UNNAMED};
 
 const MOST_STEPS_IN_A_TABLE: usize = 60;
 const MOST_SENTENCES: usize = 20;
@@ -44,7 +44,7 @@ fn waiters(record: &Record, told: &Told) -> Vec<String> {
         let is_worker = matches!(thread, poolproof_trace::Thread::Worker { .. });
         let actor = stuck.and_then(|it| it.stack.get(usize::from(!is_worker)..)?.last());
         let inside = match (actor.map(|&actor| words.actor(actor)), task) {
-            (Some(actor), Some(task)) if actor.starts_with("unnamed") => format!(", in {task},"),
+            (Some(actor), Some(task)) if actor.starts_with(UNNAMED) => format!(", in {task},"),
             (Some(actor), _) => format!(", in {actor},"),
             (None, Some(task)) => format!(", in {task},"),
             (None, None) => String::new(),

@@ -5,16 +5,19 @@ mod advice;
 mod bent;
 mod known;
 mod reach;
+#[path = "../../../tests/seeds/mod.rs"]
+mod seeds;
 mod services;
 mod soundness;
 mod steps;
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use poolproof_check::decide::Budget;
 use poolproof_check::scenario::{self, KindId, Role, Scenario};
+
+use seeds::seeds;
 
 /// More time than any test needs, so that no result depends on the clock.
 fn ample() -> Budget<'static> {
@@ -66,12 +69,4 @@ fn with_load(scenario: &Scenario, count: u64) -> Scenario {
     let mut loaded = scenario.clone();
     loaded.kinds[requests(scenario)].role = Role::Client { count, rounds: None };
     loaded
-}
-
-/// `POOLPROOF_CASES` seeds, or else `cases`, from `POOLPROOF_SEED` on.
-fn seeds(cases: u64) -> Range<u64> {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-    let (first, cases) = (setting("POOLPROOF_SEED", 0), setting("POOLPROOF_CASES", cases));
-    println!("POOLPROOF_SEED={first} POOLPROOF_CASES={cases}");
-    first..first.saturating_add(cases)
 }

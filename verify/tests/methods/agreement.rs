@@ -107,11 +107,8 @@ fn the_methods_agree_on_every_step() {
 #[test]
 #[ignore = "100,000 cases"]
 fn nightly_the_methods_agree() {
-    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().expect(name));
-    let seed = setting("POOLPROOF_SEED").unwrap_or_else(|| fastrand::u64(..));
-    println!("POOLPROOF_SEED={seed}");
-    let first = seed % (1 << 63);
-    let cases = setting("POOLPROOF_CASES").unwrap_or(100_000);
-    compare(random::small_rich, first..first + cases / 4 * 3);
-    compare(random::small, first..first + cases / 4);
+    let seeds = crate::seeds::seeds(100_000);
+    let last_quarter = seeds.end - (seeds.end - seeds.start) / 4;
+    compare(random::small_rich, seeds.start..last_quarter);
+    compare(random::small, last_quarter..seeds.end);
 }

@@ -51,10 +51,11 @@ fn large_cases() -> impl Iterator<Item = (Scenario, Option<u64>)> {
 fn search_decides_every_small_case() {
     for (scenario, known) in small_cases() {
         let found = answer(&scenario, Some(Method::Search));
-        // The search that made the answers left out the races of a shutdown.
-        let closes = scenario.to_string().contains("shutdown");
+        // The search that made the answers left out the races of a shutdown and of a hand-off.
+        let has_more = scenario.to_string().contains("shutdown")
+            || scenario.pools.iter().any(|it| it.limits.queue == 0);
         assert!(
-            found == known || (closes && (found, &*known) == ("race", "safe")),
+            found == known || (has_more && (found, &*known) == ("race", "safe")),
             "{found}:\n{scenario}"
         );
     }
@@ -99,6 +100,21 @@ fn programs_that_hang_on_their_runtime_are_deadlocks() {
             known,
             "{file:?}"
         );
+    }
+}
+
+/// A prestarted worker counts as alive before it waits at the queue.
+#[test]
+fn a_first_hand_off_can_miss_a_prestarted_worker() {
+    for (atomic, known) in [(false, "race"), (true, "safe")] {
+        let text = format!(
+            "pools.p = {{ core = 1, queue = 0, policy = 'discard', atomic = {atomic} }}
+             tasks.job.pool = 'p'
+             clients.main = {{ rounds = 1, steps = [{{ submit = 'job' }}, {{ wait = 'get' }}] }}"
+        );
+        for method in [None, Some(Method::Search)] {
+            assert_eq!(answer(&parse(&text).unwrap(), method), known);
+        }
     }
 }
 

@@ -9,6 +9,8 @@ mod known;
 mod reductions;
 mod reference;
 mod scale;
+#[path = "../../../tests/seeds/mod.rs"]
+mod seeds;
 mod services;
 
 use std::time::Duration;

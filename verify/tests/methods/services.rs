@@ -1,6 +1,8 @@
 //! Whole services: many endpoints over layers of pools, with one planted mistake.
 
 use std::fmt::Write;
+use std::fs;
+use std::path::Path;
 
 use fastrand::Rng;
 use poolproof_check::decide::{Verdict, check_within};
@@ -84,6 +86,21 @@ fn a_trace_in_a_whole_service_uses_only_the_requests_that_matter() {
             "seed {seed}: {} steps",
             trace.steps.len()
         );
+    }
+}
+
+/// Each is a generated service whose deadlock takes the plan that it is named after.
+#[test]
+fn cycles_that_take_a_plan_of_their_own_are_found_in_a_few_turns() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/methods/services");
+    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
+    assert!(!files.is_empty());
+    for file in files {
+        let scenario = parse(&fs::read_to_string(&file).unwrap()).unwrap();
+        let Verdict::Deadlock { trace, .. } = check_within(&scenario, 2_700_000, &ample()) else {
+            panic!("no deadlock in {file:?}");
+        };
+        audit(&scenario, &trace);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::search::{Reductions, search};
@@ -136,16 +136,6 @@ pub fn random_rich(seeds: Range<u64>, verdict: &str) -> Vec<Case> {
         Some(Case { name: format!("random::small_rich({seed})"), scenario, trace })
     });
     cases.collect()
-}
-
-/// `POOLPROOF_CASES` seeds from `POOLPROOF_SEED` on; by default this many, from the clock.
-pub fn nightly_seeds(default_cases: u64) -> Range<u64> {
-    let variable = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let clock = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() << 20;
-    let first = variable("POOLPROOF_SEED").unwrap_or_else(clock);
-    let cases = variable("POOLPROOF_CASES").unwrap_or(default_cases);
-    println!("POOLPROOF_SEED={first} POOLPROOF_CASES={cases}");
-    first..first.saturating_add(cases)
 }
 
 /// Fails unless, apart from `except`, every sort of step and of stuck state is in these traces.

@@ -238,7 +238,7 @@ fn nightly_every_known_safe_scenario_completes_on_the_jvm() {
 #[test]
 #[ignore = "takes minutes"]
 fn nightly_random_verdicts_hold_on_every_jdk() {
-    let seeds = cases::nightly_seeds(10_000);
+    let seeds = crate::seeds::seeds(10_000);
     let some = |one_in| seeds.start..seeds.start + (seeds.end - seeds.start).div_ceil(one_in);
     for (sort, cases) in [
         ("small deadlocks", cases::random_deadlocks(seeds.clone())),

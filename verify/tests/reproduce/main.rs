@@ -8,6 +8,8 @@ mod jvm;
 mod pages;
 mod replay;
 mod runtimes;
+#[path = "../../../tests/seeds/mod.rs"]
+mod seeds;
 
 use std::io::Write;
 use std::path::PathBuf;

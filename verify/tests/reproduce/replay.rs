@@ -252,7 +252,7 @@ fn a_run_that_is_cut_short_or_too_large_never_passes() {
 #[test]
 #[ignore = "takes minutes"]
 fn nightly_the_executor_confirms_random_verdicts() {
-    let seeds = cases::nightly_seeds(10_000);
+    let seeds = crate::seeds::seeds(10_000);
     let some = |one_in| seeds.start..seeds.start + (seeds.end - seeds.start).div_ceil(one_in);
     replay_all(cases::random_deadlocks(seeds.clone()));
     replay_all(cases::production_deadlocks(some(100)));

@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use strum::VariantArray;
+
 use super::chain::Chain;
 use super::layout::{Model, StationId};
 use super::station::{DUTIES, Door, Duty};
@@ -43,25 +45,6 @@ const MOVED: u8 = 1 << 4;
 const STAND_IN: u8 = 1 << 5;
 /// The labels of its links below and above follow, each 0 if there is none.
 const LINKED: u8 = 1 << 6;
-
-const PHASES: [Phase; 12] = {
-    use Phase::*;
-    [
-        Ready,
-        Routed,
-        Offer,
-        Grow,
-        Start,
-        Evict,
-        Asleep,
-        Recheck,
-        Withdraw,
-        WithdrawOrReplenish,
-        Replenish,
-        Resumed,
-    ]
-};
-const DOORS: [Door; 4] = [Door::Untouched, Door::Open, Door::Closed, Door::ClosedNow];
 
 /// What a list of trees is.
 #[derive(Clone, Copy)]
@@ -269,7 +252,7 @@ impl Codec {
         world.created.fill(0);
         for (at, station) in model.all_stations().zip(&mut world.stations) {
             (station.alive, station.door) =
-                (read_number(key) as usize, DOORS[read_byte(key) as usize]);
+                (read_number(key) as usize, Door::VARIANTS[read_byte(key) as usize]);
             (station.queue, station.queued) = (Chain::default(), 0);
             (station.used, station.numbered) = (0, 0);
             for &duty in duties(model, at) {
@@ -374,7 +357,7 @@ impl Codec {
 
     fn read_second_byte(&mut self, key: &mut &[u8], world: &mut World, id: TaskId) {
         let (second, task) = (read_byte(key), world.task_mut(id));
-        task.phase = PHASES[usize::from(second & PHASE)];
+        task.phase = Phase::VARIANTS[usize::from(second & PHASE)];
         (task.moved, task.is_stand_in) = (second & MOVED != 0, second & STAND_IN != 0);
         task.lane = read_number(key) as u16;
         for end in [1, 0].into_iter().filter(|_| second & LINKED != 0) {

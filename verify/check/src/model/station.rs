@@ -22,7 +22,7 @@ pub(super) enum Duty {
 pub(super) const DUTIES: [Duty; 5] =
     [Duty::Idle, Duty::Finishing, Duty::Expired, Duty::Checking, Duty::Replacing];
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray)]
 pub(super) enum Door {
     /// Open, and nothing has used it, so that it may yet turn out to have begun warm.
     #[default]

@@ -57,7 +57,7 @@ pub(super) enum Place {
 
 /// How far a task is through an operation that takes several steps. Those of a submission are
 /// `ThreadPoolExecutor`'s races.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
 pub(crate) enum Phase {
     Ready,
     /// It has chosen a lane.

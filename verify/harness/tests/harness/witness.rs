@@ -289,8 +289,6 @@ fn loom_reaches_every_behaviour_that_an_unreduced_search_does() {
 #[test]
 #[ignore = "runs for minutes"]
 fn nightly_loom_reaches_every_behaviour_that_an_unreduced_search_does() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse().unwrap());
-    let seed = number("POOLPROOF_SEED").unwrap_or_else(|| fastrand::u64(..));
-    println!("POOLPROOF_SEED={seed}");
-    compare(seed, number("POOLPROOF_CASES").unwrap_or(3_000));
+    let seeds = crate::seeds::seeds(3_000);
+    compare(seeds.start, seeds.end - seeds.start);
 }

@@ -70,7 +70,8 @@ pub enum Verb {
 }
 
 /// A fact that holds from when it is logged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum Flag {
     /// A task that something waited for.
     Awaited,
@@ -103,28 +104,6 @@ pub enum Flag {
     /// A lock that was taken for more than reading.
     Written,
 }
-
-const FLAGS: [Flag; 16] = {
-    use Flag::*;
-    [
-        Awaited,
-        Began,
-        Ended,
-        Followed,
-        Foreign,
-        Handed,
-        Inexact,
-        Interleaved,
-        Inverted,
-        Private,
-        Recycled,
-        Several,
-        Shared,
-        Static,
-        Worker,
-        Written,
-    ]
-};
 
 /// All that the log says of one id. Each field is the key of that name.
 #[derive(Clone, Debug, Default)]
@@ -267,10 +246,7 @@ fn set(item: &mut Item, key: &str, value: &str, ids: &HashMap<&str, Id>) -> Opti
         "queue" => item.queue = value.to_owned(),
         "policy" => item.policy = value.to_owned(),
         "core_times_out" => item.core_times_out = value == "true",
-        "flag" => {
-            let is_named = |flag: &Flag| format!("{flag:?}").eq_ignore_ascii_case(value);
-            item.flags.push(FLAGS.into_iter().find(is_named)?);
-        }
+        "flag" => item.flags.push(value.parse().ok()?),
         _ => return None,
     }
     Some(())

@@ -1,0 +1,11 @@
+//! The seeds of a random test, for the tests of every crate.
+
+use std::ops::Range;
+
+/// `POOLPROOF_CASES` seeds, or else `cases`, from `POOLPROOF_SEED` on, which `ci/nightly` draws.
+pub fn seeds(cases: u64) -> Range<u64> {
+    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().expect(name));
+    let (first, cases) = (setting("POOLPROOF_SEED", 0), setting("POOLPROOF_CASES", cases));
+    println!("POOLPROOF_SEED={first} POOLPROOF_CASES={cases}");
+    first..first.saturating_add(cases)
+}
