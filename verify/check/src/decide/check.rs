@@ -3,6 +3,7 @@
 use super::budget::Budget;
 use super::counting::{self, Unproved};
 use super::doubt;
+use super::guided::Wanted;
 use super::turns::{Searches, turns};
 use super::verdict::{Coverage, Method, Verdict};
 use crate::scenario::Scenario;
@@ -24,11 +25,11 @@ pub fn check_within(scenario: &Scenario, work: u64, budget: &Budget) -> Verdict 
 }
 
 fn decide(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &Budget) -> Verdict {
-    let verdict = take_turns(scenario, only, longest, budget);
+    let verdict = take_turns(scenario, only, longest, Wanted::Short, budget);
     // The exhaustive search looks without races first by itself.
     if matches!(&verdict, Verdict::Deadlock { method: Method::Guided, trace } if trace.has_race()) {
         let longest = longest.min(LONGEST_WITHOUT_RACES);
-        let calm = take_turns(&scenario.without_races(), only, longest, budget);
+        let calm = take_turns(&scenario.without_races(), only, longest, Wanted::Short, budget);
         if let Verdict::Deadlock { .. } = calm {
             return calm;
         }
@@ -36,9 +37,15 @@ fn decide(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &Budg
     verdict
 }
 
-fn take_turns(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &Budget) -> Verdict {
+pub(super) fn take_turns(
+    scenario: &Scenario,
+    only: Option<Method>,
+    longest: u64,
+    wanted: Wanted,
+    budget: &Budget,
+) -> Verdict {
     let uses = |method| only.is_none_or(|only| only == method);
-    let (mut attempts, mut searches) = (Vec::new(), Searches::default());
+    let (mut attempts, mut searches) = (Vec::new(), Searches::new(wanted));
     if uses(Method::Counting) {
         let unproved = match counting::prove(scenario, budget) {
             Ok(proof) => return Verdict::Safe(proof),

@@ -8,6 +8,7 @@ use poolproof_trace::Trace;
 
 use super::budget::Budget;
 use super::counting::{self, Unproved};
+use super::guided::Wanted;
 use super::turns::{Searches, turns};
 use super::verdict::{Coverage, Limit, Method, SafeUpTo, Verdict};
 use crate::model::peak_load;
@@ -25,21 +26,31 @@ const LONGEST_WITHOUT_RACES: u64 = 10_000_000;
 ///
 /// Turns are measured in work and not in time, so the deadline decides only where they stop.
 pub fn limit(scenario: &Scenario, clients: KindId, budget: &Budget) -> Limit {
-    limit_within(scenario, clients, u64::MAX, budget)
+    close_gap(scenario, clients, u64::MAX, Wanted::Short, budget)
 }
 
-/// [`limit`], with no turn longer than `longest_turn`.
+/// [`limit`], with no turn longer than `longest_turn`, and no work spent on shortening its trace.
 pub fn limit_within(
     scenario: &Scenario,
     clients: KindId,
     longest_turn: u64,
     budget: &Budget,
 ) -> Limit {
+    close_gap(scenario, clients, longest_turn, Wanted::Light, budget)
+}
+
+fn close_gap(
+    scenario: &Scenario,
+    clients: KindId,
+    longest_turn: u64,
+    wanted: Wanted,
+    budget: &Budget,
+) -> Limit {
     (budget.progress)("counting stuck states");
-    let mut gap = Gap::new(scenario, clients, budget);
+    let mut gap = Gap::new(scenario, clients, wanted, budget);
     let is_safe = gap.bottom().is_none();
     let atomic = (!is_safe && Program::new(scenario).has_races()).then(|| scenario.without_races());
-    let mut calm = atomic.as_ref().map(|atomic| Gap::new(atomic, clients, budget));
+    let mut calm = atomic.as_ref().map(|atomic| Gap::new(atomic, clients, wanted, budget));
 
     for work in turns(longest_turn, budget) {
         gap.take_turn(work);
@@ -72,12 +83,17 @@ struct Gap<'a> {
 
 impl<'a> Gap<'a> {
     /// All that counting leaves in doubt.
-    fn new(scenario: &'a Scenario, clients: KindId, budget: &'a Budget<'a>) -> Self {
+    fn new(
+        scenario: &'a Scenario,
+        clients: KindId,
+        wanted: Wanted,
+        budget: &'a Budget<'a>,
+    ) -> Self {
         let safe = counting::safe_up_to(scenario, clients, budget);
         let coverage = Coverage::default();
         let limit = Limit { clients, safe, deadlock: None, coverage, without_races: None };
         let mut gap =
-            Self { scenario, budget, limit, unproved: None, searches: Searches::default() };
+            Self { scenario, budget, limit, unproved: None, searches: Searches::new(wanted) };
         gap.unproved = gap.bottom();
         if let Some(Err(Unproved::Countable(suspects))) =
             gap.unproved.map(|load| counting::prove(&gap.at(load), budget))

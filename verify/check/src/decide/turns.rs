@@ -5,7 +5,7 @@
 
 use super::budget::Budget;
 use super::counting::Suspects;
-use super::guided::Guide;
+use super::guided::{Guide, Wanted};
 use super::search::{Limit, Reductions, Unfinished, try_search};
 use super::verdict::{Method, Verdict};
 use crate::scenario::Scenario;
@@ -32,7 +32,6 @@ pub(super) fn turns(longest: u64, budget: &Budget) -> impl Iterator<Item = u64> 
 }
 
 /// Both searches, with what they have covered so far.
-#[derive(Default)]
 pub(super) struct Searches {
     guide: Guide,
     guided: Option<String>,
@@ -40,6 +39,10 @@ pub(super) struct Searches {
 }
 
 impl Searches {
+    pub fn new(wanted: Wanted) -> Self {
+        Self { guide: Guide::new(wanted), guided: None, searched: None }
+    }
+
     /// Has guided search begin with the state that counting could not rule out.
     pub fn suspect(&mut self, suspects: &Suspects) {
         self.guide.suspect(suspects);

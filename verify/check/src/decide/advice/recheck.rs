@@ -1,8 +1,10 @@
 //! What is known of one scenario: at its own load, at higher ones, and if its waits time out.
 
 use super::steps;
+use crate::decide::check::take_turns;
+use crate::decide::guided::Wanted;
 use crate::decide::limit::limit_within;
-use crate::decide::{Budget, Proof, SafeUpTo, Verdict, check_within, counting};
+use crate::decide::{Budget, Proof, SafeUpTo, Verdict, counting};
 use crate::scenario::{KindId, PoolId, Role, Scenario, Step, Wait};
 
 /// The longest turn that a search gets on one changed scenario. It is fixed,
@@ -167,7 +169,7 @@ impl TimeOuts {
 pub(super) fn decide_within(scenario: &Scenario, work: u64, budget: &Budget) -> Outcome {
     match work {
         0 => counting::prove(scenario, budget).map_or(Outcome::Unknown, Outcome::Safe),
-        _ => check_within(scenario, work, budget).into(),
+        _ => take_turns(scenario, None, work, Wanted::Any, budget).into(),
     }
 }
 

@@ -11,6 +11,18 @@ const POLISHING: u64 = 100_000;
 /// The most work to spend on all else, so that a long schedule is still reported in good time.
 const TRIMMING: u64 = 3_000_000;
 
+/// What is wanted of a deadlock's schedule.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    /// Someone will read it.
+    #[default]
+    Short,
+    /// Only its load matters.
+    Light,
+    /// Only that there is one.
+    Any,
+}
+
 /// The best schedule so far.
 struct Best<'r, 'a> {
     runner: &'r mut Runner<'a>,
@@ -21,10 +33,21 @@ struct Best<'r, 'a> {
 }
 
 /// Improves on the schedule that the runner has just found, which took at most `work`.
-pub(super) fn shorten(runner: &mut Runner, plan: Plan, moves: Vec<Move>, work: u64) -> Vec<Move> {
+pub(super) fn shorten(
+    runner: &mut Runner,
+    plan: Plan,
+    moves: Vec<Move>,
+    work: u64,
+    wanted: Wanted,
+) -> Vec<Move> {
     let plan = Plan { loads: runner.peaks.clone(), ..plan };
     let mut best = Best { end: runner.work + TRIMMING, runner, plan, moves };
-    best.lighten();
+    if wanted != Wanted::Any {
+        best.lighten();
+    }
+    if wanted != Wanted::Short {
+        return best.moves;
+    }
     let length = best.moves.len();
     best.simplify();
     let (mut rng, end) = (Rng::with_seed(0), best.runner.work + work.min(POLISHING));
