@@ -19,6 +19,19 @@ fn assert_bound(text: &str, expected: SafeUpTo) {
 }
 
 #[test]
+fn a_pool_that_only_its_own_workers_close_strands_no_task() {
+    let pool = "pools.p = { core = 40, queue = 'unbounded' }
+        clients.request.steps = [{ submit = 'job' }, { wait = 'get' }]";
+    assert_bound(
+        &format!("{pool}\ntasks.job = {{ pool = 'p', steps = [{{ shutdown = 'p' }}] }}"),
+        Any,
+    );
+    let outsider =
+        "tasks.job.pool = 'p'\nclients.admin = { rounds = 1, steps = [{ shutdown = 'p' }] }";
+    assert_bound(&format!("{pool}\n{outsider}"), Load(40));
+}
+
+#[test]
 fn a_pool_jams_at_the_fewest_workers_that_can_leave_a_task_queued() {
     for (pool, workers) in [
         ("kind = 'fixed', core = 40", 40),

@@ -151,7 +151,10 @@ fn try_services(is_chosen: impl Fn(&str) -> bool, confirms: bool) {
             "{name}\n{}",
             service.folder.text()
         );
-        let (HangsAt(limit), true) = (expected, confirms) else { continue };
+        // The healthy ones can hang too, but only by a schedule that their timing does not bring about.
+        let (HangsAt(limit), true) = (expected, confirms && name.starts_with('h')) else {
+            continue;
+        };
         for (load, requests) in [(limit - 1, 100), (limit, 200_000)] {
             let run = || {
                 completes(

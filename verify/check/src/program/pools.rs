@@ -69,7 +69,8 @@ impl PoolRules {
         let evicts = fills && pool.policy == Policy::DiscardOldest;
         // A hand-off that misses a worker starts another, which nobody can tell from it.
         let exits_matter = queue > 0 || !has_no_max(pool.limits);
-        let may_race = races == Races::Included && !pool.atomic && !pool.lanes;
+        let is_split = races == Races::Included && !pool.atomic;
+        let may_race = is_split && !pool.lanes;
         Self {
             limits: pool.limits,
             policy: pool.policy,
@@ -84,7 +85,7 @@ impl PoolRules {
                 && (closes || (exits_matter && (outgrows_core || pool.core_times_out || evicts))),
             miscounts: may_race
                 && ((is(Runtime::Python) && max > 1) || (is(Runtime::Jetty) && grows_first)),
-            misses_workers: may_race
+            misses_workers: is_split
                 && queue == 0
                 && core > 0
                 && !has_no_max(pool.limits)

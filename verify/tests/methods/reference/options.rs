@@ -412,7 +412,11 @@ impl Service<'_> {
             }
         };
         let has_room = queued < limits.queue || (limits.queue == 0 && !idle.is_empty());
-        let may_miss = !config.atomic && limits.queue == 0 && !idle.is_empty();
+        // A submitter that blocks meets the worker in the end.
+        let may_miss = !config.atomic
+            && limits.queue == 0
+            && !idle.is_empty()
+            && (races || config.policy != Policy::Block);
         let miss = may_miss.then_some(Err(Race::MissesWorker));
         let offer = || match () {
             () if queued < limits.queue => vec![queue(None, !races && alive == 0)],

@@ -67,7 +67,9 @@ impl Graph {
             graph.add_holder(given, position);
             graph.add_waiter(given, position, &is_dropped, &leaks);
         }
-        for pool in (0..program.pools.len()).filter(|&pool| given.strands(pool)) {
+        for pool in
+            (0..program.pools.len()).filter(|&it| given.strands(it) && !given.outlasts_closing(it))
+        {
             graph.add(Node::Jammed(pool), Node::Jammed(pool), false);
         }
         graph

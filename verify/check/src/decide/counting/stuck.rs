@@ -48,7 +48,10 @@ fn jam(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
     let given = &counts.given;
     let (busy, queued) = (counts.total(Total::Busy(pool)), counts.total(Total::Queued(pool)));
     let all_stuck = (busy.clone() + &counts.unstarted[pool]).at_least(given.workers_to_jam(pool));
-    system.either(Why::Jammed(pool), vec![vec![queued.at_most(0)], vec![all_stuck]]);
+    let mut all_stuck = vec![all_stuck];
+    all_stuck
+        .extend((given.strands(pool) && given.outlasts_closing(pool)).then(|| busy.at_least(1)));
+    system.either(Why::Jammed(pool), vec![vec![queued.at_most(0)], all_stuck]);
 
     // A submission is a move unless it blocks. That takes an open pool with a full queue and `max`
     // workers, none of which can take from the queue or accept a hand-off.

@@ -66,7 +66,7 @@ pub(super) fn openings<'a>(
         varied
     });
     match survey.is_large() {
-        false => Box::new(varied.chain(suspected)),
+        false => Box::new(varied.chain(jams).chain(suspected)),
         true => Box::new(jams.chain(suspected).chain(varied).chain(others)),
     }
 }

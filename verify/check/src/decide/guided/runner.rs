@@ -177,7 +177,7 @@ impl<'a> Runner<'a> {
         // Tasks that would be rejected on their way to the goal get one place for each request.
         let brimming = starved.filter(|&pool| {
             program.pools[pool].can_reject()
-                && *goal == Goal::Parked
+                && !matches!(goal, Goal::Full(_))
                 && phase.ranking.aim().is_some_and(|aim| aim.passes_through(program, pool))
         });
         self.floor = UNPARKED;
