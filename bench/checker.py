@@ -21,6 +21,8 @@ from measure import PATIENCE_SECONDS, ROOT, Run, figure, measure, print_table, s
 
 MEMORY_MIB = 4096
 TARGET_SECONDS = 60
+# A run this brief is mostly noise, so it is taken as the median of nine.
+BRIEF_SECONDS = 0.5
 
 
 @dataclass
@@ -57,9 +59,9 @@ def cases() -> list[Case]:
         Case("c", 1_000_000, 1_000_000, most_seconds=1),
         Case("c", 10, 5, search_only=True, model="counted", most_seconds=TARGET_SECONDS),
         Case("c", 13, 7, search_only=True),
-        Case("d", 50, 20, model="bag", least_ratio=10_000),
+        Case("d", 40, 20, model="bag", least_ratio=10_000),
         Case("d", 1_000_000, 1_000_000, most_seconds=1),
-        Case("e", 55, 25, model="bag", least_ratio=10_000),
+        Case("e", 52, 25, model="bag", least_ratio=10_000),
         Case("e", 1_000_000, 1_000_000, most_seconds=1),
     ]
 
@@ -70,6 +72,8 @@ def run_poolproof(binary: Path, case: Case, folder: Path) -> Run | None:
     if case.search_only:
         command += ["--method=search", f"--memory={MEMORY_MIB * 3 // 4}"]
     run = measure(command, folder)
+    if run.seconds < BRIEF_SECONDS:
+        run = sorted((measure(command, folder) for _ in range(9)), key=lambda it: it.seconds)[4]
     if run.status == int(case.problem.deadlocks):
         return run
     if run.status == 3 or run.seconds >= PATIENCE_SECONDS:

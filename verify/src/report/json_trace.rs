@@ -33,7 +33,10 @@ struct Label<'a>(&'a str, Option<u64>);
 impl Serialize for Label<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match *self {
-            Self(name, Some(number)) => serializer.collect_str(&format_args!("{name}#{number}")),
+            // `format_args!` would take a third of the time of a long trace.
+            Self(name, Some(number)) => {
+                serializer.serialize_str(&[name, "#", itoa::Buffer::new().format(number)].concat())
+            }
             Self(name, None) => serializer.serialize_str(name),
         }
     }

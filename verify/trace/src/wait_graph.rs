@@ -92,7 +92,23 @@ pub struct WaitGraph<'a> {
     pub groups: Vec<Group<'a>>,
     /// From waiter to awaited, with how many children, workers or permits each edge stands for.
     pub edges: BTreeMap<(Node, Node, Reason), u64>,
-    places: FxHashMap<Actor, Place>,
+    places: ByActor<Place>,
+}
+
+/// A map by kind and then by number, which a trace gives out in order.
+struct ByActor<T>(Vec<Vec<Option<T>>>);
+
+impl<T: Copy> ByActor<T> {
+    fn get(&self, actor: Actor) -> Option<T> {
+        *self.0.get(actor.kind)?.get(actor.number as usize)?
+    }
+
+    fn set(&mut self, actor: Actor, value: T) {
+        self.0.resize(self.0.len().max(actor.kind + 1), Vec::new());
+        let (values, number) = (&mut self.0[actor.kind], actor.number as usize);
+        values.resize(values.len().max(number + 1), None);
+        values[number] = Some(value);
+    }
 }
 
 impl Waiter<'_> {
@@ -110,25 +126,24 @@ impl Waiter<'_> {
 impl<'a> WaitGraph<'a> {
     /// The graph of this stuck state.
     pub fn new(stuck: &'a Stuck) -> Self {
-        let waiters = waiters(stuck);
-        let mut places = FxHashMap::default();
+        let mut places = ByActor(Vec::new());
         for (pool, queue) in stuck.queues.iter().enumerate() {
-            places.extend(queue.iter().map(|&task| (task, Place::Queued(pool))));
+            queue.iter().for_each(|&task| places.set(task, Place::Queued(pool)));
         }
-        places.extend(stuck.dropped.iter().map(|&(task, pool)| (task, Place::Dropped(pool))));
-        for waiter in &waiters {
+        stuck.dropped.iter().for_each(|&(task, pool)| places.set(task, Place::Dropped(pool)));
+        for waiter in waiters(stuck) {
             let place = waiter.crew().map_or(Place::Suspended, Place::On);
-            places.extend(waiter.stack.iter().map(|&actor| (actor, place)));
+            waiter.stack.iter().for_each(|&actor| places.set(actor, place));
         }
         let mut graph = Self { groups: Vec::new(), edges: BTreeMap::new(), places };
-        graph.group(waiters);
+        graph.group(waiters(stuck));
         graph.link(stuck);
         graph
     }
 
     /// The want that waiting for this child is.
     pub fn want_of(&self, child: Actor) -> Want {
-        Want::Child(child.kind, self.places.get(&child).copied().unwrap_or(Place::Unknown))
+        Want::Child(child.kind, self.places.get(child).unwrap_or(Place::Unknown))
     }
 
     /// The edges that leave `from`.
@@ -138,23 +153,25 @@ impl<'a> WaitGraph<'a> {
         edges.map(|(&(_, to, reason), &count)| (to, reason, count))
     }
 
-    fn group(&mut self, waiters: Vec<Waiter<'a>>) {
-        let mut indices = FxHashMap::default();
+    fn group(&mut self, waiters: impl Iterator<Item = Waiter<'a>>) {
+        let (mut indices, mut wants) = (FxHashMap::default(), Vec::new());
+        let mut key = (None, Vec::new(), Vec::new());
         for waiter in waiters {
-            let mut wants = BTreeMap::new();
-            for want in waiter.children.iter().map(|&c| self.want_of(c)).chain(waiter.resource) {
-                *wants.entry(want).or_insert(0) += 1;
-            }
-            let kinds: Vec<_> = waiter.stack.iter().map(|actor| actor.kind).collect();
-            let key = (waiter.crew(), kinds, wants.keys().copied().collect::<Vec<_>>());
-            let index = *indices.entry(key).or_insert_with(|| {
-                let wants = wants.iter().map(|(&want, &count)| (want, count, count)).collect();
+            wants.clear();
+            wants.extend(waiter.children.iter().map(|&c| self.want_of(c)).chain(waiter.resource));
+            wants.sort_unstable();
+            let counted = || wants.chunk_by(Want::eq).map(|like| (like[0], like.len() as u64));
+            key.0 = waiter.crew();
+            key.1.splice(.., waiter.stack.iter().map(|actor| actor.kind));
+            key.2.splice(.., counted().map(|(want, _)| want));
+            let index = indices.get(&key).copied().unwrap_or_else(|| {
+                let wants = counted().map(|(want, count)| (want, count, count)).collect();
                 self.groups.push(Group { members: Vec::new(), wants });
-                self.groups.len() - 1
+                *indices.entry(key.clone()).or_insert(self.groups.len() - 1)
             });
             let group = &mut self.groups[index];
             group.members.push(waiter);
-            for ((_, fewest, most), count) in group.wants.iter_mut().zip(wants.into_values()) {
+            for ((_, fewest, most), (_, count)) in group.wants.iter_mut().zip(counted()) {
                 (*fewest, *most) = (count.min(*fewest), count.max(*most));
             }
         }
@@ -169,21 +186,22 @@ impl<'a> WaitGraph<'a> {
     }
 
     fn link(&mut self, stuck: &Stuck) {
-        let mut homes = FxHashMap::default();
+        let mut homes = ByActor(Vec::new());
         for (index, group) in self.groups.iter().enumerate() {
             let actors = group.members.iter().flat_map(|member| member.stack);
-            homes.extend(actors.map(|&actor| (actor, Node::Group(index))));
+            actors.for_each(|&actor| homes.set(actor, index as u32));
         }
+        let group_of = |actor| homes.get(actor).map(|index| Node::Group(index as usize));
         let mut edges = BTreeMap::new();
         let mut add =
             |from, to, reason, count| *edges.entry((from, to, reason)).or_insert(0) += count;
         for (index, group) in self.groups.iter().enumerate() {
             let node = Node::Group(index);
             for member in &group.members {
-                let children = member.children.iter().map(|c| (self.want_of(*c), homes.get(c)));
+                let children = member.children.iter().map(|c| (self.want_of(*c), group_of(*c)));
                 for (want, home) in children.chain(member.resource.map(|want| (want, None))) {
                     let to = match (want, home) {
-                        (_, Some(&home)) => home,
+                        (_, Some(home)) => home,
                         (Want::Child(_, Place::Queued(id)), _)
                         | (Want::Room(id, _) | Want::Termination(id), _) => Node::Pool(id),
                         (Want::Signal(signal, _), _) => Node::Signal(signal),
@@ -198,9 +216,9 @@ impl<'a> WaitGraph<'a> {
                 add(Node::Pool(pool), node, Reason::Occupied, group.members.len() as u64);
             }
         }
-        let home = |actor| match self.places.get(&actor) {
-            Some(&Place::Queued(pool)) => Some(Node::Pool(pool)),
-            _ => homes.get(&actor).copied(),
+        let home = |actor| match self.places.get(actor) {
+            Some(Place::Queued(pool)) => Some(Node::Pool(pool)),
+            _ => group_of(actor),
         };
         for (permit, holders) in stuck.holders.iter().enumerate() {
             for &(holder, count) in holders {
@@ -221,7 +239,7 @@ impl<'a> WaitGraph<'a> {
     }
 }
 
-fn waiters(stuck: &Stuck) -> Vec<Waiter<'_>> {
+fn waiters(stuck: &Stuck) -> impl Iterator<Item = Waiter<'_>> {
     let blocked = stuck.threads.iter().map(|stuck| {
         let (children, resource) = match stuck.needs {
             Need::Children(ref children) => (&children[..], None),
@@ -238,5 +256,5 @@ fn waiters(stuck: &Stuck) -> Vec<Waiter<'_>> {
         children,
         resource: None,
     });
-    blocked.chain(suspended).collect()
+    blocked.chain(suspended)
 }

@@ -46,6 +46,7 @@ pub(super) fn take_turns(
 ) -> Verdict {
     let uses = |method| only.is_none_or(|only| only == method);
     let (mut attempts, mut searches) = (Vec::new(), Searches::new(wanted));
+    let mut stuck = 0;
     if uses(Method::Counting) {
         let unproved = match counting::prove(scenario, budget) {
             Ok(proof) => return Verdict::Safe(proof),
@@ -54,11 +55,14 @@ pub(super) fn take_turns(
         let mut doubt = unproved.to_string();
         if let Unproved::Countable(suspects) = unproved {
             searches.suspect(&suspects);
+            stuck = suspects.stuck.iter().fold(0, |sum, it| it.1.saturating_add(sum));
             doubt = format!("{doubt} {}", doubt::describe(scenario, &suspects));
         }
         attempts.push((Method::Counting, doubt));
     }
-    for work in turns(longest, budget).take(if uses(Method::Guided) { usize::MAX } else { 1 }) {
+    for work in
+        turns(stuck, longest, budget).take(if uses(Method::Guided) { usize::MAX } else { 1 })
+    {
         if uses(Method::Guided)
             && let Some(trace) = searches.guided(scenario, work, budget)
         {

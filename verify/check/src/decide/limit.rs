@@ -52,7 +52,7 @@ fn close_gap(
     let atomic = (!is_safe && Program::new(scenario).has_races()).then(|| scenario.without_races());
     let mut calm = atomic.as_ref().map(|atomic| Gap::new(atomic, clients, wanted, budget));
 
-    for work in turns(longest_turn, budget) {
+    for work in turns(0, longest_turn, budget) {
         gap.take_turn(work);
         if let Some(calm) = &mut calm {
             // While the two gaps are the same, one turn serves both: races are tried last.

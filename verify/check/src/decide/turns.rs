@@ -13,6 +13,8 @@ use poolproof_trace::Trace;
 
 /// The work that each search may do in its first turn, a few units to a step.
 const FIRST_TURN: u64 = 100_000;
+/// About the work that it takes to get one task stuck.
+const WORK_PER_STUCK: u64 = 4;
 /// How many times longer each turn is than the one before.
 const GROWTH: u64 = 3;
 
@@ -25,8 +27,10 @@ pub(super) fn is_large(scenario: &Scenario) -> bool {
 }
 
 /// The work of each turn, while there is time and none is above `longest`. There is always one.
-pub(super) fn turns(longest: u64, budget: &Budget) -> impl Iterator<Item = u64> {
-    std::iter::successors(Some(FIRST_TURN.min(longest)), move |work| {
+/// Where many tasks are suspected to be `stuck`, the first has room for a schedule with them all.
+pub(super) fn turns(stuck: u64, longest: u64, budget: &Budget) -> impl Iterator<Item = u64> {
+    let first = stuck.saturating_mul(WORK_PER_STUCK).clamp(FIRST_TURN, 100 * FIRST_TURN);
+    std::iter::successors(Some(first.min(longest)), move |work| {
         work.checked_mul(GROWTH).filter(|&next| next <= longest && !budget.is_spent())
     })
 }

@@ -18,7 +18,7 @@ impl World<'_> {
         let holders = vec![Vec::new(); permits.len()];
         let mut stuck = Stuck { queues: queues.collect(), holders, ..Stuck::default() };
         let mut tasks: Vec<_> = self.slots().filter(|&id| self.is_unfinished(id)).collect();
-        tasks.sort_by_key(|&id| self.actor(id));
+        tasks.sort_by_cached_key(|&id| (self.kind(id) as u32, self.task(id).number));
         for &id in &tasks {
             let (task, actor) = (self.task(id), self.actor(id));
             if let Place::Dropped(at) = task.place {
@@ -46,7 +46,7 @@ impl World<'_> {
             stuck.lost.extend((lost > 0).then_some((id, lost)));
         }
         stuck.signallers = self.signallers(&tasks);
-        stuck.threads.sort_by_key(|stuck| stuck.thread);
+        stuck.threads.sort_unstable_by_key(|stuck| stuck.thread);
         stuck
     }
 

@@ -104,6 +104,10 @@ impl<'a> Runner<'a> {
         self.moves.len()
     }
 
+    pub fn into_world(self) -> World<'a> {
+        self.world
+    }
+
     pub fn is_late(&self) -> bool {
         self.budget.is_spent()
     }
