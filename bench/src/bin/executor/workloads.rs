@@ -100,7 +100,12 @@ pub fn empty_batch(shape: Shape) -> f64 {
 pub fn round_trip<P: Peer>(shape: Shape) -> f64 {
     let pool = warm::<P>(shape);
     let calls = |part| (0..part).for_each(|value| assert_eq!(pool.call(value), value + 1));
-    per_second(|| shape.share(CALLS, calls))
+    // A shorter run shows only where the kernel first put the threads.
+    let (began, mut made) = (Instant::now(), 0);
+    while began.elapsed() < Duration::from_millis(400) {
+        made += shape.share(CALLS / 4, calls);
+    }
+    made as f64 / began.elapsed().as_secs_f64()
 }
 
 /// Calls a second, from as many async tasks as there are submitters, on one runtime thread.
