@@ -44,6 +44,21 @@ fn ctrl_c_keeps_what_was_seen_and_ends_all_that_the_command_started() {
 }
 
 #[test]
+fn a_run_that_used_no_pool_gets_no_verdict() {
+    let (code, said) = Folder::new().record("", &script("", ""));
+    assert!(code == 0 && said.contains("shows nothing") && !said.contains("SAFE"), "{said}");
+}
+
+#[test]
+fn a_daemon_that_outlives_the_command_can_still_start_a_jvm() {
+    let (folder, tell) = (Folder::new(), r#"echo "$JAVA_TOOL_OPTIONS" "$GRADLE_OPTS""#);
+    let (_, said) = folder.record("--timeout 0", &script(&log(8, 3), tell));
+    let agent = said.split_once("-javaagent:").and_then(|it| it.1.split_once('=')).unwrap().0;
+    assert!(fs::read(agent).unwrap().starts_with(b"PK"));
+    assert!(said.contains("-Dorg.gradle.daemon=false"), "{said}");
+}
+
+#[test]
 fn a_duration_ends_a_command_that_would_run_for_ever() {
     let (code, said) = Folder::new().record("--duration 0.05", &["sleep", "1000"]);
     assert_eq!(code, 2);

@@ -60,6 +60,9 @@ Exit codes: 0 recorded, whatever the verdict; 1 the command failed, or --check f
 const NOTHING_RECORDED: &str = "nothing was recorded: the command started no JVM that honours \
     JAVA_TOOL_OPTIONS, and used no poolproof::Pool built with `--features poolproof/record`";
 
+const NOTHING_SEEN: &str = "Nothing that ran submitted a task or waited for one, so this run shows \
+nothing.\nIf the tests were skipped as up to date, make them run.\n";
+
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
         let format = Format { description: "a recording", is_ours: is_recording };
@@ -81,6 +84,9 @@ impl Args {
                 text,
                 "The command failed ({status}), so some of its paths may not have run."
             );
+        }
+        if recording.is_empty() {
+            text += NOTHING_SEEN;
         }
         // The file is read again, as it may have been edited meanwhile.
         let existing = self.existing()?;
@@ -160,6 +166,9 @@ impl Args {
             (_, news) => write!(text, "Added to {name}{processes}:\n{}", bullets(news)),
         };
         output::print(&format!("{text}{}\n", inventory(&file.scenario)))?;
+        if recording.is_empty() {
+            return Ok(());
+        }
         output::print(&self.effort.spend(|budget| forecast::text(&file, &name, budget)))
     }
 }
