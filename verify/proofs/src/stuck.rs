@@ -142,6 +142,10 @@ fn run_documents(
 
 fn starves(size: Size, document: fn(&Spawner)) {
     let pool = Rescuer::new(size.workers, is_queued_image).watch(builder(size));
+    if size.tasks < size.workers {
+        // Or each image would start a worker, and never be queued while one is free.
+        pool.prestart_all().expect("a checker's threads start");
+    }
     run_documents(size, vec![pool], document);
 }
 

@@ -44,11 +44,9 @@ fn holders(scene: &Scene, links: &Links, wait: Wait, waiters: &[usize]) -> Vec<u
         .map(|it| &**it)
         .take(MOST)
         .collect();
-    let classes: Vec<_> = stacks
-        .iter()
-        .filter_map(|code| code.own.first())
-        .map(|site| Place::of(site).class)
-        .collect();
+    let sites: Vec<_> =
+        stacks.iter().filter_map(|code| Some(Place::of(code.own.first()?))).collect();
+    let classes: Vec<_> = sites.iter().map(|site| site.class).collect();
     let groups: FxHashSet<_> = waiters.iter().map(|&waiter| scene.group_of[waiter]).collect();
     let exhausted = groups.iter().all(|&group| links.exhausted[group]);
 
@@ -61,11 +59,12 @@ fn holders(scene: &Scene, links: &Links, wait: Wait, waiters: &[usize]) -> Vec<u
     let passed: Vec<_> = scene.waiters().filter(has_passed).map(|(thread, _)| thread).collect();
     let may_hold = |thread: usize| {
         let code = &scene.code[thread];
-        let anyone = passed.is_empty()
-            && !exhausted
-            && code.may_be_awaited()
-            && scene.threads[thread].name != "main";
-        anyone || code.is_in(&classes) || (wait == Wait::Connection && code.uses_database)
+        // `main` and timers share a class with much that they never use.
+        let is_task = code.may_be_awaited() && scene.threads[thread].name != "main";
+        let is_near = (passed.is_empty() && !exhausted) || code.is_in(&classes);
+        (is_task && is_near)
+            || code.own.iter().any(|frame| sites.contains(&Place::of(frame)))
+            || (wait == Wait::Connection && code.uses_database)
     };
     if scene.working().any(may_hold) {
         return Vec::new();
@@ -81,6 +80,17 @@ fn holders(scene: &Scene, links: &Links, wait: Wait, waiters: &[usize]) -> Vec<u
         .filter(|&(thread, it)| for_task(it.wait) && is_near(thread))
         .map(|it| it.0)
         .collect();
+    // Those that are seen to wait for these very waiters are likelier than those behind them.
+    let is_waiter = |node: &usize| {
+        waiters.binary_search(node).is_ok()
+            || groups.iter().any(|&group| links.group_node(group) == *node)
+    };
+    let nearest: Vec<_> = near
+        .iter()
+        .copied()
+        .filter(|&it| links.graph.nodes[it].next.iter().any(is_waiter))
+        .collect();
+    let near = if nearest.is_empty() { near } else { nearest };
     // A lone thread on a semaphore is most often being throttled.
     let is_crowd = exhausted && (waiters.len() > 1 || scene.is_worker(waiters[0]));
     if near.is_empty() && (wait == Wait::Connection || is_crowd) { waiters.to_vec() } else { near }

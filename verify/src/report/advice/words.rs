@@ -75,7 +75,7 @@ pub(super) fn fault(tried: &Tried, before: &Recheck) -> String {
             format!("{} may {} tasks", pool.name, if rejects { "reject" } else { "drop" })
         };
         return listed(&tried.starts_to_lose.iter().map(loss).collect::<Vec<_>>())
-            + " at this load";
+            + if before.is_safe() { " at the load that would hang" } else { " at this load" };
     }
     let (before, after) = (before.tightest(), tried.recheck.tightest());
     let is_comparable = before.clients == after.clients;

@@ -63,6 +63,33 @@ fn a_change_that_starts_to_lose_work_is_listed_apart() {
 }
 
 #[test]
+fn a_file_that_is_safe_as_it_is_gets_no_fix_that_rejects_the_higher_load() {
+    let advice = json(
+        "pools.front = { kind = 'fixed', core = 12 }
+         pools.back = { kind = 'fixed', core = 5 }
+         permits.reader = 9
+         tasks.query.pool = 'front'
+         tasks.query.steps = [{ acquire = 'reader' }, { submit = 'shard', count = 3 }, { wait = 'get' }]
+         tasks.shard = { pool = 'back', steps = [{ acquire = 'reader' }] }
+         clients.request.steps = [{ submit = 'query' }, { wait = 'get' }]",
+    );
+    let lossy = advice["loses_work"].as_array().unwrap();
+    assert!(
+        lossy.iter().any(|it| it["reason"] == "back may reject tasks at the load that would hang")
+    );
+    let fixes = titles(&advice["fixes"]);
+    assert!(
+        fixes.iter().all(|it| !it.contains("queue") || it.contains("caller-runs")),
+        "{fixes:?}"
+    );
+    assert_eq!(
+        fixes.iter().filter(|it| it.contains("permits of reader from")).count(),
+        1,
+        "{fixes:?}"
+    );
+}
+
+#[test]
 fn a_lock_stays_a_lock_and_a_split_is_named() {
     for (permits, count) in [(1, "1"), (50, "'all'")] {
         let advice = json(&format!(

@@ -92,8 +92,11 @@ fn try_size(trials: &Trials, size: Size) -> Tries {
     let mut changes = Vec::new();
     if now < JAVA_MAX {
         changes.extend(safe_changes(trials, &resized, now, most.max(tempting).min(JAVA_MAX)));
-        if changes.is_empty() || trials.before.is_safe() {
-            changes.push(resized(tempting.min(JAVA_MAX)));
+        let tempting = resized(tempting.min(JAVA_MAX));
+        if changes.is_empty()
+            || (trials.before.is_safe() && !trials.counts_safe_at_any_load(&tempting))
+        {
+            changes.push(tempting);
         }
     }
     if least < now {

@@ -7,8 +7,8 @@ use super::recheck::{Outcome, Recheck, TimeOuts, WORK, decide_within, lost_work}
 use super::remedy::Remedy;
 use super::rewrite::rewrite;
 use crate::decide::turns::is_large;
-use crate::decide::{Budget, counting};
-use crate::scenario::{File, PoolId, Scenario, parse};
+use crate::decide::{Budget, Proof, SafeUpTo, counting};
+use crate::scenario::{File, PoolId, Role, Scenario, parse};
 
 /// One change, and what came of it.
 #[derive(Clone, Debug)]
@@ -25,7 +25,8 @@ pub struct Tried {
     pub recheck: Recheck,
     /// What becomes of it if waits time out. Only a fix is checked for that.
     pub time_outs: Option<TimeOuts>,
-    /// The pools of `scenario` that may lose work at the file's load, and did not, or not as soon.
+    /// The pools of `scenario` that may lose work, and did not, or not as soon: at the file's load, or
+    /// if that is safe at the lowest that is not.
     pub starts_to_lose: Vec<PoolId>,
     /// The other pools that may lose work at that load.
     pub still_loses: Vec<PoolId>,
@@ -116,7 +117,7 @@ impl<'a> Trials<'a> {
         }
         let (starts_to_lose, still_loses): (Vec<_>, Vec<_>) = match &recheck.outcome {
             Outcome::Safe(proof) if helps => {
-                let lossy = lost_work(&scenario, proof, budget).into_iter();
+                let lossy = self.lost_work(&scenario, proof).into_iter();
                 lossy.partition(|&pool| self.is_new_loss(&scenario, pool))
             }
             _ => Default::default(),
@@ -161,10 +162,26 @@ impl<'a> Trials<'a> {
         decide_within(scenario, self.work(), &self.quiet())
     }
 
+    /// The pools that may lose work at the load that a fix is for: the file's, or if that is safe
+    /// the lowest that is not.
+    fn lost_work(&self, scenario: &Scenario, proof: &Proof) -> Vec<PoolId> {
+        let limit = self.before.tightest();
+        let (true, Some(SafeUpTo::Load(load))) = (self.before.is_safe(), limit.safe_up_to) else {
+            return lost_work(scenario, proof, &self.quiet());
+        };
+        let mut loaded = scenario.clone();
+        for kind in loaded.kinds.iter_mut().filter(|kind| kind.name == limit.clients) {
+            if let Role::Client { count, .. } = kind.role {
+                kind.role = Role::Client { count: count.max(load.saturating_add(1)), rounds: None };
+            }
+        }
+        counting::may_shed(&loaded, &self.quiet())
+    }
+
     fn is_new_loss(&self, changed: &Scenario, pool: PoolId) -> bool {
         let (original, pool) = (self.scenario(), &changed.pools[pool]);
         let lossy = self.lossy.get_or_init(|| match &self.before.outcome {
-            Outcome::Safe(proof) => lost_work(original, proof, &self.quiet()),
+            Outcome::Safe(proof) => self.lost_work(original, proof),
             Outcome::Deadlock | Outcome::Unknown => counting::may_shed(original, &self.quiet()),
         });
         !lossy.iter().any(|&id| original.pools[id].name == pool.name)
