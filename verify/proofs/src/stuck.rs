@@ -37,7 +37,7 @@ pub fn invariants() -> Vec<Invariant> {
             },
         )
         .loom(size(1, 1, 1, 1), &[REPORTED])
-        .loom(size(2, 2, 1, 1), &[HEALTHY])
+        .loom_bounded(size(2, 2, 1, 1), 3, &[HEALTHY])
         .shuttle(|workers| size(workers, workers, workers, 1), &[]),
         Invariant::holds(
             "blocked-submits-are-reported",

@@ -23,8 +23,13 @@ pub(super) fn expects_task(scene: &Scene, thread: usize) -> bool {
     }
 }
 
+/// The threads that do work which another might wait for.
+fn at_work(scene: &Scene) -> impl Iterator<Item = usize> {
+    scene.working().filter(|&thread| scene.code[thread].may_be_awaited())
+}
+
 fn no_pool_works(scene: &Scene) -> bool {
-    !scene.working().any(|thread| scene.is_worker(thread) && scene.code[thread].may_be_awaited())
+    !at_work(scene).any(|thread| scene.is_worker(thread))
 }
 
 pub(super) fn unlinked(scene: &Scene, links: &Links, thread: usize) -> bool {
@@ -39,7 +44,7 @@ pub(super) fn holders_wait_for_workers(scene: &Scene, links: &mut Links) {
     }) {
         lines.entry(links.graph.nodes[worker].next[0]).or_default().push(worker);
     }
-    let busy = Origins::of(scene, scene.working());
+    let busy = Origins::of(scene, at_work(scene));
     let all_quiet = no_pool_works(scene);
     for (node, workers) in lines {
         let holders = if node < scene.threads.len() {
@@ -104,7 +109,7 @@ pub(super) fn consumers_wait_for_their_pool(scene: &Scene, links: &mut Links) {
         scene.groups[group].is_pool && links.exhausted[group] && !stuck[links.group_node(group)]
     };
     let suspects = Origins::of(scene, threads().filter(|&it| is_suspect(scene.group_of[it])));
-    let busy = Origins::of(scene, scene.working());
+    let busy = Origins::of(scene, at_work(scene));
     let is_witness = |&it: &usize| {
         let is_open = !is_explained || links.why[it] == Some(Why::Pool);
         let is_outside = !is_suspect(scene.group_of[it]) && !scene.code[it].own.is_empty();
