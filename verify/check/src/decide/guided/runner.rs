@@ -389,7 +389,10 @@ impl<'a> Runner<'a> {
                 let waiters =
                     self.signal_waiters.remove(&self.world.cell(task, Counter::Signal(signal)));
                 self.work += waiters.as_ref().map_or(0, Vec::len) as u64 / 4;
-                self.stirred.extend(waiters.into_iter().flatten());
+                // A task is there once for each listing, and each copy would list it again.
+                let mut distinct = FxHashSet::default();
+                self.stirred
+                    .extend(waiters.into_iter().flatten().filter(|&it| distinct.insert(it)));
             }
         }
         let step = self.world.make(next);
