@@ -32,7 +32,7 @@ pub(super) struct Gathering {
 
 impl Gathering {
     /// A random plan that starves a pool and gathers tasks where counting suspects them to get
-    /// `stuck`, and then brings in requests. `None` if no task can fail and no pool need overflow.
+    /// `stuck`, and then brings in requests. `None` if there is no step to hold a task at.
     pub fn plan(
         survey: &Survey,
         stuck: &[PointId],
@@ -41,10 +41,6 @@ impl Gathering {
         rng: &mut Rng,
     ) -> Option<Plan> {
         let program = &survey.model.program;
-        let can_fail = program.points.iter().any(|point| point.op == Op::End { failed: true });
-        if !can_fail && suspects.overflowing.is_empty() {
-            return None;
-        }
         let anywhere = |rng: &mut Rng| {
             let worth =
                 (0..program.points.len()).filter(|&at| is_worth_parking(&program.points[at]));
@@ -64,7 +60,8 @@ impl Gathering {
         if pools.is_empty() || rng.u8(..4) == 0 {
             pools = (0..program.pools.len()).filter(rejects).filter(fills).collect();
         }
-        let starved = rng.choice(pools);
+        // What nobody waits for is an orphan with no rejection at all.
+        let starved = rng.choice(pools).filter(|_| rng.u8(..4) > 0);
         let gathering = Self { aim: aim.clone(), starved, seed: rng.u64(..) };
         let ample = survey.ample_load(true, longest);
         let gather = Phase {
@@ -94,6 +91,11 @@ impl Gathering {
         }
         plan.phases.push(finish);
         Some(plan)
+    }
+
+    /// Gathers the same tasks, with other submissions rejected and in another order.
+    pub fn redraw(&mut self, rng: &mut Rng) {
+        self.seed = rng.u64(..);
     }
 
     /// Whether this would move an orphan that has been gathered.

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use super::choice::{Choice, Survey};
 use super::phase::{Mishaps, Phase, Turns, up_to};
-use super::ranking::{Change, Ranking};
+use super::ranking::{Change, Ranking, Rule};
 use crate::program::PoolRules;
 use crate::scenario::{Policy, PoolId};
 
@@ -69,6 +69,12 @@ impl Plan {
         for _ in 0..rng.u8(1..=3) {
             let (phases, place) = (plan.phases.len(), rng.usize(..plan.phases.len()));
             let phase = &mut plan.phases[place];
+            if let Rule::Gathering(gathering) = &mut phase.ranking.rule
+                && rng.u8(..3) == 0
+            {
+                gathering.redraw(rng);
+                continue;
+            }
             match rng.u8(..18) {
                 0 if phases < MOST_PHASES => {
                     plan.phases
