@@ -109,8 +109,8 @@ impl<'a> Trials<'a> {
         }
         // What only adds detail to a verdict gets less effort.
         let effort = |matters| if matters { self.work() } else { self.work() / 10 };
-        let work = effort(matches!(outcome, Outcome::Safe(_)));
-        let recheck = Recheck::new(&scenario, outcome, &self.before.bounds.clients, work, budget);
+        let clients = &self.before.bounds.clients;
+        let recheck = Recheck::new(&scenario, outcome, clients, effort(false), budget);
         let helps = self.helps(&recheck);
         if !keeps_failure && !helps {
             return None;
