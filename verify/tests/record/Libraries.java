@@ -6,6 +6,7 @@ import com.sun.net.httpserver.HttpServer;
 import java.net.*;
 import java.net.http.*;
 import java.util.concurrent.*;
+import java.util.function.IntUnaryOperator;
 import java.util.stream.IntStream;
 import javax.servlet.http.*;
 import org.eclipse.jetty.server.*;
@@ -64,7 +65,9 @@ public final class Libraries {
         as("spring", () -> orders.place(orders).get());
 
         ForkJoinPool forks = new ForkJoinPool(2);
-        as("stream", () -> forks.submit(() -> IntStream.range(0, 100).parallel().sum()).get());
+        ExecutorService items = Executors.newFixedThreadPool(2, named("stream-items"));
+        IntUnaryOperator remote = item -> CompletableFuture.supplyAsync(() -> item, items).join();
+        as("stream", () -> forks.submit(() -> IntStream.range(0, 100).parallel().map(remote).sum()).get());
 
         ExecutorService behindJetty = Executors.newFixedThreadPool(4, named("behind-jetty"));
         Server jetty = new Server(new QueuedThreadPool(16));

@@ -1,9 +1,9 @@
 package com.example.patterns;
 
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
+import java.io.*;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.locks.*;
 import java.util.function.Function;
 
@@ -131,7 +131,7 @@ public final class Patterns {
     void finishedStage() throws Exception {
         on(pool, () -> {
             CompletableFuture<Integer> leaf = CompletableFuture.supplyAsync(this::leaf, pool);
-            while (leaf.getNow(0) == 0) Thread.yield();
+            for (int tries = 0; tries < 1000 && leaf.getNow(0) == 0; tries++) rest();
             leaf.thenApply(one -> one + 1).join();
         });
     }
@@ -253,6 +253,60 @@ public final class Patterns {
     /** The wait is never reached, as the flag is set already. */
     void ownCondition() throws Exception {
         on(pool, () -> { synchronized (this) { while (round < 0) wait(); } });
+    }
+
+    private static void rest() {
+        try { Thread.sleep(1); } catch (InterruptedException e) { Thread.currentThread().interrupt(); }
+    }
+
+    void pollsFuture() throws Exception {
+        on(pool, () -> { for (Future<Integer> leaf = pool.submit(this::leaf); !leaf.isDone(); ) rest(); });
+    }
+
+    /** The loop is never gone round. */
+    void pollsFlag() throws Exception { on(pool, () -> { while (round < 0) rest(); }); }
+
+    void pollsGetter() throws Exception { on(pool, () -> { for (int tries = 0; leaf() == 0; tries++) TimeUnit.MILLISECONDS.sleep(tries); }); }
+
+    void spins() throws Exception {
+        on(pool, () -> {
+            AtomicBoolean done = new AtomicBoolean();
+            pool.execute(() -> done.set(true));
+            while (!done.get()) continue;
+        });
+    }
+
+    void pipe() throws Exception {
+        on(pool, () -> {
+            PipedOutputStream out = new PipedOutputStream();
+            PipedInputStream in = new PipedInputStream(out);
+            pool.submit(() -> { out.write(1); return null; });
+            in.read();
+        });
+    }
+
+    void ownPhaser() throws Exception { on(pool, new Phaser(1) {}::arriveAndAwaitAdvance); }
+
+    void ownSynchronizer() throws Exception {
+        class Gate extends AbstractQueuedSynchronizer {
+            @Override protected int tryAcquireShared(int ignored) { return 1; }
+        }
+        on(pool, () -> new Gate().acquireShared(1));
+    }
+
+    void lockByReference() throws Exception {
+        on(pool, () -> { Collections.singleton(lock).forEach(Lock::lock); lock.unlock(); });
+    }
+
+    /** Loops that pause or spin, and end by themselves. */
+    void paced() throws Exception {
+        while (round < 0) rest();
+        on(pool, () -> {
+            for (int page = 0; page <= round; page++) rest();
+            for (Callable<Integer> leaf : leaves(2)) Thread.sleep(leaf.call());
+            for (long end = System.nanoTime() + 1000; System.nanoTime() < end; ) Thread.yield();
+            for (AtomicBoolean flag = new AtomicBoolean(); !flag.get(); rest()) flag.set(true);
+        });
     }
 
     void futureFromElsewhere() throws Exception {

@@ -10,7 +10,7 @@ use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, only, root, version};
 
 /// `pool` has 4 workers, and `other` 2.
-const PATTERNS: [(&str, Forecast); 39] = [
+const PATTERNS: [(&str, Forecast); 48] = [
     ("get", HangsAt(4)),
     ("flat", Safe),
     ("twoPools", Safe),
@@ -47,6 +47,15 @@ const PATTERNS: [(&str, Forecast); 39] = [
     ("scheduled", HangsAt(2)),
     ("consumer", Safe),
     ("ownCondition", Unattributed),
+    ("pollsFuture", Unattributed),
+    ("pollsFlag", Unattributed),
+    ("pollsGetter", Unattributed),
+    ("spins", Unattributed),
+    ("pipe", Unattributed),
+    ("ownPhaser", Unattributed),
+    ("ownSynchronizer", Unattributed),
+    ("lockByReference", Unattributed),
+    ("paced", Safe),
     ("futureFromElsewhere", Unattributed),
     ("insideCompute", Unattributed),
     ("leak", Unattributed),
@@ -152,6 +161,7 @@ fn jvm_libraries_and_servers_are_seen_through() {
             ("guava", HangsAt(4)),
             ("cache", Safe),
             ("spring", HangsAt(3)),
+            ("stream", Safe),
             ("httpClient", HangsAt(2)),
             ("jetty", HangsAt(4)),
             ("jdk-server", HangsAt(4)),
@@ -164,6 +174,19 @@ fn jvm_libraries_and_servers_are_seen_through() {
             assert!(scenario.pools.iter().any(|pool| pool.runtime == Some(runtime)), "{text}");
         }
         assert!(!text.contains("blocks_on") && !text.contains("heartbeat"), "{text}");
+    }
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn jvm_a_server_that_calls_itself_is_not_safe_and_one_that_calls_another_is() {
+    for jdk in jdks() {
+        let folder = Folder::new();
+        let classes = compile(&jdk, &folder, &[root().join("verify/tests/record/Calls.java")]);
+        let (code, said) = folder.record("--timeout 0", &java(&jdk, &classes, &["Calls"]));
+        assert_eq!(code, 0, "{said}");
+        let expected = [("by-url", Unattributed), ("by-task", Unattributed), ("onward", Safe)];
+        assert_forecasts(&folder.scenario(), &expected);
     }
 }
 

@@ -58,7 +58,9 @@ impl Load {
         adoptable.retain(|(_, task)| task.pool.is_some() && task.follows.is_empty());
         for &(id, task) in &adoptable {
             let (Some(parent), Some(pool)) = (task.parent, task.pool) else { continue };
-            let is_served = task.stack.is_infrastructure() && !task.is(Flag::Awaited);
+            // A parallel stream splits itself with none of the application's code on the stack.
+            let is_served =
+                task.stack.is_infrastructure() && !task.is(Flag::Awaited) && !task.stack.forks();
             if seen[parent].sort == Sort::Timer {
                 load.add(Origin::Timer, id, id, task.most);
             } else if seen[parent].sort == Sort::Outside && was_also_submitted(seen, id) {

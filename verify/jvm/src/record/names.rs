@@ -68,6 +68,11 @@ fn task(seen: &Seen, id: Id) -> String {
     }
     if !body.is_application() {
         let submitted = seen[id].stack.site().filter(|_| !seen[id].stack.is_infrastructure());
+        if let (None, Some(parent)) = (submitted, seen[id].parent)
+            && seen[id].stack.forks()
+        {
+            return entered.unwrap_or_else(|| of(seen, parent));
+        }
         return submitted.map_or("request".to_owned(), |site| entered.unwrap_or(written_in(site)));
     }
     if !body.method.is_empty() {

@@ -138,6 +138,11 @@ impl Stack {
         })
     }
 
+    /// Whether it puts a task on this worker's own deque, or else in the common pool.
+    pub fn forks(&self) -> bool {
+        self.has("ForkJoinTask", "fork")
+    }
+
     pub fn has(&self, class: &str, method: &str) -> bool {
         self.0.iter().any(|frame| frame.simple_class() == class && frame.method.starts_with(method))
     }

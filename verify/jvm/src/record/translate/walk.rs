@@ -193,7 +193,15 @@ impl<'a> Walk<'a> {
             return;
         }
         self.blame_unwatched_lock(act);
-        let how = if let Verb::Wait { how, .. } = act.verb { how } else { Wait::Get };
+        let is_forked = self.seen[child].stack.forks()
+            && self.seen[child].pool == self.seen[self.kind].pool
+            && !self.seen[act.id].timed;
+        let how = match act.verb {
+            // A worker runs what it has forked before anything else, even if it only follows that.
+            Verb::Wait { .. } if is_forked => Wait::Steal,
+            Verb::Wait { how, .. } => how,
+            _ => Wait::Get,
+        };
         let carriers = self.unmounts(act).filter(|_| how == Wait::Get);
         let how = if carriers.is_some() { Wait::Callback } else { how };
         let mut wait = Step::new("wait", how.name());

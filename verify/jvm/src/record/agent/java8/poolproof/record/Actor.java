@@ -78,6 +78,7 @@ final class Actor {
         Run next = new Run(kind, parent != null && parent.kind == kind ? null : parent);
         next.below = run;
         next.depth = depth;
+        next.served = parent != null ? parent.served : run != null ? run.served : null;
         kind.mark(Item.Flag.BEGAN);
         return run = next;
     }

@@ -80,7 +80,10 @@ public final class Hook {
             case CACHE_LOADED: actor.run().keep(new Ticket(Fields.get(self, "futureValue"), Ticket.NOTHING, false)); break;
             case HUSH: actor.opening(null).hushed++; break;
             case UNHUSH: actor.run().unhush(); break;
+            case HTTP_SENDS: Sockets.send(actor, argument); actor.opening(null).hushed++; break;
             case HTTP_SENT: Tasks.sendHttp(actor, self, argument); break;
+            case SOCKET_READ: Sockets.read(actor.run, self); break;
+            case SOCKET_WRITE: Sockets.write(actor, self); break;
 
             case MADE: Counters.made(actor, self, Site.numbered(site)); break;
             case ACQUIRE: Counters.acquire(actor, self, argument, timed ? Verb.ACQUIRE_TIMED : Verb.ACQUIRE); break;
@@ -103,6 +106,8 @@ public final class Hook {
             case TRY_LOCK: if (!isFalse(argument)) Locks.lock(actor, self, Site.numbered(site), timed); break;
             case UNLOCK: Locks.unlock(actor.run, self); break;
             case BLOCK: Waits.block(actor, Site.numbered(site).subject, Site.numbered(site).frame); break;
+            case POLLING: Waits.inLoop(actor, Site.numbered(site)); break;
+            case UNFOLLOWED: Waits.on(actor, self); break;
         }
     }
 

@@ -70,7 +70,7 @@ final class Rewriter {
     /** Hooks the monitors and calls of a method that is not trusted. */
     private void watch(Code code) {
         Member field = null;
-        boolean isStatic = false, checksDone = false, sleeps = false;
+        boolean isStatic = false;
         for (int pc = 0; pc < code.length; pc = code.next(pc)) {
             int opcode = code.opcode(pc);
             Member member = opcode >= GETSTATIC && opcode <= INVOKEDYNAMIC ? file.member(code.operand(pc)) : null;
@@ -80,9 +80,8 @@ final class Rewriter {
                 call(code.after(pc).u1(ACONST_NULL).u1(ACONST_NULL), Event.EXIT_MONITOR, 0);
             } else if (opcode == INVOKEDYNAMIC) {
                 noteLambda(code, pc, member);
+                watchReference(code, pc, file.lambdaTarget(code.operand(pc)));
             } else if (opcode >= INVOKEVIRTUAL && opcode <= INVOKEINTERFACE) {
-                checksDone |= member.name.equals("isDone");
-                sleeps |= member.name.equals("sleep") || member.name.equals("yield") || member.name.equals("onSpinWait");
                 watchCall(code, pc, member, field, isStatic);
             }
             // A lock is named after the field that it was just read from.
@@ -94,7 +93,10 @@ final class Rewriter {
                 field = null;
             }
         }
-        if (checksDone && sleeps) block(code.onEntry, code, 0, "a loop on isDone()");
+        for (Polling loop : Polling.in(code, recording)) {
+            int site = Hook.site(Site.add(frame(code, loop.tests.get(0)), loop.checksFuture ? "a loop on isDone()" : "a loop that polls", false));
+            for (int test : loop.tests) call(code.before(test).u1(ACONST_NULL).u1(ACONST_NULL), loop.checksFuture ? Event.BLOCK : Event.POLLING, site);
+        }
         if (!code.isSynchronized()) return;
         self(code.onEntry, code).u1(ACONST_NULL);
         call(code.onEntry, Event.ENTER_MONITOR, Hook.site(Site.add(frame(code, 0), file.name, code.isStatic())));
@@ -107,8 +109,7 @@ final class Rewriter {
 
     private void watchCall(Code code, int pc, Member callee, Member field, boolean isStatic) {
         if (Rules.blocks(callee)) {
-            String call = (callee.name.equals("wait") ? "Object" : callee.owner.substring(callee.owner.lastIndexOf('.') + 1)) + "." + callee.name + "()";
-            block(Rules.waitsForCondition(callee) ? code.onEntry : code.before(pc), code, pc, call);
+            block(Rules.waitsForCondition(callee) ? code.onEntry : code.before(pc), code, pc, describe(callee, ".") + "()");
             return;
         }
         int opcode = code.opcode(pc), next = code.next(pc);
@@ -130,6 +131,18 @@ final class Rewriter {
         if (rule.exit == null) return;
         out = rule.exitArgument == Argument.RESULT ? box(code.after(pc).u1(DUP)) : code.after(pc).u1(ACONST_NULL);
         call(local(out, ILOAD, OBJECT, receiver).u1(SWAP), rule.exit, flags);
+    }
+
+    /** A method reference is called from a class that cannot be rewritten, so it counts where it is made. */
+    private void watchReference(Code code, int pc, Member target) {
+        if (target == null || !recording.trusts(target.owner)) return;
+        Rule rule = find(Rules.CALLS.get(""), target.name, target.descriptor);
+        boolean waits = rule != null && (rule.entry == Event.LOCK || rule.entry == Event.JOIN_THREAD || rule.exit == Event.TRY_LOCK);
+        if (waits || Rules.blocks(target)) block(code.before(pc), code, pc, describe(target, "::"));
+    }
+
+    private static String describe(Member call, String separator) {
+        return (call.name.equals("wait") ? "Object" : call.owner.substring(call.owner.lastIndexOf('.') + 1)) + separator + call.name;
     }
 
     private void block(Bytes out, Code code, int pc, String call) {

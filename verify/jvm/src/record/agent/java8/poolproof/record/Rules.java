@@ -75,6 +75,7 @@ final class Rules {
         pools();
         futures();
         synchronizers();
+        unfollowed();
         calls();
     }
 
@@ -139,7 +140,7 @@ final class Rules {
         in("com.google.common.cache.LocalCache$LoadingValueReference", "set( setException(").entry(CACHE_LOADED);
         in(GUAVA + "Futures", "getDone(").entry(HUSH).exit(UNHUSH).always();
         in("jdk.internal.net.http.HttpClientImpl", "sendAsync(Ljava/net/http/HttpRequest;Ljava/net/http/HttpResponse$BodyHandler;"
-                + "Ljava/net/http/HttpResponse$PushPromiseHandler;Ljava/util/concurrent/Executor;").entry(HUSH).exit(HTTP_SENT, Argument.RESULT).always();
+                + "Ljava/net/http/HttpResponse$PushPromiseHandler;Ljava/util/concurrent/Executor;").entry(HTTP_SENDS, Argument.FIRST).exit(HTTP_SENT, Argument.RESULT).always();
     }
 
     private static void stage(Event event, String signatures) {
@@ -168,6 +169,20 @@ final class Rules {
         in("LinkedBlockingDeque", "pollFirst() pollLast() drainTo(Ljava/util/Collection;I").entry(POLL);
     }
 
+    /** Waits whose other end is not followed. */
+    private static void unfollowed() {
+        in("Phaser", "arriveAndAwaitAdvance( awaitAdvance( awaitAdvanceInterruptibly(").entry(UNFOLLOWED);
+        in("Exchanger", "exchange(").entry(UNFOLLOWED);
+        in("LinkedTransferQueue", "transfer( tryTransfer(Ljava/lang/Object;J").entry(UNFOLLOWED);
+        in("DelayQueue", "take( poll(J").entry(UNFOLLOWED);
+        in("SubmissionPublisher", "submit( offer(Ljava/lang/Object;J").entry(UNFOLLOWED);
+        in("sun.nio.ch.PendingFuture", "get(").entry(UNFOLLOWED);
+        in("java.io.PipedInputStream java.io.PipedReader", "read( receive(").entry(UNFOLLOWED);
+        in("sun.nio.ch.SourceChannelImpl sun.nio.ch.SinkChannelImpl", "read( write(").entry(UNFOLLOWED);
+        in("sun.nio.ch.SocketChannelImpl", "read(").entry(SOCKET_READ);
+        in("sun.nio.ch.SocketChannelImpl sun.nio.ch.NioSocketImpl java.net.SocketOutputStream", "write(").entry(SOCKET_WRITE);
+    }
+
     private static void calls() {
         rule(CALLS, QUEUES + " LinkedBlockingDeque PriorityBlockingQueue Semaphore CountDownLatch CyclicBarrier CompletableFuture", "<init>(").exit(MADE);
         rule(CALLS, "", "lock()V lockInterruptibly()V").entry(LOCK);
@@ -177,18 +192,17 @@ final class Rules {
         rule(CALLS, "", "start()V").entry(THREAD_START_BY_APPLICATION);
     }
 
-    /** Calls that block on something whose other end is not followed. */
-    private static final Rule UNFOLLOWED = new Rule("arriveAndAwaitAdvance( awaitAdvance( awaitAdvanceInterruptibly( exchange( "
-            + "transfer( tryTransfer( managedBlock( readLock()J writeLock()J readLockInterruptibly( writeLockInterruptibly( "
-            + "acquireShared( acquireSharedInterruptibly( acquireInterruptibly( tryAcquireNanos( tryAcquireSharedNanos( join()Ljava/util/concurrent/Structured");
+    /** Calls like those of {@link #unfollowed}, which the JDK itself makes too often for a hook inside. Any subclass may have them. */
+    private static final Rule UNFOLLOWED_CALLS = new Rule("managedBlock( readLock()J writeLock()J readLockInterruptibly()J "
+            + "writeLockInterruptibly()J tryReadLock(JLjava/util/concurrent/TimeUnit;)J tryWriteLock(JLjava/util/concurrent/TimeUnit;)J "
+            + "acquireShared(I)V acquireSharedInterruptibly( acquireInterruptibly( tryAcquireNanos( tryAcquireSharedNanos( "
+            + "join()Ljava/util/concurrent/Structured");
     private static final Rule OBJECT_WAIT = new Rule("wait()V wait(J)V wait(JI)V");
 
     /** Whether a call blocks on something that no rule follows. */
     static boolean blocks(ClassFile.Member call) {
-        boolean concurrent = call.owner.startsWith("java.util.concurrent.");
-        return waitsForCondition(call) || concurrent && UNFOLLOWED.matches(call.name, call.descriptor)
-                || concurrent && call.owner.contains("StructuredTaskScope") && call.name.startsWith("join")
-                || call.owner.endsWith(".DelayQueue") && call.name.equals("take");
+        return waitsForCondition(call) || UNFOLLOWED_CALLS.matches(call.name, call.descriptor)
+                || call.owner.startsWith("java.util.concurrent.StructuredTaskScope") && call.name.startsWith("join");
     }
 
     /** Whether it is the kind of call that sits in a loop, and that a healthy run skips. */

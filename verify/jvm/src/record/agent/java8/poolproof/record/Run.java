@@ -1,5 +1,6 @@
 package poolproof.record;
 
+import java.net.InetSocketAddress;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
@@ -34,6 +35,9 @@ final class Run {
     Stage stage;
     Ticket lastSubmitted;
     long submissions;
+    /** Where the request came in that it or an ancestor serves, or null. */
+    InetSocketAddress served;
+    Object lastUnfollowed;
 
     private Step at, latest;
     private long[] counts;

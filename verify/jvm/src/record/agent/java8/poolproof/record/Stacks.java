@@ -31,11 +31,18 @@ final class Stacks {
         return text.toString();
     }
 
+    /** The innermost frame of the application's, or none. */
+    static String firstUntrusted(Recording recording) {
+        for (StackTraceElement frame : new Throwable().getStackTrace()) if (!recording.trusts(frame.getClassName())) return frame(frame);
+        return "";
+    }
+
     /** The frame that called into the JDK, or null if that is trusted code. */
     static String untrustedCaller(Recording recording) {
         for (StackTraceElement frame : new Throwable().getStackTrace()) {
             String name = frame.getClassName();
-            if (name.startsWith("poolproof.record.") || name.startsWith("java.") || name.startsWith("com.google.common.util.concurrent.")) continue;
+            if (name.startsWith("poolproof.record.") || name.startsWith("java.") || name.startsWith("sun.nio.ch.")
+                    || name.startsWith("com.google.common.util.concurrent.")) continue;
             return recording.trusts(name) ? null : frame(frame);
         }
         return null;

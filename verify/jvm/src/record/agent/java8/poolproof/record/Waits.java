@@ -9,10 +9,7 @@ final class Waits {
 
     static void forFuture(Actor actor, Object future, boolean timed) {
         Run run = actor.run();
-        if (run.hushed == 0 && !wait(run, ticketOf(run, future), timed, false, false)) {
-            String caller = Stacks.untrustedCaller(actor.recording);
-            if (caller != null) block(actor, "a future from elsewhere", caller);
-        }
+        if (run.hushed == 0 && !wait(run, ticketOf(run, future), timed, false, false)) forUnknown(actor, "a future from elsewhere");
     }
 
     static void forThread(Actor actor, Object thread, boolean timed, Site site) {
@@ -43,9 +40,27 @@ final class Waits {
     static void forAnyOf(Actor actor, Object service) {
         Run run = actor.run();
         for (Kind child : run.enlisted(service)) run.waitForAll(child, Verb.WAIT_SOME);
-        if (!run.enlisted(service).isEmpty()) return;
+        if (run.enlisted(service).isEmpty()) forUnknown(actor, "a completion service that others submit to");
+    }
+
+    /** Finding the caller is slow, so a run does it once for each stretch of calls to one object. */
+    static void on(Actor actor, Object unfollowed) {
+        if (actor.run().lastUnfollowed == unfollowed) return;
+        actor.run.lastUnfollowed = unfollowed;
+        String name = unfollowed.getClass().getName();
+        forUnknown(actor, name.substring(name.lastIndexOf('.') + 1));
+    }
+
+    /** It counts unless the caller is trusted. */
+    private static void forUnknown(Actor actor, String what) {
         String caller = Stacks.untrustedCaller(actor.recording);
-        if (caller != null) block(actor, "a completion service that others submit to", caller);
+        if (caller != null) block(actor, what, caller);
+    }
+
+    /** A thread that polls outside any task, with no permit or lock, keeps nobody waiting. */
+    static void inLoop(Actor actor, Site site) {
+        Run run = actor.run;
+        if (actor.isInTask() || run != null && (run.open.held > 0 || run.locks != null)) block(actor, site.subject, site.frame);
     }
 
     static void block(Actor actor, String what, String frame) {
