@@ -255,6 +255,23 @@ public final class Patterns {
         on(pool, () -> { synchronized (this) { while (round < 0) wait(); } });
     }
 
+    private static final class Shelf {
+        int free = 1;
+
+        synchronized void borrow() throws InterruptedException { if (free == 0) refill(); }
+
+        private void refill() throws InterruptedException { while (free == 0) wait(); }
+
+        synchronized void takeLast() throws InterruptedException { while (free == 0) wait(); }
+    }
+
+    private final Shelf shelf = new Shelf();
+
+    /** In these two, the method that waits is never called. */
+    void waitInHelper() throws Exception { on(pool, shelf::borrow); }
+
+    void waitInOtherClass() throws Exception { on(pool, () -> { if (shelf.free == 0) shelf.takeLast(); }); }
+
     private static void rest() {
         try { Thread.sleep(1); } catch (InterruptedException e) { Thread.currentThread().interrupt(); }
     }

@@ -10,7 +10,7 @@ use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, only, root, version};
 
 /// `pool` has 4 workers, and `other` 2.
-const PATTERNS: [(&str, Forecast); 48] = [
+const PATTERNS: [(&str, Forecast); 50] = [
     ("get", HangsAt(4)),
     ("flat", Safe),
     ("twoPools", Safe),
@@ -47,6 +47,8 @@ const PATTERNS: [(&str, Forecast); 48] = [
     ("scheduled", HangsAt(2)),
     ("consumer", Safe),
     ("ownCondition", Unattributed),
+    ("waitInHelper", Unattributed),
+    ("waitInOtherClass", Unattributed),
     ("pollsFuture", Unattributed),
     ("pollsFlag", Unattributed),
     ("pollsGetter", Unattributed),

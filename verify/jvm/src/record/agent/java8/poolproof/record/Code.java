@@ -2,13 +2,14 @@ package poolproof.record;
 
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
 /** A method's instructions, and the runs of instructions without branches that are to go between them. */
 final class Code {
     static final int TABLESWITCH = 170, LOOKUPSWITCH = 171;
-    private static final int IINC = 132, WIDE = 196;
+    private static final int IINC = 132, INVOKEVIRTUAL = 182, INVOKEINTERFACE = 185, WIDE = 196;
     /** The length of each instruction, by opcode, but for the switches and {@code wide}. */
     private static final String LENGTHS = "1111111111111111" + "2323322222111111" + "1111111111111111"
             + "1111112222211111" + "1111111111111111" + "1111111111111111" + "1111111111111111" + "1111111111111111"
@@ -69,6 +70,15 @@ final class Code {
         if (opcode == TABLESWITCH) return table - instructions + 16 + 4 * (file.u4(table + 8) - file.u4(table + 4));
         if (opcode == LOOKUPSWITCH) return table - instructions + 8 + 8 * file.u4(table + 4);
         return pc + LENGTHS.charAt(opcode) - '0';
+    }
+
+    /** The methods that it calls, by the place of each call. */
+    Map<Integer, ClassFile.Member> calls() {
+        Map<Integer, ClassFile.Member> calls = new LinkedHashMap<>();
+        for (int pc = 0; pc < length; pc = next(pc)) {
+            if (opcode(pc) >= INVOKEVIRTUAL && opcode(pc) <= INVOKEINTERFACE) calls.put(pc, file.member(operand(pc)));
+        }
+        return calls;
     }
 
     int handlers() {

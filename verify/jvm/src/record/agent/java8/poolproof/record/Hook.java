@@ -106,6 +106,7 @@ public final class Hook {
             case TRY_LOCK: if (!isFalse(argument)) Locks.lock(actor, self, Site.numbered(site), timed); break;
             case UNLOCK: Locks.unlock(actor.run, self); break;
             case BLOCK: Waits.block(actor, Site.numbered(site).subject, Site.numbered(site).frame); break;
+            case MAY_CALL: Guarded.mayCall(actor, Site.numbered(site).subject); break;
             case POLLING: Waits.inLoop(actor, Site.numbered(site)); break;
             case UNFOLLOWED: Waits.on(actor, self); break;
         }

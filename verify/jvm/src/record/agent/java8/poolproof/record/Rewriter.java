@@ -3,6 +3,7 @@ package poolproof.record;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import poolproof.record.ClassFile.Member;
 import poolproof.record.Rules.Argument;
 import poolproof.record.Rules.Rule;
@@ -29,6 +30,7 @@ final class Rewriter {
     static byte[] rewrite(byte[] bytes, Recording recording) {
         Rewriter rewriter = new Rewriter(bytes, recording);
         String name = rewriter.file.name;
+        if (!recording.trusts(name)) for (Code code : rewriter.file.methods) rewriter.watchConditions(code);
         for (Code code : rewriter.file.methods) {
             if (code.isBridge()) continue;
             if (!recording.trusts(name)) rewriter.watch(code);
@@ -67,6 +69,14 @@ final class Rewriter {
         return descriptor.contains("/TimeUnit;") || descriptor.contains("/Duration;") || descriptor.startsWith("(J") ? Hook.TIMED : 0;
     }
 
+    /** A wait for a condition counts from the start of its method. */
+    private void watchConditions(Code code) {
+        for (Map.Entry<Integer, Member> call : code.calls().entrySet()) {
+            if (!Rules.waitsForCondition(call.getValue())) continue;
+            Guarded.add(file.name, code, block(code.onEntry, code, call.getKey(), describe(call.getValue(), ".") + "()"));
+        }
+    }
+
     /** Hooks the monitors and calls of a method that is not trusted. */
     private void watch(Code code) {
         Member field = null;
@@ -93,6 +103,9 @@ final class Rewriter {
                 field = null;
             }
         }
+        for (String callee : Guarded.calledBy(code, recording)) {
+            call(code.onEntry.u1(ACONST_NULL).u1(ACONST_NULL), Event.MAY_CALL, Hook.site(Site.add(null, callee, false)));
+        }
         for (Polling loop : Polling.in(code, recording)) {
             int site = Hook.site(Site.add(frame(code, loop.tests.get(0)), loop.checksFuture ? "a loop on isDone()" : "a loop that polls", false));
             for (int test : loop.tests) call(code.before(test).u1(ACONST_NULL).u1(ACONST_NULL), loop.checksFuture ? Event.BLOCK : Event.POLLING, site);
@@ -109,7 +122,7 @@ final class Rewriter {
 
     private void watchCall(Code code, int pc, Member callee, Member field, boolean isStatic) {
         if (Rules.blocks(callee)) {
-            block(Rules.waitsForCondition(callee) ? code.onEntry : code.before(pc), code, pc, describe(callee, ".") + "()");
+            block(code.before(pc), code, pc, describe(callee, ".") + "()");
             return;
         }
         int opcode = code.opcode(pc), next = code.next(pc);
@@ -138,15 +151,17 @@ final class Rewriter {
         if (target == null || !recording.trusts(target.owner)) return;
         Rule rule = find(Rules.CALLS.get(""), target.name, target.descriptor);
         boolean waits = rule != null && (rule.entry == Event.LOCK || rule.entry == Event.JOIN_THREAD || rule.exit == Event.TRY_LOCK);
-        if (waits || Rules.blocks(target)) block(code.before(pc), code, pc, describe(target, "::"));
+        if (waits || Rules.blocks(target) || Rules.waitsForCondition(target)) block(code.before(pc), code, pc, describe(target, "::"));
     }
 
     private static String describe(Member call, String separator) {
         return (call.name.equals("wait") ? "Object" : call.owner.substring(call.owner.lastIndexOf('.') + 1)) + separator + call.name;
     }
 
-    private void block(Bytes out, Code code, int pc, String call) {
-        call(out.u1(ACONST_NULL).u1(ACONST_NULL), Event.BLOCK, Hook.site(Site.add(frame(code, pc), call, false)));
+    private Site block(Bytes out, Code code, int pc, String call) {
+        int site = Site.add(frame(code, pc), call, false);
+        call(out.u1(ACONST_NULL).u1(ACONST_NULL), Event.BLOCK, Hook.site(site));
+        return Site.numbered(site);
     }
 
     /** Logs which method a task made here runs: a lambda's class has no name of its own. */
@@ -158,11 +173,7 @@ final class Rewriter {
         List<Member> calls = new ArrayList<>(Collections.singleton(target));
         for (Code body : file.methods) {
             if (!body.name.equals(target.name) || !body.name.contains("lambda$")) continue;
-            for (int at = 0; at < body.length; at = body.next(at)) {
-                if (body.opcode(at) < INVOKEVIRTUAL || body.opcode(at) > INVOKEINTERFACE) continue;
-                Member call = file.member(body.operand(at));
-                if (body.descriptor.endsWith("V") || !call.descriptor.endsWith("V")) calls.add(call);
-            }
+            for (Member call : body.calls().values()) if (body.descriptor.endsWith("V") || !call.descriptor.endsWith("V")) calls.add(call);
         }
         StringBuilder frames = new StringBuilder();
         for (Member call : calls) frames.append(Stacks.frame(call.owner, call.name, "", 0));

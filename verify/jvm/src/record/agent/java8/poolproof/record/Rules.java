@@ -176,6 +176,7 @@ final class Rules {
         in("LinkedTransferQueue", "transfer( tryTransfer(Ljava/lang/Object;J").entry(UNFOLLOWED);
         in("DelayQueue", "take( poll(J").entry(UNFOLLOWED);
         in("SubmissionPublisher", "submit( offer(Ljava/lang/Object;J").entry(UNFOLLOWED);
+        in("org.apache.tomcat.jdbc.pool.ConnectionPool", "borrowConnection(I").entry(UNFOLLOWED);
         in("sun.nio.ch.PendingFuture", "get(").entry(UNFOLLOWED);
         in("java.io.PipedInputStream java.io.PipedReader", "read( receive(").entry(UNFOLLOWED);
         in("sun.nio.ch.SourceChannelImpl sun.nio.ch.SinkChannelImpl", "read( write(").entry(UNFOLLOWED);
@@ -201,7 +202,7 @@ final class Rules {
 
     /** Whether a call blocks on something that no rule follows. */
     static boolean blocks(ClassFile.Member call) {
-        return waitsForCondition(call) || UNFOLLOWED_CALLS.matches(call.name, call.descriptor)
+        return UNFOLLOWED_CALLS.matches(call.name, call.descriptor)
                 || call.owner.startsWith("java.util.concurrent.StructuredTaskScope") && call.name.startsWith("join");
     }
 

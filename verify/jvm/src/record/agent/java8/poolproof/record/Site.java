@@ -9,7 +9,7 @@ final class Site {
 
     /** The place, as a frame of a stack. */
     final String frame;
-    /** The field that holds the object, or the call that blocks, or null. */
+    /** The field that holds the object, or the call that may block, or null. */
     final String subject;
     /** Whether that field is static. */
     final boolean isStatic;
