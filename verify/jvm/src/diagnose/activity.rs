@@ -54,6 +54,11 @@ impl Wait {
         }
     }
 
+    /// What threads that wait like this may have run out of.
+    pub fn resource(self) -> &'static str {
+        if self.is_for_holder() { self.name() } else { "pooled object" }
+    }
+
     /// Whether it ends when a holder gives something back, and not when some task gets somewhere.
     pub fn is_for_holder(self) -> bool {
         matches!(

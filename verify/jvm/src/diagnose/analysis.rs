@@ -25,6 +25,7 @@ impl<'a> Analysis<'a> {
         assume::holders_wait_for_workers(&scene, &mut links);
         assume::workers_wait_for_their_pool(&scene, &mut links);
         assume::consumers_wait_for_their_pool(&scene, &mut links);
+        assume::runners_wait_for_each_other(&scene, &mut links);
 
         // From here on links only move between stuck nodes, or are added to victims.
         let stuck = links.graph.stuck(|_| true);

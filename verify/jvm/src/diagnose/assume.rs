@@ -5,6 +5,7 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Wait;
+use super::groups::Group;
 use super::links::{Links, Why};
 use super::origins::Origins;
 use super::scene::Scene;
@@ -131,6 +132,31 @@ pub(super) fn consumers_wait_for_their_pool(scene: &Scene, links: &mut Links) {
     groups.into_iter().for_each(|group| link_to_own_pool(scene, links, group));
 }
 
+/// Threads that are each seen to run an awaited task are busy workers, though their pool is of no
+/// known class or its queue is empty. They may need that pool, or what they have taken from another.
+pub(super) fn runners_wait_for_each_other(scene: &Scene, links: &mut Links) {
+    let awaits = (0..scene.threads.len()).filter(|&it| links.why[it] == Some(Why::Runner));
+    let runners: FxHashSet<_> = awaits.map(|it| links.graph.nodes[it].next[0]).collect();
+    let all_quiet = no_pool_works(scene);
+    let reason = |thread: usize| {
+        let stack = &scene.threads[thread].stack;
+        let is_network = || stack.iter().any(|frame| frame.name.ends_with("HttpClientImpl.send"));
+        match scene.waiting(thread)?.wait {
+            _ if !runners.contains(&thread) => None,
+            Wait::Future if scene.facts[thread]?.unstarted => Some(Why::Pool),
+            Wait::Take | Wait::Condition if all_quiet && !is_network() => Some(Why::Permits),
+            _ => None,
+        }
+    };
+    for (group, Group { members, .. }) in scene.groups.iter().enumerate() {
+        let open = members.iter().filter(|&&it| links.why[it].is_none());
+        let reasons: Option<Vec<_>> = open.map(|&it| Some((it, reason(it)?))).collect();
+        for (thread, why) in reasons.into_iter().flatten().filter(|_| members.len() > 1) {
+            links.link(thread, vec![links.group_node(group)], why, false);
+        }
+    }
+}
+
 fn link_to_own_pool(scene: &Scene, links: &mut Links, group: usize) {
     let mut decided = FxHashMap::default();
     for &thread in &scene.groups[group].members {
@@ -154,16 +180,14 @@ fn waits_outside(scene: &Scene, group: usize, thread: usize) -> bool {
     };
     // A task that no known waiter accounts for may complete this future in a way that cannot be seen.
     let accounted = || pool.tasks.iter().all(|kind| kind.awaited == kind.count);
-    // Nothing leads from a running task to its `CompletableFuture`, so such a waiter may be the missing link.
+    // Nothing leads from a running task to its `CompletableFuture` or `ForkJoinTask`, so such a waiter may be the missing link.
     let may_relay = |other: usize| {
         let needs_pool = scene.facts[other].is_some_and(|it| {
             it.needs.iter().any(|need| Some(need.pool) == scene.groups[group].live)
         });
         let completes = || {
-            scene.threads[other]
-                .stack
-                .iter()
-                .any(|frame| frame.name.contains("CompletableFuture$Async"))
+            let mut names = scene.threads[other].stack.iter().map(|frame| &frame.name);
+            names.any(|it| it.contains("CompletableFuture$Async") || it.ends_with("Task.doExec"))
         };
         needs_pool && (scene.group_of[other] == group || completes())
     };

@@ -114,7 +114,8 @@ impl<'a> Draft<'a> {
         let name = site.map_or("work".to_owned(), |site| {
             format!("{}-{}", simple(site.class), site.method.unwrap_or_default())
         });
-        let is_task = self.scene.is_worker(thread)
+        let needs_own_group = self.links.graph.nodes[thread].next == [self.links.group_node(group)];
+        let is_task = (self.scene.is_worker(thread) || needs_own_group)
             && (cohort.wants.is_none() || !self.scene.serves_requests(group));
         let role = match is_task {
             true => scenario::Role::Task { pool: self.pool(group) },
@@ -252,12 +253,12 @@ impl<'a> Draft<'a> {
         let wait = self.scene.waiting(waiter).expect("a cause waits").wait;
         let name = match resource {
             Resource::Lock(lock) if wait == Wait::Monitor => simple(&lock.class),
-            _ => wait.name(),
+            _ => wait.resource(),
         };
         let name = unique(name, self.scenario.permits.iter().map(|permit| &permit.name));
         let count = match (wait, self.scene.live.map(|live| &live.connections[..])) {
             (Wait::Connection, Some(&[size])) if size > 0 => size as u64,
-            (Wait::Connection | Wait::Permit, _) => {
+            (Wait::Connection | Wait::Permit | Wait::Take | Wait::Condition, _) => {
                 self.guess(format!("permits.{name}"));
                 self.links.graph.nodes[self.links.graph.nodes[waiter].next[0]].next.len() as u64
             }

@@ -82,7 +82,7 @@ fn headline(diagnosis: &Diagnosis, causes: &[&Finding]) -> String {
         Why::Permits => format!(
             "The {} threads have{is} run out of {}s{place}.",
             name(&first.pool),
-            first.wait.name()
+            first.wait.resource()
         ),
         Why::Holder => {
             format!("Some {} threads{is} wait for each other's locks{place}.", name(&first.pool))
@@ -201,7 +201,7 @@ fn assumption(finding: &Finding, diagnosis: &Diagnosis) -> Option<String> {
         Why::Subtasks => format!("What {group} waits for is among the blocked tasks of {target}."),
         Why::Permits => format!(
             "Every {} is held by a thread that is stuck here. A leak looks the same.",
-            finding.wait.name()
+            finding.wait.resource()
         ),
         Why::Mentioned(_) => {
             format!("Only the task in the queue of {target} completes the future.")
