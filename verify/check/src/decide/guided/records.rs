@@ -11,9 +11,10 @@ use super::plan::Plan;
 const MOST_RECORDS: usize = 64;
 
 /// For each gauge, the plan that has raised it highest.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Records(Vec<Record>);
 
+#[derive(Clone)]
 struct Record {
     level: u64,
     work: u64,
@@ -30,6 +31,14 @@ impl Records {
     pub fn take_plans(&mut self) -> Vec<Plan> {
         self.0.dedup_by(|a, b| Arc::ptr_eq(&a.plan, &b.plan));
         self.0.drain(..).map(|record| Arc::unwrap_or_clone(record.plan)).collect()
+    }
+
+    /// Takes over those of another search's records that are higher.
+    pub fn merge(&mut self, other: Self) {
+        for (own, other) in self.0.iter_mut().zip(other.0).filter(|(own, it)| it.level > own.level)
+        {
+            *own = other;
+        }
     }
 
     /// A plan that equals a record takes it over, unless it costs much more, so that the search
