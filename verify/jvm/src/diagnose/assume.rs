@@ -5,7 +5,6 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::activity::Wait;
-use super::groups::Group;
 use super::links::{Links, Why};
 use super::origins::Origins;
 use super::scene::Scene;
@@ -148,10 +147,10 @@ pub(super) fn runners_wait_for_each_other(scene: &Scene, links: &mut Links) {
             _ => None,
         }
     };
-    for (group, Group { members, .. }) in scene.groups.iter().enumerate() {
-        let open = members.iter().filter(|&&it| links.why[it].is_none());
+    for (group, pool) in scene.groups.iter().enumerate().filter(|(_, it)| it.members.len() > 1) {
+        let open = pool.members.iter().filter(|&&it| links.why[it].is_none());
         let reasons: Option<Vec<_>> = open.map(|&it| Some((it, reason(it)?))).collect();
-        for (thread, why) in reasons.into_iter().flatten().filter(|_| members.len() > 1) {
+        for (thread, why) in reasons.into_iter().flatten() {
             links.link(thread, vec![links.group_node(group)], why, false);
         }
     }

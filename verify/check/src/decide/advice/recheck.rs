@@ -4,12 +4,13 @@ use super::steps;
 use crate::decide::check::take_turns;
 use crate::decide::guided::Wanted;
 use crate::decide::limit::limit_within;
+use crate::decide::turns::is_large;
 use crate::decide::{Budget, Proof, SafeUpTo, Verdict, counting};
 use crate::scenario::{KindId, PoolId, Role, Scenario, Step, Wait};
 
 /// The longest turn that a search gets on one changed scenario. It is fixed,
 /// so that the advice does not depend on the clock.
-pub(super) const WORK: u64 = 1_000_000;
+const WORK: u64 = 1_000_000;
 /// The most other client tables whose limits are sought.
 const MOST_OTHERS: usize = 4;
 
@@ -163,6 +164,11 @@ impl TimeOuts {
             Outcome::Deadlock => Self::Hangs,
         }
     }
+}
+
+/// The longest turn of a search in the advice on this file: none, for a whole service.
+pub(super) fn work_for(file: &Scenario) -> u64 {
+    if is_large(file) { 0 } else { WORK }
 }
 
 /// Decides with no turn of a search longer than `work`, so by counting alone if that is 0.

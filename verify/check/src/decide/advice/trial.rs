@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::cost::{self, Cost, fills_sooner, namesake};
-use super::recheck::{Outcome, Recheck, TimeOuts, WORK, decide_within, lost_work};
+use super::recheck::{Outcome, Recheck, TimeOuts, decide_within, lost_work, work_for};
 use super::remedy::Remedy;
 use super::rewrite::rewrite;
 use crate::decide::turns::is_large;
@@ -108,7 +108,7 @@ impl<'a> Trials<'a> {
             return None;
         }
         // What only adds detail to a verdict gets less effort.
-        let effort = |matters| if matters { self.work() } else { self.work() / 10 };
+        let effort = |matters| work_for(original) / if matters { 1 } else { 10 };
         let clients = &self.before.bounds.clients;
         let recheck = Recheck::new(&scenario, outcome, clients, effort(false), budget);
         let helps = self.helps(&recheck);
@@ -159,7 +159,7 @@ impl<'a> Trials<'a> {
     }
 
     fn decide(&self, scenario: &Scenario) -> Outcome {
-        decide_within(scenario, self.work(), &self.quiet())
+        decide_within(scenario, work_for(self.scenario()), &self.quiet())
     }
 
     /// The pools that may lose work at the load that a fix is for: the file's, or if that is safe
@@ -186,10 +186,6 @@ impl<'a> Trials<'a> {
         });
         !lossy.iter().any(|&id| original.pools[id].name == pool.name)
             || namesake(original, pool).is_none_or(|old| fills_sooner(old, pool))
-    }
-
-    fn work(&self) -> u64 {
-        if is_large(self.scenario()) { 0 } else { WORK }
     }
 
     fn quiet(&self) -> Budget<'a> {

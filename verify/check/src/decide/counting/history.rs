@@ -278,8 +278,7 @@ impl<'a> Period<'a> {
     /// a task that joins the queue later is taken out again.
     fn close(&self, system: &mut System<Why>, pool: PoolId) {
         let (then, now, routes) = (self.then, self.now, self.now.given.routes);
-        let closes = |&it: &StationId| matches!(routes.stations[it].op, Op::Close { pool: it, .. } if it == pool);
-        let closers: Vec<StationId> = (0..routes.stations.len()).filter(closes).collect();
+        let closers: Vec<StationId> = routes.closers(pool).collect();
         if closers.iter().all(|&station| now.scope.kinds[routes.stations[station].kind]) {
             let closing: Sum = closers.iter().map(|&station| then.all_at(station)).sum();
             system.require(self.why, (closing + &now.open[pool]).at_least(1));

@@ -92,10 +92,7 @@ impl Assumptions<'_> {
     /// Whether only its own workers close it. A task that stays queued was there before, so the one
     /// who closed it takes that task or is stuck, however many others never start.
     pub fn outlasts_closing(&self, pool: PoolId) -> bool {
-        let stations = &self.routes.stations;
-        let closes =
-            |&id: &usize| matches!(stations[id].op, Op::Close { pool: it, .. } if it == pool);
-        let mut closers = (0..stations.len()).filter(closes).flat_map(|id| self.positions(id));
+        let mut closers = self.routes.closers(pool).flat_map(|id| self.positions(id));
         !self.queues_late(pool) && closers.all(|it| it.place.host() == Some(pool))
     }
 

@@ -184,6 +184,12 @@ impl<'a> Routes<'a> {
         }
     }
 
+    /// The stations that shut a pool down.
+    pub fn closers(&self, pool: PoolId) -> impl Iterator<Item = StationId> {
+        let closes = move |op| matches!(op, Op::Close { pool: it, .. } if it == pool);
+        (0..self.stations.len()).filter(move |&id| closes(self.stations[id].op))
+    }
+
     /// A kind's stations, of which it begins at the first.
     pub fn stations_of(&self, kind: KindId) -> Range<StationId> {
         let code = &self.program.code[kind];

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fastrand::Rng;
 
 use super::choice::Survey;
-use super::openings::{APPROACHES, aimed, is_worth_parking, openings};
+use super::openings::{APPROACHES, aimed, openings, worth_parking};
 use super::orphans::Gathering;
 use super::plan::Plan;
 use super::records::Records;
@@ -148,16 +148,13 @@ impl Campaign {
 
     fn invent(&mut self, runner: &Runner) -> Plan {
         let (Runner { survey, seen, longest, .. }, rng) = (runner, &mut self.rng);
-        let points = &survey.model.program.points;
         let like = match rng.u8(..16) {
             0..4 => None,
             4..8 => rng.choice(&self.successes),
             8 => {
-                let worth: Vec<_> =
-                    (0..points.len()).filter(|&at| is_worth_parking(&points[at])).collect();
                 let plan = aimed(
                     survey,
-                    rng.choice(worth).as_slice(),
+                    rng.choice(worth_parking(survey)).as_slice(),
                     APPROACHES[rng.usize(..APPROACHES.len())],
                     *longest,
                 );

@@ -117,9 +117,13 @@ pub(super) fn aimed(survey: &Survey, parks: &[PointId], approach: Approach, long
     }
 }
 
-/// Whether it can help a deadlock to hold a task just before this point.
-pub(super) fn is_worth_parking(point: &Point) -> bool {
-    matches!(point.op, Op::Spawn { .. } | Op::Move(_) | Op::Take { .. } | Op::Test { .. })
+/// The points just before which it can help a deadlock to hold a task.
+pub(super) fn worth_parking(survey: &Survey) -> Vec<PointId> {
+    let points = &survey.model.program.points;
+    let is_worth = |&at: &PointId| {
+        matches!(points[at].op, Op::Spawn { .. } | Op::Move(_) | Op::Take { .. } | Op::Test { .. })
+    };
+    (0..points.len()).filter(is_worth).collect()
 }
 
 fn general<'a>(survey: &'a Survey, longest: u64) -> impl Iterator<Item = Plan> + 'a {
@@ -137,7 +141,7 @@ fn general<'a>(survey: &'a Survey, longest: u64) -> impl Iterator<Item = Plan> +
         plan(burst(false).with(Change::BreadthFirst), short),
         plan(burst(true).with(Change::LazyWorkers), long).warmed(),
     ];
-    let worth = (0..points.len()).filter(|&at| is_worth_parking(&points[at])).take(MOST_PARKINGS);
+    let worth = worth_parking(survey).into_iter().take(MOST_PARKINGS);
     fixed
         .into_iter()
         .chain(worth.map(move |only| plan(Ranking::parking(survey, |at| at == only), short)))

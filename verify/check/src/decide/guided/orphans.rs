@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 use super::aim::Aim;
 use super::choice::{Choice, Group, Mishap, Pressure, Stage, Survey};
-use super::openings::is_worth_parking;
+use super::openings::worth_parking;
 use super::phase::{Mishaps, Phase, Turns, up_to};
 use super::plan::Plan;
 use super::ranking::{
@@ -41,17 +41,12 @@ impl Gathering {
         rng: &mut Rng,
     ) -> Option<Plan> {
         let program = &survey.model.program;
-        let anywhere = |rng: &mut Rng| {
-            let worth =
-                (0..program.points.len()).filter(|&at| is_worth_parking(&program.points[at]));
-            rng.choice(worth.collect::<Vec<_>>()).map(|point| vec![point])
-        };
         let suspected = {
             let sets = Aim::parkings(survey, stuck);
             let among = rng.usize(1..=sets.len().max(1));
             sets.into_iter().nth(rng.usize(..among)).filter(|_| rng.u8(..8) > 0)
         };
-        let parks = suspected.or_else(|| anywhere(rng))?;
+        let parks = suspected.or_else(|| Some(vec![rng.choice(worth_parking(survey))?]))?;
         let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
 
         let rejects = |&pool: &PoolId| program.pools[pool].can_reject();

@@ -1,5 +1,7 @@
 package poolproof.record;
 
+import static poolproof.record.Opcodes.*;
+
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
@@ -8,8 +10,6 @@ import java.util.Map;
 
 /** A method's instructions, and the runs of instructions without branches that are to go between them. */
 final class Code {
-    static final int TABLESWITCH = 170, LOOKUPSWITCH = 171;
-    private static final int IINC = 132, INVOKEVIRTUAL = 182, INVOKEINTERFACE = 185, WIDE = 196;
     /** The length of each instruction, by opcode, but for the switches and {@code wide}. */
     private static final String LENGTHS = "1111111111111111" + "2323322222111111" + "1111111111111111"
             + "1111112222211111" + "1111111111111111" + "1111111111111111" + "1111111111111111" + "1111111111111111"

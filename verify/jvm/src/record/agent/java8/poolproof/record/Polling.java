@@ -1,5 +1,7 @@
 package poolproof.record;
 
+import static poolproof.record.Opcodes.*;
+
 import java.util.ArrayList;
 import java.util.List;
 import java.util.regex.Pattern;
@@ -10,9 +12,6 @@ import poolproof.record.ClassFile.Member;
  * It is found in the code, since a healthy run may never go round it.
  */
 final class Polling {
-    private static final int ILOAD = 21, ILOAD_0 = 26, ILOAD_3 = 29, IALOAD = 46, SALOAD = 53, ISTORE = 54, SASTORE = 86, POP = 87,
-            POP2 = 88, IINC = 132, IFEQ = 153, IF_ACMPNE = 166, GOTO = 167, GETSTATIC = 178, PUTSTATIC = 179, GETFIELD = 180,
-            PUTFIELD = 181, INVOKEVIRTUAL = 182, INVOKESTATIC = 184, INVOKEINTERFACE = 185, IFNULL = 198, IFNONNULL = 199;
     private static final Pattern PAUSE = Pattern.compile("(?i).*(sleep|pause|backoff).*|yield|onSpinWait");
     /** The descriptor of a call that is given nothing but a time. */
     private static final Pattern TIME = Pattern.compile("\\(([IJ]|Ljava/time/Duration;|Ljava/util/concurrent/TimeUnit;)+\\)V");

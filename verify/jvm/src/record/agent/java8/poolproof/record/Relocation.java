@@ -1,10 +1,11 @@
 package poolproof.record;
 
+import static poolproof.record.Opcodes.*;
+
 /** Writes a method with its additions, and moves every offset that they displace. */
 final class Relocation {
     /** The most operand slots and local variables that an addition uses. */
     private static final int STACK = 6, LOCALS = 8;
-    private static final int ATHROW = 191;
 
     private final Code code;
     private final ClassFile file;
@@ -34,7 +35,7 @@ final class Relocation {
     }
 
     private static boolean isSwitch(int opcode) {
-        return opcode == Code.TABLESWITCH || opcode == Code.LOOKUPSWITCH;
+        return opcode == TABLESWITCH || opcode == LOOKUPSWITCH;
     }
 
     private boolean catches() {
@@ -70,7 +71,7 @@ final class Relocation {
             for (out.u1(opcode); out.size() % 4 != 0; ) out.u1(0);
             int table = code.instructions + (pc + 4 & ~3);
             for (int word = 0; table + 4 * word < next; word++) {
-                boolean jumps = word == 0 || word > 2 && (opcode == Code.TABLESWITCH || word % 2 == 1);
+                boolean jumps = word == 0 || word > 2 && (opcode == TABLESWITCH || word % 2 == 1);
                 int value = file.u4(table + 4 * word);
                 out.u4(jumps ? jump(pc, value) : value);
             }

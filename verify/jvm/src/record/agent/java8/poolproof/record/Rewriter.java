@@ -1,5 +1,7 @@
 package poolproof.record;
 
+import static poolproof.record.Opcodes.*;
+
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -10,11 +12,6 @@ import poolproof.record.Rules.Rule;
 
 /** Adds the hooks to one class. */
 final class Rewriter {
-    private static final int ACONST_NULL = 1, BIPUSH = 16, LDC_W = 19, LDC2_W = 20, ILOAD = 21, AALOAD = 50, ISTORE = 54,
-            ASTORE = 58, AASTORE = 83, DUP = 89, SWAP = 95, IRETURN = 172, ARETURN = 176, RETURN = 177,
-            GETSTATIC = 178, PUTSTATIC = 179, GETFIELD = 180, PUTFIELD = 181, INVOKEVIRTUAL = 182, INVOKESPECIAL = 183,
-            INVOKESTATIC = 184, INVOKEINTERFACE = 185, INVOKEDYNAMIC = 186, ANEWARRAY = 189, CHECKCAST = 192,
-            MONITORENTER = 194, MONITOREXIT = 195, WIDE = 196;
     private static final String OBJECT = "Ljava/lang/Object;";
 
     private final ClassFile file;
@@ -30,10 +27,11 @@ final class Rewriter {
     static byte[] rewrite(byte[] bytes, Recording recording) {
         Rewriter rewriter = new Rewriter(bytes, recording);
         String name = rewriter.file.name;
-        if (!recording.trusts(name)) for (Code code : rewriter.file.methods) rewriter.watchConditions(code);
+        boolean isWatched = !recording.trusts(name);
+        if (isWatched) for (Code code : rewriter.file.methods) rewriter.watchConditions(code);
         for (Code code : rewriter.file.methods) {
             if (code.isBridge()) continue;
-            if (!recording.trusts(name)) rewriter.watch(code);
+            if (isWatched) rewriter.watch(code);
             Rule rule = find(Rules.METHODS.get(name), code.name, code.descriptor);
             if (rule != null) rewriter.hookMethod(code, rule);
         }
@@ -89,8 +87,11 @@ final class Rewriter {
             } else if (opcode == MONITOREXIT) {
                 call(code.after(pc).u1(ACONST_NULL).u1(ACONST_NULL), Event.EXIT_MONITOR, 0);
             } else if (opcode == INVOKEDYNAMIC) {
-                noteLambda(code, pc, member);
-                watchReference(code, pc, file.lambdaTarget(code.operand(pc)));
+                Member target = file.lambdaTarget(code.operand(pc));
+                if (target != null) {
+                    noteLambda(code, pc, member, target);
+                    watchReference(code, pc, target);
+                }
             } else if (opcode >= INVOKEVIRTUAL && opcode <= INVOKEINTERFACE) {
                 watchCall(code, pc, member, field, isStatic);
             }
@@ -148,7 +149,7 @@ final class Rewriter {
 
     /** A method reference is called from a class that cannot be rewritten, so it counts where it is made. */
     private void watchReference(Code code, int pc, Member target) {
-        if (target == null || !recording.trusts(target.owner)) return;
+        if (!recording.trusts(target.owner)) return;
         Rule rule = find(Rules.CALLS.get(""), target.name, target.descriptor);
         boolean waits = rule != null && (rule.entry == Event.LOCK || rule.entry == Event.JOIN_THREAD || rule.exit == Event.TRY_LOCK);
         if (waits || Rules.blocks(target) || Rules.waitsForCondition(target)) block(code.before(pc), code, pc, describe(target, "::"));
@@ -165,11 +166,9 @@ final class Rewriter {
     }
 
     /** Logs which method a task made here runs: a lambda's class has no name of its own. */
-    private void noteLambda(Code code, int pc, Member site) {
+    private void noteLambda(Code code, int pc, Member site, Member target) {
         String type = site.descriptor;
         if (!type.endsWith("/Runnable;") && !type.endsWith("/Callable;") && !type.endsWith("/Supplier;")) return;
-        Member target = file.lambdaTarget(code.operand(pc));
-        if (target == null) return;
         List<Member> calls = new ArrayList<>(Collections.singleton(target));
         for (Code body : file.methods) {
             if (!body.name.equals(target.name) || !body.name.contains("lambda$")) continue;
