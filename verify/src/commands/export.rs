@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 use poolproof_check::decide::{self, Verdict};
-use poolproof_jvm::reproducer as java;
+use poolproof_runtimes::reproducer as java;
 use poolproof_verify::report::{Summary, text};
 
 use super::Exit;

@@ -68,7 +68,7 @@ impl Input {
         let name = self.name();
         let bytes = self.read().map_err(|e| Failure::new(format!("cannot read {name}: {e}")))?;
         File::parse(&bytes, &self.set).map_err(|Error { place, cause }| match place {
-            _ if poolproof_jvm::dump::is_in(&bytes) => Failure::new(format!(
+            _ if poolproof_runtimes::dump::is_in(&bytes) => Failure::new(format!(
                 "{name}: this is a thread dump, not a scenario; run `poolproof diagnose {}`",
                 shell_word(&self.file.to_string_lossy())
             )),

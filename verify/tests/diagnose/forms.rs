@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use poolproof_jvm::dump::{self, ReadError};
+use poolproof_runtimes::dump::{self, ReadError};
 use serde_json::json;
 
 use crate::{diagnose, gist, text};

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use poolproof_check::scenario::parse;
-use poolproof_jvm::diagnose::{Role, Verdict};
+use poolproof_runtimes::diagnose::{Role, Verdict};
 
 use crate::{diagnose, dumps};
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use poolproof_jvm::diagnose::{Note, Verdict};
+use poolproof_runtimes::diagnose::{Note, Verdict};
 use serde_json::Value;
 
 use crate::support::{assert_fits_a_screen, quoted, run};

@@ -1,7 +1,7 @@
 //! From logs to the file, and into a file that the user has edited.
 
 use poolproof_check::scenario::parse;
-use poolproof_jvm::record::{Merged, Recording};
+use poolproof_runtimes::record::{Merged, Recording};
 
 use crate::support::{Forecast, forecast};
 

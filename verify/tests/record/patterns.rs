@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use poolproof_check::scenario::{Runtime, Scenario};
-use poolproof_jvm::attach::Jvm;
-use poolproof_jvm::record::Session;
+use poolproof_runtimes::attach::Jvm;
+use poolproof_runtimes::record::Session;
 
 use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, only, root, version};

@@ -2,7 +2,7 @@
 //! the JDK.
 
 use poolproof_check::scenario;
-use poolproof_jvm::reproducer::{TooLarge, reproducer};
+use poolproof_runtimes::reproducer::{TooLarge, reproducer};
 use poolproof_trace::{Event, Trace, TraceStep};
 
 use crate::cases::{self, Case};

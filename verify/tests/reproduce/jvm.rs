@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use poolproof_jvm::reproducer as java;
+use poolproof_runtimes::reproducer as java;
 
 use crate::cases::Case;
 use crate::{Ran, path};
@@ -86,7 +86,7 @@ pub fn export(case: &Case) -> String {
 /// Compiles the code of both sorts of export, and `Batch.java`, with warnings as errors.
 fn compile_into(folder: &Path) {
     let both = export(&Case::file("examples/pdf-pipeline.toml"))
-        + include_str!("../../jvm/src/reproducer/Stress.java");
+        + include_str!("../../runtimes/src/reproducer/Stress.java");
     fs::write(folder.join("Repro.java"), both).unwrap();
     compile(folder, &["Repro.java".as_ref(), path("verify/tests/reproduce/Batch.java").as_ref()]);
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use poolproof_check::scenario::policy_name;
-use poolproof_jvm::diagnose::{Diagnosis, Finding, LivePool, Role, Verdict};
+use poolproof_runtimes::diagnose::{Diagnosis, Finding, LivePool, Role, Verdict};
 use poolproof_trace::{paragraph, printable};
 use poolproof_verify::report::Answer;
 use poolproof_verify::report::advice::Outlook;

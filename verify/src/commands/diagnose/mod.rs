@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 use poolproof_check::scenario::{File, Scenario};
-use poolproof_jvm::attach::{AttachError, Refusal};
-use poolproof_jvm::diagnose::{Diagnosis, Series, Verdict, inspect};
-use poolproof_jvm::dump;
+use poolproof_runtimes::attach::{AttachError, Refusal};
+use poolproof_runtimes::diagnose::{Diagnosis, Series, Verdict, inspect};
+use poolproof_runtimes::dump;
 use poolproof_verify::report::advice::Outlook;
 use poolproof_verify::report::json;
 

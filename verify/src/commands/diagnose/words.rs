@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use poolproof_check::scenario::policy_name;
-use poolproof_jvm::diagnose::{Diagnosis, Finding, LivePool, Note, Role, Verdict, Wait, Why};
-use poolproof_jvm::dump::Frame;
+use poolproof_runtimes::diagnose::{Diagnosis, Finding, LivePool, Note, Role, Verdict, Wait, Why};
+use poolproof_runtimes::dump::Frame;
 use poolproof_trace::prose::{all, counted};
 use poolproof_verify::report::text::shell_word;
 

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, ValueHint};
 use poolproof_check::scenario::{Error, File, Pool, Role, Scenario, Step};
-use poolproof_jvm::record::{Merged, Recording, is_recording};
+use poolproof_runtimes::record::{Merged, Recording, is_recording};
 use poolproof_trace::printable;
 use poolproof_trace::prose::counted;
 

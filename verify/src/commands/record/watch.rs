@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use poolproof_jvm::attach::Jvm;
-use poolproof_jvm::record::{Recording, Session};
+use poolproof_runtimes::attach::Jvm;
+use poolproof_runtimes::record::{Recording, Session};
 use signal_hook::consts::TERM_SIGNALS;
 
 use crate::commands::output::Failure;

@@ -1,0 +1,1 @@
+//! Finds the cause of a hang in a snapshot of a program's threads.

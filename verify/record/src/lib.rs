@@ -1,0 +1,1 @@
+//! Turns the events of a recorded run into a poolproof scenario.
