@@ -1,6 +1,14 @@
 name: CI
 
-on: [push, pull_request]
+# A branch with a pull request is checked once, for the pull request. A new push cancels the run before it.
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+concurrency:
+  group: ci-${{ github.head_ref || github.run_id }}
+  cancel-in-progress: true
 
 permissions:
   contents: read
@@ -13,8 +21,15 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - uses: mamba-org/setup-micromamba@v2
-        with:
-          micromamba-binary-path: /usr/local/bin/micromamba
+      - uses: ./.github/actions/prepare
       - run: .ci/run
+
+  # The version is `rust-version` in Cargo.toml.
+  minimum-rust:
+    runs-on: ubuntu-latest
+    container: rust:1.89-bookworm
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: Swatinem/rust-cache@v2
+      - run: cargo check --locked --all-targets --all-features

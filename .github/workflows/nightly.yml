@@ -20,10 +20,7 @@ jobs:
         shard: [1, 2, 3, 4]
     steps:
       - uses: actions/checkout@v4
-      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - uses: mamba-org/setup-micromamba@v2
-        with:
-          micromamba-binary-path: /usr/local/bin/micromamba
+      - uses: ./.github/actions/prepare
       - run: ci/install-tools
       - run: ci/nightly --budget 2h --shard ${{ matrix.shard }}/${{ strategy.job-total }}
       - name: Keep the logs and failing schedules
