@@ -104,6 +104,7 @@ pub fn subject(input: &Input) -> String {
 pub fn finish_page(mut page: Page, input: &Input, file: &File) -> String {
     let overrides = input.overrides().join(" ");
     if !overrides.is_empty() {
+        page.quotes(&overrides);
         page.note(format!("These are not the file's own values: it was changed by `{overrides}`."));
     }
     page.code("The scenario", file.document.to_string());

@@ -145,7 +145,7 @@ fn crowd() -> String {
 fn browser_draws_every_group_whole_and_in_its_own_colour() {
     let body = r##"
         const colours = all(".tray:first-child .legend .cell").map((it) => it.style.getPropertyValue("--colour"));
-        return [all(".node").length, clipped(".node"), overflows(), new Set(colours).size, texts(".tray h3")[0]];"##;
+        return [all(".node").length, clipped(".node, #steps"), overflows(), new Set(colours).size, texts(".tray h3")[0]];"##;
     let expected = json!([22, 0, false, 20, format!("p workers: 20 of {}", i64::MAX)]);
     assert_eq!(probe(PHONE, "check", &crowd(), body), expected);
 }
@@ -207,7 +207,8 @@ fn every_verdict_has_a_page_that_loads_nothing() {
 fn page(args: &str) -> String {
     let page = tempfile::NamedTempFile::new().unwrap();
     run_with(&format!("{args} --timeout 600 --html {}", quoted(page.path())), PIPELINE);
-    fs::read_to_string(page.path()).unwrap()
+    let page = fs::read_to_string(page.path()).unwrap();
+    ["<span class=\"name\">", "</span>", "<wbr>"].iter().fold(page, |it, tag| it.replace(tag, ""))
 }
 
 #[test]
@@ -247,4 +248,45 @@ fn names_add_no_markup() {
         fs::read_to_string(&path).unwrap().matches('<').count()
     };
     assert_eq!(tags("</script><b>"), tags("document"));
+}
+
+#[test]
+fn backticks_in_names_stay_text() {
+    let scenario = PIPELINE.replace(".render]", ".'a`b`c']").replace("\"render\"", "'a`b`c'");
+    for command in ["check -", "limit -", "advise -", "check - --set clients.request.count=1"] {
+        let page = tempfile::NamedTempFile::new().unwrap();
+        run_with(&format!("{command} --timeout 600 --html {}", quoted(page.path())), &scenario);
+        let page = fs::read_to_string(page.path()).unwrap();
+        assert!(page.contains("a`b`c") && !page.contains("<code>"), "{command}: {page}");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn browser_keeps_right_to_left_names_in_their_places() {
+    let mut scenario = PIPELINE.to_owned();
+    for (old, new) in [("render", "עיבוד"), ("document", "מסמך ארוך"), ("image", "صورة")]
+    {
+        scenario = scenario.replace(&format!(".{old}]"), &format!(".'{new}']"));
+        scenario = scenario.replace(&format!("\"{old}\""), &format!("'{new}'"));
+    }
+    // On each line, every number must be drawn to the right of all that comes before it.
+    let body = r##"
+        const misplaced = (element) => {
+            const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+            const [range, seen] = [new Range(), []];
+            for (let node; (node = walker.nextNode()); ) {
+                for (const { 0: text, index } of node.data.matchAll(/[\p{L}\d]/gu)) {
+                    range.setStart(node, index), range.setEnd(node, index + 1);
+                    const box = range.getBoundingClientRect();
+                    const isAhead = (it) => Math.abs(it.top - box.top) < 6 && it.left > box.left;
+                    if (/\d/.test(text) && seen.some(isAhead)) return true;
+                    seen.push(box);
+                }
+            }
+        };
+        const lines = all("li, p, .node b, .node > span, .labelled .cell, pre");
+        const mixed = lines.filter((it) => /[\u0590-\u06ff].*\d/.test(it.textContent));
+        return [mixed.length > 5, mixed.filter(misplaced).map((it) => it.textContent)];"##;
+    assert_eq!(probe(DESKTOP, "check", &scenario, body), json!([true, []]));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::diagram::{self, Diagram};
+use super::diagram::{self, Diagram, Edge};
 use poolproof_trace::prose::counted;
 use poolproof_trace::wait_graph::{Node, WaitGraph};
 use poolproof_trace::{Stuck, Trace, Words, cycle, printable, stuck};
@@ -24,7 +24,8 @@ pub(super) fn draw(trace: &Trace) -> (Vec<String>, Diagram) {
         diagram::Node { title, detail, is_resource: !matches!(node, Node::Group(_)), in_cycle }
     };
     let boxes: Vec<_> = nodes.iter().map(captioned).collect();
-    let edges: Vec<_> = graph.edges.keys().map(|(from, to, _)| (index[from], index[to])).collect();
+    let edge = |from, to| Edge { from: index[from], to: index[to], is_guess: false };
+    let edges: Vec<_> = graph.edges.keys().map(|(from, to, _)| edge(from, to)).collect();
     let sentences = cycle.iter().map(|&link| printable(&cycle::sentence(&words, &graph, link)));
     (sentences.collect(), diagram::draw(&boxes, &edges))
 }

@@ -21,6 +21,17 @@ pub struct Node {
     pub in_cycle: bool,
 }
 
+/// One arrow: the node at index `from` cannot move before the node at index `to` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edge {
+    /// The waiter.
+    pub from: usize,
+    /// What it waits for. If this is the waiter itself, the arrow is a loop.
+    pub to: usize,
+    /// Whether the wait is only a guess, and so drawn dashed.
+    pub is_guess: bool,
+}
+
 #[derive(Serialize)]
 pub(super) struct Diagram {
     rows: Vec<Row>,
@@ -34,47 +45,61 @@ struct Row {
     node: Node,
     /// The rows that it waits for, from 1.
     targets: Vec<usize>,
+    /// The rows that it is only guessed to wait for.
+    guesses: Vec<usize>,
 }
 
 #[derive(Serialize)]
 struct Arrow {
     from: usize,
     to: usize,
-    /// "next" goes straight down, "down" around the right and "up" around the left.
+    /// Its CSS classes: "next" goes straight down, "down" around the right, "up" around the left,
+    /// and "up loop" back to the same box.
     way: &'static str,
     /// How far out it swings, from 1.
     lane: usize,
     in_cycle: bool,
+    is_guess: bool,
 }
 
 /// Lays out `nodes`, and `edges` between their indices.
-pub(super) fn draw(nodes: &[Node], edges: &[(usize, usize)]) -> Diagram {
-    let edges: BTreeSet<_> = edges.iter().copied().collect();
-    let targets = |from| edges.range((from, 0)..(from + 1, 0)).map(|&(_, to)| to);
-    let order = waiters_first(nodes.len(), targets);
+pub(super) fn draw(nodes: &[Node], edges: &[Edge]) -> Diagram {
+    // Whether each wait is a guess. One that is given both as a guess and as a fact is a fact.
+    let mut waits = BTreeMap::new();
+    for edge in edges {
+        *waits.entry((edge.from, edge.to)).or_insert(true) &= edge.is_guess;
+    }
+    let leaving = |from| waits.range((from, 0)..(from + 1, 0));
+    let order = waiters_first(nodes.len(), |from| leaving(from).map(|(&(_, to), _)| to));
     let mut row_of = vec![0; nodes.len()];
     order.iter().enumerate().for_each(|(row, &node)| row_of[node] = row);
 
-    let arrow = |&(source, target): &(usize, usize)| {
+    let arrow = |(&(source, target), &is_guess): (&(usize, usize), &bool)| {
         let (from, to) = (row_of[source], row_of[target]);
         let way = match to.checked_sub(from) {
             Some(1) => "next",
             Some(2..) => "down",
-            _ => "up",
+            Some(0) => "up loop",
+            None => "up",
         };
-        Arrow { from, to, way, lane: 0, in_cycle: nodes[source].in_cycle && nodes[target].in_cycle }
+        let in_cycle = nodes[source].in_cycle && nodes[target].in_cycle;
+        Arrow { from, to, way, lane: 0, in_cycle, is_guess }
     };
-    let mut arrows: Vec<_> = edges.iter().map(arrow).collect();
+    let mut arrows: Vec<_> = waits.iter().map(arrow).collect();
     let lanes = assign_lanes(&mut arrows, "up").max(assign_lanes(&mut arrows, "down"));
     // The cycle is drawn last, over the arrows that share its lanes.
     arrows.sort_by_key(|arrow| arrow.in_cycle);
 
     let row = |&index: &usize| {
         let Node { title, detail, .. } = &nodes[index];
-        let targets: BTreeSet<_> = targets(index).map(|to| row_of[to] + 1).collect();
+        let rows = |guessed: bool| {
+            let waits = leaving(index).filter(|&(_, &is_guess)| is_guess == guessed);
+            Vec::from_iter(waits.map(|(&(_, to), _)| row_of[to] + 1).collect::<BTreeSet<_>>())
+        };
         Row {
             node: Node { title: printable(title), detail: printable(detail), ..nodes[index] },
-            targets: targets.into_iter().collect(),
+            targets: rows(false),
+            guesses: rows(true),
         }
     };
     Diagram { rows: order.iter().map(row).collect(), arrows, lanes }
@@ -103,7 +128,7 @@ fn waiters_first<I: Iterator<Item = usize>>(
 /// Arrows to the same box share one.
 fn assign_lanes(arrows: &mut [Arrow], way: &str) -> usize {
     let mut spans = BTreeMap::new();
-    for Arrow { from, to, .. } in arrows.iter().filter(|arrow| arrow.way == way) {
+    for Arrow { from, to, .. } in arrows.iter().filter(|arrow| arrow.way.starts_with(way)) {
         let (top, bottom) = spans.entry(*to).or_insert((*to, *to));
         (*top, *bottom) = (*from.min(top), *from.max(bottom));
     }
@@ -117,7 +142,7 @@ fn assign_lanes(arrows: &mut [Arrow], way: &str) -> usize {
         lanes[lane].push((top, bottom));
         lane_to.insert(to, lane + 1);
     }
-    for arrow in arrows.iter_mut().filter(|arrow| arrow.way == way) {
+    for arrow in arrows.iter_mut().filter(|arrow| arrow.way.starts_with(way)) {
         arrow.lane = lane_to[&arrow.to];
     }
     lanes.len()

@@ -1,17 +1,21 @@
 //! A result as one self-contained web page.
+//!
+//! A command adds sections to a [`Page`], and `page.html` renders them. `markup` escapes all text,
+//! `diagram` lays out a wait-for graph, and `player` gives `page.js` a schedule to step through.
 
 mod deadlock;
 mod diagram;
+mod markup;
 mod player;
 mod recorder;
 
-use minijinja::{AutoEscape, Environment, context};
+use minijinja::{AutoEscape, Environment, Value, context};
 use serde::Serialize;
 
 use super::advice::{Entry, Outlook};
 use super::summary::{Answer, Summary};
 use diagram::Diagram;
-pub use diagram::Node;
+pub use diagram::{Edge, Node};
 use poolproof_check::scenario::Scenario;
 use poolproof_trace::{Trace, Words, explanation, printable};
 
@@ -23,8 +27,8 @@ pub fn is_page(start: &str) -> bool {
     start.starts_with("<!doctype html>") && start.contains("<p class=\"quiet\">poolproof ")
 }
 
-/// A page, built from the top down. All text stays text, but that in notes, paragraphs and lists
-/// what stands between backticks is set as code.
+/// A page, built from the top down. All text is escaped. In notes, paragraphs and lists, text
+/// between backticks is set as code, unless [`Page::quotes`] was given a backtick.
 #[derive(Serialize)]
 pub struct Page {
     subject: String,
@@ -33,6 +37,7 @@ pub struct Page {
     headline: String,
     notes: Vec<String>,
     sections: Vec<(String, Vec<Block>)>,
+    has_literal_backticks: bool,
 }
 
 /// A part of a section, as `page.html` names it.
@@ -66,6 +71,7 @@ impl Page {
             headline: printable(headline.as_ref()),
             notes: Vec::new(),
             sections: Vec::new(),
+            has_literal_backticks: false,
         }
     }
 
@@ -78,6 +84,7 @@ impl Page {
     ) -> Self {
         let badge = summary.answer.name().to_uppercase();
         let mut page = Self::new(subject, summary.answer, badge, &summary.headline);
+        page.quotes(&scenario.to_string());
         summary.notes.iter().for_each(|note| page.note(note));
         if let Some(fix) = outlook.and_then(|it| it.advice.fixes.first()) {
             page.note(format!("Best fix: {}. The others are under “What to do”.", fix.title));
@@ -89,6 +96,12 @@ impl Page {
         }
         summary.sections.iter().for_each(|(title, sentences)| page.list(title, sentences));
         page
+    }
+
+    /// Tells the page that its sentences may quote from this text of the user's. A backtick in a
+    /// name cannot be told from one of ours, so if the text has any, none is taken as markup.
+    pub fn quotes(&mut self, text: &str) {
+        self.has_literal_backticks |= text.contains('`');
     }
 
     /// Adds a sentence under the headline.
@@ -111,6 +124,12 @@ impl Page {
 
     /// Adds a wait-for graph. An edge leads from the index of a node to that of one it waits for.
     pub fn graph(&mut self, title: &str, nodes: &[Node], edges: &[(usize, usize)]) {
+        let edges = edges.iter().map(|&(from, to)| Edge { from, to, is_guess: false });
+        self.wait_graph(title, nodes, &edges.collect::<Vec<_>>());
+    }
+
+    /// Adds a wait-for graph, in which some waits may be guesses.
+    pub fn wait_graph(&mut self, title: &str, nodes: &[Node], edges: &[Edge]) {
         self.section(title, vec![Block::Graph(diagram::draw(nodes, edges))]);
     }
 
@@ -129,6 +148,7 @@ impl Page {
 
     /// Adds every fix, and the changes that are none.
     pub fn fixes(&mut self, outlook: &Outlook) {
+        self.quotes(&outlook.scenario.to_string());
         let mut blocks = Vec::new();
         for (title, entries) in outlook.groups() {
             blocks.extend([Block::Heading(title), Block::Fixes(entries)]);
@@ -143,17 +163,33 @@ impl Page {
 
     /// The finished page.
     pub fn render(&self) -> String {
+        self.render_with("{% extends 'page.html' %}", context! {})
+    }
+
+    /// The finished page, from a template that extends `page.html` and may use `values`.
+    ///
+    /// The template can override the blocks `main` and `style`; in `main`, `super()` gives the
+    /// sections that were added. Three filters escape text: `verbatim` for text that keeps its
+    /// lines, `sentence` to keep dotted names whole too, and `prose` to set backticks as code too.
+    pub fn render_with(&self, template: &str, values: impl Serialize) -> String {
         let values = context! {
             version => env!("CARGO_PKG_VERSION"),
             style => include_str!("page.css"),
             script => include_str!("page.js"),
-            ..minijinja::Value::from_serialize(self)
+            ..context! { ..Value::from_serialize(self), ..Value::from_serialize(values) }
         };
         let mut templates = Environment::new();
         templates.set_auto_escape_callback(|_| AutoEscape::Html);
         templates.set_trim_blocks(true);
         templates.set_lstrip_blocks(true);
-        templates.render_str(include_str!("page.html"), values).expect("the template is valid")
+        let prose = if self.has_literal_backticks { markup::sentence } else { markup::prose };
+        let filters: [(_, fn(&str) -> String); 3] =
+            [("verbatim", markup::verbatim), ("sentence", markup::sentence), ("prose", prose)];
+        for (name, filter) in filters {
+            templates.add_filter(name, move |text: &str| Value::from_safe_string(filter(text)));
+        }
+        templates.add_template("page.html", include_str!("page.html")).expect("it is valid");
+        templates.render_str(template, values).expect("the template is valid")
     }
 
     fn schedule(&mut self, scenario: &Scenario, trace: &Trace) {

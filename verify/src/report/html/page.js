@@ -160,10 +160,11 @@ function drawSteps() {
     item.onclick = () => goTo(number);
     return item;
   });
-  const [list, current] = [byId("steps"), items[position - first - 1]];
+  const list = byId("steps");
   list.setAttribute("start", String(first + 1));
   list.replaceChildren(...items);
-  list.scrollTop = current ? current.offsetTop - Math.max(0, list.clientHeight - current.offsetHeight) / 2 : 0;
+  // The list only grows, so that the trays below it do not jump up and down from step to step.
+  list.style.minHeight = `${list.offsetHeight}px`;
 }
 
 /** @param {number} target */

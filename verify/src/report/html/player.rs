@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::markup::isolated;
 use super::recorder::{Recorder, Step, Thing};
 use poolproof_check::scenario::{KindId, Limits, Role, Runtime, Scenario};
 use poolproof_trace::wait_graph::WaitGraph;
@@ -29,7 +30,7 @@ pub(super) fn data(words: &Words, scenario: &Scenario, trace: &Trace) -> String 
     let graph = WaitGraph::new(&trace.stuck);
     let mut recorder = Recorder::new(scenario);
     for &step in &trace.steps {
-        recorder.record(step, printable(&words.step(step.thread, step.event)));
+        recorder.record(step, plain(&words.step(step.thread, step.event)));
     }
     recorder.finish(&graph);
 
@@ -42,17 +43,22 @@ pub(super) fn data(words: &Words, scenario: &Scenario, trace: &Trace) -> String 
         let kind = if let Thing::Actor(actor) = thing { Some(actor.kind) } else { None };
         kinds.extend(kind.filter(|kind| !kinds.contains(kind)));
         (
-            printable(&label(words, scenario, &graph, thing)),
+            plain(&label(words, scenario, &graph, thing)),
             kinds.iter().position(|&it| Some(it) == kind),
         )
     };
     let data = Data {
         things: recorder.things.iter().map(thing).collect(),
-        kinds: kinds.iter().map(|&kind| printable(&words.kind(kind))).collect(),
+        kinds: kinds.iter().map(|&kind| plain(&words.kind(kind))).collect(),
         trays: trays.collect(),
         steps: recorder.steps,
     };
     serde_json::to_string(&data).expect("the data has no maps").replace('<', "\\u003c")
+}
+
+/// Text for the script, which adds no markup: Unicode's isolates keep right-to-left names in place.
+fn plain(text: &str) -> String {
+    isolated(&printable(text), "\u{2068}", "\u{2069}")
 }
 
 /// Every tray that a trace may use, in the order of the page, with its capacity.
