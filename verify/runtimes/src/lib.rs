@@ -4,5 +4,6 @@
 pub mod attach;
 pub mod diagnose;
 pub mod dump;
+pub mod libraries;
 pub mod record;
 pub mod reproducer;

@@ -1,0 +1,1 @@
+//! The table of libraries: what their frames and methods mean.
