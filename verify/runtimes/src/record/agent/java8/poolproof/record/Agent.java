@@ -1,40 +1,42 @@
 package poolproof.record;
 
 import java.io.File;
-import java.lang.instrument.ClassFileTransformer;
 import java.lang.instrument.Instrumentation;
-import java.security.ProtectionDomain;
-import java.util.ArrayList;
-import java.util.List;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * Hooks a JVM for as long as the recording's folder lasts, and then puts its classes back.
  *
- * <p>The agent decides nothing. It logs each pool, task and step when it first sees it, and {@code log.rs} reads that.
+ * <p>The agent decides nothing. It logs each pool, task and step when it first sees it, and the command reads that log.
  */
-public final class Agent extends Thread implements ClassFileTransformer {
-    /** Classes redefined at once. The JVM pauses for each batch. */
-    private static final int BATCH = 200;
+public final class Agent extends Thread {
+    /** The newest JDK that the hooks are tested on. A newer one may do its work in methods that have no hook. */
+    private static final int NEWEST_TESTED_JDK = 25;
+    private static final long PAUSE_MILLIS = 250;
 
-    private final Instrumentation instrumentation;
+    private final Transformer transformer;
     private final Recording recording;
-    private final Set<String> hooked = ConcurrentHashMap.newKeySet();
 
-    private Agent(Instrumentation instrumentation, Recording recording) {
-        super("poolproof-recorder");
+    private Agent(Transformer transformer, Recording recording) {
+        super(systemGroup(), "poolproof-recorder");
         setDaemon(true);
-        this.instrumentation = instrumentation;
+        this.transformer = transformer;
         this.recording = recording;
+    }
+
+    /** The group of the JVM's own threads, which an application that counts or interrupts its threads does not reach. */
+    private static ThreadGroup systemGroup() {
+        ThreadGroup group = Thread.currentThread().getThreadGroup();
+        while (group.getParent() != null) group = group.getParent();
+        return group;
     }
 
     /** Starts with the JVM, which an exception from here would end. */
     public static void premain(String folder, Instrumentation instrumentation) {
         try {
-            agentmain(folder, instrumentation);
+            // A process that outlived the recording still names the agent to each JVM that it starts.
+            if (new File(folder).exists()) agentmain(folder, instrumentation);
         } catch (Throwable error) {
-            System.err.println("poolproof: this JVM is not recorded: " + error);
+            System.err.println("poolproof: this JVM is not recorded: " + Transformer.describe(error));
         }
     }
 
@@ -42,91 +44,46 @@ public final class Agent extends Thread implements ClassFileTransformer {
     public static synchronized void agentmain(String folder, Instrumentation instrumentation) throws Exception {
         for (int tries = 0; Hook.recording != null; tries++) {
             if (tries == 20) throw new IllegalStateException("another poolproof is recording this JVM");
-            Agent.class.wait(250);
+            Agent.class.wait(PAUSE_MILLIS);
         }
         Recording recording = new Recording(new File(folder));
+        Transformer transformer = new Transformer(instrumentation, recording);
         try {
             if (Agent.class.getClassLoader() != null) throw new IllegalStateException("the JDK's classes cannot see the agent");
+            String jdk = System.getProperty("java.specification.version");
+            if (!jdk.equals("1.8") && Integer.parseInt(jdk) > NEWEST_TESTED_JDK) {
+                recording.gap("JDK " + jdk + " is newer than any that this poolproof was tested on (" + NEWEST_TESTED_JDK + "), so events may be missing");
+            }
             Fields.instrumentation = instrumentation;
-            // A class that is first loaded from inside a transformer is never shown to it.
-            Class.forName(Rules.class.getName());
-            Class.forName(Hook.class.getName());
-            Agent agent = new Agent(instrumentation, recording);
-            instrumentation.addTransformer(agent, true);
-            agent.redefine(false);
+            Agent agent = new Agent(transformer, recording);
+            transformer.install();
             Hook.recording = recording;
             agent.start();
         } catch (Throwable error) {
-            recording.gap("the agent could not start: " + error);
+            recording.gap("the agent could not start: " + Transformer.describe(error));
+            Hook.recording = null;
+            transformer.uninstall();
         }
     }
 
     @Override
     public void run() {
-        try {
-            for (; recording.isWanted(); Thread.sleep(250)) lookForStalls();
-        } catch (InterruptedException e) {
-            recording.gap("the application stopped the agent's thread");
+        while (recording.isWanted()) {
+            try {
+                recording.stalls.look();
+            } catch (Throwable error) {
+                recording.failed(error);
+            }
+            try {
+                Thread.sleep(PAUSE_MILLIS);
+            } catch (InterruptedException notMeantForTheAgent) {
+                // Some applications interrupt every thread that they find.
+            }
         }
         synchronized (Agent.class) {
             Hook.recording = null;
-            instrumentation.removeTransformer(this);
-            redefine(true);
+            transformer.uninstall();
             recording.log.close();
         }
-    }
-
-    private void lookForStalls() {
-        try {
-            recording.stalls.look();
-        } catch (Throwable error) {
-            recording.failed(error);
-        }
-    }
-
-    private void redefine(boolean onlyHooked) {
-        List<Class<?>> classes = new ArrayList<>();
-        for (Class<?> type : instrumentation.getAllLoadedClasses()) {
-            String name = type.getName();
-            boolean wanted = onlyHooked ? hooked.contains(name) : isWatched(name);
-            if (wanted && instrumentation.isModifiableClass(type) && name.indexOf('/') < 0) classes.add(type);
-        }
-        for (int from = 0; from < classes.size(); from += BATCH) redefine(classes.subList(from, Math.min(from + BATCH, classes.size())));
-    }
-
-    private void redefine(List<Class<?>> classes) {
-        try {
-            instrumentation.retransformClasses(classes.toArray(new Class<?>[0]));
-        } catch (Throwable error) {
-            if (classes.size() > 1) {
-                redefine(classes.subList(0, classes.size() / 2));
-                redefine(classes.subList(classes.size() / 2, classes.size()));
-            } else if (hooked.contains(classes.get(0).getName()) && !(error instanceof NoClassDefFoundError)) {
-                recording.gap(classes.get(0).getName() + " could not be watched: " + error);
-            }
-        }
-    }
-
-    private boolean isWatched(String name) {
-        return Rules.METHODS.containsKey(name) || !recording.trusts(name);
-    }
-
-    @Override
-    public byte[] transform(ClassLoader loader, String internalName, Class<?> old, ProtectionDomain domain, byte[] bytes) {
-        if (internalName == null) return null;
-        String name = internalName.replace('/', '.');
-        try {
-            byte[] rewritten = isWatched(name) ? Rewriter.rewrite(bytes, recording) : null;
-            if (rewritten == null) return null;
-            // A loader that hides the hook would make the application's own calls throw.
-            if (Class.forName(Hook.class.getName(), false, loader) != Hook.class) throw new ClassNotFoundException();
-            hooked.add(name);
-            return rewritten;
-        } catch (ClassNotFoundException hidden) {
-            recording.gap("the classes of a " + loader.getClass().getName() + " could not be watched: it hides the agent");
-        } catch (Throwable error) {
-            recording.gap(name + " could not be watched: " + error);
-        }
-        return null;
     }
 }

@@ -5,14 +5,19 @@ import java.io.DataInputStream;
 import java.io.DataOutputStream;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 
 /**
- * Just enough of a class file (JVMS 4) to add constants and instructions. No library serves: JDK 25 has dropped its
- * copy of ASM, and its own API is missing before 24.
+ * Reads as much of a class file (JVMS 4) as is needed to add constants and instructions, and writes it back.
+ *
+ * <p>The JDK has no API for this on all the versions that are supported: JDK 25 has dropped its copy of ASM, and its
+ * own class-file API is missing before 24. A malformed file causes a {@link RuntimeException}, here or later.
  */
 final class ClassFile {
     /** A field or method that an instruction names. Classes are spelt with dots. */
@@ -26,44 +31,86 @@ final class ClassFile {
         }
     }
 
+    /** The tags of the constant pool's entries (JVMS 4.4). */
+    private static final int UTF8 = 1, INTEGER = 3, FLOAT = 4, LONG = 5, DOUBLE = 6, CLASS = 7, STRING = 8, FIELD = 9,
+            METHOD = 10, INTERFACE_METHOD = 11, NAME_AND_TYPE = 12, METHOD_HANDLE = 15, METHOD_TYPE = 16, DYNAMIC = 17,
+            INVOKE_DYNAMIC = 18, MODULE = 19, PACKAGE = 20;
+    private static final int MAGIC = 0xCAFEBABE, MAJOR_VERSION_AT = 6, CONSTANT_COUNT_AT = 8, CONSTANTS_AT = 10;
+    private static final int FIRST_VERSION_WITH_FRAMES = 50;
+
     final byte[] bytes;
     final String name, sourceFile;
     /** The methods that have code. */
     final List<Code> methods = new ArrayList<>();
 
+    /** Where the body of each constant begins, just after its tag. */
     private final int[] constants;
     private final String[] texts;
     private final int constantsEnd;
     private final int bootstrapMethods;
+    /** The names of the attributes of the class, its fields and its methods. */
+    private final Set<String> attributeNames = new HashSet<>();
     private final Bytes added = new Bytes();
-    private final Map<String, Integer> addedTexts = new HashMap<>();
+    /** The index of each added constant, by its bytes. */
+    private final Map<String, Integer> addedIndexes = new HashMap<>();
     private int constantCount;
 
     ClassFile(byte[] bytes) {
         this.bytes = bytes;
-        constantCount = u2(8);
+        if (u4(0) != MAGIC) throw new IllegalArgumentException("it is not a class file");
+        constantCount = u2(CONSTANT_COUNT_AT);
         constants = new int[constantCount];
         texts = new String[constantCount];
-        int at = 10;
+        int at = CONSTANTS_AT;
         for (int index = 1; index < constantCount; index++) {
             int tag = bytes[at++];
             constants[index] = at;
-            at += tag == 1 ? 2 + u2(at) : "...44882244444.324422".charAt(tag) - '0';
-            if (tag == 5 || tag == 6) index++;
+            at += constantLength(tag, at);
+            if (tag == LONG || tag == DOUBLE) index++;
         }
         constantsEnd = at;
         name = className(u2(at + 2));
+        // The access flags, the class and its superclass come before the interfaces.
         at += 8 + 2 * u2(at + 6);
-        for (int table = 0; table < 2; table++) { // fields, then methods
-            int members = u2(at);
-            for (at += 2; members > 0; members--, at = pastAttributes(at + 6)) {
-                int code = attribute(at + 6, "Code");
-                if (code > 0) methods.add(new Code(this, u2(at), text(u2(at + 2)), text(u2(at + 4)), code));
-            }
-        }
+        at = readMembers(readMembers(at, false), true);
+        readAttributeNames(at);
         bootstrapMethods = attribute(at, "BootstrapMethods");
         int source = attribute(at, "SourceFile");
         sourceFile = source == 0 ? "" : text(u2(source));
+    }
+
+    private int constantLength(int tag, int at) {
+        switch (tag) {
+            case UTF8:
+                return 2 + u2(at);
+            case CLASS: case STRING: case METHOD_TYPE: case MODULE: case PACKAGE:
+                return 2;
+            case METHOD_HANDLE:
+                return 3;
+            case INTEGER: case FLOAT: case FIELD: case METHOD: case INTERFACE_METHOD: case NAME_AND_TYPE: case DYNAMIC: case INVOKE_DYNAMIC:
+                return 4;
+            case LONG: case DOUBLE:
+                return 8;
+            default:
+                throw new IllegalArgumentException("it has a constant of the unknown kind " + tag);
+        }
+    }
+
+    /** Reads the table of fields or of methods, and returns where it ends. */
+    private int readMembers(int at, boolean areMethods) {
+        int count = u2(at);
+        for (at += 2; count > 0; count--, at = readAttributeNames(at + 6)) {
+            int code = areMethods ? attribute(at + 6, "Code") : 0;
+            if (code > 0) methods.add(new Code(this, u2(at), text(u2(at + 2)), text(u2(at + 4)), code));
+        }
+        return at;
+    }
+
+    /** Reads a table of attributes, and returns where it ends. */
+    private int readAttributeNames(int at) {
+        int count = u2(at);
+        for (at += 2; count > 0; count--, at = pastAttribute(at)) attributeNames.add(text(u2(at)));
+        return at;
     }
 
     int u1(int at) {
@@ -79,22 +126,40 @@ final class ClassFile {
     }
 
     boolean hasFrames() {
-        return u2(6) >= 50;
+        return u2(MAJOR_VERSION_AT) >= FIRST_VERSION_WITH_FRAMES;
     }
 
     /** Where the body of an attribute begins, in the table at {@code at}, or 0. */
     int attribute(int at, String wanted) {
         int count = u2(at);
-        for (at += 2; count > 0; count--, at += 6 + u4(at + 2)) {
+        for (at += 2; count > 0; count--, at = pastAttribute(at)) {
             if (text(u2(at)).equals(wanted)) return at + 6;
         }
         return 0;
     }
 
-    private int pastAttributes(int at) {
-        int count = u2(at);
-        for (at += 2; count > 0; count--) at += 6 + u4(at + 2);
-        return at;
+    /** Where the attribute that begins at {@code at} ends. */
+    int pastAttribute(int at) {
+        int length = u4(at + 2);
+        if (length < 0 || length > bytes.length - at - 6) throw new IllegalArgumentException("an attribute is longer than the file");
+        return at + 6 + length;
+    }
+
+    /** Whether the constant pool still has the name of an attribute that the class, its fields and its methods lack. */
+    boolean hasLost(String attribute) {
+        if (attributeNames.contains(attribute)) return false;
+        boolean isNamed = false;
+        for (int index = 1; index < constants.length; index++) {
+            int at = constants[index], tag = at == 0 ? 0 : bytes[at - 1];
+            // A program that handles class files has the name as a string literal.
+            if (tag == STRING && isText(u2(at), attribute)) return false;
+            isNamed |= tag == UTF8 && isText(index, attribute);
+        }
+        return isNamed;
+    }
+
+    private boolean isText(int index, String ascii) {
+        return u2(constants[index]) == ascii.length() && text(index).equals(ascii);
     }
 
     String text(int index) {
@@ -114,44 +179,52 @@ final class ClassFile {
     /** A reference to a field or method, or a dynamic call site, which has no owner. */
     Member member(int index) {
         int at = constants[index], nameAndType = constants[u2(at + 2)];
-        return new Member(bytes[at - 1] == 18 ? "" : className(u2(at)), text(u2(nameAndType)), text(u2(nameAndType + 2)));
+        return new Member(bytes[at - 1] == INVOKE_DYNAMIC ? "" : className(u2(at)), text(u2(nameAndType)), text(u2(nameAndType + 2)));
     }
 
-    /** The method behind the lambda that a dynamic call site makes, or null. */
+    /** The method behind the lambda that a dynamic call site makes, or null. It is the second bootstrap argument. */
     Member lambdaTarget(int index) {
         int at = bootstrapMethods + 2;
         for (int skip = u2(constants[index]); skip > 0; skip--) at += 4 + 2 * u2(at + 2);
         if (u2(at + 2) < 2) return null;
         int handle = constants[u2(at + 6)];
-        return bytes[handle - 1] == 15 ? member(u2(handle + 1)) : null;
+        return bytes[handle - 1] == METHOD_HANDLE ? member(u2(handle + 1)) : null;
     }
 
     int addText(String text) {
-        Integer known = addedTexts.get(text);
-        if (known != null) return known;
+        Bytes constant = new Bytes().u1(UTF8);
         try {
-            new DataOutputStream(added.u1(1)).writeUTF(text);
+            new DataOutputStream(constant).writeUTF(text);
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
-        addedTexts.put(text, constantCount);
-        return constantCount++;
+        return add(constant);
     }
 
     int addInteger(int value) {
-        added.u1(3).u4(value);
-        return constantCount++;
+        return add(new Bytes().u1(INTEGER).u4(value));
     }
 
     int addClass(String internalName) {
-        int text = addText(internalName);
-        added.u1(7).u2(text);
-        return constantCount++;
+        return add(new Bytes().u1(CLASS).u2(addText(internalName)));
     }
 
     int addMethod(String owner, String method, String descriptor) {
-        int type = addClass(owner), methodText = addText(method), descriptorText = addText(descriptor);
-        added.u1(12).u2(methodText).u2(descriptorText).u1(10).u2(type).u2(constantCount++);
+        String key = owner + "." + method + descriptor;
+        Integer known = addedIndexes.get(key);
+        if (known != null) return known;
+        int nameAndType = add(new Bytes().u1(NAME_AND_TYPE).u2(addText(method)).u2(addText(descriptor)));
+        int index = add(new Bytes().u1(METHOD).u2(addClass(owner)).u2(nameAndType));
+        addedIndexes.put(key, index);
+        return index;
+    }
+
+    private int add(Bytes constant) {
+        String key = new String(constant.toByteArray(), StandardCharsets.ISO_8859_1);
+        Integer known = addedIndexes.get(key);
+        if (known != null) return known;
+        added.add(constant);
+        addedIndexes.put(key, constantCount);
         return constantCount++;
     }
 
@@ -163,10 +236,10 @@ final class ClassFile {
             if (!method.isChanged()) continue;
             Bytes code = new Relocation(method).write();
             rest.copy(bytes, copied, method.start - 4).u4(code.size()).add(code);
-            copied = method.start + u4(method.start - 4);
+            copied = pastAttribute(method.start - 6);
         }
         if (copied == constantsEnd) return null;
-        return new Bytes().copy(bytes, 0, 8).u2(constantCount).copy(bytes, 10, constantsEnd).add(added)
+        return new Bytes().copy(bytes, 0, CONSTANT_COUNT_AT).u2(constantCount).copy(bytes, CONSTANTS_AT, constantsEnd).add(added)
                 .add(rest).copy(bytes, copied, bytes.length).toByteArray();
     }
 }

@@ -8,21 +8,23 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
-/** A method's instructions, and the runs of instructions without branches that are to go between them. */
+/** A method's instructions (JVMS 4.7.3), and the branch-free instructions that {@link Rewriter} adds between them. */
 final class Code {
-    /** The length of each instruction, by opcode, but for the switches and {@code wide}. */
-    private static final String LENGTHS = "1111111111111111" + "2323322222111111" + "1111111111111111"
-            + "1111112222211111" + "1111111111111111" + "1111111111111111" + "1111111111111111" + "1111111111111111"
-            + "1111311111111111" + "1111111113333333" + "3333333332001111" + "1133333335532311" + "3311043355";
+    private static final int ACC_STATIC = 0x8, ACC_SYNCHRONIZED = 0x20, ACC_BRIDGE = 0x40;
+    private static final int MOST_BYTES = 0xffff;
 
     final ClassFile file;
     final String name, descriptor;
     /** Where the Code attribute's body begins in the file, and where its instructions do. */
     final int start, instructions;
+    /** The length of the instructions in bytes. */
     final int length;
+    /** The additions, by the offset of the instruction that they run before or after. */
     final Map<Integer, Bytes> before = new HashMap<>(), after = new HashMap<>();
     /** What runs first, and what runs when an exception leaves the method. */
     final Bytes onEntry = new Bytes(), onThrow = new Bytes();
+    /** How many local variables the additions use, from {@link #spareLocal} on. */
+    int addedLocals;
     private final int access;
 
     Code(ClassFile file, int access, String name, String descriptor, int start) {
@@ -33,22 +35,31 @@ final class Code {
         this.start = start;
         instructions = start + 8;
         length = file.u4(start + 4);
+        if (length <= 0 || length > MOST_BYTES) throw new IllegalArgumentException("a method has " + length + " bytes of code");
     }
 
     boolean isStatic() {
-        return (access & 0x8) != 0;
+        return (access & ACC_STATIC) != 0;
     }
 
     boolean isSynchronized() {
-        return (access & 0x20) != 0;
+        return (access & ACC_SYNCHRONIZED) != 0;
     }
 
     boolean isBridge() {
-        return (access & 0x40) != 0;
+        return (access & ACC_BRIDGE) != 0;
+    }
+
+    boolean isConstructor() {
+        return name.equals("<init>");
     }
 
     boolean isChanged() {
         return onEntry.size() + onThrow.size() + before.size() + after.size() > 0;
+    }
+
+    int maxStack() {
+        return file.u2(start);
     }
 
     /** The first local variable that the method does not use. */
@@ -60,31 +71,47 @@ final class Code {
         return file.u1(instructions + pc);
     }
 
+    /** The 16 bits after the opcode. */
     int operand(int pc) {
         return file.u2(instructions + pc + 1);
     }
 
+    /** The offset of the following instruction, or {@link #length} after the last. */
     int next(int pc) {
-        int opcode = opcode(pc), table = instructions + (pc + 4 & ~3);
-        if (opcode == WIDE) return pc + (opcode(pc + 1) == IINC ? 6 : 4);
-        if (opcode == TABLESWITCH) return table - instructions + 16 + 4 * (file.u4(table + 8) - file.u4(table + 4));
-        if (opcode == LOOKUPSWITCH) return table - instructions + 8 + 8 * file.u4(table + 4);
-        return pc + LENGTHS.charAt(opcode) - '0';
+        int opcode = opcode(pc);
+        long next = pc + Opcodes.length(opcode);
+        if (opcode == WIDE) {
+            next = pc + (opcode(pc + 1) == IINC ? 6 : 4);
+        } else if (isSwitch(opcode)) {
+            // The default is followed by the lowest and highest key and the jumps, or by a count of pairs and the pairs.
+            int table = switchTable(pc);
+            long second = file.u4(table + 4);
+            next = table - instructions + (opcode == TABLESWITCH ? 12 + 4 * (file.u4(table + 8) - second + 1) : 8 + 8 * second);
+        }
+        if (next <= pc || next > length) throw new IllegalArgumentException("an instruction ends outside its method");
+        return (int) next;
     }
 
-    /** The methods that it calls, by the place of each call. */
+    /** Where in the file a switch's table begins, after the padding that aligns it to four bytes. */
+    int switchTable(int pc) {
+        return instructions + (pc + 4 & ~3);
+    }
+
+    /** The methods that this one calls, by the offset of each call. */
     Map<Integer, ClassFile.Member> calls() {
         Map<Integer, ClassFile.Member> calls = new LinkedHashMap<>();
         for (int pc = 0; pc < length; pc = next(pc)) {
-            if (opcode(pc) >= INVOKEVIRTUAL && opcode(pc) <= INVOKEINTERFACE) calls.put(pc, file.member(operand(pc)));
+            if (isCall(opcode(pc))) calls.put(pc, file.member(operand(pc)));
         }
         return calls;
     }
 
+    /** Where the table of exception handlers begins in the file. */
     int handlers() {
         return instructions + length;
     }
 
+    /** Where the table of the code's own attributes begins in the file. */
     int attributes() {
         return handlers() + 2 + 8 * file.u2(handlers());
     }
@@ -99,6 +126,25 @@ final class Code {
             line = file.u2(table + 4 + 4 * row);
         }
         return line;
+    }
+
+    /** Whether the verifier lets every instruction load a parameter as its declared type. Optimisers reuse their slots. */
+    boolean keeps(int slot, String type) {
+        for (int pc = 0; pc < length; pc = next(pc)) {
+            boolean isWide = opcode(pc) == WIDE;
+            int store = opcode(isWide ? pc + 1 : pc), stored;
+            if (store >= ISTORE && store <= ASTORE) {
+                stored = isWide ? operand(pc + 1) : opcode(pc + 1);
+            } else if (store >= ISTORE_0 && store <= ASTORE_3) {
+                stored = (store - ISTORE_0) % 4;
+                store = ISTORE + (store - ISTORE_0) / 4;
+            } else {
+                continue;
+            }
+            boolean overlaps = stored < slot + slots(type) && slot < stored + (store == LSTORE || store == DSTORE ? 2 : 1);
+            if (overlaps && (stored != slot || store != ISTORE + typeOffset(type))) return false;
+        }
+        return new StackMap(this).alwaysHas(slot);
     }
 
     Bytes before(int pc) {
@@ -120,5 +166,17 @@ final class Code {
             types.add(descriptor.substring(from, to));
         }
         return types;
+    }
+
+    /** The descriptor of the result. */
+    static String result(String descriptor) {
+        int parametersEnd = 1;
+        for (String type : parameters(descriptor)) parametersEnd += type.length();
+        return descriptor.substring(parametersEnd + 1);
+    }
+
+    /** How many local variables, or slots of the operand stack, a value of this type takes. */
+    static int slots(String type) {
+        return type.equals("J") || type.equals("D") ? 2 : 1;
     }
 }
