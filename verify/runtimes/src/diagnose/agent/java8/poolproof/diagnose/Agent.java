@@ -1,29 +1,52 @@
 package poolproof.diagnose;
 
+import java.io.DataInputStream;
 import java.io.File;
+import java.io.IOException;
 import java.io.PrintStream;
 import java.lang.instrument.Instrumentation;
-import java.net.URL;
-import java.net.URLClassLoader;
+import java.util.zip.ZipEntry;
+import java.util.zip.ZipFile;
 
 /**
  * The only class that stays in the JVM, and so the one that a later version finds there: do not change what it calls.
- * The others get a loader of their own, so that the JDK's internals are opened to them and not to the application.
+ * It loads the other classes itself, so that the JDK's internals are opened to them and not to the application.
+ * A URLClassLoader would call the application's URL handlers.
  */
-public final class Agent {
-    private Agent() {}
+public final class Agent extends ClassLoader {
+    private final ZipFile jar;
+
+    private Agent(ZipFile jar) {
+        super(null);
+        this.jar = jar;
+    }
 
     /** Writes a report to the file given, which is beside agent.jar. */
     public static void agentmain(String path, Instrumentation instrumentation) throws Exception {
-        URL[] jar = {new File(new File(path).getParentFile(), "agent.jar").toURI().toURL()};
+        // Every read of a field would call the application's own security manager, and so would writing the reason.
+        SecurityManager manager = System.getSecurityManager();
+        if (manager != null && manager.getClass() != SecurityManager.class) return;
         try (PrintStream out = new PrintStream(path, "UTF-8")) {
-            try (URLClassLoader loader = new URLClassLoader(jar, null)) {
-                out.print(loader.loadClass("poolproof.diagnose.Inspector")
+            try (ZipFile jar = new ZipFile(new File(new File(path).getParentFile(), "agent.jar"))) {
+                out.print(new Agent(jar).loadClass("poolproof.diagnose.Inspector")
                         .getMethod("report", Instrumentation.class, String.class)
                         .invoke(null, instrumentation, new File(path).getName()));
             } catch (Throwable failure) {
                 out.print(failure.getCause() == null ? failure : failure.getCause());
             }
+        }
+    }
+
+    @Override
+    protected Class<?> findClass(String name) throws ClassNotFoundException {
+        ZipEntry entry = jar.getEntry(name.replace('.', '/') + ".class");
+        if (entry == null) throw new ClassNotFoundException(name);
+        try (DataInputStream in = new DataInputStream(jar.getInputStream(entry))) {
+            byte[] bytes = new byte[(int) entry.getSize()];
+            in.readFully(bytes);
+            return defineClass(name, bytes, 0, bytes.length);
+        } catch (IOException failure) {
+            throw new ClassNotFoundException(name, failure);
         }
     }
 }

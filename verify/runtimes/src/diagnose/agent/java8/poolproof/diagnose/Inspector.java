@@ -1,7 +1,7 @@
 package poolproof.diagnose;
 
-import static poolproof.diagnose.Fields.className;
-import static poolproof.diagnose.Fields.read;
+import static poolproof.shared.Fields.className;
+import static poolproof.shared.Fields.read;
 
 import java.lang.instrument.Instrumentation;
 import java.lang.reflect.Method;
@@ -14,7 +14,7 @@ import java.util.Map;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.locks.AbstractOwnableSynchronizer;
 import java.util.concurrent.locks.LockSupport;
-import poolproof.shared.Access;
+import poolproof.shared.Fields;
 
 /** Reports what a thread dump leaves out. It takes no lock, and reports only names and counts. */
 public final class Inspector {
@@ -27,8 +27,7 @@ public final class Inspector {
 
     /** A report in JSON. Only the one that is named "full" looks into the queues. */
     public static String report(Instrumentation instrumentation, String name) throws ReflectiveOperationException {
-        Access.open(instrumentation, Fields.OPENED);
-        if (Fields.of(Thread.class).named("cont") != null) Access.open(instrumentation, Fields.CONTINUATIONS);
+        Fields.instrumentation = instrumentation;
         return new Inspector().report(name.equals("full")).toString();
     }
 
@@ -40,8 +39,7 @@ public final class Inspector {
         } catch (NoSuchMethodException before19) {
             list = Thread.class.getDeclaredMethod("getThreads");
         }
-        list.setAccessible(true);
-        threads.addAll(Arrays.asList((Thread[]) list.invoke(null)));
+        threads.addAll(Arrays.asList((Thread[]) Fields.open(list).invoke(null)));
 
         Map<Object, Pool> byExecutor = new IdentityHashMap<>();
         for (Thread thread : threads) {

@@ -1,9 +1,9 @@
 package poolproof.diagnose;
 
-import static poolproof.diagnose.Fields.array;
-import static poolproof.diagnose.Fields.className;
-import static poolproof.diagnose.Fields.number;
-import static poolproof.diagnose.Fields.read;
+import static poolproof.shared.Fields.array;
+import static poolproof.shared.Fields.className;
+import static poolproof.shared.Fields.number;
+import static poolproof.shared.Fields.read;
 
 import java.lang.reflect.Field;
 import java.util.ArrayList;
@@ -16,6 +16,7 @@ import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.ForkJoinWorkerThread;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.SynchronousQueue;
+import poolproof.shared.Fields;
 
 /** A thread pool: its settings, its workers and its queue. */
 final class Pool {
@@ -55,8 +56,8 @@ final class Pool {
         if (name.endsWith(".ThreadPoolExecutor$Worker") || name.endsWith(".QueuedThreadPool$Runner")) {
             return read(runnable, "this$0");
         }
-        for (Field field : Fields.of(runnable.getClass()).code) {
-            Object found = executorBehind(Fields.get(field, runnable), depth + 1);
+        for (Field field : Task.of(runnable.getClass()).code) {
+            Object found = executorBehind(Fields.get(runnable, field), depth + 1);
             if (found != null) return found;
         }
         return null;
@@ -81,9 +82,9 @@ final class Pool {
         } else if (slots.length > 0) {
             search(slots, search);
         } else if (first != null && !(queue instanceof SynchronousQueue)) {
-            Field item = Fields.find(first, "item"), next = Fields.find(first, "next");
-            for (Object node = first; node != null && visit(Fields.get(item, node), search); ) {
-                Object after = Fields.get(next, node);
+            Field item = Fields.named(first.getClass(), "item"), next = Fields.named(first.getClass(), "next");
+            for (Object node = first; node != null && visit(Fields.get(node, item), search); ) {
+                Object after = Fields.get(node, next);
                 // A node that has just left the queue points to itself.
                 searched &= after != node;
                 node = after == node ? null : after;
@@ -134,7 +135,7 @@ final class Pool {
     }
 
     private boolean isJetty() {
-        return Fields.find(executor, "_jobs") != null;
+        return Fields.named(executor.getClass(), "_jobs") != null;
     }
 
     private String runtime() {

@@ -1,7 +1,7 @@
 package poolproof.diagnose;
 
-import static poolproof.diagnose.Fields.className;
-import static poolproof.diagnose.Fields.read;
+import static poolproof.shared.Fields.className;
+import static poolproof.shared.Fields.read;
 
 import java.lang.reflect.Field;
 import java.util.ArrayDeque;
@@ -16,6 +16,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.locks.LockSupport;
+import poolproof.shared.Fields;
 
 /** Finds who waits for queued tasks. It goes from task to thread, as no field leads back to a CompletableFuture. */
 final class Search {
@@ -24,8 +25,8 @@ final class Search {
     private static final int MOST_WRAPPERS = 6;
     private static final String STAGE = "java.util.concurrent.CompletableFuture$";
 
-    private final Field futureWaiters = Fields.of(FutureTask.class).named("waiters");
-    private final Field dependents = Fields.of(CompletableFuture.class).named("stack");
+    private final Field futureWaiters = Fields.named(FutureTask.class, "waiters");
+    private final Field dependents = Fields.named(CompletableFuture.class, "stack");
     /** The threads that are parked on each object, by its class. */
     private final Map<Class<?>, Map<Object, List<Thread>>> parked = new IdentityHashMap<>();
     /** For each waiter, the queued tasks that it needs; one for each pool and degree of certainty. */
@@ -57,8 +58,8 @@ final class Search {
     /** The class of the innermost code of a task. */
     static Class<?> kindOf(Object task) {
         for (int depth = 0; depth < MOST_WRAPPERS; depth++) {
-            List<Field> code = Fields.of(task.getClass()).code;
-            Object inner = code.isEmpty() ? null : Fields.get(code.get(code.size() - 1), task);
+            List<Field> code = Task.of(task.getClass()).code;
+            Object inner = code.isEmpty() ? null : Fields.get(task, code.get(code.size() - 1));
             if (inner == null || inner == task) break;
             task = inner;
         }
@@ -76,7 +77,7 @@ final class Search {
 
     private void runs(Object task, int depth) {
         if (task == null || depth > MOST_WRAPPERS || task instanceof Thread) return;
-        Fields fields = Fields.of(task.getClass());
+        Task fields = Task.of(task.getClass());
         if (task instanceof CompletableFuture.AsynchronousCompletionTask) {
             completes(read(task, "dep"), true);
         } else if (className(task).equals("java.util.concurrent.ExecutorCompletionService$QueueingFuture")) {
@@ -89,18 +90,18 @@ final class Search {
             connections.add(Fields.number(read(task, "this$0", "config"), "maxPoolSize"));
         } else {
             // It may complete a future that it holds, or only read it.
-            for (Field field : fields.futures) completes(Fields.get(field, task), false);
+            for (Field field : fields.futures) completes(Fields.get(task, field), false);
         }
-        for (Field field : fields.code) runs(Fields.get(field, task), depth + 1);
+        for (Field field : fields.code) runs(Fields.get(task, field), depth + 1);
     }
 
     private void completes(Object future, boolean certain) {
         if (future instanceof FutureTask) {
-            for (Object node = Fields.get(futureWaiters, future); node != null && spend(); node = read(node, "next")) {
+            for (Object node = Fields.get(future, futureWaiters); node != null && spend(); node = read(node, "next")) {
                 waits(read(node, "thread"), certain);
             }
         } else if (future instanceof CompletableFuture) {
-            if (Fields.get(dependents, future) != null) completesStages(future, certain);
+            if (Fields.get(future, dependents) != null) completesStages(future, certain);
         } else if (future instanceof Future) {
             wakes(future, certain);
         }
@@ -119,7 +120,7 @@ final class Search {
         reached.put(first, certain);
         for (Object future = first; future != null; future = pending.poll()) {
             if (read(future, "result") != null) continue;
-            for (Object entry = Fields.get(dependents, future); entry != null && spend(); entry = read(entry, "next")) {
+            for (Object entry = Fields.get(future, dependents); entry != null && spend(); entry = read(entry, "next")) {
                 Object stage = className(entry).equals(STAGE + "CoCompletion") ? read(entry, "base") : entry;
                 String name = className(stage);
                 // Either of its sources completes such a stage.
