@@ -27,7 +27,7 @@ pub fn is_page(start: &str) -> bool {
     start.starts_with("<!doctype html>") && start.contains("<p class=\"quiet\">poolproof ")
 }
 
-/// A page, built from the top down. All text is escaped. In notes, paragraphs and lists, text
+/// A page, built from the top down. All text is escaped. In the headline, notes, lists and boxes, text
 /// between backticks is set as code, unless [`Page::quotes`] was given a backtick.
 #[derive(Serialize)]
 pub struct Page {
@@ -148,6 +148,11 @@ impl Page {
 
     /// Adds every fix, and the changes that are none.
     pub fn fixes(&mut self, outlook: &Outlook) {
+        self.fixes_titled("What to do", outlook);
+    }
+
+    /// The same, in a section with this title.
+    pub fn fixes_titled(&mut self, title: &str, outlook: &Outlook) {
         self.quotes(&outlook.scenario.to_string());
         let mut blocks = Vec::new();
         for (title, entries) in outlook.groups() {
@@ -158,7 +163,7 @@ impl Page {
             blocks.extend([Block::Heading(title), Block::List(lines)]);
         }
         blocks.extend(outlook.remarks().iter().map(|it| Block::Paragraph(printable(it))));
-        self.section("What to do", blocks);
+        self.section(title, blocks);
     }
 
     /// The finished page.

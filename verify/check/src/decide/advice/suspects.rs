@@ -26,7 +26,9 @@ pub struct Suspects {
     pub pools: Vec<PoolId>,
     /// The other pools with stuck workers.
     pub hosts: Vec<PoolId>,
+    /// The permits that are waited for.
     pub permits: Vec<PermitId>,
+    /// The signals that are waited for.
     pub signals: Vec<SignalId>,
 }
 
