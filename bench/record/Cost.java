@@ -1,3 +1,5 @@
+import clojure.java.api.Clojure;
+import clojure.lang.IFn;
 import com.zaxxer.hikari.HikariDataSource;
 import jakarta.servlet.http.HttpServlet;
 import jakarta.servlet.http.HttpServletRequest;
@@ -21,7 +23,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import org.apache.catalina.startup.Tomcat;
 
-/** Prints the CPU time of one "request" or "task", as the median of rounds after a warm-up, to compare with and without the agent. */
+/** Prints the CPU time of one "request", "task" or "lock", as the median of rounds after a warm-up, to compare with and without the agent. */
 public final class Cost {
     private static final int ROUNDS = 10;
     private static final ExecutorService POOL = Executors.newFixedThreadPool(2);
@@ -30,6 +32,7 @@ public final class Cost {
 
     public static void main(String[] args) throws Exception {
         if (args[0].equals("request")) requests();
+        else if (args[0].equals("lock")) locks(Integer.parseInt(args[1]));
         else tasks(Integer.parseInt(args[1]));
         System.exit(0);
     }
@@ -52,6 +55,18 @@ public final class Cost {
             heaps[round] = ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed() / 1024;
         }
         System.out.println(median(times) + " ns a task; heap " + heaps[0] + " KiB after a tenth of them, " + heaps[ROUNDS - 1] + " KiB after all");
+    }
+
+    /** Locks so many short-lived objects: Clojure locks each cell of a lazy sequence, and this one has three cells a number. */
+    private static void locks(int count) {
+        IFn sum = (IFn) Clojure.var("clojure.core", "load-string").invoke("#(reduce + (map inc (filter odd? (take % (iterate inc 0)))))");
+        long[] times = new long[ROUNDS];
+        for (int round = 0; round < ROUNDS; round++) {
+            long start = processTime();
+            sum.invoke(count / ROUNDS);
+            times[round] = (processTime() - start) / (count / ROUNDS);
+        }
+        System.out.println(median(times) + " ns a number; " + processTime() / 1_000_000 + " ms for the whole process");
     }
 
     /** Each request hands a query to a pool and waits for it. The CPU time is that of all Java threads but the client. */

@@ -10,6 +10,8 @@ final class Actor {
     Run run;
     /** The method behind the task that Spring is about to submit. */
     Object asyncMethod;
+    /** Null until the thread takes a lock at a busy site. */
+    DeferredLocks deferred;
     /** The thread's own kind, once it has done something outside any task. */
     private Kind client;
     private int depth;
@@ -34,13 +36,18 @@ final class Actor {
         return run();
     }
 
+    /** The thread has done something other than take or release a lock at a busy site. */
+    void movesOn() {
+        if (deferred != null) deferred.forgetSites();
+    }
+
     boolean isInTask() {
         return run != null && run.kind != client;
     }
 
     /** Its first event. It may have been submitted like a task. */
     void beginThread() {
-        if (!Tasks.isVirtual(thread)) recording.stalls.watch(this);
+        if (!Threads.isVirtual(thread)) recording.stalls.watch(this);
         Ticket ticket = recording.pending.remove(thread);
         if (ticket != null) begin(ticket);
     }

@@ -4,6 +4,7 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.concurrent.Callable;
+import java.util.concurrent.RunnableScheduledFuture;
 import java.util.function.Supplier;
 
 /** How to look through one class of task to the task that it wraps, as futures, adapters and decorators do. */
@@ -31,7 +32,7 @@ final class Body {
                 Class<?> holds = field.getType();
                 if (Modifier.isStatic(field.getModifiers())) continue;
                 if (completable && field.getName().equals("dep")) completes = Fields.open(field);
-                boolean isTask = holds == Runnable.class || holds == Callable.class || holds == Supplier.class
+                boolean isTask = holds == Runnable.class || holds == Callable.class || holds == Supplier.class || holds == RunnableScheduledFuture.class
                         || completable && field.getName().equals("fn") || holds.getName().endsWith(".InterruptibleTask");
                 if (isTask && inner == null) inner = Fields.open(field);
             }

@@ -6,6 +6,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.Semaphore;
+import java.util.concurrent.SynchronousQueue;
 import poolproof.record.Item.Flag;
 
 /** Semaphores, connection pools, latches, barriers, promises and queues. */
@@ -29,17 +30,16 @@ final class Counters {
     }
 
     private static long size(Object object) {
-        if (object instanceof Semaphore) return ((Semaphore) object).availablePermits();
-        if (object instanceof BlockingQueue) return capacity((BlockingQueue<?>) object);
-        if (object instanceof CountDownLatch) return ((CountDownLatch) object).getCount();
-        return object instanceof CyclicBarrier ? ((CyclicBarrier) object).getParties() : 1;
+        if (object instanceof Semaphore || object instanceof CountDownLatch) return Fields.number(object, "sync.state", 0);
+        if (object instanceof BlockingQueue) return capacity(object);
+        return object instanceof CyclicBarrier ? Fields.number(object, "parties", 1) : 1;
     }
 
-    static long capacity(BlockingQueue<?> queue) {
-        if (queue instanceof ArrayBlockingQueue) return ((Object[]) Fields.get(queue, "items")).length;
-        Object capacity = Fields.get(queue, "capacity");
-        if (capacity == null) capacity = Fields.get(queue, "_maxCapacity"); // Jetty's
-        return capacity instanceof Integer ? (Integer) capacity : Math.min(Integer.MAX_VALUE, (long) queue.remainingCapacity() + queue.size());
+    /** A queue with no field that bounds it counts as unbounded. {@code _maxCapacity} is Jetty's. */
+    static long capacity(Object queue) {
+        if (queue instanceof SynchronousQueue) return 0;
+        if (queue instanceof ArrayBlockingQueue) return Fields.number(queue, "items", 0);
+        return Fields.number(queue, "capacity", Fields.number(queue, "_maxCapacity", Integer.MAX_VALUE));
     }
 
     /** For an executor's own queue. */

@@ -5,34 +5,61 @@ import java.lang.reflect.Field;
 import java.lang.reflect.Method;
 import java.util.Collections;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
 
-/** Reads private fields, which runs none of the application's code. */
+/**
+ * Reads private fields. This is the only way in which the agent looks at the application's objects: a getter, even one
+ * that the JDK declares, may have been overridden, and calling it could change what the application does.
+ */
 final class Fields {
     private Fields() {}
 
     static volatile Instrumentation instrumentation;
 
-    private static final ClassValue<Map<String, Field>> KNOWN = new ClassValue<Map<String, Field>>() {
+    private static final ClassValue<Map<String, Optional<Field>>> KNOWN = new ClassValue<Map<String, Optional<Field>>>() {
         @Override
-        protected Map<String, Field> computeValue(Class<?> type) {
+        protected Map<String, Optional<Field>> computeValue(Class<?> type) {
             return new ConcurrentHashMap<>();
         }
     };
 
-    /** The field of that name in the topmost class that has one, as a subclass may hide it; null if none has. */
+    /** The value of the field of that name in the topmost class that has one, as a subclass may hide it; null if none has. */
     static Object get(Object object, String name) {
         if (object == null) return null;
-        Map<String, Field> known = KNOWN.get(object.getClass());
-        Field field = known.get(name);
-        if (field != null) return get(object, field);
-        for (Class<?> type = object.getClass(); type != null; type = type.getSuperclass()) {
-            for (Field declared : declaredIn(type)) if (declared.getName().equals(name)) field = declared;
+        Map<String, Optional<Field>> known = KNOWN.get(object.getClass());
+        Optional<Field> field = known.get(name);
+        if (field == null) known.put(name, field = find(object.getClass(), name));
+        return field.isPresent() ? get(object, field.get()) : null;
+    }
+
+    private static Optional<Field> find(Class<?> subclass, String name) {
+        Field found = null;
+        for (Class<?> type = subclass; type != null; type = type.getSuperclass()) {
+            for (Field declared : declaredIn(type)) if (declared.getName().equals(name)) found = declared;
         }
-        if (field == null) return null;
-        known.put(name, open(field));
-        return get(object, field);
+        return Optional.ofNullable(found == null ? null : open(found));
+    }
+
+    /** The value at the end of field names that are joined by dots, or the object itself for an empty path. */
+    static Object follow(Object object, String path) {
+        for (int from = 0, dot; from < path.length(); from = dot + 1) {
+            dot = path.indexOf('.', from);
+            if (dot < 0) dot = path.length();
+            object = get(object, path.substring(from, dot));
+        }
+        return object;
+    }
+
+    /** The number or the length of the array at the end of a path, or {@code otherwise} if there is neither. */
+    static long number(Object object, String path, long otherwise) {
+        Object value = follow(object, path);
+        if (value instanceof Integer) return (Integer) value;
+        if (value instanceof Long) return (Long) value;
+        if (value instanceof AtomicInteger) return ((AtomicInteger) value).get();
+        return value instanceof Object[] ? ((Object[]) value).length : otherwise;
     }
 
     static Object get(Object object, Field field) {

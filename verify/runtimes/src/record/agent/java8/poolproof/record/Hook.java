@@ -7,6 +7,7 @@ public final class Hook {
     /** A hook's code is its event, this flag for a call with a time-out, and above that its site. */
     static final int TIMED = 0x80;
     private static final Event[] EVENTS = Event.values();
+    private static final int LOCK = Event.LOCK.ordinal(), UNLOCK = Event.UNLOCK.ordinal();
     private static final ThreadLocal<Actor> ACTORS = new ThreadLocal<>();
 
     /** Null while nothing is recorded. */
@@ -16,8 +17,28 @@ public final class Hook {
         return number << 8;
     }
 
-    /** Reports an event of this thread. */
+    static boolean entersMonitor(int code) {
+        return (code & TIMED - 1) < LOCK;
+    }
+
+    static Site siteOf(int code) {
+        return Site.numbered(code >>> 8);
+    }
+
+    /** Reports an event of this thread. It is small, so that the JIT compiler inlines it and folds the constant code. */
     public static void at(Object self, Object argument, int code) {
+        if ((code & TIMED - 1) > UNLOCK || !defers(self, code)) report(self, argument, code);
+    }
+
+    private static boolean defers(Object lock, int code) {
+        Recording now = recording;
+        if (now == null) return true;
+        Actor actor = ACTORS.get();
+        DeferredLocks deferred = actor == null || actor.busy || actor.recording != now ? null : actor.deferred;
+        return deferred != null && ((code & TIMED - 1) <= LOCK ? deferred.push(lock, code) : deferred.pop(lock));
+    }
+
+    private static void report(Object self, Object argument, int code) {
         Recording now = recording;
         if (now == null) return;
         Actor actor = null;
@@ -30,7 +51,9 @@ public final class Hook {
             actor = found;
             actor.busy = true;
             if (isNew) actor.beginThread();
-            dispatch(actor, EVENTS[code & TIMED - 1], self, argument, (code & TIMED) != 0, code >>> 8);
+            if (actor.deferred != null) actor.deferred.flush(actor);
+            if ((code & TIMED - 1) > UNLOCK) actor.movesOn();
+            dispatch(actor, self, argument, code);
         } catch (Throwable error) {
             now.failed(error);
         } finally {
@@ -38,7 +61,9 @@ public final class Hook {
         }
     }
 
-    private static void dispatch(Actor actor, Event event, Object self, Object argument, boolean timed, int site) {
+    private static void dispatch(Actor actor, Object self, Object argument, int code) {
+        Event event = EVENTS[code & TIMED - 1];
+        boolean timed = (code & TIMED) != 0;
         switch (event) {
             case POOL_MADE: actor.recording.pools.made(actor, self); break;
             case POOL_CHANGED: actor.recording.pools.changed(self); break;
@@ -62,10 +87,10 @@ public final class Hook {
             case STAGE_RETURNS: ((Stage) self).returns(actor, argument); break;
             case RAN: actor.leave(); break;
             case THREAD_ENDS: actor.endThread(); break;
-            case VIRTUAL_THREAD_ENDS: if (Tasks.isVirtual(actor.thread)) actor.endThread(); break;
+            case VIRTUAL_THREAD_ENDS: if (Threads.isVirtual(actor.thread)) actor.endThread(); break;
 
             case GET: Waits.forFuture(actor, self, timed); break;
-            case JOIN_THREAD: if (self instanceof Thread) Waits.forThread(actor, self, timed, Site.numbered(site)); break;
+            case JOIN_THREAD: if (self instanceof Thread) Waits.forThread(actor, self, timed, siteOf(code)); break;
             case GATHER: actor.opening(null).gather(); break;
             case GATHERED_ALL: Waits.forGathered(actor.run(), timed, false); break;
             case GATHERED_ANY: Waits.forGathered(actor.run(), timed, true); break;
@@ -85,7 +110,7 @@ public final class Hook {
             case SOCKET_READ: Sockets.read(actor.run, self); break;
             case SOCKET_WRITE: Sockets.write(actor, self); break;
 
-            case MADE: Counters.made(actor, self, Site.numbered(site)); break;
+            case MADE: Counters.made(actor, self, siteOf(code)); break;
             case ACQUIRE: Counters.acquire(actor, self, argument, timed ? Verb.ACQUIRE_TIMED : Verb.ACQUIRE); break;
             case TRY_ACQUIRE: Counters.acquire(actor, self, argument, Verb.ACQUIRE_TIMED); break;
             case BORROW: Counters.acquire(actor, self, null, Verb.ACQUIRE_TIMED); break;
@@ -100,14 +125,13 @@ public final class Hook {
             case AWAIT: Counters.await(actor, self, timed); break;
             case ARRIVE: Counters.signal(actor, self); Counters.await(actor, self, timed); break;
 
-            case ENTER_MONITOR: Locks.enter(actor, self, Site.numbered(site)); break;
-            case EXIT_MONITOR: Locks.exit(actor.run); break;
-            case LOCK: Locks.lock(actor, self, Site.numbered(site), true); break;
-            case TRY_LOCK: if (!isFalse(argument)) Locks.lock(actor, self, Site.numbered(site), timed); break;
-            case UNLOCK: Locks.unlock(actor.run, self); break;
-            case BLOCK: Waits.block(actor, Site.numbered(site).subject, Site.numbered(site).frame); break;
-            case MAY_CALL: Guarded.mayCall(actor, Site.numbered(site).subject); break;
-            case POLLING: Waits.inLoop(actor, Site.numbered(site)); break;
+            case ENTER_MONITOR: case LOCK: Locks.acquire(actor, self, code); break;
+            case EXIT_MONITOR: Locks.exit(actor); break;
+            case TRY_LOCK: if (!isFalse(argument)) Locks.lock(actor, self, siteOf(code), timed); break;
+            case UNLOCK: Locks.unlock(actor, self); break;
+            case BLOCK: Waits.block(actor, siteOf(code).subject, siteOf(code).frame); break;
+            case MAY_CALL: Guarded.mayCall(actor, siteOf(code).subject); break;
+            case POLLING: Waits.inLoop(actor, siteOf(code)); break;
             case UNFOLLOWED: Waits.on(actor, self); break;
         }
     }

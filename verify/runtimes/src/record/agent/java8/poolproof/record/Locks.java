@@ -17,36 +17,77 @@ final class Locks {
     static final class Held {
         final Object object;
         final boolean isMonitor;
+        final Site site;
         /** Null where the run held it already. */
+        Thing thing;
+        /** Null also where the object's identity is not tracked. */
         Instance instance;
         Held outer;
 
-        Held(Object object, boolean isMonitor, Held outer) {
+        Held(Object object, boolean isMonitor, Site site, Held outer) {
+            this.site = site;
             this.object = object;
             this.isMonitor = isMonitor;
             this.outer = outer;
         }
     }
 
+    /** What is known of the locks of one class that are taken at one site. Threads race to update the count. */
+    static final class Usage {
+        /** A site is busy once it has met this many more new objects than known ones. */
+        private static final int BUSY = 256;
+
+        final Class<?> type;
+        final Thing thing;
+        private int newObjects;
+
+        Usage(Class<?> type, Thing thing) {
+            this.type = type;
+            this.thing = thing;
+        }
+
+        boolean isBusy() {
+            return newObjects >= BUSY;
+        }
+
+        void count(boolean isNew) {
+            newObjects = isNew ? Math.min(2 * BUSY, newObjects + 1) : Math.max(0, newObjects - 1);
+        }
+    }
+
+    /** Takes a monitor or a lock, given the code of its hook. */
+    static void acquire(Actor actor, Object object, int code) {
+        Site site = Hook.siteOf(code);
+        if (Hook.entersMonitor(code)) enter(actor, object, site);
+        else lock(actor, object, site, true);
+        Usage usage = site.usage;
+        if (usage == null || !usage.isBusy()) {
+            actor.movesOn();
+            return;
+        }
+        if (actor.deferred == null) actor.deferred = new DeferredLocks();
+        actor.deferred.allow(code);
+    }
+
     /** A static synchronized method gives no object, and its site stands for the class. */
-    static void enter(Actor actor, Object monitor, Site site) {
+    private static void enter(Actor actor, Object monitor, Site site) {
         Object object = monitor instanceof Class ? ((Class<?>) monitor).getName().intern() : monitor;
         if (monitor == null && site.isStatic) object = site.subject.intern();
         if (object != null) take(actor, object, object != monitor, true, site, true);
     }
 
-    static void exit(Run run) {
-        if (run != null) drop(run, null);
+    static void exit(Actor actor) {
+        if (actor.run != null) drop(actor, null);
     }
 
     static void lock(Actor actor, Object lock, Site site, boolean mayBlock) {
         if (!(lock instanceof Lock)) return;
-        Instance instance = take(actor, identity(lock), false, false, site, mayBlock);
-        if (instance != null && !(lock instanceof ReentrantReadWriteLock.ReadLock)) instance.thing.mark(Flag.WRITTEN);
+        Thing thing = take(actor, identity(lock), false, false, site, mayBlock);
+        if (thing != null && !(lock instanceof ReentrantReadWriteLock.ReadLock)) thing.mark(Flag.WRITTEN);
     }
 
-    static void unlock(Run run, Object lock) {
-        if (run != null && lock instanceof Lock) drop(run, identity(lock));
+    static void unlock(Actor actor, Object lock) {
+        if (actor.run != null && lock instanceof Lock) drop(actor, identity(lock));
     }
 
     /** The two halves of a read-write lock are one. */
@@ -56,22 +97,40 @@ final class Locks {
         return isHalf ? Fields.get(lock, "sync") : lock.getClass().getName().contains("StampedLock$") ? Fields.get(lock, "this$0") : lock;
     }
 
-    private static Instance take(Actor actor, Object object, boolean isClass, boolean isMonitor, Site site, boolean mayBlock) {
+    private static Thing take(Actor actor, Object object, boolean isClass, boolean isMonitor, Site site, boolean mayBlock) {
         Run run = actor.opening(null);
-        Held held = run.locks = new Held(object, isMonitor, run.locks);
+        Held held = run.locks = new Held(object, isMonitor, site, run.locks);
         for (Held outer = held.outer; outer != null; outer = outer.outer) {
             if (outer.object == object && outer.isMonitor == isMonitor) return null;
         }
-        Instance instance = actor.recording.locks.get(object);
-        if (instance == null) instance = meet(run, object, isClass, isMonitor, site);
-        Thing thing = instance.thing;
-        if (!thing.is(Flag.SHARED) && instance.owner != run.token()) thing.mark(Flag.SHARED);
-        for (Held outer = held.outer; outer != null && mayBlock; outer = outer.outer) {
-            if (outer.instance != null && outer.instance.thing == thing) order(outer.instance, instance);
-        }
+        Usage usage = site.usage;
+        boolean isSkipped = usage != null && usage.isBusy() && usage.type == object.getClass() && usage.thing.recording == actor.recording
+                && actor.deferred != null && !actor.deferred.tracksIdentity();
+        Thing thing = held.thing = isSkipped ? usage.thing : track(run, held, isClass, site, mayBlock);
         if (mayBlock) run.lock(thing, null);
         run.open = run.open.with(thing);
-        return held.instance = instance;
+        return thing;
+    }
+
+    private static Thing track(Run run, Held held, boolean isClass, Site site, boolean mayBlock) {
+        Instance known = run.kind.recording.locks.get(held.object);
+        Instance instance = held.instance = known != null ? known : meet(run, held.object, isClass, held.isMonitor, site);
+        Thing thing = instance.thing;
+        Usage usage = site.usage;
+        if (known == null && (usage == null || usage.thing.recording != thing.recording)) site.usage = usage = new Usage(held.object.getClass(), thing);
+        if (usage != null) usage.count(known == null);
+        if (!thing.is(Flag.SHARED) && instance.owner != run.token()) thing.mark(Flag.SHARED);
+        for (Held outer = held.outer; outer != null && mayBlock; outer = outer.outer) {
+            if (outer.instance != null && outer.thing == thing) order(outer.instance, instance);
+        }
+        return thing;
+    }
+
+    /** A lock that is held across another step may be on a cycle, so one that is not tracked must count as shared. */
+    static void holdAcrossStep(Held innermost) {
+        for (Held held = innermost; held != null; held = held.outer) {
+            if (held.thing != null && held.instance == null) held.thing.mark(Flag.SHARED);
+        }
     }
 
     private static Instance meet(Run run, Object object, boolean isClass, boolean isMonitor, Site site) {
@@ -102,12 +161,14 @@ final class Locks {
     }
 
     /** Drops the latest hold of a lock, or with null of any monitor. */
-    private static void drop(Run run, Object lock) {
+    private static void drop(Actor actor, Object lock) {
+        Run run = actor.run;
         for (Held held = run.locks, inner = null; held != null; inner = held, held = held.outer) {
             if (lock == null ? !held.isMonitor : held.isMonitor || held.object != lock) continue;
             if (inner == null) run.locks = held.outer;
             else inner.outer = held.outer;
-            if (held.instance != null) run.release(held.instance.thing);
+            if (held.thing != null) run.release(held.thing);
+            if (held.site.usage == null || !held.site.usage.isBusy()) actor.movesOn();
             return;
         }
     }

@@ -16,6 +16,8 @@ final class Open {
     private final Open rest;
     private final Item last;
     private final Map<Item, Open> with = new ConcurrentHashMap<>(), without = new ConcurrentHashMap<>();
+    /** The latest answer of {@link #with}. Threads race to write it, and any answer will do. */
+    private Open latest;
 
     /** Nothing. */
     Open(Recording recording) {
@@ -38,8 +40,10 @@ final class Open {
     }
 
     Open with(Item item) {
-        Open known = with.get(item);
-        if (known != null) return known;
+        Open known = latest;
+        if (known != null && known.last == item) return known;
+        known = with.get(item);
+        if (known != null) return known == this ? this : (latest = known);
         int alike = 0;
         for (Open open = this; open != null; open = open.rest) if (open.last == item) alike++;
         with.putIfAbsent(item, alike < MOST_ALIKE ? new Open(this, item) : this);

@@ -7,7 +7,6 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.Executor;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.ScheduledThreadPoolExecutor;
@@ -129,7 +128,7 @@ final class Pools {
         synchronized (this) {
             if (virtualThreads != null) return virtualThreads;
             Pool pool = new Pool(recording, "virtual", "");
-            pool.note("core", ((ForkJoinPool) Fields.get(thread, "scheduler")).getParallelism());
+            pool.note("core", parallelism(Fields.get(thread, "scheduler")));
             return virtualThreads = pool;
         }
     }
@@ -143,20 +142,30 @@ final class Pools {
         return executor instanceof ThreadPoolExecutor ? "jdk" : executor instanceof ForkJoinPool ? "fork-join" : "";
     }
 
+    /** JDK 8 keeps it in the low bits of {@code config}, JDK 9 to 18 in those of {@code mode}, and later ones in a field of its own. */
+    private static long parallelism(Object pool) {
+        for (String name : new String[] {"parallelism", "mode", "config"}) {
+            for (Field field : Fields.declaredIn(ForkJoinPool.class)) {
+                if (field.getName().equals(name)) return Math.max(1, Fields.number(pool, name, 0) & 0xffff);
+            }
+        }
+        throw new IllegalStateException("this JDK's ForkJoinPool keeps its size in an unknown field");
+    }
+
     private static Object[] settings(Object executor) {
-        if (executor instanceof ForkJoinPool) return new Object[] {"core", ((ForkJoinPool) executor).getParallelism()};
+        if (executor instanceof ForkJoinPool) return new Object[] {"core", parallelism(executor)};
         Object queue = queueOf(executor);
         if (family(executor).equals("jetty")) {
             long leased = 0;
-            Object leases = Fields.get(Fields.get(executor, "_budget"), "leases");
-            if (leases != null) for (Object lease : (Iterable<?>) leases) leased += (Integer) Fields.get(lease, "threads");
-            return new Object[] {"core", Fields.get(executor, "_minThreads"), "max", Fields.get(executor, "_maxThreads"),
-                "size", Counters.capacity((BlockingQueue<?>) queue), "leased", leased};
+            Object leases = Fields.follow(executor, "_budget.leases.al.array"); // in a CopyOnWriteArraySet
+            if (leases instanceof Object[]) for (Object lease : (Object[]) leases) leased += Fields.number(lease, "threads", 0);
+            return new Object[] {"core", Fields.number(executor, "_minThreads", 0), "max", Fields.number(executor, "_maxThreads", 1),
+                "size", Counters.capacity(queue), "leased", leased};
         }
         return new Object[] {
-            "core", Fields.get(executor, "corePoolSize"), "max", Fields.get(executor, "maximumPoolSize"),
-            "size", Counters.capacity((BlockingQueue<?>) queue), "queue", queue.getClass().getName(),
+            "core", Fields.number(executor, "corePoolSize", 0), "max", Fields.number(executor, "maximumPoolSize", 1),
+            "size", Counters.capacity(queue), "queue", queue.getClass().getName(),
             "policy", Fields.get(executor, "handler").getClass().getName(),
-            "core_times_out", Fields.get(executor, "allowCoreThreadTimeOut")};
+            "core_times_out", Boolean.TRUE.equals(Fields.get(executor, "allowCoreThreadTimeOut"))};
     }
 }

@@ -4,10 +4,10 @@ import java.net.InetSocketAddress;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
+import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.WeakHashMap;
 
 /**
  * One task, or one request of a thread outside the pools, on its way down its kind's tree. A step that it repeats with
@@ -16,6 +16,8 @@ import java.util.WeakHashMap;
 final class Run {
     /** A wait for a future older than this many is not attributed. */
     private static final int MOST_FUTURES = 1 << 16;
+    /** Past this many completion services, the earlier ones are forgotten, so that they can be collected. */
+    private static final int MOST_SERVICES = 64;
 
     final Kind kind;
     /** The run that submitted it; null for a request. */
@@ -78,6 +80,7 @@ final class Run {
     }
 
     private void step(Verb verb, Item object, Open before, long count) {
+        Locks.holdAcrossStep(locks);
         Step step = at;
         while (step != kind && !step.is(verb, object, before)) step = step.previous;
         if (step == kind) {
@@ -215,7 +218,7 @@ final class Run {
 
     /** The kinds of child that went through a completion service. */
     Set<Kind> enlisted(Object service) {
-        if (services == null) services = new WeakHashMap<>();
+        if (services == null || services.size() > MOST_SERVICES) services = new IdentityHashMap<>();
         if (!services.containsKey(service)) services.put(service, new HashSet<Kind>());
         return services.get(service);
     }

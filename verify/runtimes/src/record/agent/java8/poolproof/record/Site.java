@@ -13,6 +13,8 @@ final class Site {
     final String subject;
     /** Whether that field is static. */
     final boolean isStatic;
+    /** Null until a lock is taken here. */
+    Locks.Usage usage;
 
     private Site(String frame, String subject, boolean isStatic) {
         this.frame = frame;

@@ -69,11 +69,10 @@ abstract class Stage {
         arguments[last] = stage;
     }
 
-    /** An Iterable that is no Collection may allow only one pass, so it counts as one unknown future. */
+    /** Iterating could run the application's code, so an Iterable counts as one unknown future. */
     private static Collection<?> futuresIn(Object argument) {
         if (argument instanceof Future) return Collections.singleton(argument);
         if (argument instanceof Object[]) return Arrays.asList((Object[]) argument);
-        if (argument instanceof Collection) return (Collection<?>) argument;
         return argument == null || argument instanceof Executor ? Collections.emptyList() : Collections.singleton(null);
     }
 

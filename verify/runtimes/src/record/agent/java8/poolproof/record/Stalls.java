@@ -18,7 +18,7 @@ final class Stalls {
     }
 
     /** Logs the monitor of each thread that was blocked at the last look too. */
-    void look() {
+    void look() throws NoSuchMethodException {
         Map<Actor, Run> before = blocked;
         blocked = new HashMap<>();
         List<Actor> all;
@@ -27,10 +27,11 @@ final class Stalls {
         }
         for (Actor actor : all) {
             Run run = actor.run;
-            if (run == null || actor.thread.getState() != Thread.State.BLOCKED) continue;
+            if (run == null || !Threads.isBlockedOnMonitor(actor.thread)) continue;
             blocked.put(actor, run);
-            if (before.get(actor) != run) continue;
-            ThreadInfo info = ManagementFactory.getThreadMXBean().getThreadInfo(actor.thread.getId(), Stacks.MOST_FRAMES);
+            long id = before.get(actor) == run ? Threads.managementId(actor.thread) : -1;
+            if (id < 0) continue;
+            ThreadInfo info = ManagementFactory.getThreadMXBean().getThreadInfo(id, Stacks.MOST_FRAMES);
             if (info == null || info.getThreadState() != Thread.State.BLOCKED || info.getLockInfo() == null) continue;
             Instance monitor = run.kind.recording.locks.withHash(info.getLockInfo().getIdentityHashCode());
             if (monitor == null || run != actor.run) continue;

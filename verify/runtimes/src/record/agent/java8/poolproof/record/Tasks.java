@@ -4,7 +4,6 @@ import java.util.concurrent.CountedCompleter;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.ForkJoinTask;
 import java.util.concurrent.Future;
-import java.util.concurrent.RunnableScheduledFuture;
 import java.util.concurrent.ScheduledFuture;
 
 /** Follows a task from its submission to the thread that runs it. */
@@ -28,9 +27,11 @@ final class Tasks {
     }
 
     private static boolean isPeriodic(Object task) {
-        if (task instanceof RunnableScheduledFuture) return ((RunnableScheduledFuture<?>) task).isPeriodic();
-        Object period = task instanceof ScheduledFuture ? Fields.get(task, "nextDelay") : null; // a ForkJoinPool's
-        return period != null && !period.equals(0L);
+        for (int depth = 0; task instanceof ScheduledFuture; task = Body.of(task).inner(task, depth++)) {
+            // The second is the name in a ForkJoinPool's task.
+            if (Fields.number(task, "period", 0) != 0 || Fields.number(task, "nextDelay", 0) != 0) return true;
+        }
+        return false;
     }
 
     static void fork(Actor actor, Object task) {
@@ -73,8 +74,8 @@ final class Tasks {
 
     /** A thread is a task if a task starts it or it completes a future. Any other is a client. */
     static void startThread(Actor actor, Object thread, boolean byApplication) {
-        if (!(thread instanceof Thread) || isVirtual(thread) || actor.recording.pending.get(thread) != null) return;
-        Object holder = Fields.get(thread, "holder"), task = holder == null ? Fields.get(thread, "target") : Fields.get(holder, "task");
+        if (!(thread instanceof Thread) || Threads.isVirtual(thread) || actor.recording.pending.get(thread) != null) return;
+        Object task = Threads.task(thread);
         if (task == null) task = thread;
         Object body = Body.innermost(task);
         if (body instanceof Stage) ((Stage) body).runsOn(actor.recording.pools.threads());
@@ -90,10 +91,6 @@ final class Tasks {
         Pool pool = actor.recording.pools.virtualThreads(thread);
         if (body instanceof Stage) ((Stage) body).runsOn(pool);
         else submit(actor, pool, thread, task, body);
-    }
-
-    static boolean isVirtual(Object thread) {
-        return thread.getClass().getName().equals("java.lang.VirtualThread");
     }
 
     /** HttpClient's answer is I/O, and then a task on the client's executor. */
