@@ -119,7 +119,7 @@ fn shared_by(scenario: &Scenario, step: &TraceStep) -> Vec<Shared> {
         Event::Acquire(actor, permit, _) | Event::Release(actor, permit, _) => {
             vec![thread, Actor(actor), Permit(permit)]
         }
-        Event::Signal(actor, signal, _) => vec![thread, Actor(actor), Signal(signal)],
+        Event::Signal(actor, signal, ..) => vec![thread, Actor(actor), Signal(signal)],
         Event::Shutdown(actor, pool)
         | Event::ShutdownNow(actor, pool)
         | Event::Terminated(actor, pool) => vec![thread, Actor(actor), Pool(pool)],

@@ -428,7 +428,7 @@ impl<B: Stage> Running<B> {
         for _ in 0..times {
             if !self.block(
                 Need::Signal(id, action),
-                Event::Signal(self.actor, id, action),
+                Event::Signal(self.actor, id, action, 1),
                 attempt,
             )? {
                 break;

@@ -89,9 +89,10 @@ impl Serialize for Steps<'_> {
             Event::Count(actor, count) => with_count(count, bare(actor, "count")),
             Event::Acquire(actor, id, count) => of_permits(actor, "acquire", id, count),
             Event::Release(actor, id, count) => of_permits(actor, "release", id, count),
-            Event::Signal(actor, id, action) => {
-                named(actor, signal_event(action), &names.signals[id])
-            }
+            Event::Signal(actor, id, action, times) => Step {
+                count: Some(times).filter(|&times| times > 1),
+                ..named(actor, signal_event(action), &names.signals[id])
+            },
             Event::Shutdown(actor, pool) => named(actor, "shutdown", &names.pools[pool]),
             Event::ShutdownNow(actor, pool) => named(actor, "shutdown-now", &names.pools[pool]),
             Event::Terminated(actor, pool) => named(actor, "terminated", &names.pools[pool]),
@@ -154,6 +155,7 @@ fn race_name(race: Race) -> &'static str {
         Race::Replenishes(_) => "replenishes",
         Race::Miscounts => "miscounts",
         Race::MissesWorker => "misses-worker",
+        Race::MissesWakeUp => "misses-wake-up",
         Race::TimesOut => "times-out",
         Race::Stays => "stays",
         Race::ChecksQueue { .. } => "checks-queue",

@@ -2,8 +2,9 @@
 #![cfg(not(loom))]
 
 mod advice;
-mod bent;
 mod known;
+#[path = "../random/mod.rs"]
+mod random;
 mod reach;
 #[path = "../../../tests/seeds/mod.rs"]
 mod seeds;

@@ -1,9 +1,9 @@
 //! How often `limit` is exact at production size.
 
 use poolproof_check::decide::{Limit, SafeUpTo, limit, limit_within};
-use poolproof_check::scenario::{Scenario, random};
+use poolproof_check::scenario::Scenario;
 
-use crate::{ample, large_cases, large_rich_cases, parse, requests, seeds};
+use crate::{ample, large_cases, large_rich_cases, parse, random, requests, seeds};
 
 /// The first load that deadlocks, or that none does; `None` if there is a gap.
 fn exactly(limit: &Limit) -> Option<Option<u64>> {

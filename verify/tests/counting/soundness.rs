@@ -5,19 +5,19 @@ use std::ops::Range;
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::search::{Reductions, search};
 use poolproof_check::decide::{Proof, SafeUpTo, Verdict, check, counting};
-use poolproof_check::scenario::{Scenario, random};
+use poolproof_check::scenario::Scenario;
 
-use crate::bent::{self, Generator};
-use crate::{ample, parse, requests, seeds, with_load};
+use crate::random::biased::{self, Generator};
+use crate::{ample, parse, random, requests, seeds, with_load};
 
 /// Small scenarios over every step, and those bent towards each of the finer rules.
 const SMALL: [(&str, Generator); 6] = [
     ("rich", random::small_rich),
-    ("orphans", bent::with_orphans),
-    ("signals", bent::with_signals),
-    ("stealing", bent::with_stealing),
-    ("shutdowns", bent::with_shutdowns),
-    ("in parts", bent::counted_in_parts),
+    ("orphans", biased::with_orphans),
+    ("signals", biased::with_signals),
+    ("stealing", biased::with_stealing),
+    ("shutdowns", biased::with_shutdowns),
+    ("in parts", biased::counted_in_parts),
 ];
 const PRODUCTION: [(&str, Generator); 2] =
     [("plain", random::production), ("rich", random::production_rich)];

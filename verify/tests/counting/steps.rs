@@ -43,7 +43,16 @@ fn a_pool_jams_at_the_fewest_workers_that_can_leave_a_task_queued() {
         ("kind = 'netty', core = 16", 1),
         ("kind = 'python', max = 12", 1),
         ("kind = 'python', max = 12, atomic = true", 12),
-        ("kind = 'virtual-carriers', core = 8", 8),
+        ("kind = 'virtual-carriers', core = 8", 1),
+        ("kind = 'virtual-carriers', core = 8, atomic = true", 8),
+        ("kind = 'fork-join', core = 8", 1),
+        ("kind = 'rayon', core = 8, atomic = true", 8),
+        ("kind = 'tokio', core = 8", 1),
+        ("kind = 'kotlin-default', core = 8", 8),
+        ("kind = 'kotlin-io'", 64),
+        ("kind = 'kotlin-io', max = 4", 4),
+        ("kind = 'reactor-elastic', max = 40", 1),
+        ("kind = 'go', core = 5", 5),
     ] {
         assert_bound(&format!("pools.p = {{ {pool} }}{NESTED}"), Load(workers - 1));
     }

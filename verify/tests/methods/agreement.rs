@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use poolproof_check::decide::counting;
 use poolproof_check::decide::search::Reductions;
-use poolproof_check::scenario::{Scenario, random};
+use poolproof_check::scenario::Scenario;
 
 use crate::audit::walk_hangs;
-use crate::{ample, guided, searched};
+use crate::{ample, guided, random, searched};
 
 const SEARCH_WORK: u64 = 300_000;
 const GUIDED_WORK: u64 = 30_000;

@@ -2,14 +2,16 @@
 //! that ends in the deadlock described, and no random walk of the reference hangs what is safe.
 
 use fastrand::Rng;
-use poolproof_check::scenario::{Scenario, random};
+use poolproof_check::scenario::Scenario;
 use poolproof_trace::{Event, Need, Race, Thread, Trace};
 
 use crate::guided;
+use crate::random;
 use crate::reference::Service;
 
 /// Panics unless every step is allowed and the end is the deadlock described.
 pub fn audit(scenario: &Scenario, trace: &Trace) {
+    let trace = &trace.in_single_steps(u64::MAX).unwrap();
     let scenario = &if trace.has_race() { scenario.clone() } else { scenario.without_races() };
     let mut service = Service::new(scenario);
     for (index, step) in trace.steps.iter().enumerate() {

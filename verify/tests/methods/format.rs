@@ -2,9 +2,9 @@
 
 use poolproof_check::decide::search::Reductions;
 use poolproof_check::decide::{Verdict, check_within};
-use poolproof_check::scenario::{CaveatKind, File, Runtime, parse, random};
+use poolproof_check::scenario::{CaveatKind, File, Runtime, parse};
 
-use crate::{ample, searched};
+use crate::{ample, random, searched};
 
 const POOL: &str =
     "pools.p = { core = 1, queue = 'unbounded' }\npermits.lock = 2\ntasks.leaf.pool = 'p'\n";
@@ -198,7 +198,7 @@ fn a_signal_for_the_whole_service_is_a_semaphore() {
 fn a_fork_join_wait_need_not_take_a_task_from_outside() {
     let service = |kind| {
         format!(
-            "pools.p = {{ kind = '{kind}', core = 2 }}\nsignals.ready = {{}}
+            "pools.p = {{ kind = '{kind}', core = 2, atomic = true }}\nsignals.ready = {{}}
              tasks.child = {{ pool = 'p', steps = [{{ await = 'ready' }}] }}
              tasks.opener = {{ pool = 'p', steps = [{{ put = 'ready' }}] }}
              tasks.parent = {{ pool = 'p', steps = [{{ submit = 'child' }}, {{ wait = 'steal' }}] }}

@@ -6,8 +6,11 @@ mod agreement;
 mod audit;
 mod format;
 mod known;
+#[path = "../random/mod.rs"]
+mod random;
 mod reductions;
 mod reference;
+mod runtimes;
 mod scale;
 #[path = "../../../tests/seeds/mod.rs"]
 mod seeds;

@@ -5,9 +5,9 @@ use std::time::Duration;
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::search::{Reductions, search};
 use poolproof_check::decide::{Budget, Method, Verdict, check};
-use poolproof_check::scenario::{Role, Scenario, Step, parse, random};
+use poolproof_check::scenario::{Role, Scenario, Step, parse};
 
-use crate::{ample, deadlocks, guided, searched};
+use crate::{ample, deadlocks, guided, random, searched};
 
 const HUGE: u64 = i64::MAX as u64;
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::search::{Reductions, search};
 use poolproof_check::decide::{Budget, Verdict, check, check_within, counting};
-use poolproof_check::scenario::{self, Scenario, random};
+use poolproof_check::scenario::{self, Scenario};
 use poolproof_trace::{Event, Need, Outcome, Thread, Trace};
 use serde_json::Value;
 
+use crate::random;
 use crate::read;
 
 #[derive(Clone)]

@@ -6,6 +6,8 @@ mod cases;
 mod export;
 mod jvm;
 mod pages;
+#[path = "../random/mod.rs"]
+mod random;
 mod replay;
 mod runtimes;
 #[path = "../../../tests/seeds/mod.rs"]

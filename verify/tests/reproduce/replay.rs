@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::{Budget, counting};
-use poolproof_check::scenario::{self, Step, Wait, random};
+use poolproof_check::scenario::{self, Step, Wait};
 use poolproof_trace::{Actor, Event};
 use poolproof_verify::replay::{self, Difference, Replay, Sample};
 use serde_json::Value;
 
 use crate::cases::{self, Case, ample};
-use crate::{poolproof, read};
+use crate::{poolproof, random, read};
 
 fn replayed(case: &Case) -> Replay {
     replay::deadlock(&case.scenario, case.trace.as_ref().unwrap(), &ample())

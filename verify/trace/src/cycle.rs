@@ -79,11 +79,11 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
         (Node::Pool(pool), Node::Group(group), _) => {
             let task = words.actors(graph.groups[group].members[0].stack[0].kind, 1);
             let rest = if share < total { ", the rest in other tasks" } else { "" };
-            format!(
-                "{} has no free worker: {} stuck in {task}{rest}",
-                words.pool(pool),
-                portion("worker")
-            )
+            let (state, workers) = match words.misses_wake_up(pool) {
+                true => ("has woken no other worker", portion("busy worker")),
+                false => ("has no free worker", portion("worker")),
+            };
+            format!("{} {state}: {workers} stuck in {task}{rest}", words.pool(pool))
         }
         (Node::Permit(permit), to, Reason::Held(kind)) => {
             let holders = if share == 1 { words.actors(kind, 1) } else { words.plural(kind) };

@@ -83,6 +83,7 @@ pub fn remarks(trace: &Trace) -> Vec<String> {
 fn race_cause(race: Race) -> Option<(u8, &'static str)> {
     Some(match race {
         Race::Miscounts => (0, "it takes a busy worker for idle, and so starts none"),
+        Race::MissesWakeUp => (0, "no sleeping worker is woken for a queued task"),
         Race::MissesWorker => (0, "a hand-off misses a prestarted worker that is not yet waiting"),
         Race::Withdraws(Some(_)) => (1, "it closes in the middle of a submission"),
         Race::TimesOut => (2, "a submission still counts on an idle worker that has timed out"),

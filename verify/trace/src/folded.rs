@@ -175,7 +175,10 @@ fn leaves_mark(stuck: &Stuck) -> impl Fn(Event) -> bool {
         }
         Event::Exit(_) | Event::Warm(..) | Event::Spare(_) => true,
         Event::Race(_, race) => {
-            matches!(race, Race::TimesOut | Race::Miscounts | Race::MissesWorker)
+            matches!(
+                race,
+                Race::TimesOut | Race::Miscounts | Race::MissesWorker | Race::MissesWakeUp
+            )
         }
         Event::Branch(..) | Event::Count(..) | Event::Terminated(..) | Event::Unblocked(_) => false,
         Event::Request(_) | Event::End(_) | Event::Waited(_) | Event::Idle(_) => false,
@@ -207,7 +210,7 @@ fn likeness(step: TraceStep) -> TraceStep {
         Event::Fail(actor) => Event::Fail(any(actor)),
         Event::Branch(actor, branch) => Event::Branch(any(actor), branch),
         Event::Count(actor, count) => Event::Count(any(actor), count),
-        Event::Signal(actor, signal, action) => Event::Signal(any(actor), signal, action),
+        Event::Signal(actor, signal, action, n) => Event::Signal(any(actor), signal, action, n),
         Event::ShutdownNow(actor, pool) => Event::ShutdownNow(any(actor), pool),
         Event::Terminated(actor, pool) => Event::Terminated(any(actor), pool),
         Event::Unblocked(actor) => Event::Unblocked(any(actor)),

@@ -1,5 +1,12 @@
 //! A schedule that ends in a deadlock. Checker runs and scenario checks both produce this type.
 
+use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+
+/// The name of the pool on which steps with `suspend = true` wait. Its workers are no real threads.
+pub const SUSPENDED: &str = "(suspended)";
+
 /// A pool's index.
 pub type PoolId = usize;
 /// The index of a kind of permit.
@@ -18,9 +25,61 @@ pub struct Trace {
     pub steps: Vec<TraceStep>,
     /// The state after the last step.
     pub stuck: Stuck,
+    /// The checker's means to run the schedule again.
+    pub rerun: Rerun,
+}
+
+/// Lists each blocked task or request in one state, with what it needs.
+pub type Blocked<'a> = &'a dyn Fn() -> Vec<(Actor, Need)>;
+
+/// A function that runs a trace's schedule again, as [`Trace::for_each_state`] describes.
+pub type RerunFn = dyn Fn(&mut dyn FnMut(usize, Blocked)) + Send + Sync + RefUnwindSafe;
+
+/// The function that runs a trace again, if its source has one. Comparisons of traces ignore it.
+#[derive(Clone, Default)]
+pub struct Rerun(pub Option<Arc<RerunFn>>);
+
+impl PartialEq for Rerun {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Rerun {}
+
+impl fmt::Debug for Rerun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Rerun")
+    }
 }
 
 impl Trace {
+    /// Calls `visit` after each step, with the number of steps done and a function that lists who
+    /// is blocked then. That function takes time in proportion to the unfinished tasks. Only the
+    /// trace of a scenario can be run again: for any other trace, `visit` is never called.
+    pub fn for_each_state(&self, mut visit: impl FnMut(usize, Blocked)) {
+        self.rerun.0.iter().for_each(|rerun| rerun(&mut visit));
+    }
+
+    /// The same trace with a step for every single `put` and `take`, unless it would then have
+    /// more than `most` steps.
+    pub fn in_single_steps(&self, most: u64) -> Option<Self> {
+        let split = |&step: &TraceStep| match step.event {
+            Event::Signal(actor, signal, action, times) => {
+                (TraceStep { event: Event::Signal(actor, signal, action, 1), ..step }, times)
+            }
+            _ => (step, 1),
+        };
+        let length = self.steps.iter().map(|step| split(step).1).fold(0, u64::saturating_add);
+        let steps = self.steps.iter().map(split).flat_map(|(step, n)| (0..n).map(move |_| step));
+        (length <= most).then(|| Self {
+            names: self.names.clone(),
+            steps: steps.collect(),
+            stuck: self.stuck.clone(),
+            rerun: Rerun::default(),
+        })
+    }
+
     /// Whether a pool races in it, rather than admitting and retiring in one step.
     pub fn has_race(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.event, Event::Race { .. }))
@@ -145,8 +204,8 @@ pub enum Event {
     Acquire(Actor, PermitId, u64),
     /// So many permits are returned.
     Release(Actor, PermitId, u64),
-    /// One `put` or `take` is made, or an `await` is passed.
-    Signal(Actor, SignalId, SignalAction),
+    /// So many `put`s or `take`s are made in a row, or one `await` is passed.
+    Signal(Actor, SignalId, SignalAction, u64),
     /// A pool is closed.
     Shutdown(Actor, PoolId),
     /// A pool is closed, all that is queued is dropped, and its workers are interrupted.
@@ -229,6 +288,9 @@ pub enum Race {
     Miscounts,
     /// A hand-off finds no worker waiting, as the idle ones have only just been started.
     MissesWorker,
+    /// This idle or stealing worker, and every such worker of its pool, sleeps on although a task is queued. Only
+    /// the last steps of a trace are of this sort.
+    MissesWakeUp,
     /// An idle worker times out. It is still counted, but takes nothing.
     TimesOut,
     /// That worker is needed after all, and is idle again. Otherwise there is an [`Event::Exit`].

@@ -3,7 +3,7 @@
 use crate::layout::paragraph;
 use crate::prose::counted;
 use crate::wait_graph::{Group, Place, WaitGraph, Waiter, Want};
-use crate::words::{Words, listed};
+use crate::words::{Crew, Words, listed};
 use crate::{Actor, SignalAction, SignalId, Thread, Trace};
 
 /// A line for each stuck thread and suspended task, by name and indented by two spaces: "render
@@ -88,6 +88,7 @@ fn fate(words: &Words, place: Place, several: bool) -> String {
     match place {
         Place::Queued(pool) => format!("{is} queued in {}", words.pool(pool)),
         Place::Dropped(pool) => format!("{} dropped", words.pool(pool)),
+        Place::On(Crew::Workers(pool)) if words.is_suspension(pool) => format!("{is} suspended"),
         Place::On(crew) if several => format!("are stuck on {}s", words.crew(crew)),
         Place::On(crew) => format!("is stuck on {}", words.thread(crew.any())),
         Place::Suspended => format!("{is} suspended"),

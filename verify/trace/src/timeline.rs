@@ -93,7 +93,7 @@ fn cells(words: &Words, trace: &Trace, step: TraceStep) -> Vec<(Thread, String)>
         Event::Count(_, count) => format!("will submit {count}"),
         Event::Acquire(_, permit, count) => format!("acquires {}", permits(words, permit, count)),
         Event::Release(_, permit, count) => format!("releases {}", permits(words, permit, count)),
-        Event::Signal(_, signal, action) => words.signalling(signal, action),
+        Event::Signal(_, signal, action, times) => words.signalling(signal, action, times),
         Event::ShutdownNow(_, pool) => format!("shuts {} down now", words.pool(pool)),
         Event::Terminated(_, pool) => format!("finds {} terminated", words.pool(pool)),
         Event::Unblocked(_) => "gets past an undescribed wait".to_owned(),

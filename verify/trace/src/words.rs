@@ -78,6 +78,9 @@ impl<'a> Words<'a> {
             }
             Event::Suspend(actor) => (actor, "gives its thread back until a callback".to_owned()),
             Event::Waited(actor) => (actor, "goes on past its wait".to_owned()),
+            Event::Resubmit { actor, pool, .. } if self.is_suspension(pool) => {
+                (actor, "gives its thread back at an await".to_owned())
+            }
             Event::Resubmit { actor, pool, outcome } => {
                 (actor, format!("submits the rest of itself, {}", self.outcome(pool, outcome)))
             }
@@ -92,7 +95,7 @@ impl<'a> Words<'a> {
             }
             Event::Acquire(actor, id, n) => (actor, format!("acquires {}", self.permits(id, n))),
             Event::Release(actor, id, n) => (actor, format!("releases {}", self.permits(id, n))),
-            Event::Signal(actor, signal, action) => (actor, self.signalling(signal, action)),
+            Event::Signal(actor, signal, action, n) => (actor, self.signalling(signal, action, n)),
             Event::ShutdownNow(actor, pool) => {
                 (actor, format!("shuts {} down now, which drops its queue", self.pool(pool)))
             }
@@ -119,6 +122,9 @@ impl<'a> Words<'a> {
                     self.actor(task)
                 );
             }
+            Event::Idle(pool) | Event::Exit(pool) if self.is_suspension(pool) => {
+                return "a suspended task has moved on".to_owned();
+            }
             Event::Idle(_) => return format!("{} becomes idle", self.thread(thread)),
             Event::Exit(_) => return format!("{} exits", self.thread(thread)),
         };
@@ -144,13 +150,14 @@ impl<'a> Words<'a> {
     }
 
     /// "puts to rows".
-    pub(crate) fn signalling(&self, signal: SignalId, action: SignalAction) -> String {
+    pub(crate) fn signalling(&self, signal: SignalId, action: SignalAction, times: u64) -> String {
         let verb = match action {
             SignalAction::Put => "puts to",
             SignalAction::Take => "takes from",
             SignalAction::Await => "gets past",
         };
-        format!("{verb} {}", self.signal(signal))
+        let times = if times > 1 { format!(" {times} times") } else { String::new() };
+        format!("{verb} {}{times}", self.signal(signal))
     }
 
     /// What a thread does in a part of a submission or exit.
@@ -176,6 +183,9 @@ impl<'a> Words<'a> {
             Race::Replenishes(None) => format!("cannot start a worker in {pool}"),
             Race::Miscounts => format!("takes a busy worker of {pool} for idle"),
             Race::MissesWorker => format!("finds no worker of {pool} waiting yet"),
+            Race::MissesWakeUp => {
+                format!("sleeps on, as {pool} fails to wake a worker for a queued task")
+            }
             Race::TimesOut => "times out, but is still counted".to_owned(),
             Race::Stays => "stays after all".to_owned(),
             Race::ChecksQueue { empty: true } => "leaves an empty queue behind".to_owned(),
@@ -212,8 +222,20 @@ impl<'a> Words<'a> {
     pub fn crew(&self, crew: Crew) -> String {
         match crew {
             Crew::Clients(kind) => qualified(&self.trace.names.kinds[kind], "thread"),
+            Crew::Workers(pool) if self.is_suspension(pool) => "suspended task".to_owned(),
             Crew::Workers(pool) => qualified(&self.trace.names.pools[pool], "worker"),
         }
+    }
+
+    /// Whether a pool only stands for the tasks that are suspended at an `await`.
+    pub(crate) fn is_suspension(&self, pool: PoolId) -> bool {
+        self.trace.names.pools[pool] == crate::SUSPENDED
+    }
+
+    /// Whether the trace ends with a wake-up that this pool misses.
+    pub(crate) fn misses_wake_up(&self, pool: PoolId) -> bool {
+        let mut last = self.trace.steps.iter().rev().take(self.trace.names.pools.len());
+        last.any(|step| step.event == Event::Race(pool, Race::MissesWakeUp))
     }
 
     /// A pool's name, or "the pool" if it has none.

@@ -1,6 +1,6 @@
 //! Doubly linked lists of tasks, so that one can leave the middle of a queue in constant time.
 
-use super::world::TaskId;
+use super::slot::TaskId;
 
 /// A task's neighbours in the one [`Chain`] of a family that it may be in.
 #[derive(Clone, Copy, Default)]

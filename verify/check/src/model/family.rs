@@ -2,8 +2,9 @@
 
 use super::chain::{Chain, Link};
 use super::layout::StationId;
+use super::slot::TaskId;
 use super::station::Duty;
-use super::world::{Host, Phase, Place, Seat, Task, TaskId, World};
+use super::world::{Host, Phase, Place, Seat, Task, World};
 use crate::program::{Op, PointId};
 use crate::scenario::{KindId, Wait};
 

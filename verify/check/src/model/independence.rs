@@ -3,7 +3,8 @@
 
 use super::layout::StationId;
 use super::moves::{Move, Way};
-use super::world::{Phase, Place, TaskId, World};
+use super::slot::TaskId;
+use super::world::{Phase, Place, World};
 use crate::program::{Counter, Op};
 use crate::scenario::{Limits, Policy, Wait};
 
@@ -27,7 +28,8 @@ impl World<'_> {
             }
             Move::Take(task) => self.queued_at(task).is_some_and(|at| {
                 let rules = model.rules(at);
-                let is_racy = rules.races || rules.miscounts || rules.closes_now;
+                let is_racy =
+                    rules.races || rules.miscounts || rules.misses_wake_ups || rules.closes_now;
                 let is_elastic = rules.grows_first || rules.spares.is_some();
                 let is_contested = model.is_raided[model.pool(at)] || model.compensates;
                 !(rules.any_order || is_racy || is_elastic || is_contested)
@@ -49,7 +51,7 @@ impl World<'_> {
     fn may_run_at_once(&self, id: TaskId) -> bool {
         let (model, point) = (self.model, self.point(id));
         match point.op {
-            _ if point.escapes.interrupt => false,
+            _ if point.escapes.interrupt || point.if_suspended.is_some() => false,
             Op::Give { counter, .. } => {
                 model.program.capacity(counter).is_none() && !model.usage(counter).is_watched
             }

@@ -7,8 +7,9 @@ use strum::VariantArray;
 
 use super::chain::Chain;
 use super::layout::{Model, StationId};
+use super::slot::TaskId;
 use super::station::{DUTIES, Door, Duty};
-use super::world::{Host, Phase, Place, Seat, TaskId, World};
+use super::world::{Host, Phase, Place, Seat, World};
 use crate::scenario::Policy;
 
 /// Which states share a key.

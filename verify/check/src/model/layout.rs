@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::program::{Counter, Op, PointId, PoolRules, Program};
+use crate::program::{Counter, Op, PointId, PoolRules, Program, Stealing};
 use crate::scenario::{KindId, Limits, PoolId, SignalId, Wait};
 
 /// The index of a queue with its workers: a whole pool, or one of its lanes.
@@ -15,7 +15,7 @@ pub(crate) struct Usage {
     /// The least and the most that one operation takes; 0 if none does.
     pub least: u64,
     pub most: u64,
-    /// Someone can act on being blocked on it, by a time-out or by suspending.
+    /// Someone can act on being blocked on it, by a time-out or by getting a spare worker.
     pub is_watched: bool,
 }
 
@@ -78,10 +78,10 @@ impl<'a> Model<'a> {
             needs_scope: needs_scope(&program, &owned),
             owned,
             usages: vec![usage; scenario.permits.len() + scenario.signals.len()],
-            is_raided: program.pools.iter().map(|pool| pool.waits_may_steal).collect(),
+            is_raided: program.pools.iter().map(|pool| pool.waits_may_steal()).collect(),
             compensates,
             watches_termination: compensates,
-            watches_anything: compensates,
+            watches_anything: compensates || program.pools.iter().any(|pool| pool.misses_wake_ups),
             drops_moved: false,
             last_join: vec![None; program.points.len()],
             leaks: false,
@@ -94,7 +94,7 @@ impl<'a> Model<'a> {
     /// Takes in one point, after all that can follow it.
     fn note(&mut self, at: PointId) {
         let (program, point) = (&self.program, &self.program.points[at]);
-        let watches = point.escapes.timeout || point.if_blocked.is_some();
+        let watches = point.escapes.timeout;
         self.watches_anything |= watches || point.ahead.restless;
         let later = point.successors().filter(|&next| program.points[next].ahead.join);
         let mut later = later.map(|next| self.last_join[next]);
@@ -114,10 +114,10 @@ impl<'a> Model<'a> {
             Op::Join { only, how } => {
                 let ends = matches!(program.points[point.next].op, Op::End { .. });
                 last_join = (ends && !holds && only.is_none()).then_some(how);
-                match (how, program.scenario.pool_of(point.kind)) {
-                    (Wait::Help | Wait::HelpAny, Some(pool)) => self.is_raided[pool] = true,
-                    (Wait::Steal, Some(_)) => self.is_raided.fill(true),
-                    _ => {}
+                match program.scenario.pool_of(point.kind) {
+                    Some(_) if point.stealing == Stealing::Anywhere => self.is_raided.fill(true),
+                    Some(pool) => self.is_raided[pool] |= matches!(how, Wait::Help | Wait::HelpAny),
+                    None => {}
                 }
             }
             Op::Move(pool) => {

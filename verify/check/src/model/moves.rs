@@ -5,9 +5,10 @@ use std::ops::Range;
 use poolproof::state::Rule;
 
 use super::layout::StationId;
+use super::slot::TaskId;
 use super::station::{Door, Duty};
-use super::world::{Phase, TaskId, World};
-use crate::program::{Counter, Op};
+use super::world::{Phase, World};
+use crate::program::{Counter, Op, Stealing};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Wait};
 use poolproof_trace::Cause;
 
@@ -45,8 +46,10 @@ pub(crate) enum Way {
     /// The usual way.
     Go,
     /// The operation's one alternative: a submission miscounts or misses a worker, a finished join
-    /// throws, a blocked step suspends, or a failed end resumes the parent.
+    /// throws, a step suspends, or a failed end resumes the parent.
     Otherwise,
+    /// By doing its `put` or `take` [several times](World::run_length) in a row.
+    Repeat,
     /// With this branch, count or lane.
     Pick(u64),
     /// By running or evicting this queued task.
@@ -114,11 +117,11 @@ impl World<'_> {
             }
         };
         let escapes = point.escapes;
-        if (escapes.timeout || point.if_blocked.is_some()) && (!ways.go || self.is_behind(id)) {
-            match point.if_blocked {
-                Some(_) => (ways.otherwise, ways.is_free) = (true, true),
-                None => ways.give_up = ways.give_up.or(Some(Cause::TimeOut)),
-            }
+        if point.if_suspended.is_some() {
+            // An `await` may give way even if the step would not block: for I/O, or for fairness.
+            (ways.otherwise, ways.is_free) = (true, true);
+        } else if escapes.timeout && (!ways.go || self.is_behind(id)) {
+            ways.give_up = ways.give_up.or(Some(Cause::TimeOut));
         }
         if escapes.interrupt && self.is_interrupted(id) {
             ways.give_up = ways.give_up.or(Some(Cause::Interrupt));
@@ -126,6 +129,22 @@ impl World<'_> {
         }
         ways.may_go_on = !matches!(point.op, Op::Take { counter: Counter::Permit(_), .. });
         ways
+    }
+
+    /// How many times in a row a task can now do its `put` or `take`, short of the last time.
+    pub fn run_length(&self, id: TaskId) -> u64 {
+        let op = self.point(id).op;
+        let (Op::Take { counter, times: times @ 2.., .. }
+        | Op::Give { counter, times: times @ 2.., .. }) = op
+        else {
+            return 0;
+        };
+        let (left, value) = (self.task(id).left, self.value(self.cell(id, counter)));
+        let room = || {
+            self.model.program.capacity(counter).unwrap_or(i64::MAX as u64).saturating_sub(value)
+        };
+        let possible = if matches!(op, Op::Take { .. }) { value } else { room() };
+        possible.min(if left == 0 { times } else { left } - 1)
     }
 
     fn is_interrupted(&self, id: TaskId) -> bool {
@@ -188,7 +207,7 @@ impl World<'_> {
             return Ways { give_up, ..Ways::go_if(true) };
         }
         let steals = |&host: &StationId| {
-            (how == Wait::Steal || self.model.rules(host).waits_may_steal)
+            self.model.program.may_steal(self.point(id), self.model.pool(host))
                 && self.station(host).queued > 0
         };
         let with_queue = self.host(id).filter(steals);
@@ -214,7 +233,8 @@ impl World<'_> {
     fn can_run_child(&self, id: TaskId, child: TaskId) -> bool {
         let helps = matches!(self.point(id).op, Op::Join { how: Wait::HelpAny, .. });
         (helps && self.can_help(id, child))
-            || self.queued_at(child).is_some_and(|at| self.model.rules(at).outsiders_may_help)
+            || (self.point(id).stealing != Stealing::Never
+                && self.queued_at(child).is_some_and(|at| self.model.rules(at).outsiders_may_help))
     }
 
     /// The awaited children that a waiter may take out of their queue in any order.
@@ -241,13 +261,14 @@ impl World<'_> {
         free < self.model.usage(Counter::Permit(permit)).most
             && self.slots().any(|other| {
                 self.in_line_for(other).is_some_and(|(of, amount)| of == permit && amount > free)
-                    && self.point(other).if_blocked.is_none()
+                    && self.point(other).if_suspended.is_none()
             })
     }
 
     /// The innermost tasks, each with a way out if it has one.
-    fn threads(&self) -> impl Iterator<Item = (TaskId, Option<Way>)> {
+    pub(super) fn threads(&self) -> impl Iterator<Item = (TaskId, Option<Way>)> {
         let mut held_up = vec![None; self.model.program.scenario.permits.len()];
+        let mut last_sleeper = None;
         self.slots().filter(|&id| self.is_innermost(id)).map(move |id| {
             let ways = self.ways(id);
             let is_behind = ways.go
@@ -255,7 +276,12 @@ impl World<'_> {
                     *held_up[permit].get_or_insert_with(|| self.line_is_held_up(permit))
                 });
             let is_freed = self.point(id).escapes.interrupt_frees && self.is_interrupted(id);
-            let is_free = ways.is_free && (!is_behind || ways.otherwise || is_freed);
+            let may_sleep = ways.with_queue.filter(|_| self.must_steal(id)).is_some_and(|at| {
+                last_sleeper.take_if(|&mut (station, _)| station != at);
+                last_sleeper.get_or_insert_with(|| (at, self.may_miss_wake_up(at))).1
+            });
+            let is_free =
+                ways.is_free && ((!is_behind && !may_sleep) || ways.otherwise || is_freed);
             (id, is_free.then(|| self.first_way(id, &ways)))
         })
     }
@@ -289,6 +315,7 @@ impl World<'_> {
                 match way {
                     Way::Go => ways.go,
                     Way::Otherwise => ways.otherwise,
+                    Way::Repeat => ways.go && self.run_length(id) > 0,
                     Way::Pick(number) => ways.picks.contains(&number),
                     Way::With(task) => {
                         let is_awaited = || {
@@ -329,7 +356,7 @@ impl World<'_> {
                     station.queued > 0
                         && station.idle() == 0
                         && station.alive < spares.up_to
-                        && (!spares.only_for_blocked || active() < rules.limits.core)
+                        && (!spares.only_for_blocked || active() < rules.limits.core.max(1))
                 })
             }
             Move::Warm(at, workers) => {
@@ -354,17 +381,57 @@ impl World<'_> {
         self.allows(request).then_some(request)
     }
 
-    /// The ways out that are open to a station's workers, with one take at most.
+    /// The routine moves that are open to a station's workers, with one take at most. Each is a way
+    /// out of a deadlock, except a take that [may be missed](Self::may_miss_wake_up).
     pub fn chores(&self, at: StationId) -> impl Iterator<Item = Move> {
         let chores = [Move::Idle(at), Move::Retire(at), Move::Check(at), Move::Replace(at)];
         let take = self.station(at).queue.first.map(Move::Take);
         take.into_iter().chain(chores).filter(|&next| self.allows(next))
     }
 
+    /// Whether a task is at a join that has to run the queued tasks of its worker's station.
+    pub fn must_steal(&self, id: TaskId) -> bool {
+        matches!(self.point(id).op, Op::Join { how: Wait::Steal, .. })
+    }
+
+    /// The innermost task of each busy worker of a station.
+    pub(super) fn busy_workers(&self, at: StationId) -> impl Iterator<Item = TaskId> {
+        self.slots().filter(move |&id| self.host(id) == Some(at) && self.is_innermost(id))
+    }
+
+    /// Whether some busy worker of a station is at a step that neither steals nor gets a spare. If
+    /// that worker blocks, its pool still takes it to be active.
+    fn has_unmanaged_worker(&self, at: StationId) -> bool {
+        let gets_spare = |id| self.point(id).gets_spare && self.model.rules(at).replaces_blocked;
+        self.busy_workers(at).any(|id| !self.must_steal(id) && !gets_spare(id))
+    }
+
+    /// Whether the idle and stealing workers of a station may never hear of a queued task.
+    pub(super) fn may_miss_wake_up(&self, at: StationId) -> bool {
+        self.model.rules(at).misses_wake_ups
+            && self.station(at).queued > 0
+            && self.has_unmanaged_worker(at)
+    }
+
+    /// The moves of a station's workers that are sure to happen unless something else does.
+    fn sure_chores(&self, at: StationId) -> impl Iterator<Item = Move> {
+        let is_sure =
+            move |next: &Move| !(matches!(next, Move::Take(_)) && self.may_miss_wake_up(at));
+        let must_start_spare = move |&spare: &Move| {
+            self.model.rules(at).replaces_blocked
+                && self.station(at).queued > 0
+                && !self.has_unmanaged_worker(at)
+                && self.allows(spare)
+        };
+        self.chores(at)
+            .filter(is_sure)
+            .chain([Move::Spare(at)].into_iter().filter(must_start_spare))
+    }
+
     /// A way out for each task and station that has one.
     pub fn ways_out(&self) -> impl Iterator<Item = Move> {
         let tasks = self.threads().filter_map(|(id, way)| Some(Move::Run(id, way?)));
-        self.model.all_stations().flat_map(|at| self.chores(at)).chain(tasks)
+        self.model.all_stations().flat_map(|at| self.sure_chores(at)).chain(tasks)
     }
 
     /// The requests that `rounds` still calls for and that could begin now, one for each table.

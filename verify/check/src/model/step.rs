@@ -2,8 +2,9 @@
 
 use super::layout::StationId;
 use super::moves::{Move, Way};
+use super::slot::TaskId;
 use super::station::{Door, Duty};
-use super::world::{Host, Phase, Place, Seat, TaskId, World};
+use super::world::{Host, Phase, Place, Seat, World};
 use crate::program::{Counter, Op, PointId};
 use crate::scenario::{PoolId, SignalAction, Wait};
 use poolproof_trace::{Event, Race, Thread, TraceStep};
@@ -65,6 +66,21 @@ impl World<'_> {
             }
         };
         TraceStep { thread: self.thread(seat), event }
+    }
+
+    /// The last steps of a trace that ends in this deadlock: one for each pool in which an idle or
+    /// stealing worker sleeps beside a queued task.
+    pub(super) fn missed_wake_ups(&self) -> impl Iterator<Item = TraceStep> {
+        self.model.all_stations().filter(|&at| self.may_miss_wake_up(at)).filter_map(|at| {
+            let seat = match self.station(at).idle() {
+                0 => self.seat(self.busy_workers(at).find(|&id| self.must_steal(id))?)?,
+                _ => Seat {
+                    host: Host::Station(at),
+                    number: self.station(at).clone().relieve(Duty::Idle),
+                },
+            };
+            Some(TraceStep { thread: self.thread(seat), event: self.race(at, Race::MissesWakeUp) })
+        })
     }
 
     pub(super) fn race(&self, at: StationId, race: Race) -> Event {
@@ -138,10 +154,10 @@ impl World<'_> {
         self.go_to(id, point.if_failed.expect("lowering foresees every failure"));
     }
 
-    /// Counts one of the `times` that a task does its operation, and after the last sends it on.
-    pub(super) fn repeat(&mut self, id: TaskId, times: u64) {
+    /// Counts `done` of the `times` that a task does its operation. After the last, the task goes on.
+    pub(super) fn repeat(&mut self, id: TaskId, done: u64, times: u64) {
         let task = self.task_mut(id);
-        task.left = if task.left == 0 { times } else { task.left } - 1;
+        task.left = if task.left == 0 { times } else { task.left } - done;
         (task.phase, task.lane) = (Phase::Ready, 0);
         if task.left == 0 {
             self.go_to(id, self.point(id).next);
@@ -155,11 +171,12 @@ impl World<'_> {
             self.pass(id, fails);
             return Event::GiveUp { actor, cause, fails };
         }
-        if let (Way::Otherwise, Some(detour)) = (way, point.if_blocked) {
+        if let (Way::Otherwise, Some(detour)) = (way, point.if_suspended) {
             self.task_mut(id).point = detour as u32;
             return self.run(id, seat, Way::Go);
         }
         let number = if let Way::Pick(number) = way { number } else { 0 };
+        let done = if way == Way::Repeat { self.run_length(id) } else { 1 };
         match point.op {
             Op::Spawn { count, .. } if count.least < count.most && self.task(id).left == 0 => {
                 match number {
@@ -172,26 +189,30 @@ impl World<'_> {
             Op::Join { how, .. } => self.join(id, seat, how, way),
             Op::Take { counter, amount, times } => {
                 let cell = self.cell(id, counter);
-                self.counters[cell] -= amount;
-                self.repeat(id, times);
+                self.counters[cell] -= amount * done;
+                self.repeat(id, done, times);
                 match counter {
                     Counter::Permit(permit) => Event::Acquire(actor, permit, amount),
-                    Counter::Signal(signal) => Event::Signal(actor, signal, SignalAction::Take),
+                    Counter::Signal(signal) => {
+                        Event::Signal(actor, signal, SignalAction::Take, done)
+                    }
                 }
             }
             Op::Give { counter, amount, times } => {
                 let cell = self.cell(id, counter);
-                self.counters[cell] += amount;
-                self.repeat(id, times);
+                self.counters[cell] += amount * done;
+                self.repeat(id, done, times);
                 match counter {
                     Counter::Permit(permit) => Event::Release(actor, permit, amount),
-                    Counter::Signal(signal) => Event::Signal(actor, signal, SignalAction::Put),
+                    Counter::Signal(signal) => {
+                        Event::Signal(actor, signal, SignalAction::Put, done)
+                    }
                 }
             }
             Op::Test { .. } => {
                 self.go_to(id, point.next);
                 let signal = point.op.signal().expect("only signals are tested");
-                Event::Signal(actor, signal, SignalAction::Await)
+                Event::Signal(actor, signal, SignalAction::Await, 1)
             }
             Op::Choose => {
                 self.go_to(id, point.branches[number as usize]);

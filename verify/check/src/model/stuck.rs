@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::world::{Place, TaskId, World};
+use super::slot::TaskId;
+use super::world::{Place, World};
 use crate::program::{Counter, Op, Resource};
 use crate::scenario::{SignalAction, SignalId};
 use poolproof_trace::{Actor, Need, Stuck, StuckThread};
@@ -62,10 +63,16 @@ impl World<'_> {
         self.model.program.facts(self.task(id).point as usize).blocks_on
     }
 
-    /// The thread whose innermost task this is.
-    fn stuck_thread(&self, top: TaskId) -> Option<StuckThread> {
+    /// The innermost task of each thread that has no sure move, and what that task needs.
+    pub(super) fn blocked(&self) -> Vec<(Actor, Need)> {
+        let blocked = self.threads().filter(|(_, way_out)| way_out.is_none());
+        blocked.filter_map(|(id, _)| Some((self.actor(id), self.need(id)?))).collect()
+    }
+
+    /// What a task needs if it is blocked at its point.
+    fn need(&self, top: TaskId) -> Option<Need> {
         let op = self.point(top).op;
-        let needs = match self.blocked_on(top)? {
+        Some(match self.blocked_on(top)? {
             Resource::Children => Need::Children(self.awaited_actors(top)),
             Resource::More(Counter::Permit(permit)) | Resource::Less(Counter::Permit(permit)) => {
                 Need::Permit(permit, if let Op::Take { amount, .. } = op { amount } else { 1 })
@@ -81,7 +88,12 @@ impl World<'_> {
             }
             Resource::Termination(pool) => Need::Termination(pool),
             Resource::Unknown => return None,
-        };
+        })
+    }
+
+    /// The thread whose innermost task this is.
+    fn stuck_thread(&self, top: TaskId) -> Option<StuckThread> {
+        let needs = self.need(top)?;
         let stack = std::iter::successors(Some(top), |&id| self.task(id).below);
         let mut stack: Vec<_> = stack.map(|id| self.actor(id)).collect();
         stack.reverse();

@@ -4,8 +4,9 @@ use poolproof::state::Rule;
 
 use super::layout::StationId;
 use super::moves::Way;
+use super::slot::TaskId;
 use super::station::{Door, Duty};
-use super::world::{Host, Phase, Place, Seat, Task, TaskId, World};
+use super::world::{Host, Phase, Place, Seat, Task, World};
 use crate::program::Op;
 use crate::scenario::{Policy, PoolId};
 use poolproof_trace::{Actor, Event, Outcome, Race};
@@ -247,7 +248,7 @@ impl World<'_> {
     /// Ends one submission.
     fn finish(&mut self, id: TaskId, seat: Seat) {
         if let Op::Spawn { count, .. } = self.point(id).op {
-            self.repeat(id, count.most);
+            self.repeat(id, 1, count.most);
             self.prune(id);
         } else {
             self.leave_thread(id, seat);

@@ -1,28 +1,14 @@
 //! One state of a program.
 
 use std::collections::VecDeque;
-use std::num::NonZeroU32;
 
 use super::chain::{Chain, Link};
 use super::layout::{Model, StationId};
+use super::slot::TaskId;
 use super::station::Station;
 use crate::program::{Counter, Point, PointId};
 use crate::scenario::{KindId, SignalId};
 use poolproof_trace::{Actor, Thread};
-
-/// The slot of a task or request. It is used again once that is gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct TaskId(NonZeroU32);
-
-impl TaskId {
-    pub(super) fn new(index: usize) -> Self {
-        Self(NonZeroU32::MIN.saturating_add(index as u32))
-    }
-
-    pub fn index(self) -> usize {
-        self.0.get() as usize - 1
-    }
-}
 
 /// The owner of a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

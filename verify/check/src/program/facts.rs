@@ -77,7 +77,7 @@ impl Program<'_> {
             Op::Opaque => (Some(Unknown), None, None, false),
             Op::End { .. } => (None, Some(Children), None, true),
         };
-        let blocks_on = blocks_on.filter(|_| point.if_blocked.is_none());
+        let blocks_on = blocks_on.filter(|_| point.if_suspended.is_none());
         Facts { blocks_on, frees, submits_to, leaves_thread }
     }
 
@@ -91,7 +91,7 @@ impl Program<'_> {
 
     /// Fills in each point's [`Ahead`].
     pub(super) fn look_ahead(&mut self) {
-        let any_steals = self.pools.iter().any(|pool| pool.waits_may_steal);
+        let least_to_steal = self.pools.iter().map(|pool| pool.joins_that_steal).min();
         for at in (0..self.points.len()).rev() {
             let point: &Point = &self.points[at];
             let mut ahead = Ahead::default();
@@ -108,7 +108,8 @@ impl Program<'_> {
                 ahead.help |= how == Wait::Help;
                 ahead.callback |= how == Wait::Callback;
                 ahead.busy_callback |= how == Wait::Callback && (ahead.work || point.escapes.any());
-                ahead.restless |= point.escapes.timeout || how == Wait::Steal || any_steals;
+                ahead.restless |=
+                    point.escapes.timeout || least_to_steal.is_some_and(|it| point.stealing >= it);
             }
             ahead.work |=
                 !matches!(point.op, Op::End { .. } | Op::Give { counter: Counter::Permit(_), .. });

@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Ahead, Clients, Counter, Escapes, Hold, Op, Point, PointId, PoolRules, Program, Races,
+    Ahead, Clients, Counter, Escapes, Hold, Op, Point, PointId, PoolRules, Program, Races, Stealing,
 };
-use crate::scenario::{Blocking, KindId, Policy, Role, Scenario, SignalAction, Step, Wait};
+use crate::scenario::{
+    Blocking, KindId, Policy, Role, Runtime, Scenario, SignalAction, Step, Wait,
+};
 
 /// A stack of held permits, as an index into `Program::holds`.
 type Held = Option<usize>;
@@ -18,7 +20,7 @@ enum Edge {
     Next(PointId),
     Branch(PointId, usize),
     IfFailed(PointId),
-    IfBlocked(PointId),
+    IfSuspended(PointId),
 }
 
 /// The edges that lead to whatever comes next, by what is held on them.
@@ -45,6 +47,7 @@ impl<'a> Program<'a> {
         });
         let program = Self {
             scenario,
+            races,
             points: Vec::new(),
             code: vec![0..0; scenario.kinds.len()],
             clients: clients.collect(),
@@ -168,9 +171,12 @@ impl Lowering<'_> {
             }
         };
         let point = self.add(op, blocking, held, edges);
+        self.program.points[point].stealing = self.stealing(step);
+        self.program.points[point].gets_spare =
+            blocking.spare || matches!(step, Step::Wait { how: Wait::Steal, .. });
         departures.entry(after).or_default().push(Edge::Next(point));
         if let Some(away) = blocking.suspends_to {
-            let leave = self.add(Op::Move(away), plain, held, vec![Edge::IfBlocked(point)]);
+            let leave = self.add(Op::Move(away), plain, held, vec![Edge::IfSuspended(point)]);
             let again = self.add(op, blocking, held, vec![Edge::Next(leave)]);
             let home = Op::Move(scenario.home(self.kind));
             let back = self.add(home, plain, after, vec![Edge::Next(again)]);
@@ -180,8 +186,8 @@ impl Lowering<'_> {
 
     /// What a `steal` is sure to do. A `ForkJoinPool`'s join may run any task, but need run only
     /// its own children. A task that moves between such workers and others is sure of neither.
-    fn certain_part_of_stealing(&mut self) -> Wait {
-        let (scenario, pools) = (self.program.scenario, &mut self.program.pools);
+    fn certain_part_of_stealing(&self) -> Wait {
+        let (scenario, pools) = (self.program.scenario, &self.program.pools);
         let is_fork_join = |pool: &PoolRules| pool.outsiders_may_help;
         let Some(home) = scenario.pool_of(self.kind).filter(|_| pools.iter().any(is_fork_join))
         else {
@@ -192,12 +198,30 @@ impl Lowering<'_> {
         };
         let runs_in_caller = pools[home].policy == Policy::CallerRuns && pools[home].can_fill();
         if runs_in_caller || scenario.kinds[self.kind].all_steps().any(moves) {
-            pools.iter_mut().for_each(|pool| pool.waits_may_steal = true);
             Wait::Get
         } else if is_fork_join(&pools[home]) {
             Wait::HelpAny
         } else {
             Wait::Steal
+        }
+    }
+
+    /// Where a step may steal, whether or not it has to.
+    fn stealing(&self, step: &Step) -> Stealing {
+        let &Step::Wait { how, only, blocking } = step else { return Stealing::Never };
+        let scenario = self.program.scenario;
+        let is_rayon_job = |child: KindId| {
+            only.is_none_or(|only| only == child)
+                && scenario.pools[scenario.home(child)].runtime == Some(Runtime::Rayon)
+        };
+        match how {
+            Wait::Steal => Stealing::Anywhere,
+            Wait::Callback => Stealing::Never,
+            Wait::Get if blocking.steals_nothing => Stealing::Never,
+            Wait::Get if !scenario.kinds[self.kind].children().any(is_rayon_job) => {
+                Stealing::OnForkJoin
+            }
+            Wait::Get | Wait::Help | Wait::HelpAny => Stealing::OnRayonToo,
         }
     }
 
@@ -210,10 +234,10 @@ impl Lowering<'_> {
                 Edge::Next(from) => points[from].next = here,
                 Edge::Branch(from, index) => points[from].branches[index] = here,
                 Edge::IfFailed(from) => points[from].if_failed = Some(here),
-                Edge::IfBlocked(from) => points[from].if_blocked = Some(here),
+                Edge::IfSuspended(from) => points[from].if_suspended = Some(here),
             }
         }
-        let (escapes, is_rejected) = self.mishaps(op, blocking);
+        let (escapes, is_rejected) = self.failures_of(op, blocking);
         if is_rejected || escapes.any() {
             self.failures.entry(held).or_default().push(Edge::IfFailed(here));
         }
@@ -223,7 +247,9 @@ impl Lowering<'_> {
             next: here,
             branches: Vec::new(),
             if_failed: None,
-            if_blocked: None,
+            if_suspended: None,
+            stealing: Stealing::Never,
+            gets_spare: false,
             escapes,
             ahead: Ahead::default(),
             held,
@@ -232,7 +258,7 @@ impl Lowering<'_> {
     }
 
     /// How an operation can be left undone, and whether a rejection can fail it.
-    fn mishaps(&self, op: Op, blocking: Blocking) -> (Escapes, bool) {
+    fn failures_of(&self, op: Op, blocking: Blocking) -> (Escapes, bool) {
         let waiting = Escapes {
             timeout: blocking.timeout,
             failed_child: false,
@@ -250,6 +276,10 @@ impl Lowering<'_> {
                 (Escapes { failed_child, ..others }, false)
             }
             Op::Give { counter: Counter::Permit(_), .. } => (none, false),
+            // A `put` to a signal with no capacity never blocks, so it never times out.
+            Op::Give { counter, .. } if self.program.capacity(counter).is_none() => {
+                (Escapes { timeout: false, ..waiting }, false)
+            }
             Op::Take { .. } | Op::Give { .. } | Op::Test { .. } | Op::AwaitClosed(_) => {
                 (waiting, false)
             }

@@ -1,15 +1,13 @@
 //! All that a pool does: its keys, and what its runtime does that no key says.
 
-use super::Races;
+use super::{Races, Stealing};
 use crate::scenario::{Grow, Limits, Order, Policy, Pool, Runtime};
 
-/// The most threads of a `ForkJoinPool`.
-const FORK_JOIN_THREADS: usize = 32_767;
 /// The most carriers of virtual threads, unless the parallelism is higher.
 const CARRIERS: usize = 256;
 
 /// Workers that a pool may start beside those that submissions do, while a task is queued and no
-/// worker is idle. It never has to, so they are no way out of a deadlock.
+/// worker is idle. The pool has to start one only as [`PoolRules::replaces_blocked`] says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spares {
     /// The most workers in all.
@@ -42,9 +40,21 @@ pub struct PoolRules {
     pub miscounts: bool,
     /// A race: a hand-off may miss a worker that was started ahead of time, and is not yet waiting.
     pub misses_workers: bool,
+    /// A race: while one worker is blocked and gets no spare, the idle workers may sleep through a
+    /// submission.
+    ///
+    /// A `ForkJoinPool` signals only the workers that are already on its idle stack. A worker that
+    /// has finished its scan and is not yet on that stack parks without looking again, unless it is
+    /// the last active one (`awaitWork`), and a blocked worker counts as active. rayon's
+    /// `sleep/README.md` accepts the same loss for jobs that workers push.
+    pub misses_wake_ups: bool,
     pub spares: Option<Spares>,
-    /// Any blocking join on one of its workers may steal, but only `steal` has to.
-    pub waits_may_steal: bool,
+    /// It has to start a spare for a queued task if every busy worker is at a step that
+    /// [gets one](super::Point::gets_spare). A `ForkJoinPool` promises no more: `tryCompensate`
+    /// starts no thread while another worker counts as active.
+    pub replaces_blocked: bool,
+    /// The joins that may steal on one of its workers: this class, and those after it.
+    pub joins_that_steal: Stealing,
     /// A blocking join on any thread may run a child that is queued here.
     pub outsiders_may_help: bool,
 }
@@ -59,7 +69,8 @@ impl PoolRules {
         };
         let spares = match pool.runtime {
             _ if pool.lanes => None,
-            Some(Runtime::ForkJoin) => spares(FORK_JOIN_THREADS, true),
+            // At its own limit on threads a `ForkJoinPool` throws, and does not hang.
+            Some(Runtime::ForkJoin) => spares(Pool::UNLIMITED, true),
             Some(Runtime::VirtualCarriers) => spares(CARRIERS, false),
             Some(Runtime::Jetty) if max > core => spares(max, false),
             _ => None,
@@ -71,6 +82,7 @@ impl PoolRules {
         let exits_matter = queue > 0 || !has_no_max(pool.limits);
         let is_split = races == Races::Included && !pool.atomic;
         let may_race = is_split && !pool.lanes;
+        let is_work_stealing = pool.runtime.is_some_and(Runtime::is_work_stealing);
         Self {
             limits: pool.limits,
             policy: pool.policy,
@@ -81,7 +93,7 @@ impl PoolRules {
             closes,
             closes_now,
             races: may_race
-                && !is(Runtime::Python)
+                && !(is(Runtime::Python) || is_work_stealing)
                 && (closes || (exits_matter && (outgrows_core || pool.core_times_out || evicts))),
             miscounts: may_race
                 && ((is(Runtime::Python) && max > 1) || (is(Runtime::Jetty) && grows_first)),
@@ -90,10 +102,24 @@ impl PoolRules {
                 && core > 0
                 && !has_no_max(pool.limits)
                 && pool.policy != Policy::Block,
+            misses_wake_ups: may_race
+                && is_work_stealing
+                && !fills
+                && (max > 1 || spares.is_some()),
             spares,
-            waits_may_steal: is(Runtime::ForkJoin) || is(Runtime::Rayon),
+            replaces_blocked: is(Runtime::ForkJoin) && spares.is_some() && !fills,
+            joins_that_steal: match pool.runtime {
+                Some(Runtime::ForkJoin) => Stealing::OnForkJoin,
+                Some(Runtime::Rayon) => Stealing::OnRayonToo,
+                _ => Stealing::Anywhere,
+            },
             outsiders_may_help: is(Runtime::ForkJoin),
         }
+    }
+
+    /// Whether a join that is not written as `steal` may steal on one of its workers.
+    pub fn waits_may_steal(&self) -> bool {
+        self.joins_that_steal < Stealing::Anywhere
     }
 
     /// Whether it starts a thread for every task that finds none idle, without limit.

@@ -137,6 +137,11 @@ impl Scenario {
             all(atomic.map(|(pool, _)| pool.name.clone())).map(|names| {
                 format!("Pool {names} admits and retires under one lock, unlike the JDK's.")
             }),
+            with(|step| step.blocking().is_some_and(|it| it.suspends_to.is_some())).map(|names| {
+                format!(
+                    "Each other `await` in {names} that holds a permit is written as `resubmit`."
+                )
+            }),
         ]
     }
 }

@@ -3,7 +3,7 @@
 use toml_edit::{Item, Value};
 
 use super::error::unknown_word;
-use super::pool::JAVA_MAX;
+use super::runtime::JAVA_MAX;
 
 /// What is wrong with the item at `path`, a list of keys and array indices.
 pub(super) struct Fault {

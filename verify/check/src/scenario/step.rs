@@ -150,14 +150,25 @@ pub struct Blocking {
     pub timeout: bool,
     /// The interrupt of `shutdown now` is a way out of it.
     pub interruptible: bool,
-    /// `suspend = true`: if blocked, it moves to this pool, which is the scenario's
-    /// [`Pool::suspended`](super::Pool::suspended), waits there, and moves back to its own.
+    /// `suspend = true`: the task may move to this pool, and has to if it is blocked. The pool is the
+    /// scenario's [`Pool::suspended`](super::Pool::suspended). The task does the step there, and
+    /// then moves back to its own pool.
     pub suspends_to: Option<PoolId>,
+    /// `spare = true`: a `ForkJoinPool` is told that its worker blocks here, and makes up for it.
+    pub spare: bool,
+    /// `steals = false`: this `get` runs no other task on its thread, whatever the runtime.
+    pub steals_nothing: bool,
 }
 
 impl Blocking {
     /// No options.
-    pub const PLAIN: Self = Self { timeout: false, interruptible: false, suspends_to: None };
+    pub const PLAIN: Self = Self {
+        timeout: false,
+        interruptible: false,
+        suspends_to: None,
+        spare: false,
+        steals_nothing: false,
+    };
 }
 
 /// How a task or request waits for its children.

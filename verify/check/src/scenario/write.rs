@@ -8,6 +8,9 @@ use super::{Amount, Count, Limits, Pool, Role, Runtime, Scenario, Step, policy_n
 
 impl fmt::Display for Scenario {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(language) = self.language {
+            writeln!(f, "language = \"{}\"\n", language.name())?;
+        }
         if self.source != Default::default() {
             writeln!(f, "[source]")?;
             if self.source.recorded {
@@ -154,6 +157,8 @@ impl Scenario {
             set("timeout", true.into(), blocking.timeout);
             set("interruptible", true.into(), blocking.interruptible);
             set("suspend", true.into(), blocking.suspends_to.is_some());
+            set("spare", true.into(), blocking.spare);
+            set("steals", false.into(), blocking.steals_nothing);
         }
         table
     }

@@ -259,7 +259,8 @@ final class Actor {
             : switch (how) {
                 case "help" -> Stream.of(oldest).filter(isAtHome);
                 case "help-any" -> Stream.concat(awaited.stream().filter(isChosen), awaited.stream()).filter(isAtHome);
-                case "steal" -> Stream.ofNullable((Pool.Job) thread.workers.getQueue().peek());
+                case "steal" -> Stream.ofNullable((Pool.Job) thread.workers.getQueue().peek())
+                    .filter(job -> !thread.workers.pool().hasMissedWakeUp);
                 default -> Stream.empty();
             };
         Optional<Pool.Job> taken = candidates.filter(Pool.Job::unqueue).findFirst();
@@ -349,6 +350,10 @@ final class Actor {
     }
 
     private void block(Service.Line step, Supplier<String> need, Blocking call) throws InterruptedException, TimeoutException {
+        Pool.Workers workers = Lane.current().workers;
+        boolean getsSpare = step.has("spare") && director.startsSpares() && workers != null
+            && workers.pool().keys.has("fork-join") && !workers.pool().keys.has("lanes");
+        if (getsSpare) workers.pool().replaceBlocked(1);
         Lane.current().need = need;
         try {
             if (step.has("interruptible") && Lane.current().wasInterrupted()) {
@@ -358,6 +363,7 @@ final class Actor {
             }
         } finally {
             Lane.current().unblocked();
+            if (getsSpare) workers.pool().replaceBlocked(-1);
         }
     }
 

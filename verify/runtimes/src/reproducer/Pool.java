@@ -3,6 +3,9 @@ final class Pool {
     final String name;
     final Service.Line keys;
     final List<Workers> lanes = new ArrayList<>();
+    /** The trace ends with a lost wake-up, so no idle worker looks at the queue again. */
+    volatile boolean hasMissedWakeUp;
+    private int blockedWithSpare;
     private final Service service;
     private final Director director;
     /** An `atomic` pool admits tasks, retires workers and closes under this lock. */
@@ -114,6 +117,16 @@ final class Pool {
         workers.setCorePoolSize(size);
         workers.prestartCoreThread();
         workers.setCorePoolSize(core);
+    }
+
+    /** Counts a worker that begins (1) or ends (-1) a wait for which a ForkJoinPool starts a spare. */
+    synchronized void replaceBlocked(int change) {
+        blockedWithSpare += change;
+        int core = keys.size("core"), most = keys.size("max") > core ? keys.size("max") : Integer.MAX_VALUE;
+        int size = Math.min(most, Math.max(core, blockedWithSpare + 1));
+        Workers workers = lanes.get(0);
+        workers.setMaximumPoolSize(Math.max(size, workers.getMaximumPoolSize()));
+        workers.setCorePoolSize(size);
     }
 
     private void lock() {
@@ -263,6 +276,7 @@ final class Pool {
             if (chosen != null && queue.remove(chosen)) return chosen;
             Lane.current().need = () -> "work";
             try {
+                if (hasMissedWakeUp) new Semaphore(0).acquireUninterruptibly();
                 return nanos == Director.FOREVER ? queue.take() : queue.poll(nanos, TimeUnit.NANOSECONDS);
             } finally {
                 Lane.current().unblocked();

@@ -80,6 +80,10 @@ final class Steering implements Director {
             find(word[0], where);
             return;
         }
+        if (word[1].equals("sleeps")) {
+            find(word[0], where).workers.pool().hasMissedWakeUp = true;
+            return;
+        }
         if (word[0].contains("@") && !clients.contains(word[0])) {
             String[] client = word[0].split("@");
             startClient(service.kinds.get(client[0]), Long.parseLong(client[1]));
@@ -263,6 +267,8 @@ final class Steering implements Director {
     @Override public void note(Supplier<String> event) { ownGate().event = event; }
 
     @Override public void dying() { ownGate().arrived.release(); }
+
+    @Override public boolean startsSpares() { return false; }
 
     @Override public boolean hasTraffic() { return !open; }
 }

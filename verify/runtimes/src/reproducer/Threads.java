@@ -34,6 +34,9 @@ interface Director {
 
     /** Whether a running service still gets requests. */
     default boolean hasTraffic() { return true; }
+
+    /** Whether a pool starts spare workers by itself. A trace names each spare that starts. */
+    default boolean startsSpares() { return true; }
 }
 
 /** A worker or a client thread, and what it is inside of. */

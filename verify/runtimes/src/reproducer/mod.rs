@@ -63,6 +63,8 @@ pub fn reproducer(scenario: &Scenario, trace: &Trace) -> Result<String, TooLarge
     if !trace.stuck.unshown.is_empty() {
         return Err(TooLarge::Text);
     }
+    // The line of each step takes over 8 bytes, so a longer trace would be refused below.
+    let trace = &trace.in_single_steps((MEBIBYTES as u64) << 17).ok_or(TooLarge::Text)?;
     let words = Words::new(scenario);
     Ok(render(context! {
         director => include_str!("Steering.java"),

@@ -158,7 +158,7 @@ impl<'a> Script<'a> {
             Event::Count(actor, count) => with("count", actor, &count).order(format!("={count}")),
             Event::Acquire(actor, permit, _) => with("acquire", actor, &words.permits[permit]),
             Event::Release(actor, permit, _) => with("release", actor, &words.permits[permit]),
-            Event::Signal(actor, signal, action) => {
+            Event::Signal(actor, signal, action, _) => {
                 with(action.name(), actor, &words.signals[signal])
             }
             Event::Shutdown(actor, pool) | Event::ShutdownNow(actor, pool) => {
@@ -243,6 +243,7 @@ impl<'a> Script<'a> {
             Race::WillOffer => line.order("until:offering"),
             Race::Miscounts => line.order("miscount").order("until:offering"),
             Race::FindsFull | Race::MissesWorker => line.order("until:full"),
+            Race::MissesWakeUp => self.line(self.trace.steps[at].thread, "sleeps"),
             Race::CountsWorker => line.order("until:counted"),
             Race::FindsSaturated => match self.words.scenario.pools[pool].policy {
                 Policy::DiscardOldest => line.order("until:evicting"),

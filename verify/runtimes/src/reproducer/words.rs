@@ -6,7 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use poolproof_check::load::Load;
 use poolproof_check::scenario::{
-    Grow, Limits, Order, Pool, Role, Runtime, Scenario, Signal, Step, policy_name,
+    Grow, Limits, Order, Pool, Role, Runtime, Scenario, Signal, Step, Wait, policy_name,
 };
 use poolproof_trace::{Actor, Need, Stuck, Thread};
 
@@ -116,8 +116,11 @@ impl<'a> Words<'a> {
 
     fn blocking(&self, step: &Step) -> String {
         let blocking = step.blocking().unwrap_or_default();
-        flags([("timeout", blocking.timeout), ("interruptible", blocking.interruptible)])
-            + &option("suspend", blocking.suspends_to.map(|pool| &self.pools[pool]))
+        flags([
+            ("timeout", blocking.timeout),
+            ("interruptible", blocking.interruptible),
+            ("spare", blocking.spare || matches!(step, Step::Wait { how: Wait::Steal, .. })),
+        ]) + &option("suspend", blocking.suspends_to.map(|pool| &self.pools[pool]))
     }
 
     pub fn load(&self, load: &Load) -> Vec<String> {
@@ -201,7 +204,12 @@ fn pool_line((name, pool): (&String, &Pool)) -> String {
         ("lanes", pool.lanes),
         ("fork-join", pool.runtime == Some(Runtime::ForkJoin)),
         // These have none of the JDK's races.
-        ("atomic", pool.atomic || pool.lanes || pool.runtime == Some(Runtime::Python)),
+        (
+            "atomic",
+            pool.atomic
+                || pool.lanes
+                || pool.runtime.is_some_and(|it| it == Runtime::Python || it.is_work_stealing()),
+        ),
     ]);
     let [core, max, queue] = [core, max, queue].map(|size| java_int(size as u64));
     format!(

@@ -109,7 +109,7 @@ impl<'a> Recorder<'a> {
             Event::Release(actor, id, count) => {
                 self.change(-signed(count), Thing::Permits(id), Thing::Actor(actor))
             }
-            Event::Signal(_, id, action) => self.signal(id, action),
+            Event::Signal(_, id, action, times) => self.signal(id, action, signed(times)),
             Event::ShutdownNow(_, pool) => {
                 let queued = self.places.iter().filter(|(_, place)| **place == Thing::Queue(pool));
                 let queued: BTreeSet<_> = queued.map(|(&task, _)| task).collect();
@@ -175,15 +175,15 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn signal(&mut self, id: SignalId, action: SignalAction) {
+    fn signal(&mut self, id: SignalId, action: SignalAction, times: i64) {
         let (signal, thing) = (&self.scenario.signals[id], Thing::Signal(id));
         if signal.per.is_empty() && !self.levels.contains_key(&thing) {
             let initial = (signed(signal.initial), self.id(thing), self.id(thing));
             self.steps[0].changes.push(initial);
         }
         let amount = match action {
-            SignalAction::Put => 1,
-            SignalAction::Take => -1,
+            SignalAction::Put => times,
+            SignalAction::Take => -times,
             SignalAction::Await => 0,
         };
         self.change(amount, thing, thing);

@@ -79,8 +79,8 @@ impl Service<'_> {
                 task.todo.pop();
                 self.free[permit] += count;
             }
-            Event::Signal(actor, _, SignalAction::Await) => self.pass(actor, false),
-            Event::Signal(actor, signal, action) => {
+            Event::Signal(actor, _, SignalAction::Await, _) => self.pass(actor, false),
+            Event::Signal(actor, signal, action, _) => {
                 let value = &mut self.signals[self.tasks[&actor].signals[&signal]];
                 *value = if action == SignalAction::Put { *value + 1 } else { *value - 1 };
                 self.count_down(actor);
@@ -169,7 +169,7 @@ impl Service<'_> {
         let todo = &mut self.task(actor).todo;
         let mut step = todo.pop().unwrap();
         if let Step::Acquire { blocking, .. } | Step::Signal { blocking, .. } = &mut step {
-            *blocking = Blocking { suspends_to: None, ..*blocking };
+            *blocking = Blocking { suspends_to: None, spare: false, ..*blocking };
             todo.extend([Step::Resubmit(home), step]);
         }
     }
@@ -254,6 +254,7 @@ impl Service<'_> {
                 };
             }
             (Race::Rechecks { .. } | Race::Withdraws(None), _) => return self.confirm(thread),
+            (Race::MissesWakeUp, _) => return,
             (Race::TimesOut, _) => return self.set_worker(thread, Some(Worker::TimedOut)),
             (Race::Stays, _) => return self.set_worker(thread, Some(Worker::Idle)),
             (Race::ChecksQueue { empty }, _) => {

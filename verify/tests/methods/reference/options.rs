@@ -13,6 +13,8 @@ type Options = Vec<(Event, bool)>;
 /// A part of a submission: where the task goes, or something on the way there.
 type Part = Result<Outcome, Race>;
 
+const WORK_STEALING: [Runtime; 3] = [Runtime::ForkJoin, Runtime::VirtualCarriers, Runtime::Rayon];
+
 impl Service<'_> {
     pub fn options(&self, thread: Thread) -> Options {
         if let Some(&(pool, later @ (Later::Recheck(_) | Later::Withdraw(..) | Later::Replenish))) =
@@ -50,7 +52,10 @@ impl Service<'_> {
 
     pub(super) fn races(&self, pool: usize) -> bool {
         let config = &self.scenario.pools[pool];
-        !config.atomic && !config.lanes && !self.is(pool, &[Runtime::Python])
+        !config.atomic
+            && !config.lanes
+            && !self.is(pool, &[Runtime::Python])
+            && !self.is(pool, &WORK_STEALING)
     }
 
     fn can_close(&self, pool: usize) -> bool {
@@ -82,7 +87,9 @@ impl Service<'_> {
             }
             Some(Worker::Idle) => {
                 let fronts = self.fronts(id, self.lane_of(id, number));
-                fronts.into_iter().map(|task| (Event::Take(task), true)).collect()
+                let may_sleep = self.may_sleep(id);
+                let takes = fronts.into_iter().map(|task| (Event::Take(task), !may_sleep));
+                takes.chain(may_sleep.then_some((race(Race::MissesWakeUp), false))).collect()
             }
             Some(Worker::TimedOut) => {
                 vec![(if is_spare { Event::Exit(id) } else { race(Race::Stays) }, true)]
@@ -92,10 +99,41 @@ impl Service<'_> {
             }
             Some(Worker::Replacing) => vec![(race(self.replenishing(id)), true)],
             None if number == pool.numbered + 1 && self.may_add_spare(id) => {
-                vec![(Event::Spare(id), false)]
+                let is_sure = self.is(id, &[Runtime::ForkJoin])
+                    && config.limits.queue == usize::MAX
+                    && !self.has_worker_without_spare(id);
+                vec![(Event::Spare(id), is_sure)]
             }
             None => Vec::new(),
         }
+    }
+
+    /// Whether a pool's idle and stealing workers may sleep though a task is queued.
+    fn may_sleep(&self, id: usize) -> bool {
+        let config = &self.scenario.pools[id];
+        !config.atomic
+            && !config.lanes
+            && config.limits.queue == usize::MAX
+            && self.is(id, &WORK_STEALING)
+            && !self.pools[id].queue.is_empty()
+            && self.has_worker_without_spare(id)
+    }
+
+    /// Whether a busy worker is at a step that neither has to steal nor gets a spare.
+    fn has_worker_without_spare(&self, pool: usize) -> bool {
+        let gives_spares = self.is(pool, &[Runtime::ForkJoin])
+            && self.scenario.pools[pool].limits.queue == usize::MAX;
+        let asks = |step: &Step| {
+            matches!(step, Step::Wait { how: Wait::Steal, .. })
+                || step.blocking().is_some_and(|it| it.spare)
+        };
+        self.pools[pool].with(Worker::Busy).any(|number| {
+            let Some(top) = self.top(Thread::Worker { pool, number }) else { return true };
+            let step = self.tasks[&top].todo.last();
+            let steals = matches!(step, Some(Step::Wait { how: Wait::Steal, .. }))
+                && self.stealing(top.kind) == Wait::Steal;
+            !(steals || (gives_spares && step.is_some_and(asks)))
+        })
     }
 
     fn may_add_spare(&self, id: usize) -> bool {
@@ -110,7 +148,9 @@ impl Service<'_> {
             && !pool.queue.is_empty()
             && pool.with(Worker::Idle).next().is_none()
             && match config.runtime {
-                Some(Runtime::ForkJoin) => up_to(32_767) && pool.alive() - blocked() < core,
+                Some(Runtime::ForkJoin) => {
+                    up_to(usize::MAX) && pool.alive() - blocked() < core.max(1)
+                }
                 Some(Runtime::VirtualCarriers) => up_to(256),
                 Some(Runtime::Jetty) => up_to(0) && max > core,
                 _ => false,
@@ -198,7 +238,7 @@ impl Service<'_> {
                 self.blocking(
                     thread,
                     actor,
-                    can.then_some(Event::Signal(actor, signal, action)),
+                    can.then_some(Event::Signal(actor, signal, action, 1)),
                     false,
                     blocking,
                 )
@@ -243,11 +283,18 @@ impl Service<'_> {
         if self.is(home, &[Runtime::ForkJoin]) { Wait::HelpAny } else { Wait::Steal }
     }
 
-    fn any_wait_may_steal(&self) -> bool {
-        self.scenario.kinds.iter().enumerate().any(|(id, kind)| {
-            kind.all_steps().any(|it| matches!(it, Step::Wait { how: Wait::Steal, .. }))
-                && self.stealing(id) == Wait::Get
-        })
+    /// Whether the wait that a task is at, as written, may steal on a worker of this pool.
+    fn may_steal(&self, actor: Actor, pool: usize) -> bool {
+        let Some(&Step::Wait { how, blocking, .. }) = self.tasks[&actor].todo.last() else {
+            return false;
+        };
+        let awaits_rayon = self.scenario.kinds[actor.kind].children().any(|child| {
+            self.covers(actor, child) && self.is(self.scenario.home(child), &[Runtime::Rayon])
+        });
+        how == Wait::Steal
+            || (!blocking.steals_nothing
+                && (self.is(pool, &[Runtime::ForkJoin])
+                    || (self.is(pool, &[Runtime::Rayon]) && (how != Wait::Get || awaits_rayon))))
     }
 
     fn line_is_held_up(&self, wanted: usize) -> bool {
@@ -276,7 +323,7 @@ impl Service<'_> {
             endings.map(move |fails| (Event::GiveUp { actor, cause, fails }, is_way_out))
         };
         match how.suspends_to {
-            Some(pool) if is_blocked => options.extend(self.resubmitting(thread, actor, pool)),
+            Some(pool) => options.extend(self.resubmitting(thread, actor, pool)),
             None if is_blocked && how.timeout => options.extend(give_up(Cause::TimeOut, false)),
             _ => {}
         }
@@ -321,20 +368,19 @@ impl Service<'_> {
                 options.push((Event::Help { actor, task: child }, true));
             }
             options.extend(
-                self.is(pool, &[Runtime::ForkJoin])
+                (self.is(pool, &[Runtime::ForkJoin]) && !blocking.steals_nothing)
                     .then_some((Event::Steal { actor, task: child }, false)),
             );
         }
         if let Thread::Worker { pool, number } = thread
             && !awaited.is_empty()
-            && (how == Wait::Steal
-                || self.is(pool, &[Runtime::ForkJoin, Runtime::Rayon])
-                || self.any_wait_may_steal())
+            && self.may_steal(actor, pool)
         {
             let queued = self.pools[pool].queued(self.lane_of(pool, number));
-            options.extend(
-                queued.into_iter().map(|task| (Event::Steal { actor, task }, how == Wait::Steal)),
-            );
+            let may_sleep = how == Wait::Steal && self.may_sleep(pool);
+            let is_sure = how == Wait::Steal && !may_sleep;
+            options.extend(queued.into_iter().map(|task| (Event::Steal { actor, task }, is_sure)));
+            options.extend(may_sleep.then_some((Event::Race(pool, Race::MissesWakeUp), false)));
         }
         options
     }

@@ -204,15 +204,22 @@ impl Argument<'_> {
         } else {
             "the workers that could take it are"
         };
+        let harmless = pools.clone().filter(|&pool| self.given.has_harmless_waits(pool));
         let free = pools.filter(|&pool| {
             self.lasting.iter().all(|it| it.place != Place::Worker(pool))
                 || !self.blocks_in(|it| it.host() == Some(pool) || matches!(it, Place::Inline(_)))
         });
         let free = any(free.map(|pool| self.pool(pool)));
         let but = free.map(|pools| format!(", and nothing blocks a worker of {pools}"));
+        let harmless = all(harmless.map(|pool| self.pool(pool))).map(|pools| {
+            format!(
+                " In {pools}, one of them must be in a wait that neither steals nor gets a spare."
+            )
+        });
         Some(format!(
-            "A task stays queued only if {workers} stuck ({sizes}){}.",
-            but.unwrap_or_default()
+            "A task stays queued only if {workers} stuck ({sizes}){}.{}",
+            but.unwrap_or_default(),
+            harmless.unwrap_or_default()
         ))
     }
 

@@ -34,7 +34,7 @@ enum Since {
 /// Solves a system over some counts, adding the costly rules of history only if it has to.
 pub fn solve(system: &mut System<Why>, now: &Counts, effort: &Effort) -> Answer<Why> {
     match system.solve(effort) {
-        Answer::Solution(_) if system.len() <= MAX_RULES && look_back(system, now) => {
+        Answer::Solution(_) if system.len() <= MAX_RULES && look_back(system, now, effort) => {
             system.solve(effort)
         }
         answer @ (Answer::Contradiction(_) | Answer::Solution(_) | Answer::Undecided) => answer,
@@ -42,7 +42,7 @@ pub fn solve(system: &mut System<Why>, now: &Counts, effort: &Effort) -> Answer<
 }
 
 /// Adds earlier moments to a system, nearest first. Says whether there were any.
-fn look_back(system: &mut System<Why>, now: &Counts) -> bool {
+fn look_back(system: &mut System<Why>, now: &Counts, effort: &Effort) -> bool {
     let mut moments: Vec<Counts> = Vec::new();
     let mut wanted: VecDeque<(Option<usize>, Since, usize)> =
         telling_moments(now, 0).into_iter().map(|since| (None, since, 0)).collect();
@@ -56,7 +56,7 @@ fn look_back(system: &mut System<Why>, now: &Counts) -> bool {
         };
         let scope = Scope::running(&given, later.scope.kinds.clone());
         let then = Counts::new(system, given, scope);
-        signals::require(system, &then);
+        signals::require(system, &then, effort);
         let next = telling_moments(&then, depth).into_iter();
         wanted.extend(next.map(|since| (Some(moments.len()), since, depth)));
         Period::new(&then, later, since).connect(system);

@@ -9,10 +9,11 @@
 
 use std::ops::Range;
 
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
 use super::assumptions::Assumptions;
-use super::components::components;
 use super::counts::{Moment, Scope};
 use super::position::{Beneath, Place, Position};
 use super::signals;
@@ -39,11 +40,9 @@ pub enum Node {
 /// What can wait on what.
 #[derive(Default)]
 struct Graph {
-    nodes: Vec<Node>,
-    ids: FxHashMap<Node, usize>,
-    successors: Vec<Vec<usize>>,
-    /// The edges that need not go forward. A dead end has one to itself.
-    backward: Vec<(usize, usize)>,
+    /// Each edge says whether it is sure to go forward. A dead end has an edge to itself.
+    waits: DiGraph<Node, bool>,
+    ids: FxHashMap<Node, NodeIndex>,
 }
 
 impl Graph {
@@ -75,25 +74,31 @@ impl Graph {
         graph
     }
 
-    fn id(&mut self, node: Node) -> usize {
-        *self.ids.entry(node).or_insert_with(|| {
-            self.nodes.push(node);
-            self.successors.push(Vec::new());
-            self.nodes.len() - 1
-        })
-    }
-
     fn add(&mut self, from: Node, to: Node, is_forward: bool) {
-        let (from, to) = (self.id(from), self.id(to));
-        self.successors[from].push(to);
-        self.backward.extend((!is_forward).then_some((from, to)));
+        let [from, to] = [from, to]
+            .map(|node| *self.ids.entry(node).or_insert_with(|| self.waits.add_node(node)));
+        self.waits.add_edge(from, to, is_forward);
     }
 
     /// What a task that is stuck here holds up.
     fn add_holder(&mut self, given: &Assumptions, position: Position) {
         let (here, station) = (Node::At(position), &given.routes.stations[position.station]);
         self.add(Node::Kind(station.kind), here, true);
+        // Where some waits spare the queue, the task at the top of a worker's stack tells whether
+        // that worker jams the pool. A full queue can block submitters behind any worker.
+        let goes_by_top = |pool| {
+            given.has_harmless_waits(pool)
+                && given.spares_limit(pool).is_none()
+                && given.full_queue(pool).is_none()
+        };
+        if let Some(pool) = position.place.host().filter(|&pool| goes_by_top(pool))
+            && position.is_running()
+            && !given.routes.spares_the_queue(position.station, pool)
+        {
+            self.add(Node::Jammed(pool), here, false);
+        }
         match position.place {
+            Place::Worker(pool) if goes_by_top(pool) => {}
             Place::Worker(pool) => self.add(Node::Jammed(pool), here, false),
             Place::Inline(_) => self.add(Node::Inline(station.kind, position.place), here, true),
             Place::Stolen(pool) => self.add(Node::Stolen(pool), here, true),
@@ -179,26 +184,28 @@ pub struct Knots<'a> {
 
 impl<'a> Knots<'a> {
     pub fn new(given: &'a Assumptions<'a>) -> Self {
-        let graph = Graph::new(given);
-        let parts = components(&graph.successors);
-        let mut part_of = vec![0; graph.nodes.len()];
+        let graph = Graph::new(given).waits;
+        // Each component comes after all the components that it leads to.
+        let parts = kosaraju_scc(&graph);
+        let mut part_of = vec![0; graph.node_count()];
         for (index, part) in parts.iter().enumerate() {
-            part.iter().for_each(|&node| part_of[node] = index);
+            part.iter().for_each(|node| part_of[node.index()] = index);
         }
+        let part = |node: NodeIndex| part_of[node.index()];
         let mut is_knot = vec![false; parts.len()];
-        for &(from, to) in &graph.backward {
-            is_knot[part_of[from]] |= part_of[from] == part_of[to];
+        for edge in graph.raw_edges().iter().filter(|edge| !edge.weight) {
+            is_knot[part(edge.source())] |= part(edge.source()) == part(edge.target());
         }
         let (mut knots, mut last) = (Vec::new(), vec![None; parts.len()]);
-        for (index, part) in parts.iter().enumerate() {
-            let onward = part.iter().flat_map(|&node| &graph.successors[node]);
-            last[index] = onward.filter_map(|&node| last[part_of[node]]).max();
+        for (index, nodes) in parts.iter().enumerate() {
+            let onward = nodes.iter().flat_map(|&node| graph.neighbors(node));
+            last[index] = onward.filter_map(|node| last[part(node)]).max();
             if is_knot[index] {
                 last[index] = Some(knots.len());
-                knots.push(part.iter().map(|&node| graph.nodes[node]).collect());
+                knots.push(nodes.iter().map(|&node| graph[node]).collect());
             }
         }
-        let leading = graph.nodes.iter().zip(part_of).filter_map(|(&it, at)| Some((it, last[at]?)));
+        let leading = graph.node_indices().filter_map(|it| Some((graph[it], last[part(it)]?)));
         Self { given, knots, last_knot: leading.collect() }
     }
 

@@ -19,6 +19,8 @@ use crate::scenario::{KindId, PoolId};
 
 /// A system with more rules than this is left without these, which only sharpen it.
 const MAX_RULES: usize = 100_000;
+/// The rule for each pool looks at every station, so it is left out past this many pairs of them.
+pub const MAX_SIZE: usize = 2_000_000;
 
 /// Adds the rule for one pool to the system of a deadlock.
 pub fn require(system: &mut System<Why>, counts: &Counts, pool: PoolId) {

@@ -143,7 +143,7 @@ fn count_running<'a>(
     points.iter().for_each(|&point| kinds[program.points[point].kind] = true);
     let (mut system, scope) = (System::new(), Scope::running(&given, kinds));
     let counts = Counts::new(&mut system, given, scope);
-    signals::require(&mut system, &counts);
+    signals::require(&mut system, &counts, effort);
     system.either(Why::Meaning, options(&counts));
     (history::solve(&mut system, &counts, effort), counts)
 }

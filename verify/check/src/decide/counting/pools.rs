@@ -58,8 +58,9 @@ impl Assumptions<'_> {
     /// [strands](Self::strands) tasks. Any worker that is not stuck could take that task.
     pub fn workers_to_jam(&self, pool: PoolId) -> u64 {
         let rules = self.rules(pool);
-        if rules.lanes || rules.miscounts {
-            // Only its own lane's worker could take it; or it was queued though there was one.
+        if rules.lanes || rules.miscounts || rules.misses_wake_ups {
+            // Only one lane's worker could take the task, or the pool started no worker for the
+            // task, or the idle workers were not woken.
             1
         } else if rules.races {
             // `core` were alive when it was queued. Those that had timed out by then still exit,
@@ -72,6 +73,20 @@ impl Assumptions<'_> {
             // These were alive when it was queued, and none exits while it is there.
             self.core_workers(pool)
         }
+    }
+
+    /// Whether some steps can block a worker of this pool and still
+    /// [spare the queue](super::routes::Routes::spares_the_queue). A task then stays queued only
+    /// behind a worker at another step, or once the pool has [all its spares](Self::spares_limit).
+    pub fn has_harmless_waits(&self, pool: PoolId) -> bool {
+        let rules = self.rules(pool);
+        rules.replaces_blocked
+            || ((rules.lanes || rules.misses_wake_ups) && self.is_stolen_from[pool])
+    }
+
+    /// The number of workers at which a pool that replaces blocked workers stops doing so.
+    pub fn spares_limit(&self, pool: PoolId) -> AtMost {
+        self.most_workers(pool).filter(|_| self.rules(pool).replaces_blocked)
     }
 
     /// The fewest workers that are stuck if a submission is.

@@ -52,7 +52,7 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
     let knots = Knots::new(given);
     let contradictions = knots.groups().map(|group| {
         spend()?;
-        let (mut system, counts) = stuck::deadlock(given, &knots, group);
+        let (mut system, counts) = stuck::deadlock(given, &knots, group, effort);
         match history::solve(&mut system, &counts, effort) {
             Answer::Contradiction(core) => {
                 let system = system.only(|why| why == Why::Meaning || core.contains(&why));

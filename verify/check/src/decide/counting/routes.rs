@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::program::{Counter, Op, PointId, Program};
+use crate::program::{Counter, Op, Point, PointId, Program, Stealing};
 use crate::scenario::{Count, KindId, PoolId, SignalId, Wait};
 
 /// An index into [`Routes::sites`].
@@ -78,7 +78,7 @@ pub struct Routes<'a> {
     /// By pool: the points that submit to it, a child or the rest of their own task.
     pub inlets: Vec<Vec<PointId>>,
     /// Whether it can matter whose worker an inline task is on: some join steals, or some pool
-    /// interrupts its workers.
+    /// is shut down.
     pub tracks_hosts: bool,
 }
 
@@ -98,8 +98,8 @@ impl<'a> Routes<'a> {
             stations_at: Vec::new(),
             sites_of: vec![Vec::new(); program.code.len()],
             inlets: vec![Vec::new(); program.pools.len()],
-            tracks_hosts: joins(Wait::Steal)
-                || program.pools.iter().any(|pool| pool.waits_may_steal || pool.closes_now),
+            tracks_hosts: program.points.iter().any(|point| point.stealing == Stealing::Anywhere)
+                || program.pools.iter().any(|pool| pool.waits_may_steal() || pool.closes),
         };
         let roams = routes.tracks_hosts || joins(Wait::Callback);
         let bytes_per_station = 1024 + if roams { 64 * program.pools.len() } else { 0 };
@@ -174,7 +174,7 @@ impl<'a> Routes<'a> {
         for target in targets {
             let exit = match Some(target) {
                 it if it == point.if_failed => Exit::Failed,
-                it if it == point.if_blocked => Exit::Blocked,
+                it if it == point.if_suspended => Exit::Blocked,
                 _ => Exit::Next,
             };
             // One that has only to return permits and end has left its children behind.
@@ -233,21 +233,34 @@ impl<'a> Routes<'a> {
 
     /// Whether a join may run a covered site's children on top of itself.
     pub fn may_help(&self, join: StationId, site: SiteId) -> bool {
-        self.must_help(join, site) || (self.sites[site].is_open_to_help && self.blocks(join))
+        self.must_help(join, site)
+            || (self.sites[site].is_open_to_help && self.point(join).stealing != Stealing::Never)
     }
 
     /// Whether one at this station, on a worker of `pool`, has to run what is queued there. It sees
-    /// only its own lane, and a `ForkJoinPool`'s join need run only its own children.
+    /// only its own lane, it may miss a wake-up, and a `ForkJoinPool`'s join need run only its own
+    /// children.
     pub fn must_steal(&self, station: StationId, pool: PoolId) -> bool {
         let rules = &self.program.pools[pool];
         matches!(self.stations[station].op, Op::Join { how: Wait::Steal, .. })
-            && !(rules.lanes || rules.outsiders_may_help)
+            && !(rules.lanes || rules.misses_wake_ups || rules.outsiders_may_help)
     }
 
     /// Whether it may.
     pub fn may_steal(&self, station: StationId, pool: PoolId) -> bool {
-        matches!(self.stations[station].op, Op::Join { how, .. } if how == Wait::Steal
-            || (self.program.pools[pool].waits_may_steal && self.blocks(station)))
+        self.program.may_steal(self.point(station), pool)
+    }
+
+    /// Whether a worker of `pool` that is blocked at this station never keeps a task queued: the
+    /// pool replaces the worker, or the worker steals.
+    pub fn spares_the_queue(&self, station: StationId, pool: PoolId) -> bool {
+        let rules = &self.program.pools[pool];
+        let steals = matches!(self.stations[station].op, Op::Join { how: Wait::Steal, .. });
+        (rules.replaces_blocked && self.point(station).gets_spare) || steals
+    }
+
+    pub fn point(&self, station: StationId) -> &Point {
+        &self.program.points[self.stations[station].point]
     }
 
     /// Whether a task can be stuck at a station, with its thread.

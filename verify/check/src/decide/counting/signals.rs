@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::counts::{Counts, Moment};
 use super::flow::Flow;
 use super::routes::{Exit, Routes, SiteId, StationId};
-use super::solver::{Sum, System};
+use super::solver::{Effort, Sum, System};
 use super::why::Why;
 use crate::program::Op;
 use crate::scenario::{KindId, Signal, SignalId};
@@ -28,13 +28,13 @@ pub fn users(routes: &Routes, signal: SignalId) -> impl Iterator<Item = KindId> 
 }
 
 /// Adds the rules of every signal whose users are all counted.
-pub fn require(system: &mut System<Why>, counts: &Counts) {
+pub fn require(system: &mut System<Why>, counts: &Counts, effort: &Effort) {
     let routes = counts.given.routes;
     let mut uses: BTreeMap<SignalId, Vec<StationId>> = BTreeMap::new();
     for station in 0..routes.stations.len() {
         routes.signal_at(station).inspect(|&signal| uses.entry(signal).or_default().push(station));
     }
-    for (id, uses) in uses {
+    for (id, uses) in uses.into_iter().take_while(|_| !effort.is_spent()) {
         let signal = &routes.program.scenario.signals[id];
         let may_be_stuck = |&station: &StationId| {
             counts.scope.moment == Moment::Stuck && !counts.placed[station].is_empty()

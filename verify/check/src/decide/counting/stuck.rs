@@ -7,17 +7,20 @@ use super::counts::{Counts, Total};
 use super::knots::{Knots, Node};
 use super::position::{Place, Position};
 use super::routes::StationId;
-use super::solver::{Sum, System};
+use super::solver::{Effort, Sum, System};
 use super::why::Why;
 use super::{last_started, signals};
 use crate::program::Op;
 use crate::scenario::PoolId;
 
 /// A system that every deadlock in a group of knots solves, if there is none in an earlier knot.
+///
+/// Once the effort is spent the remaining rules are left out, and the system will not be solved.
 pub fn deadlock<'a>(
     given: &Assumptions<'a>,
     knots: &Knots,
     group: Range<usize>,
+    effort: &Effort,
 ) -> (System<Why>, Counts<'a>) {
     let mut system = System::new();
     let counts = Counts::new(&mut system, given.clone(), knots.scope(group.clone()));
@@ -28,19 +31,22 @@ pub fn deadlock<'a>(
     });
     system.require(Why::Meaning, in_knots.sum::<Sum>().at_least(1));
 
-    let pools = 0..given.closes.len();
+    let has_time = |_: &usize| !effort.is_spent();
+    let pools = (0..given.closes.len()).take_while(has_time);
     for pool in pools.clone() {
         jam(&mut system, &counts, pool);
         shut_down(&mut system, &counts, pool);
     }
-    for permit in 0..given.overflows.times_out.len() {
+    for permit in (0..given.overflows.times_out.len()).take_while(has_time) {
         let nobody = counts.acquiring(permit).into_values().sum::<Sum>().at_most(0);
         let options = [vec![nobody]].into_iter().chain(counts.shortages(permit));
         system.either(Why::Exhausted(permit), options.collect());
     }
-    signals::require(&mut system, &counts);
+    signals::require(&mut system, &counts, effort);
     youngest(&mut system, &counts);
-    pools.for_each(|pool| last_started::require(&mut system, &counts, pool));
+    if given.closes.len() * given.routes.stations.len() <= last_started::MAX_SIZE {
+        pools.for_each(|pool| last_started::require(&mut system, &counts, pool));
+    }
     (system, counts)
 }
 
@@ -52,6 +58,18 @@ fn jam(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
     all_stuck
         .extend((given.strands(pool) && given.outlasts_closing(pool)).then(|| busy.at_least(1)));
     system.either(Why::Jammed(pool), vec![vec![queued.at_most(0)], all_stuck]);
+
+    // Starting a spare is a move, and so is stealing, unless another worker is in the way.
+    if given.has_harmless_waits(pool) && !counts.scope.kinds.contains(&false) {
+        let in_the_way = counts.anywhere(|it| {
+            it.is_running()
+                && it.place.host() == Some(pool)
+                && !given.routes.spares_the_queue(it.station, pool)
+        });
+        let mut options = vec![vec![queued.at_most(0)], vec![in_the_way.at_least(1)]];
+        options.extend(given.spares_limit(pool).map(|most| vec![busy.at_least(most)]));
+        system.either(Why::Jammed(pool), options);
+    }
 
     // A submission is a move unless it blocks. That takes an open pool with a full queue and `max`
     // workers, none of which can take from the queue or accept a hand-off.

@@ -1,5 +1,7 @@
 //! The steps before which a plan holds tasks back, and the ways that lead there.
 
+use rustc_hash::FxHashSet;
+
 use super::choice::Survey;
 use crate::program::{Op, PointId, Program};
 use crate::scenario::PoolId;
@@ -20,6 +22,12 @@ impl Aim {
         let parks: Vec<_> = (0..program.points.len()).map(parks).collect();
         let stays = (0..parks.len()).map(|point| program.held(point).next().is_some()).collect();
         Self { leads: program.leading_to(|point| parks[point]), parks, stays }
+    }
+
+    /// Holds tasks at these points.
+    pub fn at(program: &Program, parks: &[PointId]) -> Self {
+        let parks: FxHashSet<_> = parks.iter().collect();
+        Self::new(program, |point| parks.contains(&point))
     }
 
     /// The same tasks are held, while others are brought to a pool.
@@ -45,7 +53,16 @@ impl Aim {
         match program.points[point].op {
             Op::Spawn { task, .. } => self.leads[program.entry(task)],
             Op::Move(_) => self.leads[point],
-            _ => false,
+            Op::Join { .. }
+            | Op::Take { .. }
+            | Op::Give { .. }
+            | Op::Test { .. }
+            | Op::Choose
+            | Op::Fail
+            | Op::Close { .. }
+            | Op::AwaitClosed(_)
+            | Op::Opaque
+            | Op::End { .. } => false,
         }
     }
 
@@ -59,15 +76,15 @@ impl Aim {
     /// promising first. Of the sets of one point, those that close a cycle go first, then the deepest.
     pub fn parkings(survey: &Survey, stuck: &[PointId]) -> Vec<Vec<PointId>> {
         let program = &survey.model.program;
-        let is_stuck = |kind| stuck.iter().any(|&point| program.points[point].kind == kind);
+        let stuck_kinds: FxHashSet<_> = stuck.iter().map(|&at| program.points[at].kind).collect();
         // One who waits for children is held before it submits them, and any other at its step.
         let holds = |point: PointId| -> Vec<(PointId, bool)> {
             let Op::Join { .. } = program.points[point].op else { return vec![(point, true)] };
             let earlier = (program.entry(program.points[point].kind)..point).rev();
             let since = earlier.take_while(|&at| !matches!(program.points[at].op, Op::Join { .. }));
-            let submits = since.filter_map(|at| match program.points[at].op {
-                Op::Spawn { task, .. } => Some((at, !is_stuck(task))),
-                _ => None,
+            let submits = since.filter_map(|at| {
+                let Op::Spawn { task, .. } = program.points[at].op else { return None };
+                Some((at, !stuck_kinds.contains(&task)))
             });
             let submits: Vec<_> = submits.collect();
             let is_innermost = submits.iter().all(|&(_, ends_chain)| ends_chain);
@@ -76,7 +93,7 @@ impl Aim {
         let mut all: Vec<_> = stuck.iter().flat_map(|&point| holds(point)).collect();
         all.sort_by_cached_key(|&(at, is_innermost)| {
             let depth = survey.depths[program.points[at].kind];
-            (!is_innermost, !turns_back(program, at), std::cmp::Reverse(depth), at)
+            (!is_innermost, !turns_back(survey, at), std::cmp::Reverse(depth), at)
         });
         let innermost = all.iter().filter(|it| it.1).map(|it| it.0).collect();
         let mut sets: Vec<Vec<_>> = vec![innermost];
@@ -88,10 +105,16 @@ impl Aim {
     }
 }
 
-/// Whether a point submits to a pool that its own task, or one above it, runs on.
-fn turns_back(program: &Program, point: PointId) -> bool {
+/// Whether a point submits to a pool that its own task, or an ancestor of that task, runs on.
+fn turns_back(survey: &Survey, point: PointId) -> bool {
+    let program = &survey.model.program;
     let Some(pool) = program.facts(point).submits_to else { return false };
-    let leads = program.leading_to(|other| other == point);
-    (0..program.code.len())
-        .any(|kind| leads[program.entry(kind)] && program.scenario.pool_of(kind) == Some(pool))
+    let (mut pending, mut seen) = (vec![program.points[point].kind], FxHashSet::default());
+    while let Some(kind) = pending.pop() {
+        if program.scenario.pool_of(kind) == Some(pool) {
+            return true;
+        }
+        pending.extend(survey.parents[kind].iter().filter(|&&parent| seen.insert(parent)));
+    }
+    false
 }

@@ -100,7 +100,7 @@ impl Campaign {
         })?;
         let moves = shorten(&mut runner, plan.clone(), moves, work, wanted);
         self.remember(plan);
-        let trace = model::validate(runner.into_world(), &moves);
+        let trace = model::validate(runner.into_world(), moves);
         Some(trace.expect("a schedule that deadlocked does so again"))
     }
 
@@ -112,6 +112,7 @@ impl Campaign {
         turn: &Turn,
     ) -> Option<(Plan, Vec<Move>)> {
         let (&Turn { suspects, work, budget, .. }, survey) = (turn, runner.survey);
+        runner.most_streamed = work / 64;
         let mut known = known.chain(self.records.take_plans());
         let (mut next_gathering, is_large) = (work / 8, survey.is_large());
         while runner.work < work && !budget.is_spent() && !turn.is_over.load(Ordering::Relaxed) {

@@ -184,6 +184,8 @@ pub(super) struct Survey<'a> {
     pub model: &'a Model<'a>,
     /// By kind: the longest chain of submissions that leads to it.
     pub depths: Vec<u32>,
+    /// By kind: the kinds that submit it.
+    pub parents: Vec<Vec<KindId>>,
     /// One more than the greatest depth.
     pub levels: u32,
     /// By point: about how many steps lie ahead, those of descendants included.
@@ -196,10 +198,12 @@ impl<'a> Survey<'a> {
     pub fn new(model: &'a Model<'a>) -> Self {
         let program = &model.program;
         let mut depths = vec![0; program.code.len()];
+        let mut parents = vec![Vec::new(); program.code.len()];
         for &kind in &program.parents_first {
-            program
-                .children(kind)
-                .for_each(|child| depths[child] = depths[child].max(depths[kind] + 1));
+            for child in program.children(kind) {
+                depths[child] = depths[child].max(depths[kind] + 1);
+                parents[child].push(kind);
+            }
         }
         let mut sizes = vec![0_u32; program.points.len()];
         for at in program.last_first() {
@@ -217,7 +221,7 @@ impl<'a> Survey<'a> {
         let stations =
             model.stations_of.iter().flat_map(|it| it.clone().take(MOST_LANES)).collect();
         let levels = depths.iter().max().map_or(1, |deepest| deepest + 1);
-        Self { model, depths, levels, sizes, stations }
+        Self { model, depths, parents, levels, sizes, stations }
     }
 
     /// Whether it has so many points that plans which are not aimed have little chance.

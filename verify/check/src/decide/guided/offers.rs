@@ -104,7 +104,8 @@ fn offer_line(
             offer(Choice::Suffer(group, mishap), Offer::From(line, manner));
         }
     }
-    is_free
+    // Whether a steal is sure takes a look at every task, which the runner does last.
+    is_free && !ways.with_queue.is_some_and(|at| world.model.rules(at).misses_wake_ups)
 }
 
 /// Whether an operation wants permits for which a listed task waits that cannot be served.
@@ -114,7 +115,7 @@ fn is_behind(world: &World, lineup: &Lineup, op: Op) -> bool {
     free < world.model.usage(wanted).most
         && lineup.lines.iter().any(|line| {
             let point = &world.model.program.points[line.group.point];
-            point.if_blocked.is_none()
+            point.if_suspended.is_none()
                 && matches!(point.op, Op::Take { counter, amount, .. } if counter == wanted && amount > free)
         })
 }
@@ -129,7 +130,10 @@ fn offer_station(
     let (pool, rules) = (world.model.pool(at), world.model.rules(at));
     let mut has_way_out = false;
     for chore in world.chores(at) {
-        has_way_out = true;
+        // Whether such a take is sure takes a look at every task, which the runner does last.
+        has_way_out |= !(matches!(chore, Move::Take(_))
+            && rules.misses_wake_ups
+            && world.station(at).running() > 0);
         let take = |task| Choice::Take(world.kind(task), Pressure::on_take(world, at));
         match chore {
             Move::Take(front) => {

@@ -93,7 +93,7 @@ pub(super) const APPROACHES: [Approach; 5] = [
 /// A plan that gathers tasks at some points.
 pub(super) fn aimed(survey: &Survey, parks: &[PointId], approach: Approach, longest: u64) -> Plan {
     let program = &survey.model.program;
-    let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
+    let aim = Arc::new(Aim::at(program, parks));
     let phase = |pace, goal| {
         let ranking = Ranking::new(Rule::Parking { aim: aim.clone(), pace, starved: None });
         Phase { goal, ..Phase::new(survey, Ranking { leaning: Leaning::Fewest, ..ranking }) }
@@ -165,7 +165,7 @@ fn variants(survey: &Survey) -> Vec<Variant> {
     });
     let pools = || program.pools.iter();
     let (races, calm) = (pools().any(|it| it.races), !program.has_races());
-    let all: [(bool, Variant); 8] = [
+    let all: [(bool, Variant); 10] = [
         (calm, |_| ()),
         (calm && picks, |plan| {
             plan.phases[0].ranking.leaning = Leaning::Fewest;
@@ -173,8 +173,13 @@ fn variants(survey: &Survey) -> Vec<Variant> {
         (calm && has(|it| it.escapes.timeout || it.escapes.interrupt), |plan| {
             allow(plan, &[Mishap::GiveUpAndFail])
         }),
-        (calm && pools().any(|it| it.spares.is_some() || it.waits_may_steal), |plan| {
+        (calm && pools().any(|it| it.spares.is_some() || it.waits_may_steal()), |plan| {
             allow(plan, &[Mishap::Spare, Mishap::Steal])
+        }),
+        (calm && has(|it| it.if_suspended.is_some()), |plan| allow(plan, &[Mishap::Otherwise])),
+        (pools().any(|it| it.misses_wake_ups), |plan| {
+            plan.phases[0].ranking.changes.push(Change::LazyWorkers);
+            plan.warm.fill(true);
         }),
         (pools().any(|it| it.miscounts || it.misses_workers), |plan| {
             allow(plan, &[Mishap::Otherwise])

@@ -47,7 +47,7 @@ impl Gathering {
             sets.into_iter().nth(rng.usize(..among)).filter(|_| rng.u8(..8) > 0)
         };
         let parks = suspected.or_else(|| Some(vec![rng.choice(worth_parking(survey))?]))?;
-        let aim = Arc::new(Aim::new(program, |point| parks.contains(&point)));
+        let aim = Arc::new(Aim::at(program, &parks));
 
         let rejects = |&pool: &PoolId| program.pools[pool].can_reject();
         let fills = |&pool: &PoolId| program.pools[pool].limits.queue as u64 <= longest;

@@ -20,7 +20,7 @@ pub(super) fn overflowing(
     longest: u64,
 ) -> Vec<Plan> {
     let program = &survey.model.program;
-    let aim = Aim::new(program, |point| parks.contains(&point));
+    let aim = Aim::at(program, parks);
     let nowhere = Aim::new(program, |_| false);
     let can_fill = |&pool: &PoolId| {
         let rules = &program.pools[pool];

@@ -330,6 +330,7 @@ impl Change {
                 priority.max(EARLY + outermost_first(survey, group.point))
             }
             (Self::LazyWorkers, Choice::Take(..)) => LATE,
+            (Self::LazyWorkers, Choice::Run(group, _)) if group.stage == Stage::Blocked => LATE,
             (Self::BreadthFirst, Choice::Run(group, _)) if group.stage == Stage::Middle => {
                 priority.saturating_sub(1)
             }

@@ -18,6 +18,8 @@ use crate::program::{Counter, Op};
 use poolproof_trace::{Event, Thread, TraceStep};
 
 const WORK_BETWEEN_LOOKS: u64 = 4096;
+/// A step that puts or takes this many times does as many as it can in one move.
+const LONG_RUN: u64 = 16;
 /// The largest pool or permit that a probe tries to fill.
 const LARGEST_PROBED: u64 = 1_000_000;
 
@@ -43,6 +45,10 @@ pub(super) struct Runner<'a> {
     budget: &'a Budget<'a>,
     /// The most steps in a schedule.
     pub longest: u64,
+    /// The most moves of one run that may go to long runs of `put` and `take`. A plan that lets
+    /// producers and consumers stream through a small channel would otherwise use up the turn.
+    pub most_streamed: u64,
+    streamed: u64,
     /// The units spent on all runs so far.
     pub work: u64,
     /// The value of `work` at which to look at the clock.
@@ -79,6 +85,8 @@ impl<'a> Runner<'a> {
             survey,
             budget,
             longest,
+            most_streamed: u64::MAX,
+            streamed: 0,
             work: 0,
             next_look: 0,
             peaks: vec![0; tables],
@@ -129,7 +137,7 @@ impl<'a> Runner<'a> {
         self.traffic.fill(Traffic::default());
         self.peaks.fill(0);
         self.gauges.begin_run();
-        (self.is_doomed, self.floor) = (false, 0);
+        (self.is_doomed, self.floor, self.streamed) = (false, 0, 0);
         self.rng.seed(plan.seed);
         for (pool, rules) in model.program.pools.iter().enumerate().filter(|it| plan.warm[it.0]) {
             let warm = Move::Warm(model.stations_of[pool].start, rules.limits.core as u64);
@@ -342,7 +350,8 @@ impl<'a> Runner<'a> {
             self.next_look = self.work + WORK_BETWEEN_LOOKS;
             self.is_late()
         };
-        if is_late || self.moves.len() as u64 > self.longest { Err(Stop::CutShort) } else { Ok(()) }
+        let is_long = self.moves.len() as u64 > self.longest || self.streamed > self.most_streamed;
+        if is_late || is_long { Err(Stop::CutShort) } else { Ok(()) }
     }
 
     /// Puts a task in the line that it belongs in now, if any.
@@ -382,7 +391,16 @@ impl<'a> Runner<'a> {
         may_move.then_some(Group { stage: Stage::Blocked, ..group })
     }
 
-    fn make(&mut self, next: Move) {
+    fn make(&mut self, mut next: Move) {
+        if let Move::Run(task, Way::Go) = next
+            && let Op::Take { times: LONG_RUN.., .. } | Op::Give { times: LONG_RUN.., .. } =
+                self.world.point(task).op
+        {
+            self.streamed += 1;
+            if self.world.run_length(task) > 1 {
+                next = Move::Run(task, Way::Repeat);
+            }
+        }
         if let Move::Run(task, _) = next {
             self.lineup.remove(task);
             if let Some(signal) = self.world.point(task).op.signal() {

@@ -19,6 +19,13 @@ pub(super) fn pool(node: &Node) -> Result<Pool, Fault> {
             "atomic",
             "lanes",
         ])?;
+    if let Some(kind) = kind.as_ref().filter(|kind| kind.is_word("dotnet") || kind.is_word(".net"))
+    {
+        return Err(kind.fault(
+            ".NET's thread pool is not modelled: it keeps adding threads, so it stalls and does not \
+             deadlock",
+        ));
+    }
     let runtime = kind.map(|kind| kind.one_of("kind", &Runtime::ALL, Runtime::name)).transpose()?;
     let mut pool = defaults(node, runtime, &core, &max, queue.is_some())?;
     if let Some(core) = &core {
@@ -72,7 +79,11 @@ fn defaults(
         let core = size(core, 0)?;
         return Ok(Pool::new(node.key(), Limits { core, max: core, queue: 0 }, Policy::Abort));
     };
-    let Some(key) = runtime.size_key() else { return Ok(runtime.pool(node.key(), 0)) };
+    if let Some(given) = core.as_ref().or(max.as_ref()).filter(|_| runtime.has_one_size()) {
+        return Ok(runtime.pool(node.key(), size(given, 1)?));
+    }
+    let key = runtime.size_key().filter(|_| runtime != Runtime::KotlinIo);
+    let Some(key) = key else { return Ok(runtime.pool(node.key(), 0)) };
     let given = if key == "max" { max.as_ref().or(core.as_ref()) } else { core.as_ref() };
     let what = format!("`{key}`: a `{}` pool has no size that holds everywhere", runtime.name());
     let least = u64::from(runtime != Runtime::Scheduled && max.is_none());

@@ -9,9 +9,9 @@ use crate::scenario::{
 /// The keys that say what a step does, each with the other keys that it takes.
 const ACTIONS: [(&str, &[&str]); 13] = [
     ("submit", &["count", "catch"]),
-    ("wait", &["for", "timeout", "interruptible"]),
+    ("wait", &["for", "timeout", "interruptible", "spare", "steals"]),
     ("resubmit", &[]),
-    ("acquire", &["count", "finally", "timeout", "interruptible", "suspend"]),
+    ("acquire", &["count", "finally", "timeout", "interruptible", "suspend", "spare"]),
     ("release", &[]),
     ("put", SIGNAL_OPTIONS),
     ("take", SIGNAL_OPTIONS),
@@ -19,12 +19,22 @@ const ACTIONS: [(&str, &[&str]); 13] = [
     ("either", &[]),
     ("fail", &[]),
     ("shutdown", &["now"]),
-    ("await_termination", &["timeout", "interruptible"]),
+    ("await_termination", &["timeout", "interruptible", "spare"]),
     ("blocks_on", &[]),
 ];
-const SIGNAL_OPTIONS: &[&str] = &["count", "timeout", "interruptible", "suspend"];
-const OPTIONS: [&str; 8] =
-    ["count", "catch", "for", "finally", "now", "timeout", "interruptible", "suspend"];
+const SIGNAL_OPTIONS: &[&str] = &["count", "timeout", "interruptible", "suspend", "spare"];
+const OPTIONS: [&str; 10] = [
+    "count",
+    "catch",
+    "for",
+    "finally",
+    "now",
+    "timeout",
+    "interruptible",
+    "suspend",
+    "spare",
+    "steals",
+];
 
 /// Reads a kind's steps, in a scenario that has its pools and permits `so_far`.
 pub(super) fn kind(
@@ -58,12 +68,15 @@ impl Reader<'_> {
 
     fn step(&self, node: &Node, depth: usize) -> Result<Step, Fault> {
         let (action, options) = split(node)?;
-        let [count, catch, only, finally, now, timeout, interruptible, suspend] = options;
+        let [count, catch, only, finally, now, timeout, interruptible, suspend, spare, steals] =
+            options;
         let Sections { pools, permits, signals, tasks, .. } = self.sections;
         let blocking = Blocking {
             timeout: timeout.map_or(Ok(false), |node| has_timeout(&node))?,
             interruptible: Node::flag(interruptible, false)?,
             suspends_to: Node::flag(suspend, false)?.then(|| self.suspension(node)).transpose()?,
+            spare: Node::flag(spare, false)?,
+            steals_nothing: !Node::flag(steals, true)?,
         };
         let signal = |action_kind| {
             let count = count.as_ref().map_or(Ok(1), |count| count.number(1))?;
@@ -127,6 +140,10 @@ impl Reader<'_> {
         }
         if blocking.timeout && how != Wait::Get {
             Err(node.fault(format!("only a wait by `get` has a `timeout`, not `{}`", how.name())))
+        } else if blocking.steals_nothing && how != Wait::Get {
+            Err(node.fault(format!("only a wait by `get` has `steals`, not `{}`", how.name())))
+        } else if blocking.spare && how == Wait::Callback {
+            Err(node.fault("a wait by `callback` blocks no worker, so it needs no `spare`"))
         } else if blocking.interruptible && how == Wait::Callback {
             Err(node.fault("a wait by `callback` has no thread to interrupt"))
         } else {

@@ -1,11 +1,14 @@
 //! Random valid scenarios, for testing the methods against each other and measuring their reach.
 //! They always have a client table named `request`.
 
-use fastrand::Rng;
+#![allow(dead_code, reason = "each suite uses some of the generators")]
 
-use super::{
+pub mod biased;
+
+use fastrand::Rng;
+use poolproof_check::scenario::{
     Amount, Blocking, Count, Grow, Kind, KindId, Limits, Order, Permit, Policy, Pool, Role,
-    Runtime, Scenario, Signal, SignalAction, Step, Wait,
+    Runtime, Scenario, Signal, SignalAction, Step, Wait, parse,
 };
 
 const SMALL: Scale =
@@ -160,7 +163,7 @@ fn enriched(scale: Scale, rng: &mut Rng) -> Scenario {
             _ => vary_step(&mut changed, rng),
         }
         // The reader is the judge of what is valid, and adds the pool for suspended steps.
-        if let Ok(changed) = super::parse(&changed.to_string())
+        if let Ok(changed) = parse(&changed.to_string())
             && changed != scenario
         {
             (scenario, made) = (changed, made + 1);
@@ -250,8 +253,18 @@ fn add_step(scenario: &mut Scenario, rng: &mut Rng) {
 fn vary_step(scenario: &mut Scenario, rng: &mut Rng) {
     let (kind, pools) = (rng.usize(..scenario.kinds.len()), scenario.pools.len());
     let children: Vec<_> = scenario.kinds[kind].children().collect();
+    let steals_work =
+        scenario.pools.iter().any(|it| it.runtime.is_some_and(Runtime::is_work_stealing));
     let Some(step) = rng.choice(&mut scenario.kinds[kind].steps) else { return };
     match (step, rng.u8(..8)) {
+        (
+            Step::Wait { blocking, .. }
+            | Step::Acquire { blocking, .. }
+            | Step::Signal { blocking, .. },
+            4..,
+        ) if steals_work => {
+            *if rng.bool() { &mut blocking.spare } else { &mut blocking.steals_nothing } = true;
+        }
         (Step::Submit { catch, .. }, 0..4) => *catch = true,
         (Step::Submit { count, .. }, _) => {
             *count = Count { least: rng.u64(..=count.least), most: count.most + rng.u64(..2) };

@@ -1,17 +1,16 @@
-//! Small random scenarios, bent towards what counting's finer rules are about.
+//! Small random scenarios, biased towards what counting's finer rules are about.
 
 use fastrand::Rng;
 use poolproof_check::scenario::{
     Blocking, Kind, Limits, Policy, Pool, Role, Scenario, Signal, SignalAction, Step, Wait, parse,
-    random,
 };
 
 pub type Generator = fn(u64) -> Scenario;
 
 /// A scenario over the plain steps or over all, changed by `bend` if that leaves it valid.
-fn bent(seed: u64, bend: impl Fn(&mut Scenario, &mut Rng)) -> Scenario {
+fn biased(seed: u64, bend: impl Fn(&mut Scenario, &mut Rng)) -> Scenario {
     let mut rng = Rng::with_seed(!seed);
-    let scenario = if rng.bool() { random::small(seed) } else { random::small_rich(seed) };
+    let scenario = if rng.bool() { super::small(seed) } else { super::small_rich(seed) };
     let mut changed = scenario.clone();
     bend(&mut changed, &mut rng);
     parse(&changed.to_string()).unwrap_or(scenario)
@@ -29,7 +28,7 @@ fn remove_a_wait(steps: &mut Vec<Step>, rng: &mut Rng) {
 
 /// Failures, children that nobody waits for, and queues near the size that a fan-out fills.
 pub fn with_orphans(seed: u64) -> Scenario {
-    bent(seed, |scenario, rng| {
+    biased(seed, |scenario, rng| {
         for (_, pool) in named_pools(scenario) {
             if rng.bool() {
                 pool.limits.queue =
@@ -56,7 +55,7 @@ pub fn with_orphans(seed: u64) -> Scenario {
 
 /// A latch, channel or barrier among a task and its children, whose counts nearly add up.
 pub fn with_signals(seed: u64) -> Scenario {
-    bent(seed, |scenario, rng| {
+    biased(seed, |scenario, rng| {
         let parent = rng.usize(..scenario.kinds.len());
         let steps = scenario.kinds[parent].steps.iter().enumerate();
         let submits = steps.filter_map(|(at, step)| match *step {
@@ -100,7 +99,7 @@ pub fn with_signals(seed: u64) -> Scenario {
 
 /// Joins that steal, and tasks that leave their thread between a submit and its join.
 pub fn with_stealing(seed: u64) -> Scenario {
-    bent(seed, |scenario, rng| {
+    biased(seed, |scenario, rng| {
         for kind in &mut scenario.kinds {
             let Role::Task { pool } = kind.role else { continue };
             for step in &mut kind.steps {
@@ -117,7 +116,7 @@ pub fn with_stealing(seed: u64) -> Scenario {
 
 /// A shutdown, by a client of its own or after some kind's work.
 pub fn with_shutdowns(seed: u64) -> Scenario {
-    bent(seed, |scenario, rng| {
+    biased(seed, |scenario, rng| {
         let pools: Vec<usize> = named_pools(scenario).map(|it| it.0).collect();
         let pool = rng.choice(pools).unwrap();
         scenario.pools[pool].atomic |= rng.u8(..3) == 0;
@@ -146,8 +145,7 @@ pub fn with_shutdowns(seed: u64) -> Scenario {
 
 /// Any of those, with so many idle kinds that each cycle is counted by itself.
 pub fn counted_in_parts(seed: u64) -> Scenario {
-    let generators =
-        [random::small_rich, with_orphans, with_signals, with_stealing, with_shutdowns];
+    let generators = [super::small_rich, with_orphans, with_signals, with_stealing, with_shutdowns];
     let mut scenario = generators[seed as usize % generators.len()](seed);
     let role = Role::Client { count: 0, rounds: None };
     let idle = (0..30).map(|index| Kind { name: format!("idle{index}"), role, steps: Vec::new() });
