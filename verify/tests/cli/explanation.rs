@@ -176,7 +176,7 @@ fn ring(size: usize) -> Trace {
         permits: names("fork"),
         signals: Vec::new(),
     };
-    Trace { names, steps: Vec::new(), stuck }
+    Trace { names, stuck, ..Trace::default() }
 }
 
 #[test]

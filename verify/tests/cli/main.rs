@@ -10,6 +10,8 @@ mod files;
 mod html;
 mod json;
 mod known_cases;
+#[path = "../random/mod.rs"]
+mod random;
 mod random_reports;
 mod support;
 mod usage;

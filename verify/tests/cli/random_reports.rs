@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use poolproof_check::decide::guided::Guide;
 use poolproof_check::decide::{Budget, Method, Verdict};
-use poolproof_check::scenario::{Order, Scenario, random};
+use poolproof_check::scenario::{Order, Scenario};
 use poolproof_trace::{Actor, Trace};
 use poolproof_trace::{Words, explanation};
 use poolproof_verify::report::Summary;
 use poolproof_verify::report::html::Page;
 use serde_json::Value;
 
+use crate::random;
 use crate::support::assert_fits_a_screen;
 
 fn deadlocks() -> Vec<(Scenario, Trace)> {
