@@ -13,6 +13,7 @@ mod output;
 mod present;
 mod record;
 mod replay;
+mod supervise;
 mod verify;
 
 use clap::{Parser, Subcommand};

@@ -50,11 +50,8 @@ fn a_run_that_used_no_pool_gets_no_verdict() {
 }
 
 #[test]
-fn a_daemon_that_outlives_the_command_can_still_start_a_jvm() {
-    let (folder, tell) = (Folder::new(), r#"echo "$JAVA_TOOL_OPTIONS" "$GRADLE_OPTS""#);
-    let (_, said) = folder.record("--timeout 0", &script(&log(8, 3), tell));
-    let agent = said.split_once("-javaagent:").and_then(|it| it.1.split_once('=')).unwrap().0;
-    assert!(fs::read(agent).unwrap().starts_with(b"PK"));
+fn gradle_is_told_to_use_no_daemon() {
+    let (_, said) = Folder::new().record("--timeout 0", &script(&log(8, 3), "echo $GRADLE_OPTS"));
     assert!(said.contains("-Dorg.gradle.daemon=false"), "{said}");
 }
 

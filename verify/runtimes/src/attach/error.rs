@@ -1,5 +1,6 @@
 //! Why attaching fails.
 
+use std::path::PathBuf;
 use std::{fmt, io};
 
 /// A process that could not be attached to, and why.
@@ -30,6 +31,13 @@ pub enum Refusal {
     Stopped,
     /// The signal that starts the listener would end it.
     NoHandler,
+    /// Native code other than the JVM may be what handles that signal.
+    ForeignHandler {
+        /// The executable or library that can replace a signal's handler.
+        file: PathBuf,
+        /// The id of the process in its own namespace.
+        inner_pid: u32,
+    },
     /// It was started with the listener turned off.
     Disabled,
     /// It did not start to listen, or to answer.
@@ -56,12 +64,15 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Platform => write!(f, "attaching works only on Linux"),
-            Self::NoProcess => write!(f, "there is no such process; `jcmd -l` lists the JVMs"),
+            Self::NoProcess => write!(f, "there is no such process"),
             Self::Thread(pid) => write!(f, "it is a thread of process {pid}"),
             Self::OtherUser(uid) => {
-                write!(f, "it belongs to another user; run this with `sudo -u '#{uid}'`")
+                write!(
+                    f,
+                    "it belongs to another user; run this as root, or with `sudo -u '#{uid}'`"
+                )
             }
-            Self::NotJvm => write!(f, "it is not a JVM; `jcmd -l` lists the JVMs"),
+            Self::NotJvm => write!(f, "it is not a JVM"),
             Self::OpenJ9 => {
                 write!(f, "it runs on OpenJ9, and attaching works only with HotSpot")
             }
@@ -72,6 +83,13 @@ impl fmt::Display for Refusal {
                     "it does not handle SIGQUIT, which would end it (it is still starting, or runs with -Xrs)"
                 )
             }
+            Self::ForeignHandler { file, inner_pid } => write!(
+                f,
+                "attaching needs SIGQUIT, and {} may have taken that signal from the JVM, so none was sent. \
+                 If SIGQUIT is safe for this program, run `touch /tmp/.attach_pid{inner_pid}; kill -QUIT {inner_pid}` \
+                 as its user and in its container, and try again; or start it with -XX:+StartAttachListener",
+                file.display()
+            ),
             Self::Disabled => write!(f, "it runs with -XX:+DisableAttachMechanism"),
             Self::Silent => write!(
                 f,

@@ -5,24 +5,29 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 
-/// A folder that only this user can open. It is deleted when dropped.
+use super::user::User;
+
+/// A folder that only this process and the JVM can open. It is deleted when dropped.
 #[derive(Debug)]
 pub struct Folder {
     dir: TempDir,
     in_jvm: PathBuf,
+    /// The user of a JVM that was already running.
+    user: Option<User>,
 }
 
 impl Folder {
     /// A folder for JVMs that this process starts.
     pub fn new() -> io::Result<Self> {
-        let dir = private_dir(&std::path::absolute(env::temp_dir())?)?;
-        Ok(Self { in_jvm: dir.path().to_owned(), dir })
+        let dir = private_dir(&plain_temp_dir()?)?;
+        Ok(Self { in_jvm: dir.path().to_owned(), dir, user: None })
     }
 
     /// A folder in `tmp`, which the JVM knows as `/tmp`.
-    pub(super) fn in_tmp_of(tmp: &Path) -> io::Result<Self> {
+    pub(super) fn in_tmp_of(tmp: &Path, user: User) -> io::Result<Self> {
         let dir = private_dir(tmp)?;
-        Ok(Self { in_jvm: Path::new("/tmp").join(dir.path().file_name().unwrap_or_default()), dir })
+        let in_jvm = Path::new("/tmp").join(dir.path().file_name().unwrap_or_default());
+        Ok(Self { in_jvm, dir, user: Some(user) })
     }
 
     /// Where this process finds it.
@@ -35,11 +40,30 @@ impl Folder {
         &self.in_jvm
     }
 
-    /// Writes an agent into it as `agent.jar`, and returns where the JVM finds that.
+    /// Writes an agent into the folder as `agent.jar`, and returns where the JVM finds that file.
+    ///
+    /// The folder and its files then belong to the JVM's user, so write all other files first.
     pub fn install(&self, jar: &[u8]) -> io::Result<PathBuf> {
         fs::write(self.path().join("agent.jar"), jar)?;
+        if let Some(user) = self.user {
+            fs::read_dir(self.path())?.try_for_each(|file| user.give(&file?.path()))?;
+            user.give(self.path())?;
+        }
         Ok(self.in_jvm.join("agent.jar"))
     }
+}
+
+/// Whether every JVM reads this path correctly from `-javaagent`. That option ends the path at `=`, adds it to a class
+/// path that `:` divides, and decodes it by the locale.
+pub(super) fn is_plain(path: &Path) -> bool {
+    let marks = if cfg!(windows) { " _-.+@~/\\:" } else { " _-.+@~/" };
+    path.to_string_lossy().chars().all(|it| it.is_ascii_alphanumeric() || marks.contains(it))
+}
+
+/// The user's folder for temporary files, or the system's if a JVM would misread the path of that one.
+pub(super) fn plain_temp_dir() -> io::Result<PathBuf> {
+    let own = std::path::absolute(env::temp_dir())?;
+    Ok(if is_plain(&own) || cfg!(windows) { own } else { PathBuf::from("/tmp") })
 }
 
 fn private_dir(parent: &Path) -> io::Result<TempDir> {

@@ -1,18 +1,27 @@
-//! Attaching to a running HotSpot JVM, and loading an agent into it.
+//! Gets an agent into a JVM without harming that JVM.
+//!
+//! For a JVM that is yet to start, [`add_agent`] names the agent in the command's environment. For a running HotSpot
+//! JVM, [`Jvm::attach`] checks the process in `/proc`, starts its attach listener with a signal if that is safe, and
+//! sends commands over the listener's socket. Either way, the agent and its findings pass through a private [`Folder`].
 //!
 //! An agent is a folder `agent/` beside the module that embeds it. `ci/build-agents` compiles its sources, with those
 //! in `shared/`, into the committed `agent.jar`, so that building this crate needs no JDK.
 
 mod error;
 mod folder;
+mod launch;
+mod options;
 mod process;
+mod signal;
 mod socket;
+mod user;
 
 use std::io;
 use std::path::Path;
 
 pub use error::{AttachError, Refusal};
 pub use folder::Folder;
+pub use launch::{AgentJar, add_agent, runtime_without_agents};
 use process::Process;
 
 /// A JVM that listens for commands.
@@ -22,7 +31,7 @@ pub struct Jvm {
 }
 
 impl Jvm {
-    /// Makes the JVM listen. Nothing is signalled unless it is a HotSpot JVM of this user that handles the signal.
+    /// Makes the JVM listen. Nothing is signalled unless the process is a JVM and HotSpot handles the signal.
     pub fn attach(pid: u32) -> Result<Self, AttachError> {
         let attach = || {
             let process = Process::vet(pid)?;
@@ -34,7 +43,7 @@ impl Jvm {
 
     /// A private folder in the JVM's own `/tmp`, which in a container is not ours.
     pub fn folder(&self) -> io::Result<Folder> {
-        Folder::in_tmp_of(&self.process.tmp())
+        Folder::in_tmp_of(&self.process.tmp(), self.process.user)
     }
 
     /// Runs a command of HotSpot's attach protocol, such as `threaddump` or `jcmd`, and returns what it prints.

@@ -1,17 +1,33 @@
 //! What `/proc` says of a process, read before anything is sent to it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::Refusal;
+use super::user::User;
 
-/// A HotSpot JVM of this user.
+/// A HotSpot JVM that this process may attach to.
 #[derive(Debug)]
 pub(super) struct Process {
     pub pid: u32,
     /// Its id in its own namespace, after which it names its socket.
     pub inner_pid: u32,
-    pub uid: u32,
+    pub user: User,
+}
+
+/// A part of a file that a process has mapped in order to run it.
+pub(super) struct Mapping {
+    /// Its addresses, by which `/proc/PID/map_files` names it.
+    pub range: String,
+    /// The file, as the process sees it.
+    pub path: PathBuf,
+}
+
+impl Mapping {
+    /// Whether the file's name begins in this way.
+    pub fn is(&self, name: &str) -> bool {
+        self.path.file_name().is_some_and(|own| own.to_string_lossy().starts_with(name))
+    }
 }
 
 /// The text of `/proc/PID/status`.
@@ -32,8 +48,8 @@ impl Status {
         self.words(key).filter_map(|word| word.parse().ok())
     }
 
-    fn effective_uid(&self) -> Option<u32> {
-        self.numbers("Uid").nth(1)
+    fn effective_user(&self) -> Option<User> {
+        Some(User { uid: self.numbers("Uid").nth(1)?, gid: self.numbers("Gid").nth(1)? })
     }
 
     fn has_ended(&self) -> bool {
@@ -42,7 +58,7 @@ impl Status {
 }
 
 impl Process {
-    /// Accepts only a running HotSpot JVM of this user.
+    /// Accepts only a running HotSpot JVM: one of this user, or for root any.
     pub fn vet(pid: u32) -> Result<Self, Refusal> {
         let own =
             Status::of("self").filter(|_| cfg!(target_os = "linux")).ok_or(Refusal::Platform)?;
@@ -52,22 +68,17 @@ impl Process {
         if let Some(group) = status.numbers("Tgid").find(|&group| group != pid) {
             return Err(Refusal::Thread(group));
         }
-        let uid = status.effective_uid().ok_or(Refusal::NoProcess)?;
-        if own.effective_uid() != Some(uid) {
-            return Err(Refusal::OtherUser(uid));
+        let user = status.effective_user().ok_or(Refusal::NoProcess)?;
+        if own.effective_user().is_none_or(|own| own.uid != 0 && own.uid != user.uid) {
+            return Err(Refusal::OtherUser(user.uid));
         }
-        let process = Self { pid, inner_pid: status.numbers("NSpid").last().unwrap_or(pid), uid };
-        let maps = process.read("maps")?;
+        let process = Self { pid, inner_pid: status.numbers("NSpid").last().unwrap_or(pid), user };
         // A debugger or a scanner maps the library too, but not to run it.
-        let runs = |library| {
-            maps.lines().any(|map| {
-                map.contains(library)
-                    && map.split(' ').nth(1).is_some_and(|mode| mode.contains('x'))
-            })
-        };
-        if runs("/libj9vm") {
+        let code = process.mapped_code()?;
+        let runs = |library| code.iter().any(|mapping| mapping.is(library));
+        if runs("libj9vm") {
             Err(Refusal::OpenJ9)
-        } else if !runs("/libjvm.so") {
+        } else if !runs("libjvm.so") {
             Err(Refusal::NotJvm)
         } else if status.words("State").next() == Some("T") {
             Err(Refusal::Stopped)
@@ -76,22 +87,21 @@ impl Process {
         }
     }
 
-    /// Refuses if SIGQUIT would do anything but start the listener.
-    pub fn check_signal(&self) -> Result<(), Refusal> {
+    pub fn catches_sigquit(&self) -> bool {
         const SIGQUIT: u64 = 1 << 2;
-        let status = Status::of(&self.pid.to_string()).ok_or(Refusal::NoProcess)?;
-        let caught = status.words("SigCgt").find_map(|mask| u64::from_str_radix(mask, 16).ok());
-        if self
-            .read("cmdline")?
-            .split('\0')
-            .any(|argument| argument == "-XX:+DisableAttachMechanism")
-        {
-            Err(Refusal::Disabled)
-        } else if caught.is_none_or(|mask| mask & SIGQUIT == 0) {
-            Err(Refusal::NoHandler)
-        } else {
-            Ok(())
-        }
+        let status = Status::of(&self.pid.to_string());
+        let caught = status.and_then(|it| u64::from_str_radix(it.words("SigCgt").next()?, 16).ok());
+        caught.is_some_and(|mask| mask & SIGQUIT != 0)
+    }
+
+    /// The executable mappings of files. A line of `maps` is a range, a mode, three numbers and a path.
+    pub fn mapped_code(&self) -> io::Result<Vec<Mapping>> {
+        let mapping = |line: &str| {
+            let (range, rest) = line.split_once(' ')?;
+            let path = rest[rest.find('/')?..].into();
+            rest.get(..4)?.contains('x').then(|| Mapping { range: range.to_owned(), path })
+        };
+        Ok(self.read("maps")?.lines().filter_map(mapping).collect())
     }
 
     pub fn is_alive(&self) -> bool {
@@ -100,8 +110,7 @@ impl Process {
 
     /// Its `/tmp`. Where that is ours it is named so, as the path through `/proc` ends with the process.
     pub fn tmp(&self) -> PathBuf {
-        let (theirs, ours) =
-            (PathBuf::from(format!("/proc/{}/root/tmp", self.pid)), Path::new("/tmp"));
+        let (theirs, ours) = (self.resolve("/tmp"), Path::new("/tmp"));
         if same_file::is_same_file(&theirs, ours).unwrap_or(true) {
             ours.to_owned()
         } else {
@@ -109,7 +118,23 @@ impl Process {
         }
     }
 
-    fn read(&self, file: &str) -> Result<String, Refusal> {
-        Ok(String::from_utf8_lossy(&fs::read(format!("/proc/{}/{file}", self.pid))?).into_owned())
+    /// Where this process finds a file that the JVM knows by this path.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        match path.as_ref().strip_prefix("/") {
+            Ok(from_root) => self.entry("root").join(from_root),
+            Err(_) => self.entry("cwd").join(path),
+        }
+    }
+
+    /// A file in the process's folder of `/proc`.
+    pub fn entry(&self, name: &str) -> PathBuf {
+        PathBuf::from(format!("/proc/{}/{name}", self.pid))
+    }
+
+    pub fn read(&self, entry: &str) -> io::Result<String> {
+        // In a container, root usually lacks the capability to read another user's process.
+        let read = || fs::read(self.entry(entry));
+        let bytes = read().or_else(|_| self.user.act(read))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 }

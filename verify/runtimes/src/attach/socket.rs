@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use super::{Process, Refusal};
+use super::{Process, Refusal, signal};
 
 const TO_LISTEN: Duration = Duration::from_secs(10);
 const TO_ANSWER: Duration = Duration::from_secs(60);
@@ -14,14 +14,14 @@ pub(super) fn wake(process: &Process) -> Result<(), Refusal> {
     if connect(process).is_ok() {
         return Ok(());
     }
-    process.check_signal()?;
+    signal::check(process)?;
     // Without this file the JVM takes the signal as a request to print its threads.
     let name = format!(".attach_pid{}", process.inner_pid);
-    let _request =
-        match tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(process.tmp()) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
-            ours_or_anothers => ours_or_anothers,
-        };
+    let create = || tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(process.tmp());
+    let _request = match process.user.act(create) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
+        ours_or_anothers => ours_or_anothers,
+    };
     quit(process)?;
     let began = Instant::now();
     while connect(process).is_err() {
@@ -58,10 +58,10 @@ fn connect(process: &Process) -> io::Result<impl Read + Write> {
     use std::os::unix::{fs::MetadataExt, net::UnixStream};
     let path = process.tmp().join(format!(".java_pid{}", process.inner_pid));
     // Anyone can make a file in /tmp.
-    if fs::symlink_metadata(&path)?.uid() != process.uid {
+    if fs::symlink_metadata(&path)?.uid() != process.user.uid {
         return Err(ErrorKind::PermissionDenied.into());
     }
-    let stream = UnixStream::connect(path)?;
+    let stream = process.user.act(|| UnixStream::connect(path))?;
     stream.set_read_timeout(Some(TO_ANSWER))?;
     Ok(stream)
 }

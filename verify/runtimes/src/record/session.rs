@@ -1,18 +1,12 @@
 //! The folder through which recorded processes get the agent and hand back their logs.
 
-use std::ffi::OsString;
-use std::hash::BuildHasher;
-use std::io::Write;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::Command;
-use std::{env, fs, io};
-
-use rustc_hash::FxBuildHasher;
-use tempfile::NamedTempFile;
+use std::{fs, io};
 
 use super::Recording;
 use super::stack::TRUSTED;
-use crate::attach::{AttachError, Folder, Jvm};
+use crate::attach::{AgentJar, AttachError, Folder, Jvm, add_agent};
 
 const AGENT: &[u8] = include_bytes!("agent/agent.jar");
 
@@ -25,19 +19,13 @@ pub struct Session {
 impl Session {
     /// Makes a command record itself and all that it starts.
     pub fn of_command(command: &mut Command) -> io::Result<Self> {
+        Self::of_command_with(command, AgentJar::Cached)
+    }
+
+    /// The same, with a choice of where the agent is kept.
+    pub fn of_command_with(command: &mut Command, jar: AgentJar) -> io::Result<Self> {
         let session = Self::new(Folder::new()?)?;
-        let mut agent = OsString::from("\"-javaagent:");
-        agent.push(lasting_agent()?);
-        agent.push("=");
-        agent.push(session.folder.path_in_jvm());
-        agent.push("\"");
-        // A daemon that Gradle has started before would run the tests with no agent.
-        let no_daemon = OsString::from("-Dorg.gradle.daemon=false");
-        for (name, mut options) in [("JAVA_TOOL_OPTIONS", agent), ("GRADLE_OPTS", no_daemon)] {
-            options.push(" ");
-            options.push(env::var_os(name).unwrap_or_default());
-            command.env(name, options);
-        }
+        add_agent(command, AGENT, &session.folder, jar)?;
         command.env("POOLPROOF_RECORD", session.folder.path());
         Ok(session)
     }
@@ -53,6 +41,11 @@ impl Session {
     fn new(folder: Folder) -> io::Result<Self> {
         fs::write(folder.path().join("trusted"), TRUSTED)?;
         Ok(Self { folder })
+    }
+
+    /// The folder that the recorded processes read their instructions from, and write to.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
     }
 
     /// All that has been seen so far.
@@ -72,21 +65,4 @@ impl Session {
         }
         Recording::from_logs(&logs)
     }
-}
-
-/// The agent, in the user's cache. A process that outlives the command still names it to each JVM
-/// that it starts, and a JVM does not start without an agent that it is told of.
-fn lasting_agent() -> io::Result<PathBuf> {
-    let cache = dirs::cache_dir().ok_or_else(|| io::Error::other("set HOME or XDG_CACHE_HOME"))?;
-    let folder = cache.join(format!("poolproof/agent-{:x}", FxBuildHasher.hash_one(AGENT)));
-    let write = || {
-        fs::create_dir_all(&folder)?;
-        let mut file = NamedTempFile::new_in(&folder)?;
-        file.write_all(AGENT)?;
-        file.persist(folder.join("agent.jar"))?;
-        Ok(folder.join("agent.jar"))
-    };
-    write().map_err(|error: io::Error| {
-        io::Error::other(format!("the agent cannot be kept in {}: {error}", folder.display()))
-    })
 }

@@ -1,0 +1,160 @@
+//! Gives an agent to every JVM that a command starts, and never keeps one of them from starting.
+//!
+//! The agent is named in an environment variable. A JVM exits at once if it cannot load an agent that it is told of,
+//! so the jar must be at a path that the JVM can parse and read, and the JVM must have the module for agents.
+
+use std::hash::BuildHasher;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use rustc_hash::FxBuildHasher;
+use tempfile::NamedTempFile;
+
+use super::Folder;
+use super::folder::{is_plain, plain_temp_dir};
+
+/// JDK 8 ignores a variable of options that has more bytes than this, and the options past this many.
+const JDK_8_MOST_BYTES: usize = 1023;
+const JDK_8_MOST_OPTIONS: usize = 64;
+
+/// Where the agent's jar is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AgentJar {
+    /// In the user's cache, for the JVMs that are started by a process that outlives the command.
+    Cached,
+    /// In the private folder, which is deleted with it. All the command's processes must have ended by then.
+    Temporary,
+}
+
+/// Makes the JVMs of a command load `jar`, with the folder's path as its argument.
+///
+/// The command is left unchanged if it would use a [runtime without agents](runtime_without_agents).
+pub fn add_agent(
+    command: &mut Command,
+    jar: &[u8],
+    folder: &Folder,
+    kept: AgentJar,
+) -> io::Result<()> {
+    if runtime_without_agents(command).is_some() {
+        return Ok(());
+    }
+    let jar = match kept {
+        AgentJar::Cached => cached(jar)?,
+        AgentJar::Temporary => folder.install(jar)?,
+    };
+    let agent = format!("\"-javaagent:{}={}\"", jar.display(), folder.path_in_jvm().display());
+    let has_room = |name: &&str| {
+        let own = env::var_os(name).unwrap_or_default();
+        agent.len() + 1 + own.len() <= JDK_8_MOST_BYTES
+            && own.to_string_lossy().split_whitespace().count() < JDK_8_MOST_OPTIONS
+    };
+    // JDK 8 does not read the last variable, so it then runs unrecorded, with the user's own options.
+    let variable = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"].into_iter().find(has_room);
+    prepend(command, variable.unwrap_or("JDK_JAVA_OPTIONS"), &agent);
+    // A daemon that Gradle has started before would run the tests with no agent.
+    prepend(command, "GRADLE_OPTS", "-Dorg.gradle.daemon=false");
+    Ok(())
+}
+
+fn prepend(command: &mut Command, variable: &str, option: &str) {
+    let mut options = std::ffi::OsString::from(format!("{option} "));
+    options.push(env::var_os(variable).unwrap_or_default());
+    command.env(variable, options);
+}
+
+/// The home of a Java runtime that the command would use, and that was linked without the module `java.instrument`.
+///
+/// A command uses the runtime whose `bin` folder its words name, or else the one in `JAVA_HOME` or on the `PATH`.
+pub fn runtime_without_agents(command: &Command) -> Option<PathBuf> {
+    let runtime_of = |program: &str| {
+        let program = which::which(program).ok()?.canonicalize().ok()?;
+        let home = program.parent()?.parent()?;
+        // An application that jpackage made keeps its runtime in the second place.
+        Runtime::at(home).or_else(|| Runtime::at(&home.join("lib/runtime")))
+    };
+    // A word may be a whole line for a shell.
+    let lines: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
+    let words = lines.iter().flat_map(|line| line.split_whitespace().chain([&**line]));
+    let named = words.filter(|word| word.contains("bin/") || *word == "java").find_map(runtime_of);
+    let runtime = runtime_of(&command.get_program().to_string_lossy())
+        .or(named)
+        .or_else(|| Runtime::at(env::var_os("JAVA_HOME")?.as_ref()))
+        .or_else(|| runtime_of("java"))?;
+    (!runtime.takes_agents).then_some(runtime.home)
+}
+
+struct Runtime {
+    home: PathBuf,
+    takes_agents: bool,
+}
+
+impl Runtime {
+    /// Reads the `release` file, in which JDK 9 and later list their modules.
+    fn at(home: &Path) -> Option<Self> {
+        let has_java = home.join("bin/java").symlink_metadata().is_ok_and(|java| java.is_file());
+        let release =
+            fs::read_to_string(home.join("release")).ok().or(has_java.then(String::new))?;
+        let modules = release.lines().find(|line| line.starts_with("MODULES="));
+        let takes_agents = modules.is_none_or(|list| list.contains("java.instrument"));
+        Some(Self { home: home.to_owned(), takes_agents })
+    }
+}
+
+/// Keeps the jar in the user's cache, or in a temporary folder if a JVM could not load it from there.
+fn cached(jar: &[u8]) -> io::Result<PathBuf> {
+    let name = format!("agent-{:x}", FxBuildHasher.hash_one(jar));
+    let cache = dirs::cache_dir().map(|cache| cache.join("poolproof").join(&name));
+    let usable = cache.filter(|folder| is_plain(folder) && is_reachable_by_children(folder));
+    usable.and_then(|folder| write(&folder, jar).ok()).map(Ok).unwrap_or_else(|| {
+        let folder = own_temporary_folder(&name)?;
+        write(&folder, jar).map_err(|error| {
+            io::Error::other(format!("the agent cannot be kept in {}: {error}", folder.display()))
+        })
+    })
+}
+
+fn write(folder: &Path, jar: &[u8]) -> io::Result<PathBuf> {
+    fs::create_dir_all(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(jar)?;
+    #[cfg(unix)]
+    for (path, mode) in [(folder, 0o755), (file.path(), 0o644)] {
+        fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+    }
+    let path = folder.join("agent.jar");
+    file.persist(&path)?;
+    Ok(path)
+}
+
+/// Root's command may go on as another user, as a container's entry point does, and root's home is closed to that user.
+#[cfg(unix)]
+fn is_reachable_by_children(folder: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let mut existing = folder.ancestors().filter_map(|it| it.metadata().ok());
+    !rustix::process::geteuid().is_root() || existing.all(|folder| folder.mode() & 0o001 != 0)
+}
+
+/// A folder with a lasting name. Anyone can make one of that name first, and put another agent in it.
+#[cfg(unix)]
+fn own_temporary_folder(name: &str) -> io::Result<PathBuf> {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+    let uid = rustix::process::geteuid().as_raw();
+    let folder = plain_temp_dir()?.join(format!("poolproof-{uid}-{name}"));
+    fs::DirBuilder::new().recursive(true).mode(0o755).create(&folder)?;
+    if folder.symlink_metadata()?.uid() != uid {
+        return Err(io::Error::other(format!("{} belongs to another user", folder.display())));
+    }
+    Ok(folder)
+}
+
+#[cfg(not(unix))]
+fn is_reachable_by_children(_: &Path) -> bool {
+    true
+}
+
+#[cfg(not(unix))]
+fn own_temporary_folder(name: &str) -> io::Result<PathBuf> {
+    Ok(plain_temp_dir()?.join(format!("poolproof-{name}")))
+}

@@ -1,0 +1,64 @@
+//! Decides whether SIGQUIT would reach HotSpot's handler, and so do nothing but start the attach listener.
+//!
+//! Linux shows that a process handles a signal, but not with which function. Java code cannot take SIGQUIT from
+//! HotSpot, and native code must import a function of the C library to do so. The handler is therefore HotSpot's if
+//! HotSpot installed one, and neither the executable nor a library from outside the JDK imports such a function.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use elf::ElfStream;
+use elf::endian::AnyEndian;
+
+use super::options::Options;
+use super::{Process, Refusal};
+
+/// The functions of the C library that replace a signal's handler.
+const HANDLER_SETTERS: [&str; 7] =
+    ["sigaction", "__sigaction", "signal", "sigset", "bsd_signal", "sysv_signal", "__sysv_signal"];
+
+/// Refuses unless the signal is safe to send.
+pub(super) fn check(process: &Process) -> Result<(), Refusal> {
+    let options = Options::of(process)?;
+    if options.is_on("DisableAttachMechanism") {
+        return Err(Refusal::Disabled);
+    }
+    if !process.catches_sigquit() || options.contains("-Xrs") || options.is_on("ReduceSignalUsage")
+    {
+        return Err(Refusal::NoHandler);
+    }
+    let foreign = |file: &Path| Refusal::ForeignHandler {
+        file: file.to_owned(),
+        inner_pid: process.inner_pid,
+    };
+    let executable = process.entry("exe");
+    if sets_handlers(process, &executable) != Some(false) {
+        return Err(foreign(&executable.read_link().unwrap_or(executable)));
+    }
+    let code = process.mapped_code()?;
+    // The JDK's own libraries lie beside the folder that holds `libjvm.so`.
+    let jvm = code.iter().find(|mapping| mapping.is("libjvm.so"));
+    let jdk = jvm.and_then(|jvm| jvm.path.ancestors().nth(2)).ok_or(Refusal::NotJvm)?;
+    // The C library loads its `libnss_` plug-ins by itself, to look names up.
+    for mapping in code.iter().filter(|it| !it.path.starts_with(jdk) && !it.is("libnss_")) {
+        // Only root can still read a library that was deleted after it was loaded.
+        let copies =
+            [process.entry("map_files").join(&mapping.range), process.resolve(&mapping.path)];
+        if copies.iter().find_map(|file| sets_handlers(process, file)) == Some(true) {
+            return Err(foreign(&mapping.path));
+        }
+    }
+    Ok(())
+}
+
+/// Whether an ELF file imports a function that replaces a signal's handler, or `None` if the file cannot be read.
+fn sets_handlers(process: &Process, path: &Path) -> Option<bool> {
+    let open = || if path.is_file() { File::open(path) } else { Err(ErrorKind::NotFound.into()) };
+    let file = open().or_else(|_| process.user.act(open)).ok()?;
+    let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
+    let (symbols, names) = elf.dynamic_symbol_table().ok()??;
+    let imports = symbols.iter().filter(|symbol| symbol.is_undefined());
+    let mut imports = imports.filter_map(|symbol| names.get(symbol.st_name as usize).ok());
+    Some(imports.any(|name| HANDLER_SETTERS.contains(&name)))
+}

@@ -1,0 +1,185 @@
+//! Runs the user's command, notices Ctrl-C, and ends all the processes that the command started.
+
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use poolproof_runtimes::attach::runtime_without_agents;
+use signal_hook::consts::TERM_SIGNALS;
+
+use super::output::Failure;
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// Says why the command's JVMs cannot be watched, if they cannot.
+pub fn cannot_take_agent(command: &Command) -> Option<Failure> {
+    runtime_without_agents(command).map(|home| {
+        Failure::new(format!(
+            "the Java runtime in {} has no module java.instrument, so no agent can watch it; \
+             use a full JDK, or link the runtime with `jlink --add-modules java.instrument,java.management`",
+            home.display()
+        ))
+    })
+}
+
+/// A running command.
+pub struct Program {
+    child: Child,
+    status: Option<ExitStatus>,
+    has_group: bool,
+    /// The children that this process had before, as after a shell's `exec`. They are not the command's.
+    strangers: Vec<u32>,
+}
+
+impl Program {
+    /// Starts a command. If `may_read_terminal`, the command shares this process's group, as that requires.
+    pub fn start(command: &mut Command, may_read_terminal: bool) -> io::Result<Self> {
+        let has_group = !may_read_terminal || !io::stdin().is_terminal();
+        if has_group && io::stdin().is_terminal() {
+            command.stdin(Stdio::null());
+        }
+        #[cfg(unix)]
+        if has_group {
+            std::os::unix::process::CommandExt::process_group(command, 0);
+        }
+        // A process whose parent has ended then becomes a child of this one, and can still be found.
+        #[cfg(target_os = "linux")]
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+        let strangers = descendants(&[]);
+        Ok(Self { child: command.spawn()?, status: None, has_group, strangers })
+    }
+
+    /// How the command ended, if it has.
+    #[cfg(unix)]
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        use rustix::process::{Pid, WaitOptions, wait};
+        // Waiting for any child also buries the orphans, which would otherwise seem to be alive.
+        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+            if pid == Pid::from_child(&self.child) && self.status.is_none() {
+                self.status =
+                    Some(std::os::unix::process::ExitStatusExt::from_raw(status.as_raw()));
+            }
+        }
+        self.status
+    }
+
+    /// The living processes that the command started, itself included. Only Linux lists them.
+    pub fn processes(&self) -> Vec<u32> {
+        descendants(&self.strangers)
+    }
+
+    /// Asks all the command's processes to end, and after `grace` kills those that have not.
+    #[cfg(unix)]
+    pub fn stop(&mut self, grace: Duration) {
+        use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+        let (leader, start) = (Pid::from_child(&self.child), Instant::now());
+        let mut is_asked = false;
+        loop {
+            let (is_running, processes) = (self.status().is_none(), self.processes());
+            // A process that is stuck in the kernel outlasts even SIGKILL.
+            if !is_running && processes.is_empty() || start.elapsed() > grace + 500 * POLL {
+                return;
+            }
+            let signal = if start.elapsed() < grace { Signal::TERM } else { Signal::KILL };
+            if !is_asked || signal == Signal::KILL {
+                is_asked = true;
+                for pid in processes.iter().filter_map(|&pid| Pid::from_raw(pid.try_into().ok()?)) {
+                    _ = kill_process(pid, signal);
+                }
+                if processes.is_empty() {
+                    let kill = if self.has_group { kill_process_group } else { kill_process };
+                    _ = kill(leader, signal);
+                }
+            }
+            sleep(POLL);
+        }
+    }
+
+    #[cfg(not(unix))]
+    pub fn status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().ok().flatten()
+    }
+
+    #[cfg(not(unix))]
+    pub fn stop(&mut self, _: Duration) {
+        _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// The living descendants of this process, without the `excluded` ones and theirs.
+fn descendants(excluded: &[u32]) -> Vec<u32> {
+    let with_parent = |entry: io::Result<fs::DirEntry>| {
+        let pid: u32 = entry.ok()?.file_name().to_str()?.parse().ok()?;
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The state and the parent follow the name, which may hold any bytes.
+        let stat = String::from_utf8_lossy(&stat);
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        let (state, parent) = (fields.next()?, fields.next()?.parse::<u32>().ok()?);
+        (state != "Z" && !excluded.contains(&pid)).then_some((pid, parent))
+    };
+    let mut others: Vec<_> =
+        fs::read_dir("/proc").into_iter().flatten().filter_map(with_parent).collect();
+    let (mut found, mut parents) = (Vec::new(), vec![std::process::id()]);
+    while let Some(parent) = parents.pop() {
+        for (child, _) in others.extract_if(.., |&mut (_, own)| own == parent) {
+            found.push(child);
+            parents.push(child);
+        }
+    }
+    found
+}
+
+/// Catches Ctrl-C, SIGTERM and the loss of the terminal. Once this is dropped, the first two end poolproof as usual.
+pub struct Interrupt {
+    has_come: Arc<AtomicBool>,
+    is_fatal: Arc<AtomicBool>,
+}
+
+impl Interrupt {
+    pub fn catch() -> Result<Self, Failure> {
+        use signal_hook::flag::{register, register_conditional_default};
+        let this = Self { has_come: Arc::default(), is_fatal: Arc::default() };
+        let cannot = |error| Failure::new(format!("cannot catch Ctrl-C: {error}"));
+        for &signal in TERM_SIGNALS {
+            register_conditional_default(signal, Arc::clone(&this.is_fatal)).map_err(cannot)?;
+            register(signal, Arc::clone(&this.has_come)).map_err(cannot)?;
+        }
+        // A closing terminal sends SIGHUP twice, so the second one must not end poolproof before it has saved its work.
+        #[cfg(unix)]
+        if !ignores_sighup() {
+            register(signal_hook::consts::SIGHUP, Arc::clone(&this.has_come)).map_err(cannot)?;
+        }
+        Ok(this)
+    }
+
+    pub fn has_come(&self) -> bool {
+        self.has_come.load(Ordering::Relaxed)
+    }
+
+    /// Returns when a signal has come, `duration` has passed, or `is_over` says so.
+    pub fn wait(&self, duration: Option<Duration>, mut is_over: impl FnMut() -> bool) {
+        let start = Instant::now();
+        while !self.has_come() && !is_over() && duration.is_none_or(|it| start.elapsed() < it) {
+            sleep(POLL);
+        }
+    }
+}
+
+impl Drop for Interrupt {
+    fn drop(&mut self) {
+        self.is_fatal.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Under `nohup`, both poolproof and the command, which inherits the setting, must go on ignoring the signal.
+#[cfg(unix)]
+fn ignores_sighup() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+        .is_some_and(|mask| mask & 1 != 0)
+}

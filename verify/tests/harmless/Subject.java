@@ -1,0 +1,65 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.lang.annotation.*;
+import java.lang.reflect.*;
+import java.util.*;
+import java.util.concurrent.*;
+
+/** A program to be watched. It does what each argument says, or without arguments what each line of input says. */
+public class Subject {
+    @Retention(RetentionPolicy.RUNTIME)
+    @Target(ElementType.TYPE_USE)
+    @interface NotBlank {}
+
+    public static class NeedsNoHook {
+        public List<@NotBlank String> tags;
+
+        public void find(String customerId) {}
+    }
+
+    public static class NeedsHook {
+        public List<@NotBlank String> tags;
+
+        public synchronized void find(String customerId) {}
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        for (String argument : arguments) System.out.println(answer(argument.split(" ")));
+        if (arguments.length > 0) return;
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = input.readLine()) != null; ) System.out.println(answer(line.split(" ")));
+    }
+
+    static Object answer(String[] words) throws Exception {
+        switch (words[0]) {
+            case "get": return System.getProperty(words[1]);
+            case "set": return System.setProperty(words[1], words[2]);
+            case "load": System.load(words[1]); return "loaded";
+            case "threads": return Thread.activeCount();
+            case "reflect": return reflect(NeedsNoHook.class) + "; " + reflect(NeedsHook.class);
+            case "redefinitions": return redefinitions(Class.forName(words[1]));
+            case "work": return work();
+            default: return "alive";
+        }
+    }
+
+    static String reflect(Class<?> type) throws Exception {
+        AnnotatedType tag = ((AnnotatedParameterizedType) type.getField("tags").getAnnotatedType()).getAnnotatedActualTypeArguments()[0];
+        return type.getMethod("find", String.class).getParameters()[0].getName() + " " + tag.getAnnotations().length;
+    }
+
+    static Object redefinitions(Class<?> type) throws Exception {
+        Field count = Class.class.getDeclaredField("classRedefinedCount");
+        count.setAccessible(true);
+        return count.get(type);
+    }
+
+    static Object work() throws Exception {
+        ExecutorService pool = Executors.newFixedThreadPool(2);
+        try {
+            return pool.submit(() -> pool.submit(() -> "worked").get()).get();
+        } finally {
+            pool.shutdown();
+        }
+    }
+}

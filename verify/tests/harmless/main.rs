@@ -1,0 +1,7 @@
+//! Watching a program never changes what the program does.
+#![cfg(all(target_os = "linux", not(loom)))]
+
+mod attach;
+mod launch;
+mod redefinition;
+mod support;
