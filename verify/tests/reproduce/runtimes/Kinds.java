@@ -6,13 +6,21 @@ import java.util.concurrent.atomic.*;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.IntPredicate;
 import java.util.stream.Stream;
+import kotlinx.coroutines.Dispatchers;
+import kotlinx.coroutines.ExecutorsKt;
 import org.apache.tomcat.util.threads.TaskQueue;
 import org.eclipse.jetty.util.thread.QueuedThreadPool;
+import org.springframework.boot.autoconfigure.task.TaskExecutionAutoConfiguration;
+import org.springframework.boot.task.ThreadPoolTaskExecutorBuilder;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.scheduling.concurrent.ThreadPoolTaskExecutor;
+import reactor.core.scheduler.Scheduler;
+import reactor.core.scheduler.Schedulers;
 
 /**
  * `Kinds KIND RUNS` runs each program on its input, a line of `program.rs`, on that real runtime. It
- * prints `ended` for each, or prints `hung` and exits.
+ * prints `ended` for each, or prints `hung` and exits. `Kinds defaults` prints the settings that
+ * Spring Boot and Reactor have by default.
  */
 public final class Kinds {
     private static final int STILL_MILLISECONDS = 3000;
@@ -20,6 +28,12 @@ public final class Kinds {
     private static final int RUNS_OF_THE_LAST = 1000;
 
     private record Pool(Executor executor, AutoCloseable stop) { }
+
+    /** Spring Boot's own configuration, with no property set. It starts when first used. */
+    private static final class Boot {
+        static final AnnotationConfigApplicationContext CONTEXT =
+            new AnnotationConfigApplicationContext(TaskExecutionAutoConfiguration.class);
+    }
 
     private interface Blocking {
         void run() throws InterruptedException, ExecutionException, TimeoutException;
@@ -36,6 +50,13 @@ public final class Kinds {
 
     public static void main(String[] args) throws Exception {
         java.util.logging.LogManager.getLogManager().reset();
+        if (args[0].equals("defaults")) {
+            var boot = Boot.CONTEXT.getBean("applicationTaskExecutor", ThreadPoolTaskExecutor.class);
+            System.out.println(boot.getCorePoolSize() + " " + boot.getMaxPoolSize() + " " + boot.getQueueCapacity()
+                + " " + boot.getThreadPoolExecutor().allowsCoreThreadTimeOut()
+                + " " + Schedulers.DEFAULT_BOUNDED_ELASTIC_QUEUESIZE);
+            Runtime.getRuntime().halt(0);
+        }
         List<String> lines = new BufferedReader(new InputStreamReader(System.in)).lines().toList();
         for (int i = 0; i < lines.size(); i++) {
             for (int run = 0; run < (i + 1 < lines.size() ? Integer.parseInt(args[1]) : RUNS_OF_THE_LAST); run++) {
@@ -71,11 +92,11 @@ public final class Kinds {
             case "virtual-carriers", "unlimited" ->
                 service = (ExecutorService) Executors.class.getMethod("newVirtualThreadPerTaskExecutor").invoke(null);
             case "spring", "spring-boot" -> {
-                ThreadPoolTaskExecutor spring = new ThreadPoolTaskExecutor();
+                ThreadPoolTaskExecutor spring = kind.equals("spring")
+                    ? new ThreadPoolTaskExecutor() : Boot.CONTEXT.getBean(ThreadPoolTaskExecutorBuilder.class).build();
                 spring.setCorePoolSize(core);
                 spring.setMaxPoolSize(max);
                 spring.setQueueCapacity(queue);
-                spring.setAllowCoreThreadTimeOut(kind.equals("spring-boot"));
                 if (setting[3].equals("true")) spring.setRejectedExecutionHandler(new ThreadPoolExecutor.CallerRunsPolicy());
                 spring.initialize();
                 spring.getThreadPoolExecutor().setKeepAliveTime(idleMilliseconds, TimeUnit.MILLISECONDS);
@@ -97,6 +118,14 @@ public final class Kinds {
             case "netty" -> {
                 DefaultEventExecutorGroup loops = new DefaultEventExecutorGroup(core);
                 return new Pool(loops, () -> loops.shutdownGracefully(0, 0, TimeUnit.SECONDS));
+            }
+            case "kotlin-default" -> { return new Pool(ExecutorsKt.asExecutor(Dispatchers.getDefault()), () -> { }); }
+            case "kotlin-io" -> {
+                return new Pool(ExecutorsKt.asExecutor(Dispatchers.getIO().limitedParallelism(core, null)), () -> { });
+            }
+            case "reactor-elastic" -> {
+                Scheduler elastic = Schedulers.newBoundedElastic(core, Schedulers.DEFAULT_BOUNDED_ELASTIC_QUEUESIZE, "elastic");
+                return new Pool(elastic::schedule, elastic::dispose);
             }
             default -> throw new IllegalArgumentException(kind);
         }
@@ -127,6 +156,7 @@ public final class Kinds {
         private final int body;
         private final CountDownLatch latch;
         private final CompletableFuture<Void> result = new CompletableFuture<>();
+        private final CountDownLatch hasEnded = new CountDownLatch(1);
         private final ForkJoinTask<?> forked = ForkJoinTask.adapt(this);
         private final List<Task> children = new ArrayList<>();
         private int held;
@@ -154,6 +184,7 @@ public final class Kinds {
             permits.release(held);
             if (failure == null) result.complete(null);
             else result.completeExceptionally(failure);
+            hasEnded.countDown();
             unfinished.decrementAndGet();
         }
 
@@ -168,7 +199,7 @@ public final class Kinds {
 
         private void perform(String step) throws InterruptedException, ExecutionException, TimeoutException {
             switch (step) {
-                case "Get", "TimedGet", "Steal", "Unmount" -> join(step);
+                case "Get", "TimedGet", "Steal", "GetWithSpare", "PlainGet", "Unmount" -> join(step);
                 case "Acquire" -> {
                     pinned(permits::acquire);
                     held++;
@@ -202,7 +233,8 @@ public final class Kinds {
             try {
                 for (Task child : children) {
                     // The Future that a ForkJoinPool returns is a ForkJoinTask, whose `get` helps too.
-                    if (how.equals("Steal") || kind.equals("fork-join") && random(2) == 0) child.forked.get();
+                    if (how.equals("PlainGet")) child.hasEnded.await();
+                    else if (how.equals("Steal") || kind.equals("fork-join") && random(2) == 0) child.forked.get();
                     if (how.equals("Unmount")) child.result.get();
                     else if (how.equals("TimedGet") && random(2) == 0) pinned(() -> child.result.get(0, TimeUnit.SECONDS));
                     else pinned(child.result::get);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 
-/// The size of the JVM's one scheduler of virtual threads.
+/// The size of the JVM's one scheduler of virtual threads, and of Kotlin's one default dispatcher.
 pub const CARRIERS: usize = 2;
 
 #[derive(Clone, Debug)]
@@ -40,14 +40,21 @@ pub enum Step {
     TimedGet,
     /// The runtime's own join.
     Steal,
-    /// A wait on a virtual thread that is not pinned.
+    /// `CompletableFuture.get`, for which a `ForkJoinPool` starts a spare.
+    GetWithSpare,
+    /// A wait on a latch, which steals nothing.
+    PlainGet,
+    /// A wait that gives the thread back: an `await`, or one on a virtual thread that is not pinned.
     Unmount,
     Acquire,
+    /// An `await` on a semaphore, which I/O may follow.
+    AsyncAcquire,
     Release,
     MayFail,
     /// On the request's latch.
     CountDown,
     Await,
+    AsyncAwait,
 }
 
 const UNBOUNDED: usize = i32::MAX as usize;
@@ -55,7 +62,9 @@ const UNBOUNDED: usize = i32::MAX as usize;
 impl Program {
     pub fn random(kind: &'static str, seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let has_one_pool = matches!(kind, "rayon" | "virtual-carriers") || rng.bool();
+        let has_one_pool =
+            matches!(kind, "rayon" | "virtual-carriers" | "kotlin-default" | "tokio" | "asyncio")
+                || rng.bool();
         let pools: Vec<_> =
             (0..if has_one_pool { 1 } else { 2 }).map(|_| pool(kind, rng)).collect();
         let count = rng.usize(2..=4);
@@ -72,7 +81,11 @@ impl Program {
                 let steps = tasks.get_mut(body).map_or(&mut request, |task| &mut task.steps);
                 steps.insert(rng.usize(..=steps.len()), step);
             };
-            add(Step::Await, rng.usize(..count), rng);
+            add(
+                if is_async(kind, rng) { Step::AsyncAwait } else { Step::Await },
+                rng.usize(..count),
+                rng,
+            );
             add(Step::Submit(count), rng.usize(..2 * count), rng);
             tasks.push(Task { pool: rng.usize(..pools.len()), steps: vec![Step::CountDown] });
         }
@@ -84,6 +97,7 @@ impl Program {
     pub fn hanging(kind: &'static str) -> Self {
         let steps = match kind {
             "single" => vec![Step::Submit(1), Step::Get],
+            "asyncio" | "tokio" => vec![Step::AsyncAcquire, Step::AsyncAcquire],
             _ => vec![Step::Acquire, Step::Acquire],
         };
         Self {
@@ -101,7 +115,7 @@ impl Program {
         for (index, Pool { core, max, queue, caller_runs }) in self.pools.iter().enumerate() {
             let policy = if *caller_runs { "caller-runs" } else { "abort" };
             let settings = match self.kind {
-                "single" | "cached" | "unlimited" => String::new(),
+                "single" | "cached" | "unlimited" | "asyncio" => String::new(),
                 "python" | "tokio-blocking" => format!(", max = {max}"),
                 "jetty" => format!(", core = {core}, max = {max}"),
                 "tomcat" => format!(", core = {core}, max = {max}, queue = {queue}"),
@@ -137,6 +151,10 @@ impl Step {
             Self::Get => "wait = 'get'",
             Self::TimedGet => "wait = 'get', timeout = true",
             Self::Steal => "wait = 'steal'",
+            Self::GetWithSpare => "wait = 'get', spare = true",
+            Self::PlainGet => "wait = 'get', steals = false",
+            Self::AsyncAcquire => "acquire = 'p', suspend = true",
+            Self::AsyncAwait => "await = 'latch', suspend = true",
             Self::Unmount => "wait = 'callback' }, { resubmit = 'p0'",
             Self::Acquire => "acquire = 'p'",
             Self::Release => "release = 'p'",
@@ -162,7 +180,7 @@ fn joined<T>(items: &[T], text: impl Fn(&T) -> String, separator: &str) -> Strin
 fn pool(kind: &str, rng: &mut Rng) -> Pool {
     let max = rng.usize(1..=4);
     let core = match kind {
-        "virtual-carriers" => CARRIERS,
+        "virtual-carriers" | "kotlin-default" => CARRIERS,
         "scheduled" | "spring" | "spring-boot" | "tomcat" => rng.usize(0..=max),
         _ => rng.usize(1..=max),
     };
@@ -171,11 +189,19 @@ fn pool(kind: &str, rng: &mut Rng) -> Pool {
     Pool { core, max, queue, caller_runs: rng.bool() }
 }
 
+/// Whether a task's next wait is an `await`. A blocked asyncio loop is not worth running.
+fn is_async(kind: &str, rng: &mut Rng) -> bool {
+    kind == "asyncio" || (kind == "tokio" && rng.u8(..4) > 0)
+}
+
 /// Steps that submit only `later` tasks, the first of them for certain.
 fn steps(kind: &str, later: std::ops::Range<usize>, is_task: bool, rng: &mut Rng) -> Vec<Step> {
     let own_wait = match kind {
-        "fork-join" | "rayon" => Step::Steal,
-        "virtual-carriers" if is_task => Step::Unmount,
+        "fork-join" => {
+            [Step::Steal, Step::Steal, Step::GetWithSpare, Step::PlainGet][rng.usize(..4)]
+        }
+        "rayon" => [Step::Steal, Step::Steal, Step::Steal, Step::PlainGet][rng.usize(..4)],
+        "virtual-carriers" | "tokio" | "asyncio" if is_task => Step::Unmount,
         _ => Step::Get,
     };
     let mut steps = Vec::new();
@@ -187,6 +213,7 @@ fn steps(kind: &str, later: std::ops::Range<usize>, is_task: bool, rng: &mut Rng
         }
         steps.extend(match rng.u8(..12) {
             0..3 if is_task => None,
+            _ if kind == "asyncio" => Some(own_wait),
             3 => Some(Step::TimedGet),
             4..6 => Some(Step::Get),
             _ => Some(own_wait),
@@ -194,7 +221,10 @@ fn steps(kind: &str, later: std::ops::Range<usize>, is_task: bool, rng: &mut Rng
     }
     for _ in 0..[0, 0, 0, 1, 1, 2][rng.usize(..if is_task { 6 } else { 4 })] {
         let at = rng.usize(..=steps.len());
-        steps.insert(at, Step::Acquire);
+        steps.insert(
+            at,
+            if is_task && is_async(kind, rng) { Step::AsyncAcquire } else { Step::Acquire },
+        );
         if rng.bool() {
             steps.insert(rng.usize(at + 1..=steps.len()), Step::Release);
         }

@@ -61,17 +61,23 @@ pub fn ends(program: &Program, seed: u64) -> bool {
             run.unfinished.fetch_sub(1, SeqCst);
         });
     }
+    let has_ended = watch(&run.unfinished, &run.steps);
+    runtimes.into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+    has_ended
+}
+
+/// Whether nothing is `unfinished` before the count of `steps` has stood still for seconds.
+pub fn watch(unfinished: &AtomicUsize, steps: &AtomicUsize) -> bool {
     let (mut seen, mut still) = (0, 0);
-    while run.unfinished.load(SeqCst) > 0 && still < STILL_MILLISECONDS {
+    while unfinished.load(SeqCst) > 0 && still < STILL_MILLISECONDS {
         thread::sleep(Duration::from_millis(1));
-        let steps = run.steps.load(SeqCst);
+        let steps = steps.load(SeqCst);
         (seen, still) = (steps, if steps == seen { still + 1 } else { 0 });
     }
-    runtimes.into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
     still < STILL_MILLISECONDS
 }
 
-struct Failed;
+pub struct Failed;
 
 struct Task {
     run: Arc<Run>,
@@ -92,7 +98,8 @@ impl Task {
         let run = self.run.clone();
         let steps = run.program.tasks.get(self.body).map_or(&run.program.request, |it| &it.steps);
         let steps: Vec<_> = (1..).zip(steps.iter().copied()).collect();
-        let is_wait = |step| matches!(step, Step::Get | Step::TimedGet | Step::Steal);
+        let is_wait =
+            |step| matches!(step, Step::Get | Step::PlainGet | Step::TimedGet | Step::Steal);
         let result =
             steps.split_inclusive(|&(_, step)| is_wait(step)).try_for_each(|stretch| {
                 match (stretch, &run.pools[0]) {
@@ -118,7 +125,7 @@ impl Task {
             self.linger(at);
             match step {
                 Step::Submit(body) => self.submit(body, scope),
-                Step::Get => self.join(false)?,
+                Step::Get | Step::PlainGet => self.join(false)?,
                 Step::TimedGet => self.join(fastrand::bool())?,
                 Step::Acquire => {
                     let free = self.run.free_permits.lock().unwrap();
@@ -134,7 +141,11 @@ impl Task {
                 Step::MayFail => {}
                 Step::CountDown => _ = self.latch.set(()),
                 Step::Await => _ = self.latch.wait(),
-                Step::Steal | Step::Unmount => unreachable!("{step:?} is another runtime's"),
+                Step::Steal
+                | Step::GetWithSpare
+                | Step::Unmount
+                | Step::AsyncAcquire
+                | Step::AsyncAwait => unreachable!("{step:?} is another runtime's"),
             }
         }
         Ok(())
