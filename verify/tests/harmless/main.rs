@@ -3,5 +3,8 @@
 
 mod attach;
 mod launch;
+#[path = "../common/maven.rs"]
+mod maven;
 mod redefinition;
+mod rewriter;
 mod support;

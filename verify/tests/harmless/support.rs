@@ -12,7 +12,14 @@ use tempfile::TempDir;
 
 const QUICK_JVM: [&str; 3] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"];
 
-/// A file of this test, or of the project if the path leads there.
+pub const ASM: [&str; 1] = ["org.ow2.asm:asm-analysis:9.11.1"];
+
+/// The committed jar of the agent in this folder of `poolproof-runtimes`.
+pub fn agent_jar(name: &str) -> String {
+    format!("{}/runtimes/src/{name}/agent/agent.jar", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A file of this test.
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/harmless").join(path)
 }
