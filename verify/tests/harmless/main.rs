@@ -7,4 +7,5 @@ mod launch;
 mod maven;
 mod redefinition;
 mod rewriter;
+mod suites;
 mod support;

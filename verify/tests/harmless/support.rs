@@ -41,11 +41,8 @@ impl Jdk {
         };
         let homes = env::var_os("POOLPROOF_TEST_JDKS").unwrap_or_else(on_path);
         let at = |home: PathBuf| {
-            // Not every build of JDK 8 has this file.
-            let release = fs::read_to_string(home.join("release")).unwrap_or_default();
-            let version = release
-                .split_once("JAVA_VERSION=\"")
-                .map_or("8", |it| it.1.trim_start_matches("1."));
+            let said = Outcome::of(Command::new(home.join("bin/java")).arg("-fullversion")).err;
+            let version = said.split_once('"').unwrap().1.trim_start_matches("1.");
             let version = version.split(|it: char| !it.is_ascii_digit()).next().unwrap();
             Self { version: version.parse().unwrap(), home }
         };
