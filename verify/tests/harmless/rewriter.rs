@@ -41,7 +41,8 @@ fn corpus<const N: usize>(modes: [&str; N], libraries: &[&str]) -> [HashMap<Stri
 }
 
 fn rewrites_and_survives_fuzzing(libraries: &[&str], cases: u32) {
-    let [placed, everywhere, fuzzed] = corpus(["placed", "everywhere", &format!("fuzz={cases}")], libraries);
+    let [placed, everywhere, fuzzed] =
+        corpus(["placed", "everywhere", &format!("fuzz={cases}")], libraries);
     assert!(placed["rewritten"] > 100 && everywhere["rewritten"] > 5000);
     assert_eq!(placed["too_large"], 0);
     for counts in [placed, everywhere] {

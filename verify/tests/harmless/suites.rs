@@ -78,10 +78,14 @@ impl Beside {
         let agent = |artifact| format!("-javaagent:{}", classpath(&[artifact]));
         match self {
             Self::Nothing => Vec::new(),
-            Self::JaCoCo => vec![agent("org.jacoco:org.jacoco.agent:0.8.16:runtime") + "=output=none"],
+            Self::JaCoCo => {
+                vec![agent("org.jacoco:org.jacoco.agent:0.8.16:runtime") + "=output=none"]
+            }
             Self::OpenTelemetry => {
-                let silent = ["traces", "metrics", "logs"].map(|it| format!("-Dotel.{it}.exporter=none"));
-                [&[agent("io.opentelemetry.javaagent:opentelemetry-javaagent:2.34.0")], &silent[..]].concat()
+                let silent =
+                    ["traces", "metrics", "logs"].map(|it| format!("-Dotel.{it}.exporter=none"));
+                [&[agent("io.opentelemetry.javaagent:opentelemetry-javaagent:2.34.0")], &silent[..]]
+                    .concat()
             }
         }
     }
@@ -113,15 +117,27 @@ struct Setting<'a> {
 impl Setting<'_> {
     fn run(&self, classes: &str, watch: Watch) -> Run {
         let (folder, runner) = (Folder::new(), self.runner.join(""));
-        let path = [&classpath(&[JUNIT]), &classpath(self.suite.artifacts), runner.to_str().unwrap()].join(":");
+        let path =
+            [&classpath(&[JUNIT]), &classpath(self.suite.artifacts), runner.to_str().unwrap()]
+                .join(":");
         let agent = self.beside.options();
         let mut arguments: Vec<_> = agent.iter().map(String::as_str).collect();
         if self.jdk.version > 8 {
             arguments.push("--add-opens=java.base/java.lang=ALL-UNNAMED");
         }
-        arguments.extend(["-ea", "-Xmx512m", "-cp", &path, "Suite", "results", classes, self.suite.name]);
+        arguments.extend([
+            "-ea",
+            "-Xmx512m",
+            "-cp",
+            &path,
+            "Suite",
+            "results",
+            classes,
+            self.suite.name,
+        ]);
         let java = self.jdk.java(&arguments);
-        let mut command = if watch == Watch::FromStart { folder.record(&java) } else { folder.command(&java) };
+        let mut command =
+            if watch == Watch::FromStart { folder.record(&java) } else { folder.command(&java) };
         let mut process = Process::start(&mut command);
         process.after("loaded");
         let recorder = (watch == Watch::Late).then(|| folder.record_running(&process));
@@ -133,37 +149,62 @@ impl Setting<'_> {
         }
         if watch != Watch::Bare {
             let recording = folder.recording();
-            let failure = recording.lines().find(|it| it.contains("agent could not start") || it.contains("could not be watched"));
+            let failure = recording.lines().find(|it| {
+                it.contains("agent could not start") || it.contains("could not be watched")
+            });
             assert_eq!(failure, None);
         }
         let result = |line: &str| {
-            let [class, test, result] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
+            let [class, test, result] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else {
+                panic!("{line}")
+            };
             ((class.to_owned(), test.to_owned()), result.to_owned())
         };
-        Run { results: fs::read_to_string(folder.join("results")).unwrap().lines().map(result).collect(), times }
+        Run {
+            results: fs::read_to_string(folder.join("results"))
+                .unwrap()
+                .lines()
+                .map(result)
+                .collect(),
+            times,
+        }
     }
 
     fn compare(&self, classes: &str, watches: &[Watch]) {
         let bare = self.run(classes, Watch::Bare);
         let passed = bare.results.values().filter(|it| it.starts_with("SUCCESSFUL")).count();
-        assert!(passed > 20 && passed > bare.results.len() * 3 / 4, "{passed} of {}", bare.results.len());
+        assert!(
+            passed > 20 && passed > bare.results.len() * 3 / 4,
+            "{passed} of {}",
+            bare.results.len()
+        );
         for &watch in watches {
             let recorded = self.run(classes, watch);
             let mut different = bare.classes_that_differ_from(&recorded);
             println!(
                 "{} JDK {} {watch:?} beside {:?}: {passed} of {} pass bare, in {:?} ms (wall, CPU); recorded {:?} ms; run again: {different:?}",
-                self.suite.name, self.jdk.version, self.beside, bare.results.len(), bare.times, recorded.times
+                self.suite.name,
+                self.jdk.version,
+                self.beside,
+                bare.results.len(),
+                bare.times,
+                recorded.times
             );
             let mut details = String::new();
             different.retain(|class| {
                 (0..RETRIES).all(|_| {
-                    let [bare, recorded] = [Watch::Bare, watch].map(|it| self.run(class, it).results);
-                    let changed: Vec<_> = recorded.iter().filter(|it| bare.get(it.0) != Some(it.1)).collect();
+                    let [bare, recorded] =
+                        [Watch::Bare, watch].map(|it| self.run(class, it).results);
+                    let changed: Vec<_> =
+                        recorded.iter().filter(|it| bare.get(it.0) != Some(it.1)).collect();
                     details += &format!("{changed:?}\n");
                     bare != recorded || bare.is_empty()
                 })
             });
-            assert!(different.is_empty(), "recording changes the results of {different:?}:\n{details}");
+            assert!(
+                different.is_empty(),
+                "recording changes the results of {different:?}:\n{details}"
+            );
         }
     }
 }
@@ -194,9 +235,11 @@ fn whole_matrix(suite: &Suite) {
     let (jdks, runner) = (Jdk::all(), runner());
     for jdk in &jdks {
         for beside in [Beside::Nothing, Beside::JaCoCo, Beside::OpenTelemetry] {
-            let is_whole = matches!(beside, Beside::Nothing) || jdk.version == Jdk::newest().version;
+            let is_whole =
+                matches!(beside, Beside::Nothing) || jdk.version == Jdk::newest().version;
             let classes = if is_whole { suite.all } else { suite.slice };
-            Setting { suite, jdk, beside, runner: &runner }.compare(classes, &[Watch::FromStart, Watch::Late]);
+            Setting { suite, jdk, beside, runner: &runner }
+                .compare(classes, &[Watch::FromStart, Watch::Late]);
         }
     }
 }
