@@ -17,12 +17,17 @@ const POLL: Duration = Duration::from_millis(10);
 
 /// Says why the command's JVMs cannot be watched, if they cannot.
 pub fn cannot_take_agent(command: &Command) -> Option<Failure> {
+    why_no_agent(command).map(Failure::new)
+}
+
+/// The same, as text.
+pub fn why_no_agent(command: &Command) -> Option<String> {
     runtime_without_agents(command).map(|home| {
-        Failure::new(format!(
+        format!(
             "the Java runtime in {} has no module java.instrument, so no agent can watch it; \
              use a full JDK, or link the runtime with `jlink --add-modules java.instrument,java.management`",
             home.display()
-        ))
+        )
     })
 }
 

@@ -3,6 +3,7 @@
 //! The agent is named in an environment variable. A JVM exits at once if it cannot load an agent that it is told of,
 //! so the jar must be at a path that the JVM can parse and read, and the JVM must have the module for agents.
 
+use std::ffi::OsString;
 use std::hash::BuildHasher;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -45,23 +46,48 @@ pub fn add_agent(
         AgentJar::Temporary => folder.install(jar)?,
     };
     let agent = format!("\"-javaagent:{}={}\"", jar.display(), folder.path_in_jvm().display());
-    let has_room = |name: &&str| {
-        let own = env::var_os(name).unwrap_or_default();
-        agent.len() + 1 + own.len() <= JDK_8_MOST_BYTES
-            && own.to_string_lossy().split_whitespace().count() < JDK_8_MOST_OPTIONS
-    };
-    // JDK 8 does not read the last variable, so it then runs unrecorded, with the user's own options.
-    let variable = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"].into_iter().find(has_room);
-    prepend(command, variable.unwrap_or("JDK_JAVA_OPTIONS"), &agent);
+    prepend_jvm_option(command, &agent);
     // A daemon that Gradle has started before would run the tests with no agent.
     prepend(command, "GRADLE_OPTS", "-Dorg.gradle.daemon=false");
     Ok(())
 }
 
+/// Gives an option to every JVM of a command, in a variable where it displaces none of the user's own options.
+pub fn prepend_jvm_option(command: &mut Command, option: &str) {
+    let has_room = |name: &&str| {
+        let own = value_of(command, name);
+        option.len() + 1 + own.len() <= JDK_8_MOST_BYTES
+            && own.to_string_lossy().split_whitespace().count() < JDK_8_MOST_OPTIONS
+    };
+    // JDK 8 does not read the last variable, so it then runs without this option, but with the user's own.
+    let variable = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"].into_iter().find(has_room);
+    prepend(command, variable.unwrap_or("JDK_JAVA_OPTIONS"), option);
+}
+
 fn prepend(command: &mut Command, variable: &str, option: &str) {
-    let mut options = std::ffi::OsString::from(format!("{option} "));
-    options.push(env::var_os(variable).unwrap_or_default());
+    let mut options = OsString::from(format!("{option} "));
+    options.push(value_of(command, variable));
     command.env(variable, options);
+}
+
+fn value_of(command: &Command, variable: &str) -> OsString {
+    let set = command.get_envs().find(|(name, _)| *name == variable);
+    set.map_or(env::var_os(variable), |(_, value)| value.map(OsString::from)).unwrap_or_default()
+}
+
+/// Deletes the files that a JVM which was killed has left in `/tmp`: its socket and its performance counters.
+pub fn remove_leftovers(pid: u32) {
+    if Path::new(&format!("/proc/{pid}")).exists() {
+        return;
+    }
+    _ = fs::remove_file(format!("/tmp/.java_pid{pid}"));
+    let folders = fs::read_dir("/tmp").into_iter().flatten().flatten();
+    for counters in folders.filter(|it| it.file_name().to_string_lossy().starts_with("hsperfdata_"))
+    {
+        if counters.file_type().is_ok_and(|it| it.is_dir()) {
+            _ = fs::remove_file(counters.path().join(pid.to_string()));
+        }
+    }
 }
 
 /// The home of a Java runtime that the command would use, and that was linked without the module `java.instrument`.

@@ -21,7 +21,9 @@ use std::path::Path;
 
 pub use error::{AttachError, Refusal};
 pub use folder::Folder;
-pub use launch::{AgentJar, add_agent, runtime_without_agents};
+pub use launch::{
+    AgentJar, add_agent, prepend_jvm_option, remove_leftovers, runtime_without_agents,
+};
 use process::Process;
 
 /// A JVM that listens for commands.
@@ -60,6 +62,11 @@ impl Jvm {
             "0" => Ok(()),
             said => Err(self.error(Refusal::Said(said.to_owned()))),
         }
+    }
+
+    /// The id of the process.
+    pub fn pid(&self) -> u32 {
+        self.process.pid
     }
 
     /// Whether the process still runs.

@@ -34,7 +34,9 @@ public final class Agent extends Thread {
     public static void premain(String folder, Instrumentation instrumentation) {
         try {
             // A process that outlived the recording still names the agent to each JVM that it starts.
-            if (new File(folder).exists()) agentmain(folder, instrumentation);
+            if (!new File(folder).exists()) return;
+            boolean isShrinking = Sizes.start(new File(folder), instrumentation);
+            if (!isShrinking) agentmain(folder, instrumentation);
         } catch (Throwable error) {
             System.err.println("poolproof: this JVM is not recorded: " + Transformer.describe(error));
         }

@@ -39,10 +39,24 @@ final class Rewriter {
 
     private final Code code;
     private final ClassFile file;
+    private final String hookClass;
 
     Rewriter(Code code) {
+        this(code, "poolproof/record/Hook");
+    }
+
+    /** Calls the methods of another class in place of {@link Hook}'s. */
+    Rewriter(Code code, String hookClass) {
         this.code = code;
+        this.hookClass = hookClass;
         file = code.file;
+    }
+
+    /** Replaces an int argument, at the start of the method, by {@code filter(self, argument, hook)}. */
+    void filterArgument(int index, int hook) {
+        int filter = file.addMethod(hookClass, "filter", "(" + OBJECT + "II)I");
+        Bytes out = local(selfAtEntry(), ILOAD, "I", slot(index)).u1(LDC_W).u2(file.addInteger(hook));
+        local(out.u1(INVOKESTATIC).u2(filter), ISTORE, "I", slot(index));
     }
 
     /** Hooks the start of the method. {@code self} is null in a static method and in a constructor. */
@@ -203,7 +217,7 @@ final class Rewriter {
 
     /** Calls {@link Hook#at} with the two objects on top of the stack. */
     private void call(Bytes out, int hook) {
-        int at = file.addMethod("poolproof/record/Hook", "at", "(" + OBJECT + OBJECT + "I)V");
+        int at = file.addMethod(hookClass, "at", "(" + OBJECT + OBJECT + "I)V");
         out.u1(LDC_W).u2(file.addInteger(hook)).u1(INVOKESTATIC).u2(at);
     }
 }

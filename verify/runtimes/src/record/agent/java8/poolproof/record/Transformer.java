@@ -167,7 +167,7 @@ final class Transformer implements ClassFileTransformer {
     }
 
     /** A loader that hides the hook would make the application's own calls throw. The JVM asks it the same question. */
-    private static boolean seesHook(ClassLoader loader) {
+    static boolean seesHook(ClassLoader loader) {
         try {
             return Class.forName(Hook.class.getName(), false, loader) == Hook.class;
         } catch (ClassNotFoundException hidden) {
