@@ -12,7 +12,7 @@ use std::io;
 use std::ops::DerefMut;
 use std::panic::Location;
 use std::sync::atomic::Ordering;
-pub use std::sync::{Arc, LockResult, PoisonError, TryLockError, TryLockResult, Weak};
+pub use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 use std::time::{Duration, Instant};
 
 pub use crate::context::ThreadContext;
@@ -24,20 +24,22 @@ mod checkers;
 mod real;
 
 #[cfg(any(loom, feature = "checked"))]
-#[doc(hidden)]
-pub mod checked;
+mod switch;
 #[cfg(any(loom, feature = "checked"))]
-pub(crate) use checked as facade;
+pub(crate) mod facade {
+    pub use poolproof_std::{sync, thread};
+
+    pub use super::switch::Switch;
+}
 #[cfg(not(any(loom, feature = "checked")))]
-pub(crate) mod plain;
-#[cfg(not(any(loom, feature = "checked")))]
-pub(crate) use plain as facade;
+#[path = "plain.rs"]
+pub(crate) mod facade;
 
 use facade::Switch;
 #[doc(inline)]
-pub use facade::{
-    Barrier, BarrierWaitResult, Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard,
-    RwLockWriteGuard, WaitTimeoutResult, atomic, mpsc,
+pub use facade::sync::{
+    Arc, Barrier, BarrierWaitResult, Condvar, LazyLock, Mutex, MutexGuard, Once, OnceLock,
+    OnceState, RwLock, RwLockReadGuard, RwLockWriteGuard, WaitTimeoutResult, Weak, atomic, mpsc,
 };
 
 /// The back end of real threads. Inside a harness's check it is the checker's, as is `Loom`.

@@ -9,13 +9,21 @@ macro_rules! aliases {
     )*};
 }
 
-use std::sync;
-
 /// With no check to switch to, a back end is itself.
 pub type Switch<B> = B;
 
-aliases!(sync: Barrier BarrierWaitResult Condvar Mutex<T> MutexGuard<'a, T> WaitTimeoutResult);
-aliases!(sync: RwLock<T> RwLockReadGuard<'a, T> RwLockWriteGuard<'a, T>);
+pub mod sync {
+    use std::sync;
+    pub use std::sync::{Arc, OnceState, Weak};
+
+    pub use super::{atomic, mpsc};
+
+    aliases!(sync: Barrier BarrierWaitResult Condvar Mutex<T> MutexGuard<'a, T> WaitTimeoutResult);
+    aliases!(sync: RwLock<T> RwLockReadGuard<'a, T> RwLockWriteGuard<'a, T> Once OnceLock<T>);
+
+    /// std's `LazyLock`, which a check can see.
+    pub type LazyLock<T, F = fn() -> T> = sync::LazyLock<T, F>;
+}
 
 /// std's atomics, which a check can see.
 pub mod atomic {

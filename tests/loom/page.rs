@@ -70,7 +70,7 @@ fn strength(invariant: &'static Invariant) -> String {
         let workers = most_workers(&mut invariant.loom_cases()).unwrap();
         return format!("found at {workers}{}", if is_sampled { ", and at 8 to 64" } else { "" });
     }
-    let is_exhaustive = |case: &Case| case.search == Search::Exhaustive;
+    let is_exhaustive = |case: &Case| matches!(case.search, Search::Exhaustive | Search::Loom);
     let kinds = [
         ("exhaustive", most_workers(&mut invariant.loom_cases().filter(is_exhaustive))),
         ("nightly exhaustive", most_workers(&mut invariant.nightly_cases())),

@@ -1,4 +1,4 @@
-//! A check's settings, and the run that turns a workload into a report.
+//! A check's settings, and the thread that watches its search.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,42 +6,83 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, mem, thread};
 
-use crate::execution::Failure;
-use crate::faults::Fault;
-use crate::notes::noun;
-use crate::quiet::quietly;
-use crate::report::{Coverage, Deadlock, Outcome, Report};
-use crate::run::{OUT_OF_TIME, Run};
+use crate::report::{Coverage, Outcome, Report};
+use crate::run::{Needs, OUT_OF_TIME, Progress, Run};
 use crate::search::Search;
-use crate::state::{Execution, Needs, Seen};
-use crate::{explore, sample};
+use crate::{outside, verdict};
 
 /// How often the caller looks whether the search still takes steps.
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 /// A search that takes no step for this many looks is given up, with or without a time limit.
 const MOST_STILL_LOOKS: u32 = 30;
 
+/// A kind of event to inject into pools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A wait returns for no reason; a wait that times out swallows a notification; or a
+    /// notification goes to the newest waiter, not the oldest. This is for the waits of pools: those
+    /// of a `Condvar` get all that in every check.
+    WakeUp,
+    /// The system refuses a pool a new thread.
+    Spawn,
+}
+
+/// When a timed wait or a sleep can end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timeouts {
+    /// At any moment, whatever its duration, since a real thread can be delayed for any time.
+    #[default]
+    Anytime,
+    /// Only when no thread can move, and the earliest deadline first. Code takes no time.
+    WhenIdle,
+    /// A wait never times out, so a missing notification is a deadlock. Sleeps end at any moment.
+    Never,
+}
+
 /// A way to check workloads. No `LOOM_*` variable changes what it covers.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Check {
-    search: Search,
-    faults: Vec<Fault>,
+    pub(crate) search: Search,
+    pub(crate) faults: Vec<Fault>,
+    pub(crate) spurious_events: u32,
+    pub(crate) timeouts: Timeouts,
+    pub(crate) reduces: bool,
+    pub(crate) audits: bool,
     time_limit: Option<Duration>,
-    shortcut: bool,
 }
 
 impl Check {
     /// Searches this way, with no faults and no time limit.
     pub fn new(search: Search) -> Self {
-        Self { search, faults: Vec::new(), time_limit: None, shortcut: true }
+        Self {
+            search,
+            faults: Vec::new(),
+            spurious_events: 1,
+            timeouts: Timeouts::default(),
+            reduces: true,
+            audits: true,
+            time_limit: None,
+        }
     }
 
-    /// Also injects this kind of fault. loom tries one fault in an execution, at each place where
-    /// it can happen; shuttle injects any number, at random.
+    /// Also injects this kind of fault. It counts among the [spurious
+    /// events](Self::spurious_events).
     pub fn inject(mut self, fault: Fault) -> Self {
         self.faults.push(fault);
         self
+    }
+
+    /// How many spurious wake-ups, weak compare-exchange failures and injected faults one execution
+    /// may have. The default is 1, tried at every place where it can happen. loom tries no more than
+    /// 1. shuttle injects any number at random, unless this is 0.
+    pub fn spurious_events(self, most: u32) -> Self {
+        Self { spurious_events: most, ..self }
+    }
+
+    /// When timed waits and sleeps end.
+    pub fn timeouts(self, timeouts: Timeouts) -> Self {
+        Self { timeouts, ..self }
     }
 
     /// Ends the check as incomplete after this much time, even if the workload is blocked.
@@ -49,117 +90,77 @@ impl Check {
         Self { time_limit: Some(limit), ..self }
     }
 
-    /// Leaves out the harness's own reduction, for the test that it loses nothing.
+    /// Leaves out the harness's own reductions, for the test that they lose nothing.
     #[doc(hidden)]
-    pub fn without_shortcut(self) -> Self {
-        Self { shortcut: false, ..self }
+    pub fn without_reduction(self) -> Self {
+        Self { reduces: false, ..self }
+    }
+
+    /// Leaves out the random schedules that follow a proof, which could hide a gap from that test.
+    #[doc(hidden)]
+    pub fn without_audit(self) -> Self {
+        Self { audits: false, ..self }
     }
 
     /// Runs `workload` once for each schedule, until one fails.
     pub fn run(&self, workload: impl Fn() + Send + Sync + 'static) -> Report {
-        let run = Run {
-            workload: Arc::new(workload),
-            faults: self.faults.clone(),
-            needs: Needs::default(),
-            shortcut: self.shortcut,
-            deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
-            executions: Arc::default(),
-            pulse: Arc::default(),
-            is_abandoned: Arc::default(),
-        };
-        let mut search = self.search.clone();
+        let mut check = self.clone();
         // shuttle prefers this variable to the seed that it is given, so the report has to as well.
-        if let Search::Pct { seed, .. } | Search::Random { seed, .. } = &mut search
+        if let Search::Pct { seed, .. } | Search::Random { seed, .. } = &mut check.search
             && let Ok(Ok(preferred)) = env::var("SHUTTLE_RANDOM_SEED").map(|text| text.parse())
         {
             *seed = preferred;
         }
+        let run = Run {
+            check,
+            workload: Arc::new(workload),
+            needs: Needs::default(),
+            deadline: self.time_limit.and_then(|limit| Instant::now().checked_add(limit)),
+            progress: Progress::register(),
+        };
         let (sender, result) = mpsc::channel();
-        let (its_search, its_run) = (search.clone(), run.clone());
-        thread::spawn(move || drop(sender.send(settle(&its_search, its_run))));
-        let found = watch(&result, &search, &run).and_then(|found| found);
-        let (mut outcome, seen) =
-            found.unwrap_or_else(|reason| (Outcome::Incomplete(reason), Seen::default()));
-        let executions = run.executions.load(Relaxed);
-        if matches!(outcome, Outcome::Holds) && executions == 0 {
-            outcome = Outcome::Incomplete("no schedule was tried".to_owned());
-        }
-        let Seen { reached, kinds, full_pool } = seen;
-        let primitives = kinds.into_iter().map(noun).collect();
-        Report {
-            outcome,
-            coverage: Coverage { search, executions, reached, primitives, full_pool },
+        let its_run = run.clone();
+        thread::spawn(move || {
+            outside::mark_descendants(its_run.progress.id);
+            drop(sender.send(verdict::decide(its_run)));
+        });
+        let mut report = watch(&result, &run).unwrap_or_else(|reason| {
+            Report::incomplete(Coverage::none(run.check.search.clone()), reason)
+        });
+        report.coverage.executions = run.progress.executions.load(Relaxed);
+        match (run.progress.unseen_use.get(), &report.outcome) {
+            (Some(reason), _) => Report::incomplete(report.coverage, reason.clone()),
+            (None, Outcome::Holds) if report.coverage.executions == 0 => {
+                Report::incomplete(report.coverage, "no schedule was tried".to_owned())
+            }
+            (None, _) => report,
         }
     }
 }
 
 /// Waits for the search, unless it stops taking steps. Its thread is then left behind.
-fn watch<T>(result: &Receiver<T>, search: &Search, run: &Run) -> Result<T, String> {
+fn watch(result: &Receiver<Report>, run: &Run) -> Result<Report, String> {
     let (mut pulse, mut still_looks) = (0, 0);
     loop {
         match result.recv_timeout(WATCH_EVERY) {
-            Ok(found) => return Ok(found),
+            Ok(report) => return Ok(report),
             Err(RecvTimeoutError::Disconnected) => return Err("the search died".to_owned()),
             Err(RecvTimeoutError::Timeout) => {}
         }
-        let before = mem::replace(&mut pulse, run.pulse.load(Relaxed));
+        let before = mem::replace(&mut pulse, run.progress.pulse.load(Relaxed));
         still_looks = if pulse == before { still_looks + 1 } else { 0 };
         // A replay may well be standing in a debugger.
-        let is_stalled = still_looks >= MOST_STILL_LOOKS && !matches!(search, Search::Replay(_));
-        let why = match (still_looks, run.is_late()) {
+        let is_stalled =
+            still_looks >= MOST_STILL_LOOKS && !matches!(run.check.search, Search::Replay(_));
+        let why = match (still_looks, run.must_stop()) {
             (1.., true) => OUT_OF_TIME.to_owned(),
             _ if is_stalled => format!("no step in {:?}", WATCH_EVERY * MOST_STILL_LOOKS),
             _ => continue,
         };
-        run.is_abandoned.store(true, Relaxed);
+        run.progress.is_abandoned.store(true, Relaxed);
         return Err(format!(
-            "{why}: a thread is blocked or busy outside the checker, as on a lock or channel of \
-             std's; import those from `poolproof::sync`"
+            "{why}: a thread is blocked or busy outside the checker, as on a lock or channel of the \
+             real std; run `poolproof test -p CRATE` for the crate that it is in"
         ));
     }
-}
-
-/// Searches until the workload has shown all that it needs.
-fn settle(search: &Search, mut run: Run) -> Result<(Outcome, Seen), String> {
-    loop {
-        match quietly(|| search_once(search, &run))? {
-            Ok(found) => return Ok(found),
-            Err(needs) => run.needs = needs,
-        }
-        run.executions.store(0, Relaxed);
-    }
-}
-
-fn search_once(search: &Search, run: &Run) -> Result<(Outcome, Seen), Needs> {
-    let (execution, failure) = match search {
-        Search::Exhaustive => explore::with_loom(run, None),
-        Search::Bounded { preemptions } => explore::with_loom(run, Some(usize::from(*preemptions))),
-        Search::Pct { seed, schedules } => sample::pct(run, *seed, *schedules),
-        Search::Random { seed, schedules } => sample::random(run, *seed, *schedules),
-        Search::Replay(replay) => sample::replay(run, replay),
-    };
-    let Execution { setting, mut state } = execution;
-    let (replay, record) = (mem::take(&mut state.replay), mem::take(&mut state.record));
-    let reached = state.reached.drain(..).collect();
-    if failure.is_some() {
-        // What a failed execution leaves has destructors that would synchronise.
-        mem::forget((state, Arc::clone(&run.workload)));
-    }
-    let outcome = match failure {
-        None => Outcome::Holds,
-        Some(Failure::Needs(needs)) => return Err(needs),
-        Some(Failure::Panic(message)) => Outcome::Violated { message, replay },
-        Some(Failure::Limit(reason)) => Outcome::Incomplete(reason),
-        Some(Failure::Checker(message)) if is_deadlock(&message) => {
-            Outcome::Deadlock(Box::new(Deadlock::new(message, &record, reached, replay)))
-        }
-        Some(Failure::Checker(message)) => {
-            Outcome::Incomplete(format!("{} failed: {message}", search.checker()))
-        }
-    };
-    Ok((outcome, setting.seen))
-}
-
-fn is_deadlock(message: &str) -> bool {
-    message.starts_with("deadlock; threads =") || message.starts_with("deadlock! ")
 }

@@ -1,24 +1,30 @@
-//! The harness as pools and the types of `poolproof::sync` see it.
+//! The harness as pools and the types of `poolproof-std` see it.
 
+use std::any::Any;
 use std::io;
 use std::rc::Rc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use poolproof::Stats;
 use poolproof::state::Rule;
-use poolproof::sync::Payload;
-use poolproof::sync::checked::hook::{Access, Checker, Local, Object, Operation, Role, Site};
+use poolproof_std::hook::{
+    Access, Checker, Copied, Count, Locals, Object, Operation, Payload, Role, Site, Values, Woken,
+};
 
-use crate::execution::{self, fault, note, with};
-use crate::faults::Fault;
-use crate::notes::{Awaited, Note};
-use crate::state::Execution;
-use crate::{atomics, condvars, locks, threads};
+use crate::check::Fault;
+use crate::execution::{self, Execution, Failure, Limit, give_up, note, with};
+use crate::model::{arcs, atomics, cells, condvars, locks, threads};
+use crate::report::notes::{Awaited, Note};
+
+/// Each reading advances the virtual clock by this much, so that a loop that only reads it ends.
+const CLOCK_READING: Duration = Duration::from_micros(1);
 
 pub struct Harness;
 
-// SAFETY: `join` is the checker's own, and the locks exclude as `tests/harness/witness.rs` shows. A
-// call that cannot keep its promise freezes its thread, and never returns.
+// SAFETY: every engine runs one thread at a time, a join is enabled only once its thread has ended,
+// and the locks exclude as `tests/harness/witness.rs` shows. A call that cannot keep its promise
+// freezes its thread, and never returns.
 #[allow(unsafe_code)]
 unsafe impl Checker for Harness {
     fn acquire(&self, lock: &Object, access: Access, at: Site) {
@@ -29,47 +35,94 @@ unsafe impl Checker for Harness {
         locks::try_acquire(lock, access, at)
     }
 
-    fn release(&self, lock: &Object) {
-        locks::release(lock);
+    fn release(&self, lock: &Object, at: Site) {
+        locks::release(lock, at);
     }
 
-    fn wait(&self, condvar: &Object, lock: &Object, timed: bool, at: Site) -> bool {
-        condvars::wait(condvar, lock, timed, at)
+    fn downgrade(&self, lock: &Object, at: Site) {
+        locks::downgrade(lock, at);
     }
 
-    fn notify(&self, condvar: &Object, all: bool) {
-        condvars::notify(condvar, all);
+    fn wait(&self, condvar: &Object, lock: &Object, timeout: Option<Duration>, at: Site) -> Woken {
+        condvars::wait(condvar, lock, timeout, at)
     }
 
-    fn atomic(&self, atomic: &Object, initial: u64, operation: Operation) -> u64 {
-        atomics::operate(atomic, initial, operation)
+    fn notify(&self, condvar: &Object, all: bool, at: Site) {
+        condvars::notify(condvar, all, at);
     }
 
-    fn fence(&self, order: Ordering) {
-        atomics::fence(order);
+    fn atomic(&self, atomic: &Object, stored: u64, operation: Operation, at: Site) -> Values {
+        atomics::operate(atomic, stored, operation, at)
+    }
+
+    fn fence(&self, order: Ordering, at: Site) {
+        atomics::fence(order, at);
     }
 
     fn spurious(&self) -> bool {
-        fault(None)
+        with(|execution| execution.fault(None))
     }
 
-    fn spawn(&self, role: Role, body: Box<dyn FnOnce() + Send>) -> io::Result<usize> {
-        if matches!(role, Role::Worker(_)) && fault(Some(Fault::Spawn)) {
+    fn before_count(&self, address: usize, operation: Count, at: Site) {
+        arcs::before(address, operation, at);
+    }
+
+    fn after_count(&self, address: usize, strong: usize) {
+        arcs::after(address, strong);
+    }
+
+    unsafe fn cell(&self, contents: *const u8, size: usize, at: Site) {
+        // SAFETY: the caller meets the same condition.
+        unsafe { cells::use_cell(contents, size, at) }
+    }
+
+    fn static_copy(&self, address: usize, size: usize, copy: &dyn Fn() -> Copied) -> Copied {
+        let known = with(|execution| execution.state.statics.get(&(address, size)).copied());
+        known.unwrap_or_else(|| {
+            let copy = crate::unchecked(copy);
+            with(|execution| execution.state.statics.insert((address, size), copy));
+            copy
+        })
+    }
+
+    fn spawn(&self, role: Role, body: Box<dyn FnOnce() + Send>, at: Site) -> io::Result<usize> {
+        if matches!(role, Role::Worker(_)) && with(|it| it.fault(Some(Fault::Spawn))) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
-        Ok(threads::spawn(role, body))
+        Ok(threads::spawn(role, body, at))
     }
 
     fn join(&self, thread: usize, at: Site) {
         threads::join(thread, at);
     }
 
-    fn has_ended(&self, thread: usize) -> bool {
-        threads::has_ended(thread)
+    fn has_ended(&self, thread: usize, at: Site) -> bool {
+        threads::has_ended(thread, at)
     }
 
-    fn local(&self) -> Rc<Local> {
-        with(|execution| Rc::clone(&execution.state.thread().local))
+    fn sleep(&self, duration: Duration, at: Site) {
+        threads::sleep(duration, at);
+    }
+
+    fn spin(&self) {
+        with(|execution| execution.state.thread().has_paused = true);
+    }
+
+    fn now(&self) -> Instant {
+        with(|Execution { state, seen, began, .. }| {
+            seen.limits.insert(Limit::VirtualClock);
+            let clock = &mut state.thread().clock;
+            clock.time = clock.time_after(CLOCK_READING);
+            *began + Duration::from_nanos(clock.time)
+        })
+    }
+
+    fn locals(&self) -> Rc<Locals> {
+        with(|execution| Rc::clone(&execution.state.thread().locals))
+    }
+
+    fn is_panicking(&self) -> bool {
+        with(|execution| execution.state.is_unwinding())
     }
 
     fn catch(&self, body: &mut dyn FnMut()) -> Result<(), Payload> {
@@ -83,15 +136,28 @@ unsafe impl Checker for Harness {
         execution::is_over()
     }
 
-    fn observe(&self, rule: Rule, stats: &Stats) {
-        let watchers = with(|Execution { setting, state }| {
+    fn violate(&self, message: String) -> ! {
+        give_up(Failure::Violation(message))
+    }
+
+    fn refuse(&self, reason: String) -> ! {
+        give_up(Failure::Refusal(reason))
+    }
+
+    fn observe(&self, admission: &dyn Any) {
+        let Some(&(rule, ref stats)) = admission.downcast_ref::<(Rule, Stats)>() else { return };
+        with(|Execution { state, seen, .. }| {
             let pool = state.thread().last_lock;
             state.thread().admitting = true;
             state.note(Note::Admitted { pool, rule });
-            setting.seen.full_pool |= rule == Rule::Saturated;
-            state.watchers.clone()
+            seen.full_pool |= rule == Rule::Saturated;
         });
-        watchers.iter().for_each(|watch| watch(rule, stats));
+        let watcher = |index| with(|execution| execution.state.watchers.get(index).cloned());
+        (0..).map_while(watcher).for_each(|watch: Rc<dyn Fn(Rule, &Stats)>| watch(rule, stats));
+    }
+
+    fn wants_descriptions(&self) -> bool {
+        with(|execution| execution.engine.is_replay())
     }
 
     fn observe_task(&self, name: String) {

@@ -1,235 +1,332 @@
-//! The execution under way: its steps, and how it fails.
+//! The execution under way: its steps, its choices, and how it fails.
 //!
-//! Both checkers run all of an execution's threads as coroutines on one real thread, so this state
-//! is a thread-local that they share. A *step* is the start of a thread, a lock, an atomic
-//! operation or a join. Threads change places only at steps, and run undisturbed in between.
+//! A *step* is one operation that another thread could observe, such as taking a lock, together with
+//! the code that follows up to the next such operation. A thread announces its next operation and
+//! pauses until the engine chooses it. Only one thread runs at a time, so all share one [`Execution`].
 //!
-//! A failed execution is never unwound, because a destructor that synchronises after a checker has
-//! given up aborts the process. Its threads are [frozen](freeze) and their stacks leaked.
+//! A failed execution is never unwound, because a destructor that synchronises after the checker has
+//! given up would abort the process. Its threads are frozen and their stacks leaked.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::mem;
+use std::collections::BTreeSet;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use std::{mem, ptr};
 
-use poolproof::sync::Payload;
+use poolproof_std::hook::{Kind, Payload, Site};
 
+use crate::check::Fault;
 use crate::engine::Engine;
-use crate::faults::Fault;
-use crate::notes::Note;
-use crate::state::{Execution, Needs, Setting, State, Status};
+use crate::model::{Op, State, loops};
+use crate::outside::ID_SHIFT;
+use crate::replay::Replay;
+use crate::report::notes::Note;
+use crate::run::{Needs, OUT_OF_TIME, Run};
 
-thread_local! {
-    static EXECUTION: RefCell<Option<Execution>> = const { RefCell::new(None) };
-    // The panic hook reads these two while `EXECUTION` may be borrowed.
-    static FAILURE: RefCell<Option<Failure>> = const { RefCell::new(None) };
-    static IN_CHECKER: Cell<bool> = const { Cell::new(true) };
+/// The serial numbers of each search or replay within a check start at a multiple of this.
+const SERIALS_IN_A_SEARCH: u64 = 1 << 36;
+
+/// A search and its execution under way.
+pub struct Execution {
+    pub run: Run,
+    pub engine: Engine,
+    pub state: State,
+    pub seen: Seen,
+    pub failure: Option<Failure>,
+    /// The real time at which each execution's virtual clock starts.
+    pub began: Instant,
+}
+
+/// What some execution of a search did.
+#[derive(Default)]
+pub struct Seen {
+    pub reached: BTreeSet<&'static str>,
+    pub kinds: BTreeSet<Kind>,
+    pub full_pool: bool,
+    /// The limits that cut the search.
+    pub limits: BTreeSet<Limit>,
+    /// The 1st, 2nd, 4th, 8th and so on of the executions of a proof, to be run on real threads.
+    pub samples: Vec<Sample>,
+}
+
+/// A limit that leaves schedules or behaviours out of a search.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Limit {
+    SpuriousEvents,
+    Timeouts,
+    VirtualClock,
+    StaleLoads,
+    LoomMemory,
+    SequentialMemory,
+    WindDown,
+}
+
+/// An execution that passed, with a summary of what it did.
+#[derive(PartialEq, Eq)]
+pub struct Sample {
+    pub replay: Replay,
+    pub fingerprint: u64,
 }
 
 /// The first thing that went wrong.
+#[derive(Clone)]
 pub enum Failure {
-    /// The workload panicked.
-    Panic(String),
-    /// The checker panicked, as it does to report a deadlock.
-    Checker(String),
-    /// The workload or the search ran into a limit.
-    Limit(String),
+    /// The workload panicked, or broke a rule.
+    Violation(String),
+    /// Two threads used a cell with nothing to order them. The site is that of the later use.
+    CellRace(String, Site),
+    /// No thread can move. This holds the engine's own report.
+    Deadlock(String),
+    /// The workload does something that the harness cannot check.
+    Refusal(String),
+    /// The search ran out of time, steps or threads.
+    CutShort(String),
     /// The search has to start again, with these.
-    Needs(Needs),
+    Restart(Needs),
 }
 
 /// What [`panic_on_purpose`](crate::panic_on_purpose) carries.
 pub struct OnPurpose;
 
-/// Borrows the execution. `borrow` must run no code of the workload's, and take no step.
-pub fn with<R>(borrow: impl FnOnce(&mut Execution) -> R) -> R {
-    EXECUTION.with_borrow_mut(|execution| {
-        borrow(execution.as_mut().expect("this works only inside `Check::run`"))
-    })
+thread_local!(static EXECUTION: Cell<Shared> = const { Cell::new(Shared::NONE) });
+
+/// Points to the execution of a search, on each real thread that takes part in the search.
+#[derive(Clone, Copy)]
+pub struct Shared(*const RefCell<Execution>);
+
+// SAFETY: real threads take part one at a time, and pass each turn through a channel.
+#[allow(unsafe_code)]
+unsafe impl Send for Shared {}
+
+impl Shared {
+    pub const NONE: Self = Self(ptr::null());
+
+    pub fn current() -> Self {
+        EXECUTION.get()
+    }
+
+    /// # Safety
+    ///
+    /// Until it enters [`Self::NONE`], this thread may use the execution only while the thread that
+    /// is in [`host`] waits for it.
+    #[allow(unsafe_code)]
+    pub unsafe fn enter(self) {
+        EXECUTION.set(self);
+    }
 }
 
+#[inline]
+fn with_cell<R>(borrow: impl FnOnce(Option<&RefCell<Execution>>) -> R) -> R {
+    // SAFETY: `host` keeps the execution alive for as long as a thread may use it.
+    #[allow(unsafe_code)]
+    borrow(unsafe { EXECUTION.get().0.as_ref() })
+}
+
+/// Borrows the execution. `borrow` must run no code of the workload's, and take no step.
+#[inline]
+pub fn with<R>(borrow: impl FnOnce(&mut Execution) -> R) -> R {
+    with_cell(|cell| borrow(&mut cell.expect("this works only inside `Check::run`").borrow_mut()))
+}
+
+#[inline]
 pub fn note(note: Note) -> usize {
     with(|execution| execution.state.note(note))
 }
 
-pub fn engine() -> Engine {
-    with(|execution| execution.setting.engine)
-}
-
 /// Whether this real thread has no execution that can go on.
 pub fn is_over() -> bool {
-    has_failed() || EXECUTION.with_borrow(Option::is_none)
+    with_cell(|cell| cell.is_none_or(|execution| execution.borrow().failure.is_some()))
 }
 
-/// Whether the running thread is at a step, or has blocked or ended.
-pub fn is_in_checker() -> bool {
-    IN_CHECKER.get()
-}
-
-/// Runs a whole search. Returns what its last execution left, and the failure if there was one.
-pub fn host(setting: Setting, search: impl FnOnce()) -> (Execution, Option<Failure>) {
-    EXECUTION.set(Some(Execution { setting, state: State::default() }));
-    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(search)) {
-        fail(Failure::Checker(message(&payload).to_owned()));
+/// Runs a whole search on this real thread, and returns what its last execution left.
+pub fn host(run: &Run, engine: Engine, search: impl FnOnce()) -> Execution {
+    let earlier = run.progress.searches.fetch_add(1, Relaxed);
+    let first_serial = (u64::from(run.progress.id) << ID_SHIFT) + earlier * SERIALS_IN_A_SEARCH;
+    let execution = RefCell::new(Execution {
+        run: run.clone(),
+        state: State::new(first_serial, !engine.is_systematic()),
+        engine,
+        seen: Seen::default(),
+        failure: None,
+        began: Instant::now(),
+    });
+    EXECUTION.set(Shared(&raw const execution));
+    let result = panic::catch_unwind(AssertUnwindSafe(search));
+    EXECUTION.set(Shared::NONE);
+    let mut execution = execution.into_inner();
+    if let Err(payload) = result {
+        execution.engine_failed(message(&payload));
     }
-    (EXECUTION.take().expect("it was set above"), FAILURE.take())
+    execution
 }
 
-/// Starts the search again if `raise` changes what it needs.
-pub fn require(raise: impl FnOnce(&mut Needs)) {
-    let had = with(|execution| execution.setting.needs);
-    let mut needs = had;
-    raise(&mut needs);
-    if needs != had {
-        give_up(Failure::Needs(needs));
+impl Execution {
+    /// Prepares the next execution. Returns false if the search must end instead.
+    pub fn begin(&mut self) -> bool {
+        if self.run.must_stop() {
+            self.fail(Failure::CutShort(OUT_OF_TIME.to_owned()));
+        }
+        if self.failure.is_some() {
+            return false;
+        }
+        if self.engine.is_counted() {
+            let executions = &self.run.progress.executions;
+            executions.store(executions.load(Relaxed) + 1, Relaxed);
+        }
+        self.state.reset(self.run.needs.fine_steps);
+        true
+    }
+
+    /// Called when the last thread has ended.
+    pub fn passed(&mut self) {
+        let executions = self.run.progress.executions.load(Relaxed);
+        if self.engine.is_systematic() && executions.is_power_of_two() {
+            self.seen.samples.push(self.state.sample());
+        }
+    }
+
+    /// Records a failure, unless there has been one.
+    pub fn fail(&mut self, failure: Failure) {
+        self.failure.get_or_insert(failure);
+    }
+
+    /// loom and shuttle report a deadlock by a panic with this message.
+    pub fn engine_failed(&mut self, message: &str) {
+        let is_deadlock =
+            message.starts_with("deadlock; threads =") || message.starts_with("deadlock! ");
+        match &mut self.failure {
+            Some(Failure::Deadlock(report)) if report.is_empty() => message.clone_into(report),
+            _ if is_deadlock => self.fail(Failure::Deadlock(message.to_owned())),
+            _ => self.fail(Failure::Refusal(format!("the search failed: {message}"))),
+        }
+    }
+
+    /// Asks for the search to start again, with its needs changed by `raise`.
+    pub fn restart(&mut self, raise: impl FnOnce(&mut Needs)) {
+        let mut needs = self.run.needs.clone();
+        raise(&mut needs);
+        self.fail(Failure::Restart(needs));
+    }
+
+    /// Whether a fault of this kind happens here. With no kind, it is one that every check injects.
+    pub fn fault(&mut self, kind: Option<Fault>) -> bool {
+        self.fault_if(kind.is_none_or(|kind| self.run.check.faults.contains(&kind)))
+    }
+
+    /// The same, for a fault that only a replay can cause unless `is_possible`.
+    pub fn fault_if(&mut self, is_possible: bool) -> bool {
+        let Self { run, engine, state, seen, .. } = self;
+        let site = (state.current as u32, state.thread().fault_sites);
+        state.thread().fault_sites += 1;
+        let most = engine.most_faults(run.check.spurious_events);
+        let is_allowed = is_possible && state.faults.len() < most;
+        if is_possible && !is_allowed {
+            seen.limits.insert(Limit::SpuriousEvents);
+        }
+        let fires = engine.fault(site, is_allowed);
+        state.faults.extend(fires.then_some(site));
+        fires
+    }
+
+    /// Chooses a number up to `most`, where 0 is the usual case. A search tries only the numbers
+    /// that `is_worth_trying` accepts.
+    pub fn choose(&mut self, most: usize, is_worth_trying: impl Fn(&Self, usize) -> bool) -> usize {
+        let number = self.state.choice_points;
+        let options: Vec<_> = (1..=most).filter(|&option| is_worth_trying(self, option)).collect();
+        let chosen = self.engine.choose(number, &options);
+        self.chose(chosen.min(most))
+    }
+
+    /// Records the result of a choice for the replay.
+    pub fn chose(&mut self, chosen: usize) -> usize {
+        let state = &mut self.state;
+        state.choices.extend((chosen > 0).then_some((state.choice_points, chosen as u32)));
+        state.choice_points += 1;
+        chosen
+    }
+
+    /// Starts the step that the running thread announced.
+    fn begin_step(&mut self, me: usize) {
+        let pulse = &self.run.progress.pulse;
+        pulse.store(pulse.load(Relaxed) + 1, Relaxed);
+        self.state.current = me;
+        self.engine.begin_step(&mut self.state);
+        self.state.begin_step();
+        let most = self.engine.most_steps();
+        if self.state.trail.len() > most {
+            let at = self.state.thread().at;
+            let reason =
+                format!("an execution took over {most} steps, the last at {at}; does it spin?");
+            self.fail(Failure::CutShort(reason));
+        }
     }
 }
 
-/// The first step of a thread.
-pub fn start(me: usize) {
+/// Announces an operation, and returns once this thread may perform it.
+pub fn step(op: Op, at: Site) {
+    let (me, pause) = with(|execution| {
+        execution.state.announce(op, at);
+        loops::on_announcement(execution);
+        (execution.state.current, Engine::pause(execution))
+    });
+    pause.wait_for_turn(me);
     take_turn(me);
-    log_step();
-    with(|execution| execution.state.thread().just_scheduled = true);
 }
 
-/// The last thing that a thread does.
-pub fn end() {
-    stop_running(Status::Ended);
-    IN_CHECKER.set(true);
-}
-
-/// Parks until [woken](wake).
-pub fn park() {
-    let engine = engine();
-    stop_running(Status::Parked(engine.unparker()));
-    yielding(|| engine.park());
-    with(|execution| execution.state.thread().just_scheduled = true);
-}
-
-/// Wakes `thread` if it is parked.
-pub fn wake(thread: usize) {
-    let status = with(|execution| {
-        let status = &mut execution.state.threads[thread].status;
-        matches!(status, Status::Parked(_)).then(|| mem::take(status))
+/// Starts the step for which the engine has just chosen this thread.
+pub fn take_turn(me: usize) {
+    let has_failed = with(|execution| {
+        if execution.failure.is_none() {
+            execution.begin_step(me);
+        }
+        execution.failure.is_some()
     });
-    if let Some(Status::Parked(unparker)) = status {
-        unparker.unpark();
+    if has_failed {
+        Engine::freeze();
     }
 }
 
-/// Says why this thread is about to stop, which may leave the execution idle.
-pub fn stop_running(status: Status) {
-    let due = with(|Execution { state, .. }| {
-        state.thread().status = status;
-        let due = state.awaiting_idle.filter(|&waiter| state.is_idle(waiter));
-        due.and_then(|_| state.awaiting_idle.take())
-    });
-    due.into_iter().for_each(wake);
+/// Makes every event a step from the start of the search, unless that is so already.
+pub fn require_fine_steps() {
+    if !with(|execution| execution.state.has_fine_steps) {
+        with(|execution| execution.restart(|needs| needs.fine_steps = true));
+        Engine::freeze();
+    }
+}
+
+pub fn give_up(failure: Failure) -> ! {
+    with(|execution| execution.fail(failure));
+    Engine::freeze()
 }
 
 /// Runs the workload's code. Any panic but one made on purpose fails the execution.
 pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
-    match panic::catch_unwind(AssertUnwindSafe(body)) {
-        Err(payload) if !payload.is::<OnPurpose>() => {
-            give_up(Failure::Panic(message(&payload).to_owned()))
+    let was_unwinding = with(|execution| execution.state.is_unwinding());
+    let result = panic::catch_unwind(AssertUnwindSafe(body));
+    if let Err(payload) = &result {
+        if !payload.is::<OnPurpose>() {
+            give_up(Failure::Violation(message(payload).to_owned()));
         }
-        result => result,
+        with(|execution| execution.state.thread().is_unwinding = was_unwinding);
     }
+    result
 }
 
 /// Fails the execution as soon as a panic begins, so that unwinding cannot turn it into a deadlock.
-pub fn on_panic(describe: impl FnOnce() -> String) {
-    if !is_in_checker() {
-        fail(Failure::Panic(describe()));
-    }
-}
-
-/// Takes one step.
-pub fn step<R>(operation: impl FnOnce() -> R) -> R {
-    let result = yielding(operation);
-    log_step();
-    result
-}
-
-fn log_step() {
-    let (steps, most) = with(|Execution { setting, state }| {
-        setting.pulse.store(setting.pulse.load(Relaxed) + 1, Relaxed);
-        state.replay.steps.push(state.current as u32);
-        state.thread().just_scheduled = false;
-        (state.replay.steps.len(), setting.engine.max_steps())
-    });
-    if steps > most {
-        give_up(Failure::Limit(format!("an execution took over {most} steps; does it spin?")));
-    }
-}
-
-/// Calls into the checker, which may run other threads meanwhile.
-fn yielding<R>(operation: impl FnOnce() -> R) -> R {
-    let me = with(|execution| execution.state.current);
-    take_turn(me);
-    IN_CHECKER.set(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(operation)).unwrap_or_else(|payload| {
-        fail(Failure::Checker(message(&payload).to_owned()));
-        leave_loom();
-        freeze()
-    });
-    take_turn(me);
-    result
-}
-
-fn take_turn(me: usize) {
-    if has_failed() {
-        freeze();
-    }
-    IN_CHECKER.set(false);
-    with(|execution| execution.state.current = me);
-}
-
-/// Whether a fault of this kind happens here. With no kind, it is one that every check injects.
-pub fn fault(kind: Option<Fault>) -> bool {
-    with(|Execution { setting, state }| {
-        let site = (state.current as u32, state.thread().sites_passed);
-        state.thread().sites_passed += 1;
-        let fires = setting.injector.fires(kind, site);
-        state.replay.faults.extend(fires.then_some(site));
-        fires
-    })
-}
-
-fn has_failed() -> bool {
-    FAILURE.with_borrow(Option::is_some)
-}
-
-/// Records a failure, unless there has been one.
-pub fn fail(failure: Failure) {
-    FAILURE.with_borrow_mut(|first| _ = first.get_or_insert(failure));
-}
-
-pub fn give_up(failure: Failure) -> ! {
-    fail(failure);
-    freeze()
-}
-
-/// Parks for good. The other threads do so at their next step, and the checker then stops.
-fn freeze() -> ! {
-    IN_CHECKER.set(true);
-    let engine = engine();
-    for _ in 0..engine.max_steps() {
-        if panic::catch_unwind(move || engine.park()).is_err() {
-            leave_loom();
+pub fn on_panic(message: String) {
+    with_cell(|cell| {
+        if let Some(mut execution) = cell.and_then(|cell| cell.try_borrow_mut().ok()) {
+            execution.fail(Failure::Violation(message));
         }
-    }
-    // Only a workload that is not deterministic leaves a checker unable to park a thread.
-    panic::resume_unwind(Box::new("the checker lost track of the workload"))
+    });
 }
 
-/// loom raises a deadlock on the stack of the last thread to block. Going back to its scheduler
-/// from there makes it stop, without unwinding that stack.
-fn leave_loom() {
-    if engine() == Engine::Loom {
-        #[allow(deprecated, reason = "it is the call by which loom itself switches threads")]
-        generator::yield_with(());
+/// Keeps what a failed execution left from being dropped, since its destructors would synchronise.
+pub fn leak(execution: Execution) {
+    if execution.failure.is_some() {
+        mem::forget((execution.state, execution.engine, execution.run.workload));
     }
 }
 

@@ -1,20 +1,20 @@
 //! Threads outside the pool, and what a workload's threads can block on besides the pool.
 
+use std::fmt;
 use std::panic::Location;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{fmt, mem};
+use std::task::{Context, Poll, Wake, Waker};
 
-use poolproof::sync::checked::Monitor;
-use poolproof::sync::checked::hook::{Kind, Role};
+use poolproof_std::hook::{Kind, Monitor, Role};
 
-use crate::engine::Engine;
-use crate::execution::{engine, is_over, note, park, with};
-use crate::notes::Note;
-use crate::state::Execution;
-use crate::threads;
+use crate::execution::{Limit, is_over, note, with};
+use crate::model::threads;
+use crate::report::notes::Note;
 
 /// Starts a thread outside every pool, which timelines call "`kind` thread 1" and so on. The
 /// workload's first thread is of the kind "submitter".
+#[track_caller]
 pub fn spawn<T: Send + 'static>(
     kind: &'static str,
     body: impl FnOnce() -> T + Send + 'static,
@@ -25,32 +25,51 @@ pub fn spawn<T: Send + 'static>(
         let value = body();
         *place.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
     };
-    Client { thread: threads::spawn(Role::Client(kind.to_owned()), Box::new(body)), result }
+    let role = Role::Client(kind.to_owned());
+    Client { thread: threads::spawn(role, Box::new(body), Location::caller()), result }
+}
+
+/// Runs a future on this thread. It polls again only when the future's waker is called, from any
+/// thread, so a lost wake-up is a deadlock.
+#[track_caller]
+pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    struct Signal(Monitor<bool>);
+
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            self.0.update(|is_woken| *is_woken = true);
+        }
+    }
+
+    let signal = Arc::new(Signal(Monitor::new(Kind::Waker, false)));
+    let (mut future, waker) = (pin!(future.into_future()), Waker::from(Arc::clone(&signal)));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => signal.0.wait_for(None, |it, _| std::mem::take(it).then_some(())),
+        }
+    }
 }
 
 /// Blocks until every other thread has ended or is blocked. One thread at a time may do this.
 ///
 /// Call it before dropping a pool, unless the drop is under test: a drop that can come at any
 /// moment multiplies the executions, and can hide a lost wake-up by waking everyone.
+#[track_caller]
 pub fn wait_until_idle() {
-    let (is_idle, other) = with(|Execution { state, .. }| {
-        let is_idle = state.is_idle(state.current);
-        (is_idle, mem::replace(&mut state.awaiting_idle, (!is_idle).then_some(state.current)))
-    });
-    assert_eq!(other, None, "two threads wait until the rest are idle");
-    if !is_idle {
-        park();
-    }
+    threads::wait_until_idle(Location::caller());
 }
 
-/// Waits until idle, and has loom follow only one schedule from there to the execution's end.
+/// Waits until idle, and then follows only one schedule to the end of the execution.
 ///
 /// Nothing after this is proved, which is why it is not public.
+#[track_caller]
 pub fn wind_down() {
     wait_until_idle();
-    if engine() == Engine::Loom {
-        loom::skip_branch();
-    }
+    with(|execution| {
+        execution.seen.limits.insert(Limit::WindDown);
+        execution.engine.stop_branching();
+    });
 }
 
 /// A thread that [`spawn`] started. An execution waits for it whether or not it is joined.
@@ -80,6 +99,7 @@ impl Latch {
     }
 
     /// Counts one down, unless the latch is open.
+    #[track_caller]
     pub fn count_down(&self) {
         self.0.update(|count| *count = count.saturating_sub(1));
     }

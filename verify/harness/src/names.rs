@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::execution::{is_over, note};
-use crate::notes::Note;
+use crate::report::notes::Note;
 
 /// Makes `task` appear in timelines as "`kind` 1", "`kind` 2" and so on.
 ///

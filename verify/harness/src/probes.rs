@@ -1,21 +1,21 @@
 //! Ways to look at an execution. None takes a step, so none adds to the executions.
 
-use std::panic;
+use std::panic::{self, Location};
 use std::rc::Rc;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use poolproof::Stats;
 use poolproof::state::Rule;
+use poolproof_std::hook;
 
-use crate::engine::Engine;
-use crate::execution::{OnPurpose, with};
-use crate::state::Execution;
+use crate::execution::{Execution, Failure, OnPurpose, give_up, with};
+use crate::model::clock::Ticks;
 
 /// Notes in the [coverage](crate::Coverage::reached) that some execution got here, so that a test
 /// can refuse a pass that never reached what it is about.
 pub fn reach(place: &'static str) {
-    with(|Execution { setting, state }| {
-        setting.seen.reached.insert(place);
+    with(|Execution { seen, state, .. }| {
+        seen.reached.insert(place);
         state.reached.push(place);
     });
 }
@@ -33,7 +33,7 @@ pub fn on_admission(watch: impl Fn(Rule, &Stats) + 'static) {
 
 /// Calls `probe` as soon as this thread next holds a lock.
 ///
-/// loom tries every order of what happens under a lock, but only one order of other events. A
+/// A search tries every order of what happens under a lock, but only one order of other events. A
 /// count that changes only here is therefore seen at its true peak.
 pub fn under_next_lock(probe: impl FnOnce() + 'static) {
     with(|execution| execution.state.thread().under_next_lock.push(Box::new(probe)));
@@ -51,50 +51,59 @@ pub fn unjoined_threads() -> usize {
 
 /// Panics without failing the check, to test what a pool does about a panic.
 pub fn panic_on_purpose() -> ! {
+    if hook::installed().is_some() {
+        with(|execution| execution.state.thread().is_unwinding = true);
+    }
     panic::resume_unwind(Box::new(OnPurpose))
 }
 
 /// A value that threads share with no lock of its own.
 ///
-/// Under loom, two uses of it that the pool does not order fail the check as a data race, unless
-/// both only read.
+/// Two uses of it that nothing orders fail the check as a data race, unless both only read. Races
+/// are found in executions of up to 16 threads.
 #[derive(Debug)]
-pub struct Plain<T> {
-    value: Mutex<T>,
-    detector: Option<usize>,
+pub struct Plain<T>(Mutex<Uses<T>>);
+
+#[derive(Debug)]
+struct Uses<T> {
+    value: T,
+    /// When each thread last read the value, and last wrote it.
+    reads: Ticks,
+    writes: Ticks,
 }
 
 impl<T: Clone> Plain<T> {
     /// Starts with `value`.
     pub fn new(value: T) -> Self {
-        let detector = with(|Execution { setting, state }| {
-            (setting.engine == Engine::Loom).then(|| {
-                state.cells.push(loom::cell::UnsafeCell::new(()));
-                state.cells.len() - 1
-            })
-        });
-        Self { value: Mutex::new(value), detector }
+        Self(Mutex::new(Uses { value, reads: Ticks::default(), writes: Ticks::default() }))
     }
 
     /// Reads the value.
+    #[track_caller]
     pub fn get(&self) -> T {
-        self.tell_loom(|cell| cell.with(|_| ()));
-        self.open().clone()
+        self.open(false).value.clone()
     }
 
     /// Writes the value.
+    #[track_caller]
     pub fn set(&self, value: T) {
-        self.tell_loom(|cell| cell.with_mut(|_| ()));
-        *self.open() = value;
+        self.open(true).value = value;
     }
 
-    fn open(&self) -> MutexGuard<'_, T> {
-        self.value.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn tell_loom(&self, access: impl FnOnce(&loom::cell::UnsafeCell<()>)) {
-        if let Some(index) = self.detector {
-            with(|execution| access(&execution.state.cells[index]));
+    #[track_caller]
+    fn open(&self, writes: bool) -> MutexGuard<'_, Uses<T>> {
+        let mut uses = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let clock = with(|Execution { state, .. }| {
+            state.tracks_memory.then(|| (state.current, state.thread().clock.ticks))
+        });
+        let Some((me, known)) = clock else { return uses };
+        if uses.writes.is_ahead_of(&known) || (writes && uses.reads.is_ahead_of(&known)) {
+            give_up(Failure::Violation(format!(
+                "data race: nothing orders the use of a `Plain` at {} after another thread's",
+                Location::caller()
+            )));
         }
+        (if writes { &mut uses.writes } else { &mut uses.reads }).0[me] = known.0[me];
+        uses
     }
 }

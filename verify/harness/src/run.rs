@@ -1,79 +1,82 @@
-//! One search of one workload.
+//! What lasts for a whole check.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::time::Instant;
 
-use poolproof::sync::checked::hook::{self, Role};
+use poolproof_std::hook::Site;
 
-use crate::checker::Harness;
-use crate::engine::Engine;
-use crate::execution::{self, Failure, with};
-use crate::faults::{Fault, Injector};
-use crate::state::{Execution, Needs, Seen, Setting, State};
-use crate::{atomics, threads};
-
-/// What a search's last execution left, and the failure if there was one.
-pub type Found = (Execution, Option<Failure>);
+use crate::check::Check;
 
 pub const OUT_OF_TIME: &str = "the time limit was reached";
 
-/// Its clones share the counters.
+/// One check of one workload. Its clones share the progress.
 #[derive(Clone)]
 pub struct Run {
+    pub check: Check,
     pub workload: Arc<dyn Fn() + Send + Sync>,
-    pub faults: Vec<Fault>,
     pub needs: Needs,
-    pub shortcut: bool,
     pub deadline: Option<Instant>,
-    pub executions: Arc<AtomicU64>,
-    /// See [`Setting::pulse`].
-    pub pulse: Arc<AtomicU64>,
+    pub progress: Arc<Progress>,
+}
+
+/// Settings that cost time or coverage, and so stay off until the workload shows that it needs them.
+/// The search then starts again.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// A thread asks whether a lock is free, whether a thread has ended, or what an `Arc`'s count
+    /// is. So every event that changes such an answer must be a step.
+    pub fine_steps: bool,
+    /// The places of the steps in loops that wait for another thread.
+    pub waiting_loops: Vec<Site>,
+    /// The workload depends on std's own thread-locals, so each of its threads must be a real one.
+    pub real_threads: bool,
+    /// Places where a race on a cell was only the reuse of freed memory.
+    pub reused_cells: Vec<Site>,
+    /// How many atomics the first thread makes in advance. loom wants each made before all its uses.
+    pub loom_atomics: usize,
+}
+
+/// What the search shares with the thread that watches it, and with threads that it cannot see.
+#[derive(Default)]
+pub struct Progress {
+    /// Differs from that of every other running check, and is neither 0 nor `u16::MAX`.
+    pub id: u16,
+    pub executions: AtomicU64,
+    /// Rises with every step.
+    pub pulse: AtomicU64,
+    /// How many searches and replays have begun, so that each can have its own serial numbers.
+    pub searches: AtomicU64,
     /// Nobody waits for the result any more.
-    pub is_abandoned: Arc<AtomicBool>,
+    pub is_abandoned: AtomicBool,
+    /// Describes the first use of a checked object by a thread that the checker did not start.
+    pub unseen_use: OnceLock<String>,
+}
+
+static RUNNING: Mutex<Vec<Weak<Progress>>> = Mutex::new(Vec::new());
+
+impl Progress {
+    pub fn register() -> Arc<Self> {
+        static CHECKS: AtomicU16 = AtomicU16::new(0);
+        let id = CHECKS.fetch_add(1, Relaxed) % (u16::MAX - 1) + 1;
+        let progress = Arc::new(Self { id, ..Self::default() });
+        let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        running.retain(|other| other.strong_count() > 0);
+        running.push(Arc::downgrade(&progress));
+        progress
+    }
+
+    pub fn of_running_check(id: u16) -> Option<Arc<Self>> {
+        let running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+        running.iter().filter_map(Weak::upgrade).find(|progress| progress.id == id)
+    }
 }
 
 impl Run {
-    pub fn setting(&self, engine: Engine, injector: Injector) -> Setting {
-        let (needs, shortcut, pulse) = (self.needs, self.shortcut, Arc::clone(&self.pulse));
-        Setting {
-            engine,
-            injector,
-            needs,
-            shortcut,
-            pulse,
-            seen: Seen::default(),
-            loads: [].into(),
-        }
-    }
-
-    /// Runs a whole search on this real thread.
-    pub fn host(setting: Setting, search: impl FnOnce()) -> Found {
-        hook::under(&Harness, || execution::host(setting, search))
-    }
-
-    pub fn is_late(&self) -> bool {
+    /// Whether the search may start no further execution.
+    pub fn must_stop(&self) -> bool {
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
-    }
-
-    /// Whether another execution may start. If not, the search is marked as cut short.
-    pub fn may_go_on(&self) -> bool {
-        let must_stop = self.is_late() || self.is_abandoned.load(Relaxed);
-        if must_stop {
-            execution::fail(Failure::Limit(OUT_OF_TIME.to_owned()));
-        }
-        !must_stop
-    }
-
-    /// The body of one execution, on its first thread.
-    pub fn execute(&self) {
-        self.executions.fetch_add(1, Relaxed);
-        let needs = with(|execution| execution.setting.needs);
-        let (first_serial, spare_atomics) = (hook::next_serial(), atomics::prepare(needs));
-        let mut state = State { first_serial, spare_atomics, ..State::default() };
-        state.replay.polls = needs.polls;
-        let first = state.add_thread(Role::Client("submitter".to_owned()));
-        with(|execution| execution.state = state);
-        threads::live(first, &*self.workload);
+            || self.progress.is_abandoned.load(Relaxed)
+            || self.progress.unseen_use.get().is_some()
     }
 }

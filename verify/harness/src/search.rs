@@ -7,8 +7,11 @@ use crate::replay::Replay;
 /// How schedules are chosen.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Search {
-    /// loom, with no bound: every schedule, up to the order of independent steps.
+    /// Every schedule, up to the order of independent steps. This is the harness's own search, with
+    /// partial-order reduction.
     Exhaustive,
+    /// Every schedule, by loom's search. It repeats many equivalent schedules and allows 5 threads.
+    Loom,
     /// loom, but only the schedules that preempt a thread at most this often.
     Bounded {
         /// The bound.
@@ -29,16 +32,17 @@ pub enum Search {
         /// How many to try.
         schedules: usize,
     },
-    /// One recorded execution, from either checker, run on shuttle.
+    /// One recorded execution from any search, run on real threads.
     Replay(Replay),
 }
 
 impl Search {
-    /// `loom` or `shuttle`.
+    /// What chooses the schedules: `loom`, `shuttle`, or `poolproof` for the harness itself.
     pub fn checker(&self) -> &'static str {
         match self {
-            Self::Exhaustive | Self::Bounded { .. } => "loom",
-            Self::Pct { .. } | Self::Random { .. } | Self::Replay(_) => "shuttle",
+            Self::Exhaustive | Self::Replay(_) => "poolproof",
+            Self::Loom | Self::Bounded { .. } => "loom",
+            Self::Pct { .. } | Self::Random { .. } => "shuttle",
         }
     }
 }
@@ -46,7 +50,7 @@ impl Search {
 impl fmt::Display for Search {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Exhaustive => f.write_str("exhaustive"),
+            Self::Exhaustive | Self::Loom => f.write_str("exhaustive"),
             Self::Bounded { preemptions } => write!(f, "bounded to {preemptions} preemptions"),
             Self::Pct { seed, .. } => write!(f, "sampled by PCT from seed {seed}"),
             Self::Random { seed, .. } => write!(f, "sampled at random from seed {seed}"),

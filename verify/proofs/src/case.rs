@@ -149,8 +149,10 @@ impl Finding {
         let search = match self.report.coverage.search {
             Search::Pct { seed, .. } => sampled("pct", seed),
             Search::Random { seed, .. } => sampled("random", seed),
-            Search::Exhaustive if self.case.is_nightly() => " --nightly".to_owned(),
-            Search::Exhaustive | Search::Bounded { .. } | Search::Replay(_) => String::new(),
+            Search::Exhaustive | Search::Loom if self.case.is_nightly() => " --nightly".to_owned(),
+            Search::Exhaustive | Search::Loom | Search::Bounded { .. } | Search::Replay(_) => {
+                String::new()
+            }
         };
         format!("poolproof verify {} --size {size}{search}", invariant.id)
     }

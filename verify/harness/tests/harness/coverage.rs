@@ -7,11 +7,11 @@ use std::time::Duration;
 use poolproof::sync::Backend;
 use poolproof_harness::{self as harness, Check, Checked, Fault, Search, reach};
 
-use crate::{expect, loom, pool};
+use crate::{exhaustive, expect, pool};
 
 #[test]
 fn a_timed_wait_can_time_out_or_not() {
-    let report = loom().run(|| {
+    let report = exhaustive().run(|| {
         let pool = pool(1, 1);
         let waited = pool.spawn(|| ()).wait_timeout(Duration::from_secs(3600));
         reach(if waited.is_ok() { "in time" } else { "timed out" });
@@ -40,7 +40,8 @@ fn faults_happen_only_when_asked_for_and_replay() {
     let faults: [(_, fn(), _); 2] =
         [(Fault::WakeUp, waits_only_once, "woken early"), (Fault::Spawn, spawns, "no thread")];
     for (fault, workload, text) in faults {
-        for search in [Search::Exhaustive, Search::Random { seed: 1, schedules: 500 }] {
+        for search in [Search::Exhaustive, Search::Loom, Search::Random { seed: 1, schedules: 500 }]
+        {
             expect(&Check::new(search.clone()).run(workload), "holds", "");
             let report = Check::new(search).inject(fault).run(workload);
             expect(&report, "violated", text);
@@ -51,23 +52,19 @@ fn faults_happen_only_when_asked_for_and_replay() {
 }
 
 #[test]
-fn a_stale_read_is_found_by_loom_and_replays() {
-    let workload = || {
+fn a_stale_read_is_found_and_replays() {
+    crate::tiny("violated", "stale", || {
         let shared = Arc::new([Checked::atomic(0), Checked::atomic(0)]);
         let writer = Arc::clone(&shared);
         harness::spawn("writer", move || writer.iter().for_each(|a| Checked::store(a, 1, Relaxed)));
         let (flag, data) = (Checked::load(&shared[1], Relaxed), Checked::load(&shared[0], Relaxed));
         assert!(flag <= data, "stale");
-    };
-    let report = loom().run(workload);
-    expect(&report, "violated", "stale");
-    let replay = Search::Replay(report.outcome.replay().unwrap().clone());
-    expect(&Check::new(replay).run(workload), "violated", "stale");
+    });
 }
 
 #[test]
 fn idle_means_that_no_other_thread_can_move() {
-    let report = loom().run(|| {
+    let report = exhaustive().run(|| {
         let pool = pool(2, 2);
         let spawner = pool.spawner();
         harness::spawn("client", move || {
@@ -83,7 +80,7 @@ fn idle_means_that_no_other_thread_can_move() {
 #[test]
 fn a_pass_says_what_it_saw_and_whether_a_pool_filled() {
     let submit = |tasks| {
-        loom().run(move || {
+        exhaustive().run(move || {
             let pool = pool(1, 1);
             (0..tasks).for_each(|_| drop(pool.spawn(|| ())));
         })
@@ -92,12 +89,14 @@ fn a_pass_says_what_it_saw_and_whether_a_pool_filled() {
     expect(&light, "holds", "The checker saw: pool.");
     expect(&light, "holds", "No pool ever filled");
     assert!(heavy.coverage.full_pool && !heavy.to_string().contains("ever filled"), "{heavy}");
-    expect(&loom().run(|| drop(std::sync::Mutex::new(0).lock())), "holds", "saw: nothing.");
+    let blind = exhaustive().run(|| drop(std::sync::Mutex::new(0).lock()));
+    expect(&blind, "holds", "saw: nothing.");
+    assert!(!blind.is_proof());
 }
 
 #[test]
 fn a_deadlock_has_reached_only_what_its_own_execution_did() {
-    let report = loom().run(|| {
+    let report = exhaustive().run(|| {
         let pool = pool(1, 1);
         if pool.spawn(|| ()).is_finished() {
             reach("late");

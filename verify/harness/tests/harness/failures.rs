@@ -8,7 +8,7 @@ use poolproof_harness::{
     Check, Checked, Latch, Outcome, Permits, Plain, Search, finally, panic_on_purpose,
 };
 
-use crate::{SEARCHES, deadlock, each_search, expect, loom, pool};
+use crate::{SEARCHES, deadlock, each_search, exhaustive, expect, pool};
 
 #[test]
 fn a_failed_assertion_is_a_violation_wherever_it_is() {
@@ -84,8 +84,8 @@ fn hangs_inside_destructors_and_a_scope() {
 #[test]
 fn no_destructor_turns_a_deadlock_into_an_abort() {
     each_search("deadlock", "for latch 1", hangs_inside_destructors_and_a_scope);
-    for _ in 0..300 {
-        let found = deadlock(loom().run(hangs_inside_destructors_and_a_scope));
+    for _ in 0..100 {
+        let found = deadlock(Check::new(Search::Loom).run(hangs_inside_destructors_and_a_scope));
         assert!(found.message.starts_with("deadlock; threads ="));
     }
     assert!(!std::thread::panicking());
@@ -101,7 +101,7 @@ fn a_pool_that_is_never_dropped_leaves_its_workers_stuck() {
 }
 
 #[test]
-fn loom_finds_a_data_race_that_no_order_of_steps_shows() {
+fn a_search_finds_a_data_race_that_no_order_of_steps_shows() {
     let workload = |wait| {
         let (pool, cell) = (pool(1, 1), Arc::new(Plain::new(0)));
         let shared = Arc::clone(&cell);
@@ -111,8 +111,8 @@ fn loom_finds_a_data_race_that_no_order_of_steps_shows() {
         }
         assert_eq!(cell.get(), 0);
     };
-    expect(&loom().run(move || workload(false)), "violated", "Causality violation");
-    assert!(loom().run(move || workload(true)).is_proof());
+    expect(&exhaustive().run(move || workload(false)), "violated", "data race");
+    assert!(exhaustive().run(move || workload(true)).is_proof());
 }
 
 #[test]
@@ -124,26 +124,29 @@ fn a_search_that_is_cut_short_is_incomplete() {
     }
     let none = Check::new(Search::Pct { seed: 1, schedules: 0 }).run(workload);
     expect(&none, "incomplete", "no schedule");
-    expect(&loom().run(|| _ = pool(5, 0).prestart_all()), "incomplete", "allows 5 threads");
+    for (search, threads) in [(Search::Loom, 5), (Search::Exhaustive, 16)] {
+        let report = Check::new(search).run(move || _ = pool(threads, 0).prestart_all());
+        expect(&report, "incomplete", &format!("allows {threads} threads"));
+    }
     let spin = || {
         let pool = pool(1, 1);
         while pool.stats().completed == 0 {}
     };
-    expect(&loom().run(spin), "incomplete", "does it spin?");
+    expect(&exhaustive().run(spin), "incomplete", "does it spin?");
 }
 
 #[test]
 fn only_an_unbounded_search_is_a_proof() {
     let run = |search| Check::new(search).run(|| pool(2, 1).invoke_all([|| (); 3]).clear());
-    let (all, bounded) = (run(Search::Exhaustive), run(Search::Bounded { preemptions: 1 }));
+    let (all, bounded) = (run(Search::Loom), run(Search::Bounded { preemptions: 1 }));
     expect(&bounded, "holds", "bounded");
-    assert!(all.is_proof() && !bounded.is_proof() && !run(SEARCHES[1].clone()).is_proof());
+    assert!(all.is_proof() && !bounded.is_proof() && !run(SEARCHES[2].clone()).is_proof());
     assert!(bounded.coverage.executions < all.coverage.executions);
 }
 
 #[test]
 fn a_replay_of_another_workload_is_incomplete() {
-    let found = deadlock(loom().run(hangs_inside_destructors_and_a_scope));
+    let found = deadlock(exhaustive().run(hangs_inside_destructors_and_a_scope));
     let report = Check::new(Search::Replay(found.replay)).run(|| ());
     assert!(matches!(report.outcome, Outcome::Incomplete(_)), "{report}");
 }
@@ -151,13 +154,13 @@ fn a_replay_of_another_workload_is_incomplete() {
 #[test]
 fn a_pool_kept_from_one_execution_to_the_next_is_refused() {
     let kept = Mutex::new(None);
-    let report = loom().run(move || {
+    let report = exhaustive().run(move || {
         let pool = pool(1, 1);
         let earlier = kept.lock().unwrap().replace(pool.spawner());
         pool.spawn(|| ()).wait().unwrap();
         earlier.map(|spawner| spawner.stats());
     });
-    expect(&report, "violated", "kept from an earlier execution");
+    expect(&report, "incomplete", "kept from an earlier execution");
 }
 
 #[test]

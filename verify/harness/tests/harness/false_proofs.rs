@@ -1,15 +1,15 @@
 //! Broken programs that a checker is apt to pass. Each is found or refused.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use poolproof::Pool;
 use poolproof::sync::atomic::AtomicBool;
-use poolproof::sync::{Arc, Backend, Condvar, Mutex};
+use poolproof::sync::{Arc, Backend, Condvar, Mutex, OnceLock, mpsc};
 use poolproof::thread;
-use poolproof_harness::{Checked, spawn};
+use poolproof_harness::{Checked, reach, spawn, wait_until_idle};
 
-use crate::{deadlock, each_search, expect, loom, pool, tiny};
+use crate::{deadlock, each_search, exhaustive, expect, pool, tiny};
 
 #[test]
 fn a_load_is_tried_after_another_threads_load_and_store() {
@@ -26,8 +26,8 @@ fn a_load_is_tried_after_another_threads_load_and_store() {
 }
 
 #[test]
-fn a_back_ends_notify_without_the_waiters_mutex_is_refused() {
-    each_search("violated", "notified without its waiters' mutex", || {
+fn a_back_ends_notify_without_the_waiters_mutex_can_be_lost() {
+    each_search("deadlock", "for condition variable 1", || {
         let shared = Arc::new((Checked::mutex(()), Checked::condvar(), Checked::mutex(false)));
         let theirs = Arc::clone(&shared);
         spawn("notifier", move || {
@@ -44,7 +44,7 @@ fn a_back_ends_notify_without_the_waiters_mutex_is_refused() {
 
 #[test]
 fn a_wake_up_that_comes_between_the_test_and_the_wait_is_lost() {
-    each_search("deadlock", "for condition variable 1", || {
+    each_search("deadlock", "notifies condition variable 1, and nobody is waiting", || {
         let (mutex, condvar, ready) = (Mutex::new(()), Condvar::new(), AtomicBool::new(false));
         thread::scope(|scope| {
             scope.spawn(|| {
@@ -85,23 +85,73 @@ fn a_pool_from_plain_build_is_checked() {
 fn a_pool_that_was_built_outside_the_check_is_refused() {
     let outside = Pool::builder().workers(1).build().unwrap();
     let spawner = outside.spawner();
-    expect(&loom().run(move || drop(spawner.spawn(|| ()))), "violated", "built outside the check");
+    expect(
+        &exhaustive().run(move || drop(spawner.spawn(|| ()))),
+        "incomplete",
+        "built outside the check",
+    );
 }
 
 #[test]
-fn a_static_is_refused_since_it_outlasts_an_execution() {
-    static SEEN: AtomicBool = AtomicBool::new(false);
-    let report = loom().run(|| {
-        thread::spawn(|| SEEN.swap(true, SeqCst));
-        SEEN.swap(true, SeqCst);
+fn a_failed_try_lock_orders_no_memory() {
+    let report = exhaustive().run(|| {
+        let (mutex, flag) = (Mutex::new(()), AtomicBool::new(false));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                flag.store(true, Relaxed);
+                drop(mutex.lock());
+            });
+            assert!(mutex.try_lock().is_ok() || flag.load(Relaxed), "not yet visible");
+        });
     });
-    expect(&report, "violated", "false_proofs.rs:");
-    expect(&report, "violated", "kept from an earlier execution");
+    expect(&report, "violated", "tries mutex 1, which is held");
+    expect(&report, "violated", "reads a stale 0 from atomic 1");
+}
+
+#[test]
+fn a_blocked_receive_swallows_an_unpark() {
+    tiny("deadlock", "spawned thread 1 waits", || {
+        let (sender, receiver) = mpsc::channel();
+        let parker = thread::spawn(move || {
+            receiver.recv().unwrap();
+            thread::park();
+        });
+        parker.thread().unpark();
+        sender.send(()).unwrap();
+    });
+}
+
+#[test]
+fn two_threads_can_both_find_a_once_lock_empty() {
+    each_search("violated", "set twice", || {
+        let cell = OnceLock::new();
+        let fill = || assert!(cell.get().is_some() || cell.set(1).is_ok(), "set twice");
+        thread::scope(|scope| [(); 2].map(|()| drop(scope.spawn(fill))).into_iter().count());
+    });
+}
+
+#[test]
+fn notify_one_can_wake_any_of_three_waiters() {
+    let report = exhaustive().spurious_events(0).run(|| {
+        let (woken, condvar) = (Mutex::new(Vec::new()), Condvar::new());
+        thread::scope(|scope| {
+            for name in ["oldest", "middle", "newest"] {
+                let (woken, condvar) = (&woken, &condvar);
+                scope.spawn(move || condvar.wait(woken.lock().unwrap()).unwrap().push(name));
+                wait_until_idle();
+            }
+            condvar.notify_one();
+            wait_until_idle();
+            condvar.notify_all();
+        });
+        reach(woken.into_inner().unwrap()[0]);
+    });
+    assert_eq!(report.coverage.reached.len(), 3, "{report}");
 }
 
 #[test]
 fn a_workload_that_blocks_outside_the_checker_ends_at_the_time_limit() {
-    let report = loom().time_limit(Duration::from_secs(2)).run(|| {
+    let report = exhaustive().time_limit(Duration::from_secs(2)).run(|| {
         let pool = pool(1, 1);
         let total = Arc::new(std::sync::Mutex::new(0));
         let theirs = Arc::clone(&total);
@@ -142,7 +192,7 @@ fn sentences(text: &str, base: u32) -> String {
 #[test]
 fn locks_in_opposite_orders_are_a_deadlock_that_names_both() {
     let base = line!();
-    let found = deadlock(loom().run(|| {
+    let found = deadlock(exhaustive().run(|| {
         let pool = Pool::builder().workers(2).build().unwrap();
         let a = Arc::new(Mutex::new(10));
         let b = Arc::new(Mutex::new(10));
@@ -168,7 +218,7 @@ fn locks_in_opposite_orders_are_a_deadlock_that_names_both() {
 #[test]
 fn a_deadlock_on_a_back_ends_mutex_names_its_holder_and_its_waiter() {
     let base = line!();
-    let found = deadlock(loom().run(|| {
+    let found = deadlock(exhaustive().run(|| {
         let mutex = Arc::new(Checked::mutex(()));
         let theirs = Arc::clone(&mutex);
         let _held = Checked::lock(&mutex);

@@ -37,7 +37,10 @@ fn the_example_finds_the_bug_and_proves_the_fix() {
     if env::var_os("POOLPROOF_UPDATE_DOCS").is_some() {
         fs::write(path, current).unwrap();
     } else {
-        assert_eq!(page, current);
+        assert!(
+            page == current,
+            "docs/harness.md is out of date; run with POOLPROOF_UPDATE_DOCS=1"
+        );
     }
 }
 

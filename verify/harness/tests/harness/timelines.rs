@@ -1,14 +1,15 @@
 //! A deadlock's trace tells what the pool did, in the workload's own names.
 
-use poolproof::Policy;
+use poolproof::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use poolproof::{Policy, thread};
 use poolproof_harness::{Checked, Latch, continuation, named, wait_until_idle};
 use poolproof_trace::{Event, Trace};
 use poolproof_trace::{Words, who_waits};
 
-use crate::{deadlock, loom, pool, sized};
+use crate::{deadlock, exhaustive, pool, sized};
 
 fn trace(workload: impl Fn() + Send + Sync + 'static) -> Trace {
-    deadlock(loom().run(workload)).trace
+    deadlock(exhaustive().run(workload)).trace
 }
 
 fn steps(trace: &Trace) -> String {
@@ -80,4 +81,26 @@ fn pools_go_by_the_names_of_their_threads() {
     assert_eq!(trace.names.pools, ["orders", "stock-check"]);
     let waits = who_waits(&trace);
     assert!(waits.contains("in lookup 1, waits for price 1, which is queued in orders"), "{waits}");
+}
+
+#[test]
+fn a_violation_lists_the_steps_that_mattered_and_no_others() {
+    let report = exhaustive().run(|| {
+        let (total, private) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let add = || total.store(total.load(SeqCst) + 1, SeqCst);
+        thread::scope(|scope| {
+            scope.spawn(add);
+            private.store(9, SeqCst);
+            add();
+        });
+        assert_eq!(total.load(SeqCst), 2, "lost update");
+    });
+    let deed = |line: &str| line.split_whitespace().take(7).collect::<Vec<_>>().join(" ");
+    let deeds: Vec<_> = report.timeline.lines().map(deed).collect();
+    for wanted in ["submitter thread 1 reads 0 from atomic", "spawned thread 1 reads 0 from atomic"]
+    {
+        assert!(deeds.contains(&wanted.to_owned()), "{report}");
+    }
+    assert!(deeds.len() == 5 && report.timeline.contains("timelines.rs:"), "{report}");
+    assert!(report.to_string().contains(&report.timeline));
 }

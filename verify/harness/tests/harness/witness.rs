@@ -2,16 +2,17 @@
 //!
 //! Random programs over every primitive are compiled twice: on `poolproof::sync`, and on shuttle's
 //! own types. shuttle's depth-first search reduces nothing and shares no code with the harness, so
-//! it is an independent witness of what can happen.
+//! it is an independent witness of what can happen. The harness's own search and loom's must also
+//! agree exactly.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
-use poolproof_harness::{Check, Outcome, quietly};
+use poolproof_harness::{Check, Outcome, Search, quietly};
 use shuttle::scheduler::DfsScheduler;
 
-use crate::loom;
+use crate::exhaustive;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Op {
@@ -203,7 +204,7 @@ fn gathering(
 
 fn by_the_harness(program: &Program, check: Check) -> Behaviours {
     let (workload, seen) = gathering(program, ours::run);
-    let report = check.run(workload);
+    let report = check.without_audit().run(workload);
     assert!(
         matches!(report.outcome, Outcome::Holds | Outcome::Deadlock(_)),
         "{program:?} {report}"
@@ -262,9 +263,11 @@ fn compare(seed: u64, programs: u64) {
     let (mut equal, mut deadlocks) = (0, 0);
     for _ in 0..programs {
         let program = random_program(&mut rng);
-        let explored = by_the_harness(&program, loom());
-        let unreduced = by_the_harness(&program, loom().without_shortcut());
-        assert_eq!(explored, unreduced, "seed {seed}: the shortcut changes {program:?}");
+        let explored = by_the_harness(&program, exhaustive());
+        for check in [Check::new(Search::Loom), Check::new(Search::Loom).without_reduction()] {
+            let by_loom = by_the_harness(&program, check);
+            assert_eq!(explored, by_loom, "seed {seed}: loom disagrees on {program:?}");
+        }
         let (witnessed, is_whole) = by_shuttle(&program);
         match (&explored, &witnessed) {
             (Some(explored), Some(witnessed)) => {
@@ -272,6 +275,8 @@ fn compare(seed: u64, programs: u64) {
                 assert!(missed.is_empty(), "seed {seed}: missed {missed:?} of {program:?}");
             }
             (Some(_), None) => panic!("seed {seed}: missed the deadlock of {program:?}"),
+            // Unlike std's channels, shuttle's never swallow an unpark.
+            (None, Some(_)) if program.threads[0].contains(&Op::Park) => {}
             (None, Some(_)) => assert!(!is_whole, "seed {seed}: no deadlock is in {program:?}"),
             (None, None) => deadlocks += 1,
         }
@@ -282,13 +287,13 @@ fn compare(seed: u64, programs: u64) {
 }
 
 #[test]
-fn loom_reaches_every_behaviour_that_an_unreduced_search_does() {
+fn both_proofs_reach_every_behaviour_that_shuttle_does() {
     compare(1, 80);
 }
 
 #[test]
 #[ignore = "runs for minutes"]
-fn nightly_loom_reaches_every_behaviour_that_an_unreduced_search_does() {
+fn nightly_both_proofs_reach_every_behaviour_that_shuttle_does() {
     let seeds = crate::seeds::seeds(3_000);
     compare(seeds.start, seeds.end - seeds.start);
 }

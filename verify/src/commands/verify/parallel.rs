@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use poolproof_harness::{Coverage, Outcome, Report};
+use poolproof_harness::{Coverage, Report};
 use poolproof_proofs::{Case, Finding};
 
 use super::summary::Summary;
@@ -63,7 +63,7 @@ pub fn in_own_process(
         let said = String::from_utf8_lossy(&output.stderr);
         let reason = format!("its process ended with {}\n{said}", output.status);
         let coverage = Coverage::none(case.search.clone());
-        let report = Report { outcome: Outcome::Incomplete(reason.trim_end().into()), coverage };
+        let report = Report::incomplete(coverage, reason.trim_end().into());
         Summary::of(&Finding { case: case.clone(), report })
     }))
 }

@@ -69,7 +69,7 @@ pub fn to_text(summaries: &[Summary]) -> String {
 fn to_json(finding: &Finding) -> Value {
     let Finding { case, report } = finding;
     let (coverage, detail) = match report.coverage.search {
-        Search::Exhaustive => ("exhaustive", json!({})),
+        Search::Exhaustive | Search::Loom => ("exhaustive", json!({})),
         Search::Bounded { preemptions } => ("bounded", json!({ "preemptions": preemptions })),
         Search::Pct { seed, .. } => ("sampled", json!({ "scheduler": "pct", "seed": seed })),
         Search::Random { seed, .. } => ("sampled", json!({ "scheduler": "random", "seed": seed })),
@@ -94,6 +94,7 @@ fn to_json(finding: &Finding) -> Value {
         "search": coverage,
         "size": case.size,
         "reached": report.coverage.reached,
+        "limits": report.coverage.limits,
         "command": finding.command(),
     });
     let fields = [common, detail, found].map(|part| part.as_object().cloned().unwrap_or_default());

@@ -1,0 +1,219 @@
+//! The back end that makes any pool built inside a check a checked one.
+
+use std::io;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::atomic::Ordering;
+use std::sync::{LazyLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use poolproof_std::hook::Either::{self, Checked, Plain};
+use poolproof_std::hook::{self, Kind, Role, Site, installed, its_checker, start_checked};
+use poolproof_std::sync::atomic::AtomicUsize;
+use poolproof_std::sync::{Condvar, Mutex, MutexGuard};
+
+use crate::state::Rule;
+use crate::stats::Stats;
+use crate::sync::{Backend, Payload, ThreadContext};
+
+/// The harness's checker inside a check, and `B` outside.
+#[derive(Clone, Copy, Debug)]
+pub struct Switch<B>(PhantomData<B>);
+
+/// Refuses a part of a pool that is used on the other side of a check from where it was made.
+#[track_caller]
+fn used<P, C>(part: &Either<P, C>) -> &Either<P, C> {
+    match (part, installed()) {
+        (Plain(_), Some(checker)) => checker.refuse(
+            "a pool that was built outside the check is used inside it, where no checker sees it"
+                .to_owned(),
+        ),
+        _ => part,
+    }
+}
+
+/// What the caller makes: a part of the pool if the caller is in this crate, otherwise `kind`.
+#[track_caller]
+fn made_as(kind: Kind) -> Kind {
+    let source = &file!()[..file!().len() - "sync/switch.rs".len()];
+    if Location::caller().file().starts_with(source) { Kind::Pool } else { kind }
+}
+
+// SAFETY: each operation is that of `B` or of the checker, which both make the same promise.
+#[allow(unsafe_code)]
+unsafe impl<B: Backend> Backend for Switch<B> {
+    type Mutex<T: Send> = Either<B::Mutex<T>, Mutex<T>>;
+    type Guard<'a, T: Send + 'a> = Either<B::Guard<'a, T>, MutexGuard<'a, T>>;
+    type Condvar = Either<B::Condvar, Condvar>;
+    type Atomic = Either<B::Atomic, AtomicUsize>;
+    type Thread = Either<B::Thread, usize>;
+
+    const HALF_QUEUE_WAIT: Duration = B::HALF_QUEUE_WAIT;
+
+    #[track_caller]
+    fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
+        match installed() {
+            None => Plain(B::mutex(value)),
+            Some(_) => Checked(Mutex::of_kind(made_as(Kind::Mutex), value)),
+        }
+    }
+
+    #[track_caller]
+    fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
+        match used(mutex) {
+            Plain(mutex) => Plain(B::lock(mutex)),
+            Checked(mutex) => Checked(mutex.lock().unwrap_or_else(PoisonError::into_inner)),
+        }
+    }
+
+    #[track_caller]
+    fn condvar() -> Self::Condvar {
+        match installed() {
+            None => Plain(B::condvar()),
+            Some(_) => Checked(Condvar::of_kind(made_as(Kind::BackendCondvar))),
+        }
+    }
+
+    #[track_caller]
+    fn wait<'a, T: Send>(
+        condvar: &Self::Condvar,
+        mutex: &'a Self::Mutex<T>,
+        guard: Self::Guard<'a, T>,
+        timeout: Option<Duration>,
+    ) -> (Self::Guard<'a, T>, bool) {
+        match (used(condvar), mutex, guard) {
+            (Plain(condvar), Plain(mutex), Plain(guard)) => {
+                let (guard, timed_out) = B::wait(condvar, mutex, guard, timeout);
+                (Plain(guard), timed_out)
+            }
+            (Checked(condvar), _, Checked(guard)) => {
+                let woken = condvar.wait_up_to(guard, timeout);
+                let (guard, result) = woken.unwrap_or_else(PoisonError::into_inner);
+                (Checked(guard), result.timed_out())
+            }
+            _ => unreachable!("the mutex was locked on this side of the check"),
+        }
+    }
+
+    #[track_caller]
+    fn notify_one(condvar: &Self::Condvar) {
+        match used(condvar) {
+            Plain(condvar) => B::notify_one(condvar),
+            Checked(condvar) => condvar.notify_one(),
+        }
+    }
+
+    #[track_caller]
+    fn notify_all(condvar: &Self::Condvar) {
+        match used(condvar) {
+            Plain(condvar) => B::notify_all(condvar),
+            Checked(condvar) => condvar.notify_all(),
+        }
+    }
+
+    #[track_caller]
+    fn atomic(value: usize) -> Self::Atomic {
+        match installed() {
+            None => Plain(B::atomic(value)),
+            Some(_) => Checked(AtomicUsize::of_kind(made_as(Kind::Atomic), value)),
+        }
+    }
+
+    #[track_caller]
+    fn load(atomic: &Self::Atomic, order: Ordering) -> usize {
+        match used(atomic) {
+            Plain(atomic) => B::load(atomic, order),
+            Checked(atomic) => atomic.load(order),
+        }
+    }
+
+    #[track_caller]
+    fn store(atomic: &Self::Atomic, value: usize, order: Ordering) {
+        match used(atomic) {
+            Plain(atomic) => B::store(atomic, value, order),
+            Checked(atomic) => atomic.store(value, order),
+        }
+    }
+
+    #[track_caller]
+    fn fetch_sub(atomic: &Self::Atomic, value: usize, order: Ordering) -> usize {
+        match used(atomic) {
+            Plain(atomic) => B::fetch_sub(atomic, value, order),
+            Checked(atomic) => atomic.fetch_sub(value, order),
+        }
+    }
+
+    #[track_caller]
+    fn spawn(
+        name: String,
+        stack_size: Option<usize>,
+        body: impl FnOnce() + Send + 'static,
+    ) -> io::Result<Self::Thread> {
+        let Some(checker) = installed() else { return B::spawn(name, stack_size, body).map(Plain) };
+        let started = start_checked(checker, Role::Worker(name.clone()), Some(name), body);
+        started.map(|(number, _)| Checked(number))
+    }
+
+    #[track_caller]
+    fn join(thread: Self::Thread) {
+        match thread {
+            Plain(thread) => B::join(thread),
+            Checked(thread) => its_checker().join(thread, Location::caller()),
+        }
+    }
+
+    fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
+        poolproof_std::thread_local!(static CONTEXT: ThreadContext = ThreadContext::new());
+        if installed().is_none() {
+            return B::with_context(borrow);
+        }
+        // A pool kept in another thread-local can be dropped after this one is gone.
+        let mut borrow = Some(borrow);
+        let mut lend = |context: &_| borrow.take().expect("it is lent once")(context);
+        CONTEXT.try_with(&mut lend).unwrap_or_else(|_| lend(&ThreadContext::new()))
+    }
+
+    fn now() -> Instant {
+        static STOPPED_CLOCK: LazyLock<Instant> = LazyLock::new(Instant::now);
+        installed().map_or_else(B::now, |_| *STOPPED_CLOCK)
+    }
+
+    fn is_real() -> bool {
+        installed().is_none() && B::is_real()
+    }
+
+    fn spin_until(yield_for: Duration, done: impl Fn() -> bool) {
+        if installed().is_none() {
+            B::spin_until(yield_for, done);
+        }
+    }
+
+    fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
+        match installed() {
+            None => B::catch(body),
+            Some(checker) => hook::catch(checker, body),
+        }
+    }
+
+    fn is_aborting() -> bool {
+        installed().map_or_else(B::is_aborting, |checker| checker.is_over())
+    }
+
+    fn observe(rule: Rule, stats: impl FnOnce() -> Stats) {
+        if let Some(checker) = installed() {
+            checker.observe(&(rule, stats()));
+        }
+    }
+
+    fn observe_task(name: impl FnOnce() -> String) {
+        if let Some(checker) = installed().filter(|checker| checker.wants_descriptions()) {
+            checker.observe_task(name());
+        }
+    }
+
+    fn observe_wait(at: Site, what: impl FnOnce() -> String) {
+        if let Some(checker) = installed().filter(|checker| checker.wants_descriptions()) {
+            checker.observe_wait(at, what());
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! Depth-first search with dynamic partial-order reduction.
+//!
+//! Two schedules are equivalent if they differ only in the order of steps that
+//! [commute](crate::model::op::Footprint). This search runs at least one schedule of each class, and
+//! seldom more. It is Source-DPOR with sleep sets, from Abdulla, Aronis, Jonsson and Sagonas,
+//! "Optimal Dynamic Partial Order Reduction" (POPL 2014):
+//!
+//! - A *race* is a pair of conflicting steps that nothing else orders. For each race, the search
+//!   returns to the state before the first step, and runs a thread that leads to the other order.
+//! - After a thread has been tried in a state, it is *asleep* in that state's other branches until a
+//!   step conflicts with its next one. Running it earlier would only repeat a class.
+//!
+//! A release enables the next acquisition of its lock, so those two cannot change places. The race
+//! there is between the two acquisitions.
+//!
+//! An execution in which every enabled thread is asleep is redundant. It still runs to its end, since
+//! a workload frees its memory only then.
+
+use poolproof_std::hook::Access;
+
+use crate::model::clock::Ticks;
+use crate::model::op::{Footprint, Use};
+use crate::model::{Action, State};
+
+/// A step's number must fit a tick.
+pub const MOST_STEPS: usize = 10_000;
+
+/// A set of threads, with a bit for each.
+type Threads = u32;
+
+/// The state before a step.
+struct Node {
+    /// The thread that the current branch runs here.
+    thread: usize,
+    enabled: Threads,
+    /// The threads that some race asks to be run here.
+    wanted: Threads,
+    /// The threads that have been run here, or need not be.
+    asleep: Threads,
+    /// Summarises the enabled threads' operations, to notice a workload that is not deterministic.
+    fingerprint: usize,
+}
+
+/// A choice within a step, such as whether a wait wakes for no reason.
+struct Choice {
+    /// How many steps had begun.
+    step: usize,
+    taken: usize,
+    options: usize,
+}
+
+/// A step of the execution under way. Steps are numbered from 1.
+struct Event {
+    thread: usize,
+    /// The last step of each thread that it depends on, itself included.
+    clock: Ticks,
+    /// The last other step that it depends on.
+    last_cause: i16,
+}
+
+/// The last steps that used a slot.
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    write: i16,
+    /// Each thread's last read since that write.
+    reads: Ticks,
+    has_reads: bool,
+}
+
+#[derive(Default)]
+pub struct Dpor {
+    /// If false, every enabled thread is tried in every state.
+    reduces: bool,
+    nodes: Vec<Node>,
+    choices: Vec<Choice>,
+    /// The steps before this one repeat the last execution, so their races are known.
+    first_new_step: usize,
+
+    events: Vec<Event>,
+    slots: Vec<Slot>,
+    choices_made: usize,
+    /// The rest of this execution adds no node and no choice.
+    is_linear: bool,
+    last_footprint: Footprint,
+    /// What the step under way depends on, apart from the steps that it races with.
+    causes: Ticks,
+}
+
+/// The workload did not repeat what it did under the same schedule.
+pub struct NotDeterministic;
+
+fn members(mut threads: Threads) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (threads != 0).then(|| threads.trailing_zeros() as usize)?;
+        threads &= threads - 1;
+        Some(lowest)
+    })
+}
+
+fn subset(threads: Threads, keep: impl Fn(usize) -> bool) -> Threads {
+    members(threads).filter(|&thread| keep(thread)).map(|thread| 1 << thread).sum()
+}
+
+impl Dpor {
+    pub fn new(reduces: bool) -> Self {
+        Self { reduces, ..Self::default() }
+    }
+
+    /// Chooses the thread for the next step. Returns `None` if no thread is enabled.
+    pub fn next_thread(&mut self, state: &State) -> Result<Option<usize>, NotDeterministic> {
+        let (mut enabled, mut fingerprint) = (0, 0_usize);
+        for (number, thread) in state.threads.iter().enumerate() {
+            if state.is_enabled(number) {
+                enabled |= 1 << number;
+                let summary = thread.next.object + ((thread.at.line() as usize) << 12);
+                fingerprint = fingerprint.rotate_left(23) ^ summary;
+            }
+        }
+        if enabled == 0 {
+            return Ok(None);
+        }
+        if let Some(node) = self.nodes.get(self.events.len()) {
+            let is_same = (node.enabled, node.fingerprint) == (enabled, fingerprint);
+            return if is_same { Ok(Some(node.thread)) } else { Err(NotDeterministic) };
+        }
+        let inherited = self.nodes.last().filter(|_| self.reduces && !self.is_linear);
+        let asleep = subset(inherited.map_or(0, |node| node.asleep), |thread| {
+            !state.footprint(thread).conflicts_with(self.last_footprint)
+        });
+        self.is_linear |= enabled & !asleep == 0;
+        let candidates = if self.is_linear { enabled } else { enabled & !asleep };
+        let rank = |&thread: &usize| (state.threads[thread].can_wait, thread != state.current);
+        let thread = members(candidates).min_by_key(rank).expect("a thread is enabled");
+        if !self.is_linear {
+            let wanted = if self.reduces { 1 << thread } else { enabled };
+            self.nodes.push(Node { thread, enabled, wanted, asleep, fingerprint });
+        }
+        Ok(Some(thread))
+    }
+
+    /// Chooses a number below `options`.
+    pub fn choose(&mut self, options: usize) -> usize {
+        if self.is_linear {
+            return 0;
+        }
+        if self.choices_made == self.choices.len() {
+            self.choices.push(Choice { step: self.events.len(), taken: 0, options });
+        }
+        self.choices_made += 1;
+        self.choices[self.choices_made - 1].taken
+    }
+
+    pub fn stop_branching(&mut self) {
+        self.is_linear = true;
+    }
+
+    /// Whether the step with this number is ordered before the step under way by something other
+    /// than a race between the two.
+    pub fn must_precede(&self, step: usize) -> bool {
+        !self.reduces || step == 0 || self.is_among(step as i16, &self.causes)
+    }
+
+    fn event(&self, step: i16) -> &Event {
+        &self.events[step as usize - 1]
+    }
+
+    fn is_among(&self, step: i16, clock: &Ticks) -> bool {
+        step <= clock.0[self.event(step).thread]
+    }
+
+    /// Records the step that the running thread is about to take, and reverses its races.
+    pub fn begin_step(&mut self, state: &mut State) {
+        let (me, step) = (state.current, self.events.len() as i16 + 1);
+        let (op, footprint) = (state.threads[me].next, state.footprint(me));
+        self.causes = state.threads[me].depends_on;
+
+        let (object, mut clock) = (&state.objects[op.object], self.causes);
+        match op.action {
+            Action::Join(thread) => clock.join(&state.threads[thread].depends_on),
+            Action::Acquire(_) => clock.join(&object.release_steps),
+            Action::Drain => clock.join(&object.reader_release_steps),
+            Action::TryAcquire(access) if object.is_free(access) => {
+                clock.join(&object.release_steps);
+                if access == Access::Exclusive {
+                    clock.join(&object.reader_release_steps);
+                }
+            }
+            _ => {}
+        }
+        if self.slots.len() < 2 * state.objects.len() {
+            self.slots.resize(2 * state.objects.len(), Slot::default());
+        }
+        for used in footprint.uses() {
+            self.conflicts(used).for_each(|earlier| clock.join(&self.event(earlier).clock));
+        }
+        let last_cause = clock.0.into_iter().fold(0, i16::max);
+        clock.0[me] = step;
+        self.events.push(Event { thread: me, clock, last_cause });
+        state.threads[me].depends_on = clock;
+        self.last_footprint = footprint;
+
+        for used in footprint.uses() {
+            if self.reduces && step as usize > self.first_new_step {
+                self.reverse_races(used);
+            }
+            let slot = &mut self.slots[used.slot];
+            if used.writes {
+                *slot = Slot { write: step, ..Slot::default() };
+            } else {
+                (slot.reads.0[me], slot.has_reads) = (step, true);
+            }
+        }
+    }
+
+    /// The last steps that conflict with this use.
+    fn conflicts(&self, used: Use) -> impl Iterator<Item = i16> {
+        let slot = &self.slots[used.slot];
+        let steps = match used.writes && slot.has_reads {
+            true => &slot.reads.0[..],
+            false => std::slice::from_ref(&slot.write),
+        };
+        steps.iter().copied().filter(|&step| step != 0)
+    }
+
+    fn reverse_races(&mut self, used: Use) {
+        let mut races = Ticks::default();
+        for earlier in self.conflicts(used) {
+            let orders =
+                |other| other != earlier && self.is_among(earlier, &self.event(other).clock);
+            if !self.is_among(earlier, &self.causes) && !self.conflicts(used).any(orders) {
+                races.0[self.event(earlier).thread] = earlier;
+            }
+        }
+        races.0.into_iter().filter(|&step| step != 0).for_each(|earlier| self.reverse(earlier));
+    }
+
+    /// Makes sure that some branch before step `earlier` leads to the newest step first.
+    fn reverse(&mut self, earlier: i16) {
+        if earlier as usize > self.nodes.len() {
+            return;
+        }
+        // That branch keeps the steps between the two that do not depend on `earlier`. It can start
+        // with any of them that depends on no other, or with the newest step if that needs none.
+        let (newest, between) = self.events[earlier as usize..].split_last().expect("it raced");
+        let (mut first_threads, mut needs_none) = (0, true);
+        for event in between.iter().filter(|event| !self.is_among(earlier, &event.clock)) {
+            if event.last_cause < earlier {
+                first_threads |= 1 << event.thread;
+            }
+            needs_none &= event.clock.0[event.thread] > newest.clock.0[event.thread];
+        }
+        first_threads |= Threads::from(needs_none) << newest.thread;
+
+        let node = &mut self.nodes[earlier as usize - 1];
+        // The thread of `earlier` is among them only if the newest step cannot run first.
+        let first_threads = first_threads & node.enabled & !(1 << node.thread);
+        if first_threads == 0 {
+            node.wanted = node.enabled;
+        } else if first_threads & (node.wanted | node.asleep) == 0 {
+            node.wanted |= 1 << first_threads.trailing_zeros();
+        }
+    }
+
+    /// Whether the execution that has just ended followed the whole of its planned beginning.
+    pub fn followed_the_plan(&self) -> bool {
+        self.events.len() >= self.nodes.len() && self.choices_made == self.choices.len()
+    }
+
+    /// Plans the next execution. Returns false if there is none.
+    pub fn advance(&mut self) -> bool {
+        self.events.clear();
+        self.slots.clear();
+        (self.choices_made, self.is_linear) = (0, false);
+        while let depth @ 1.. = self.nodes.len() {
+            self.first_new_step = depth - 1;
+            if let Some(choice) = self.choices.last_mut().filter(|choice| choice.step == depth) {
+                choice.taken += 1;
+                if choice.taken < choice.options {
+                    return true;
+                }
+                self.choices.pop();
+                continue;
+            }
+            let node = &mut self.nodes[depth - 1];
+            node.asleep |= 1 << node.thread;
+            if let Some(thread) = members(node.wanted & !node.asleep).next() {
+                node.thread = thread;
+                return true;
+            }
+            self.nodes.pop();
+        }
+        false
+    }
+}

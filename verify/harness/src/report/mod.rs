@@ -1,0 +1,264 @@
+//! What a check finds, and how much it covered.
+
+pub mod notes;
+mod steps;
+mod timeline;
+mod waits;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use poolproof_std::hook::{CHECKS_ARC, Kind, Site};
+use poolproof_trace::{Trace, paragraph};
+
+use self::notes::noun;
+use crate::check::Timeouts;
+use crate::execution::{Execution, Failure, Limit, Seen};
+use crate::model::atomics::MOST_STALE_LOADS;
+use crate::replay::Replay;
+use crate::run::Run;
+use crate::search::Search;
+
+/// The result of [`Check::run`](crate::Check::run).
+#[derive(Clone, Debug)]
+#[must_use = "a check that fails does not panic"]
+pub struct Report {
+    /// What was found.
+    pub outcome: Outcome,
+    /// What was tried until then.
+    pub coverage: Coverage,
+    /// After a violation, the steps that led to it. Otherwise it is empty.
+    pub timeline: String,
+}
+
+/// What a check found.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// The search ran to its end, and every execution finished without a panic.
+    Holds,
+    /// In one execution no thread could move.
+    Deadlock(Box<Deadlock>),
+    /// In one execution something panicked, such as an assertion.
+    Violated {
+        /// The panic's message and place.
+        message: String,
+        /// That execution.
+        replay: Replay,
+    },
+    /// The search was cut short, or refused the workload, for this reason. It shows nothing.
+    Incomplete(String),
+}
+
+/// An execution in which no thread could move.
+#[derive(Clone, Debug)]
+pub struct Deadlock {
+    /// The checker's own report.
+    pub message: String,
+    /// What the [named](crate::named) tasks did, and who waits for what.
+    pub trace: Trace,
+    /// What this very execution [reached](crate::reach).
+    pub reached: BTreeSet<&'static str>,
+    /// The execution, to be run again.
+    pub replay: Replay,
+    text: String,
+}
+
+/// How much a check tried.
+#[derive(Clone, Debug)]
+pub struct Coverage {
+    /// How the schedules were chosen.
+    pub search: Search,
+    /// How many executions began.
+    pub executions: u64,
+    /// What some execution [reached](crate::reach).
+    pub reached: BTreeSet<&'static str>,
+    /// The kinds of primitive that the checker saw in use, such as `pool`, `mutex` and `channel`.
+    pub primitives: BTreeSet<&'static str>,
+    /// Whether some submission found a pool's workers and queue all taken.
+    pub full_pool: bool,
+    /// A sentence for each limit that left schedules or behaviours out of the search.
+    pub limits: Vec<String>,
+}
+
+/// The outcome of a search's last execution, and the timeline if that is a violation.
+pub(crate) fn describe(Execution { state, failure, .. }: &Execution) -> (Outcome, String) {
+    let message = match failure {
+        None | Some(Failure::Restart(_)) => return (Outcome::Holds, String::new()),
+        Some(Failure::Refusal(reason) | Failure::CutShort(reason)) => {
+            return (Outcome::Incomplete(reason.clone()), String::new());
+        }
+        Some(Failure::Deadlock(it) | Failure::Violation(it) | Failure::CellRace(it, _)) => {
+            it.clone()
+        }
+    };
+    let (mut told, replay) = (timeline::tell(&state.record), state.replay());
+    if let Some(Failure::Deadlock(_)) = failure {
+        let steps = steps::that_mattered(state, (0..state.threads.len()).collect());
+        let mut text = waits::describe(&state.record, &told);
+        if steps.iter().copied().any(steps::is_beyond_the_table) {
+            text = format!("{}\n{text}", steps::list(state, &told, &steps));
+        }
+        let reached = state.reached.iter().copied().collect();
+        let deadlock = Deadlock { message, text, trace: told.trace, reached, replay };
+        return (Outcome::Deadlock(Box::new(deadlock)), String::new());
+    }
+    let steps = steps::that_mattered(state, [state.current].into());
+    let mut parts = vec![steps::list(state, &told, &steps)];
+    told.trace.stuck = Default::default();
+    if state.record.has_named_tasks() && waits::fits_a_table(&told.trace) {
+        parts.insert(0, poolproof_trace::timeline(&told.trace));
+    }
+    parts.retain(|part| !part.is_empty());
+    (Outcome::Violated { message, replay }, parts.join("\n"))
+}
+
+impl Limit {
+    fn sentence(self, run: &Run) -> String {
+        match self {
+            Self::SpuriousEvents => {
+                let is_loom = run.check.search.checker() == "loom";
+                let most = run.check.spurious_events.min(if is_loom { 1 } else { u32::MAX });
+                format!(
+                    "The number of spurious events and faults in an execution was at most {most}."
+                )
+            }
+            Self::Timeouts if run.check.timeouts == Timeouts::Never => "No wait timed out.".into(),
+            Self::Timeouts => "Sleeps and time-outs ended only when no thread could move.".into(),
+            Self::VirtualClock => "The clock advanced only by sleeps and time-outs.".into(),
+            Self::StaleLoads => {
+                format!("A thread read at most {MOST_STALE_LOADS} stale values from one atomic.")
+            }
+            Self::LoomMemory => "Under loom, a load read one of its atomic's last 7 stores.".into(),
+            Self::SequentialMemory => "With so many threads or steps, no load was stale.".into(),
+            Self::WindDown => "The end of each execution was tried in one order only.".into(),
+        }
+    }
+}
+
+fn places(sites: &[Site]) -> String {
+    let place = |site: &Site| steps::short(&site.to_string()).to_owned();
+    poolproof_trace::words::listed(&sites.iter().map(place).collect::<Vec<_>>())
+}
+
+impl Coverage {
+    /// That of a search that never began.
+    pub fn none(search: Search) -> Self {
+        let (reached, primitives, limits) = Default::default();
+        Self { search, executions: 0, reached, primitives, full_pool: false, limits }
+    }
+
+    pub(crate) fn of(run: &Run, Seen { reached, kinds, full_pool, limits, .. }: Seen) -> Self {
+        let mut limits: Vec<_> = limits.into_iter().map(|limit| limit.sentence(run)).collect();
+        if !run.needs.waiting_loops.is_empty() {
+            limits.push(format!(
+                "The steps at {} were taken for a loop that waits: after two identical iterations, \
+                 it went on only when something had changed.",
+                places(&run.needs.waiting_loops)
+            ));
+        }
+        if !run.needs.reused_cells.is_empty() {
+            limits.push(format!(
+                "Data races at {} were not looked for, since freed memory is reused there.",
+                places(&run.needs.reused_cells)
+            ));
+        }
+        let primitives = kinds.into_iter().map(noun).collect();
+        Self { reached, primitives, full_pool, limits, ..Self::none(run.check.search.clone()) }
+    }
+
+    fn saw(&self) -> String {
+        let seen: Vec<_> = self.primitives.iter().copied().collect();
+        let seen = if seen.is_empty() { "nothing".to_owned() } else { seen.join(", ") };
+        let unseen = match CHECKS_ARC {
+            true => "crates that `poolproof test` left unchecked",
+            false => "std's types",
+        };
+        paragraph("  ", "    ", &format!("The checker saw: {seen}. It cannot see {unseen}."))
+    }
+
+    /// What a pass leaves out.
+    fn caveats(&self) -> String {
+        let mut lines = self.saw();
+        if self.primitives.contains(noun(Kind::Pool)) && !self.full_pool {
+            lines += "  No pool ever filled, so this says nothing about peak load.\n";
+        }
+        lines.extend(self.limits.iter().map(|limit| paragraph("  ", "    ", limit)));
+        lines
+    }
+}
+
+impl Report {
+    /// The report of a search that shows nothing, for this reason.
+    pub fn incomplete(coverage: Coverage, reason: String) -> Self {
+        Self { outcome: Outcome::Incomplete(reason), coverage, timeline: String::new() }
+    }
+
+    /// Whether the workload holds under every schedule, within the [limits](Coverage::limits) that
+    /// the report names. A check that saw no thread, lock or atomic at all proves nothing.
+    pub fn is_proof(&self) -> bool {
+        matches!(self.outcome, Outcome::Holds)
+            && matches!(self.coverage.search, Search::Exhaustive | Search::Loom)
+            && !self.coverage.primitives.is_empty()
+    }
+}
+
+impl Outcome {
+    /// `holds`, `deadlock`, `violated` or `incomplete`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Holds => "holds",
+            Self::Deadlock(_) => "deadlock",
+            Self::Violated { .. } => "violated",
+            Self::Incomplete(_) => "incomplete",
+        }
+    }
+
+    /// The execution that failed, if one did.
+    pub fn replay(&self) -> Option<&Replay> {
+        match self {
+            Self::Deadlock(deadlock) => Some(&deadlock.replay),
+            Self::Violated { replay, .. } => Some(replay),
+            Self::Holds | Self::Incomplete(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Deadlock {
+    /// A column for each thread and who waits for what or, where that is too large, a summary.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl fmt::Display for Report {
+    /// The outcome, and what the checker saw. `{:#}` gives the outcome alone.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_outcome(f)?;
+        match self.outcome {
+            _ if f.alternate() => Ok(()),
+            Outcome::Holds => f.write_str(&self.coverage.caveats()),
+            _ if self.coverage.primitives.is_empty() => Ok(()),
+            _ => f.write_str(&self.coverage.saw()),
+        }
+    }
+}
+
+impl Report {
+    fn write_outcome(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Coverage { search, executions, .. } = &self.coverage;
+        let plural = if *executions == 1 { "" } else { "s" };
+        match &self.outcome {
+            Outcome::Holds => writeln!(f, "holds in {executions} execution{plural}, {search}"),
+            Outcome::Deadlock(deadlock) => {
+                write!(f, "deadlock in execution {executions}\n\n{deadlock}")
+            }
+            Outcome::Violated { message, .. } => {
+                writeln!(f, "violated in execution {executions}: {message}")?;
+                if self.timeline.is_empty() { Ok(()) } else { writeln!(f, "\n{}", self.timeline) }
+            }
+            Outcome::Incomplete(reason) => {
+                writeln!(f, "incomplete after {executions} execution{plural}: {reason}")
+            }
+        }
+    }
+}
