@@ -72,7 +72,8 @@ fn jvm_and_checks_confirm_every_cell_of_the_table_of_remedies() {
         // The catalogue's own tests run it.
         assert_eq!(invariant.expected(), outcome, "{row}");
         let is_described = |case: invariants::Case| {
-            case.search == Search::Exhaustive && case.size.to_string().starts_with("2,2,2,")
+            matches!(case.search, Search::Exhaustive | Search::Loom)
+                && case.size.to_string().starts_with("2,2,2,")
         };
         assert!(invariant.loom_cases().any(is_described), "{row}");
         assert_eq!(limit_in_words(&read(file)), limit, "{row}");
