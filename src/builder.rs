@@ -10,12 +10,15 @@ use crate::config::{Config, CustomPolicy, Hooks};
 use crate::core::Core;
 use crate::custom_policy::Decision;
 use crate::error::{ConfigError, TaskError};
+use crate::observer::Observer;
 use crate::origin::Origin;
 use crate::pool::Pool;
-use crate::state::{Limits, Policy};
+use crate::state::{Limits, Policy, State};
 use crate::stats::Stats;
-use crate::stuck::StuckReport;
+use crate::stuck::{StallReport, StuckReport};
 use crate::sync::{Backend, DefaultBackend};
+use crate::{ActiveObserver, monitor, os};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const DEFAULT_QUEUE: usize = 1024;
 const DEFAULT_BACKLOG: usize = 32_768;
@@ -42,6 +45,8 @@ pub struct Builder {
     thread_name: Option<String>,
     stack_size: Option<usize>,
     spins: Option<bool>,
+    most_waking: Option<usize>,
+    is_elastic: bool,
     hooks: Hooks,
 }
 
@@ -72,6 +77,14 @@ impl Builder {
         self.core(workers).max(workers)
     }
 
+    /// A preset for tasks that block, like tokio's `spawn_blocking`. A new worker starts whenever a
+    /// task finds none idle, up to `max`. After that, tasks are queued. A worker exits when it has
+    /// been idle for the [keep-alive](Self::keep_alive), which here is 10 seconds by default.
+    pub fn elastic(self, max: usize) -> Self {
+        let keep_alive = self.keep_alive.or(Some(Duration::from_secs(10)));
+        Self { is_elastic: true, keep_alive, ..self.workers(max).core_times_out(true) }
+    }
+
     /// How many workers start, on demand, before anything is queued. Default: one for each CPU,
     /// but no more than `max`.
     pub fn core(self, core: usize) -> Self {
@@ -87,10 +100,14 @@ impl Builder {
     /// How many tasks are queued before a submitter from outside the pool waits for room. Default:
     /// 32,768. It cannot be combined with a queue or a policy.
     ///
-    /// Such a wait lasts 150 ms at most, and the task is then queued all the same. If the pool let
-    /// nobody in meanwhile, it may be waiting for the submitter, so the limit doubles and the next
-    /// wait may be 150 ms longer. Both go back once the backlog is half gone. The pool's own tasks
-    /// never wait. So nothing hangs, is rejected or runs on the submitter's stack.
+    /// The task is always queued first. `execute` then waits at once. `spawn` and `submit` never
+    /// wait: the wait comes when the thread next drops a handle or gives one a callback, and a poll
+    /// of a handle cancels it. So `pool.spawn(task).await` never blocks an async runtime.
+    ///
+    /// A wait lasts 150 ms at most. If no submitter got room in that time, the workers may be waiting
+    /// for the submitter, so the limit doubles and the next wait may be 150 ms longer. Both are
+    /// restored once half the backlog is gone. So nothing hangs, is rejected or runs on the
+    /// submitter's stack.
     pub fn backlog(self, tasks: usize) -> Self {
         Self { backlog: Some(tasks), ..self }
     }
@@ -146,10 +163,17 @@ impl Builder {
         self
     }
 
-    /// Whether an idle worker or a waiter looks out for some microseconds before it sleeps, which
+    /// Whether an idle worker or a waiter spins for some microseconds before it sleeps, which
     /// trades CPU time for latency. Default: it does, except under a checker.
     pub fn spin(self, spins: bool) -> Self {
         Self { spins: Some(spins), ..self }
+    }
+
+    /// Sets the most idle workers that spin or are being woken at once, which is otherwise half the
+    /// CPUs. With it, the proofs and tests cover the wake-ups of larger machines.
+    #[doc(hidden)]
+    pub fn most_waking(self, workers: usize) -> Self {
+        Self { most_waking: Some(workers.max(1)), ..self }
     }
 
     /// Runs on each worker before its first task.
@@ -192,6 +216,15 @@ impl Builder {
         self
     }
 
+    /// Is told of a suspected hang: for 5 seconds, tasks have been queued, none has ended, and every
+    /// worker has been blocked in something that the pool cannot see, such as your own channel or
+    /// lock. It is told once for each stall, on a monitor thread, and must not block. Default: the
+    /// 1st, 10th, 100th and so on of the pool's stalls are printed to standard error.
+    pub fn on_stall(mut self, hook: impl Fn(&StallReport) + Send + Sync + 'static) -> Self {
+        self.hooks.on_stall = Some(Box::new(hook));
+        self
+    }
+
     /// Builds the pool. No thread starts until there is work for it.
     #[track_caller]
     pub fn build(self) -> Result<Pool, ConfigError> {
@@ -205,7 +238,7 @@ impl Builder {
         let max = self.max.unwrap_or(core);
         ConfigError::check_sizes(core, max)?;
         self.check()?;
-        // A paced pool is one that blocks, with a queue that can be overfilled.
+        // A paced pool never meets its policy: its queue can be filled past its capacity.
         let backlog = self.is_paced().then(|| self.backlog.unwrap_or(DEFAULT_BACKLOG));
         let (queue, policy) = match backlog {
             Some(backlog) => (backlog.min(DEFAULT_QUEUE), Policy::Block),
@@ -213,7 +246,11 @@ impl Builder {
                 (self.queue.unwrap_or(DEFAULT_QUEUE), self.policy.unwrap_or(Policy::CallerRuns))
             }
         };
+        // A checker runs as if each worker had a CPU, so that a model is the same on every machine.
+        let cpus = if B::is_real() { *CPUS } else { max };
+        static BUILT: AtomicU64 = AtomicU64::new(0);
         let config = Config {
+            number: BUILT.fetch_add(1, Relaxed) + 1,
             origin: Origin { at: Location::caller(), name: self.thread_name.map(Arc::new) },
             policy,
             custom_policy: self.custom_policy,
@@ -221,10 +258,15 @@ impl Builder {
             core_times_out: self.core_times_out,
             stack_size: self.stack_size,
             spins: self.spins.unwrap_or_else(B::is_real),
-            most_waking: if B::is_real() { (*CPUS / 2).max(1) } else { 1 },
+            most_waking: self.most_waking.unwrap_or((cpus / 2).max(1)),
+            uses_membarrier: B::is_real() && os::has_membarrier(),
             hooks: self.hooks,
         };
-        Ok(Pool::own(Core::new(Limits { core, max, queue }, backlog, config)))
+        let observer =
+            ActiveObserver::built(Limits { core, max, queue }, backlog.is_some(), &config);
+        let (core, max) = observer.sized(core, max);
+        let state = State::new(Limits { core, max, queue }).reusing_idle_workers(self.is_elastic);
+        Ok(Pool::own(Core::new(state, backlog, config, observer, monitor::new())))
     }
 
     fn is_paced(&self) -> bool {

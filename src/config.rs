@@ -7,11 +7,11 @@ use crate::error::TaskError;
 use crate::origin::Origin;
 use crate::state::Policy;
 use crate::stats::Stats;
-use crate::stuck::StuckReport;
+use crate::stuck::{PoolLabel, StallReport, StuckReport};
 
 pub type Hook = Option<Box<dyn Fn() + Send + Sync>>;
 pub type CustomPolicy = Box<dyn Fn(&Stats) -> Decision + Send + Sync>;
-pub type StuckHook = Box<dyn Fn(&StuckReport) + Send + Sync>;
+pub type ReportHook<R> = dyn Fn(&R) + Send + Sync;
 
 #[derive(Default)]
 pub struct Hooks {
@@ -20,21 +20,36 @@ pub struct Hooks {
     pub before_task: Hook,
     pub after_task: Hook,
     pub on_unobserved: Option<Box<dyn Fn(TaskError) + Send + Sync>>,
-    pub on_stuck: Option<StuckHook>,
+    pub on_stuck: Option<Box<ReportHook<StuckReport>>>,
+    pub on_stall: Option<Box<ReportHook<StallReport>>>,
 }
 
 pub struct Config {
-    /// Its name is the prefix of the workers' names.
+    /// Where the pool was built. The name is the prefix of the workers' names.
     pub origin: Origin,
+    /// The pool's number in this process, which tells unnamed pools apart in reports.
+    pub number: u64,
     pub policy: Policy,
-    /// Asked first, if given.
+    /// If there is one, it is asked before `policy` applies.
     pub custom_policy: Option<CustomPolicy>,
     pub keep_alive: Duration,
     pub core_times_out: bool,
     pub stack_size: Option<usize>,
-    /// Whether a thread looks out for some microseconds before it sleeps.
+    /// Whether a thread spins for some microseconds before it sleeps.
     pub spins: bool,
     /// The most idle workers that spin or are being woken at once.
     pub most_waking: usize,
+    /// Whether a thief fences the owners of join stacks with a system call.
+    pub uses_membarrier: bool,
     pub hooks: Hooks,
+}
+
+impl Config {
+    pub fn worker_name(&self, number: u64) -> String {
+        format!("{}-{number}", self.origin.name().unwrap_or("poolproof"))
+    }
+
+    pub fn label(&self) -> PoolLabel {
+        PoolLabel { origin: self.origin.clone(), number: self.number }
+    }
 }

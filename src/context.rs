@@ -15,9 +15,13 @@ pub struct ThreadContext {
     pub(crate) pools: RefCell<Vec<Arc<dyn Any + Send + Sync>>>,
     /// Whether the thread is a worker of the first of those.
     pub(crate) is_worker: Cell<bool>,
-    /// Outermost first.
+    /// Under a checker: the address of a pool, and of the thread's join stack in that pool.
+    pub(crate) join_stack: Cell<(usize, usize)>,
+    /// The address of the pool for whose back-pressure this thread has yet to wait, or 0.
+    pub(crate) owes_slow_down: Cell<usize>,
+    /// The tasks and callbacks on this thread's stack, outermost first.
     pub(crate) frames: RefCell<Vec<Frame>>,
-    /// The names of those that have one, by place. Without them a frame is cheap to push.
+    /// The names of the frames that have one, by index. Without a name, a frame is cheap to push.
     pub(crate) names: RefCell<Vec<(usize, Arc<String>)>>,
     /// How many callbacks are on this thread's stack.
     pub(crate) callback_depth: Cell<usize>,
@@ -25,7 +29,7 @@ pub struct ThreadContext {
     pub(crate) deferred: RefCell<VecDeque<Box<dyn FnOnce()>>>,
 }
 
-/// A task, a callback, or a part of a `join` or `map`, that is on a thread's stack.
+/// A task, a callback, or a stolen half of a `join`, that is on a thread's stack.
 #[derive(Clone, Copy)]
 pub(crate) struct Frame {
     /// The address of its pool.
@@ -42,9 +46,9 @@ pub(crate) struct Frame {
 /// The tasks with handles that a frame has queued in its own pool, by id.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Children {
-    /// The first, with which all of them are marked; 0 while there is none.
+    /// The id of the first child, which also marks all the others. It is 0 while there is none.
     pub family: u64,
-    /// A helping wait has finished with those before this.
+    /// A helping wait has already considered the children whose ids are below this one.
     pub next: u64,
     pub last: u64,
 }
@@ -55,6 +59,8 @@ impl ThreadContext {
         Self {
             pools: RefCell::new(Vec::new()),
             is_worker: Cell::new(false),
+            join_stack: Cell::new((0, 0)),
+            owes_slow_down: Cell::new(0),
             frames: RefCell::new(Vec::new()),
             names: RefCell::new(Vec::new()),
             callback_depth: Cell::new(0),

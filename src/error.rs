@@ -1,7 +1,8 @@
 //! Every way in which a task can fail to give a result.
 
+use std::cell::RefCell;
 use std::error::Error;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, io};
 
 use crate::sync::Payload;
@@ -100,21 +101,41 @@ impl<F> From<Rejected<F>> for TaskError {
 pub struct Panic(Box<Caught>);
 
 struct Caught {
-    message: String,
+    message: Arc<str>,
     /// The mutex only makes errors `Sync`.
     payload: Mutex<Payload>,
+}
+
+thread_local! {
+    /// The message of the caught panic that this thread read or printed last.
+    static LAST_READ: RefCell<Option<Arc<str>>> = const { RefCell::new(None) };
+}
+
+/// Whether `text` is a printed [`TaskError::Panicked`] with this message, or has one inside it.
+/// Backslashes are ignored, because each round of `Debug` formatting adds some.
+fn quotes(text: &str, message: &str) -> bool {
+    let Some((_, after)) = text.split_once("anicked") else { return false };
+    let after = after.replace('\\', "");
+    let escaped = format!("{message:?}");
+    [message, &escaped[1..escaped.len() - 1]]
+        .iter()
+        .any(|form| after.contains(&form.replace('\\', "")))
 }
 
 impl Panic {
     pub(crate) fn new(payload: Payload) -> Self {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-        let message = text.unwrap_or("(the payload is not text)").to_owned();
+        let text = text.unwrap_or("(the payload is not text)");
+        let earlier = LAST_READ.try_with(RefCell::take).ok().flatten();
+        let message = earlier.filter(|it| quotes(text, it)).unwrap_or_else(|| text.into());
         Self(Box::new(Caught { message, payload: Mutex::new(payload) }))
     }
 
-    /// The panic's message.
+    /// The panic's message. If the task panicked with the error of another task that had panicked,
+    /// as `unwrap` does, this is the message of the first panic, however long the chain is.
     pub fn message(&self) -> &str {
+        _ = LAST_READ.try_with(|last| last.replace(Some(Arc::clone(&self.0.message))));
         &self.0.message
     }
 
@@ -132,7 +153,7 @@ impl fmt::Debug for Panic {
 
 impl PartialEq for Panic {
     fn eq(&self, other: &Self) -> bool {
-        self.message() == other.message()
+        self.0.message == other.0.message
     }
 }
 

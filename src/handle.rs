@@ -1,33 +1,46 @@
 //! The result of a task: waited for, awaited, or passed to a callback.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
+use std::{fmt, mem};
 
+use crate::ActiveObserver;
 use crate::core::callback::{Callback, run_deferred};
-use crate::core::sleepers::Deadline;
 use crate::core::task::{TaskId, TaskRef};
-use crate::core::wait::Help;
+use crate::core::{Core, current};
 use crate::error::Outcome;
+use crate::observer::{Observer, WaitKind};
 use crate::origin::{Origin, Place};
+use crate::sleepers::Deadline;
 use crate::sync::{Backend, DefaultBackend};
 
 /// The outcome of a task, once it has one. Every handle resolves, whatever becomes of its task.
 ///
-/// It can be `.await`ed on any runtime. Dropping it leaves the task to run; an error then goes to
+/// It can be `.await`ed on any runtime. Dropping it leaves the task to run, unless you call
+/// [`cancel_on_drop`](Self::cancel_on_drop). An error then goes to
 /// [`on_unobserved`](crate::Builder::on_unobserved).
 pub struct Handle<T, B: Backend = DefaultBackend> {
     pub(crate) task: TaskRef<B>,
     taken: bool,
+    cancels_on_drop: bool,
+    /// The task had no long queue ahead of it, so the first poll spins briefly for it.
+    pub(crate) ends_soon: bool,
     result: PhantomData<fn() -> T>,
 }
 
 impl<T: Send + 'static, B: Backend> Handle<T, B> {
     pub(crate) fn new(task: TaskRef<B>) -> Self {
-        Self { task, taken: false, result: PhantomData }
+        Self { task, taken: false, cancels_on_drop: false, ends_soon: false, result: PhantomData }
+    }
+
+    /// Leaves the outcome in the task, for the caller to take.
+    pub(crate) fn into_task(mut self) -> TaskRef<B> {
+        self.taken = true;
+        self.task.clone()
     }
 
     /// Takes the outcome of a task that is known to have ended.
@@ -46,18 +59,18 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
     /// handles have been neither dropped nor given a callback. It never runs an unrelated task.
     #[track_caller]
     pub fn wait(self) -> Outcome<T> {
-        self.wait_at(Location::caller(), Help::Children)
+        self.wait_at(Location::caller(), WaitKind::HelpChildren)
     }
 
     /// Like [`wait`](Self::wait), but runs only what this outcome depends on. Use it where another
     /// child needs a lock that the waiter holds, or something that the waiter does afterwards.
     #[track_caller]
     pub fn wait_only(self) -> Outcome<T> {
-        self.wait_at(Location::caller(), Help::Needed)
+        self.wait_at(Location::caller(), WaitKind::HelpNeeded)
     }
 
     #[inline]
-    pub(crate) fn wait_at(mut self, at: Place, help: Help) -> Outcome<T> {
+    pub(crate) fn wait_at(mut self, at: Place, help: WaitKind) -> Outcome<T> {
         self.taken = true;
         self.task.wait_alone(at, help).expect("a handle resolves once")
     }
@@ -79,16 +92,6 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
         if self.task.block(Location::caller(), deadline) { Ok(self.take()) } else { Err(self) }
     }
 
-    /// Calls `callback` with the outcome, holding no thread meanwhile. It runs on the thread that
-    /// ends the task or, if the task has already ended, on this one.
-    #[cfg_attr(feature = "record", track_caller)]
-    pub fn on_complete(mut self, callback: impl FnOnce(Outcome<T>) + Send + 'static) {
-        #[cfg(feature = "record")]
-        let callback = self.task.ticket().then(callback);
-        let task = self.task.clone();
-        task.attach(&task.core, Callback::last(move || callback(self.take())));
-    }
-
     /// Whether the outcome is there.
     pub fn is_finished(&self) -> bool {
         self.task.is_finished()
@@ -107,6 +110,17 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
         self.task.remove()
     }
 
+    /// Makes a drop of this handle [`remove`](Self::remove) the task if it is still queued. A task
+    /// that has started runs on. For a handle from `then`, `flatten` or `all`, the drop removes the
+    /// tasks that the handle is waiting for.
+    ///
+    /// Use `pool.spawn(task).cancel_on_drop().await` where a time-out can drop the future.
+    #[must_use]
+    pub fn cancel_on_drop(mut self) -> Self {
+        self.cancels_on_drop = true;
+        self
+    }
+
     /// The task's id. A rejected task has none, nor has a handle made from other handles.
     pub fn id(&self) -> Option<TaskId> {
         self.task.id
@@ -122,22 +136,60 @@ impl<T: Send + 'static, B: Backend> Future for Handle<T, B> {
     type Output = Outcome<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<T>> {
-        #[cfg(feature = "record")]
-        self.task.ticket().poll(self.origin().at);
+        // Async code holds its handles, which bounds its tasks, and its thread must never block.
+        B::with_context(|context| context.owes_slow_down.set(0));
         run_deferred::<B>();
-        self.task.pause();
-        match self.task.try_attach(Callback::Wake(context.waker().clone())) {
-            Some(_) => Poll::Ready(self.take()),
-            None => Poll::Pending,
+        if mem::take(&mut self.ends_soon) {
+            self.task.pause();
         }
+        let is_ready = self.task.try_attach(Callback::Wake(context.waker().clone())).is_some();
+        ActiveObserver::polled(self.task.ticket(), is_ready, self.origin().at);
+        if is_ready { Poll::Ready(self.take()) } else { Poll::Pending }
     }
 }
 
 impl<T, B: Backend> Drop for Handle<T, B> {
     fn drop(&mut self) {
-        if !self.taken && !B::is_aborting() {
-            self.task.task.abandon(&self.task.core);
+        if self.taken || B::is_aborting() {
+            return;
         }
+        if self.cancels_on_drop && remove_with_needs(&self.task) {
+            // The caller asked for the removal, so its error is not reported as unobserved.
+            return;
+        }
+        self.task.task.abandon(&self.task.core);
+        slow_down_if_owed(&self.task.core, self.task.task.header().origin.at);
+    }
+}
+
+/// Removes the task from the queue, and says whether it was queued. For a handle that was made from
+/// other handles, removes their tasks instead.
+fn remove_with_needs<B: Backend>(task: &TaskRef<B>) -> bool {
+    if task.id.is_some() {
+        return task.remove();
+    }
+    let mut tasks = vec![task.clone()];
+    while let Some(task) = tasks.pop() {
+        if !task.remove() {
+            tasks.extend_from_slice(task.core.lock().progress(&*task.task).needs());
+        }
+    }
+    false
+}
+
+/// Notes that this thread has queued a task past the backlog. The thread waits for room only when it
+/// lets go of a handle, because tasks whose handles are all kept cannot pile up unnoticed.
+#[cold]
+pub(crate) fn owe_slow_down<B: Backend>(core: &Core<B>) {
+    B::with_context(|context| context.owes_slow_down.set(current::address(core)));
+}
+
+/// Waits for room in the pool if [`owe_slow_down`] was called since this thread last did so.
+#[inline]
+pub(crate) fn slow_down_if_owed<B: Backend>(core: &Arc<Core<B>>, at: Place) {
+    if B::with_context(|context| context.owes_slow_down.get()) == current::address(&**core) {
+        B::with_context(|context| context.owes_slow_down.set(0));
+        core.slow_down(at);
     }
 }
 

@@ -23,26 +23,43 @@
 //! loom tests see inside it. The features `loom` and `shuttle` add those [back ends](sync) for
 //! [`Builder::build_on`]. With the feature `tracing`, a task runs in its submitter's span.
 
-mod builder;
-mod compose;
+// The modules form layers, and each imports only from its own layer and those above it in this list.
+// Plain data, and the threads and locks that the pool is written against:
+mod abort;
 mod config;
 mod context;
-mod core;
 mod custom_policy;
 mod error;
-mod handle;
 mod log;
-mod manage;
+mod observer;
 mod origin;
-mod pool;
-#[cfg(feature = "record")]
-mod record;
-mod spawner;
+mod os;
+mod sleepers;
 #[doc(hidden)]
 pub mod state;
 mod stats;
 mod stuck;
 pub mod sync;
+mod work;
+
+// The executor, and the checks for hangs:
+mod core;
+mod monitor;
+
+// The public interface:
+mod builder;
+mod compose;
+mod handle;
+mod manage;
+mod pool;
+mod spawner;
+
+#[cfg(feature = "record")]
+mod record;
+#[cfg(not(feature = "record"))]
+use self::observer::Unobserved as ActiveObserver;
+#[cfg(feature = "record")]
+use self::record::Recorder as ActiveObserver;
 
 pub use self::builder::Builder;
 pub use self::compose::completion::CompletionService;
@@ -57,6 +74,6 @@ pub use self::spawner::Spawner;
 #[doc(inline)]
 pub use self::state::{Limits, Policy};
 pub use self::stats::{RunState, Stats};
-pub use self::stuck::{Blocker, StuckReport, StuckWait};
+pub use self::stuck::{Blocker, StallReport, StuckReport, StuckWait};
 #[doc(inline)]
 pub use self::sync::facade::thread;

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::error::TaskError;
 use crate::origin::Origin;
+use crate::stuck::StallReport;
 
 /// Writes in one piece, and never panics.
 pub fn line(text: impl fmt::Display) {
@@ -22,6 +23,17 @@ fn is_printed(count: u64) -> bool {
 }
 
 impl ErrorLog {
+    fn count(&self, kind: &'static str) -> u64 {
+        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *counts.entry(kind).and_modify(|count| *count += 1).or_insert(1)
+    }
+
+    pub fn add_stall(&self, report: &StallReport) {
+        if is_printed(self.count("stalls")) {
+            line(report);
+        }
+    }
+
     pub fn add(&self, error: &TaskError, origin: Option<&Origin>) {
         let kind = match error {
             TaskError::Panicked(_) => "panics",
@@ -32,9 +44,7 @@ impl ErrorLog {
             // `cancel` or `remove` has told its caller.
             TaskError::Cancelled | TaskError::Removed => return,
         };
-        let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let count = *counts.entry(kind).and_modify(|count| *count += 1).or_insert(1);
-        drop(counts);
+        let count = self.count(kind);
         if is_printed(count) {
             let whose = origin.map_or("a callback or hook".to_owned(), |it| format!("task {it}"));
             let so_far =

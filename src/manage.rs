@@ -5,9 +5,10 @@ use std::panic::Location;
 use std::time::Duration;
 
 use crate::core::current;
-use crate::core::sleepers::Deadline;
 use crate::core::task::TaskId;
 use crate::error::ConfigError;
+use crate::monitor::cycles;
+use crate::sleepers::Deadline;
 use crate::spawner::Spawner;
 use crate::stats::Stats;
 use crate::stuck::StuckReport;
@@ -17,19 +18,19 @@ use crate::sync::Backend;
 impl<B: Backend> Spawner<B> {
     /// A snapshot of the pool's counts.
     pub fn stats(&self) -> Stats {
-        self.core.stats()
+        self.core.lock().stats()
     }
 
     /// The queued tasks, oldest first, cancelled ones included.
     pub fn queued(&self) -> Vec<TaskId> {
-        self.core.queued()
+        self.core.lock().state.queue().iter().map(|job| job.id).collect()
     }
 
     /// The cycle of waits that this pool's work is in or is waiting for, if there is one: what
     /// [`on_stuck`](crate::Builder::on_stuck) is told, for a health endpoint. It does not block, and
     /// knows only of waits that have lasted 0.4 seconds.
     pub fn stuck(&self) -> Option<StuckReport> {
-        self.core.stuck()
+        cycles::find(&self.core)
     }
 
     /// Waits for a moment at which no task or callback is queued or running. The pool stays open.
@@ -52,12 +53,12 @@ impl<B: Backend> Spawner<B> {
 
     /// Starts one idle worker if fewer than `core` are alive, and says whether it did.
     pub fn prestart(&self) -> io::Result<bool> {
-        Ok(self.core.prestart(1)? == 1)
+        Ok(self.core.prestart(&mut self.core.lock(), 1)? == 1)
     }
 
     /// Starts idle workers until `core` are alive, and returns how many it started.
     pub fn prestart_all(&self) -> io::Result<usize> {
-        Ok(self.core.prestart(usize::MAX)?)
+        Ok(self.core.prestart(&mut self.core.lock(), usize::MAX)?)
     }
 
     /// Changes the worker limits. New core workers start at once for tasks that are queued. Workers

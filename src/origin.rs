@@ -20,6 +20,12 @@ impl Origin {
         Self { at, name: None }
     }
 
+    /// Two live origins with the same identity are equal. It is cheaper to compare than the text.
+    #[inline(always)]
+    pub(crate) fn identity(&self) -> (*const Location<'static>, Option<*const String>) {
+        (self.at, self.name.as_ref().map(Arc::as_ptr))
+    }
+
     /// A task's [name](crate::Spawner::named), or a pool's
     /// [thread name](crate::Builder::thread_name).
     pub fn name(&self) -> Option<&str> {

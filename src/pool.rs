@@ -63,6 +63,6 @@ impl<B: Backend> Drop for Pool<B> {
 
 impl<B: Backend> fmt::Debug for Pool<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Pool").field(&self.stats()).finish()
+        f.debug_tuple("Pool").field(&self.core.lock().stats()).finish()
     }
 }

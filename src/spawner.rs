@@ -5,13 +5,14 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use crate::core::Core;
-use crate::core::submit::Submitted;
+use crate::core::submit::{Accepted, Submitted};
 use crate::core::task::{Body, EmptyTask, Task, TaskRef};
-use crate::core::work::Work;
 use crate::error::Rejected;
-use crate::handle::Handle;
+use crate::handle::{Handle, owe_slow_down};
+use crate::observer::Observer;
 use crate::origin::{Origin, Place};
 use crate::sync::{Backend, DefaultBackend};
+use crate::work::Work;
 
 /// Submits to a [`Pool`](crate::Pool) without owning it. Cloning is cheap.
 pub struct Spawner<B: Backend = DefaultBackend> {
@@ -35,7 +36,10 @@ impl<B: Backend> Spawner<B> {
     {
         let at = Location::caller();
         match self.core.submit(self.bare(task, at), at) {
-            Ok(_) => Ok(()),
+            Ok(accepted) => {
+                accepted.must_slow_down.then(|| self.core.slow_down(at));
+                Ok(())
+            }
             Err((reason, body)) => Err(Rejected { reason, task: body.into_closure() }),
         }
     }
@@ -47,11 +51,14 @@ impl<B: Backend> Spawner<B> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.submit_by(Core::submit, task, Location::caller())
+        self.submit_at(task, false, Location::caller())
     }
 
     /// Submits a task. If it is rejected, its handle resolves with
     /// [`TaskError::Rejected`](crate::TaskError::Rejected).
+    ///
+    /// Under the default settings this never blocks, so `pool.spawn(task).await` suits async code.
+    /// Past the [backlog](crate::Builder::backlog), dropping the handle unpolled waits for room.
     #[track_caller]
     pub fn spawn<F, T>(&self, task: F) -> Handle<T, B>
     where
@@ -67,14 +74,14 @@ impl<B: Backend> Spawner<B> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.submit_by(Core::submit, task, at).unwrap_or_else(|rejected| self.failed(rejected, at))
+        self.submit_at(task, false, at).unwrap_or_else(|rejected| self.failed(rejected, at))
     }
 
     #[inline(always)]
-    pub(crate) fn submit_by<F, T>(
+    pub(crate) fn submit_at<F, T>(
         &self,
-        submit: impl FnOnce(&Arc<Core<B>>, Body<B>, Place) -> Submitted<B>,
         task: F,
+        is_nested: bool,
         at: Place,
     ) -> Result<Handle<T, B>, Rejected<F>>
     where
@@ -82,7 +89,8 @@ impl<B: Backend> Spawner<B> {
         T: Send + 'static,
     {
         let task = self.tracked(task, at);
-        let submitted = submit(&self.core, Body::tracked(task.clone()), at);
+        let submitted =
+            self.core.submit(Body::Tracked { task: task.clone(), family: 0, is_nested }, at);
         self.handle(task, submitted)
     }
 
@@ -102,12 +110,8 @@ impl<B: Backend> Spawner<B> {
     }
 
     #[inline]
-    fn work<F>(&self, task: F, _at: Place) -> Work<F> {
-        Work::new(
-            task,
-            #[cfg(feature = "record")]
-            self.core.record.submit(&self.origin(_at), std::any::type_name::<F>()),
-        )
+    fn work<F>(&self, task: F, at: Place) -> Work<F> {
+        Work::new(task, self.core.observer.submits(&self.origin(at), std::any::type_name::<F>()))
     }
 
     #[inline(always)]
@@ -121,12 +125,14 @@ impl<B: Backend> Spawner<B> {
         T: Send + 'static,
     {
         match submitted {
-            Ok(accepted) => Ok(Handle::new(TaskRef {
-                core: Arc::clone(&self.core),
-                task,
-                id: Some(accepted.id),
-                born_ended: accepted.ended,
-            })),
+            Ok(Accepted { id, ended, is_next, must_slow_down }) => {
+                must_slow_down.then(|| owe_slow_down(&self.core));
+                let core = Arc::clone(&self.core);
+                let mut handle =
+                    Handle::new(TaskRef { core, task, id: Some(id), born_ended: ended });
+                handle.ends_soon = is_next;
+                Ok(handle)
+            }
             Err((reason, _)) => Err(Rejected { reason, task: task.take_work().closure }),
         }
     }
@@ -151,6 +157,6 @@ impl<B: Backend> Clone for Spawner<B> {
 
 impl<B: Backend> fmt::Debug for Spawner<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Spawner").field(&self.core.stats()).finish()
+        f.debug_tuple("Spawner").field(&self.core.lock().stats()).finish()
     }
 }

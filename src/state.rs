@@ -96,6 +96,8 @@ pub struct State<T> {
     /// At most `alive`.
     idle: usize,
     closed: bool,
+    /// Rule 2 applies only if every idle worker already has a queued task to take.
+    reuses_idle_workers: bool,
 }
 
 impl<T> State<T> {
@@ -113,7 +115,12 @@ impl<T> State<T> {
         closed: bool,
     ) -> Self {
         debug_assert!(idle <= alive && queue.len() <= limits.queue);
-        Self { limits, queue, alive, idle, closed }
+        Self { limits, queue, alive, idle, closed, reuses_idle_workers: false }
+    }
+
+    /// Chooses whether a task goes to an idle worker, if there is one, before a core worker starts.
+    pub fn reusing_idle_workers(self, reuses_idle_workers: bool) -> Self {
+        Self { reuses_idle_workers, ..self }
     }
 
     /// The rule that a submission would meet now.
@@ -121,7 +128,9 @@ impl<T> State<T> {
     pub fn rule(&self) -> Rule {
         if self.closed {
             Rule::Closed
-        } else if self.alive < self.limits.core {
+        } else if self.alive < self.limits.core
+            && !(self.reuses_idle_workers && self.idle > self.queue.len())
+        {
             Rule::NewWorker
         } else if self.queue.len() < self.limits.queue {
             Rule::Queue
@@ -175,12 +184,6 @@ impl<T> State<T> {
         self.queue.push_back(task);
     }
 
-    /// Moves all of `tasks` there, in their order.
-    pub fn enqueue_all(&mut self, tasks: &mut VecDeque<T>) {
-        debug_assert!(self.alive > 0 && !self.closed);
-        self.queue.append(tasks);
-    }
-
     /// An idle worker takes the front task, if there is one of each.
     #[inline(always)]
     pub fn take(&mut self) -> Option<T> {
@@ -190,6 +193,18 @@ impl<T> State<T> {
         let task = self.queue.pop_front()?;
         self.idle -= 1;
         Some(task)
+    }
+
+    /// An idle worker takes the task at the back of the queue, if there is one.
+    pub fn take_newest(&mut self) -> Option<T> {
+        let task = self.queue.pop_back()?;
+        self.occupy();
+        Some(task)
+    }
+
+    /// An idle worker becomes busy with work that was not in the queue.
+    pub fn occupy(&mut self) {
+        self.idle -= 1;
     }
 
     /// A busy worker becomes idle.
@@ -217,6 +232,15 @@ impl<T> State<T> {
     /// Counts a new idle worker if the pool is open and below `core`, and says whether it did.
     pub fn prestart(&mut self) -> bool {
         let wanted = !self.closed && self.alive < self.limits.core;
+        if wanted {
+            self.add_idle_worker();
+        }
+        wanted
+    }
+
+    /// Counts a new idle worker if none is idle and a submission would start one. Says whether it did.
+    pub fn add_worker_if_none_is_idle(&mut self) -> bool {
+        let wanted = self.idle == 0 && self.rule() == Rule::NewWorker;
         if wanted {
             self.add_idle_worker();
         }

@@ -44,6 +44,14 @@ fn few_invariants_are_left_to_loom_alone() {
     let unsampled: Vec<_> = catalogue().filter(is_unsampled).map(|it| it.id).collect();
     assert_eq!(
         unsampled,
-        ["submitter-gets-stuck", "remedy-callbacks", "remedy-helping", "remedy-one-document"]
+        [
+            "submitter-gets-stuck",
+            "remedy-callbacks",
+            "remedy-helping",
+            "remedy-one-document",
+            "failed-spawn-passes-its-place-on",
+            "woken-submitter-is-not-stuck",
+            "hang-through-join-is-reported"
+        ]
     );
 }

@@ -5,16 +5,18 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::AcqRel;
 
 use super::promise::Promise;
-use crate::core::callback::{Callback, Gathering};
+use crate::ActiveObserver;
+use crate::core::callback::{Callback, Countdown};
 use crate::core::task::open;
-use crate::core::wait::Help;
 use crate::error::Outcome;
-use crate::handle::Handle;
+use crate::handle::{Handle, slow_down_if_owed};
+use crate::observer::{Observer, WaitKind};
 use crate::spawner::Spawner;
 use crate::sync::Backend;
+use crate::work::observed;
 
-/// Calls `last` with the handles once each has arrived.
-struct Countdown<T, F, B: Backend> {
+/// Calls a closure with the handles once all their tasks have ended.
+struct Remaining<T, F, B: Backend> {
     /// The last arrival sees all that the others wrote before theirs.
     left: B::Atomic,
     rest: Mutex<Option<(Handles<T, B>, F)>>,
@@ -22,7 +24,7 @@ struct Countdown<T, F, B: Backend> {
 
 type Handles<T, B> = Vec<Handle<T, B>>;
 
-impl<T, F, B> Gathering for Countdown<T, F, B>
+impl<T, F, B> Countdown for Remaining<T, F, B>
 where
     F: FnOnce(Handles<T, B>) -> Option<Callback> + Send,
     B: Backend,
@@ -41,20 +43,21 @@ impl<B: Backend> Spawner<B> {
     /// Calls `callback` with every outcome, in order, once all the tasks have ended, holding no
     /// thread meanwhile. It runs on the thread that ends the last one or, if all have ended, on
     /// this one. The handles may come from any pools.
-    #[cfg_attr(feature = "record", track_caller)]
+    #[track_caller]
     pub fn when_all<T: Send + 'static>(
         &self,
         handles: impl IntoIterator<Item = Handle<T, B>>,
         callback: impl FnOnce(Vec<Outcome<T>>) + Send + 'static,
     ) {
         let handles: Vec<_> = handles.into_iter().collect();
-        #[cfg(feature = "record")]
-        let callback =
-            crate::record::Ticket::all(handles.iter().map(|it| it.task.ticket())).then(callback);
+        let at = Location::caller();
+        let tickets = ActiveObserver::merge(handles.iter().map(|it| it.task.ticket()));
+        let callback = observed(&tickets, callback, at);
         self.after_all(handles, move |mut handles| {
             callback(handles.iter_mut().map(Handle::take).collect());
             None
         });
+        slow_down_if_owed(&self.core, at);
     }
 
     /// A handle to all the results, in order. It resolves once every task has ended, with the
@@ -85,11 +88,12 @@ impl<B: Backend> Spawner<B> {
     {
         let at = Location::caller();
         let handles: Vec<_> = tasks.into_iter().map(|task| self.spawn_at(task, at)).collect();
-        #[cfg(feature = "record")]
-        handles.iter().for_each(|it| it.task.ticket().wait(Help::Needed.into(), at));
+        handles
+            .iter()
+            .for_each(|it| ActiveObserver::waits(it.task.ticket(), WaitKind::HelpNeeded, at));
         let ended: Vec<_> = handles.iter().map(|handle| handle.task.help()).collect();
         let outcome = |(mut handle, ended): (Handle<T, B>, bool)| {
-            if ended { handle.take() } else { handle.wait_at(at, Help::Needed) }
+            if ended { handle.take() } else { handle.wait_at(at, WaitKind::HelpNeeded) }
         };
         handles.into_iter().zip(ended).map(outcome).collect()
     }
@@ -99,8 +103,8 @@ impl<B: Backend> Spawner<B> {
         handles: Handles<T, B>,
         last: impl FnOnce(Handles<T, B>) -> Option<Callback> + Send + 'static,
     ) {
-        let make = |count| Countdown::<T, _, B> { left: B::atomic(count), rest: Mutex::new(None) };
-        let keep = |it: &Countdown<T, _, B>, handles| *open(&it.rest) = Some((handles, last));
-        self.core.gather(handles, |handle| &handle.task, make, keep);
+        let make = |count| Remaining::<T, _, B> { left: B::atomic(count), rest: Mutex::new(None) };
+        let keep = |it: &Remaining<T, _, B>, handles| *open(&it.rest) = Some((handles, last));
+        self.core.count_down(handles, |handle| &handle.task, make, keep);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::panic::Location;
 
-use crate::core::task::Job;
+use crate::core::task::Body;
 use crate::error::Rejected;
 use crate::spawner::Spawner;
 use crate::sync::Backend;
@@ -30,13 +30,12 @@ impl<B: Backend> Spawner<B> {
         let mut batch = VecDeque::new();
         loop {
             let size = tasks.size_hint().0.clamp(1, BATCH);
-            batch
-                .extend(tasks.by_ref().take(size).map(|task| Job::unnumbered(self.bare(task, at))));
+            batch.extend(tasks.by_ref().take(size).map(|task| self.bare(task, at)));
             if batch.is_empty() {
                 return Ok(());
             }
             if let Err(reason) = self.core.submit_all(&mut batch, at) {
-                let task = batch.into_iter().map(|job| job.body.into_closure()).chain(tasks);
+                let task = batch.into_iter().map(Body::into_closure).chain(tasks);
                 return Err(Rejected { reason, task });
             }
         }

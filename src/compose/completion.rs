@@ -6,12 +6,14 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::ActiveObserver;
 use crate::core::callback::{Callback, run_deferred};
 use crate::core::current;
-use crate::core::sleepers::{Deadline, Sleepers};
 use crate::core::waiting::{Awaited, Waiting};
 use crate::error::{AllFailed, Outcome, Rejected};
 use crate::handle::Handle;
+use crate::observer::{Observer, WaitKind};
+use crate::sleepers::{Deadline, Sleepers};
 use crate::spawner::Spawner;
 use crate::sync::{Backend, DefaultBackend};
 
@@ -65,8 +67,7 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
     /// until one is ready, it runs those of its tasks that are still queued, oldest first.
     #[track_caller]
     pub fn take_next(&mut self) -> Option<Outcome<T>> {
-        #[cfg(feature = "record")]
-        let _hushed = self.record_wait(crate::core::wait::Help::Children.into());
+        let _waiting = self.observe_wait(WaitKind::HelpChildren);
         while current::is_working_for(&self.spawner.core) {
             if let Some(outcome) = self.poll() {
                 return Some(outcome);
@@ -99,8 +100,7 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
 
     /// The next outcome, if one is ready.
     pub fn poll(&mut self) -> Option<Outcome<T>> {
-        #[cfg(feature = "record")]
-        let _hushed = crate::record::Marked::hushed();
+        let _internal = ActiveObserver::internal();
         self.take_timeout(Duration::ZERO)
     }
 
@@ -109,10 +109,10 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         self.handles.len()
     }
 
-    #[cfg(feature = "record")]
     #[track_caller]
-    fn record_wait(&self, how: crate::record::How) -> crate::record::Marked {
-        crate::record::wait_for_any(self.handles.values().map(|it| it.task.ticket()), how)
+    fn observe_wait(&self, kind: WaitKind) -> <ActiveObserver as Observer>::Guard {
+        let tickets = self.handles.values().map(|handle| handle.task.ticket());
+        ActiveObserver::waits_for_any(tickets, kind, Location::caller())
     }
 
     #[track_caller]
@@ -120,8 +120,7 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         if self.handles.is_empty() {
             return None;
         }
-        #[cfg(feature = "record")]
-        let _hushed = self.record_wait(deadline.into());
+        let _waiting = self.observe_wait(deadline.wait_kind());
         run_deferred::<B>();
         let Ended { keys: mutex, taker } = &*self.ended;
         let awaited = || Awaited::Tasks(self.handles.values().map(|it| it.task.clone()).collect());

@@ -1,20 +1,25 @@
 //! Tasks that borrow from the caller's stack.
 
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
-use std::{fmt, mem, panic, process};
+use std::{fmt, mem, panic};
 
-use crate::core::sleepers::Sleepers;
-use crate::core::submit::Submitted;
-use crate::core::task::{Body, TaskRef, open};
-use crate::core::wait::Help;
-use crate::core::{Core, current};
-use crate::error::{Outcome, Rejected};
-use crate::handle::Handle;
-use crate::origin::Place;
+use crate::ActiveObserver;
+use crate::abort::AbortOnUnwind;
+use crate::core::current;
+use crate::core::task::{TaskRef, open};
+use crate::error::{Outcome, TaskError};
+use crate::handle::slow_down_if_owed;
+use crate::observer::{Observer, WaitKind};
+use crate::origin::{Origin, Place};
+use crate::sleepers::Sleepers;
 use crate::spawner::Spawner;
 use crate::sync::{Backend, DefaultBackend};
+
+/// A scope with fewer members than this forgets none of them, and its owner runs the oldest first.
+const FEW_MEMBERS: usize = 1024;
 
 /// Spawns tasks that may borrow whatever outlives the call to [`Spawner::scope`].
 pub struct Scope<'scope, 'env: 'scope, B: Backend = DefaultBackend> {
@@ -24,11 +29,47 @@ pub struct Scope<'scope, 'env: 'scope, B: Backend = DefaultBackend> {
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
+/// A scope's tasks, each with its number in the order of spawning.
 struct Members<B: Backend> {
-    /// Tasks that the scope's owner has not seen yet. A task's children are here before it ends.
-    new: Vec<Handle<(), B>>,
+    /// Those that the owner has not tried to run. A task's children are here before it ends.
+    untried: VecDeque<Member<B>>,
+    /// Those that the owner has tried to run, and has yet to see end.
+    unfinished: VecDeque<Member<B>>,
+    ended: VecDeque<Member<B>>,
+    spawned: u64,
+    /// The number of members at which those that have ended are next forgotten.
+    forget_at: usize,
+    /// The earliest error of a forgotten member.
+    first_failure: Option<Failure>,
     /// Where the owner sleeps, if it would run a new task.
     owner: Option<Arc<Sleepers<B>>>,
+}
+
+type Member<B> = (u64, TaskRef<B>);
+type Failure = (u64, TaskError, Origin);
+
+impl<B: Backend> Members<B> {
+    fn count(&self) -> usize {
+        self.untried.len() + self.unfinished.len() + self.ended.len()
+    }
+
+    /// Forgets the members for which `is_over` is true. Returns their errors, except the earliest.
+    fn forget(&mut self, is_over: impl Fn(&mut TaskRef<B>) -> bool) -> Vec<Failure> {
+        let mut failures = Vec::from_iter(self.first_failure.take());
+        for list in [&mut self.untried, &mut self.unfinished, &mut self.ended] {
+            list.retain_mut(|(number, task)| {
+                let is_over = is_over(task);
+                if is_over && let Some(Err(error)) = task.take_outcome::<()>() {
+                    failures.push((*number, error, task.task.header().origin.clone()));
+                }
+                !is_over
+            });
+        }
+        failures.sort_by_key(|failure| failure.0);
+        self.first_failure = (!failures.is_empty()).then(|| failures.remove(0));
+        self.forget_at = FEW_MEMBERS.max(2 * self.count());
+        failures
+    }
 }
 
 /// The outcome of a scoped task.
@@ -79,24 +120,33 @@ impl<B: Backend> Spawner<B> {
         at: Place,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env, B>) -> R,
     ) -> Outcome<R> {
-        let (result, ended) = self.run_scope(at, body);
-        ended.iter().try_for_each(|handle| handle.task.take_outcome().unwrap_or(Ok(())))?;
-        Ok(result)
-    }
-
-    /// Returns what `body` does, and the scope's tasks, which have all ended.
-    pub(super) fn run_scope<'env, R>(
-        &self,
-        at: Place,
-        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env, B>) -> R,
-    ) -> (R, Vec<Handle<(), B>>) {
-        let members = Mutex::new(Members { new: Vec::new(), owner: None });
+        let members = Mutex::new(Members {
+            untried: VecDeque::new(),
+            unfinished: VecDeque::new(),
+            ended: VecDeque::new(),
+            spawned: 0,
+            forget_at: FEW_MEMBERS,
+            first_failure: None,
+            owner: None,
+        });
         let scope = Scope { spawner: self, members, lifetimes: PhantomData };
-        let guard = AbortOnUnwind::<B>(PhantomData);
+        let guard = AbortOnUnwind::<B>::new();
         let result = B::catch(|| body(&scope));
-        let ended = scope.wait_for_all(at);
-        mem::forget(guard);
-        (result.unwrap_or_else(|payload| panic::resume_unwind(payload)), ended)
+        scope.wait_for_all(at);
+        guard.disarm();
+        let mut members = open(&scope.members);
+        let (later, first) = (members.forget(|_| true), members.first_failure.take());
+        drop(members);
+        match result {
+            Ok(result) => {
+                scope.report(later);
+                first.map_or(Ok(result), |(_, error, _)| Err(error))
+            }
+            Err(payload) => {
+                scope.report(first.into_iter().chain(later));
+                panic::resume_unwind(payload)
+            }
+        }
     }
 }
 
@@ -117,78 +167,83 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
     ) -> ScopedHandle<'scope, T, B> {
         let result = Arc::new(Mutex::new(None));
         let place = Arc::clone(&result);
-        let borrowing = move || {
+        let borrowing: Box<dyn FnOnce() + Send + 'scope> = Box::new(move || {
             let value = task();
             *open(&place) = Some(value);
-        };
-        let task = self
-            .submit_by(Core::submit, borrowing, at)
-            .unwrap_or_else(|rejected| self.add(self.spawner.failed(rejected, at)));
+        });
+        // SAFETY: only the lifetime changes. A rejected closure is dropped below. An accepted one is
+        // run or dropped before its task is marked as ended, and `scope_at` does not return, even by
+        // unwinding, until every member has ended. A panic before this task is a member can only
+        // come from the back end, and aborts.
+        #[allow(unsafe_code)]
+        let erased: Box<dyn FnOnce() + Send> = unsafe { mem::transmute(borrowing) };
+        let (spawner, guard) = (self.spawner, AbortOnUnwind::<B>::new());
+        let submitted = spawner.submit_at(erased, current::is_working_for(&spawner.core), at);
+        let submitted = submitted.map(|handle| self.add(handle.into_task()));
+        guard.disarm();
+        let task = submitted
+            .unwrap_or_else(|rejected| self.add(spawner.failed::<_, ()>(rejected, at).into_task()));
+        slow_down_if_owed(&spawner.core, at);
         ScopedHandle { task, result, scope: PhantomData }
     }
 
-    /// Submits a task if there is room for it, and says whether there was.
-    pub(super) fn offer(&'scope self, task: impl FnOnce() + Send + 'scope, at: Place) -> bool {
-        #[cfg(feature = "record")]
-        let _hushed = crate::record::Marked::hushed();
-        self.submit_by(Core::offer, task, at).is_ok()
-    }
-
-    fn submit_by(
-        &'scope self,
-        submit: impl FnOnce(&Arc<Core<B>>, Body<B>, Place) -> Submitted<B>,
-        task: impl FnOnce() + Send + 'scope,
-        at: Place,
-    ) -> Result<TaskRef<B>, Rejected<()>> {
-        let borrowing: Box<dyn FnOnce() + Send + 'scope> = Box::new(task);
-        // SAFETY: only the lifetime changes. A rejected closure is dropped below. An accepted one is
-        // run or dropped before its task is marked as ended, and `run_scope` does not return, even
-        // by unwinding, until every member is. A panic before this one is a member can only come
-        // from the back end, and aborts.
-        #[allow(unsafe_code)]
-        let erased: Box<dyn FnOnce() + Send> = unsafe { mem::transmute(borrowing) };
-        let guard = AbortOnUnwind::<B>(PhantomData);
-        let submitted = self.spawner.submit_by(submit, erased, at).map(|handle| self.add(handle));
-        mem::forget(guard);
-        submitted.map_err(|Rejected { reason, .. }| Rejected { reason, task: () })
-    }
-
-    fn add(&self, handle: Handle<(), B>) -> TaskRef<B> {
-        let (task, mut members) = (handle.task.clone(), open(&self.members));
-        members.new.push(handle);
+    fn add(&self, task: TaskRef<B>) -> TaskRef<B> {
+        let mut members = open(&self.members);
+        members.spawned += 1;
+        let member = (members.spawned, task.clone());
+        members.untried.push_back(member);
+        // The observer must see the owner wait for every task.
+        let is_due = members.count() >= members.forget_at && !ActiveObserver::is_active();
+        // A task with no other reference has left the queue, has ended, and has no handle.
+        let is_over = |member: &mut TaskRef<B>| Arc::get_mut(&mut member.task).is_some();
+        let failures = if is_due { members.forget(is_over) } else { Vec::new() };
         let owner = members.owner.take();
         drop(members);
         if let Some(owner) = owner {
             let _locked = self.spawner.core.lock();
             owner.wake_all();
         }
+        self.report(failures);
         task
     }
 
+    fn report(&self, failures: impl IntoIterator<Item = Failure>) {
+        for (_, error, origin) in failures {
+            self.spawner.core.report(error, Some(&origin));
+        }
+    }
+
     /// Sleeps only while none of the scope's tasks is left for this thread to run.
-    fn wait_for_all(&self, at: Place) -> Vec<Handle<(), B>> {
+    fn wait_for_all(&self, at: Place) {
         let helps = current::is_working_for(&self.spawner.core);
         let has_new_work = |sleepers| {
             let mut members = open(&self.members);
-            members.owner = (helps && members.new.is_empty()).then_some(sleepers);
-            helps && !members.new.is_empty()
+            members.owner = (helps && members.untried.is_empty()).then_some(sleepers);
+            helps && !members.untried.is_empty()
         };
-        let (mut tasks, mut unfinished) = (Vec::new(), Vec::new());
+        let mut observed = 0;
         loop {
-            let seen = tasks.len();
-            tasks.append(&mut open(&self.members).new);
-            #[cfg(feature = "record")]
-            tasks[seen..]
-                .iter()
-                .for_each(|it: &Handle<(), B>| it.task.ticket().wait(Help::Children.into(), at));
-            unfinished.extend((seen..tasks.len()).filter(|&new| !tasks[new].task.help()));
-            match unfinished.last() {
-                Some(&newest) if tasks[newest].task.block_unless(at, has_new_work) => {
-                    unfinished.pop();
-                }
-                None if seen == tasks.len() => return tasks,
-                _ => {}
+            let mut members = open(&self.members);
+            if ActiveObserver::is_active() {
+                let new = members.untried.iter().rev().take_while(|member| member.0 > observed);
+                let new: Vec<_> = new.map(|(_, task)| task.ticket()).collect();
+                let wait = |ticket| ActiveObserver::waits(ticket, WaitKind::HelpChildren, at);
+                new.into_iter().rev().for_each(wait);
+                observed = members.spawned;
             }
+            // With many members, running the newest first keeps a tree of tasks from piling up.
+            let untried = match members.untried.len() {
+                ..FEW_MEMBERS => members.untried.pop_front(),
+                _ => members.untried.pop_back(),
+            };
+            let is_untried = untried.is_some();
+            let Some(member) = untried.or_else(|| members.unfinished.pop_back()) else { return };
+            drop(members);
+            let task = &member.1;
+            let has_ended =
+                if is_untried { task.help() } else { task.block_unless(at, has_new_work) };
+            let mut members = open(&self.members);
+            if has_ended { &mut members.ended } else { &mut members.unfinished }.push_back(member);
         }
     }
 }
@@ -197,31 +252,19 @@ impl<T, B: Backend> ScopedHandle<'_, T, B> {
     /// Waits for the outcome, helping as [`Handle::wait`] does.
     #[track_caller]
     pub fn wait(self) -> Outcome<T> {
-        self.wait_at(Location::caller(), Help::Children)
+        self.wait_at(Location::caller(), WaitKind::HelpChildren)
     }
 
     /// Waits for the outcome, helping as [`Handle::wait_only`] does.
     #[track_caller]
     pub fn wait_only(self) -> Outcome<T> {
-        self.wait_at(Location::caller(), Help::Needed)
+        self.wait_at(Location::caller(), WaitKind::HelpNeeded)
     }
 
-    pub(super) fn wait_at(self, at: Place, help: Help) -> Outcome<T> {
+    pub(super) fn wait_at(self, at: Place, help: WaitKind) -> Outcome<T> {
         self.task.wait(at, help);
         self.task.take_outcome::<()>().expect("the scope takes outcomes last")?;
         Ok(open(&self.result).take().expect("a task that succeeded left its result"))
-    }
-}
-
-/// Ends the process if the back end unwinds while tasks may hold borrows. Only a model checker
-/// may do that, to give up an execution whose threads never run again.
-struct AbortOnUnwind<B: Backend>(PhantomData<B>);
-
-impl<B: Backend> Drop for AbortOnUnwind<B> {
-    fn drop(&mut self) {
-        if !(cfg!(any(loom, feature = "loom", feature = "shuttle")) && B::is_aborting()) {
-            process::abort();
-        }
     }
 }
 

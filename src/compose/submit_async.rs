@@ -12,13 +12,13 @@ use crate::sync::Backend;
 /// A future's place in the line for room, which it gives up when dropped.
 struct InLine<B: Backend> {
     spawner: Spawner<B>,
-    ticket: Option<u64>,
+    number: Option<u64>,
 }
 
 impl<B: Backend> Drop for InLine<B> {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket.filter(|_| !B::is_aborting()) {
-            self.spawner.core.give_up_ticket(ticket);
+        if let Some(number) = self.number.filter(|_| !B::is_aborting()) {
+            self.spawner.core.leave_line(number);
         }
     }
 }
@@ -41,12 +41,12 @@ impl<B: Backend> Spawner<B> {
     {
         let at = Location::caller();
         let (task, mut line) =
-            (self.tracked(task, at), InLine { spawner: self.clone(), ticket: None });
+            (self.tracked(task, at), InLine { spawner: self.clone(), number: None });
         async move {
-            let InLine { spawner, ticket } = &mut line;
-            let body = || Body::tracked(task.clone());
+            let InLine { spawner, number } = &mut line;
+            let body = || Body::Tracked { task: task.clone(), family: 0, is_nested: false };
             let submitted =
-                poll_fn(|it| spawner.core.poll_submit(body, at, ticket, it.waker())).await;
+                poll_fn(|it| spawner.core.poll_submit(body, at, number, it.waker())).await;
             spawner.handle(task, submitted)
         }
     }

@@ -3,12 +3,25 @@
 use std::panic::Location;
 
 use super::promise::Promise;
+use crate::ActiveObserver;
 use crate::core::callback::Callback;
 use crate::error::Outcome;
-use crate::handle::Handle;
+use crate::handle::{Handle, slow_down_if_owed};
+use crate::observer::Observer;
 use crate::sync::Backend;
+use crate::work::observed;
 
 impl<T: Send + 'static, B: Backend> Handle<T, B> {
+    /// Calls `callback` with the outcome, and holds no thread meanwhile. The callback runs on the
+    /// thread that ends the task or, if the task has already ended, on this thread.
+    #[track_caller]
+    pub fn on_complete(mut self, callback: impl FnOnce(Outcome<T>) + Send + 'static) {
+        let (task, at) = (self.task.clone(), Location::caller());
+        let callback = observed(task.ticket(), callback, at);
+        task.attach(&task.core, Callback::last(move || callback(self.take())));
+        slow_down_if_owed(&task.core, at);
+    }
+
     /// A handle to `next` applied to this task's result. An error skips `next` and passes through.
     ///
     /// `next` runs where a callback of [`on_complete`](Self::on_complete) does.
@@ -26,8 +39,7 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
         mut self,
         next: impl FnOnce(Outcome<T>) -> Outcome<U> + Send + 'static,
     ) -> Handle<U, B> {
-        #[cfg(feature = "record")]
-        let next = self.task.ticket().then(next);
+        let next = observed(self.task.ticket(), next, Location::caller());
         let task = self.task.clone();
         let (promise, handle) = Promise::new(&task.core, Location::caller(), vec![task.clone()]);
         task.attach(&task.core, Callback::new(move || promise.resolve_with(|| next(self.take()))));
@@ -45,8 +57,8 @@ impl<T: Send + 'static, B: Backend> Handle<Handle<T, B>, B> {
             Err(error) => promise.resolve(Err(error)),
             Ok(mut inner) => {
                 let task = inner.task.clone();
-                #[cfg(feature = "record")]
-                self.task.ticket().flatten(task.ticket(), promise.task.task.header().origin.at);
+                let at = promise.task.task.header().origin.at;
+                ActiveObserver::flattens(self.task.ticket(), task.ticket(), at);
                 promise.task.depend_on(task.clone());
                 let resolve = Callback::new(move || promise.resolve(inner.take()));
                 task.try_attach(task.prepare(&self.task.core, resolve))

@@ -3,24 +3,26 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Core, current};
+use super::task::TaskRef;
+use super::{Core, Shared, current};
 use crate::sync::Backend;
 
-/// Callbacks that start one another nest this deep; after that each waits for the last to return.
+/// Callbacks that start one another nest this deep. Further ones are deferred until one returns.
 const MAX_DEPTH: usize = 32;
 
-/// What to do when a task has ended. If that ends another, it returns that one's callback.
+/// What to do when a task has ended. A callback that ends another task returns that task's callback.
 pub enum Callback {
     Run(Box<dyn FnOnce() -> Option<Callback> + Send>),
     Wake(Waker),
-    Arrive(Arc<dyn Gathering>),
-    /// The last has arrived.
-    Gathered(Arc<dyn Gathering>),
+    /// Counts the task as ended in a countdown.
+    Arrive(Arc<dyn Countdown>),
+    /// Finishes a countdown whose last task has ended.
+    Finish(Arc<dyn Countdown>),
 }
 
 /// Something that happens once a known number of tasks have ended.
-pub trait Gathering: Send + Sync {
-    /// Counts arrivals, and says whether they are the last. It runs no code of the user's.
+pub trait Countdown: Send + Sync {
+    /// Counts tasks as ended, and says whether they were the last. It runs no user code.
     fn arrive(&self, count: usize) -> bool;
     fn finish(&self) -> Option<Callback>;
 }
@@ -35,7 +37,7 @@ impl Callback {
         match self {
             Self::Wake(waker) => due_wakers.push(waker),
             Self::Arrive(_) => return self.run(),
-            Self::Run(_) | Self::Gathered(_) => return Some(self),
+            Self::Run(_) | Self::Finish(_) => return Some(self),
         }
         None
     }
@@ -47,8 +49,8 @@ impl Callback {
                 waker.wake();
                 None
             }
-            Self::Arrive(gathering) => gathering.arrive(1).then_some(Self::Gathered(gathering)),
-            Self::Gathered(gathering) => gathering.finish(),
+            Self::Arrive(countdown) => countdown.arrive(1).then_some(Self::Finish(countdown)),
+            Self::Finish(countdown) => countdown.finish(),
         }
     }
 
@@ -58,6 +60,30 @@ impl Callback {
             body();
             None
         })
+    }
+}
+
+impl<B: Backend> TaskRef<B> {
+    /// Makes `callback` the task's one callback, or hands it back if the task has ended.
+    pub fn try_attach(&self, callback: Callback) -> Option<Callback> {
+        if self.born_ended {
+            return Some(callback);
+        }
+        // A waker that this replaces is dropped after unlocking (L2).
+        let replaced = self.attach_locked(&self.core.lock(), callback);
+        replaced.err()
+    }
+
+    /// Returns the waker that `callback` replaces, or as an error `callback` if it comes too late.
+    pub fn attach_locked(
+        &self,
+        shared: &Shared<B>,
+        callback: Callback,
+    ) -> Result<Option<Callback>, Callback> {
+        if self.has_ended(shared) {
+            return Err(callback);
+        }
+        Ok(shared.progress(&*self.task).callback.replace(callback))
     }
 }
 
@@ -77,7 +103,8 @@ impl<B: Backend> Core<B> {
     fn run_chain(&self, first: Callback) {
         let mut next = Some(first);
         while let Some(callback) = next {
-            next = current::in_frame(self, 0, None, || self.shield(|| callback.run())).flatten();
+            next = current::in_frame(self, 0, None, || self.catch_and_report(|| callback.run()))
+                .flatten();
         }
     }
 
@@ -100,7 +127,11 @@ impl<B: Backend> Core<B> {
     }
 }
 
-/// Runs this thread's deferred callbacks. Every wait starts here, as it may depend on one.
+pub fn has_deferred<B: Backend>() -> bool {
+    B::with_context(|context| !context.deferred.borrow().is_empty())
+}
+
+/// Runs this thread's deferred callbacks. Every wait calls this first, since it may depend on one.
 #[inline]
 pub fn run_deferred<B: Backend>() {
     while let Some(run) = B::with_context(|context| context.deferred.borrow_mut().pop_front()) {

@@ -1,5 +1,6 @@
 //! Questions about the calling thread, which its [`ThreadContext`](crate::context) answers.
 
+use std::cell::Cell;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,9 +10,22 @@ use crate::context::{Children, Frame};
 use crate::origin::Origin;
 use crate::sync::Backend;
 
-/// What tells one pool or task from another while it lives.
-pub fn address<T: ?Sized>(thing: &T) -> usize {
-    ptr::from_ref(thing).addr()
+/// Identifies a pool or a task for as long as it lives.
+#[inline(always)]
+pub fn address<T: ?Sized>(value: &T) -> usize {
+    ptr::from_ref(value).addr()
+}
+
+/// Lends the address of a pool, and of this thread's join stack in that pool. Every `join` reads the
+/// pair, so a real thread keeps it in a thread-local that needs no check for a destructor.
+#[inline(always)]
+pub fn with_join_stack<B: Backend, R>(borrow: impl FnOnce(&Cell<(usize, usize)>) -> R) -> R {
+    thread_local!(static JOIN_STACK: Cell<(usize, usize)> = const { Cell::new((0, 0)) });
+    if B::is_real() {
+        JOIN_STACK.with(borrow)
+    } else {
+        B::with_context(|it| borrow(&it.join_stack))
+    }
 }
 
 /// Runs `work` with this thread marked as working for `core`. `work` catches users' panics.
@@ -117,7 +131,7 @@ pub fn pool_with_children<B: Backend>() -> Option<Arc<Core<B>>> {
     innermost(None).filter(|core| address(&**core) == pool)
 }
 
-/// A number that only the innermost frame has.
+/// A number that identifies the innermost frame in this process.
 pub fn frame_serial<B: Backend>() -> Option<u64> {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     with_frame::<B, _>(|frame| {

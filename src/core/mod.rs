@@ -1,91 +1,84 @@
-//! The executor's core: [`State`] under one mutex, and the threads that carry out what it decides.
+//! The executor's core: [`State`] under one mutex, and the threads that carry out its decisions.
 //!
-//! Five rules hold throughout.
+//! `README.md` in this folder explains the states, the locking rules L1 to L5 that the comments
+//! cite, and why no wake-up is lost. A submission enters at [`submit`], a worker takes it in
+//! [`worker`], and its outcome is stored in a [`task`]. From there it goes to a thread in [`wait`] or
+//! to a [`callback`]. The halves of a `join` bypass the queue: see [`halves`].
 //!
-//! - **L1.** Every decision is made under the pool's one mutex. The checkers see that lock, and so
-//!   every order of the decisions.
-//! - **L2.** No user code runs, and none is dropped, under it. Wakers are woken by the unlock.
-//! - **L3.** The `std` mutexes inside a task only carry values from thread to thread. None is held
-//!   across an operation of the back end, and no thread waits on what one holds except under L1.
-//! - **L4.** The pool's work runs on a busy worker or under a *hold*, so the pool knows when all of
-//!   it has ended. A thread's context says which pools it is [working for](current).
-//! - **L5.** A `std` atomic that is read without the mutex is a *hint*. It ends a spin or saves a
-//!   submission, and either answer is correct.
-//!
-//! A task's usual path is `#[inline(always)]`, as moving a job through memory costs more than a lock.
+//! A task's usual path is `#[inline(always)]`, because copying a job through memory from call to
+//! call costs more than the lock does.
 
-pub mod attach;
 pub mod callback;
 pub mod control;
 pub mod current;
-pub mod cycles;
+pub mod halves;
 pub mod room;
-pub mod sleepers;
 pub mod submit;
 pub mod task;
 pub mod wait;
 pub mod waiting;
-pub mod withdraw;
-pub mod work;
 pub mod worker;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use crossbeam_utils::CachePadded;
-
+use self::halves::JoinStack;
 use self::room::{Pace, Submitters};
-use self::sleepers::Sleepers;
 use self::task::Job;
 use self::waiting::LongWait;
+use self::worker::Activity;
+use crate::ActiveObserver;
 use crate::config::{Config, Hook};
 use crate::error::{Outcome, Panic, TaskError};
 use crate::log::ErrorLog;
 use crate::origin::Origin;
-use crate::state::{Limits, State};
+use crate::sleepers::Sleepers;
+use crate::state::State;
 use crate::stats::{RunState, Stats};
-use crate::sync::Backend;
+use crate::sync::{Backend, Payload};
 
-/// All that a pool's owner, spawners, handles and workers have in common.
+/// Everything that a pool's owner, spawners, handles and workers share.
 pub struct Core<B: Backend> {
-    config: Config,
-    log: ErrorLog,
-    #[cfg(feature = "record")]
-    pub record: crate::record::Pool,
+    pub config: Config,
+    pub observer: ActiveObserver,
+    pub log: ErrorLog,
+    /// A copy of the `max` in force, by which `map` divides its work (L5).
+    pub max_workers: AtomicUsize,
+    monitor: Monitor<B>,
     shared: B::Mutex<Shared<B>>,
-    hints: CachePadded<Hints>,
 }
 
-/// What `join` and `map` go by (L5).
-struct Hints {
-    /// How many supplies of work could each keep every worker busy: the queue, and large maps.
-    backlogs: AtomicUsize,
-    max_workers: AtomicUsize,
+/// How the core asks to be checked for hangs. The checks themselves are outside the core.
+pub struct Monitor<B: Backend> {
+    /// Called without the mutex, by a thread that has long been waiting inside the pool's work.
+    pub long_wait: fn(&Arc<Core<B>>),
+    /// Called under the mutex, when a task is queued that no idle worker will take.
+    pub backlog: fn(&Arc<Core<B>>),
 }
 
 /// What the pool's mutex guards.
 pub struct Shared<B: Backend> {
-    /// Queued jobs are in ascending order of id.
-    state: State<Job<B>>,
-    /// Hand-offs on their way to a worker, which `state` already counts as busy.
+    /// The queue, whose jobs are in ascending order of id, and the counts of workers.
+    pub state: State<Job<B>>,
+    /// Jobs that were handed off to a worker. `state` already counts that worker as busy.
     handed: VecDeque<Job<B>>,
+    /// The join stacks that may hold a half for an idle worker.
+    join_stacks: Vec<Arc<JoinStack<B>>>,
     last_id: u64,
-    /// Only a pool with the default admission has one.
+    /// The back-pressure of a pool that names no queue and no policy.
     pace: Option<Pace>,
-    /// Whether the queue is among the [`Hints::backlogs`].
-    is_backlogged: bool,
-    /// To be woken once the mutex is free (L2).
+    /// Wakers to call once the mutex is free (L2).
     due_wakers: Vec<Waker>,
-    /// Pieces of this pool's work that are not on its workers (L4).
+    /// How many pieces of this pool's work are on threads other than its workers (L4).
     holds: usize,
-    /// The owner has gone: admit only what running work submits, and close when none is left.
+    /// The pool has been dropped. It admits only what running work submits, and closes when idle.
     draining: bool,
-    /// The owner's drop is part of a cycle of waits, and is to stop waiting.
+    /// The drop of the pool is part of a cycle of waits, and must stop waiting.
     drop_gives_way: bool,
     terminated: bool,
     idle_workers: Arc<Sleepers<B>>,
@@ -94,14 +87,16 @@ pub struct Shared<B: Backend> {
     /// Rises whenever the pool is found to have no work.
     times_idle: u64,
     awaiting_termination: Arc<Sleepers<B>>,
-    /// Those of the threads that are working for this pool.
-    long_waits: Vec<Weak<LongWait<B>>>,
-    /// When one of those last searched for a cycle.
+    /// The long waits of the threads that are working for this pool.
+    pub long_waits: Vec<Weak<LongWait<B>>>,
+    /// When one of those threads last searched for a cycle.
     last_search: Option<Instant>,
+    /// [`Monitor::backlog`] has been called, and the monitor is still watching.
+    pub is_watched: bool,
     threads_started: u64,
-    /// By worker number. Workers that leave a closed pool stay here for the owner to join.
-    threads: BTreeMap<u64, B::Thread>,
-    /// The last worker to leave the open pool; the next one to leave joins it.
+    /// The workers by number. Those that leave a closed pool stay here, for the owner to join.
+    pub threads: BTreeMap<u64, (B::Thread, Arc<Activity>)>,
+    /// The last worker to leave the open pool. The next one to leave joins it.
     retired: Option<B::Thread>,
     /// Totals for [`Stats`]. No decision reads them.
     totals: Stats,
@@ -109,21 +104,28 @@ pub struct Shared<B: Backend> {
 
 type Guard<'a, B> = <B as Backend>::Guard<'a, Shared<B>>;
 
-/// The pool's mutex, held.
+/// The guard of the pool's mutex. It calls the due wakers whenever it unlocks.
 pub struct Locked<'a, B: Backend> {
     core: &'a Core<B>,
-    /// `None` while it has let go for a time.
+    /// `None` while the mutex is released for a time.
     guard: Option<Guard<'a, B>>,
 }
 
 impl<B: Backend> Core<B> {
-    pub fn new(limits: Limits, backlog: Option<usize>, config: Config) -> Arc<Self> {
+    pub fn new(
+        state: State<Job<B>>,
+        backlog: Option<usize>,
+        config: Config,
+        observer: ActiveObserver,
+        monitor: Monitor<B>,
+    ) -> Arc<Self> {
+        let max_workers = state.limits().max.into();
         let shared = B::mutex(Shared {
-            state: State::new(limits),
+            state,
             handed: VecDeque::new(),
+            join_stacks: Vec::new(),
             last_id: 0,
             pace: backlog.map(Pace::new),
-            is_backlogged: false,
             due_wakers: Vec::new(),
             holds: 0,
             draining: false,
@@ -136,40 +138,18 @@ impl<B: Backend> Core<B> {
             awaiting_termination: Sleepers::new(),
             long_waits: Vec::new(),
             last_search: None,
+            is_watched: false,
             threads_started: 0,
             threads: BTreeMap::new(),
             retired: None,
             totals: Stats::default(),
         });
-        let hints = Hints { backlogs: 0.into(), max_workers: limits.max.into() };
-        Arc::new(Self {
-            #[cfg(feature = "record")]
-            record: crate::record::Pool::new(limits, backlog.is_some(), &config),
-            config,
-            log: ErrorLog::default(),
-            shared,
-            hints: hints.into(),
-        })
+        Arc::new(Self { config, observer, log: ErrorLog::default(), max_workers, monitor, shared })
     }
 
     #[inline(always)]
     pub fn lock(&self) -> Locked<'_, B> {
         Locked { core: self, guard: Some(B::lock(&self.shared)) }
-    }
-
-    /// Whether no other worker is likely to have time for more work soon (L5).
-    #[inline]
-    pub fn has_backlog(&self) -> bool {
-        self.hints.backlogs.load(Relaxed) > 0 || self.max_workers() == 1
-    }
-
-    /// Adds a supply of work to those that [`Self::has_backlog`] knows of, or takes it away again.
-    pub fn count_backlog(&self, exists: bool) {
-        self.hints.backlogs.fetch_add(if exists { 1 } else { usize::MAX }, Relaxed);
-    }
-
-    pub fn max_workers(&self) -> usize {
-        self.hints.max_workers.load(Relaxed)
     }
 
     /// Unlocks, and runs `work` on this thread as part of the pool's work (L4).
@@ -184,7 +164,7 @@ impl<B: Backend> Core<B> {
         }
     }
 
-    /// Runs `work` under a hold that has already been taken, and releases it.
+    /// Runs `work` under a hold that the caller has taken, and releases the hold.
     fn work_under_hold(self: &Arc<Self>, work: impl FnOnce()) {
         current::work_for(self, work);
         let mut shared = self.lock();
@@ -192,38 +172,48 @@ impl<B: Backend> Core<B> {
         shared.announce_if_idle();
     }
 
-    /// Runs users' code, turning a panic into an error.
+    /// Runs the user's code, and turns a panic into an error.
     #[inline(always)]
     pub fn catch<R>(&self, body: impl FnOnce() -> R) -> Outcome<R> {
-        B::catch(body).map_err(|payload| {
-            self.lock().totals.panics += 1;
-            TaskError::Panicked(Panic::new(payload))
-        })
+        B::catch(body).map_err(|payload| self.panicked(payload))
     }
 
-    /// Runs users' code whose panic has no handle to go to.
+    /// The compiler can see from this wrapper that the outcome is an error.
     #[inline(always)]
-    pub fn shield<R>(&self, body: impl FnOnce() -> R) -> Option<R> {
+    fn panicked(&self, payload: Payload) -> TaskError {
+        TaskError::Panicked(self.count_panic(payload))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_panic(&self, payload: Payload) -> Panic {
+        self.lock().totals.panics += 1;
+        Panic::new(payload)
+    }
+
+    /// Runs user code that has no handle, and reports its panic.
+    #[inline(always)]
+    pub fn catch_and_report<R>(&self, body: impl FnOnce() -> R) -> Option<R> {
         self.catch(body).map_err(|error| self.report(error, None)).ok()
     }
 
     #[inline(always)]
     fn run_hook(&self, hook: &Hook) {
         if let Some(hook) = hook {
-            self.shield(hook);
+            self.catch_and_report(hook);
         }
     }
 
-    /// Passes on an error that nobody else will see.
+    /// Passes an error that no handle will receive to `on_unobserved`, or else to the log.
     #[cold]
     pub fn report(&self, error: TaskError, origin: Option<&Origin>) {
         let mut result = B::catch(move || match &self.config.hooks.on_unobserved {
             Some(hook) => hook(error),
-            // A checker would print it again in every execution.
+            // A checker would print the error again in every execution.
             None if B::is_real() => self.log.add(&error, origin),
             None => {}
         });
-        // The panic hook has printed a panic from here. Its payload's destructor can panic too.
+        // The panic hook has printed a panic from here. The payload's destructor can panic too.
         while let Err(payload) = result {
             result = B::catch(|| drop(payload));
         }
@@ -231,8 +221,8 @@ impl<B: Backend> Core<B> {
 }
 
 impl<'a, B: Backend> Locked<'a, B> {
-    /// Lends the mutex to `sleep`, which gives it up for a while. If wakers are due, this unlocks
-    /// for them instead, which to the caller is a wake-up for no reason.
+    /// Lends the guard to `sleep`, which releases the mutex for a time. If wakers are due, this
+    /// unlocks to call them instead, which the caller sees as a spurious wake-up.
     fn sleep(&mut self, sleep: impl FnOnce(&'a B::Mutex<Shared<B>>, Guard<'a, B>) -> Guard<'a, B>) {
         if self.due_wakers.is_empty() {
             self.guard = self.guard.take().map(|guard| sleep(&self.core.shared, guard));
@@ -241,6 +231,15 @@ impl<'a, B: Backend> Locked<'a, B> {
         }
     }
 
+    /// Spins without the mutex, as one of `sleepers`, and says whether they were signalled.
+    fn spin(&mut self, sleepers: &Sleepers<B>, time: Duration) -> bool {
+        let epoch = sleepers.epoch();
+        let spin = || B::spin_until(time, || sleepers.epoch() != epoch);
+        self.sleep(|mutex, guard| sleepers.stay_awake(mutex, guard, spin));
+        sleepers.epoch() != epoch
+    }
+
+    #[inline(always)]
     fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
         self.unlock();
         let result = work();
@@ -255,14 +254,9 @@ impl<'a, B: Backend> Locked<'a, B> {
 
     #[inline(always)]
     fn unlock(&mut self) {
-        let Some(mut shared) = self.guard.take() else { return };
-        let workers = shared.state.alive().max(shared.state.limits().core);
-        let is_backlogged = shared.state.queue().len() >= workers.max(1);
-        if is_backlogged != shared.is_backlogged {
-            shared.is_backlogged = is_backlogged;
-            self.core.count_backlog(is_backlogged);
-        }
-        if !shared.due_wakers.is_empty() {
+        if let Some(shared) = self.guard.take()
+            && !shared.due_wakers.is_empty()
+        {
             self.unlock_and_wake(shared);
         }
     }
@@ -271,7 +265,7 @@ impl<'a, B: Backend> Locked<'a, B> {
     fn unlock_and_wake(&self, mut shared: Guard<'a, B>) {
         let due = mem::take(&mut shared.due_wakers);
         drop(shared);
-        due.into_iter().for_each(|waker| _ = self.core.shield(|| waker.wake()));
+        due.into_iter().for_each(|waker| _ = self.core.catch_and_report(|| waker.wake()));
     }
 }
 
@@ -309,8 +303,8 @@ impl<B: Backend> Shared<B> {
         self.holds == 0 && self.state.queue().is_empty() && self.state.idle() == self.state.alive()
     }
 
-    /// Called whenever work may have run out. If it has, this tells those who wait for that, closes
-    /// a dropped pool, and terminates a closed one that has no workers.
+    /// Called whenever work may have run out. If it has, this wakes the threads that wait for an
+    /// idle pool, closes a dropped pool, and terminates a closed pool that has no workers.
     fn announce_if_idle(&mut self) {
         if !self.is_idle() {
             return;
@@ -326,8 +320,7 @@ impl<B: Backend> Shared<B> {
         }
     }
 
-    fn stats(&self) -> Stats {
-        let Limits { core, max, .. } = self.state.limits();
+    pub fn stats(&self) -> Stats {
         let state = if self.terminated {
             RunState::Terminated
         } else if self.draining || self.state.is_closed() {
@@ -337,8 +330,8 @@ impl<B: Backend> Shared<B> {
         };
         Stats {
             state,
-            core,
-            max,
+            core: self.state.limits().core,
+            max: self.state.limits().max,
             workers: self.state.alive(),
             idle: self.state.idle(),
             queued: self.state.queue().len(),

@@ -1,4 +1,4 @@
-//! One submission: asks [`State`](crate::state::State), and carries out its answer.
+//! One submission: it asks [`State`](crate::state::State) what to do, and carries out the answer.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,14 +10,25 @@ use super::{Core, Locked, Shared, current};
 use crate::custom_policy::{Decision, Diverted, Fate};
 use crate::error::{RejectReason, TaskError};
 use crate::origin::Place;
+use crate::sleepers::Deadline;
 use crate::state::{Admission, Rule};
 use crate::sync::Backend;
 
 /// A submission that was not handed back.
 pub struct Accepted {
     pub id: TaskId,
-    /// It was run or dropped on this thread, before anyone could wait for it.
+    /// The task was run or dropped on this thread, before anyone could wait for it.
     pub ended: bool,
+    /// An idle worker is about to take the task.
+    pub is_next: bool,
+    /// The submitter owes the pool a call of [`Core::slow_down`].
+    pub must_slow_down: bool,
+}
+
+impl Accepted {
+    fn new(id: TaskId, ended: bool) -> Self {
+        Self { id, ended, is_next: !ended, must_slow_down: false }
+    }
 }
 
 pub type Submitted<B> = Result<Accepted, (RejectReason, Body<B>)>;
@@ -32,63 +43,58 @@ impl<B: Backend> Core<B> {
         self.admit(shared, body, at)
     }
 
-    /// Submits bare jobs from the front, and numbers them, in one turn of the lock for all that are
-    /// simply queued. After a rejection, those that were not accepted are left.
+    /// Submits bare jobs from the front of `jobs`. All that simply join the queue do so in one
+    /// critical section. After a rejection, `jobs` holds those that were not accepted.
     pub fn submit_all(
         self: &Arc<Self>,
-        jobs: &mut VecDeque<Job<B>>,
+        jobs: &mut VecDeque<Body<B>>,
         at: Place,
     ) -> Result<(), RejectReason> {
-        while !jobs.is_empty() {
+        while let Some(body) = jobs.pop_front() {
             let mut shared = self.lock();
             if shared.simply_queues() {
-                let mut rest = jobs.split_off(shared.places().min(jobs.len()));
-                self.enqueue_all(&mut shared, jobs);
-                jobs.append(&mut rest);
-            } else if let Some(Job { id, body }) = jobs.pop_front()
-                && let Err((reason, body)) = self.admit(shared, body, at)
-            {
-                jobs.push_front(Job { id, body });
+                let mut accepted = self.enqueue(&mut shared, body);
+                while !accepted.must_slow_down
+                    && shared.simply_queues()
+                    && let Some(body) = jobs.pop_front()
+                {
+                    accepted = self.enqueue(&mut shared, body);
+                }
+                drop(shared);
+                accepted.must_slow_down.then(|| self.slow_down(at));
+            } else if let Err((reason, body)) = self.admit(shared, body, at) {
+                jobs.push_front(body);
                 return Err(reason);
             }
         }
         Ok(())
     }
 
-    /// Submits work that the caller can do without. It neither meets the policy nor waits.
-    pub fn offer(self: &Arc<Self>, body: Body<B>, at: Place) -> Submitted<B> {
-        let shared = self.lock();
-        if shared.is_full() || shared.state.is_closed() {
-            return Err((RejectReason::Saturated, body));
-        }
-        self.admit(shared, body, at)
-    }
-
-    /// Submits unless the pool is full, in which case `waker` is woken when it may have room.
-    /// Whoever is left with a `ticket` must [give it up](Self::give_up_ticket).
+    /// Submits a job unless the pool is full, in which case `waker` is woken when there may be room.
+    /// A caller that is left with a `number` must [leave the line](Self::leave_line).
     pub fn poll_submit(
         self: &Arc<Self>,
         body: impl FnOnce() -> Body<B>,
         at: Place,
-        ticket: &mut Option<u64>,
+        number: &mut Option<u64>,
         waker: &Waker,
     ) -> Poll<Submitted<B>> {
-        // Both wakers are dropped after unlocking (L2).
+        // Both wakers are dropped after the unlock (L2).
         let waker = waker.clone();
         let _replaced;
         let mut shared = self.lock();
         if shared.is_full() && !shared.turns_away() {
-            _replaced = shared.submitters.line_up(ticket, waker);
+            _replaced = shared.submitters.line_up(number, waker);
             return Poll::Pending;
         }
-        _replaced = ticket.take().and_then(|ticket| shared.submitters.leave(ticket));
+        _replaced = number.take().and_then(|number| shared.submitters.leave(number));
         Poll::Ready(self.admit(shared, body(), at))
     }
 
-    /// If the future had been woken for a place, the next in line is.
-    pub fn give_up_ticket(&self, ticket: u64) {
+    /// Takes a future out of the line. If it had been woken for a place, the next one is woken.
+    pub fn leave_line(&self, number: u64) {
         let mut shared = self.lock();
-        let waker = shared.submitters.leave(ticket);
+        let waker = shared.submitters.leave(number);
         if waker.is_none() {
             shared.offer_room();
         }
@@ -96,24 +102,14 @@ impl<B: Backend> Core<B> {
     }
 
     #[inline(always)]
-    fn enqueue(&self, shared: &mut Shared<B>, body: Body<B>) -> Accepted {
+    fn enqueue(self: &Arc<Self>, shared: &mut Shared<B>, body: Body<B>) -> Accepted {
         let job = self.new_job(shared, body);
-        let id = job.id;
+        let (id, is_next) = (job.id, shared.state.queue().len() < shared.state.alive());
         shared.note_queueing();
         shared.state.enqueue(job);
         B::observe(Rule::Queue, || shared.stats());
         self.summon_workers(shared);
-        Accepted { id, ended: false }
-    }
-
-    fn enqueue_all(&self, shared: &mut Shared<B>, jobs: &mut VecDeque<Job<B>>) {
-        let count = jobs.len();
-        jobs.iter_mut().zip(shared.last_id + 1..).for_each(|(job, id)| job.id = TaskId(id));
-        shared.last_id += count as u64;
-        shared.note_queueing();
-        shared.state.enqueue_all(jobs);
-        (0..count).for_each(|_| B::observe(Rule::Queue, || shared.stats()));
-        self.summon_workers(shared);
+        Accepted { id, ended: false, is_next, must_slow_down: self.must_slow_down(shared) }
     }
 
     #[inline(always)]
@@ -141,15 +137,12 @@ impl<B: Backend> Core<B> {
         // With a custom policy this starts as `Abort`, and the first rejection asks the user.
         let mut policy = self.config.policy;
         let mut custom_policy = self.config.custom_policy.as_ref();
-        let mut wait: Option<RoomWait<B>> = None;
+        let mut wait = RoomWait::new(at, Deadline::NEVER);
         loop {
             if shared.turns_away() {
                 return shared.reject(RejectReason::ShutDown, body);
             }
-            let is_paced = shared.pace.is_some() && shared.is_full();
-            let goes_past =
-                || current::is_working_for(self) || wait.as_ref().is_some_and(RoomWait::is_over);
-            if shared.simply_queues() || (is_paced && goes_past()) {
+            if shared.simply_queues() {
                 return Ok(self.enqueue(&mut shared, body));
             }
             let (job, rule) = (self.new_job(&mut shared, body), shared.state.rule());
@@ -160,19 +153,21 @@ impl<B: Backend> Core<B> {
                 Admission::Closed(job) => return shared.reject(RejectReason::ShutDown, job.body),
                 Admission::Started(job) => {
                     if let Err((kind, job)) = self.start_worker_with(&mut shared, job) {
+                        // This submitter may have been woken for the place that it leaves unused.
+                        shared.offer_room();
                         return shared.reject(RejectReason::SpawnFailed(kind), job.body);
                     }
                 }
-                Admission::Queued { new_worker: true } => {
+                // A job that needs no new worker has simply been queued above.
+                Admission::Queued { .. } => {
                     if let Err(kind) = self.start_idle_worker(&mut shared) {
-                        let job = shared.state.remove(|job| job.id == id).expect("just queued");
-                        return shared.reject(RejectReason::SpawnFailed(kind), job.body);
+                        let job = shared.take_out(0);
+                        return shared.reject(RejectReason::SpawnFailed(kind), job);
                     }
                 }
-                Admission::Queued { new_worker: false } => self.summon_workers(&shared),
                 Admission::HandedOff(job) => {
                     shared.handed.push_back(job);
-                    self.summon_workers(&shared);
+                    self.summon_workers(&mut shared);
                 }
                 Admission::RunInCaller(job) => {
                     shared.totals.ran_in_caller += 1;
@@ -190,7 +185,7 @@ impl<B: Backend> Core<B> {
                 }
                 Admission::MustWait(job) => {
                     body = job.body;
-                    wait.get_or_insert_with(|| RoomWait::new(&shared, at)).sleep(self, &mut shared);
+                    wait.sleep(self, &mut shared);
                     continue;
                 }
                 Admission::Rejected(job) => {
@@ -199,7 +194,7 @@ impl<B: Backend> Core<B> {
                         return shared.reject(RejectReason::Saturated, body);
                     };
                     let stats = shared.stats();
-                    match shared.unlocked(|| self.shield(|| decide(&stats))) {
+                    match shared.unlocked(|| self.catch_and_report(|| decide(&stats))) {
                         Some(Decision::Divert(take)) => return self.divert(shared, body, take),
                         Some(Decision::Apply(chosen)) => policy = chosen,
                         None => {}
@@ -207,7 +202,7 @@ impl<B: Backend> Core<B> {
                     continue;
                 }
             }
-            return Ok(Accepted { id, ended });
+            return Ok(Accepted::new(id, ended));
         }
     }
 
@@ -219,6 +214,7 @@ impl<B: Backend> Core<B> {
     ) -> Submitted<B> {
         if shared.turns_away() || shared.state.is_closed() {
             let rejected = shared.reject(RejectReason::ShutDown, body);
+            // `take` is the user's, so it is dropped after the unlock (L2).
             drop(shared);
             return rejected;
         }
@@ -234,11 +230,11 @@ impl<B: Backend> Core<B> {
                 core.work_under_hold(|| core.end(body, error));
             }
         });
-        self.shield(|| take(diverted));
-        Ok(Accepted { id, ended: false })
+        self.catch_and_report(|| take(diverted));
+        Ok(Accepted::new(id, false))
     }
 
-    /// Runs a job or drops it with `error`, tells its waiters, and runs its callback.
+    /// Runs a job or drops it with `error`, wakes its waiters, and runs its callback.
     pub(super) fn end(self: &Arc<Self>, body: Body<B>, error: Option<TaskError>) {
         let callback = body.end(self, error).and_then(|task| self.lock().mark_ended(&*task));
         if let Some(callback) = callback {
@@ -248,7 +244,7 @@ impl<B: Backend> Core<B> {
 }
 
 impl<B: Backend> Shared<B> {
-    /// Whether the owner has gone and this thread's submission comes from no running work.
+    /// Whether the pool has been dropped and this thread is outside every pool's work.
     #[inline(always)]
     fn turns_away(&self) -> bool {
         self.draining && !current::is_working::<B>()
@@ -259,17 +255,10 @@ impl<B: Backend> Shared<B> {
     fn simply_queues(&self) -> bool {
         let has_room = match self.state.rule() {
             Rule::Queue => self.state.alive() > 0,
-            Rule::Saturated => !self.is_full(),
+            Rule::Saturated => self.pace.is_some(),
             Rule::Closed | Rule::NewWorker | Rule::HandOff => false,
         };
         has_room && !self.turns_away()
-    }
-
-    /// How many submissions in a row simply queue, given that the next does.
-    fn places(&self) -> usize {
-        let is_paced = self.state.rule() == Rule::Saturated;
-        let most = if is_paced { self.capacity() } else { self.state.limits().queue };
-        most - self.state.queue().len()
     }
 
     fn reject(&mut self, reason: RejectReason, body: Body<B>) -> Submitted<B> {

@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::callback::Callback;
-use super::sleepers::Sleepers;
-use super::work::{AnyWork, Work};
 use super::{Core, Shared, current};
+use crate::ActiveObserver;
 use crate::error::{Outcome, TaskError};
+use crate::observer::Observer;
 use crate::origin::Origin;
+use crate::sleepers::Sleepers;
 use crate::sync::Backend;
+use crate::work::{AnyWork, Ticket, Work};
 
 /// Tells a pool's tasks apart. Tasks accepted later have greater ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -23,31 +25,35 @@ pub fn open<T>(carrier: &Mutex<T>) -> MutexGuard<'_, T> {
     carrier.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What is queued.
+/// An entry of the queue.
 pub struct Job<B: Backend> {
     pub id: TaskId,
     pub body: Body<B>,
 }
 
-impl<B: Backend> Job<B> {
-    /// One that gets its id when it is submitted.
-    pub fn unnumbered(body: Body<B>) -> Self {
-        Self { id: TaskId(0), body }
-    }
-}
-
 pub enum Body<B: Backend> {
     /// A closure with no handle.
     Bare(Box<dyn AnyWork>, Origin),
-    /// A closure with a handle. `family` marks the [children](crate::context::Children) of a frame.
-    Tracked { task: Arc<dyn AnyTask<B>>, family: u64 },
+    /// A closure with a handle.
+    Tracked {
+        task: Arc<dyn AnyTask<B>>,
+        /// Marks the [children](crate::context::Children) of one frame.
+        family: u64,
+        /// The pool's own work spawned this task in a scope.
+        is_nested: bool,
+    },
     /// The slot that a cancelled task leaves behind.
     Cancelled,
 }
 
 impl<B: Backend> Body<B> {
-    pub fn tracked(task: Arc<dyn AnyTask<B>>) -> Self {
-        Self::Tracked { task, family: 0 }
+    #[inline(always)]
+    pub fn origin(&self) -> Option<&Origin> {
+        match self {
+            Self::Bare(_, origin) => Some(origin),
+            Self::Tracked { task, .. } => Some(&task.header().origin),
+            Self::Cancelled => None,
+        }
     }
 
     /// The closure of a bare body that was handed back.
@@ -82,9 +88,20 @@ fn run_or_drop<B: Backend, T>(
     error: Option<TaskError>,
 ) -> Outcome<T> {
     if let Some(error) = error {
-        core.shield(|| drop(closure));
+        core.catch_and_report(|| drop(closure));
         return Err(error);
     }
+    run_task(core, task, origin, closure)
+}
+
+/// Runs a closure between the task hooks. `task` is the address of the task that it ends, or 0.
+#[inline(always)]
+pub(super) fn run_task<B: Backend, T>(
+    core: &Core<B>,
+    task: usize,
+    origin: &Origin,
+    closure: impl FnOnce() -> T,
+) -> Outcome<T> {
     current::in_frame(core, task, Some(origin), || {
         core.run_hook(&core.config.hooks.before_task);
         let outcome = core.catch(|| {
@@ -100,7 +117,7 @@ fn run_or_drop<B: Backend, T>(
 #[inline(always)]
 fn dispose<B: Backend, T>(core: &Core<B>, origin: &Origin, outcome: Outcome<T>) {
     match outcome {
-        Ok(value) => _ = core.shield(|| drop(value)),
+        Ok(value) => _ = core.catch_and_report(|| drop(value)),
         Err(error) => core.report(error, Some(origin)),
     }
 }
@@ -112,7 +129,7 @@ pub struct TaskRef<B: Backend> {
     pub task: Arc<dyn AnyTask<B>>,
     /// `None` for a task that is never queued, because callbacks end it.
     pub id: Option<TaskId>,
-    /// It ended before this reference was made, so there is nothing to lock or wait for.
+    /// The task ended before this reference was made, so there is nothing to lock or wait for.
     pub born_ended: bool,
 }
 
@@ -123,6 +140,10 @@ impl<B: Backend> Clone for TaskRef<B> {
 }
 
 impl<B: Backend> TaskRef<B> {
+    pub fn ticket(&self) -> &Ticket {
+        &self.task.header().ticket
+    }
+
     /// The outcome of a task that has ended, unless it has been taken.
     pub fn take_outcome<T: 'static>(&self) -> Option<Outcome<T>> {
         let mut outcome = None;
@@ -131,7 +152,7 @@ impl<B: Backend> TaskRef<B> {
     }
 
     /// Whether the closure is gone and the outcome stored. It needs the pool's lock (L1).
-    pub(super) fn has_ended(&self, _locked: &Shared<B>) -> bool {
+    pub fn has_ended(&self, _locked: &Shared<B>) -> bool {
         self.born_ended || self.task.header().ended.load(Relaxed)
     }
 
@@ -139,7 +160,7 @@ impl<B: Backend> TaskRef<B> {
     #[inline(always)]
     pub(super) fn position(&self, shared: &Shared<B>) -> Option<usize> {
         let (id, queue) = (self.id?, shared.state.queue());
-        // Ids rise by at least 1 from slot to slot, and mostly by just that near the back.
+        // Ids rise by at least 1 from slot to slot, and near the back they mostly rise by exactly 1.
         let newer = usize::try_from(queue.back()?.id.0.checked_sub(id.0)?).unwrap_or(usize::MAX);
         let guess = (queue.len() - 1).saturating_sub(newer);
         match queue[guess].id {
@@ -149,9 +170,9 @@ impl<B: Backend> TaskRef<B> {
         }
     }
 
-    /// The same, unless the task was cancelled.
+    /// The position of the task, unless it was cancelled.
     #[inline(always)]
-    pub(super) fn live_position(&self, shared: &Shared<B>) -> Option<usize> {
+    pub fn live_position(&self, shared: &Shared<B>) -> Option<usize> {
         let is_live = |&at: &usize| !matches!(shared.state.queue()[at].body, Body::Cancelled);
         self.position(shared).filter(is_live)
     }
@@ -160,8 +181,7 @@ impl<B: Backend> TaskRef<B> {
 /// The part of a task that does not depend on its types.
 pub struct Header<B: Backend> {
     pub origin: Origin,
-    #[cfg(feature = "record")]
-    pub ticket: crate::record::Ticket,
+    pub ticket: Ticket,
     /// Set under the pool's lock. Without the lock it is a hint (L5).
     pub(super) ended: AtomicBool,
     /// The handle has gone. It changes only while the task's contents are open.
@@ -172,9 +192,9 @@ pub struct Header<B: Backend> {
 /// Who wants to know when a task ends. Opened only under the pool's lock (L1).
 pub struct Progress<B: Backend> {
     pub callback: Option<Callback>,
-    /// The threads that wait for this task; made by the first.
+    /// The threads that wait for this task. The first of them makes it.
     pub waiters: Option<Arc<Sleepers<B>>>,
-    /// For a task that others' callbacks end: those others, for a waiter to help.
+    /// If other tasks' callbacks end this task: those tasks, which a waiter may run.
     #[allow(clippy::box_collection, reason = "it keeps every other task small")]
     needs: Option<Box<Vec<TaskRef<B>>>>,
 }
@@ -194,12 +214,22 @@ impl<B: Backend> Progress<B> {
 }
 
 impl<B: Backend> Shared<B> {
-    pub(super) fn progress<'a>(&self, task: &'a dyn AnyTask<B>) -> MutexGuard<'a, Progress<B>> {
+    pub fn progress<'a>(&self, task: &'a dyn AnyTask<B>) -> MutexGuard<'a, Progress<B>> {
         open(&task.header().progress)
     }
 
+    pub(super) fn waiters_of(&self, task: &dyn AnyTask<B>) -> Arc<Sleepers<B>> {
+        Arc::clone(self.progress(task).waiters.get_or_insert_with(Sleepers::new))
+    }
+
+    /// Makes the threads that wait for `task` look at it again.
+    pub fn wake_waiters(&self, task: &dyn AnyTask<B>) {
+        let waiters = self.progress(task).waiters.take();
+        waiters.inspect(|waiters| waiters.wake_all());
+    }
+
     /// Marks `task` as ended and wakes its waiters. The caller unlocks, and then runs the callback.
-    pub(super) fn mark_ended(&mut self, task: &dyn AnyTask<B>) -> Option<Callback> {
+    pub fn mark_ended(&mut self, task: &dyn AnyTask<B>) -> Option<Callback> {
         let mut progress = self.progress(task);
         let (waiters, callback) = (progress.waiters.take(), progress.callback.take());
         drop(progress);
@@ -213,8 +243,9 @@ impl<B: Backend> Shared<B> {
 
 /// A task with a handle, in one allocation.
 ///
-/// Whichever of the runner and the handle comes second takes the outcome out, so the last
-/// reference drops nothing of the user's and may go under the pool's lock (L2).
+/// The thread that ends the task and the one that drops its handle both open `contents`. The second
+/// to do so takes the outcome out. So the last reference drops nothing of the user's, and it may be
+/// dropped under the pool's mutex (L2).
 pub struct Task<B: Backend, F, T> {
     header: Header<B>,
     contents: Mutex<Contents<F, T>>,
@@ -244,8 +275,7 @@ impl<F, T> Contents<F, T> {
 impl<B: Backend, F, T> Task<B, F, T> {
     #[inline(always)]
     pub fn new(work: Option<Work<F>>, origin: Origin, needs: Vec<TaskRef<B>>) -> Arc<Self> {
-        #[cfg(feature = "record")]
-        let ticket = crate::record::Ticket::all(
+        let ticket = ActiveObserver::merge(
             work.iter().map(|it| &it.ticket).chain(needs.iter().map(TaskRef::ticket)),
         );
         let needs = (!needs.is_empty()).then(|| Box::new(needs));
@@ -253,7 +283,6 @@ impl<B: Backend, F, T> Task<B, F, T> {
         Arc::new(Self {
             header: Header {
                 origin,
-                #[cfg(feature = "record")]
                 ticket,
                 ended: AtomicBool::new(false),
                 abandoned: AtomicBool::new(false),

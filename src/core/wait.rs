@@ -5,25 +5,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::callback::run_deferred;
-use super::sleepers::{Deadline, Sleepers};
 use super::task::{Body, Job, TaskRef};
 use super::waiting::{Awaited, Waiting};
 use super::{Core, Locked, Shared, current};
+use crate::ActiveObserver;
 use crate::error::Outcome;
+use crate::observer::{Observer, WaitKind};
 use crate::origin::Place;
+use crate::sleepers::{Deadline, Sleepers};
 use crate::sync::Backend;
 
 /// How long a waiter yields before it sleeps.
 const SPIN: Duration = Duration::from_micros(10);
-
-/// Which queued tasks a wait runs, in the pools that its thread is working for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Help {
-    /// The awaited task, and those whose ends it waits for.
-    Needed,
-    /// Those, and then, rather than sleep, the waiter's other children.
-    Children,
-}
 
 /// One blocking call on one task.
 struct TaskWait<'a, B: Backend> {
@@ -42,16 +35,12 @@ impl<'a, B: Backend> TaskWait<'a, B> {
         self.task.spin(SPIN);
     }
 
-    fn sleepers(&self, shared: &Shared<B>) -> Arc<Sleepers<B>> {
-        Arc::clone(shared.progress(&*self.task.task).waiters.get_or_insert_with(Sleepers::new))
-    }
-
     /// Spins the first time, and sleeps after that.
     fn sleep(&mut self, shared: &mut Locked<'_, B>) {
         if self.may_spin {
             return shared.unlocked(|| self.spin());
         }
-        let (task, sleepers) = (self.task, self.sleepers(shared));
+        let (task, sleepers) = (self.task, shared.waiters_of(&*self.task.task));
         self.waiting.sleep(shared, &sleepers, || Awaited::Tasks(vec![task.clone()]));
     }
 }
@@ -62,10 +51,9 @@ impl<B: Backend> TaskRef<B> {
         B::spin_until(yield_for, || ended.load(Relaxed));
     }
 
-    /// Gives a short task the chance to end, which costs less than to be woken. It never yields.
+    /// Spins briefly, without yielding. For a short task that costs less than being woken.
     pub fn pause(&self) {
-        if self.core.config.spins && !self.born_ended && self.core.hints.backlogs.load(Relaxed) == 0
-        {
+        if self.core.config.spins {
             self.spin(Duration::ZERO);
         }
     }
@@ -77,8 +65,7 @@ impl<B: Backend> TaskRef<B> {
 
     /// Blocks until the task has ended, and says whether it has.
     pub fn block(&self, at: Place, deadline: Deadline) -> bool {
-        #[cfg(feature = "record")]
-        self.ticket().wait(deadline.into(), at);
+        ActiveObserver::waits(self.ticket(), deadline.wait_kind(), at);
         if self.born_ended {
             return true;
         }
@@ -95,17 +82,18 @@ impl<B: Backend> TaskRef<B> {
         self.has_ended(&shared)
     }
 
-    /// Blocks until the task has ended or `is_called_away`, and says whether it has ended. That is
-    /// asked under the pool's lock before each sleep, and shown whom to wake if its answer changes.
+    /// Blocks until the task has ended or `has_other_work` is true, and says whether it has ended.
+    /// `has_other_work` is called under the mutex before each sleep, with the sleepers to wake when
+    /// its answer changes.
     pub fn block_unless(
         &self,
         at: Place,
-        is_called_away: impl Fn(Arc<Sleepers<B>>) -> bool,
+        has_other_work: impl Fn(Arc<Sleepers<B>>) -> bool,
     ) -> bool {
         run_deferred::<B>();
         let (mut wait, mut shared) = (TaskWait::new(self, at, Deadline::NEVER), self.core.lock());
         while !self.has_ended(&shared) {
-            if !wait.may_spin && is_called_away(wait.sleepers(&shared)) {
+            if !wait.may_spin && has_other_work(shared.waiters_of(&*self.task)) {
                 return false;
             }
             wait.sleep(&mut shared);
@@ -114,23 +102,22 @@ impl<B: Backend> TaskRef<B> {
     }
 
     /// Waits until the task has ended, helping if this thread is inside some pool's work.
-    pub fn wait(&self, at: Place, help: Help) {
+    pub fn wait(&self, at: Place, help: WaitKind) {
         self.wait_or(at, help, |body| self.core.end(body, None));
     }
 
     /// Waits for the outcome of a task to which this is the only reference. If this thread runs the
-    /// task there is then nobody to tell, which saves a critical section.
+    /// task, no other thread has to be told, which saves a critical section.
     #[inline]
-    pub fn wait_alone<T: 'static>(&self, at: Place, help: Help) -> Option<Outcome<T>> {
+    pub fn wait_alone<T: 'static>(&self, at: Place, help: WaitKind) -> Option<Outcome<T>> {
         let mut outcome = None;
         self.wait_or(at, help, |_| self.task.run_into(&self.core, &mut outcome));
         outcome.or_else(|| self.take_outcome())
     }
 
     #[inline(always)]
-    fn wait_or(&self, at: Place, help: Help, run_here: impl FnOnce(Body<B>)) {
-        #[cfg(feature = "record")]
-        self.ticket().wait(help.into(), at);
+    fn wait_or(&self, at: Place, help: WaitKind, run_here: impl FnOnce(Body<B>)) {
+        ActiveObserver::waits(self.ticket(), help, at);
         if self.born_ended || !current::is_working::<B>() {
             self.block(at, Deadline::NEVER);
             return;
@@ -142,12 +129,12 @@ impl<B: Backend> TaskRef<B> {
         }
     }
 
-    /// Runs all that is queued among `needs` and their own needs before it sleeps on any.
-    fn wait_for_needs(&self, at: Place, help: Help, mut needs: Vec<Self>) {
+    /// Runs every queued task among `needs` and their own needs, before it sleeps on any of them.
+    fn wait_for_needs(&self, at: Place, help: WaitKind, mut needs: Vec<Self>) {
         if needs.is_empty() {
             return;
         }
-        // Each comes after the one that needs it.
+        // Each task in this list comes after the task that needs it.
         let mut unfinished = vec![self.clone()];
         loop {
             needs.reverse();
@@ -167,14 +154,15 @@ impl<B: Backend> TaskRef<B> {
     }
 
     /// Returns the tasks to wait for before this one, or none once it has ended.
-    fn sleep_or_needs(&self, mut shared: Locked<'_, B>, at: Place, help: Help) -> Vec<Self> {
+    fn sleep_or_needs(&self, mut shared: Locked<'_, B>, at: Place, help: WaitKind) -> Vec<Self> {
         let mut wait = TaskWait::new(self, at, Deadline::NEVER);
         while !self.has_ended(&shared) {
             let needs = shared.progress(&*self.task).take_needs();
             if !needs.is_empty() {
                 return needs;
             }
-            match (help == Help::Children).then(current::pool_with_children::<B>).flatten() {
+            match (help == WaitKind::HelpChildren).then(current::pool_with_children::<B>).flatten()
+            {
                 Some(home) if Arc::ptr_eq(&home, &self.core) => home.help_child(&mut shared),
                 Some(home) => shared.unlocked(|| home.help_child(&mut home.lock())),
                 None => wait.sleep(&mut shared),
@@ -215,7 +203,7 @@ impl<B: Backend> TaskRef<B> {
 }
 
 impl<B: Backend> Core<B> {
-    /// Runs the innermost frame's oldest queued child, if it has one that it may yet wait for and
+    /// Runs the oldest queued child of the innermost frame that the frame may still wait for, and
     /// that no idle worker is about to take.
     fn help_child(self: &Arc<Self>, shared: &mut Locked<'_, B>) {
         let position = current::with_children(self, |children| {
@@ -246,7 +234,9 @@ impl<B: Backend> Shared<B> {
 
     /// Whether `job` is of this family, with a handle that is neither dropped nor given a callback.
     fn is_held_child(&self, job: &Job<B>, of: u64) -> bool {
-        matches!(&job.body, Body::Tracked { task, family }
-            if *family == of && !task.header().abandoned.load(Relaxed) && self.progress(&**task).callback.is_none())
+        let Body::Tracked { task, family, .. } = &job.body else { return false };
+        *family == of
+            && !task.header().abandoned.load(Relaxed)
+            && self.progress(&**task).callback.is_none()
     }
 }

@@ -1,14 +1,15 @@
-//! One call that blocks. If it holds up a pool's work for long, it lists itself with that pool.
+//! One blocking call. If it holds up a pool's work for long, it adds itself to that pool's list of
+//! long waits, and starts the search for a cycle.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 use std::{fmt, mem, thread};
 
-use super::sleepers::{Deadline, Sleepers};
 use super::task::TaskRef;
 use super::{Core, Locked, current};
 use crate::origin::{Origin, Place};
+use crate::sleepers::{Deadline, Sleepers};
 use crate::sync::Backend;
 
 /// A wait is listed after this long, and then searches for a cycle this often.
@@ -21,7 +22,7 @@ pub enum Awaited<B: Backend> {
     Room(Arc<Core<B>>),
     /// The end of all the pool's work.
     Idle(Arc<Core<B>>),
-    /// The same, in a drop, which gives way rather than be part of a cycle.
+    /// The end of all the pool's work, in a drop. A drop stops waiting if it is part of a cycle.
     Drop(Arc<Core<B>>),
 }
 
@@ -30,19 +31,19 @@ pub struct LongWait<B: Backend> {
     pub awaited: Awaited<B>,
     pub at: Place,
     pub thread: String,
-    /// As [`current::tasks`] gives them.
+    /// The tasks that the thread is inside, as [`current::tasks`] gives them.
     pub tasks: Vec<(usize, Origin)>,
     /// The address of the pool whose worker the thread is.
     pub worker_of: Option<usize>,
     pub is_reported: AtomicBool,
     sleepers: Arc<Sleepers<B>>,
-    rings: usize,
+    epoch: usize,
 }
 
 impl<B: Backend> LongWait<B> {
     /// Whether the thread has been waiting ever since it was listed.
-    pub fn goes_on(&self) -> bool {
-        self.sleepers.rings() == self.rings
+    pub fn is_unbroken(&self) -> bool {
+        self.sleepers.epoch() == self.epoch
     }
 }
 
@@ -51,7 +52,7 @@ pub struct Waiting<B: Backend> {
     at: Place,
     deadline: Deadline,
     pub timed_out: bool,
-    /// The last sleep was [`LONG`].
+    /// The last sleep lasted [`LONG`].
     slept_long: bool,
     listed: Option<Arc<LongWait<B>>>,
 }
@@ -61,7 +62,7 @@ impl<B: Backend> Waiting<B> {
         Self { at, deadline, timed_out: false, slept_long: false, listed: None }
     }
 
-    /// [`Self::sleep_on`] the pool's mutex.
+    /// Calls [`Self::sleep_on`] with the pool's mutex.
     pub fn sleep(
         &mut self,
         shared: &mut Locked<'_, B>,
@@ -84,13 +85,13 @@ impl<B: Backend> Waiting<B> {
             (guard, self.timed_out) = sleepers.sleep(mutex, guard, self.deadline);
             return guard;
         }
-        self.listed.take_if(|wait| !wait.goes_on());
+        self.listed.take_if(|wait| !wait.is_unbroken());
         if mem::take(&mut self.slept_long) {
             let new = self.listed.is_none().then(|| self.describe(sleepers, awaited()));
             self.listed = self.listed.take().or(new.clone());
-            return sleepers.step_out(mutex, guard, || list_and_search(new));
+            return sleepers.stay_awake(mutex, guard, || list_and_search(new));
         }
-        // Under a checker one search has to do, or no execution would ever be stuck.
+        // Under a checker the thread searches only once, or no execution would ever be stuck.
         let is_done = self.listed.is_some() && !B::is_real();
         let deadline = if is_done { Deadline::NEVER } else { Deadline::after::<B>(LONG) };
         (guard, self.slept_long) = sleepers.sleep(mutex, guard, deadline);
@@ -98,7 +99,7 @@ impl<B: Backend> Waiting<B> {
     }
 
     fn describe(&self, sleepers: &Arc<Sleepers<B>>, awaited: Awaited<B>) -> Arc<LongWait<B>> {
-        sleepers.note_listed();
+        sleepers.note_long_wait();
         let worker_of = B::with_context(|context| {
             let home = context.pools.borrow().first().map(|pool| current::address(&**pool));
             home.filter(|_| context.is_worker.get())
@@ -111,7 +112,7 @@ impl<B: Backend> Waiting<B> {
             worker_of,
             is_reported: AtomicBool::new(false),
             sleepers: Arc::clone(sleepers),
-            rings: sleepers.rings(),
+            epoch: sleepers.epoch(),
         })
     }
 }
@@ -139,7 +140,7 @@ fn list_and_search<B: Backend>(new: Option<Arc<LongWait<B>>>) {
         }
         !(is_recent && B::is_real())
     });
-    pools.iter().for_each(Core::report_new_cycles);
+    pools.iter().for_each(|core| (core.monitor.long_wait)(core));
 }
 
 impl<B: Backend> fmt::Display for Awaited<B> {

@@ -1,82 +1,127 @@
-//! A worker's life: start, take and run tasks, sleep, exit.
+//! A worker's life: it starts, takes and runs jobs, sleeps, and exits.
 
 use std::io::ErrorKind;
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
+use std::{fs, mem};
 
-use super::sleepers::Deadline;
+use super::halves::{JoinStack, Search, Stolen};
 use super::task::{Body, Job, open};
 use super::{Core, Locked, Shared, current};
+use crate::origin::Origin;
+use crate::sleepers::Deadline;
 use crate::sync::Backend;
 
-/// How long an idle worker yields before it sleeps: longer than it takes a thread that it has woken
-/// to come back with more work.
-const SPIN: Duration = Duration::from_micros(50);
+/// How long an idle worker yields before it sleeps. This is longer than a thread that the worker
+/// has just woken takes to come back with more work.
+pub(super) const SPIN: Duration = Duration::from_micros(50);
+
+/// What the stall monitor can see of a worker.
+#[derive(Default)]
+pub struct Activity {
+    /// The task that the worker took last.
+    pub task: Mutex<Option<Origin>>,
+    /// The thread's folder in `/proc`, on systems that have one.
+    pub proc_folder: OnceLock<PathBuf>,
+}
+
+/// What an idle worker does next.
+enum Next<B: Backend> {
+    TakeJob,
+    RunHalf(Stolen<B>),
+    Exit,
+}
 
 impl<B: Backend> Core<B> {
-    /// Starts the busy worker that `state` has just counted, or counts it out again.
+    /// Starts the busy worker that `state` has just counted. On failure, undoes the count.
     pub(super) fn start_worker_with(
         self: &Arc<Self>,
         shared: &mut Shared<B>,
         first: Job<B>,
     ) -> Result<(), (ErrorKind, Job<B>)> {
-        // A failed spawn drops its closure, so the job travels where it can be fetched back (L2).
-        let parcel = Arc::new(Mutex::new(Some(first)));
-        let sent = Arc::clone(&parcel);
-        self.spawn(shared, move || open(&sent).take()).map_err(|kind| {
+        // A failed spawn drops its closure, which must not drop the job under the mutex (L2).
+        let slot = Arc::new(Mutex::new(Some(first)));
+        let workers_slot = Arc::clone(&slot);
+        self.spawn(shared, move || open(&workers_slot).take()).map_err(|kind| {
             shared.state.rest();
-            shared.remove_worker();
-            (kind, open(&parcel).take().expect("the worker never ran"))
+            shared.state.exit();
+            (kind, open(&slot).take().expect("the worker never ran"))
         })
     }
 
-    /// Starts the idle worker that `state` has just counted, or counts it out again.
+    /// Starts the idle worker that `state` has just counted. On failure, undoes the count.
     pub(super) fn start_idle_worker(
         self: &Arc<Self>,
         shared: &mut Shared<B>,
     ) -> Result<(), ErrorKind> {
-        self.spawn(shared, || None).inspect_err(|_| shared.remove_worker())
+        self.spawn(shared, || None).inspect_err(|_| shared.state.exit())
     }
 
-    /// Spawning under the lock means that nothing is queued behind a worker that never starts.
+    /// The thread is spawned under the mutex, so nothing is queued behind a worker that never starts.
     fn spawn(
         self: &Arc<Self>,
         shared: &mut Shared<B>,
         first: impl FnOnce() -> Option<Job<B>> + Send + 'static,
     ) -> Result<(), ErrorKind> {
-        let number = shared.threads_started + 1;
-        let name = format!("{}-{number}", self.config.origin.name().unwrap_or("poolproof"));
-        let core = Arc::clone(self);
-        let body = move || current::work_for(&core, || core.work(number, first()));
-        let thread = B::spawn(name, self.config.stack_size, body).map_err(|error| error.kind())?;
-        shared.threads.insert(number, thread);
+        let (number, activity) = (shared.threads_started + 1, Arc::<Activity>::default());
+        let (core, own_activity) = (Arc::clone(self), Arc::clone(&activity));
+        let body = move || current::work_for(&core, || core.work(number, &own_activity, first()));
+        let thread = B::spawn(self.config.worker_name(number), self.config.stack_size, body);
+        shared.threads.insert(number, (thread.map_err(|error| error.kind())?, activity));
         shared.threads_started = number;
         shared.totals.largest = shared.totals.largest.max(shared.state.alive());
         Ok(())
     }
 
-    fn work(self: &Arc<Self>, number: u64, first: Option<Job<B>>) {
+    fn work(self: &Arc<Self>, number: u64, activity: &Activity, first: Option<Job<B>>) {
         B::with_context(|context| context.is_worker.set(true));
+        if let Some(Ok(folder)) = B::is_real().then(|| fs::read_link("/proc/thread-self")) {
+            activity.proc_folder.get_or_init(|| PathBuf::from("/proc").join(folder));
+        }
+        let mut shown = None;
+        let mut show = |origin: Option<&Origin>| {
+            if shown.as_ref().map(Origin::identity) != origin.map(Origin::identity) {
+                shown = origin.cloned();
+                open(&activity.task).clone_from(&shown);
+            }
+        };
         self.run_hook(&self.config.hooks.on_thread_start);
-        let mut shared = Locked { core: self, guard: None };
-        if let Some(job) = first {
-            self.run(&mut shared, job.body);
-        } else {
-            shared.relock();
-        }
-        while shared.has_job() || self.await_job(&mut shared) {
-            let job = shared.handed.pop_front().or_else(|| shared.state.take());
-            let body = job.expect("it was awaited").body;
-            shared.offer_room();
-            self.summon_workers(&shared);
-            shared.unlock();
-            self.run(&mut shared, body);
-        }
+        let (stack, mut shared) = (JoinStack::new(self, None), Locked { core: self, guard: None });
+        stack.enter(|| {
+            if let Some(job) = first {
+                show(job.body.origin());
+                self.run(&mut shared, job.body);
+            } else {
+                shared.relock();
+            }
+            loop {
+                match if shared.has_job() { Next::TakeJob } else { self.idle(&mut shared, &stack) }
+                {
+                    Next::TakeJob => {
+                        let body = shared.take_job().body;
+                        shared.offer_room();
+                        self.summon_workers(&mut shared);
+                        shared.unlock();
+                        show(body.origin());
+                        self.run(&mut shared, body);
+                    }
+                    Next::RunHalf(stolen) => {
+                        shared.state.occupy();
+                        self.summon_workers(&mut shared);
+                        show(Some(&stolen.task.header().origin));
+                        self.run_stolen(&mut shared, stolen);
+                        shared.state.rest();
+                    }
+                    Next::Exit => return,
+                }
+            }
+        });
         self.exit(shared, number);
     }
 
-    /// Runs a job and its callback, and returns idle, with the lock taken. With no callback, one
-    /// critical section ends this job and takes the next, which keeps the proofs small.
+    /// Runs a job and its callback, and returns as an idle worker that holds the mutex. Without a
+    /// callback, one critical section ends this job and takes the next, which keeps the proofs small.
     #[inline(always)]
     fn run(self: &Arc<Self>, shared: &mut Locked<'_, B>, body: Body<B>) {
         let task = body.end(self, None);
@@ -90,39 +135,55 @@ impl<B: Backend> Core<B> {
         shared.state.rest();
     }
 
-    /// Sees to it that an idle worker is on its way if there is a job for it. That one calls this
-    /// in turn, so a submitter seldom pays for a wake-up, and workers wake no faster than they run.
+    /// Makes sure that an idle worker is on its way if there may be work for it. That worker calls
+    /// this in turn, so a submitter seldom pays for a wake-up.
     #[inline(always)]
-    pub(super) fn summon_workers(&self, shared: &Shared<B>) {
-        let jobs = shared.state.queue().len() + shared.handed.len();
+    pub(super) fn summon_workers(self: &Arc<Self>, shared: &mut Shared<B>) {
+        let queued = shared.state.queue().len();
+        let jobs = queued + shared.handed.len();
         if jobs > 0 {
             shared.idle_workers.summon(jobs.min(self.config.most_waking));
+            if !shared.is_watched && queued > shared.state.idle() {
+                shared.is_watched = true;
+                (self.monitor.backlog)(self);
+            }
+        } else if !shared.join_stacks.is_empty() {
+            self.summon_thief(shared);
         }
     }
 
-    /// Sleeps until there is a job for this idle worker, and says so; or until it is to exit.
-    fn await_job(&self, shared: &mut Locked<'_, B>) -> bool {
-        let mut keep_alive = None;
+    #[inline(never)]
+    fn summon_thief(self: &Arc<Self>, shared: &mut Shared<B>) {
+        if shared.state.add_worker_if_none_is_idle() {
+            // If the thread cannot start, each owner runs its own halves.
+            _ = self.start_idle_worker(shared);
+        } else {
+            shared.idle_workers.summon(1);
+        }
+    }
+
+    /// Sleeps until there is work for this idle worker, or until it has to exit.
+    fn idle(&self, shared: &mut Locked<'_, B>, stack: &JoinStack<B>) -> Next<B> {
+        stack.unlist(shared);
+        // With a hand-off in place of a queue, an idle worker is room for one task.
+        shared.offer_room();
+        let (idle, mut keep_alive) = (Arc::clone(&shared.idle_workers), None);
         let (mut timed_out, mut may_spin) = (false, self.config.spins);
         while !shared.has_job() {
             if shared.state.must_exit() {
-                return false;
+                return Next::Exit;
             }
-            shared.offer_room();
-            shared.announce_if_idle();
+            match self.search_halves(shared, None, &idle) {
+                Search::Found(stolen) => return Next::RunHalf(stolen),
+                Search::Again => continue,
+                Search::Nothing => shared.announce_if_idle(),
+            }
             let may_time_out = shared.state.may_time_out(self.config.core_times_out);
             if shared.state.is_closed() || (timed_out && may_time_out) {
-                return false;
+                return Next::Exit;
             }
-            let idle = Arc::clone(&shared.idle_workers);
             if may_spin && idle.coming() < self.config.most_waking {
-                let rings = idle.rings();
-                let spin = || B::spin_until(SPIN, || idle.rings() != rings);
-                shared.sleep(|mutex, guard| {
-                    let guard = idle.step_out(mutex, guard, spin);
-                    may_spin = idle.rings() != rings;
-                    guard
-                });
+                may_spin = shared.spin(&idle, SPIN);
                 continue;
             }
             let deadline = if may_time_out {
@@ -135,20 +196,19 @@ impl<B: Backend> Core<B> {
                 guard
             });
         }
-        true
+        Next::TakeJob
     }
 
     fn exit(self: &Arc<Self>, mut shared: Locked<'_, B>, number: u64) {
         let has_hook = self.config.hooks.on_thread_stop.is_some();
         shared.holds += usize::from(has_hook);
-        shared.remove_worker();
+        shared.state.exit();
         B::with_context(|context| context.is_worker.set(false));
-        self.summon_workers(&shared);
         shared.announce_if_idle();
         let mut predecessor = None;
         if !shared.state.is_closed() {
-            let own = shared.threads.remove(&number);
-            predecessor = std::mem::replace(&mut shared.retired, own);
+            let own = shared.threads.remove(&number).map(|(thread, _)| thread);
+            predecessor = mem::replace(&mut shared.retired, own);
         }
         drop(shared);
         if has_hook {
@@ -167,8 +227,12 @@ impl<B: Backend> Shared<B> {
         !self.handed.is_empty() || !(self.state.queue().is_empty() || self.state.must_exit())
     }
 
-    fn remove_worker(&mut self) {
-        self.state.exit();
-        self.offer_room();
+    #[inline(always)]
+    fn take_job(&mut self) -> Job<B> {
+        let job = self.handed.pop_front().or_else(|| match self.runs_depth_first() {
+            true => self.state.take_newest(),
+            false => self.state.take(),
+        });
+        job.expect("the worker has a job")
     }
 }

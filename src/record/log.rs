@@ -58,13 +58,22 @@ pub struct Log {
 
 static LOG: LazyLock<Option<Mutex<Log>>> = LazyLock::new(|| {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-    let path = PathBuf::from(env::var_os("POOLPROOF_RECORD")?)
-        .join(format!("{}-{now}.log", process::id()));
+    let path = folder()?.join(format!("{}-{now}.log", process::id()));
     let file = File::create_new(&path).ok()?;
     let mut log = Log { file, path, ids: HashMap::new(), counts: vec![Counts::default()] };
     log.add(0, "is\truntime\tname\trust");
     Some(Mutex::new(log))
 });
+
+/// The folder for this process's files, if `poolproof record` or `poolproof provoke` started it.
+pub fn folder() -> Option<PathBuf> {
+    env::var_os("POOLPROOF_RECORD").map(PathBuf::from)
+}
+
+#[inline]
+pub fn is_open() -> bool {
+    LOG.is_some()
+}
 
 /// `None` unless `poolproof record` started this process.
 pub fn lock() -> Option<MutexGuard<'static, Log>> {

@@ -1,10 +1,12 @@
 //! One task, or one request of a thread outside the pools, on its way down its tree of steps.
 
+use std::mem;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use super::How;
 use super::log::{Id, Key, Log, stack};
+use crate::observer::WaitKind;
 use crate::origin::Place;
 
 /// The tasks from one call, or the threads of one name.
@@ -26,27 +28,55 @@ struct Taken {
     count: u64,
 }
 
+/// The children whose handles async code has awaited, with the place where each was submitted. An
+/// async task can move to another thread, so it cannot always reach the run that submitted the child.
+#[derive(Clone, Default)]
+pub struct Awaits(Arc<Mutex<Vec<(Id, Place)>>>);
+
+impl Awaits {
+    pub fn add(&self, child: Id, at: Place) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((child, at));
+    }
+
+    fn take(&self) -> Vec<(Id, Place)> {
+        mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
 pub struct Run {
     pub kind: Kind,
     pub serial: u64,
-    /// That of the run that submitted it.
+    /// The serial number of the run that submitted this one.
     pub parent: u64,
-    /// While above 0, what it submits and waits for is the pool's own business.
-    pub hushed: usize,
-    /// While above 0, it is in a closure of `join` or `map`.
+    /// While this is above 0, the run's waits are the pool's own, and are not logged.
+    pub internal: usize,
+    /// While this is above 0, the run is in a closure of `join` or `map`.
     pub parts: usize,
     /// Each step once. One that comes again with the same children open is only counted.
     path: Vec<Taken>,
     /// The children that it has yet to wait for, and how many.
     pub children: Vec<(Kind, u64)>,
     has_just_waited: bool,
+    /// Only a client has these.
+    pub awaits: Option<Awaits>,
 }
 
 impl Run {
     pub fn new(kind: Kind, parent: u64) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let (serial, path, children) = (SERIAL.fetch_add(1, Relaxed), Vec::new(), Vec::new());
-        Self { kind, serial, parent, hushed: 0, parts: 0, path, children, has_just_waited: false }
+        let awaits = (kind.level == 0).then(Awaits::default);
+        Self {
+            awaits,
+            kind,
+            serial,
+            parent,
+            internal: 0,
+            parts: 0,
+            path,
+            children,
+            has_just_waited: false,
+        }
     }
 
     pub fn step(
@@ -102,7 +132,7 @@ impl Run {
     }
 
     /// Counts off `ended` children of one kind.
-    pub fn wait(&mut self, log: &mut Log, child: Id, ended: u64, How(verbs): How, at: Place) {
+    pub fn wait(&mut self, log: &mut Log, child: Id, ended: u64, how: WaitKind, at: Place) {
         let Some(index) = self.children.iter().position(|(kind, _)| kind.id == child) else {
             return;
         };
@@ -113,7 +143,21 @@ impl Run {
             self.children.remove(index);
         }
         log.flag(child, "AWAITED");
-        self.step(log, verbs[usize::from(!self.has_just_waited)], Some(child), 1, Some(at));
+        let [for_all, for_some] = match how {
+            WaitKind::Blocking => ["WAIT", "WAIT_SOME"],
+            WaitKind::Timed => ["WAIT_TIMED", "WAIT_SOME_TIMED"],
+            WaitKind::HelpNeeded => ["HELP", "HELP_SOME"],
+            WaitKind::HelpChildren => ["HELP_ANY", "HELP_ANY_SOME"],
+        };
+        let verb = if self.has_just_waited { for_all } else { for_some };
+        self.step(log, verb, Some(child), 1, Some(at));
+    }
+
+    /// Logs a wait for each child that async code has awaited since the last call.
+    pub fn count_awaits(&mut self, log: &mut Log) {
+        for (child, at) in self.awaits.as_ref().map(Awaits::take).unwrap_or_default() {
+            self.wait(log, child, 1, WaitKind::Blocking, at);
+        }
     }
 
     /// Whether a client that is about to submit this has begun another request.
@@ -121,12 +165,13 @@ impl Run {
         let repeats =
             self.has_just_waited && self.path.first().is_some_and(|it| it.object == Some(child));
         self.kind.level == 0
-            && self.hushed == 0
+            && self.internal == 0
             && !self.path.is_empty()
             && (self.children.is_empty() || repeats)
     }
 
     pub fn end(mut self, log: &mut Log) {
+        self.count_awaits(log);
         self.path.iter().for_each(|taken| log.count(taken.id, taken.count, true));
         self.step(log, "END", None, 1, None);
         log.flag(self.kind.id, "ENDED");

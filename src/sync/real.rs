@@ -58,6 +58,12 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+#[cold]
+#[inline(never)]
+fn with_new_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
+    borrow(&ThreadContext::new())
+}
+
 // SAFETY: these are std's own locks, atomics and `catch_unwind`.
 #[allow(unsafe_code)]
 unsafe impl Backend for Std {
@@ -111,14 +117,17 @@ unsafe impl Backend for Std {
         AtomicUsize::new(value)
     }
 
+    #[inline(always)]
     fn load(atomic: &Self::Atomic, order: Ordering) -> usize {
         atomic.load(order)
     }
 
+    #[inline(always)]
     fn store(atomic: &Self::Atomic, value: usize, order: Ordering) {
         atomic.store(value, order);
     }
 
+    #[inline(always)]
     fn fetch_sub(atomic: &Self::Atomic, value: usize, order: Ordering) -> usize {
         atomic.fetch_sub(value, order)
     }
@@ -152,7 +161,7 @@ unsafe impl Backend for Std {
         // A pool kept in another thread-local can be dropped after this one is gone.
         let mut borrow = Some(borrow);
         let mut lend = |context: &_| borrow.take().expect("it is lent once")(context);
-        CONTEXT.try_with(&mut lend).unwrap_or_else(|_| lend(&ThreadContext::new()))
+        CONTEXT.try_with(&mut lend).unwrap_or_else(|_| with_new_context(lend))
     }
 
     fn now() -> Instant {

@@ -56,3 +56,41 @@ fn many_futures_on_one_thread_keep_the_queue_within_its_backlog() {
     let requests = Vec::from_iter(std::iter::repeat_n(pool.spawner(), 2000).map(request));
     assert!(requests.into_iter().all(|request| runtime.block_on(request).unwrap() <= 3));
 }
+
+#[test]
+fn a_spawn_that_is_awaited_never_waits_for_room() {
+    let pool: Pool = Pool::builder().workers(1).backlog(2).build_on().unwrap();
+    let (gate, spawner) = (occupy(&pool), pool.spawner());
+    let runtime = std::thread::spawn(move || {
+        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+            let calls = (0..500).map(|n| (n, spawner.clone()));
+            let calls = calls.map(|(n, pool)| async move { pool.spawn(move || n).await.unwrap() });
+            tokio::task::JoinSet::from_iter(calls).join_all().await.into_iter().sum::<u32>()
+        })
+    });
+    until(|| {
+        let stats = pool.stats();
+        assert_eq!(stats.blocked, 0);
+        stats.queued == 500
+    });
+    drop(gate);
+    assert_eq!(runtime.join().unwrap(), (0..500).sum());
+}
+
+#[test]
+fn cancel_on_drop_removes_the_queued_tasks_that_a_handle_stands_for() {
+    let ((pool, unobserved), ran) = (watched(builder(1, 8)), Log::default());
+    let gate = occupy(&pool);
+    let spawn = |name| {
+        let ran = ran.clone();
+        pool.spawn(move || ran.push(name))
+    };
+    drop(spawn("cancelled").cancel_on_drop());
+    assert_eq!(unobserved.take(), []);
+    drop(pool.all([spawn("first").then(drop), spawn("second")]).cancel_on_drop());
+    drop(spawn("dropped"));
+    let kept = spawn("kept").cancel_on_drop();
+    assert_eq!(pool.stats().queued, 2);
+    drop(gate);
+    assert_eq!((kept.wait(), ran.take()), (Ok(()), vec!["dropped", "kept"]));
+}

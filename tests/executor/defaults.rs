@@ -49,7 +49,7 @@ fn a_submitter_waits_at_the_backlog_and_again_at_twice_that() {
     stop.store(true, SeqCst);
     pool.shutdown();
     flood.join().unwrap();
-    assert!(waits_at.into_inner().unwrap().iter().all(|at| *at >= 4 && at.is_power_of_two()));
+    assert!(waits_at.into_inner().unwrap().iter().all(|at| *at > 4 && (at - 1).is_power_of_two()));
 }
 
 #[test]
@@ -87,6 +87,23 @@ fn workers_above_core_start_once_1024_tasks_are_queued() {
     assert_eq!(pool.stats().workers, 1);
     let _second = occupy(&pool);
     assert_eq!((pool.stats().workers, pool.stats().queued), (2, 1024));
+}
+
+#[test]
+fn an_elastic_pool_reuses_an_idle_worker_and_otherwise_starts_one_up_to_its_maximum() {
+    let pool: Pool = Builder::default().elastic(20).build_on().unwrap();
+    for _ in 0..50 {
+        pool.spawn(|| ()).wait().unwrap();
+        pool.wait_idle();
+    }
+    assert_eq!(pool.stats().largest, 1);
+    let _gates = Vec::from_iter((0..20).map(|_| occupy(&pool)));
+    pool.execute(|| ()).unwrap();
+    assert_eq!((pool.stats().workers, pool.stats().queued), (20, 1));
+
+    let brief: Pool = Builder::default().keep_alive(BRIEFLY).elastic(20).build_on().unwrap();
+    drop((occupy(&brief), occupy(&brief)));
+    until(|| brief.stats().workers == 0);
 }
 
 #[test]

@@ -8,7 +8,10 @@ mod callbacks;
 mod defaults;
 mod examples;
 mod helping;
+mod layers;
 mod lifecycle;
+#[cfg(target_os = "linux")]
+mod memory;
 mod messages;
 mod panics;
 mod parallel;

@@ -82,3 +82,39 @@ fn a_thread_that_cannot_start_is_rolled_back_and_reported() {
         assert_eq!((stats.workers, stats.idle, stats.largest, stats.queued), (0, 0, 0, 0));
     }
 }
+
+#[test]
+fn the_first_message_survives_any_depth_of_calls_that_panic_with_the_error() {
+    const FIRST: &str = "bad \"leaf\" in C:\\pages\n  on line 2";
+    fn descend(pool: &Spawner, depth: usize) {
+        let (deeper, owned) = (|| descend(pool, depth - 1), pool.clone());
+        let error = match depth % 4 {
+            _ if depth == 0 => fail(FIRST),
+            0 => pool.join(deeper, || ()).unwrap_err(),
+            1 => pool.map([()], |()| deeper()).unwrap_err(),
+            2 => pool.scope(|scope| _ = scope.spawn(deeper)).unwrap_err(),
+            _ => pool.spawn(move || descend(&owned, depth - 1)).wait().unwrap_err(),
+        };
+        let text = match depth % 5 {
+            0 => format!("called `Result::unwrap()` on an `Err` value: {error:?}"),
+            1 => format!("{error:#?}"),
+            2 => format!("{error}, at depth {depth}"),
+            3 => format!("{:?}", error.to_string()),
+            _ => format!("{:?}", format!("{error:?}")),
+        };
+        std::panic::resume_unwind(Box::new(text))
+    }
+    let pool = paced(2);
+    assert_eq!(message(&pool.join(|| descend(&pool, 40), || ()).unwrap_err()), FIRST);
+}
+
+#[test]
+fn a_panic_that_does_not_quote_an_earlier_one_keeps_its_own_message() {
+    let pool = paced(1);
+    let spawner = pool.spawner();
+    let outer = pool.spawn(move || {
+        assert_eq!(message(&spawner.spawn(|| fail::<()>("ink")).wait().unwrap_err()), "ink");
+        fail::<()>("no ink left");
+    });
+    assert_eq!(message(&outer.wait().unwrap_err()), "no ink left");
+}

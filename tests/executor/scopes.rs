@@ -72,3 +72,21 @@ fn join_and_map_have_finished_with_their_borrows_when_they_return() {
     assert_eq!((&left, right), (&vec![2, 4, 6], vec![8, 10]));
     assert!(pool.map(&mut left, |number| *number = fail("item")).is_err());
 }
+
+#[test]
+fn a_large_scope_keeps_its_first_error_and_the_outcomes_of_live_handles() {
+    let (pool, unobserved) = watched(builder(2, 64));
+    let result = pool.scope(|scope| {
+        let (value, error) = (scope.spawn(|| 7), scope.spawn(|| fail::<()>("taken")));
+        for task in 0..10_000 {
+            scope.spawn(move || match task {
+                10 => fail("first"),
+                3000 | 9999 => fail("later"),
+                _ => (),
+            });
+        }
+        assert_eq!((value.wait(), message(&error.wait().unwrap_err())), (Ok(7), "taken"));
+    });
+    assert_eq!(message(&result.unwrap_err()), "first");
+    assert_eq!(unobserved.messages(), ["later"; 2]);
+}

@@ -82,6 +82,7 @@ fn round(seed: u64) -> u64 {
         .policy(policy)
         .keep_alive(Duration::from_micros(rng.u64(1..100)))
         .core_times_out(rng.bool())
+        .most_waking(rng.usize(1..=4))
         .on_unobserved(move |error| books.tell(Err(error)))
         .build_on()
         .unwrap();

@@ -136,7 +136,7 @@ fn by_default_the_report_is_printed_as_the_manual_shows() {
         let pool: Pool = Pool::builder().workers(2).thread_name("render").build_on().unwrap();
         on_each_worker(&pool, 2, |images| drop(images.spawn(|| ()).blocking_get()));
     });
-    let lines = BufReader::new(child.stderr.take().unwrap()).lines().take(4);
+    let lines = BufReader::new(child.stderr.take().unwrap()).lines().take(5);
     let printed = Vec::from_iter(lines.map(Result::unwrap));
     child.kill().unwrap();
     child.wait().unwrap();
@@ -146,4 +146,45 @@ fn by_default_the_report_is_printed_as_the_manual_shows() {
     };
     let manual = words(include_str!("../../docs/executor.md"), "src/main.rs:");
     assert!(manual.contains(&words(&printed.join("\n"), file!())), "{printed:#?}");
+}
+
+#[test]
+fn unnamed_pools_from_one_line_are_told_apart() {
+    let [(near, reports), (far, _)] = [(); 2].map(|()| reporting(builder(1, 4)));
+    let (home, away) = (near.spawner(), far.spawner());
+    near.spawn(move || away.spawn(move || home.spawn(|| ()).wait()).wait());
+    let text = reports.recv_timeout(FOR_EVER).unwrap().to_string();
+    near.shutdown_now();
+    let numbers = text.split("pool #").skip(1).map(|rest| rest.split(' ').next().unwrap());
+    assert_eq!(std::collections::BTreeSet::from_iter(numbers).len(), 2, "{text}");
+    assert!(text.contains("continue with `then` or `when_all`"), "{text}");
+}
+
+#[test]
+fn workers_that_block_on_channels_are_suspected_and_busy_or_deadlocked_ones_are_not() {
+    let (sender, stalls) = mpsc::channel();
+    let watched = |name| -> Pool {
+        let sender = sender.clone();
+        let hook = move |report: &poolproof::StallReport| _ = sender.send(report.clone());
+        reporting(builder(1, 4).thread_name(name).on_stall(hook)).0
+    };
+    let (deadlocked, busy, blocked) = (watched("deadlocked"), watched("busy"), watched("blocked"));
+    on_each_worker(&deadlocked, 1, |images| drop(images.spawn(|| ()).blocking_get()));
+    let (stop, stopped) = mpsc::channel::<()>();
+    let compute = || (0..2_000_000).for_each(|step| _ = std::hint::black_box(step));
+    let pause = move || stopped.recv_timeout(BRIEFLY * 10) == Err(mpsc::RecvTimeoutError::Timeout);
+    // Only Linux tells a busy worker from a blocked one.
+    busy.spawn(move || while cfg!(target_os = "linux") && (compute(), pause()).1 {});
+    busy.spawn(|| ());
+    until(|| deadlocked.stuck().is_some());
+
+    let gate = occupy(&blocked.named("first stage"));
+    let line = line!() + 1;
+    blocked.named("last stage").spawn(|| ());
+    let report = stalls.recv_timeout(FOR_EVER).unwrap();
+    drop((gate, stop, deadlocked.shutdown_now()));
+    assert_eq!((report.pool().name(), report.queue_length), (Some("blocked"), 1), "{report}");
+    let text = report.to_string();
+    assert!(text.contains("\"blocked-1\" is still in task \"first stage\""), "{text}");
+    assert!(text.contains(&format!("task \"last stage\" from {}:{line}:", file!())), "{text}");
 }

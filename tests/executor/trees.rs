@@ -103,11 +103,12 @@ proptest! {
     #[test]
     fn every_node_runs_once_however_its_parent_waits(
         roots in prop::collection::vec(tree(), 1..5),
+        most_waking in 1..5_usize,
         (core, extra) in (0..4_usize, 0..3_usize),
         queue in select(&[0, 1, 2, 5, Limits::UNBOUNDED][..]),
     ) {
         let max = (core + extra).max(1);
-        let builder = Builder::default().core(core).max(max).queue(queue);
+        let builder = Builder::default().core(core).max(max).queue(queue).most_waking(most_waking);
         let pool = builder.policy(Policy::CallerRuns).build_on().unwrap();
         let (spawner, ran) = (pool.spawner(), Log::default());
         let sums = pool.all(roots.iter().map(|root| start(&pool, root, &ran)));

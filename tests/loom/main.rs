@@ -64,21 +64,28 @@ proofs! {
     callbacks_keep_back_pressure fewer_documents_than_workers fewer_slots_than_workers wait_helps
     then_helps all_helps flatten_helps flatten_wakes_waiter invoke_all_helps invoke_any_helps
     scope_helps map_helps completion_service_helps wait_runs_later_children scope_runs_late_tasks
-    wait_runs_nothing_unrelated map_does_each_item_once join_does_both_once remedy_retry
+    wait_runs_nothing_unrelated join_does_both_once spinning_thieves_do_both_once
+    map_does_each_item_once idle_worker_gets_the_half freed_worker_gets_the_half
+    every_worker_gets_a_half caller_shares_its_half join_waiter_helps
+    join_waiter_runs_nothing_unrelated join_survives_failed_spawn remedy_retry
     remedy_unbounded_queue remedy_larger_max remedy_completion_service remedy_callbacks
     remedy_helping remedy_pool_per_level remedy_one_document remedy_callbacks_blocking_submit
     tasks_run_once counts_keep_their_bounds unbounded_queue_keeps_core caller_runs_bounds_in_flight
     abort_hands_back discard_resolves eviction_resolves diverted_tasks_end blocked_submitters_resume
     dozing_submitter_resumes help_wakes_submitter remove_wakes_submitter purge_wakes_submitter
     resize_wakes_submitter cancel_races_start default_never_hangs default_slows_a_flood
-    default_never_slows_its_tasks async_submitters_resume async_submit_is_cancel_safe
+    default_never_slows_its_tasks awaited_spawn_never_waits scope_tree_keeps_a_short_queue
+    dropped_future_cancels async_submitters_resume async_submit_is_cancel_safe
     batch_runs_or_comes_back callbacks_fire_once countdown_has_one_last when_all_fires_once
     waiters_wake timed_wait_races_completion waker_races_completion completion_service_yields_once
     panics_are_contained idle_workers_wake each_task_wakes_a_worker spinning_loses_no_wake_up
-    spinner_wakes_the_next time_out_races_submit resize_races_exit prestart_races_submit
-    failed_spawn_rolls_back shutdown_races_submit shutdown_frees_blocked_submitter shutdown_rejects
+    spinner_wakes_the_next several_workers_wake_at_once several_workers_spin_at_once
+    elastic_pool_starts_what_it_needs time_out_races_submit resize_races_exit prestart_races_submit
+    failed_spawn_rolls_back failed_spawn_passes_its_place_on
+    shutdown_races_submit shutdown_frees_blocked_submitter shutdown_rejects
     shutdown_now_resolves shutdown_stops_workers termination_follows_work idle_follows_work
     drop_joins_workers drop_races_pipeline drop_inside_task_returns drop_in_another_pool_returns
     drop_waits_across_pools scope_outlives_tasks starved_pool_is_reported derived_waits_are_reported
-    blocked_submits_are_reported cycle_of_pools_is_reported drop_gives_way
+    blocked_submits_are_reported woken_submitter_is_not_stuck hang_through_join_is_reported
+    cycle_of_pools_is_reported drop_gives_way
 }

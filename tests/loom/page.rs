@@ -100,7 +100,8 @@ fn row(case: &Case) -> String {
         Fault::Spawn => ", failed spawns",
     });
     let faults: String = faults.collect();
-    format!("| {} | {} | {}{faults}{when} | ", case.invariant.id, case.size, case.search)
+    let by = if case.search == Search::Exhaustive { " by the harness" } else { "" };
+    format!("| {} | {} | {}{by}{faults}{when} | ", case.invariant.id, case.size, case.search)
 }
 
 fn grouped(number: u64) -> String {

@@ -50,12 +50,12 @@ pub struct Finding {
 }
 
 impl Invariant {
-    /// The runs under loom on every commit.
+    /// The systematic searches that run on every commit: loom's, and for large sizes the harness's.
     pub fn loom_cases(&'static self) -> impl Iterator<Item = Case> {
         self.proofs(false)
     }
 
-    /// The runs under loom that are too long for that.
+    /// The runs under loom that are too long for every commit.
     pub fn nightly_cases(&'static self) -> impl Iterator<Item = Case> {
         self.proofs(true)
     }

@@ -3,20 +3,24 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use poolproof::state::Rule;
-use poolproof::{Policy, RejectReason};
+use poolproof::{Policy, RejectReason, Scope};
 
 use crate::fixtures::{
     SATURATED, Tally, block_on, build, builder, crowded, finish, keep_within, occupy, paced, share,
     submitters, waker,
 };
 use crate::{Invariant, Size, size};
-use poolproof_harness::{self as harness, Fault, Latch, Permits, on_admission, reach, this_thread};
+use poolproof_harness::{
+    self as harness, Checked, Fault, Latch, Permits, on_admission, reach, this_thread,
+};
 
 const PAST: &str = "a queue past its backlog";
 const PASSED_ON: &str = "a future dropped after it was woken";
+const CANCELLED: &str = "a task that was cancelled";
+const STARTED: &str = "a task that had started";
 const HANDED_BACK: &str = "the rest of a batch handed back";
 
 pub fn invariants() -> Vec<Invariant> {
@@ -32,20 +36,48 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[PAST]),
         Invariant::holds(
             "default-slows-a-flood",
-            "By default, the queue grows past its backlog only once a submitter from outside has \
-             waited, and every task runs once.",
+            "By default, the queue exceeds its backlog by more than one task for each submitter only \
+             once a submitter has waited, whether it calls `execute`, drops its handles or gives \
+             them callbacks. Every task runs once.",
             floods,
         )
         .loom(size(1, 1, 4, 0), &[PAST, SATURATED])
+        .loom(size(1, 1, 4, 1), &[PAST, SATURATED])
+        .loom(size(1, 1, 4, 2), &[PAST, SATURATED])
         .shuttle(crowded, &[]),
         Invariant::holds(
             "default-never-slows-its-tasks",
-            "By default, the pool's own tasks never wait for room.",
+            "By default, the pool's own tasks never wait for room when they call `spawn`.",
             tasks_never_wait,
         )
         .loom(size(1, 1, 1, 3), &[PAST])
         .loom(size(2, 1, 2, 2), &[PAST])
         .shuttle(|workers| size(workers, workers, workers, 4), &[]),
+        Invariant::holds(
+            "awaited-spawn-never-waits",
+            "By default, a thread that polls the handle of each task that it spawns never waits for \
+             room, not even when it then drops the handles.",
+            spawns_and_polls,
+        )
+        .loom(size(1, 1, 3, 0), &[PAST])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "scope-tree-keeps-a-short-queue",
+            "By default, a binary tree of scoped tasks runs depth first once the queue is long, so \
+             the queue grows with the tree's depth and not with its width. Here the size's subtasks \
+             are the depth.",
+            scope_tree,
+        )
+        .loom(size(1, 2, 1, 5), &[PAST])
+        .shuttle(|workers| size(workers / 8, 2, 1, 8), &[PAST]),
+        Invariant::holds(
+            "dropped-future-cancels",
+            "With `cancel_on_drop`, a task that is queued when its handle is dropped never runs, and \
+             a task that has started runs to its end.",
+            cancel_on_drop,
+        )
+        .loom(size(1, 2, 2, 0), &[CANCELLED, STARTED])
+        .shuttle(|workers| size(workers, 2 * workers, 2 * workers, 0), &[]),
         Invariant::holds(
             "async-submitters-resume",
             "`submit_async` is woken when there is room, with a queue or a hand-off. It never meets \
@@ -98,6 +130,7 @@ fn submits_under_a_lock(size: Size) {
     finish(pool);
 }
 
+/// The size's number of subtasks chooses how tasks are submitted.
 fn floods(size: Size) {
     note_overfilling(size);
     let waited = RefCell::new(BTreeSet::new());
@@ -106,12 +139,19 @@ fn floods(size: Size) {
             reach(SATURATED);
             waited.borrow_mut().insert(this_thread());
         }
-        assert!(stats.queued <= size.queue || !waited.borrow().is_empty(), "nobody was slowed");
+        let is_within = stats.queued <= size.queue + submitters(size);
+        assert!(is_within || !waited.borrow().is_empty(), "nobody was slowed");
     });
     let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.tasks));
     let spawner = pool.spawner();
     share(submitters(size), size.tasks, move |tasks| {
-        tasks.for_each(|task| drop(spawner.spawn(runs.task(task))));
+        for task in tasks.map(|task| runs.task(task)) {
+            match size.subtasks {
+                0 => drop(spawner.spawn(task)),
+                1 => spawner.execute(|| _ = task()).expect("the pool is open"),
+                _ => spawner.spawn(task).on_complete(drop),
+            }
+        }
     });
     finish(pool);
 }
@@ -125,6 +165,54 @@ fn tasks_never_wait(size: Size) {
         let children = parent * size.subtasks..(parent + 1) * size.subtasks;
         drop(pool.spawn(move || children.for_each(|child| drop(spawner.spawn(runs.task(child))))));
     }
+    finish(pool);
+}
+
+fn spawns_and_polls(size: Size) {
+    note_overfilling(size);
+    on_admission(|rule, _| assert_ne!(rule, Rule::Saturated, "the submitter waited"));
+    let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.tasks));
+    let spawn_and_poll = |task| {
+        let mut handle = pool.spawn(runs.task(task));
+        _ = Pin::new(&mut handle).poll(&mut Context::from_waker(Waker::noop()));
+        handle
+    };
+    drop(Vec::from_iter((0..size.tasks).map(spawn_and_poll)));
+    finish(pool);
+}
+
+fn scope_tree(size: Size) {
+    fn grow<'scope>(
+        scope: &'scope Scope<'scope, '_, Checked>,
+        depth: usize,
+        leaves: &'scope Tally,
+    ) {
+        match depth {
+            0 => leaves.add(0),
+            _ => (0..2).for_each(|_| _ = scope.spawn(move || grow(scope, depth - 1, leaves))),
+        }
+    }
+    note_overfilling(size);
+    let bound = size.queue + 2 * size.workers * size.subtasks;
+    on_admission(move |_, stats| assert!(stats.queued <= bound, "{stats:?}"));
+    let (pool, leaves) = (build(paced(size)), Tally::new(1));
+    let ended = pool.scope(|scope| {
+        scope.spawn(|| grow(scope, size.subtasks, &leaves));
+        harness::wait_until_idle();
+    });
+    assert!(ended.is_ok());
+    assert_eq!(leaves.get(0), 1 << size.subtasks);
+    finish(pool);
+}
+
+fn cancel_on_drop(size: Size) {
+    let (pool, runs) = (build(builder(size)), Tally::new(size.tasks));
+    (0..size.tasks).for_each(|task| drop(pool.spawn(runs.task(task)).cancel_on_drop()));
+    assert_eq!(pool.queued(), [], "a dropped task is still queued");
+    pool.wait_idle();
+    let ran = (0..size.tasks).map(|task| runs.get(task)).sum::<usize>();
+    assert_eq!(ran as u64 + pool.stats().withdrawn, size.tasks as u64);
+    reach(if ran == size.tasks { STARTED } else { CANCELLED });
     finish(pool);
 }
 

@@ -40,7 +40,9 @@ pub fn paced(size: Size) -> Builder {
 
 fn strict(size: Size) -> Builder {
     let unobserved = |error: TaskError| panic!("nobody saw that {error}");
-    Builder::default().workers(size.workers).on_unobserved(unobserved)
+    // Real pools spin by default, so half of the sizes under shuttle do too.
+    let spins = [16, 64].contains(&size.workers);
+    Builder::default().workers(size.workers).spin(spins).on_unobserved(unobserved)
 }
 
 pub fn build(builder: Builder) -> Pool {

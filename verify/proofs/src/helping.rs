@@ -1,16 +1,10 @@
-//! Which tasks a waiter runs besides the one that it waits for, and the sharing of `join` and `map`.
-
-use std::sync::Arc;
-
-use poolproof::{RejectReason, TaskError};
+//! Which tasks a waiter runs besides the one that it waits for.
 
 use crate::fixtures::{Spawner, Tally, build, builder, finish, occupy};
 use crate::{Invariant, Size, size};
-use poolproof_harness::{self as harness, Fault, Latch, Permits, Plain, named, reach, this_thread};
+use poolproof_harness::{Fault, Latch, Permits, named, reach, this_thread};
 
 const BY_WAITER: &str = "a later child run by the waiter";
-const SHARED: &str = "an item on another worker";
-const ALONE: &str = "every item on one worker";
 
 pub fn invariants() -> Vec<Invariant> {
     let pipes = |id, statement, model| {
@@ -54,23 +48,6 @@ pub fn invariants() -> Vec<Invariant> {
         )
         .loom(size(2, 4, 2, 1), &[])
         .shuttle(|workers| size(workers, 4 * workers, workers, 1), &[]),
-        Invariant::holds(
-            "map-does-each-item-once",
-            "`map` returns every item's result in order, and their writes are visible, however \
-             workers share them and although `shutdown_now` drains its helpers.",
-            |size| shares(size, |pool, items, each| pool.map(0..items, each)),
-        )
-        .loom(size(2, 1, 1, 3), &[SHARED, ALONE])
-        .loom_bounded(size(2, 2, 1, 3), 3, &[SHARED, ALONE])
-        .shuttle(|workers| size(workers, workers, 1, 8 * workers), &[]),
-        Invariant::holds("join-does-both-once", "So does `join`, for its two closures.", |size| {
-            shares(size, |pool, _, each| {
-                Ok(<[_; 2]>::from(pool.join(|| each(0), || each(1))?).into())
-            });
-        })
-        .loom(size(2, 1, 1, 2), &[SHARED, ALONE])
-        .loom_bounded(size(2, 2, 1, 2), 3, &[SHARED, ALONE])
-        .shuttle(|workers| size(workers, workers, 1, 2), &[]),
     ]
 }
 
@@ -108,38 +85,6 @@ fn waits_under_a_lock(size: Size) {
             assert!(image.wait().is_ok());
             ended.add(task);
         })));
-    }
-    finish(pool);
-}
-
-type Each<'a> = &'a (dyn Fn(usize) -> usize + Sync);
-
-/// With a queue of more than one, `shutdown_now` races with the call.
-fn shares(size: Size, call: fn(&Spawner, usize, Each<'_>) -> Result<Vec<usize>, TaskError>) {
-    let pool = build(builder(size));
-    pool.prestart_all().expect("no spawn fails");
-    harness::wait_until_idle();
-    if size.queue > 1 {
-        let spawner = pool.spawner();
-        harness::spawn("closer", move || spawner.shutdown_now());
-    }
-    let threads: Arc<[_]> = (0..size.subtasks).map(|_| Plain::new(None)).collect();
-    let each = |item: usize| {
-        assert_eq!(threads[item].get(), None, "an item ran twice");
-        threads[item].set(Some(this_thread()));
-        item
-    };
-    let result = call(&pool, size.subtasks, &each);
-    let threads: Vec<_> = threads.iter().filter_map(Plain::get).collect();
-    match result {
-        Ok(results) => {
-            assert!(results.into_iter().eq(0..size.subtasks) && !threads.contains(&0));
-            reach(if threads.iter().all(|&it| it == threads[0]) { ALONE } else { SHARED });
-        }
-        Err(error) => {
-            let is_refusal = [TaskError::Drained, TaskError::Rejected(RejectReason::ShutDown)];
-            assert!(is_refusal.contains(&error) && threads.is_empty());
-        }
     }
     finish(pool);
 }

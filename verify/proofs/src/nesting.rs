@@ -44,7 +44,7 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         .loom(size(1, 2, 4, 1), &[IN_WORKER, IN_SUBMITTER, AT_BOUND])
         .loom(STORY, &[])
         .loom(size(2, 2, 2, 2), &[IN_WORKER])
-        .loom(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .large(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
         .loom(size(3, 0, 2, 1), &[IN_WORKER])
         .loom_nightly(size(3, 1, 1, 4), &[IN_WORKER])
         .shuttle(busy, &[IN_WORKER, IN_SUBMITTER]),
@@ -117,7 +117,7 @@ pub fn helping() -> Vec<Invariant> {
         helps("then-helps", "Documents that wait through `then` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::Then);
         })
-        .loom(STORY, &[HELPED]),
+        .large(STORY, &[HELPED]),
         helps("all-helps", "Documents that wait through `all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::All);
         })
@@ -138,7 +138,8 @@ pub fn helping() -> Vec<Invariant> {
             only_the_waiter_can_run_the_image,
         )
         .inject(Fault::WakeUp)
-        .loom(size(2, 2, 1, 1), &[])
+        .loom_bounded(size(2, 2, 1, 1), 3, &[])
+        .large(size(2, 2, 1, 1), &[])
         .shuttle(|workers| size(workers, workers, 1, 1), &[]),
         helps("invoke-all-helps", "Documents that call `invoke_all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::InvokeAll);
@@ -151,7 +152,7 @@ pub fn helping() -> Vec<Invariant> {
             |size| pipeline::run(size, Waiting::InvokeAny),
         )
         .loom(size(1, 2, 1, 3), &[IN_WORKER])
-        .loom(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
+        .large(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
         .loom_bounded(STORY, 3, &[HELPED])
         .loom_nightly(STORY, &[HELPED])
         .shuttle(nested, &[HELPED]),
@@ -178,7 +179,7 @@ pub fn helping() -> Vec<Invariant> {
             "Documents that call a completion service's `take_next` cannot deadlock.",
             |size| pipeline::run(size, Waiting::TakeNext),
         )
-        .loom(STORY, &[HELPED]),
+        .large(STORY, &[HELPED]),
     ]
 }
 

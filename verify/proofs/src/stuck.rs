@@ -49,8 +49,20 @@ pub fn invariants() -> Vec<Invariant> {
         .loom(size(2, 0, 1, 2), &[HEALTHY])
         .shuttle(|workers| size(workers, workers, workers, 2), &[]),
         Invariant::holds(
+            "woken-submitter-is-not-stuck",
+            "A submitter that has been woken for a place is no longer reported, even before it runs.",
+            woken_submitter,
+        )
+        .loom(size(1, 1, 1, 1), &[]),
+        Invariant::holds(
+            "hang-through-join-is-reported",
+            "A hang is also reported if one of its workers waits for a stolen half of a `join`.",
+            hangs_in_a_half,
+        )
+        .loom_bounded(size(2, 2, 1, 1), 2, &[]),
+        Invariant::holds(
             "cycle-of-pools-is-reported",
-            "So are two pools whose tasks `wait` for each other's.",
+            "Two pools whose tasks `wait` for each other's tasks are reported too.",
             pools_wait_for_each_other,
         )
         .loom_bounded(size(1, 1, 1, 1), 3, &[REPORTED, HEALTHY])
@@ -155,6 +167,36 @@ fn waits_for_room(size: Size) {
     run_documents(size, vec![pool], move |pool| {
         (0..size.subtasks).for_each(|_| drop(pool.execute(|| ())));
     });
+}
+
+fn woken_submitter(size: Size) {
+    let pool = build(builder(size).policy(Policy::Block).on_unobserved(drop).on_stuck(|_| ()));
+    let (spawner, full) = (pool.spawner(), Latch::new(1));
+    let until = full.clone();
+    drop(pool.spawn(move || (until.wait(), drop(spawner.spawn(|| ())))));
+    let queued = pool.spawn(|| ());
+    full.count_down();
+    harness::wait_until_idle();
+    assert!(pool.stuck().is_some() && queued.remove());
+    assert_eq!(pool.stuck(), None);
+    finish(pool);
+}
+
+fn hangs_in_a_half(size: Size) {
+    let pool = build(builder(size).on_unobserved(drop).on_stuck(|_| ()));
+    let spawner = pool.spawner();
+    drop(pool.spawn(move || {
+        let stolen = Latch::new(1);
+        let second = || (stolen.count_down(), spawner.named("image").spawn(|| ()).blocking_get());
+        drop(spawner.join(|| stolen.wait(), second));
+    }));
+    harness::wait_until_idle();
+    let report = pool.stuck().expect("both workers are stuck");
+    let blockers: Vec<_> = report.waits.iter().map(|wait| &wait.blocker).collect();
+    assert!(blockers.iter().any(|blocker| matches!(blocker, Blocker::Running(_))), "{report}");
+    assert!(blockers.into_iter().any(is_queued_image), "{report}");
+    pool.shutdown_now();
+    finish(pool);
 }
 
 fn pools_wait_for_each_other(size: Size) {

@@ -1,5 +1,7 @@
 //! Workers that start, sleep, time out and exit while work arrives.
 
+use std::task::{Context, Poll, Waker};
+
 use poolproof::state::Rule;
 use poolproof::{Builder, Policy, RejectReason};
 
@@ -52,6 +54,32 @@ pub fn invariants() -> Vec<Invariant> {
         .loom(size(2, 2, 2, 0), &[IDLE])
         .shuttle(|workers| size(workers, workers, workers, 0), &[]),
         Invariant::holds(
+            "several-workers-wake-at-once",
+            "On four or more CPUs, several workers may be waking at once. As many tasks as there are \
+             idle workers still all run at once, with a queue or a hand-off.",
+            |size| each_task_wakes_a_worker(size, builder(size).most_waking(size.workers)),
+        )
+        .loom(size(2, 2, 2, 0), &[IDLE])
+        .loom(size(2, 0, 2, 0), &[IDLE])
+        .loom_bounded(size(3, 3, 3, 0), 2, &[IDLE])
+        .shuttle(|workers| size(workers, workers, workers, 0), &[]),
+        Invariant::holds(
+            "several-workers-spin-at-once",
+            "The same holds when two workers may spin at once.",
+            |size| each_task_wakes_a_worker(size, builder(size).most_waking(2).spin(true)),
+        )
+        .loom(size(2, 2, 2, 0), &[IDLE])
+        .loom_bounded(size(3, 3, 3, 0), 2, &[IDLE])
+        .shuttle(|workers| size(workers, workers, workers, 0), &[]),
+        Invariant::holds(
+            "elastic-pool-starts-what-it-needs",
+            "An `elastic` pool starts no worker while one is idle, and starts enough that as many \
+             tasks as its maximum all run at once.",
+            elastic,
+        )
+        .loom(size(2, 2, 2, 0), &[IDLE])
+        .shuttle(|workers| size(workers, workers, workers, 0), &[]),
+        Invariant::holds(
             "time-out-races-submit",
             "A worker whose keep-alive ends as a task arrives never strands it, with a queue or a \
              hand-off, even when it is the last worker. Each that exits joins the one before it.",
@@ -87,6 +115,14 @@ pub fn invariants() -> Vec<Invariant> {
         .loom(size(1, 1, 3, 0), &[REFUSED])
         .loom(size(2, 0, 2, 0), &[REFUSED])
         .shuttle(crowded, &[]),
+        Invariant::holds(
+            "failed-spawn-passes-its-place-on",
+            "A submitter that was woken for a place, and whose worker then fails to start, wakes the \
+             next submitter in line.",
+            failed_spawn_in_line,
+        )
+        .inject(Fault::Spawn)
+        .loom(size(1, 0, 4, 0), &[REFUSED]),
     ]
 }
 
@@ -121,6 +157,38 @@ fn each_task_wakes_a_worker(size: Size, builder: Builder) {
         };
         drop(pool.spawn(harness::named("task", meet)));
     }
+    finish(pool);
+}
+
+fn elastic(size: Size) {
+    note_idle_workers();
+    on_admission(|rule, stats| assert!(rule != Rule::NewWorker || stats.idle <= stats.queued));
+    let (pool, running) = (build(builder(size).elastic(size.workers)), Latch::new(size.tasks));
+    assert_eq!(pool.spawn(|| ()).blocking_get(), Ok(()));
+    for running in std::iter::repeat_n(running, size.tasks) {
+        drop(pool.spawn(move || (running.count_down(), running.wait())));
+    }
+    finish(pool);
+}
+
+/// The only worker times out while futures wait in line, so the first of them has to start a worker.
+fn failed_spawn_in_line(size: Size) {
+    let (pool, gate) = (build(builder(size).core_times_out(true)), Latch::new(1));
+    let until = gate.clone();
+    if pool.execute(move || until.wait()).is_err() {
+        return;
+    }
+    let mut line: Vec<_> = (0..size.tasks).map(|_| Box::pin(pool.submit_async(|| ()))).collect();
+    let mut context = Context::from_waker(Waker::noop());
+    assert!(line.iter_mut().all(|future| future.as_mut().poll(&mut context).is_pending()));
+    gate.count_down();
+    harness::wait_until_idle();
+    let unwoken = pool.stats().blocked;
+    if let Poll::Ready(Err(_)) = line[0].as_mut().poll(&mut context) {
+        reach(REFUSED);
+        assert_eq!(pool.stats().blocked + 1, unwoken, "the place was not passed on");
+    }
+    drop(line);
     finish(pool);
 }
 

@@ -23,16 +23,16 @@ fn results(arguments: &str, environment: &[(&str, &str)]) -> (i32, Vec<Value>) {
 
 #[test]
 fn json_says_what_was_expected_found_and_covered() {
-    let (code, results) = results("remedy-helping blocking-get-deadlocks", &[]);
+    let arguments = "remedy-helping blocking-get-deadlocks --size 2,2,2,1";
+    let (code, results) = results(arguments, &[]);
     let keys = ["invariant", "checker", "expected", "outcome", "exhaustive"];
     let found: Vec<_> = results.iter().map(|result| keys.map(|key| &result[key])).collect();
     let wanted = json!([
         ["blocking-get-deadlocks", "loom", "deadlock", "deadlock", false],
-        ["blocking-get-deadlocks", "loom", "deadlock", "deadlock", false],
         ["remedy-helping", "loom", "holds", "holds", true],
     ]);
     assert_eq!((code, json!(found)), (0, wanted));
-    assert!(results[2]["executions"].as_u64() > Some(100) && results[0]["trace"].is_array());
+    assert!(results[1]["executions"].as_u64() > Some(100) && results[0]["trace"].is_array());
 }
 
 #[test]
@@ -126,6 +126,11 @@ fn a_schedule_saved_by_the_first_release_opens_whole() {
     assert_eq!(case.invariant.id, "blocking-get-deadlocks");
     assert_eq!(case.size.to_string(), "2,2,2,1");
     assert_eq!(serde_json::to_value(schedule).unwrap(), stored["schedule"]);
+
+    // The executor has changed since, so the command either follows the file or says that it cannot.
+    let (code, out, err) = run(&format!("--replay {path}"), &[]);
+    let is_followed = code == 0 && out.contains("waits for image 1");
+    assert!(is_followed || (code == 3 && out.contains("does not fit")), "{out}{err}");
 }
 
 #[test]

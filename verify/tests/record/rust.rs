@@ -38,6 +38,9 @@ fn each_way_to_wait_on_a_pool_gets_its_limit() {
         ("take", HangsAt(4)),
         ("take_next", Safe),
         ("map", Safe),
+        ("serial_awaits", HangsAt(4)),
+        ("moved_awaits", HangsAt(4)),
+        ("concurrent_awaits", HangsAt(2)),
     ] {
         assert!(text.contains(&format!("[clients.{case}]")), "{case}\n{text}");
         assert_eq!(forecast(&only(&scenario, case), case), expected, "{case}\n{text}");

@@ -1,9 +1,11 @@
 //! A program that `rust.rs` builds. Each case is healthy alone, and runs on a thread of its name.
 
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
-use poolproof::{Pool, Spawner};
+use poolproof::{Handle, Pool, Spawner};
 
 fn leaf() -> u32 {
     1
@@ -23,8 +25,22 @@ fn on(pool: Spawner, task: impl FnOnce(Spawner) -> u32 + Send + 'static) -> u32 
     pool.spawn(move || task(inner)).wait().unwrap()
 }
 
+fn document(pool: &Spawner) -> Handle<u32> {
+    let inner = pool.clone();
+    pool.spawn(move || nested(inner))
+}
+
+fn block_on(mut handle: Handle<u32>) -> u32 {
+    loop {
+        match Pin::new(&mut handle).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(outcome) => return outcome.unwrap(),
+            Poll::Pending => thread::yield_now(),
+        }
+    }
+}
+
 fn main() {
-    let cases: [(&str, fn(Spawner) -> u32); 13] = [
+    let cases: [(&str, fn(Spawner) -> u32); 16] = [
         ("blocking", |pool| on(pool, nested)),
         ("helping", |pool| on(pool, |pool| pool.spawn(leaf).wait().unwrap())),
         ("timed", |pool| {
@@ -57,6 +73,12 @@ fn main() {
         }),
         ("take_next", |pool| on(pool, |pool| pool.invoke_any([leaf]).unwrap())),
         ("map", |pool| pool.map(0..100, |item| item + 1).unwrap()[0]),
+        ("serial_awaits", |pool| block_on(document(&pool))),
+        ("moved_awaits", |pool| {
+            let handle = document(&pool);
+            thread::spawn(|| block_on(handle)).join().unwrap()
+        }),
+        ("concurrent_awaits", |pool| [document(&pool), document(&pool)].map(block_on)[0]),
         ("join", |pool| pool.join(leaf, || nested(pool.clone())).unwrap().0),
     ];
     for (name, case) in cases {

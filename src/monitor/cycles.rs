@@ -1,22 +1,23 @@
-//! Finding cycles among the waits that have been [listed](super::waiting).
+//! The search for cycles among the [long waits](crate::core::waiting).
 //!
-//! The search locks one pool at a time, so its facts are of different moments. It therefore ends by
-//! asking each wait whether it still [goes on](LongWait::goes_on). Those that do were waiting
-//! throughout, and what held them at one moment held them at all.
+//! The search locks one pool at a time, so its facts are from different moments. It therefore ends by
+//! checking that each wait is still [unbroken](LongWait::is_unbroken). Such a thread was waiting
+//! throughout the search, so whatever blocked it at one moment blocked it at every moment.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
-use super::Core;
-use super::current::address;
-use super::task::{TaskRef, open};
-use super::waiting::{Awaited, LongWait};
-use crate::log;
+use crate::core::Core;
+use crate::core::current::address;
+use crate::core::task::{TaskRef, open};
+use crate::core::waiting::{Awaited, LongWait};
+use crate::observer::Observer;
 use crate::stuck::{Blocker, StuckReport, StuckWait};
 use crate::sync::Backend;
+use crate::{ActiveObserver, log};
 
-/// Something that may be stuck.
+/// A node of the wait-for graph.
 enum Node<B: Backend> {
     Wait(Arc<LongWait<B>>),
     Task(TaskRef<B>),
@@ -26,7 +27,7 @@ enum Node<B: Backend> {
     Work(Arc<Core<B>>),
 }
 
-/// A node is stuck if `enough` of the nodes that it `needs` are, and that is not 0.
+/// A node is stuck if `enough` is not 0, and at least `enough` of the nodes in `needs` are stuck.
 #[derive(Default)]
 struct Edges {
     needs: Vec<usize>,
@@ -37,13 +38,13 @@ struct Edges {
 #[derive(Default)]
 struct Listed {
     all: Vec<usize>,
-    /// Those of its workers, if every worker has one.
+    /// The waits of the pool's workers, if every worker has one. Otherwise it is empty.
     every_worker: Vec<usize>,
     /// By the address of each task that the waiting thread is inside.
     inside: HashMap<usize, usize>,
 }
 
-/// All that the waits of one pool lead to. It is dropped outside every lock (L2).
+/// The part of the wait-for graph that one pool's waits reach. It is dropped outside every lock (L2).
 struct Graph<B: Backend> {
     nodes: Vec<Node<B>>,
     edges: Vec<Edges>,
@@ -55,44 +56,43 @@ struct Graph<B: Backend> {
     is_stuck: Vec<bool>,
 }
 
-impl<B: Backend> Core<B> {
-    /// The cycles that this pool's work is in, or is waiting for.
-    pub fn stuck(self: &Arc<Self>) -> Option<StuckReport> {
-        let graph = Graph::from(self);
-        graph.report(&graph.in_cycles(|_| true))
-    }
+/// The cycles that this pool's work is in, or is waiting for.
+pub fn find<B: Backend>(core: &Arc<Core<B>>) -> Option<StuckReport> {
+    let graph = Graph::from(core);
+    graph.report(&graph.in_cycles(|_| true))
+}
 
-    /// Tells of each cycle once: to the hooks of the pools whose work is in it, or else to the log.
-    pub(super) fn report_new_cycles(self: &Arc<Self>) {
-        static CLAIMING: Mutex<()> = Mutex::new(());
-        let graph = Graph::from(self);
-        let claiming = open(&CLAIMING);
-        let cycles = graph.in_cycles(|wait| !wait.is_reported.load(Relaxed));
-        let dropped = cycles.iter().find_map(|(_, wait)| match &wait.awaited {
-            Awaited::Drop(core) => Some(core),
-            Awaited::Tasks(_) | Awaited::Room(_) | Awaited::Idle(_) => None,
-        });
-        if let Some(core) = dropped {
-            drop(claiming);
-            return core.stop_waiting_in_drop();
-        }
-        cycles.iter().for_each(|(_, wait)| wait.is_reported.store(true, Relaxed));
+/// Tells of each cycle once: to the hooks of the pools whose work is in it, or else to the log.
+pub fn report_new<B: Backend>(core: &Arc<Core<B>>) {
+    static CLAIMING: Mutex<()> = Mutex::new(());
+    let graph = Graph::from(core);
+    let claiming = open(&CLAIMING);
+    let cycles = graph.in_cycles(|wait| !wait.is_reported.load(Relaxed));
+    let dropped = cycles.iter().find_map(|(_, wait)| match &wait.awaited {
+        Awaited::Drop(core) => Some(core),
+        Awaited::Tasks(_) | Awaited::Room(_) | Awaited::Idle(_) => None,
+    });
+    if let Some(core) = dropped {
         drop(claiming);
+        return core.stop_waiting_in_drop();
+    }
+    cycles.iter().for_each(|(_, wait)| wait.is_reported.store(true, Relaxed));
+    drop(claiming);
 
-        let Some(report) = graph.report(&cycles) else { return };
-        let members: HashSet<_> = cycles.iter().map(|(node, _)| node).collect();
-        let mut is_heard = false;
-        for core in &graph.pools {
-            if let Some(hook) = &core.config.hooks.on_stuck
-                && graph.listed[&address(&**core)].all.iter().any(|node| members.contains(node))
-            {
-                is_heard = true;
-                core.shield(|| hook(&report));
-            }
+    let Some(report) = graph.report(&cycles) else { return };
+    ActiveObserver::hangs(&report, true);
+    let members: HashSet<_> = cycles.iter().map(|(node, _)| node).collect();
+    let mut is_heard = false;
+    for core in &graph.pools {
+        if let Some(hook) = &core.config.hooks.on_stuck
+            && graph.listed[&address(&**core)].all.iter().any(|node| members.contains(node))
+        {
+            is_heard = true;
+            core.catch_and_report(|| hook(&report));
         }
-        if !is_heard {
-            log::line(report);
-        }
+    }
+    if !is_heard {
+        log::line(report);
     }
 }
 
@@ -106,7 +106,7 @@ impl<B: Backend> Graph<B> {
             graph.edges.push(edges);
         }
         for (node, edges) in graph.nodes.iter().zip(&mut graph.edges) {
-            if matches!(node, Node::Wait(wait) if !wait.goes_on()) {
+            if matches!(node, Node::Wait(wait) if !wait.is_unbroken()) {
                 *edges = Edges::default();
             }
         }
@@ -140,7 +140,7 @@ impl<B: Backend> Graph<B> {
             let (waits, alive) = (shared.long_waits.clone(), shared.state.alive());
             drop(shared);
             let mut listed = Listed::default();
-            for wait in waits.iter().filter_map(Weak::upgrade).filter(|wait| wait.goes_on()) {
+            for wait in waits.iter().filter_map(Weak::upgrade).filter(|wait| wait.is_unbroken()) {
                 let node = self.add(Node::Wait(Arc::clone(&wait)));
                 listed.all.push(node);
                 listed.every_worker.extend((wait.worker_of == Some(pool)).then_some(node));
@@ -187,7 +187,7 @@ impl<B: Backend> Graph<B> {
         needs.into_iter().map(|need| self.add(need)).chain(runner).collect()
     }
 
-    /// The stuck waits that `count`, without those that merely wait for the others.
+    /// The stuck waits for which `count` is true, without those that only wait for a cycle to end.
     fn in_cycles(&self, count: impl Fn(&LongWait<B>) -> bool) -> Vec<(usize, &LongWait<B>)> {
         let counts = |node: usize| match &self.nodes[node] {
             Node::Wait(wait) => self.is_stuck[node] && count(wait),
@@ -213,19 +213,28 @@ impl<B: Backend> Graph<B> {
     }
 
     fn report(&self, waits: &[(usize, &LongWait<B>)]) -> Option<StuckReport> {
-        let describe = |&(node, wait): &(usize, &LongWait<B>)| StuckWait {
-            thread: wait.thread.clone(),
-            tasks: wait.tasks.iter().map(|(_, origin)| origin.clone()).collect(),
-            location: wait.at,
-            blocker: self.blocker(node),
+        let describe = |&(node, wait): &(usize, &LongWait<B>)| {
+            let home = self.pools.iter().find(|core| Some(address(&***core)) == wait.worker_of);
+            let (blocker, blocking_pool) = self.blocker(node);
+            StuckWait {
+                thread: wait.thread.clone(),
+                tasks: wait.tasks.iter().map(|(_, origin)| origin.clone()).collect(),
+                location: wait.at,
+                blocker,
+                worker_of: home.map(|core| core.config.label()),
+                blocking_pool,
+            }
         };
         let mut waits: Vec<_> = waits.iter().map(describe).collect();
-        waits.sort_by_cached_key(|it| (it.thread.len(), it.thread.clone(), it.blocker.to_string()));
+        waits.sort_by_cached_key(|it| {
+            (it.thread.len(), it.thread.clone(), it.blocker.to_string(), it.blocking_pool)
+        });
         (!waits.is_empty()).then_some(StuckReport { waits })
     }
 
-    /// Follows a stuck wait through handles that were made from other handles.
-    fn blocker(&self, mut node: usize) -> Blocker {
+    /// Follows a stuck wait through handles that were made from other handles. Also returns the
+    /// number of the pool that the blocker names, or 0.
+    fn blocker(&self, mut node: usize) -> (Blocker, u64) {
         let mut task = None;
         // Handles can be made to need each other, so the walk has a bound.
         for _ in &self.nodes {
@@ -234,15 +243,17 @@ impl<B: Backend> Graph<B> {
             match &self.nodes[node] {
                 Node::Task(next) => task = Some(next.task.header().origin.clone()),
                 Node::Wait(_) => break,
-                Node::Work(core) => return Blocker::Idle(core.config.origin.clone()),
+                Node::Work(core) => {
+                    return (Blocker::Idle(core.config.origin.clone()), core.config.number);
+                }
                 Node::Workers(core) => {
-                    let pool = core.config.origin.clone();
-                    let Some(task) = task else { return Blocker::Room(pool) };
-                    return Blocker::Queued { task, pool };
+                    let (pool, number) = (core.config.origin.clone(), core.config.number);
+                    let Some(task) = task else { return (Blocker::Room(pool), number) };
+                    return (Blocker::Queued { task, pool }, number);
                 }
             }
         }
-        Blocker::Running(task.expect("only a task leads to a wait"))
+        (Blocker::Running(task.expect("only a task leads to a wait")), 0)
     }
 }
 

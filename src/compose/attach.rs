@@ -2,34 +2,12 @@
 
 use std::sync::Arc;
 
-use super::callback::{Callback, Gathering};
-use super::task::TaskRef;
-use super::{Core, Locked, Shared, current};
+use crate::core::callback::{Callback, Countdown};
+use crate::core::task::TaskRef;
+use crate::core::{Core, Locked, current};
 use crate::sync::Backend;
 
 impl<B: Backend> TaskRef<B> {
-    /// Makes `callback` the task's one callback, or hands it back if the task has ended.
-    pub fn try_attach(&self, callback: Callback) -> Option<Callback> {
-        if self.born_ended {
-            return Some(callback);
-        }
-        // A waker that this replaces is dropped after unlocking (L2).
-        let replaced = self.attach_locked(&self.core.lock(), callback);
-        replaced.err()
-    }
-
-    /// Returns the waker that `callback` replaces, or as an error `callback` if it comes too late.
-    fn attach_locked(
-        &self,
-        shared: &Shared<B>,
-        callback: Callback,
-    ) -> Result<Option<Callback>, Callback> {
-        if self.has_ended(shared) {
-            return Err(callback);
-        }
-        Ok(shared.progress(&*self.task).callback.replace(callback))
-    }
-
     /// Runs `callback` on behalf of `owner` when the task has ended: here and now, if it has.
     pub fn attach(&self, owner: &Arc<Core<B>>, callback: Callback) {
         if let Some(callback) = self.try_attach(self.prepare(owner, callback)) {
@@ -37,7 +15,7 @@ impl<B: Backend> TaskRef<B> {
         }
     }
 
-    /// A callback on another pool's task is still the work of `owner`, and of the pool whose work
+    /// Makes a callback on another pool's task count as work of `owner`, and of the pool whose work
     /// attaches it (L4).
     pub fn prepare(&self, owner: &Arc<Core<B>>, mut callback: Callback) -> Callback {
         if !Arc::ptr_eq(owner, &self.core) {
@@ -52,13 +30,8 @@ impl<B: Backend> TaskRef<B> {
     /// Tells a waiter that this task now depends on `dependency`.
     pub fn depend_on(&self, dependency: Self) {
         let shared = self.core.lock();
-        let mut progress = shared.progress(&*self.task);
-        progress.add_need(dependency);
-        let waiters = progress.waiters.take();
-        drop(progress);
-        if let Some(waiters) = waiters {
-            waiters.wake_all();
-        }
+        shared.progress(&*self.task).add_need(dependency);
+        shared.wake_waiters(&*self.task);
     }
 
     /// Marks a task that callbacks end as ended, and returns its own callback.
@@ -74,9 +47,10 @@ impl<B: Backend> TaskRef<B> {
 }
 
 impl<B: Backend> Core<B> {
-    /// Has each of `tasks` arrive, when it ends, at a gathering that `make` is told the size of. The
-    /// last cannot arrive before `keep` has them. This pool's own take one critical section at most.
-    pub fn gather<H, G: Gathering + 'static>(
+    /// Attaches one countdown to all of `tasks`. `make` builds the countdown from its count, and
+    /// `keep` stores the tasks in it before it can finish. All the tasks of this pool are attached in
+    /// one critical section.
+    pub fn count_down<H, G: Countdown + 'static>(
         self: &Arc<Self>,
         tasks: Vec<H>,
         task_of: impl Fn(&H) -> &TaskRef<B>,
@@ -85,10 +59,11 @@ impl<B: Backend> Core<B> {
     ) {
         let is_from_here = current::innermost(Some(self)).is_none();
         let is_own = |task: &&TaskRef<B>| is_from_here && Arc::ptr_eq(&task.core, self);
-        // With no task of its own to hold back, this thread arrives in the place of one.
+        // The mutex holds this pool's tasks back until `keep` has run. If there are none, this
+        // thread counts as one more task instead.
         let mut arrivals = usize::from(!tasks.iter().map(&task_of).any(|task| is_own(&task)));
-        let gathering = Arc::new(make(tasks.len() + arrivals));
-        let arrival = || Callback::Arrive(gathering.clone());
+        let countdown = Arc::new(make(tasks.len() + arrivals));
+        let arrival = || Callback::Arrive(countdown.clone());
         for task in tasks.iter().map(&task_of).filter(|task| !is_own(task)) {
             task.attach(self, arrival());
         }
@@ -102,11 +77,11 @@ impl<B: Backend> Core<B> {
                 Some(Err(_)) | None => arrivals += 1,
             }
         }
-        keep(&gathering, tasks);
-        let is_last = arrivals > 0 && gathering.arrive(arrivals);
+        keep(&countdown, tasks);
+        let is_last = arrivals > 0 && countdown.arrive(arrivals);
         drop(shared);
         if is_last {
-            self.run_callback(Callback::Gathered(gathering));
+            self.run_callback(Callback::Finish(countdown));
         }
     }
 }

@@ -1,27 +1,28 @@
-//! Threads that sleep on a mutex, and for how long.
+//! A condition variable that counts its waiters, and the deadline of a wait.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
+use crate::observer::WaitKind;
 use crate::sync::Backend;
 
-/// Threads waiting for the same thing, counted so that nobody is notified twice or in vain.
+/// The threads that wait for one condition, counted so that none is notified twice or in vain.
 ///
-/// Every method but [`rings`](Self::rings) needs their mutex held. At least `woken` of the
-/// `asleep + woken` threads are on their way to it. Which ones does not matter: each looks at the
-/// state again before it sleeps or leaves.
+/// Every method but [`epoch`](Self::epoch) needs the waiters' mutex to be held. Of the
+/// `asleep + woken` threads on the condition variable, at least `woken` are on their way to the
+/// mutex. It does not matter which ones: each checks the condition before it sleeps again or leaves.
 pub struct Sleepers<B: Backend> {
     condvar: B::Condvar,
     asleep: Count,
     woken: Count,
-    /// Those that have let go of the mutex, and will come back without being notified.
+    /// The threads that have released the mutex, and will take it again without a notification.
     awake: Count,
-    /// 1 if one of them is listed as stuck, and so has to learn of every ring.
-    listed: Count,
-    /// How often they have been told that something has changed.
-    rings: Count,
+    /// 1 if the search for deadlocks knows one of these threads as a long wait, otherwise 0.
+    has_long_wait: Count,
+    /// Rises when the condition may have changed. Spinning threads and long waits compare it.
+    epoch: Count,
 }
 
 /// A number that changes only under the mutex.
@@ -47,8 +48,8 @@ impl Count {
 
 impl<B: Backend> Sleepers<B> {
     pub fn new() -> Arc<Self> {
-        let [asleep, woken, awake, listed, rings] = Default::default();
-        Arc::new(Self { condvar: B::condvar(), asleep, woken, awake, listed, rings })
+        let [asleep, woken, awake, has_long_wait, epoch] = Default::default();
+        Arc::new(Self { condvar: B::condvar(), asleep, woken, awake, has_long_wait, epoch })
     }
 
     /// Sleeps once, and says whether the deadline has passed.
@@ -68,29 +69,30 @@ impl<B: Backend> Sleepers<B> {
         woken
     }
 
-    /// Lets go of the mutex for the time of `errand`, while still counting as one of these.
-    pub fn step_out<'a, T: Send>(
+    /// Releases the mutex while `work` runs. The thread still counts as one of these waiters.
+    pub fn stay_awake<'a, T: Send>(
         &self,
         mutex: &'a B::Mutex<T>,
         guard: B::Guard<'a, T>,
-        errand: impl FnOnce(),
+        work: impl FnOnce(),
     ) -> B::Guard<'a, T> {
         self.awake.add(1);
         drop(guard);
-        errand();
+        work();
         let guard = B::lock(mutex);
         self.awake.add(-1);
         guard
     }
 
-    /// While this stays the same, what they wait for has not come.
-    pub fn rings(&self) -> usize {
-        self.rings.get()
+    /// While this number stays the same, the condition has not been signalled.
+    pub fn epoch(&self) -> usize {
+        self.epoch.get()
     }
 
-    /// Has the next ring wake them all.
-    pub fn note_listed(&self) {
-        self.listed.set(1);
+    /// Makes the next [`wake_one`](Self::wake_one) wake every thread and raise the epoch. The search
+    /// for deadlocks would otherwise count a thread as stuck although it has been woken.
+    pub fn note_long_wait(&self) {
+        self.has_long_wait.set(1);
     }
 
     #[inline]
@@ -98,31 +100,31 @@ impl<B: Backend> Sleepers<B> {
         self.asleep.get() + self.coming()
     }
 
-    /// How many will look at the state again without a further notification.
+    /// How many threads will check the condition again without a further notification.
     #[inline]
     pub fn coming(&self) -> usize {
         self.woken.get() + self.awake.get()
     }
 
-    /// Whether a ring would tell anyone anything new.
+    /// Whether there is a thread that has not been notified yet.
     #[inline]
     pub fn any(&self) -> bool {
         self.asleep.get() + self.awake.get() > 0
     }
 
     pub fn wake_one(&self) {
-        if self.listed.get() > 0 {
+        if self.has_long_wait.get() > 0 {
             self.wake_all();
         } else {
             self.summon(usize::MAX);
         }
     }
 
-    /// Wakes one more, unless `wanted` are coming.
+    /// Wakes one more thread, unless `wanted` threads are already [coming](Self::coming).
     #[inline(always)]
     pub fn summon(&self, wanted: usize) {
         if self.awake.get() > 0 {
-            self.rings.add(1);
+            self.epoch.add(1);
         }
         if self.asleep.get() > 0 && self.coming() < wanted {
             self.asleep.add(-1);
@@ -133,8 +135,8 @@ impl<B: Backend> Sleepers<B> {
 
     pub fn wake_all(&self) {
         if self.any() {
-            self.rings.add(1);
-            self.listed.set(0);
+            self.epoch.add(1);
+            self.has_long_wait.set(0);
         }
         if self.asleep.get() > 0 {
             self.woken.set(self.woken.get() + self.asleep.get());
@@ -144,15 +146,20 @@ impl<B: Backend> Sleepers<B> {
     }
 }
 
-/// When a wait gives up.
+/// The time at which a wait gives up.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Deadline(Option<Instant>);
 
 impl Deadline {
     pub const NEVER: Self = Self(None);
 
-    /// A time too far off for the clock never comes.
+    /// A time that is too far off for the clock counts as never.
     pub fn after<B: Backend>(timeout: Duration) -> Self {
         Self(B::now().checked_add(timeout))
+    }
+
+    /// The kind of a wait that blocks until this deadline.
+    pub fn wait_kind(self) -> WaitKind {
+        if self == Self::NEVER { WaitKind::Blocking } else { WaitKind::Timed }
     }
 }
