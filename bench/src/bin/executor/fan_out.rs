@@ -154,8 +154,7 @@ pub fn callbacks<F: Family>(shape: Shape) -> f64 {
 }
 
 pub fn rayon_scope<F: Family>(shape: Shape) -> f64 {
-    let pool = warm::<rayon::ThreadPool>(shape);
-    let parent = || {
+    on_rayon::<F>(shape, || {
         let mut results = F::Results::default();
         let places = results.as_mut();
         rayon::scope(|scope| {
@@ -164,7 +163,23 @@ pub fn rayon_scope<F: Family>(shape: Shape) -> f64 {
             }
         });
         results.as_mut().iter().sum::<u64>()
-    };
+    })
+}
+
+pub fn rayon_join<F: Family>(shape: Shape) -> f64 {
+    fn sum<F: Family>(first: u64, count: u64) -> u64 {
+        if count == 1 {
+            return F::child(first);
+        }
+        let half = count / 2;
+        let sums = rayon::join(|| sum::<F>(first, half), || sum::<F>(first + half, count - half));
+        sums.0 + sums.1
+    }
+    on_rayon::<F>(shape, || sum::<F>(0, F::CHILDREN))
+}
+
+fn on_rayon<F: Family>(shape: Shape, parent: impl Fn() -> u64 + Sync) -> f64 {
+    let pool = warm::<rayon::ThreadPool>(shape);
     let batch = || {
         let mut sums = vec![0; F::AT_ONCE as usize];
         pool.in_place_scope(|scope| {

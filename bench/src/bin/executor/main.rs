@@ -1,10 +1,12 @@
 //! Measures the executor beside its peers, interleaved and repeated, and prints Markdown tables.
 
 mod fan_out;
+mod parallel;
 mod pools;
 mod workloads;
 
 use std::env;
+use std::ops::Range;
 use std::process::{Command, Stdio};
 
 use clap::Parser;
@@ -56,6 +58,8 @@ enum Kind {
     Rate,
     /// A rate that is too slow to take with many submitters.
     SlowRate,
+    /// A rate with one caller, which is compared with each peer in turn.
+    Parallel,
     /// Taken once, in this unit.
     Cost(&'static str),
 }
@@ -87,10 +91,19 @@ fn workloads() -> Vec<Workload> {
                 name: $name,
                 kind: $kind,
                 ours: vec![$((stringify!($way), Some(fan_out::$way::<$family>))),*],
-                peers: vec![("rayon", Some(fan_out::rayon_scope::<$family>))],
+                peers: vec![
+                    ("rayon scope", Some(fan_out::rayon_scope::<$family>)),
+                    ("rayon join", Some(fan_out::rayon_join::<$family>)),
+                ],
             }
         };
     }
+    let parallel = |name, ours, peers: &[(&'static str, Measure)]| Workload {
+        name,
+        kind: Kind::Parallel,
+        ours: vec![("poolproof", Some(ours))],
+        peers: peers.iter().map(|&(name, measure)| (name, Some(measure))).collect(),
+    };
     let (jdk, batch): (Entrant, Entrant) = (("JDK", None), ("batch", Some(workloads::empty_batch)));
     vec![
         on_every_pool!("empty", Kind::Rate, empty, [batch], [jdk]),
@@ -101,6 +114,32 @@ fn workloads() -> Vec<Workload> {
             kind: Kind::Rate,
             ours: vec![("poolproof", Some(workloads::await_spawn))],
             peers: vec![("spawn_blocking", Some(workloads::await_spawn_blocking))],
+        },
+        parallel(
+            "fib",
+            parallel::fib,
+            &[("rayon", parallel::fib_rayon), ("chili", parallel::fib_chili)],
+        ),
+        parallel(
+            "sort",
+            parallel::sort,
+            &[("rayon", parallel::sort_rayon), ("chili", parallel::sort_chili)],
+        ),
+        parallel(
+            "map",
+            parallel::map::<10_000_000>,
+            &[("rayon", parallel::map_rayon::<10_000_000>)],
+        ),
+        parallel(
+            "map-small",
+            parallel::map::<100_000>,
+            &[("rayon", parallel::map_rayon::<100_000>)],
+        ),
+        Workload {
+            name: "sleeps",
+            kind: Kind::SlowRate,
+            ours: vec![("elastic", Some(workloads::sleeps_elastic))],
+            peers: vec![("spawn_blocking", Some(workloads::sleeps_spawn_blocking))],
         },
         nested!("fan-out", Kind::Rate, Empty, map, join, wait, callbacks),
         nested!("fan-out-short", Kind::Rate, Short, map, wait),
@@ -154,22 +193,31 @@ fn compare(workload: &Workload, shapes: &[Shape], repeats: u16) -> String {
     let rounds_at = |(index, &shape): (usize, &Shape)| -> Vec<Vec<Option<f64>>> {
         let repeats = match kind {
             Kind::Rate => repeats,
-            Kind::SlowRate => repeats * u16::from(shape.submitters == 1),
+            Kind::SlowRate | Kind::Parallel => repeats * u16::from(shape.submitters == 1),
             Kind::Cost(_) => u16::from(index == 0),
         };
         (0..repeats).map(|_| entrants.iter().map(|it| sample(name, it, shape)).collect()).collect()
     };
     let by_shape: Vec<_> = shapes.iter().enumerate().map(rounds_at).collect();
     let unit = if let Kind::Cost(unit) = kind { unit } else { "a second" };
-    for (index, (way, _)) in ours.iter().enumerate().filter(|_| !matches!(kind, Kind::Cost(_))) {
+    let print_row = |title: &str, own: usize, others: Range<usize>| {
         let ratio = |round: &Vec<Option<f64>>| {
-            Some(round[index]? / round[ours.len()..].iter().flatten().copied().reduce(f64::max)?)
+            Some(round[own]? / round[others.clone()].iter().flatten().copied().reduce(f64::max)?)
         };
         let cell = |rounds: &Vec<_>| match spread(rounds.iter().filter_map(ratio)) {
             Some([least, median, most]) => format!(" {median} ({least} to {most}) |"),
             None => " |".to_owned(),
         };
-        println!("| {name}: {way} |{}", by_shape.iter().map(cell).collect::<String>());
+        println!("| {name}: {title} |{}", by_shape.iter().map(cell).collect::<String>());
+    };
+    for (index, (pool, _)) in entrants.iter().enumerate() {
+        match (kind, index < ours.len()) {
+            (Kind::Rate | Kind::SlowRate, true) => {
+                print_row(pool, index, ours.len()..entrants.len())
+            }
+            (Kind::Parallel, false) => print_row(&format!("over {pool}"), 0, index..index + 1),
+            _ => {}
+        }
     }
     let figures = entrants.iter().enumerate().filter_map(|(index, (pool, _))| {
         let [_, median, _] = spread(by_shape[0].iter().filter_map(|round| round[index]))?;

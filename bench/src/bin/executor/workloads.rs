@@ -144,6 +144,25 @@ pub fn await_spawn_blocking(shape: Shape) -> f64 {
     awaits(&warm(shape), shape, call)
 }
 
+/// Sleeps of 50 ms a second, when 100 are awaited at once on a new pool of up to 512 threads.
+fn sleeps<F: Future>(runtime: &Runtime, start: impl Fn(fn()) -> F) -> f64 {
+    per_second(|| {
+        let sleeps =
+            Vec::from_iter((0..100).map(|_| start(|| thread::sleep(Duration::from_millis(50)))));
+        sleeps.into_iter().map(|sleep| runtime.block_on(sleep)).fold(0, |count, _| count + 1)
+    })
+}
+
+pub fn sleeps_elastic(_: Shape) -> f64 {
+    let pool: Pool<Std> = Pool::builder().elastic(512).build_on().expect("the settings are valid");
+    sleeps(&Runtime::start(1), |task| pool.spawn(task))
+}
+
+pub fn sleeps_spawn_blocking(_: Shape) -> f64 {
+    let runtime = Runtime::start(512);
+    sleeps(&runtime, |task| runtime.spawn_blocking(task))
+}
+
 /// Peak MiB of the process while 10M tasks of 64 bytes arrive faster than they end.
 pub fn flood<P: Peer>(shape: Shape) -> f64 {
     let payload = black_box([1_u8; 64]);
