@@ -88,7 +88,8 @@ impl fmt::Display for Frame {
         match (&self.file, self.line) {
             (Some(file), Some(line)) => write!(f, "{}({file}:{line})", self.name),
             (Some(file), None) => write!(f, "{}({file})", self.name),
-            (None, _) => f.write_str(&self.name),
+            (None, Some(line)) => write!(f, "{}(line {line})", self.name),
+            (None, None) => f.write_str(&self.name),
         }
     }
 }

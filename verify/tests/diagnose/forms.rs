@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use poolproof_runtimes::dump::{self, ReadError};
 use serde_json::json;
 
-use crate::{diagnose, gist, text};
+use crate::{diagnose, gist, snapshots, text};
 
 #[test]
 fn prefixes_line_ends_and_encodings_change_nothing() {
@@ -43,6 +43,17 @@ fn prefixes_line_ends_and_encodings_change_nothing() {
             format!("{clean}\nERROR java.io.IOException\n\tat a.B.c(B.java:1)\n"),
             format!("{}\n{clean}", "x".repeat(300_000)),
             format!("\u{feff}{clean}"),
+            clean.replace("\n\t", "\n\u{a0}\u{a0}").replace("  ", "\u{a0} "),
+            format!(
+                "<pre>{}</pre>",
+                clean.replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+            ),
+            each(&|n, line| json!({ "@timestamp": n, "message": line }).to_string()),
+            json!({ "level": "WARN", "msg": clean }).to_string(),
+            format!("03:04:05 WARN [dog] {clean}"),
+            format!("03:04:05 WARN [dog] {}", clean.replace('\n', "\\n").replace('\t', "\\t"))
+                .replace("\\n ", "\\n\\t"),
+            format!("{0}{clean}{0}", "INFO GET /invoices 200\n".repeat(200)),
         ];
         for (index, variant) in variants.iter().enumerate() {
             assert_eq!(gist(variant), gist(&clean), "variant {index} of {service} {name}");
@@ -52,7 +63,7 @@ fn prefixes_line_ends_and_encodings_change_nothing() {
 
 #[test]
 fn utf_16_is_read_as_powershell_saves_it() {
-    for clean in [text("h10", "jdk25-jstack-l.txt"), text("h10", "jdk25-tofile.json")] {
+    for clean in [text("h10", "jdk17-jstack-l.txt"), text("h10", "jdk25-tofile.json")] {
         let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
         for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
             assert_eq!(
@@ -73,14 +84,14 @@ fn dumps_with_no_banner_are_told_apart() {
 #[test]
 fn a_dump_that_is_cut_short_is_read_as_far_as_it_goes() {
     for name in ["jdk17-jstack-l.txt", "jdk17-mxbean.txt", "jdk25-tofile.json"] {
-        let whole = text("h08", name);
-        let gist = gist(&whole[..whole.rfind("CompletableFuture.join").unwrap()]);
-        assert!(gist.starts_with("suspected") && gist.contains(" cut; Cause "), "{name}: {gist}");
+        let whole = text("h10", name);
+        let gist =
+            gist(&whole[..whole.rfind("Unsafe.park").max(whole.rfind("FutureTask.get")).unwrap()]);
+        assert!(gist.starts_with("suspected") && gist.contains(" cut; "), "{name}: {gist}");
     }
-    let whole = text("h08", "jdk17-jstack-l.txt");
+    let whole = text("h02", "jdk17-jcmd.txt");
     assert!(
-        gist(&whole[whole.find("\"catalog-1\"").unwrap()..])
-            .contains(" cut; Cause 8 catalog- assemble")
+        gist(&whole[whole.find("\"task-1\"").unwrap()..]).contains(" cut; Cause 8 task- place")
     );
 }
 
@@ -140,16 +151,14 @@ fn a_monitor_that_wait_has_given_up_is_not_held() {
     let dump = "\"a\" #1 prio=5 tid=0x1 nid=0x1 in Object.wait()\n   java.lang.Thread.State: WAITING (on object monitor)\n\
         \tat java.lang.Object.wait(Native Method)\n\t- waiting on <no object reference available>\n\
         \tat a.B.c(B.java:1)\n\t- locked <0x1> (a a.B)\n\t- locked <0x2> (a a.C)\n\n";
-    dump::read(dump.as_bytes(), |dump| {
-        assert_eq!(dump.threads[0].holds.iter().map(|it| it.id).collect::<Vec<_>>(), [2])
-    })
-    .unwrap();
+    let holds = &snapshots(dump.as_bytes()).unwrap()[0].threads[0].holds;
+    assert_eq!(holds.iter().map(|it| it.lock.id).collect::<Vec<_>>(), [2]);
     assert!(dump::is_in(dump.as_bytes()));
 }
 
 #[test]
 fn input_with_no_line_ends_is_refused() {
-    assert!(matches!(dump::read(io::repeat(0), |_| {}), Err(ReadError::NotText)));
+    assert!(matches!(snapshots(io::repeat(0)), Err(ReadError::NotText)));
 }
 
 #[test]
@@ -160,10 +169,9 @@ fn a_dump_is_found_wherever_the_reads_of_a_stream_end() {
             (&mut self.0).take(7).read(into)
         }
     }
-    let log =
-        ["INFO start\n", &text("h10", "jdk25-tofile.json"), &text("h02", "jdk17-cri-log.txt")]
-            .concat();
-    let mut counts = Vec::new();
-    dump::read(Trickle(log.as_bytes()), |dump| counts.push(dump.threads.len())).unwrap();
+    let log = ["INFO start\n", &text("h10", "jdk25-tofile.json"), &text("h02", "jdk17-jcmd.txt")]
+        .concat();
+    let found = snapshots(Trickle(log.as_bytes())).unwrap();
+    let counts: Vec<_> = found.iter().map(|it| it.threads.len()).collect();
     assert_eq!(counts, [22, 33]);
 }

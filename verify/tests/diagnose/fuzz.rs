@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use poolproof_check::scenario::parse;
-use poolproof_runtimes::diagnose::{Role, Verdict};
+use poolproof_diagnose::{Role, Verdict};
 
+use crate::support::files;
 use crate::{diagnose, dumps};
 
-const SCRAPS: [&str; 14] = [
+const SCRAPS: [&str; 22] = [
     "\"",
     "\n",
     "é",
@@ -19,6 +20,14 @@ const SCRAPS: [&str; 14] = [
     "99999999999999999999",
     "{\"threads\":[{",
     "Full thread dump\n",
+    "\napp-1 | ",
+    "\njava.io.IOException\n\tat a.B.c(B.java:1)\n",
+    "\n{\"message\":\"\\tat a.B.c(é)\"}\n",
+    "\n7 @ 0x1 0x2\n",
+    "\nThread 1 (é):\n",
+    "<",
+    "&quot;",
+    "\\",
     "\t...\n",
     "\n3XMTHREADINFO \"j\" J9VMThread:0x1, state:B,\n4XESTACKTRACE at a/b(\n",
     "   Mounted virtual thread #1\n",
@@ -55,24 +64,25 @@ fn damage(rng: &mut Rng, corpus: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn fuzz(seeds: Range<u64>) {
-    let corpus: Vec<_> = dumps().iter().map(|path| std::fs::read(path).unwrap()).collect();
+    let paths = dumps().into_iter().chain(files("verify/tests/diagnose/dumps", "txt"));
+    let corpus: Vec<_> = paths.map(|path| std::fs::read(path).unwrap()).collect();
     let mut drafts = 0;
     for seed in seeds.clone() {
         let input = damage(&mut Rng::with_seed(seed), &corpus);
         let outcome = std::panic::catch_unwind(|| diagnose(&input));
         let Some(diagnosis) = outcome.unwrap_or_else(|_| panic!("seed {seed}")) else { continue };
-        let is_stuck = diagnosis.verdict != Verdict::None;
         assert_eq!(
-            diagnosis.findings.first().map(|it| it.role),
-            is_stuck.then_some(Role::Cause),
+            diagnosis.findings.is_empty(),
+            diagnosis.verdict == Verdict::None,
             "seed {seed}"
         );
+        let has_cause = diagnosis.findings.first().is_some_and(|it| it.role == Role::Cause);
         assert_eq!(
             diagnosis.findings.iter().any(|it| it.certain),
             diagnosis.verdict == Verdict::Deadlock,
             "seed {seed}"
         );
-        assert_eq!(diagnosis.draft.is_some(), is_stuck, "seed {seed}");
+        assert_eq!(diagnosis.draft.is_some(), has_cause, "seed {seed}");
         if let Some(draft) = diagnosis.draft {
             parse(&draft.to_string())
                 .unwrap_or_else(|error| panic!("seed {seed}: {error:?}\n{draft}"));

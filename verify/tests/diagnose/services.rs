@@ -2,19 +2,12 @@
 
 use std::fs;
 
-use poolproof_runtimes::diagnose::{Note, Verdict};
+use poolproof_diagnose::{Note, Verdict};
 use serde_json::Value;
 
 use crate::support::{assert_fits_a_screen, quoted, run};
 use crate::{diagnose, dumps, gist, text};
 
-/// Healthy, but with a pool whose workers all wait, and nothing in the file to clear it.
-const LOOK_ALIKES: [&str; 4] = [
-    "n03-waits-on-busy-pool/dumps/jdk17-jstack-l.txt",
-    "n05-io-callback/dumps/jdk17-jstack-l.txt",
-    "n05-io-callback/dumps/jdk21-x2-within-one-wait.txt",
-    "n05-io-callback/dumps/jdk25-tofile.json",
-];
 /// These do not reach the application's frames.
 const SHALLOW: [&str; 2] = [
     "h03-hikari-two-connections/dumps/jdk17-mxbean.txt",
@@ -23,7 +16,7 @@ const SHALLOW: [&str; 2] = [
 
 #[test]
 fn each_hang_has_its_true_cause_and_no_healthy_service_is_a_deadlock() {
-    assert_eq!(dumps().len(), 50);
+    assert_eq!(dumps().len(), 20);
     for path in dumps() {
         let truth =
             fs::read_to_string(path.parent().unwrap().with_file_name("truth.json")).unwrap();
@@ -33,8 +26,8 @@ fn each_hang_has_its_true_cause_and_no_healthy_service_is_a_deadlock() {
             (answer.json(), |names: &[&str]| names.iter().any(|it| path.ends_with(it)));
         let expected = match truth["hung"] == true {
             true if path.to_str().unwrap().contains("h14") => ("deadlock", 1),
-            hung if hung || is(&LOOK_ALIKES) => ("suspected", 3),
-            _ => ("none", 0),
+            true => ("suspected", 3),
+            false => ("none", 0),
         };
         assert_eq!((json["verdict"].as_str().unwrap(), answer.code), expected, "{path:?}");
         assert_eq!(json["assumptions"][0].is_string(), expected.0 == "suspected", "{path:?}");
@@ -76,6 +69,11 @@ fn a_later_dump_confirms_or_clears_in_whichever_order_they_are_given() {
 }
 
 #[test]
+fn one_dump_of_a_healthy_pool_whose_workers_all_wait_is_only_suspected() {
+    assert!(gist(split(&text("n05", "jdk17-x2.txt"))[0]).starts_with("suspected"));
+}
+
+#[test]
 fn a_pool_that_moved_and_then_stopped_is_suspected_again() {
     let series = text("n05", "jdk17-x2.txt");
     let diagnosis = diagnose(format!("{series}{}", split(&series)[1])).unwrap();
@@ -84,7 +82,7 @@ fn a_pool_that_moved_and_then_stopped_is_suspected_again() {
 
 #[test]
 fn a_healthy_jvm_does_not_clear_another() {
-    let (hung, idle) = (text("h02", "jdk17-jcmd.txt"), text("n01", "jdk17-jstack-l.txt"));
+    let (hung, idle) = (text("h02", "jdk17-jcmd.txt"), text("n01", "jdk17-kill3-log.txt"));
     assert!(gist(format!("{hung}{idle}")).starts_with("suspected [33, 31]; Cause 8 task- place"));
     assert!(gist(format!("{idle}{hung}")).starts_with("suspected [31, 33]; Cause 8 task- place"));
 }

@@ -1,6 +1,8 @@
 //! What the agent reports of a running JVM. `agent/` writes these keys.
 
 use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime};
+use poolproof_diagnose::{QueuedTasks, Settings};
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -8,7 +10,29 @@ pub(super) struct Live {
     pub threads: Vec<LiveThread>,
     pub pools: Vec<LivePool>,
     /// The sizes of the HikariCP pools.
-    pub connections: Vec<i64>,
+    connections: Vec<i64>,
+}
+
+impl Live {
+    /// The size of the connection pool, if exactly one was found.
+    pub fn connections(&self) -> Option<u64> {
+        let [size] = self.connections[..] else { return None };
+        u64::try_from(size).ok().filter(|&size| size > 0)
+    }
+
+    /// Marks what has changed since an earlier report.
+    pub fn compare_with(&mut self, earlier: &Self) {
+        let before: FxHashMap<_, _> =
+            earlier.threads.iter().map(|it| (it.id, (it.blocker, it.waits_for))).collect();
+        for thread in &mut self.threads {
+            thread.moved = before.get(&thread.id) != Some(&(thread.blocker, thread.waits_for));
+        }
+        let before: FxHashMap<_, _> =
+            earlier.pools.iter().map(|it| (it.workers.iter().min(), it.queued)).collect();
+        for pool in &mut self.pools {
+            pool.changed = before.get(&pool.workers.iter().min()) != Some(&pool.queued);
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -16,6 +40,7 @@ pub(super) struct LiveThread {
     pub id: u64,
     /// The identity hash of what it is parked on.
     pub blocker: i64,
+    pub tasks_done: Option<u64>,
     /// The owner of its lock, or the thread that runs its future's task.
     pub waits_for: Option<u64>,
     /// The task of its future has not begun.
@@ -25,7 +50,7 @@ pub(super) struct LiveThread {
     /// The stack of the virtual thread on it.
     #[serde(default)]
     pub mounted: Vec<String>,
-    /// It was in another wait at the earlier look.
+    /// It was in another wait in the earlier report.
     #[serde(skip)]
     pub moved: bool,
 }
@@ -39,41 +64,24 @@ pub(super) struct Need {
     pub certain: bool,
 }
 
-/// A pool's true settings and contents.
-#[derive(Clone, Debug, Deserialize)]
-pub struct LivePool {
+#[derive(Deserialize)]
+pub(super) struct LivePool {
     runtime: Family,
-    /// The core size, or the parallelism.
-    pub core: usize,
-    /// The largest size.
-    pub max: usize,
-    /// The queue's bound.
-    pub capacity: Option<usize>,
+    core: usize,
+    max: usize,
+    capacity: Option<usize>,
     /// The ids of its threads.
     pub workers: Vec<u64>,
-    /// How many tasks are queued.
-    pub queued: usize,
-    /// Their classes.
-    pub tasks: Vec<QueuedKind>,
-    /// Whether all of them were looked at.
-    pub searched: bool,
+    queued: usize,
+    tasks: Vec<QueuedTasks>,
+    searched: bool,
+    /// The classes of its queue and of its rejection handler.
     queue: String,
     handler: String,
     core_times_out: bool,
-    /// The queue had another length at the earlier look.
+    /// The queue had another length in the earlier report.
     #[serde(skip)]
-    pub(super) changed: bool,
-}
-
-/// The queued tasks of one class.
-#[derive(Clone, Debug, Deserialize)]
-pub struct QueuedKind {
-    /// The class of their innermost code.
-    pub class: String,
-    /// How many there are.
-    pub count: usize,
-    /// For how many a thread waits.
-    pub awaited: usize,
+    changed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -88,8 +96,37 @@ enum Family {
 }
 
 impl LivePool {
+    /// Its settings, given how many of its threads the dump shows.
+    pub fn settings(&self, threads: usize) -> Settings {
+        let (workers, policy) = (self.workers.len(), self.policy());
+        // A queue of the application's own may admit tasks by rules of its own.
+        let is_custom =
+            self.runtime == Family::Executor && !self.queue.starts_with("java.util.concurrent.");
+        let is_eager =
+            matches!(self.runtime, Family::Tomcat | Family::Jetty) || self.capacity == Some(0);
+        Settings {
+            pool: self.describe(String::new()),
+            guesses: match policy {
+                _ if is_custom => &["queue", "grow", "policy"],
+                None => &["policy"],
+                Some(_) => &[],
+            },
+            core: self.core,
+            max: self.max,
+            capacity: self.capacity,
+            policy,
+            workers,
+            queued: self.queued,
+            tasks: self.tasks.clone(),
+            searched: self.searched,
+            grows_now: workers > threads || workers < if is_eager { self.max } else { self.core },
+            grows_when_full: workers < self.max && (self.capacity.is_some() || is_custom),
+            is_changing: self.changed,
+        }
+    }
+
     /// What it does when full; `None` for a handler of the application's own.
-    pub fn policy(&self) -> Option<Policy> {
+    fn policy(&self) -> Option<Policy> {
         let known = ["java.util.concurrent.", "org.apache.tomcat."]
             .iter()
             .any(|it| self.handler.starts_with(it));
@@ -103,25 +140,8 @@ impl LivePool {
         }
     }
 
-    /// Whether its queue is the application's own, and so may admit tasks by rules of its own.
-    pub(super) fn has_custom_queue(&self) -> bool {
-        self.runtime == Family::Executor && !self.queue.starts_with("java.util.concurrent.")
-    }
-
-    /// Whether it starts another worker for the next task.
-    pub(super) fn grows_now(&self) -> bool {
-        let eager =
-            matches!(self.runtime, Family::Tomcat | Family::Jetty) || self.capacity == Some(0);
-        self.workers.len() < if eager { self.max } else { self.core }
-    }
-
-    /// Whether it would start another worker if more tasks came to fill its queue.
-    pub fn grows_when_full(&self) -> bool {
-        self.workers.len() < self.max && (self.capacity.is_some() || self.has_custom_queue())
-    }
-
     /// Its table in a scenario.
-    pub(super) fn describe(&self, name: String) -> Pool {
+    fn describe(&self, name: String) -> Pool {
         let limits = Limits {
             core: self.core,
             max: self.max,

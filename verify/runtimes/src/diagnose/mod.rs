@@ -1,32 +1,36 @@
-//! From the threads of a JVM to the cause of its hang.
+//! Turns a dump or a running JVM into the snapshots that `poolproof-diagnose` analyses.
 //!
-//! `scene` says what each thread does and which pool it is in. `links` adds what each is known to
-//! wait for, and `assume` what it may wait for. In that `graph` a cycle that nothing leads out of
-//! is a cause, and what leads into it is a victim. A cycle of known links is a deadlock; one that
-//! needs an assumed link is only suspected.
+//! `snapshot` drives the conversion of one dump. With the table of libraries, `stack` decides what each thread is
+//! doing, and `groups` which pool it is in. `virtual_threads` finds a JVM's carriers, and `coverage` measures how much
+//! of the dump was understood.
+//!
+//! A [`Monitor`] samples a running JVM. It loads the agent in `agent/`, whose report `live` reads. For any other
+//! process, [`dump_command`] says how to take a dump.
 
-mod activity;
-mod analysis;
-mod assume;
-mod blame;
-mod code;
-mod diagnosis;
-mod draft;
-mod findings;
-mod graph;
+mod coverage;
 mod groups;
-mod inspect;
-mod links;
 mod live;
-mod notes;
-mod origins;
-mod permits;
-mod scene;
-mod series;
+mod monitor;
+mod other_process;
+mod snapshot;
+mod stack;
+mod virtual_threads;
 
-pub use activity::Wait;
-pub use diagnosis::{Diagnosis, Finding, Note, Role, Verdict};
-pub use inspect::inspect;
-pub use links::Why;
-pub use live::{LivePool, QueuedKind};
-pub use series::Series;
+use std::io::Read;
+
+use poolproof_diagnose::Snapshot;
+
+pub use monitor::{Monitor, Sample};
+pub use other_process::dump_command;
+
+use crate::dump::{self, ReadError};
+use crate::libraries::Libraries;
+
+/// Streams `source`, and hands over a snapshot of each dump in it as that dump ends. Anything else is skipped.
+pub fn read(
+    source: impl Read,
+    libraries: &Libraries,
+    mut found: impl FnMut(Snapshot),
+) -> Result<(), ReadError> {
+    dump::read(source, libraries, &mut |dump| found(snapshot::of(dump, libraries, None)))
+}

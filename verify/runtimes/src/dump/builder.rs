@@ -2,88 +2,152 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use poolproof_diagnose::{Frame, Held, Layer};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::frame::Frame;
-use super::types::{Dump, Lock, ReadError, Thread, limits};
+use super::types::{Dump, KnownFrame, ReadError, Thread, limits};
+use super::{go, java, native, python};
+use crate::libraries::{Language, Libraries};
 
-#[derive(Default)]
-pub(super) struct Builder {
+/// Parses the text of a frame, and looks it up in the table of libraries.
+pub(crate) fn known_frame(
+    libraries: &Libraries,
+    language: Language,
+    text: &str,
+) -> Option<KnownFrame> {
+    let mut frame = match language {
+        Language::Java => java::frame(libraries, text),
+        Language::Go => go::frame(libraries, text),
+        Language::Python => python::frame(libraries, text),
+        Language::Rust => native::frame(libraries, text),
+    }?;
+    let meaning = libraries.meaning(language, &frame.name);
+    // Some debuggers leave the packages out, and then only the table can tell that a class is the JDK's.
+    let is_known = meaning.blocks
+        || meaning.sleeps
+        || meaning.idle
+        || meaning.waits.is_some()
+        || meaning.worker.is_some();
+    if language == Language::Java && is_known && !frame.class().contains('.') {
+        frame.layer = Layer::Runtime;
+    }
+    Some(KnownFrame { frame: frame.into(), meaning })
+}
+
+pub(super) struct Builder<'a> {
+    libraries: &'a Libraries,
     pub dump: Dump,
-    /// Most frames recur, so each is parsed and stored once.
-    frames: Vec<Known>,
-    places: FxHashMap<Rc<[u8]>, usize>,
-    /// The place of the latest frame.
-    latest: usize,
+    /// Most frames recur, so each is parsed once. This is the index of each, by its text.
+    indices: FxHashMap<Rc<[u8]>, u32>,
+    /// For each frame, its text and the frame that last came after it, which probably will again.
+    texts: Vec<(Rc<[u8]>, u32)>,
+    /// The index of the latest frame.
+    latest: u32,
     bytes: usize,
 }
 
-struct Known {
-    text: Rc<[u8]>,
-    frame: Rc<Frame>,
-    /// The place of the frame that last came after it, and probably will again.
-    next: usize,
-}
-
-impl Builder {
-    /// Adds an outer frame to a thread.
-    pub fn frame(&mut self, thread: &mut Thread, text: &[u8]) {
-        if thread.stack.len() < limits::FRAMES {
-            let guess = self.frames.get(self.latest).map(|it| it.next);
-            self.latest = guess
-                .filter(|&it| *self.frames[it].text == *text)
-                .unwrap_or_else(|| self.look_up(text));
-            // Most stacks then need no second allocation.
-            thread.stack.reserve(if thread.stack.is_empty() { 32 } else { 1 });
-            thread.stack.push(Rc::clone(&self.frames[self.latest].frame));
-        }
-        thread.truncated |= thread.stack.len() == limits::FRAMES;
+impl<'a> Builder<'a> {
+    pub fn new(libraries: &'a Libraries) -> Self {
+        let (dump, indices, texts) = Default::default();
+        Self { libraries, dump, indices, texts, latest: 0, bytes: 0 }
     }
 
-    fn look_up(&mut self, text: &[u8]) -> usize {
-        let place = self.places.get(text).copied().unwrap_or_else(|| {
-            let (place, frame) = (self.frames.len(), Frame::parse(&String::from_utf8_lossy(text)));
-            self.bytes += 2 * (text.len() + size_of::<Frame>() + size_of::<Known>());
-            self.frames.push(Known { text: text.into(), frame: frame.into(), next: place });
-            self.places.insert(Rc::clone(&self.frames[place].text), place);
-            place
-        });
-        self.frames[self.latest].next = place;
-        place
+    pub fn libraries(&self) -> &'a Libraries {
+        self.libraries
+    }
+
+    pub fn known(&self, index: u32) -> &KnownFrame {
+        &self.dump.frames[index as usize]
+    }
+
+    /// The index of the frame with this text, or `None` if the text is not a frame.
+    pub fn look_up(&mut self, text: &[u8]) -> Option<u32> {
+        let guess = self.texts.get(self.latest as usize).map(|it| it.1);
+        let index = match guess.filter(|&it| *self.texts[it as usize].0 == *text) {
+            Some(index) => index,
+            None => {
+                let index = self.indices.get(text).copied().or_else(|| self.parse(text))?;
+                self.texts[self.latest as usize].1 = index;
+                index
+            }
+        };
+        self.latest = index;
+        Some(index)
+    }
+
+    fn parse(&mut self, text: &[u8]) -> Option<u32> {
+        let language = self.dump.form.language();
+        let known = known_frame(self.libraries, language, &String::from_utf8_lossy(text))?;
+        let (index, text) = (self.texts.len() as u32, Rc::<[u8]>::from(text));
+        self.bytes += 2 * (text.len() + size_of::<Frame>() + size_of::<KnownFrame>());
+        self.dump.frames.push(known);
+        self.texts.push((Rc::clone(&text), index));
+        self.indices.insert(text, index);
+        Some(index)
+    }
+
+    /// Adds an outer frame to a thread, and says whether the text was a frame.
+    pub fn frame(&mut self, thread: &mut Thread, text: &[u8]) -> bool {
+        if thread.stack.len() == limits::FRAMES {
+            return true;
+        }
+        let Some(index) = self.look_up(text) else { return false };
+        // Most stacks then need no second allocation.
+        thread.stack.reserve(if thread.stack.is_empty() { 32 } else { 1 });
+        thread.stack.push(index);
+        thread.truncated |= thread.stack.len() == limits::FRAMES;
+        true
     }
 
     pub fn add(&mut self, mut thread: Thread) -> Result<(), ReadError> {
-        // `Object.wait` gives its monitor up, yet most forms list that as held, and some only so.
-        let in_wait =
-            thread.stack.first().is_some_and(|top| top.name.starts_with("java.lang.Object.wait"));
-        if in_wait && thread.waits_on.is_none() {
-            thread.waits_on = thread.holds.first().cloned();
+        // `Object.wait` gives its monitor up, yet most forms list that monitor as held, and some list it only so.
+        let top = thread.stack.first().map(|&top| &self.known(top).frame);
+        if thread.waits_on.is_none()
+            && top.is_some_and(|it| it.name.starts_with("java.lang.Object.wait"))
+        {
+            thread.waits_on = thread.holds.first().map(|held| held.lock.clone());
         }
-        thread.holds.retain(|lock| Some(lock) != thread.waits_on.as_ref());
+        thread.holds.retain(|held| Some(&held.lock) != thread.waits_on.as_ref());
 
-        thread.stack.shrink_to_fit();
-        let locks = thread
-            .holds
-            .iter()
-            .chain(&thread.waits_on)
-            .map(|lock| size_of::<Lock>() + lock.class.len());
+        let locks = thread.holds.iter().map(|held| &held.lock).chain(&thread.waits_on);
         self.bytes += size_of::<Thread>()
             + thread.name.len()
-            + size_of_val(&*thread.stack)
-            + locks.sum::<usize>();
+            + size_of::<u32>() * thread.stack.capacity()
+            + locks.map(|lock| size_of::<Held>() + lock.class.len()).sum::<usize>();
         self.dump.threads.push(thread);
         if self.bytes > limits::DUMP_BYTES { Err(ReadError::TooLarge) } else { Ok(()) }
     }
 
     /// The dump, unless it has no threads.
-    pub fn finish(self) -> Option<Dump> {
+    pub fn finish(mut self) -> Option<Dump> {
+        unmix(&mut self.dump);
         (!self.dump.threads.is_empty()).then_some(self.dump)
     }
 }
 
-/// Notes a lock that a thread holds.
-pub(super) fn hold(thread: &mut Thread, lock: Option<Lock>) {
-    if thread.holds.len() < limits::FRAMES {
-        thread.holds.extend(lock);
+/// Takes the frames of exceptions out of the stacks that they were logged in, where it is clear which those are.
+fn unmix(Dump { threads, frames, .. }: &mut Dump) {
+    let (mixed, clean): (Vec<_>, Vec<_>) =
+        threads.iter_mut().partition(|it| it.mixed_after.is_some());
+    if mixed.is_empty() {
+        return;
+    }
+    let twins: FxHashSet<_> = clean.iter().map(|thread| &thread.stack[..]).collect();
+    for thread in mixed {
+        let (before, after) = thread.stack.split_at(thread.mixed_after.unwrap_or_default());
+        let known = |index: &u32| &frames[*index as usize];
+        let without = |count: usize| [before, &after[count..]].concat();
+        // The best evidence is another thread with the same stack. Otherwise the exception's frames end at the
+        // bottom of its own thread, or the dump's frames begin with the call that blocks.
+        let count = (0..after.len())
+            .find(|&count| twins.contains(&without(count)[..]))
+            .or_else(|| {
+                let bottom = after.iter().position(|it| java::is_bottom(&known(it).frame))?;
+                (bottom + 1 < after.len()).then_some(bottom + 1)
+            })
+            .or_else(|| after.iter().position(|it| before.is_empty() && known(it).meaning.blocks));
+        if let Some(count) = count {
+            (thread.stack, thread.mixed_after) = (without(count), None);
+        }
     }
 }

@@ -1,63 +1,130 @@
-//! Dumps in JSON: those of `Thread.dump_to_file`, and lists of `ThreadInfo` as Spring's actuator serves them.
+//! Dumps in JSON: `Thread.dump_to_file`, Spring's actuator, and the REST APIs of Spark and Flink.
 
 use std::fmt;
-use std::io::{BufReader, Read};
 use std::rc::Rc;
 
+use poolproof_diagnose::Lock;
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::builder::{Builder, hold};
-use super::types::{Dump, Lock, ReadError, State, Thread, limits};
+use super::builder::Builder;
+use super::java::lock;
+use super::types::{Dump, Form, ReadError, State, Thread, leading_number, limits};
+use crate::libraries::Libraries;
 
-/// Whether a dump begins here.
-pub(super) fn begins(bytes: &[u8]) -> bool {
-    let begins_with = |start: &[u8]| {
-        bytes.iter().filter(|byte| !byte.is_ascii_whitespace()).take(start.len()).eq(start)
-    };
-    matches!(bytes.first(), Some(b'{' | b'['))
-        && [&br#"{"threadDump":{"#[..], br#"{"threads":[{"#, br#"[{"threadName":"#]
-            .into_iter()
-            .any(begins_with)
-}
-
-/// The text of a line in one of Docker's own log files.
-pub(super) fn docker_line(line: &[u8]) -> Option<String> {
-    let mut rest = serde_json::Deserializer::from_slice(line.strip_prefix(br#"{"log":"#)?);
-    String::deserialize(&mut rest).ok()
-}
-
-/// Reads one document, as far as it is well formed.
-pub(super) fn read(source: impl Read) -> Result<Option<Dump>, ReadError> {
-    let mut source = source.take(limits::DUMP_BYTES as u64);
-    let mut sink = Sink::default();
-    let outcome = Part { sink: &mut sink, lists_threads: true }
-        .deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(&mut source)));
-    match outcome {
-        _ if sink.too_large || source.limit() == 0 => return Err(ReadError::TooLarge),
-        Err(error) if error.is_io() => return Err(ReadError::Io(error.into())),
-        outcome => sink.builder.dump.cut_short = outcome.is_err(),
+/// Whether a dump in JSON begins in this line, at or near its first key. If so, gives the log's prefix, the brackets
+/// that stood before the key, and the line from the key on.
+pub(super) fn start(line: &str) -> Option<(&str, &'static str, &str)> {
+    let (before, rest) = line.split_at(memchr::memmem::find(line.as_bytes(), b"\"thread")?);
+    let (key, value) = rest[1..].split_once('"')?;
+    let value = value.trim_ascii_start().strip_prefix(':')?.trim_ascii_start();
+    let prefix = before.trim_end_matches([' ', '\t', '{', '[']);
+    let brackets = &before[prefix.len()..];
+    let is_first = !prefix.contains(['"', '{']);
+    match key {
+        "threadDump" | "threads" | "threadInfos" if value.starts_with(['{', '[']) => {
+            Some((if is_first { prefix } else { "" }, "{", rest))
+        }
+        // A log record may have these keys too, but not inside a list.
+        "threadName" | "threadId"
+            if is_first && (brackets.contains('[') || !brackets.contains('{')) =>
+        {
+            Some((prefix, "[{", rest))
+        }
+        _ => None,
     }
-    Ok(sink.builder.finish())
+}
+
+/// Whether a line can be a part of a JSON document, and is not a log's own line or the header of a thread.
+pub(super) fn may_continue(text: &str) -> bool {
+    let text = text.trim_ascii();
+    match text.as_bytes() {
+        [b'"', .., b'"' | b','] | [] => true,
+        [b'"', ..] => text.contains("\":") || text.contains("\" :"),
+        [b'[', second, ..] => !second.is_ascii_alphanumeric(),
+        [first, ..] => b"{}[],".contains(first) || text.starts_with("null") || text.len() > 4096,
+    }
+}
+
+/// The text of a document, collected until its brackets close.
+pub(super) struct Document {
+    text: String,
+    depth: usize,
+    is_in_string: bool,
+}
+
+impl Document {
+    pub fn new(opening: &str) -> Self {
+        Self { text: opening.to_owned(), depth: opening.len(), is_in_string: false }
+    }
+
+    /// Adds a line. If the document ends in it, gives the rest of the line.
+    pub fn add<'a>(&mut self, line: &'a str) -> Result<Option<&'a str>, ReadError> {
+        let line = line.trim_ascii_start();
+        let (bytes, mut at) = (line.as_bytes(), 0);
+        while at < bytes.len() && self.depth > 0 {
+            if self.is_in_string {
+                at += memchr::memchr2(b'"', b'\\', &bytes[at..]).unwrap_or(bytes.len() - at);
+            }
+            match bytes.get(at) {
+                Some(b'\\') => at += 1,
+                Some(b'"') => self.is_in_string = !self.is_in_string,
+                Some(b'{' | b'[') => self.depth += 1,
+                Some(b'}' | b']') => self.depth -= 1,
+                _ => {}
+            }
+            at += 1;
+        }
+        let (own, rest) = line.split_at(if self.depth == 0 { at } else { line.len() });
+        self.text += own;
+        match self.text.len() > limits::DUMP_BYTES {
+            true => Err(ReadError::TooLarge),
+            false => Ok((self.depth == 0).then_some(rest)),
+        }
+    }
+
+    /// Reads the document, as far as it is well formed.
+    pub fn read(self, libraries: &Libraries, found: &mut dyn FnMut(Dump)) -> Result<(), ReadError> {
+        let (process, container, printed) = Default::default();
+        let mut sink = Sink {
+            builder: Builder::new(libraries),
+            process,
+            container,
+            printed,
+            too_large: false,
+        };
+        sink.builder.dump.form = Form::Json;
+        let outcome = Part { sink: &mut sink, lists_threads: true }
+            .deserialize(&mut serde_json::Deserializer::from_str(&self.text));
+        if sink.too_large {
+            return Err(ReadError::TooLarge);
+        } else if !sink.printed.is_empty() {
+            return super::read(sink.printed.as_bytes(), libraries, found);
+        }
+        sink.builder.dump.cut_short = outcome.is_err();
+        sink.builder.finish().filter(|dump| !dump.frames.is_empty()).into_iter().for_each(found);
+        Ok(())
+    }
 }
 
 /// Threads are handed over as they are parsed, so that they outlast an error.
-#[derive(Default)]
-struct Sink {
-    builder: Builder,
+struct Sink<'a> {
+    builder: Builder<'a>,
     process: Option<u64>,
     container: Option<Rc<str>>,
+    /// Flink gives each thread as the text that `ThreadInfo` prints.
+    printed: String,
     too_large: bool,
 }
 
 /// An object or a list on the way to the threads.
-struct Part<'a> {
-    sink: &'a mut Sink,
+struct Part<'a, 'b> {
+    sink: &'a mut Sink<'b>,
     lists_threads: bool,
 }
 
-impl<'de> DeserializeSeed<'de> for Part<'_> {
+impl<'de> DeserializeSeed<'de> for Part<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -65,7 +132,7 @@ impl<'de> DeserializeSeed<'de> for Part<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Part<'_> {
+impl<'de> Visitor<'de> for Part<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -75,8 +142,11 @@ impl<'de> Visitor<'de> for Part<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
-                "threadDump" | "threadContainers" | "threads" => {
-                    map.next_value_seed(Part { sink: self.sink, lists_threads: key == "threads" })?;
+                "threadDump" | "threadContainers" | "threads" | "threadInfos" => {
+                    map.next_value_seed(Part {
+                        sink: self.sink,
+                        lists_threads: matches!(&*key, "threads" | "threadInfos"),
+                    })?;
                 }
                 "container" => self.sink.container = Some(map.next_value::<String>()?.into()),
                 "processId" => self.sink.process = number(&map.next_value()?),
@@ -103,7 +173,7 @@ impl<'de> Visitor<'de> for Part<'_> {
     }
 }
 
-/// A thread, under the keys of either form.
+/// A thread, under the keys of any of these forms.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
@@ -118,11 +188,15 @@ struct Entry {
     #[serde(default)]
     stack: Vec<String>,
     #[serde(default)]
-    stack_trace: Vec<Element>,
+    stack_trace: Value,
+    stringified_thread_info: Option<String>,
     #[serde(alias = "blockedOn", alias = "waitingOn")]
     lock_name: Option<String>,
     park_blocker: Option<Blocker>,
+    blocked_by_lock: Option<String>,
     #[serde(default)]
+    holding_locks: Vec<String>,
+    #[serde(default, alias = "blockedByThreadId")]
     lock_owner_id: Value,
     waited_count: Option<u64>,
     #[serde(default)]
@@ -131,15 +205,6 @@ struct Entry {
     locked_monitors: Vec<LockInfo>,
     #[serde(default)]
     locked_synchronizers: Vec<LockInfo>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Element {
-    class_name: String,
-    method_name: String,
-    file_name: Option<String>,
-    line_number: Option<i64>,
 }
 
 #[derive(Deserialize)]
@@ -163,6 +228,10 @@ struct LockInfo {
 
 impl Entry {
     fn add_to(self, sink: &mut Sink) -> Result<(), ReadError> {
+        if let Some(printed) = &self.stringified_thread_info {
+            sink.printed.extend([printed, "\n"]);
+            return Ok(());
+        }
         let blocker = self.park_blocker.as_ref();
         let mut thread = Thread {
             name: self.name,
@@ -172,8 +241,10 @@ impl Entry {
             waits_on: self
                 .lock_name
                 .as_ref()
+                .filter(|_| self.blocked_by_lock.is_none())
                 .or(blocker.map(|it| &it.object))
-                .and_then(|lock| Lock::parse(lock)),
+                .and_then(|it| lock(it))
+                .or_else(|| sparks_lock(self.blocked_by_lock.as_ref()?)),
             owner: number(blocker.map_or(&self.lock_owner_id, |it| &it.owner)),
             waits: self.waited_count,
             container: sink.container.clone(),
@@ -183,22 +254,28 @@ impl Entry {
         for frame in &self.stack {
             sink.builder.frame(&mut thread, frame.as_bytes());
         }
-        for Element { class_name, method_name, file_name, line_number } in self.stack_trace {
-            let (file, line) = (file_name.unwrap_or_default(), line_number.unwrap_or(-1));
-            sink.builder.frame(
-                &mut thread,
-                format!("{class_name}.{method_name}({file}:{line})").as_bytes(),
-            );
+        // Spark has given one string, a list of strings, and an object with that list.
+        let trace = self.stack_trace.get("elems").unwrap_or(&self.stack_trace);
+        for element in trace.as_array().map_or(std::slice::from_ref(trace), Vec::as_slice) {
+            let text = |key| element[key].as_str().unwrap_or_default();
+            if element.is_object() {
+                let (class, method, file) =
+                    (text("className"), text("methodName"), text("fileName"));
+                let frame = format!("{class}.{method}({file}:{})", element["lineNumber"]);
+                sink.builder.frame(&mut thread, frame.as_bytes());
+            }
+            for line in element.as_str().unwrap_or_default().lines() {
+                sink.builder.frame(&mut thread, line.trim().as_bytes());
+            }
         }
-        for lock in self.monitors_owned.iter().flat_map(|monitors| monitors.locks.iter().flatten())
-        {
-            hold(&mut thread, Lock::parse(lock));
-        }
-        for lock in self.locked_monitors.into_iter().chain(self.locked_synchronizers) {
-            hold(
-                &mut thread,
-                Some(Lock { class: lock.class_name, id: (lock.identity_hash_code as u32).into() }),
-            );
+        let monitors = self.monitors_owned.iter().flat_map(|it| it.locks.iter().flatten());
+        monitors.for_each(|it| thread.hold(lock(it)));
+        self.holding_locks.iter().for_each(|it| thread.hold(sparks_lock(it)));
+        for info in self.locked_monitors.into_iter().chain(self.locked_synchronizers) {
+            thread.hold(Some(Lock {
+                class: info.class_name,
+                id: (info.identity_hash_code as u32).into(),
+            }));
         }
         sink.builder.add(thread)
     }
@@ -207,4 +284,10 @@ impl Entry {
 /// The JDK writes numbers as strings.
 fn number(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok())
+}
+
+/// Reads `Monitor(Class@123)`, whose number is decimal.
+fn sparks_lock(text: &str) -> Option<Lock> {
+    let (class, id) = text.split_once('(')?.1.split_once('@')?;
+    Some(Lock { class: class.to_owned(), id: leading_number(id)? })
 }

@@ -1,236 +1,264 @@
-//! Dumps in text, found among the other lines of a log.
+//! Reads the dumps in one program's output: a line that names a thread, and then the thread's frames.
 
-use std::borrow::Cow;
-use std::mem::take;
-
+use poolproof_diagnose::Lock;
 use rustc_hash::FxHashMap;
 
-use super::builder::{Builder, hold};
-use super::header::{self, Header};
-use super::javacore;
-use super::types::{Dump, Form, Lock, ReadError, State, Thread, limits};
+use super::builder::Builder;
+use super::types::{Dump, Form, Header, ReadError, Thread};
+use super::{go, java, native, python};
+use crate::libraries::{Language, Libraries};
 
 /// After this many lines of something else, a thread has no more frames.
-const PATIENCE: usize = 20;
-/// After this many, the rest of a dump is not looked for.
-const FAR: usize = 10_000;
+const PATIENCE: usize = 2_000;
 
-#[derive(Default)]
-pub(super) struct TextReader {
-    builder: Builder,
-    form: Option<Form>,
-    /// The line that begins a dump was seen, and the one that ends its threads.
+/// A line that begins something.
+pub(super) enum Opening {
+    /// A dump, at this place in the line.
+    Banner(usize),
+    /// A thread.
+    Thread(Header),
+    /// A thread that had no header of a known form. The line is the first line of its stack.
+    Stack(Header),
+}
+
+impl Opening {
+    pub fn start(&self) -> usize {
+        match self {
+            Self::Banner(start)
+            | Self::Thread(Header { start, .. })
+            | Self::Stack(Header { start, .. }) => *start,
+        }
+    }
+}
+
+/// What a line begins, whatever prefix it has. `titles` are the lines before it.
+pub(super) fn opening(line: &str, titles: &[String]) -> Option<Opening> {
+    let header = java::header(line, titles).or_else(|| go::header(line));
+    let header = header.or_else(|| python::header(line)).or_else(|| native::header(line));
+    header.map(Opening::Thread).or_else(|| {
+        let title = || line.find("0SECTION").filter(|_| line.contains("TITLE"));
+        let banner = line.find("Full thread dump").or_else(title);
+        banner.or_else(|| line.find("goroutine profile: total")).map(Opening::Banner)
+    })
+}
+
+pub(super) struct TextReader<'a> {
+    builder: Builder<'a>,
+    /// The line that begins a dump was seen.
     began: bool,
+    /// The line that follows a dump's last thread was seen.
     ended: bool,
-    /// The threads' places, by id. Where no line begins a dump, a thread that comes again does.
+    /// The threads' indices, by id. Where no line begins a dump, a thread that comes again does.
     seen: FxHashMap<u64, usize>,
     open: Option<Open>,
-    /// What the log put before the latest header.
-    prefix: String,
-    /// A line that began with a quote but was no header: part of a name with line breaks, or a bare name.
-    quoted: String,
-    /// How many other lines have come since the latest header.
-    distance: usize,
-    /// The time on the line before.
-    time: Option<i64>,
     /// The lock whose owner HotSpot's own report of a deadlock is about to name.
     contended: Option<Lock>,
 }
 
 /// The thread that is being read.
-struct Open {
-    thread: Thread,
-    is_java: bool,
+#[derive(Default)]
+pub(super) struct Open {
+    pub thread: Thread,
+    pub form: Form,
     /// An empty line has followed its frames.
-    whole: bool,
-    /// So has other text: later frames are those of an exception. A list of synchronizers may still come.
-    sealed: bool,
+    pub whole: bool,
+    /// Its stack has ended, so later frames are not its own. A list of its locks may still come.
+    pub sealed: bool,
     /// How many of its frames are those of a carrier, which come before those of the virtual thread.
-    carrier: usize,
-    foreign_lines: usize,
+    pub carrier_frames: usize,
+    /// Go prints a function on one line and its file on the next. This is the function, or a profile's header.
+    pub pending: String,
+    other_lines: usize,
 }
 
-impl Open {
-    fn frame(&mut self, builder: &mut Builder, text: &[u8]) {
-        if !self.sealed && (text.ends_with(b")") || text.contains(&b'(')) {
-            (self.whole, self.foreign_lines) = (false, 0);
-            builder.frame(&mut self.thread, text);
+impl<'a> TextReader<'a> {
+    pub fn new(libraries: &'a Libraries) -> Self {
+        let (seen, open, contended) = Default::default();
+        Self { builder: Builder::new(libraries), began: false, ended: false, seen, open, contended }
+    }
+
+    pub fn awaits_first_frame(&self) -> bool {
+        self.builder.dump.frames.is_empty() && (self.began || self.open.is_some())
+    }
+
+    /// Whether this text, with no prefix, could be the next line of a dump that has no frames yet.
+    pub fn may_go_on_with(&self, text: &str) -> bool {
+        let text = text.trim_ascii_start();
+        java::find_stack(text) == Some(0)
+            || opening(text, &[]).is_some_and(|it| it.start() == 0)
+            || text.starts_with("File \"")
+            || go::is_function(text)
+    }
+
+    /// Whether the dump's end is still to come.
+    pub fn expects_more(&self) -> bool {
+        !self.ended && (self.began || self.builder.dump.form != Form::Loose)
+    }
+
+    /// Adds what followed `at` to the open thread, if that is a frame of its stack.
+    pub fn java_frame(&mut self, text: &[u8]) -> bool {
+        let is_plain =
+            |open: &&mut Open| matches!(open.form, Form::HotSpot | Form::Bean | Form::ToFile);
+        let Some(open) = self.open.as_mut().filter(is_plain) else { return false };
+        let is_frame =
+            !open.sealed && text.ends_with(b")") && self.builder.frame(&mut open.thread, text);
+        open.whole &= !is_frame;
+        is_frame
+    }
+
+    /// Reads a line about the open thread or dump, or says that the line is none.
+    pub fn detail(&mut self, line: &str) -> Result<bool, ReadError> {
+        let text = line.trim_ascii_start();
+        let is_javacore = self.builder.dump.form == Form::Javacore;
+        if text.starts_with("JNI global ref") || (is_javacore && java::ends_javacore_threads(text))
+        {
+            self.ended = true;
+            return self.close().map(|()| true);
+        } else if let Some(lock) = text.strip_prefix("waiting for ownable synchronizer ") {
+            self.contended = java::lock(lock);
+            return Ok(true);
+        } else if let Some(name) = text.strip_prefix("which is held by \"") {
+            self.name_owner(name.strip_suffix('"').unwrap_or(name));
+            return Ok(true);
+        }
+        let Some(open) = &mut self.open else { return Ok(false) };
+        if text.is_empty() {
+            open.whole = true;
+            return Ok(true);
+        }
+        Ok(match open.form {
+            Form::Javacore => java::javacore_detail(&mut self.builder, open, text),
+            Form::Goroutines | Form::GoProfile => go::detail(&mut self.builder, open, text),
+            Form::Python => !open.sealed && self.builder.frame(&mut open.thread, text.as_bytes()),
+            Form::Native => native::detail(&mut self.builder, open, text),
+            _ => java::detail(&mut self.builder, open, text),
+        })
+    }
+
+    /// Notes a line that is no part of a dump.
+    pub fn other_line(&mut self, line: &str) {
+        let Some(open) = self.open.as_mut().filter(|open| !open.sealed) else { return };
+        let (text, stack) = (line.trim_ascii_start(), &open.thread.stack);
+        let is_java = open.form.language() == Language::Java;
+        let may_name_thread =
+            !stack.is_empty() && (open.form == Form::Loose || text.starts_with('"'));
+        let is_at_bottom =
+            stack.last().is_some_and(|&it| java::is_bottom(&self.builder.known(it).frame));
+        open.other_lines += 1;
+        if open.whole
+            || open.other_lines > PATIENCE
+            || (is_java && (may_name_thread || is_at_bottom))
+        {
+            open.sealed = true;
+        } else if is_java && java::names_exception(text) {
+            open.thread.mixed_after.get_or_insert(stack.len());
+        } else if open.thread.mixed_after.is_none() && text.contains(".java:") {
+            self.builder.dump.unread_frames += 1;
         }
     }
-}
 
-impl TextReader {
-    pub fn line(&mut self, bytes: &[u8], found: &mut impl FnMut(Dump)) -> Result<(), ReadError> {
-        // Most lines of a dump are frames, which need no decoding once they have been seen.
-        if let (Some(open), Some(frame)) = (&mut self.open, bytes.strip_prefix(b"\tat ")) {
-            open.frame(&mut self.builder, frame.trim_ascii_end());
-            return Ok(());
-        }
-        let line =
-            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
-        // A log that was truncated while it was being written begins with zeros.
-        let line = line.trim_ascii_end().trim_start_matches(['\0', '\u{feff}']);
-        if line.starts_with(|first: char| first.is_ascii_digit()) && self.javacore(line, found)? {
-            return Ok(());
-        }
-        if self.open.is_some()
-            && (self.detail(line)
-                || (!self.prefix.is_empty() && self.detail(self.unprefixed(line))))
-        {
-            return Ok(());
-        }
-        let time = std::mem::replace(&mut self.time, timestamp(line));
-        if let Some(header) = Header::parse(line) {
-            self.begin_thread(header, found)?;
-        } else if line.contains("Full thread dump") {
-            self.close()?;
+    /// Begins a dump or a thread with the line `text`. `is_near` says that the previous thread was read only a few lines ago.
+    pub fn open(
+        &mut self,
+        opening: Opening,
+        text: &str,
+        titles: &[String],
+        is_near: bool,
+        found: &mut dyn FnMut(Dump),
+    ) -> Result<(), ReadError> {
+        self.close()?;
+        let is_first_frame = matches!(opening, Opening::Stack(_));
+        let (Opening::Thread(header) | Opening::Stack(header)) = opening else {
             self.finish(found);
-            (self.began, self.builder.dump.time) = (true, time);
-        } else if (self.began || self.form.is_some()) && self.distance < FAR {
-            self.distance += 1;
-            self.between_threads(self.unprefixed(line), found)?;
+            self.began = true;
+            self.builder.dump.time = titles.last().and_then(|line| timestamp(line));
+            return Ok(());
+        };
+        let Header { form, thread, .. } = header;
+        let dump = &self.builder.dump;
+        let earlier = match thread.id {
+            Some(id) => self.seen.get(&id).and_then(|&index| dump.threads.get(index)),
+            None if form == Form::Loose && !thread.name.is_empty() && dump.form == form => {
+                dump.threads.iter().rev().take(64).find(|it| it.name == thread.name)
+            }
+            None => None,
+        };
+        let again = earlier.is_some_and(|it| it.name == thread.name);
+        let is_framed = self.began && !self.ended && matches!(form, Form::HotSpot | Form::Javacore);
+        // An excerpt may give some of its threads a proper header and others none.
+        let is_mixed =
+            [form, dump.form].contains(&Form::Loose) && form.language() == dump.form.language();
+        let goes_on =
+            form == dump.form || dump.threads.is_empty() || (is_mixed && is_near && !self.ended);
+        let is_inside_dump = self.began && !self.ended && is_near && !dump.threads.is_empty();
+        if is_inside_dump
+            && dump.form.language() == Language::Java
+            && form.language() != Language::Java
+        {
+            // The program has logged a line that only looks like another language's header.
+            self.builder.dump.unread_frames += 1;
+            return Ok(());
+        } else if again && form == Form::Javacore && is_framed {
+            // The thread that wrote the file may be listed twice.
+            return Ok(());
+        } else if again && form == Form::Native && dump.threads.iter().all(|it| it.stack.len() < 2)
+        {
+            // lldb lists each thread's innermost frame as it attaches.
+            *self = Self::new(self.builder.libraries());
+        } else if !goes_on || (again && !is_framed) {
+            self.finish(found);
+        }
+        let dump = &mut self.builder.dump;
+        if form != Form::Loose || dump.threads.is_empty() {
+            dump.form = form;
+        }
+        dump.is_stalled |= titles.iter().any(|it| it.contains("all goroutines are asleep"));
+        self.seen.extend(thread.id.map(|id| (id, dump.threads.len())));
+        let pending = if form == Form::GoProfile { text.to_owned() } else { String::new() };
+        self.open = Some(Open { thread, form, pending, ..Open::default() });
+        if is_first_frame {
+            self.detail(text)?;
         }
         Ok(())
     }
 
     /// Ends the dump that is being read, if any.
-    pub fn finish(&mut self, found: &mut impl FnMut(Dump)) {
-        let unfinished = self.open.as_mut().filter(|open| !open.whole);
-        let broke_off = unfinished.map(|open| open.thread.truncated = true).is_some();
+    pub fn finish(&mut self, found: &mut dyn FnMut(Dump)) {
+        let is_cut = |open: &&mut Open| {
+            let last = open.thread.stack.last().map(|&it| &self.builder.known(it).frame);
+            open.form.language() == Language::Java
+                && !open.whole
+                && !last.is_some_and(|it| java::is_bottom(it))
+        };
+        let broke_off =
+            self.open.as_mut().filter(is_cut).map(|it| it.thread.truncated = true).is_some();
         // One more thread is allowed past the limit.
         let _ = self.close();
-        let Self { mut builder, form, began, ended, .. } = take(self);
-        builder.dump.form = form.unwrap_or_default();
-        builder.dump.cut_short = match form {
-            Some(Form::HotSpot) => !began || !ended,
-            Some(Form::Javacore) => !ended,
+        let fresh = Self::new(self.builder.libraries());
+        let Self { mut builder, began, ended, .. } = std::mem::replace(self, fresh);
+        builder.dump.cut_short = match builder.dump.form {
+            Form::HotSpot => !began || !ended,
+            Form::Javacore => !ended,
+            Form::Loose => false,
             _ => broke_off,
         };
+        if builder.dump.form == Form::GoProfile {
+            go::find_running(&mut builder.dump);
+        }
         builder.finish().into_iter().for_each(found);
     }
 
-    fn begin_thread(
-        &mut self,
-        header: Header,
-        found: &mut impl FnMut(Dump),
-    ) -> Result<(), ReadError> {
-        let Header { form, prefix, thread, is_java } = header;
-        self.close()?;
-        let framed = self.began && !self.ended && matches!(form, Form::HotSpot | Form::Javacore);
-        let id = thread.id.filter(|_| is_java);
-        let earlier = id.and_then(|id| self.builder.dump.threads.get(*self.seen.get(&id)?));
-        let again = earlier.is_some_and(|it| it.name == thread.name);
-        if self.form.is_some_and(|before| before != form) || (again && !framed) {
-            self.finish(found);
-        } else if again && form == Form::Javacore {
-            // The thread that wrote the file may be listed twice.
-            return Ok(());
-        }
-        self.seen.extend(id.map(|id| (id, self.builder.dump.threads.len())));
-        (self.form, self.distance) = (Some(form), 0);
-        prefix.clone_into(&mut self.prefix);
-        self.quoted.clear();
-        self.open = Some(Open {
-            thread,
-            is_java,
-            whole: false,
-            sealed: false,
-            carrier: 0,
-            foreign_lines: 0,
-        });
-        Ok(())
-    }
-
     fn close(&mut self) -> Result<(), ReadError> {
-        let Some(Open { mut thread, is_java, carrier, .. }) = self.open.take() else {
-            return Ok(());
-        };
-        if !is_java && thread.state.is_none() && thread.stack.is_empty() {
+        let Some(mut open) = self.open.take() else { return Ok(()) };
+        if open.form == Form::GoProfile {
+            return go::add_copies(&mut self.builder, open);
+        } else if java::is_vm_thread(&open) {
             // The JVM's own threads come last.
-            self.ended |= thread.name.starts_with("VM ");
+            self.ended |= open.thread.name.starts_with("VM ");
             return Ok(());
         }
-        thread.stack.rotate_left(carrier);
-        self.builder.add(thread)
-    }
-
-    /// Reads a line about the open thread, or says that it is none.
-    fn detail(&mut self, line: &str) -> bool {
-        let Some(open) = &mut self.open else { return false };
-        let thread = &mut open.thread;
-        // syslog writes a tab in octal.
-        let text = line.trim_ascii_start();
-        let text = text.strip_prefix("#011").unwrap_or(text);
-        let bare = || (self.form == Some(Form::ToFile) && is_bare_frame(text)).then_some(text);
-        let frame = text.strip_prefix("at ").or_else(bare);
-        if let Some(frame) = frame {
-            open.frame(&mut self.builder, frame.as_bytes());
-        } else if text.is_empty() {
-            open.whole = true;
-        } else if let Some(note) = text.strip_prefix("- ") {
-            lock_note(thread, note.trim_start());
-        } else if let Some(state) = text.strip_prefix("java.lang.Thread.State: ") {
-            if open.sealed && !self.quoted.is_empty() {
-                return false;
-            }
-            let (state, rest) = state.split_once(' ').unwrap_or((state, ""));
-            thread.state = State::parse(state);
-            if let Some(lock) = rest.strip_prefix("on ") {
-                (thread.waits_on, thread.owner) = (Lock::parse(lock), header::owner(lock));
-            }
-            open.whole = false;
-        } else if text.starts_with("Mounted virtual thread") {
-            open.carrier = thread.stack.len();
-        } else if text.starts_with("owned by ") {
-            thread.owner = header::owner(text);
-        } else if text == "..." {
-            thread.truncated = true;
-        } else {
-            return false;
-        }
-        open.foreign_lines = 0;
-        true
-    }
-
-    fn between_threads(
-        &mut self,
-        text: &str,
-        found: &mut impl FnMut(Dump),
-    ) -> Result<(), ReadError> {
-        let text = text.trim_ascii_start();
-        if let Some(open) = &mut self.open {
-            open.sealed |= open.whole;
-        }
-        if text.starts_with("JNI global ref") {
-            self.ended = true;
-            self.close()?;
-        } else if let Some(lock) = text.strip_prefix("waiting for ownable synchronizer ") {
-            self.contended = Lock::parse(lock);
-        } else if let Some(name) = text.strip_prefix("which is held by \"") {
-            self.name_owner(name.strip_suffix('"').unwrap_or(name));
-        } else if text.starts_with("java.lang.Thread.State: ") && self.quoted.len() > 1 {
-            let thread =
-                Thread { name: self.quoted.trim_matches('"').to_owned(), ..Thread::default() };
-            let (form, prefix) = (self.form.unwrap_or(Form::Bean), &self.prefix.clone());
-            self.begin_thread(Header { form, prefix, thread, is_java: true }, found)?;
-            self.detail(text);
-        } else if text.starts_with('"') && (self.quoted.is_empty() || !text.starts_with("\" ")) {
-            text.clone_into(&mut self.quoted);
-        } else if !self.quoted.is_empty() && self.quoted.len() < limits::LINE_BYTES / 64 {
-            let joined = format!("{}\n{text}", self.quoted);
-            match Header::parse(&joined) {
-                Some(header) => {
-                    self.begin_thread(Header { prefix: &self.prefix.clone(), ..header }, found)?
-                }
-                None => self.quoted = joined,
-            }
-        } else if let Some(open) = &mut self.open {
-            open.foreign_lines += 1;
-            if open.foreign_lines > PATIENCE {
-                self.close()?;
-            }
-        }
-        Ok(())
+        open.thread.stack.rotate_left(open.carrier_frames);
+        self.builder.add(open.thread)
     }
 
     /// Without `-l`, only HotSpot's report of a deadlock says who owns a `ReentrantLock`.
@@ -238,88 +266,8 @@ impl TextReader {
         let Some(lock) = self.contended.take() else { return };
         let mut named = self.builder.dump.threads.iter_mut().filter(|thread| thread.name == name);
         if let (Some(thread), None) = (named.next(), named.next()) {
-            hold(thread, Some(lock));
+            thread.hold(Some(lock));
         }
-    }
-
-    /// Reads a line of a javacore, or says that it is none.
-    fn javacore(&mut self, line: &str, found: &mut impl FnMut(Dump)) -> Result<bool, ReadError> {
-        if !line.as_bytes().get(1).is_some_and(u8::is_ascii_uppercase) {
-            return Ok(false);
-        }
-        let (tag, text) = line.split_once(' ').unwrap_or((line, ""));
-        match tag {
-            "0SECTION" if text.contains("TITLE") => {
-                self.finish(found);
-                self.began = true;
-            }
-            "0SECTION" | "1XMTHDSUMMARY" => {
-                self.ended |= self.form == Some(Form::Javacore);
-                self.close()?;
-            }
-            "3XMTHREADINFO" => match javacore::header(text) {
-                Some(header) => self.begin_thread(header, found)?,
-                None => self.close()?,
-            },
-            _ => match &mut self.open {
-                Some(open) if self.form == Some(Form::Javacore) => {
-                    javacore::detail(&mut self.builder, &mut open.thread, tag, text);
-                }
-                _ => return Ok(false),
-            },
-        }
-        Ok(true)
-    }
-
-    /// The line without as many words, or separators, as stood before the latest header.
-    fn unprefixed<'a>(&self, line: &'a str) -> &'a str {
-        match self.prefix.chars().next_back() {
-            None => line,
-            Some(last) if last.is_whitespace() => {
-                self.prefix.split_ascii_whitespace().fold(line, |rest, _| {
-                    let rest = rest.trim_ascii_start();
-                    &rest[rest
-                        .bytes()
-                        .position(|byte| byte.is_ascii_whitespace())
-                        .unwrap_or(rest.len())..]
-                })
-            }
-            Some(last) => {
-                line.splitn(self.prefix.matches(last).count() + 1, last).last().unwrap_or(line)
-            }
-        }
-    }
-}
-
-/// JDK 21's `Thread.dump_to_file` writes no "at".
-fn is_bare_frame(text: &str) -> bool {
-    text.ends_with(')')
-        && text.split_once('(').is_some_and(|(name, _)| name.contains('.') && !name.contains(' '))
-}
-
-/// Reads what follows a dash.
-fn lock_note(thread: &mut Thread, note: &str) {
-    const WAITS: [&str; 5] = [
-        "parking to wait for ",
-        "waiting to lock ",
-        "waiting on ",
-        "blocked on ",
-        "waiting to re-lock in wait() ",
-    ];
-    if let Some(class) = note.strip_prefix("waiting on the Class initialization monitor for ") {
-        thread.initializing = Some(class.to_owned());
-    } else if let Some(lock) = WAITS.iter().find_map(|words| note.strip_prefix(words)) {
-        thread.waits_on = thread.waits_on.take().or_else(|| Lock::parse(lock));
-        thread.owner = thread.owner.or_else(|| header::owner(lock));
-    } else {
-        hold(
-            thread,
-            Lock::parse(
-                note.strip_prefix(['l', 'L'])
-                    .and_then(|it| it.strip_prefix("ocked "))
-                    .unwrap_or(note),
-            ),
-        );
     }
 }
 

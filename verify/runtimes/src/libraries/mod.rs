@@ -3,7 +3,6 @@
 //! A library is a `[library.NAME]` table in TOML. `frames.toml` has the built-in rows for frames, and a user's file
 //! adds more. `rows` declares the keys. [`Libraries::meaning`] looks a frame up, and [`Libraries::methods`] hands the
 //! `[library.NAME.methods]` tables to the recorder.
-#![allow(dead_code, unused_imports)]
 
 mod pattern;
 mod rows;

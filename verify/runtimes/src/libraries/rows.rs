@@ -114,7 +114,7 @@ pub(crate) enum Sign {
 }
 
 /// All that the table says of one frame.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Meaning {
     /// The frame is the loop of a worker, whose pool has the rules at this index.
     pub worker: Option<usize>,

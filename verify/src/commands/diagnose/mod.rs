@@ -1,29 +1,36 @@
 //! `poolproof diagnose`.
+//!
+//! This file gets a diagnosis, from dumps or from a running JVM; `watch` waits for a hang first. `report` holds the
+//! result and gives it as text or JSON, and `page` as a web page. `words` has the sentences that all three share.
 
-mod forms;
+mod draft;
+mod page;
+mod report;
+mod watch;
 mod words;
 
 use std::fs;
-use std::hash::Hasher;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::ValueHint;
-use poolproof_check::scenario::{File, Scenario};
-use poolproof_runtimes::attach::{AttachError, Refusal};
-use poolproof_runtimes::diagnose::{Diagnosis, Series, Verdict, inspect};
-use poolproof_runtimes::dump;
-use poolproof_verify::report::advice::Outlook;
+use poolproof_diagnose::{Diagnosis, Series, Verdict};
+use poolproof_runtimes::attach::{AttachError, Jvm, Refusal};
+use poolproof_runtimes::diagnose::{Monitor, dump_command, read};
+use poolproof_runtimes::libraries::Libraries;
 use poolproof_verify::report::json;
 
+pub use report::Report;
+
 use super::Exit;
-use super::destination::{Destination, Format};
-use super::options::Effort;
+use super::destination::Destination;
+use super::libraries::LibraryFile;
+use super::options::{Effort, seconds};
 use super::output::{self, Failure};
 use super::present::Formats;
-use words::Account;
 
-/// Find the starved pool in a hung JVM, or in its thread dumps
+/// Find the starved pool in a hung JVM, or in a thread dump of a Java, Rust, Go or Python program
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 #[command(mut_arg("timeout", |timeout| timeout.default_value("2").help("Stop looking for fixes after this long")))]
@@ -32,13 +39,24 @@ pub struct Args {
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
     files: Vec<PathBuf>,
 
-    /// Inspect this running JVM instead, which shows what each thread really waits for
+    /// Inspect this running JVM instead; for any other process, print the command that takes its dump
     #[arg(long, conflicts_with = "files", value_parser = clap::value_parser!(u32).range(1..))]
     pid: Option<u32>,
+
+    /// Keep sampling the JVM until it hangs, then save the report as a web page and exit
+    #[arg(long, requires = "pid")]
+    watch: bool,
+
+    /// Report threads that only look stuck once they have not moved for this long [default: 3, or 10 with --watch]
+    #[arg(long, value_name = "SECONDS", requires = "pid", value_parser = seconds)]
+    patience: Option<Duration>,
 
     /// Also write the cause to this file, as a draft scenario for `limit` and `advise`
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     scenario: Option<PathBuf>,
+
+    #[command(flatten)]
+    libraries: LibraryFile,
 
     #[command(flatten)]
     formats: Formats,
@@ -47,58 +65,78 @@ pub struct Args {
     effort: Effort,
 }
 
-const AFTER_HELP: &str = "Exit codes: 0 no starvation seen, 1 deadlock, 2 bad input, 3 suspected.";
-const TAKE_A_DUMP: &str = "to take a dump, run `jcmd PID Thread.print -l > dump.txt`";
+const AFTER_HELP: &str = "Exit codes: 0 no starvation seen, 1 deadlock, 2 input that is bad or not understood, 3 suspected.";
+const TAKE_A_DUMP: &str = "`poolproof diagnose --pid PID` inspects a JVM, and tells how to take a dump of any other program";
+const PATIENCE: Duration = Duration::from_secs(3);
+const PATIENCE_WHILE_WATCHING: Duration = Duration::from_secs(10);
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
-        let page = self.formats.destination()?;
-        let format =
-            Format { description: "a draft that is as `diagnose` wrote it", is_ours: is_unedited };
-        let claim = |path: &PathBuf| Destination::claim("--scenario", path, format);
-        let destination = self.scenario.as_ref().map(claim).transpose()?;
-        let (diagnosis, sources) = match self.pid {
-            Some(pid) => (inspect(pid).map_err(refused)?, vec![format!("process {pid}")]),
-            None => self.read()?,
+        let libraries = self.libraries.load()?;
+        let default_page = self.pid.filter(|_| self.watch).map(watch::page_name);
+        let (page, default_page) = match (self.formats.destination()?, default_page) {
+            (None, Some(path)) => (Some(Destination::page(&path)?), Some(path)),
+            (page, _) => (page, None),
         };
-
-        let draft = diagnosis.draft.as_ref().map(draft);
-        if let Some((destination, draft)) = destination.as_ref().zip(draft.as_ref()) {
-            destination.write(draft)?;
+        let claim = |path: &PathBuf| Destination::claim("--scenario", path, draft::FORMAT);
+        let scenario = self.scenario.as_ref().map(claim).transpose()?;
+        let (diagnosis, sources) = match self.pid {
+            Some(pid) => (self.inspect(pid, &libraries)?, vec![format!("process {pid}")]),
+            None => self.read(&libraries)?,
+        };
+        if let Some(gap) = diagnosis.refusal() {
+            let (source, cause) = (&sources[diagnosis.dump], words::gap(gap));
+            return Err(Failure::new(format!(
+                "{source}: cannot tell whether anything hangs, because {cause}"
+            )));
         }
-        // Fixes are proved only for real settings and a real cycle.
-        let is_settled = diagnosis.pools.is_some() && diagnosis.verdict == Verdict::Deadlock;
-        let file =
-            draft.filter(|_| is_settled).and_then(|draft| File::parse(draft.as_bytes(), &[]).ok());
-        let outlook =
-            file.as_ref().map(|file| self.effort.spend(|budget| Outlook::new(file, budget)));
-        let outlook = outlook.filter(|it| !it.advice.fixes.is_empty());
 
-        let account = Account::new(&diagnosis, &sources, self.scenario.as_deref());
+        if let Some((file, draft)) = scenario.zip(diagnosis.draft.as_ref()) {
+            file.write(&draft::text(draft))?;
+        }
+        let file = Report::settled_draft(&diagnosis);
+        let report =
+            Report::new(diagnosis, &sources, self.scenario.as_deref(), file.as_ref(), &self.effort);
         if let Some(page) = page {
-            page.write(&forms::page(&account, &diagnosis, outlook.as_ref()))?;
+            page.write(&report.render(&report.page()))?;
         }
         if self.formats.json {
-            output::stream(|out| {
-                json::line(out, &forms::json(&account, &diagnosis, outlook.as_ref()))
-            })?;
+            output::stream(|out| json::line(out, &report.json()))?;
         } else {
-            output::print(&forms::text(&account, &diagnosis, outlook.as_ref()))?;
+            let saved =
+                default_page.map(|path| format!("\nThe report is saved in {}.\n", path.display()));
+            output::print(&(report.text() + &saved.unwrap_or_default()))?;
         }
-        Ok(match diagnosis.verdict {
+        Ok(match report.diagnosis.verdict {
             Verdict::None => Exit::Success,
             Verdict::Suspected => Exit::Unknown,
             Verdict::Deadlock => Exit::Found,
         })
     }
 
+    fn inspect(&self, pid: u32, libraries: &Libraries) -> Result<Diagnosis, Failure> {
+        let jvm = Jvm::attach(pid).map_err(refused)?;
+        if self.watch {
+            return watch::until_hang(
+                &jvm,
+                pid,
+                libraries,
+                self.patience.unwrap_or(PATIENCE_WHILE_WATCHING),
+            );
+        }
+        output::with_progress(|progress| {
+            progress("sampling the JVM, to see whether its threads move");
+            Monitor::new(&jvm, libraries)
+                .diagnose(self.patience.unwrap_or(PATIENCE))
+                .map_err(refused)
+        })
+    }
+
     /// The diagnosis of all the files, and for each dump the name of its file.
-    fn read(&self) -> Result<(Diagnosis, Vec<String>), Failure> {
+    fn read(&self, libraries: &Libraries) -> Result<(Diagnosis, Vec<String>), Failure> {
         let stdin = [PathBuf::from("-")];
         if self.files.is_empty() && io::stdin().is_terminal() {
-            return Err(Failure::new(format!(
-                "name a thread dump, or a JVM with --pid; {TAKE_A_DUMP}"
-            )));
+            return Err(Failure::new(format!("name a file with a thread dump; {TAKE_A_DUMP}")));
         }
         let (mut series, mut sources) = (Series::default(), Vec::new());
         for path in if self.files.is_empty() { &stdin[..] } else { &self.files } {
@@ -112,11 +150,11 @@ impl Args {
                 false => Box::new(fs::File::open(path).map_err(|error| unreadable(&error))?),
             };
             let before = sources.len();
-            let read = dump::read(source, |dump| {
-                series.add(dump);
+            let outcome = read(source, libraries, |snapshot| {
+                series.add(snapshot);
                 sources.push(name.clone());
             });
-            read.map_err(|error| unreadable(&error))?;
+            outcome.map_err(|error| unreadable(&error))?;
             if sources.len() == before {
                 let packed = path
                     .extension()
@@ -132,41 +170,23 @@ impl Args {
 }
 
 fn refused(error: AttachError) -> Failure {
+    let pid = error.pid;
     let advice = match error.why {
-        Refusal::NoProcess | Refusal::Thread(_) | Refusal::NotJvm => {
-            format!("; for a JVM elsewhere, {TAKE_A_DUMP}")
-        }
-        Refusal::OpenJ9 => {
-            format!("; `kill -3 {}` writes a javacore, which `diagnose` reads", error.pid)
-        }
+        Refusal::NotJvm => match dump_command(pid) {
+            Some(command) => return Failure::new(format!("process {pid} is not a JVM: {command}")),
+            None => ", nor a Rust, Go or Python program".to_owned(),
+        },
+        Refusal::OpenJ9 => format!("; `kill -3 {pid}` writes a javacore, which `diagnose` reads"),
         Refusal::Disabled | Refusal::Silent => {
             format!(
-                "; `kill -3 {}` makes it print a thread dump to its log, which `diagnose` reads",
-                error.pid
+                "; `kill -3 {pid}` makes it print a thread dump to its log, which `diagnose` reads"
             )
         }
-        _ => format!("; {TAKE_A_DUMP}"),
+        Refusal::Said(_) => {
+            format!("; to take a dump, run `jcmd {pid} Thread.print -l > dump.txt`")
+        }
+        Refusal::Platform => "; give `diagnose` a thread dump instead".to_owned(),
+        _ => String::new(),
     };
     Failure::new(format!("{error}{advice}"))
-}
-
-/// The text of a draft. Its first line has a checksum, so that one which has been edited is never replaced.
-fn draft(scenario: &Scenario) -> String {
-    let rest = format!(
-        "# Check each guess against the code, and then take it off the list.\n\n{scenario}"
-    );
-    first_line(&rest) + &rest
-}
-
-fn is_unedited(text: &str) -> bool {
-    text.split_once('\n').is_some_and(|(_, rest)| text.starts_with(&first_line(rest)))
-}
-
-fn first_line(rest: &str) -> String {
-    let mut hasher = rustc_hash::FxHasher::default();
-    hasher.write(rest.as_bytes());
-    format!(
-        "# A draft by `poolproof diagnose` ({:08x}): only the part of the service that is stuck.\n",
-        hasher.finish() as u32
-    )
 }

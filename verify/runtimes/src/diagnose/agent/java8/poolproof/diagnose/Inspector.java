@@ -22,6 +22,7 @@ public final class Inspector {
     private final List<Pool> pools = new ArrayList<>();
     /** The virtual thread on each carrier that has one. */
     private final Map<Thread, Thread> mounted = new IdentityHashMap<>();
+    private final Map<Thread, Long> tasksDone = new IdentityHashMap<>();
     private Pool carriers;
     private Search search;
 
@@ -46,7 +47,7 @@ public final class Inspector {
             Object executor = Pool.executorOf(thread);
             if (executor == null) continue;
             if (!byExecutor.containsKey(executor)) {
-                byExecutor.put(executor, new Pool(pools.size(), executor));
+                byExecutor.put(executor, new Pool(pools.size(), executor, tasksDone));
                 pools.add(byExecutor.get(executor));
             }
             Pool pool = byExecutor.get(executor);
@@ -89,6 +90,7 @@ public final class Inspector {
         Thread thread = mounted.containsKey(platform) ? mounted.get(platform) : platform;
         Object blocker = LockSupport.getBlocker(thread);
         Json json = new Json().put("id", id(platform)).put("blocker", System.identityHashCode(blocker));
+        json.put("tasks_done", tasksDone.get(platform));
         Object other = threadBehind(blocker);
         if (other instanceof Thread && isVirtual(other) && carriers != null) {
             other = read(other, "carrierThread");

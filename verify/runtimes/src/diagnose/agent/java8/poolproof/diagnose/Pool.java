@@ -30,7 +30,8 @@ final class Pool {
     private boolean searched = true;
     private long seen;
 
-    Pool(int index, Object executor) {
+    /** Also puts in {@code tasksDone} how many tasks each worker has finished, if the pool counts that. */
+    Pool(int index, Object executor, Map<Thread, Long> tasksDone) {
         this.index = index;
         this.executor = executor;
         queue = read(executor, isJetty() ? "_jobs" : "workQueue");
@@ -38,7 +39,9 @@ final class Pool {
         for (Object node : array(read(executor, "workers", "map"), "table")) {
             for (int i = 0; node != null && i < 1024; node = read(node, "next"), i++) {
                 Object thread = read(node, "key", "thread");
-                if (thread instanceof Thread) workers.add((Thread) thread);
+                if (!(thread instanceof Thread)) continue;
+                workers.add((Thread) thread);
+                tasksDone.put((Thread) thread, number(read(node, "key"), "completedTasks"));
             }
         }
     }

@@ -1,0 +1,101 @@
+//! The wait-for graph: who waits for whom, and who therefore cannot go on.
+
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::DiGraph;
+
+/// A thread, or a set of threads.
+#[derive(Clone, Default)]
+pub(crate) struct Node {
+    /// What it waits for. A node that waits for nothing is free.
+    pub next: Vec<usize>,
+    /// It needs all of them, as a thread does. Otherwise any one will do, as with a pool's workers.
+    pub needs_all: bool,
+    /// Its edges rest on no assumption.
+    pub known: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+}
+
+impl Graph {
+    /// Adds a node that any of `next` frees.
+    pub fn any_of(&mut self, next: Vec<usize>, known: bool) -> usize {
+        self.nodes.push(Node { next, needs_all: false, known });
+        self.nodes.len() - 1
+    }
+
+    /// For each node, whether nothing frees it. A node for which `counts` is false is taken to be free.
+    pub fn stuck(&self, counts: impl Fn(&Node) -> bool) -> Vec<bool> {
+        let lacks = |node: &Node| {
+            if counts(node) {
+                node.next.len().min(if node.needs_all { usize::MAX } else { 1 })
+            } else {
+                0
+            }
+        };
+        let mut lacking: Vec<_> = self.nodes.iter().map(lacks).collect();
+        let mut free: Vec<_> = (0..lacking.len()).filter(|&node| lacking[node] == 0).collect();
+        let waiters = self.reversed();
+        while let Some(node) = free.pop() {
+            for &waiter in waiters.of(node) {
+                if lacking[waiter] == 1 {
+                    free.push(waiter);
+                }
+                lacking[waiter] = lacking[waiter].saturating_sub(1);
+            }
+        }
+        lacking.into_iter().map(|count| count > 0).collect()
+    }
+
+    /// The strongly connected components of stuck nodes that wait for no other stuck node.
+    pub fn closed_cycles(&self, stuck: &[bool]) -> Vec<Vec<usize>> {
+        let targets = |node: usize| self.nodes[node].next.iter().copied().filter(|&it| stuck[it]);
+        let sources = (0..stuck.len()).filter(|&node| stuck[node]);
+        let edges = sources.flat_map(|node| targets(node).map(move |it| (node as u32, it as u32)));
+        let components = kosaraju_scc(&DiGraph::<(), ()>::from_edges(edges));
+        let mut component_of = vec![0; stuck.len()];
+        for (index, component) in components.iter().enumerate() {
+            component.iter().for_each(|node| component_of[node.index()] = index);
+        }
+        let is_closed = |node: usize| {
+            stuck[node] && targets(node).all(|it| component_of[it] == component_of[node])
+        };
+        let closed = components.iter().filter(|it| it.iter().all(|node| is_closed(node.index())));
+        let mut cycles: Vec<Vec<_>> =
+            closed.map(|it| it.iter().map(|node| node.index()).collect()).collect();
+        cycles.iter_mut().for_each(|cycle| cycle.sort_unstable());
+        cycles
+    }
+
+    fn reversed(&self) -> Waiters {
+        let edges = || {
+            let nodes = self.nodes.iter().enumerate();
+            nodes.flat_map(|(index, node)| node.next.iter().map(move |&next| (index, next)))
+        };
+        let mut starts = vec![0; self.nodes.len() + 1];
+        edges().for_each(|(_, next)| starts[next] += 1);
+        for node in 1..starts.len() {
+            starts[node] += starts[node - 1];
+        }
+        let mut all = vec![0; starts[self.nodes.len()]];
+        for (index, next) in edges().rev() {
+            starts[next] -= 1;
+            all[starts[next]] = index;
+        }
+        Waiters { starts, all }
+    }
+}
+
+/// Who waits for each node, in one list.
+struct Waiters {
+    starts: Vec<usize>,
+    all: Vec<usize>,
+}
+
+impl Waiters {
+    fn of(&self, node: usize) -> &[usize] {
+        &self.all[self.starts[node]..self.starts[node + 1]]
+    }
+}

@@ -1,0 +1,164 @@
+//! Who probably holds a resource for which no dump names an owner: a connection, a permit, or some locks.
+
+use std::cmp::Reverse;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::links::{Links, Why};
+use crate::{Snapshot, Stack, Wait};
+
+/// Only this many of the most contended resources are looked at, and only this many of their waiters' stacks.
+const MOST: usize = 16;
+
+/// Links each waiter to the likely holders. If a thread that is at work may be a holder, the waiter stays free.
+pub(crate) fn assume(snapshot: &Snapshot, links: &mut Links) {
+    let mut resources = FxHashMap::<_, Vec<_>>::default();
+    for (thread, waiting) in snapshot.waiters().filter(|&(thread, _)| links.why[thread].is_none()) {
+        let group = snapshot.group_of(thread);
+        let fills_pool = snapshot.is_worker(thread)
+            && links.exhausted[group]
+            && snapshot.groups[group].members.len() > 1
+            && snapshot.is_in_application(thread);
+        let object = match waiting.wait {
+            // Each waiter may have an object of its own to wait on.
+            Wait::Connection | Wait::Exchange | Wait::Slot | Wait::Load => None,
+            Wait::Permit | Wait::Lock if snapshot.stack(thread).is_direct || fills_pool => {
+                snapshot.threads[thread].waits_on.as_ref()
+            }
+            _ => continue,
+        };
+        resources.entry((waiting.wait, object)).or_default().push(thread);
+    }
+    let mut resources: Vec<_> = resources.into_iter().collect();
+    resources.sort_by_key(|(_, waiters)| (Reverse(waiters.len()), waiters[0]));
+    for ((wait, _), waiters) in resources.into_iter().take(MOST) {
+        let holders = Resource::new(snapshot, links, wait, &waiters).holders();
+        let node = links.graph.any_of(holders, false);
+        waiters.into_iter().for_each(|waiter| links.link(waiter, vec![node], Why::Permits, false));
+    }
+}
+
+/// One resource, and the threads that wait for it.
+struct Resource<'a> {
+    snapshot: &'a Snapshot,
+    links: &'a Links,
+    wait: Wait,
+    /// In ascending order.
+    waiters: &'a [usize],
+    /// The waiters' distinct stacks.
+    stacks: Vec<&'a Stack>,
+    /// The waiters' groups.
+    groups: FxHashSet<usize>,
+}
+
+impl<'a> Resource<'a> {
+    fn new(snapshot: &'a Snapshot, links: &'a Links, wait: Wait, waiters: &'a [usize]) -> Self {
+        let mut seen = FxHashSet::default();
+        let stacks = waiters.iter().map(|&it| snapshot.stack(it));
+        let stacks = stacks.filter(|&it| seen.insert(std::ptr::from_ref(it))).take(MOST).collect();
+        let groups = waiters.iter().map(|&waiter| snapshot.group_of(waiter)).collect();
+        Self { snapshot, links, wait, waiters, stacks, groups }
+    }
+
+    fn holders(&self) -> Vec<usize> {
+        match self.wait {
+            Wait::Connection => self.holders_of_connections(),
+            Wait::Lock | Wait::Permit => self.holders_of_permits(),
+            _ => {
+                let threads = 0..self.snapshot.threads.len();
+                let shown: Vec<_> = threads.filter(|&it| self.shows_holding(it)).collect();
+                if shown.is_empty() && self.is_crowd() { self.waiters.to_vec() } else { shown }
+            }
+        }
+    }
+
+    /// With no sign of another holder, the waiters each hold one connection and wait for a second.
+    fn holders_of_connections(&self) -> Vec<usize> {
+        let snapshot = self.snapshot;
+        let may_hold = |thread: usize| {
+            let mut functions = self.stacks.iter().flat_map(|stack| stack.innermost());
+            let own = &snapshot.stack(thread).own;
+            (self.shows_holding(thread) && snapshot.is_in_application(thread))
+                || functions.any(|site| own.iter().any(|frame| frame.name == site.name))
+                || self.has_passed(thread)
+        };
+        if snapshot.working().any(may_hold) {
+            return Vec::new();
+        }
+        let holds = |&thread: &usize| {
+            self.has_passed(thread) || (self.shows_holding(thread) && !self.is_waiter(thread))
+        };
+        let holders: Vec<_> = snapshot.waiters().map(|it| it.0).filter(holds).collect();
+        if holders.is_empty() { self.waiters.to_vec() } else { holders }
+    }
+
+    fn holders_of_permits(&self) -> Vec<usize> {
+        let Self { snapshot, links, .. } = *self;
+        let sites: Vec<_> =
+            self.stacks.iter().filter_map(|stack| Some(stack.own.first()?.enclosing())).collect();
+        let classes: Vec<_> = sites.iter().map(|site| site.0).collect();
+        // A dump that names the lock would also show a thread that asks for it twice as its owner.
+        let is_named_lock =
+            self.wait == Wait::Lock && snapshot.threads[self.waiters[0]].waits_on.is_some();
+        let holds = |&it: &usize| self.has_passed(it) && !(is_named_lock && self.is_waiter(it));
+        let passed: Vec<_> = snapshot.waiters().map(|it| it.0).filter(holds).collect();
+
+        let is_anyone_likely = passed.is_empty() && !self.is_exhausted();
+        let may_hold = |thread: usize| {
+            let stack = snapshot.stack(thread);
+            // The main thread and timers share a class with much that they never use.
+            let is_task = stack.may_be_awaited() && !snapshot.threads[thread].is_main;
+            (is_task && (is_anyone_likely || stack.is_in(&classes)))
+                || stack.own.iter().any(|frame| sites.contains(&frame.enclosing()))
+                || (sites.is_empty() && self.groups.contains(&snapshot.group_of(thread)))
+        };
+        if snapshot.working().any(may_hold) {
+            return Vec::new();
+        } else if !passed.is_empty() {
+            return passed;
+        }
+
+        let is_near = |thread: usize| {
+            let shares_group = self.groups.contains(&snapshot.group_of(thread));
+            !snapshot.threads[thread].is_main
+                && (shares_group || snapshot.stack(thread).is_in(&classes))
+        };
+        let is_for_task =
+            |wait| matches!(wait, Wait::Future | Wait::Message | Wait::Latch | Wait::Barrier);
+        let near =
+            snapshot.waiters().filter(|&(thread, it)| is_for_task(it.wait) && is_near(thread));
+        // Threads that are seen to wait for these very waiters are likelier holders than threads behind those.
+        let leads_here = |&node: &usize| {
+            self.is_waiter(node) || self.groups.iter().any(|&group| links.group_node(group) == node)
+        };
+        let (nearest, near): (Vec<_>, Vec<_>) =
+            near.map(|it| it.0).partition(|&it| links.graph.nodes[it].next.iter().any(leads_here));
+        let is_unnamed_lock = self.wait == Wait::Lock && !is_named_lock;
+        let own =
+            if is_unnamed_lock || self.is_crowd() { self.waiters.to_vec() } else { Vec::new() };
+        [nearest, near].into_iter().find(|it| !it.is_empty()).unwrap_or(own)
+    }
+
+    fn is_waiter(&self, thread: usize) -> bool {
+        self.waiters.binary_search(&thread).is_ok()
+    }
+
+    fn shows_holding(&self, thread: usize) -> bool {
+        self.snapshot.stack(thread).holds.contains(&self.wait)
+    }
+
+    /// A thread that has got past a line at which others still wait has what they wait for.
+    fn has_passed(&self, thread: usize) -> bool {
+        let stack = self.snapshot.stack(thread);
+        !self.snapshot.threads[thread].truncated && self.stacks.iter().any(|it| stack.is_past(it))
+    }
+
+    fn is_exhausted(&self) -> bool {
+        self.groups.iter().all(|&group| self.links.exhausted[group])
+    }
+
+    /// Whether all threads like the waiters wait. A lone thread that is no worker is most often being throttled.
+    fn is_crowd(&self) -> bool {
+        self.is_exhausted() && (self.waiters.len() > 1 || self.snapshot.is_worker(self.waiters[0]))
+    }
+}

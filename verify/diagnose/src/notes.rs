@@ -1,0 +1,65 @@
+//! What one snapshot shows besides its cycles.
+
+use rustc_hash::FxHashMap;
+
+use crate::origins::Origins;
+use crate::{Activity, GroupKind, Note, Role, Snapshot, Verdict};
+
+/// How many pools without a free worker are named.
+const MOST_FULL: usize = 4;
+
+pub(crate) fn of(snapshot: &Snapshot, roles: &[Option<Role>], verdict: Verdict) -> Vec<Note> {
+    let coverage = &snapshot.coverage;
+    let mut notes = Vec::from_iter(coverage.gap.clone().map(Note::Gap));
+    notes.extend(snapshot.is_stalled.then_some(Note::Stalled));
+    if verdict != Verdict::Deadlock {
+        notes.extend(coverage.is_excerpt.then_some(Note::Excerpt));
+        notes.extend(coverage.hides_locks.then_some(Note::HidesLocks));
+    }
+    let caller_runs = snapshot.threads.iter().filter(|it| it.stack.caller_runs).count();
+    notes.extend((caller_runs > 0).then_some(Note::CallerRuns(caller_runs)));
+    let causes = || (0..roles.len()).filter(|&thread| roles[thread] == Some(Role::Cause));
+    if causes().any(|thread| snapshot.kind_of(thread) == GroupKind::Carriers) {
+        notes
+            .extend(Some(snapshot.never_scheduled).filter(|&count| count > 0).map(Note::Unstarted));
+    }
+    if verdict == Verdict::Suspected {
+        let busy = Origins::of(snapshot, snapshot.working());
+        let fed = causes().find_map(|thread| busy.fed_by(snapshot, thread).next());
+        notes.extend(fed.map(|(group, _)| Note::Busy(snapshot.groups[group].name.clone())));
+    } else if verdict == Verdict::None {
+        let mut pools: Vec<_> = (0..snapshot.groups.len())
+            .filter(|&group| snapshot.groups[group].kind.is_pool())
+            .collect();
+        pools.sort_by_key(|&group| std::cmp::Reverse(snapshot.groups[group].members.len()));
+        notes.extend(pools.into_iter().filter_map(|group| full(snapshot, group)).take(MOST_FULL));
+    }
+    notes
+}
+
+fn full(snapshot: &Snapshot, group: usize) -> Option<Note> {
+    let pool = &snapshot.groups[group];
+    if pool.kind == GroupKind::EventLoops {
+        return None;
+    }
+    let mut places = FxHashMap::<_, Vec<_>>::default();
+    for &thread in &pool.members {
+        if snapshot.threads[thread].activity == Activity::Idle {
+            return None;
+        }
+        places
+            .entry((snapshot.stack(thread).own.first(), snapshot.waiting(thread).map(|it| it.wait)))
+            .or_default()
+            .push(thread);
+    }
+    let ((place, wait), _) =
+        places.into_iter().max_by_key(|(_, threads)| (threads.len(), threads[0]))?;
+    let workers = pool.members.len();
+    // A pool of one is full whenever it does anything.
+    (workers > 1 || wait.is_some()).then(|| Note::Full {
+        pool: pool.name.clone(),
+        workers,
+        place: place.cloned(),
+        wait,
+    })
+}

@@ -1,0 +1,232 @@
+//! Samples a running JVM.
+//!
+//! Nothing stops the JVM while the agent reads it, so the agent reports twice, with a thread dump in between. A thread
+//! counts as waiting only if it is in the same wait in both reports. Then all the edges of a cycle held at one moment,
+//! which a healthy JVM cannot show.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use poolproof_diagnose::{
+    Diagnosis, Note, Progress, Role, Snapshot, Verdict, Wait, diagnose, diagnose_inspected,
+};
+use rustc_hash::FxHashMap;
+
+use super::live::Live;
+use super::snapshot;
+use crate::attach::{AttachError, Folder, Jvm, Refusal};
+use crate::dump::{self, Dump};
+use crate::libraries::{Language, Libraries};
+
+/// The pause after a diagnosis's first sample. Each later pause is twice as long, so that the agent is loaded rarely.
+const FIRST_PAUSE: Duration = Duration::from_millis(125);
+
+/// Samples one JVM, and remembers when each of its threads last ran.
+pub struct Monitor<'a> {
+    jvm: &'a Jvm,
+    libraries: &'a Libraries,
+    started: Instant,
+    progress: Progress,
+    latest: Option<Snapshot>,
+}
+
+/// What one thread dump shows, in the light of the earlier ones.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// Some threads look stuck.
+    pub suspected: bool,
+    /// For how long none of the likely causes has run. Zero if nothing is suspected.
+    pub still_for: Duration,
+}
+
+impl<'a> Monitor<'a> {
+    /// A monitor that has taken no sample yet.
+    pub fn new(jvm: &'a Jvm, libraries: &'a Libraries) -> Self {
+        Self {
+            jvm,
+            libraries,
+            started: Instant::now(),
+            progress: Progress::default(),
+            latest: None,
+        }
+    }
+
+    /// Takes one thread dump. This loads no agent, so it can be repeated for as long as the JVM runs.
+    pub fn sample(&mut self) -> Result<Sample, AttachError> {
+        let snapshot = snapshot::of(self.thread_dump()?, self.libraries, None);
+        let still_for = self.progress.still_for(&snapshot, self.started.elapsed());
+        self.latest = Some(snapshot);
+        Ok(Sample { suspected: still_for.is_some(), still_for: still_for.unwrap_or_default() })
+    }
+
+    /// The threads of the latest [`sample`](Self::sample).
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        self.latest.as_ref()
+    }
+
+    /// Inspects the JVM with the agent. While a hang is only suspected, this goes on sampling for up to `patience`,
+    /// and clears the suspects if they make progress. If the JVM takes no agent, its dumps alone are used.
+    pub fn diagnose(&self, patience: Duration) -> Result<Diagnosis, AttachError> {
+        let agent = Agent::install(self.jvm);
+        let report = |name| agent.as_ref().map_err(String::clone)?.report(name);
+        let mut earlier = report("first");
+        let (mut progress, mut pause, mut first_sample) = (Progress::default(), FIRST_PAUSE, None);
+        let (mut suspicion, mut clear_samples) = (None::<Diagnosis>, 0);
+        loop {
+            let mut dump = self.thread_dump()?;
+            let watched = first_sample.get_or_insert_with(Instant::now).elapsed();
+            earlier = earlier.and_then(|earlier| {
+                report("full").map(|mut live| {
+                    live.compare_with(&earlier);
+                    live
+                })
+            });
+            earlier.iter().for_each(|live| mount(&mut dump, live, self.libraries));
+            let (mut diagnosis, may_poll) =
+                self.diagnose_once(dump, earlier.as_ref().ok(), &mut progress);
+            diagnosis.notes.splice(0..0, earlier.as_ref().err().cloned().map(Note::NotInspected));
+
+            let is_over = watched >= patience;
+            match (diagnosis.verdict, &suspicion) {
+                (Verdict::Deadlock, _) => return Ok(diagnosis),
+                (Verdict::Suspected, _) => suspicion = Some(diagnosis),
+                (Verdict::None, None) if is_over || !may_poll => return Ok(diagnosis),
+                (Verdict::None, None) => {}
+                (Verdict::None, Some(before)) => {
+                    let causes = || before.in_role(Role::Cause);
+                    // Threads that poll may sleep through a whole sample.
+                    clear_samples +=
+                        usize::from(!(may_poll && causes().any(|it| it.wait == Wait::Poll)));
+                    // A time-out ends a wait too, so one sign of progress is not enough.
+                    if clear_samples > usize::from(causes().any(|it| it.timed)) {
+                        let cleared =
+                            before.findings.first().map(|it| Note::Cleared(it.pool.clone()));
+                        diagnosis.notes.splice(0..0, cleared);
+                        return Ok(diagnosis);
+                    }
+                }
+            }
+            if let Some(mut diagnosis) = suspicion.take_if(|_| is_over) {
+                let note =
+                    if clear_samples > 0 { Note::MayHaveTimedOut } else { Note::Still(watched) };
+                diagnosis.notes.splice(0..0, (!patience.is_zero()).then_some(note));
+                return Ok(diagnosis);
+            }
+            thread::sleep(pause.min(patience.saturating_sub(watched)));
+            pause *= 2;
+        }
+    }
+
+    /// The diagnosis of one sample, and whether some pool's workers may be polling.
+    fn diagnose_once(
+        &self,
+        dump: Dump,
+        live: Option<&Live>,
+        progress: &mut Progress,
+    ) -> (Diagnosis, bool) {
+        let stacks_alone = live.map(|_| snapshot::of(dump.clone(), self.libraries, None));
+        let mut snapshot = snapshot::of(dump, self.libraries, live);
+        let may_poll = progress.apply(&mut snapshot);
+        (
+            stacks_alone
+                .map_or_else(|| diagnose(&snapshot), |it| diagnose_inspected(&snapshot, it)),
+            may_poll,
+        )
+    }
+
+    /// Without `-l`, for which the JVM may stop to search its whole heap. The agent finds the owners of locks.
+    fn thread_dump(&self) -> Result<Dump, AttachError> {
+        let text = self.jvm.command("threaddump", ["", "", ""])?;
+        let mut found = None::<Dump>;
+        let read =
+            dump::read(&text[..], self.libraries, &mut |dump| found = found.take().or(Some(dump)));
+        let unreadable =
+            || self.jvm.error(Refusal::Said("no thread dump that can be read".to_owned()));
+        let mut dump = read.ok().and(found).ok_or_else(unreadable)?;
+        // JDK 8 prints no processor times.
+        if dump.threads.iter().all(|it| it.cpu.is_none()) {
+            let counts = context_switches(self.jvm.pid());
+            dump.threads
+                .iter_mut()
+                .for_each(|it| it.waits = it.os_id.and_then(|id| counts.get(&id).copied()));
+        }
+        Ok(dump)
+    }
+}
+
+/// The agent's jar, in a folder that is deleted with this value.
+struct Agent<'a> {
+    jvm: &'a Jvm,
+    jar: PathBuf,
+    folder: Folder,
+}
+
+impl<'a> Agent<'a> {
+    fn install(jvm: &'a Jvm) -> Result<Self, String> {
+        let install = |folder: Folder| {
+            Ok(Self { jvm, jar: folder.install(include_bytes!("agent/agent.jar"))?, folder })
+        };
+        jvm.folder().and_then(install).map_err(|error| format!("cannot write to its /tmp: {error}"))
+    }
+
+    /// Only the report that is named "full" looks into the queues.
+    fn report(&self, name: &str) -> Result<Live, String> {
+        let path = self.folder.path_in_jvm().join(name);
+        self.jvm
+            .load_agent(&self.jar, &path.to_string_lossy())
+            .map_err(|error| error.why.to_string())?;
+        let report = fs::read_to_string(self.folder.path().join(name)).map_err(|_| {
+            "the agent wrote no report, as it does under a custom security manager".to_owned()
+        })?;
+        // In place of a report, the agent writes the exception that it has caught.
+        serde_json::from_str(&report).map_err(|_| report.chars().take(200).collect())
+    }
+}
+
+/// Puts virtual threads' stacks on their carriers, where the dump has left them out.
+fn mount(dump: &mut Dump, live: &Live, libraries: &Libraries) {
+    let Dump { threads, frames, .. } = dump;
+    for carrier in live.threads.iter().filter(|thread| !thread.mounted.is_empty()) {
+        let hides_stack =
+            |top: &u32| frames[*top as usize].frame.name.ends_with("Continuation.run");
+        let thread = threads.iter_mut().find(|thread| thread.id == Some(carrier.id));
+        let Some(thread) = thread.filter(|it| it.stack.first().is_some_and(hides_stack)) else {
+            continue;
+        };
+        let first = frames.len() as u32;
+        frames.extend(
+            carrier
+                .mounted
+                .iter()
+                .filter_map(|it| dump::known_frame(libraries, Language::Java, it)),
+        );
+        thread.stack.splice(0..0, first..frames.len() as u32);
+    }
+}
+
+/// How often each thread of a process has blocked, by the id that the process itself knows the thread by.
+fn context_switches(pid: u32) -> FxHashMap<u64, u64> {
+    let count = |task: fs::DirEntry| {
+        let status = fs::read_to_string(task.path().join("status")).ok()?;
+        let last_number = |key: &str| {
+            status
+                .lines()
+                .find(|line| line.starts_with(key))?
+                .split_whitespace()
+                .next_back()?
+                .parse()
+                .ok()
+        };
+        Some((
+            last_number("NSpid:").or_else(|| last_number("Pid:"))?,
+            last_number("voluntary_ctxt_switches:")?,
+        ))
+    };
+    fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(count)
+        .collect()
+}

@@ -1,0 +1,216 @@
+//! What one thread is doing, read from its stack.
+//!
+//! Only a known idle frame makes a worker idle. A thread that is blocked anywhere else is waiting, whether or not the
+//! table of libraries has a name for its wait.
+
+use std::rc::Rc;
+
+use poolproof_diagnose::{Activity, Layer, Stack, Wait, Waiting};
+
+use crate::dump::{Dump, KnownFrame, State, Thread};
+use crate::libraries::Language;
+
+/// A stack that is cut off after this many frames may show only the call that blocks.
+pub(super) const SHALLOW: usize = 3;
+
+/// What a stack shows. Threads with the same frames and the same state share one.
+pub(super) struct Reading {
+    pub stack: Rc<Stack>,
+    pub activity: Activity,
+    /// The rules of the pool whose loop is innermost on the stack.
+    pub pool: Option<usize>,
+    /// The thread handles a server's request.
+    pub serves: bool,
+    pub is_main: bool,
+    /// The thread waits for the response to a request over the network.
+    pub calls_out: bool,
+    /// Outer frames are missing, whether or not the dump says so.
+    pub truncated: bool,
+}
+
+/// What the calls above the application's innermost frame say about a wait.
+#[derive(Default)]
+struct Calls {
+    wait: Option<Wait>,
+    /// The wait is for time, the network or another process.
+    is_outside: bool,
+    timed: Option<bool>,
+    starts_spare: Option<bool>,
+    /// How many frames are known to be the wait's own, counted from the top.
+    depth: usize,
+}
+
+impl Reading {
+    pub fn of(dump: &Dump, thread: &Thread) -> Self {
+        let language = dump.form.language();
+        let frames: Vec<_> = thread.stack.iter().map(|&it| &dump.frames[it as usize]).collect();
+        let loop_at = frames.iter().position(|it| it.meaning.worker.is_some());
+        let (task, pool_loop) =
+            (&frames[..loop_at.unwrap_or(frames.len())], loop_at.map(|it| frames[it]));
+        let is_bottom = |it: &&KnownFrame| {
+            ["run", "main", "enter"].iter().any(|name| it.frame.method().starts_with(name))
+        };
+        let truncated = thread.truncated
+            || (language == Language::Java && frames.last().is_some_and(|it| !is_bottom(it)));
+
+        let mut calls = Calls::of(task, thread.stated_wait);
+        let top = || {
+            task.iter().take_while(|it| {
+                it.frame.layer == Layer::Runtime || it.meaning.blocks || it.meaning.sleeps
+            })
+        };
+        let sleeps = top().any(|it| it.meaning.sleeps);
+        let is_parked = top().any(|it| it.meaning.blocks)
+            || task.first().is_some_and(|it| it.meaning.waits.is_some());
+        let is_blocked = match thread.state {
+            Some(State::Waiting | State::TimedWaiting) => true,
+            // A thread that polls for a connection is often caught just as it wakes up.
+            Some(State::Runnable) => sleeps && calls.wait == Some(Wait::Connection),
+            Some(_) => false,
+            None => is_parked || sleeps,
+        };
+        if is_blocked {
+            calls.guess(task);
+        }
+        let calls_out = calls.wait == Some(Wait::Response);
+        let is_asleep = sleeps && calls.wait.is_none();
+        let mut stack = stack(&frames, &calls, sleeps);
+        // The compiler may inline all of a task into the pool's own frames.
+        stack.is_direct |=
+            language == Language::Rust && pool_loop.is_some() && stack.own.is_empty();
+        let is_main = pool_loop.is_none() && frames.iter().any(|it| it.meaning.main);
+
+        let has = |sign: fn(&KnownFrame) -> bool| task.iter().any(|it| sign(it));
+        let runs_something = |it: &KnownFrame| match it.frame.layer {
+            Layer::Application | Layer::Generated => true,
+            layer => {
+                it.meaning.runs_task || (layer == Layer::Library && it.meaning.waits.is_some())
+            }
+        };
+        let activity = if frames.is_empty() {
+            let is_hidden = truncated
+                || thread.is_virtual
+                || thread.state.is_some_and(|it| it != State::Runnable);
+            if is_hidden { Activity::Absent } else { Activity::Working }
+        } else if has(|it| it.meaning.idle)
+            || (pool_loop.is_some_and(|it| it.meaning.idle_in) && !has(runs_something))
+        {
+            Activity::Idle
+        } else if has(|it| it.meaning.reserved) {
+            Activity::Absent
+        } else if frames[0].frame.name == "jdk.internal.vm.Continuation.run" {
+            Activity::waiting_for(Wait::Unseen)
+        } else if thread.state == Some(State::Blocked) {
+            Activity::waiting_for(Wait::Monitor)
+        } else if thread.initializing.is_some() && !is_parked {
+            Activity::waiting_for(Wait::Initializer)
+        } else if !is_blocked || is_asleep || calls_out || calls.is_outside {
+            Activity::Working
+        } else {
+            let wait = match calls.wait.unwrap_or(Wait::Condition) {
+                // An asynchronous program's main thread waits for its main future for as long as it runs.
+                Wait::Future if is_main && language == Language::Rust => Wait::End,
+                // A goroutine that receives in its own first function is a consumer.
+                Wait::Message if language == Language::Go && stack.own.len() < 2 => Wait::Take,
+                wait => wait,
+            };
+            let timed = calls.timed.unwrap_or(sleeps || thread.state == Some(State::TimedWaiting));
+            let forks = pool_loop.is_some_and(|it| it.frame.class().contains("ForkJoin"));
+            // Outside a known pool, a library's thread that waits for no particular task is in that library's own loop.
+            let is_vague = matches!(wait, Wait::Take | Wait::Message | Wait::Condition)
+                || language == Language::Rust;
+            match pool_loop.is_none() && stack.own.is_empty() && !truncated && is_vague {
+                true => Activity::Idle,
+                // So few frames do not even tell a waiting worker from an idle one.
+                false
+                    if truncated
+                        && frames.len() <= SHALLOW
+                        && stack.own.is_empty()
+                        && wait == Wait::Condition =>
+                {
+                    Activity::Absent
+                }
+                false => Activity::Waiting(Waiting {
+                    wait,
+                    timed,
+                    compensated: forks && calls.starts_spare == Some(true),
+                }),
+            }
+        };
+        Self {
+            stack: stack.into(),
+            activity,
+            pool: pool_loop.and_then(|it| it.meaning.worker),
+            serves: frames.iter().any(|it| it.meaning.serves),
+            is_main,
+            calls_out,
+            truncated,
+        }
+    }
+}
+
+impl Calls {
+    /// The outermost call that has a name says most: a connection pool waits on a queue, which waits on a condition.
+    fn of(frames: &[&KnownFrame], stated: Option<Wait>) -> Self {
+        let mut calls = Self { wait: stated, ..Self::default() };
+        let known = frames.iter().take_while(|it| it.frame.layer != Layer::Application);
+        for (index, KnownFrame { meaning, .. }) in known.copied().enumerate() {
+            if meaning.outside {
+                (calls.wait, calls.is_outside) = (None, true);
+            } else if meaning.waits.is_some_and(|wait| !calls.is_outside || wait == Wait::Response)
+            {
+                (calls.wait, calls.depth) = (meaning.waits, index + 1);
+            }
+            calls.timed = meaning.timed.or(calls.timed);
+            calls.starts_spare = calls.starts_spare.or(meaning.starts_spare);
+        }
+        calls
+    }
+
+    /// Names a wait after the functions that make it, where those belong to a library that has no rows.
+    fn guess(&mut self, frames: &[&KnownFrame]) {
+        let unknown =
+            frames.iter().enumerate().skip_while(|(_, it)| it.frame.layer != Layer::Application);
+        let is_outside = self.is_outside;
+        for (index, known) in unknown.take_while(|_| !is_outside) {
+            let Some(guess) = known.meaning.may_wait else { return };
+            match self.wait {
+                None | Some(Wait::Condition | Wait::Message) => {}
+                Some(Wait::Latch | Wait::Take | Wait::Permit)
+                    if matches!(guess, Wait::Future | Wait::Connection) => {}
+                Some(wait) if wait == guess => {}
+                Some(_) => return,
+            }
+            self.wait = Some(guess);
+            if guess != Wait::Take {
+                self.depth = index + 1;
+            }
+        }
+    }
+}
+
+fn stack(frames: &[&KnownFrame], calls: &Calls, is_asleep: bool) -> Stack {
+    let in_layer = |from: usize, layer: Layer| {
+        let matching = frames[from..].iter().filter(move |it| it.frame.layer == layer);
+        matching.map(|it| Rc::clone(&it.frame))
+    };
+    let mut own: Vec<_> = in_layer(calls.depth, Layer::Application).collect();
+    if own.is_empty() {
+        own.extend(in_layer(0, Layer::Application));
+    }
+    let is_written = |layer: &Layer| matches!(layer, Layer::Application | Layer::Library);
+    let caller = frames[calls.depth..].iter().map(|it| it.frame.layer).find(is_written);
+    let mut holds: Vec<_> = frames.iter().filter_map(|it| it.meaning.holds).collect();
+    holds.dedup();
+    Stack {
+        frames: frames.iter().map(|it| Rc::clone(&it.frame)).collect(),
+        site: own.first().cloned().or_else(|| in_layer(0, Layer::Library).next()),
+        own,
+        is_direct: caller == Some(Layer::Application),
+        holds,
+        is_asleep,
+        runs_task: frames.iter().any(|it| it.meaning.runs_task),
+        caller_runs: frames.iter().any(|it| it.meaning.caller_runs),
+        is_housekeeping: frames.iter().any(|it| it.meaning.periodic),
+    }
+}

@@ -1,0 +1,126 @@
+//! Undoes what logs, terminals and web pages do to a line.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+/// Keys under which a JSON log record has its text.
+const MESSAGES: [&str; 13] = [
+    "log",
+    "message",
+    "msg",
+    "MESSAGE",
+    "Message",
+    "@message",
+    "textPayload",
+    "formattedMessage",
+    "body",
+    "line",
+    "_raw",
+    "stack_trace",
+    "exception",
+];
+/// Keys whose values tell the sources of JSON log records apart.
+const SOURCES: [&str; 12] = [
+    "host",
+    "hostname",
+    "HOSTNAME",
+    "pod",
+    "pod_name",
+    "container",
+    "container_name",
+    "container_id",
+    "instance",
+    "logStreamName",
+    "_PID",
+    "pid",
+];
+/// Objects inside a record that may have such keys.
+const NESTED: [&str; 6] = ["kubernetes", "labels", "resource", "jsonPayload", "_source", "fields"];
+
+/// The line as the program printed it. The result may hold several lines.
+pub(super) fn line(text: &str) -> Cow<'_, str> {
+    let mut text = unjoined(text);
+    if text
+        .bytes()
+        .fold(true, |plain, byte| plain & !matches!(byte, 0 | 0x1b | b'&' | b'\\' | 0x80..))
+        && !text.contains("#01")
+        && !text.ends_with('>')
+    {
+        return text;
+    }
+    if let Cow::Owned(decoded) = html_escape::decode_html_entities(&text) {
+        text = decoded.into();
+    }
+    // syslog writes control characters in octal, and some loggers write them as in a string literal.
+    let escapes =
+        [("#011", "\t"), ("#012", "\n"), ("<br>", "\n"), ("<br/>", "\n"), ("<br />", "\n")];
+    let literals = [("\\n", "\n"), ("\\t", "\t"), ("\\r", ""), ("\\\"", "\"")];
+    let is_literal = text.contains("\\n\\t");
+    for (escape, meaning) in escapes.iter().chain(literals.iter().filter(|_| is_literal)) {
+        if text.contains(escape) {
+            text = text.replace(escape, meaning).into();
+        }
+    }
+    let mut parts = text.split('\x1b');
+    let mut uncoloured = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let code = part
+            .strip_prefix('[')
+            .map(|it| it.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';'));
+        match code.and_then(|rest| rest.strip_prefix('m')) {
+            Some(rest) => uncoloured += rest,
+            None => uncoloured.extend(["\x1b", part]),
+        }
+    }
+    let plain = |c: char| match c {
+        '\0' | '\u{feff}' | '\u{200b}' => None,
+        '“' | '”' => Some('"'),
+        _ if c.is_whitespace() && !c.is_ascii() => Some(' '),
+        _ => Some(c),
+    };
+    uncoloured.chars().filter_map(plain).collect()
+}
+
+/// Restores the line breaks of a Java stack that an editor or a ticket system has joined into one paragraph.
+fn unjoined(text: &str) -> Cow<'_, str> {
+    let may_be_joined = text.len() > 160 && text.contains(".java:");
+    if !may_be_joined
+        || text.split(" at ").skip(1).filter(|it| it.trim_end().ends_with(')')).count() < 3
+    {
+        return text.into();
+    }
+    let starts = [
+        " at ",
+        " - parking ",
+        " - waiting ",
+        " - locked ",
+        " java.lang.Thread.State: ",
+        " Locked ownable ",
+    ];
+    let broken = starts
+        .iter()
+        .fold(text.to_owned(), |text, start| text.replace(start, &format!("\n{start}")));
+    broken.replace(") \"", ")\n\n\"").replace("- None \"", "\n\n\"").into()
+}
+
+/// If the line ends in a JSON log record, the lines of its message, each behind a prefix that names the record's source.
+pub(super) fn record(line: &str) -> Option<Vec<String>> {
+    let start = line.ends_with('}').then(|| line.find("{\""))??;
+    let record: Map<String, Value> = serde_json::from_str(&line[start..]).ok()?;
+    let nested = NESTED.iter().filter_map(|key| record.get(*key)?.as_object());
+    let objects: Vec<_> = [&record].into_iter().chain(nested).collect();
+    let values = |keys: &'static [&str]| {
+        objects.iter().flat_map(move |object| keys.iter().filter_map(|key| object.get(*key)))
+    };
+    let mut prefix = line[..start].to_owned();
+    for source in values(&SOURCES) {
+        prefix.push('@');
+        prefix.extend(source.to_string().chars().filter(|c| c.is_alphanumeric()));
+        prefix.push(' ');
+    }
+    let mut messages = values(&MESSAGES).filter_map(Value::as_str).peekable();
+    messages.peek()?;
+    let lines = messages.flat_map(|text| text.strip_suffix('\n').unwrap_or(text).split('\n'));
+    Some(lines.map(|line| format!("{prefix}{line}")).collect())
+}
