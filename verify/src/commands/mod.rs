@@ -7,6 +7,7 @@ mod destination;
 mod diagnose;
 mod export;
 mod init;
+mod libraries;
 mod limit;
 mod options;
 mod output;
