@@ -2,18 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Outlook, answer, recipes, words};
+use super::{Outlook, answer, words};
 use crate::report::json::{safe_up_to, warnings};
 use crate::report::summary::method_name;
-use poolproof_check::decide::advice::{Bounds, Outcome, Recheck, TimeOuts, Tried};
+use poolproof_check::decide::advice::{Bounds, Candidate, Outcome, Recheck, TimeOuts};
 
 impl Outlook<'_> {
     /// The whole report as one object.
     pub fn json(&self) -> Value {
         let advice = &self.advice;
-        let non_fix = |tried: &Tried| {
-            let mut entry = entry(tried);
-            entry["reason"] = words::fault(tried, &advice.before).into();
+        let non_fix = |candidate: &Candidate| {
+            let mut entry = entry(candidate);
+            entry["reason"] = words::why_not_a_fix(candidate, &advice.before).into();
             entry
         };
         let mut object =
@@ -21,15 +21,17 @@ impl Outlook<'_> {
         object["warnings"] = warnings(self.scenario);
         object["complete"] = advice.is_complete.into();
         object["fixes"] = advice.fixes.iter().map(|fix| self.fix(fix)).collect();
+        object["fixes_without_races"] =
+            advice.without_races.iter().map(|it| self.fix(it)).collect();
         object["loses_work"] = advice.lossy.iter().map(non_fix).collect();
         object["rejected"] = advice.rejected.iter().map(non_fix).collect();
         object
     }
 
-    fn fix(&self, fix: &Tried) -> Value {
+    fn fix(&self, fix: &Candidate) -> Value {
         let mut entry = entry(fix);
         entry["takes"] = if fix.is_setting() { "settings" } else { "code" }.into();
-        entry["how"] = recipes::how(self.scenario, fix).join("\n").into();
+        entry["how"] = self.how(fix).into();
         entry["headroom"] = fix.recheck.tightest().headroom().into();
         let time_outs = fix.time_outs.map(|it| match it {
             TimeOuts::Holds => "safe",
@@ -37,6 +39,10 @@ impl Outlook<'_> {
             TimeOuts::Hangs => "deadlock",
         });
         entry["with_timeouts"] = time_outs.into();
+        let overload = fix.overload.as_ref().map(|it| {
+            json!({ "pools": words::pool_names(fix, &it.pools), "loses_none_up_to": it.loses_none_up_to })
+        });
+        entry["overload"] = overload.into();
         if let Outcome::Safe(proof) = &fix.recheck.outcome {
             entry["method"] = method_name(proof.method).into();
             entry["reasons"] = proof.reasons.clone().into();
@@ -46,10 +52,10 @@ impl Outlook<'_> {
     }
 }
 
-fn entry(tried: &Tried) -> Value {
-    let mut entry = findings(json!({ "title": tried.title }), &tried.recheck);
-    entry["cost"] = tried.costs.iter().map(ToString::to_string).collect();
-    entry["scenario"] = tried.text.as_str().into();
+fn entry(candidate: &Candidate) -> Value {
+    let mut entry = findings(json!({ "title": candidate.title }), &candidate.recheck);
+    entry["cost"] = candidate.costs.iter().map(ToString::to_string).collect();
+    entry["scenario"] = candidate.text.as_str().into();
     entry
 }
 
@@ -58,6 +64,10 @@ fn findings(mut object: Value, recheck: &Recheck) -> Value {
     object["any_load"] = recheck.any_load.into();
     object["safe_up_to"] = recheck.safe_up_to().map(safe_up_to).into();
     object["deadlocks_at"] = recheck.bounds.deadlocks_at.into();
+    if let Some(calm) = &recheck.bounds.without_races {
+        let safe = calm.safe_up_to.map(safe_up_to);
+        object["without_races"] = json!({ "safe_up_to": safe, "deadlocks_at": calm.deadlocks_at });
+    }
     if let Some(Bounds { clients, safe_up_to: safe, deadlocks_at, .. }) = &recheck.other {
         object["limited_by"] = json!({ "clients": clients, "safe_up_to": safe.map(safe_up_to), "deadlocks_at": deadlocks_at });
     }

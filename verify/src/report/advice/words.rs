@@ -1,7 +1,9 @@
-//! What advice says of a file, a fix, and a change that is none.
+//! The sentences that describe a file, a fix, and a change that is not a fix.
 
 use poolproof_check::decide::SafeUpTo;
-use poolproof_check::decide::advice::{Advice, Bounds, Outcome, Recheck, Remedy, TimeOuts, Tried};
+use poolproof_check::decide::advice::{
+    Advice, Bounds, Candidate, Outcome, Recheck, Remedy, TimeOuts,
+};
 use poolproof_check::scenario::{Policy, PoolId, Role, Scenario};
 use poolproof_trace::prose::counted;
 use poolproof_trace::words::{listed, qualified};
@@ -15,12 +17,55 @@ pub(super) fn headline(scenario: &Scenario, Advice { before, fixes, .. }: &Advic
     let others = if tables.count() > 1 { ", and the other clients as written" } else { "" };
     let bounds = before.tightest();
     let none = if fixes.is_empty() { "; no fix was found" } else { "" };
-    format!("with {} at once{others} ({}){none}", requests(bounds, bounds.count), limit(bounds))
+    let limit = match limit_without_races(bounds) {
+        Some(load) => format!("deadlocks at {load}, and more rarely at lower loads"),
+        None => limit(bounds),
+    };
+    format!("with {} at once{others} ({limit}){none}", requests(bounds, bounds.count))
+}
+
+/// The load that deadlocks without any race, if a race makes a lower load deadlock.
+fn limit_without_races(bounds: &Bounds) -> Option<u64> {
+    let load = bounds.without_races.as_ref()?.deadlocks_at?;
+    (bounds.deadlocks_at? < load).then_some(load)
+}
+
+/// Says that the lowest load that deadlocks needs a race, if it does.
+pub(super) fn rare_deadlock(before: &Recheck) -> Option<String> {
+    let bounds = before.tightest();
+    let (load, calm) = (bounds.deadlocks_at?, bounds.without_races.as_ref()?);
+    let otherwise = match calm.safe_up_to? {
+        SafeUpTo::Any => "with any number of them".to_owned(),
+        SafeUpTo::Load(safe) if safe >= load => format!("up to {safe}"),
+        SafeUpTo::Load(_) => return None,
+    };
+    Some(format!(
+        "The deadlock with {} at once needs a race inside a pool, which `poolproof limit` describes. \
+         Without races, the file is safe {otherwise}. The numbered fixes hold with races too.",
+        requests(bounds, load)
+    ))
+}
+
+/// How far a change holds if no pool races.
+pub(super) fn without_races(change: &Candidate) -> String {
+    let load = match change.recheck.tightest().safe_up_to {
+        _ if change.recheck.any_load => "at any load".to_owned(),
+        Some(SafeUpTo::Load(load)) if load > 0 => format!("up to {load}"),
+        _ => "at this load".to_owned(),
+    };
+    format!("safe {load} only if no pool races")
 }
 
 /// How far a fix holds, and what it costs.
-pub(super) fn details(original: &Scenario, fix: &Tried) -> String {
-    let mut sentences = vec![reach(original, fix)];
+pub(super) fn details(original: &Scenario, fix: &Candidate) -> String {
+    let mut sentences = vec![proved_load(fix)];
+    if let [Remedy::Resize(size, value), ..] = fix.remedies[..]
+        && fix.recheck.any_load
+        && value < i32::MAX as u64
+    {
+        let way = if value > size.of(original) { "smallest" } else { "largest" };
+        sentences.push(format!("This is the {way} size that is proved, so it has no headroom."));
+    }
     sentences.extend(match fix.time_outs {
         Some(TimeOuts::Hangs) => Some("It hangs again if waits time out.".to_owned()),
         Some(TimeOuts::Unproved) => Some("It is not proved to hold if waits time out.".to_owned()),
@@ -30,56 +75,70 @@ pub(super) fn details(original: &Scenario, fix: &Tried) -> String {
         let costs: Vec<_> = fix.costs.iter().map(ToString::to_string).collect();
         sentences.push(format!("Cost: {}.", costs.join("; ")));
     }
-    if !fix.still_loses.is_empty() {
-        let pools = listed(&pool_names(fix, &fix.still_loses));
-        sentences.push(format!("As before, work may be lost in {pools}."));
-    }
     sentences.join(" ")
 }
 
-fn reach(original: &Scenario, fix: &Tried) -> String {
+/// The load up to which a fix cannot hang, and the work that it may lose.
+fn proved_load(fix: &Candidate) -> String {
+    let now = (!fix.still_loses.is_empty())
+        .then(|| format!("{}, as before", losses(fix, &fix.still_loses)));
+    let later = fix.overload.as_ref().map(|overload| {
+        let load = requests(&fix.recheck.bounds, overload.loses_none_up_to);
+        format!("{} above {load} at once", losses(fix, &overload.pools))
+    });
+    match Vec::from_iter(now.into_iter().chain(later)).join(", and ") {
+        losses if losses.is_empty() => format!("{}.", safe_load(fix)),
+        losses => format!("{}, but {losses}.", safe_load(fix)),
+    }
+}
+
+/// "render may reject tasks".
+fn losses(change: &Candidate, pools: &[PoolId]) -> String {
+    let loss = |&id: &PoolId| {
+        let pool = &change.scenario.pools[id];
+        let rejects = matches!(pool.policy, Policy::Abort | Policy::Block);
+        format!("{} may {} tasks", pool.name, if rejects { "reject" } else { "drop" })
+    };
+    listed(&pools.iter().map(loss).collect::<Vec<_>>())
+}
+
+fn safe_load(fix: &Candidate) -> String {
     let bounds = fix.recheck.tightest();
     let hangs = bounds.deadlocks_at.map_or(String::new(), |load| format!("; deadlocks at {load}"));
-    match (&fix.remedies[..], bounds.headroom()) {
-        (&[Remedy::Resize(size, value), ..], _)
-            if fix.recheck.any_load && value < i32::MAX as u64 =>
-        {
-            let way = if value > size.of(original) { "smallest" } else { "largest" };
-            format!("Safe at any load, with no headroom: it is the {way} size that is proved.")
-        }
-        _ if fix.recheck.any_load => "Safe at any load.".to_owned(),
-        (_, Some(spare)) => {
+    match bounds.headroom() {
+        _ if fix.recheck.any_load => "Safe at any load".to_owned(),
+        Some(spare) => {
             let load = requests(bounds, bounds.count + spare);
             let headroom = match spare {
                 0 => "no headroom".to_owned(),
                 _ => format!("a headroom of {spare}"),
             };
-            format!("Safe up to {load} at once, which is {headroom}{hangs}.")
+            format!("Safe up to {load} at once, which is {headroom}{hangs}")
         }
-        (_, None) if bounds.safe_up_to == Some(SafeUpTo::Any) => format!(
-            "Safe with any number of {}s, but only with the other clients as written.",
+        None if bounds.safe_up_to == Some(SafeUpTo::Any) => format!(
+            "Safe with any number of {}s, but only with the other clients as written",
             qualified(&bounds.clients, "request")
         ),
-        (_, None) => {
-            format!("Safe at the file's load only. As a running service: {}.", limit(bounds))
+        None => {
+            format!("Safe at the file's load only. As a running service: {}", limit(bounds))
         }
     }
 }
 
-/// Why a change is no fix.
-pub(super) fn fault(tried: &Tried, before: &Recheck) -> String {
-    if !tried.starts_to_lose.is_empty() {
-        let loss = |&id: &PoolId| {
-            let pool = &tried.scenario.pools[id];
-            let rejects = matches!(pool.policy, Policy::Abort | Policy::Block);
-            format!("{} may {} tasks", pool.name, if rejects { "reject" } else { "drop" })
-        };
-        return listed(&tried.starts_to_lose.iter().map(loss).collect::<Vec<_>>())
+/// Why a change is not a fix.
+pub(super) fn why_not_a_fix(candidate: &Candidate, before: &Recheck) -> String {
+    if !candidate.starts_to_lose.is_empty() {
+        return losses(candidate, &candidate.starts_to_lose)
             + if before.is_safe() { " at the load that would hang" } else { " at this load" };
     }
-    let (before, after) = (before.tightest(), tried.recheck.tightest());
+    let (before, after) = (before.tightest(), candidate.recheck.tightest());
     let is_comparable = before.clients == after.clients;
-    match (&tried.recheck.outcome, after.deadlocks_at.filter(|&load| load > 0 && is_comparable)) {
+    if let Some(load) = limit_without_races(after).filter(|_| is_comparable) {
+        let still = if Some(load) == limit_without_races(before) { "still " } else { "" };
+        return format!("{still}deadlocks at {load}, and more rarely at lower loads");
+    }
+    match (&candidate.recheck.outcome, after.deadlocks_at.filter(|&load| load > 0 && is_comparable))
+    {
         (Outcome::Unknown, _) => "not proved safe at this load".to_owned(),
         (_, Some(load)) if Some(load) == before.deadlocks_at => {
             format!("still deadlocks at {load}")
@@ -93,8 +152,8 @@ pub(super) fn fault(tried: &Tried, before: &Recheck) -> String {
     }
 }
 
-pub(super) fn pool_names(tried: &Tried, pools: &[PoolId]) -> Vec<String> {
-    pools.iter().map(|&pool| tried.scenario.pools[pool].name.clone()).collect()
+pub(super) fn pool_names(candidate: &Candidate, pools: &[PoolId]) -> Vec<String> {
+    pools.iter().map(|&pool| candidate.scenario.pools[pool].name.clone()).collect()
 }
 
 fn requests(bounds: &Bounds, count: u64) -> String {

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{entry, json, run, titles};
-use crate::{ample, data, parse};
-use poolproof_check::decide::{Verdict, check};
+use crate::{ample, data, parse, with_load};
+use poolproof_check::decide::{Verdict, check, counting};
 use poolproof_check::scenario::Role;
 
 const TWO_TABLES: &str = "
@@ -122,4 +122,30 @@ fn a_fix_that_time_outs_undo_ranks_lower_and_says_so() {
     assert_eq!(outcomes[0], "safe");
     assert!(outcomes.is_sorted_by_key(|it| *it != "safe"), "{outcomes:?}");
     assert!(run(&text, &[]).1.contains("It hangs again if waits time out."));
+}
+
+#[test]
+fn a_fix_that_rejects_work_at_a_higher_load_says_so_and_ranks_lower() {
+    let text = "pools.work = { kind = 'spring', core = 8, max = 8, queue = 100 }
+        tasks.page = { pool = 'work', steps = [{ submit = 'part' }, { wait = 'get' }] }
+        tasks.part.pool = 'work'
+        clients.request = { count = 20, steps = [{ submit = 'page' }, { wait = 'get' }] }";
+    let advice = json(text);
+    let workers = entry(&advice["fixes"], "Raise the workers of work from 8 to 101");
+    assert_eq!(json!([workers["any_load"], workers["overload"]["pools"]]), json!([true, ["work"]]));
+    let lossless = workers["overload"]["loses_none_up_to"].as_u64().unwrap();
+    let sentence =
+        format!("Safe at any load, but work may reject tasks above {lossless} requests at once.");
+    assert!(run(text, &[]).1.contains(&sentence));
+    let sheds_at = |load| {
+        let fixed = with_load(&parse(workers["scenario"].as_str().unwrap()), load);
+        !counting::may_shed(&fixed, &ample()).is_empty()
+    };
+    assert_eq!([sheds_at(lossless), sheds_at(lossless + 1)], [false, true]);
+
+    let fixes = advice["fixes"].as_array().unwrap().iter();
+    let best = fixes.filter(|it| it["any_load"] == true && it["with_timeouts"] == "safe");
+    let loads = best.map(|it| it["overload"]["loses_none_up_to"].as_u64().unwrap_or(u64::MAX));
+    let loads: Vec<_> = loads.collect();
+    assert!(loads[0] == u64::MAX && loads.is_sorted_by(|a, b| a >= b), "{loads:?}");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_is_fix, entry, json, run};
+use super::{assert_is_fix, entry, json, run, titles};
 use crate::parse;
 
 /// The fix of this title, which must hold when it is checked afresh.
@@ -25,15 +25,124 @@ fn nested(pool: &str, load: u64) -> String {
 }
 
 #[test]
-fn permits_are_taken_all_at_once() {
-    let text = "permits.buffer = 4
-        clients.query = { count = 40, steps = [{ acquire = 'buffer' }, { acquire = 'buffer' }] }";
-    let fix = fix(text, "Take the permits of buffer all at once in query");
-    assert!(
-        fix["scenario"].as_str().unwrap().contains("[{ acquire = 'buffer', count = 2 }]"),
-        "{fix}"
-    );
-    assert_eq!(fix, json(text)["fixes"][0]);
+fn a_second_connection_is_the_first_one_or_has_a_pool_of_its_own() {
+    let text = "permits.connection = 10
+        clients.request = { count = 16, steps = [{ acquire = 'connection' }, { acquire = 'connection' }] }";
+    let best = [
+        "Use the connection that is already held in request",
+        "Give the inner use of connection in request a pool of its own",
+    ];
+    assert_eq!(titles(&json(text)["fixes"])[..2], best);
+    let steps = best.map(|title| {
+        let changed = parse(fix(text, title)["scenario"].as_str().unwrap());
+        changed.steps_toml(&changed.kinds[0].steps).to_string().replace("acquire = ", "")
+    });
+    assert_eq!(steps, [r#"[{ "connection" }]"#, r#"[{ "connection" }, { "inner-connection" }]"#]);
+}
+
+#[test]
+fn a_child_that_needs_its_parents_connection_shares_it_or_has_a_pool_of_its_own() {
+    let text = "permits.db = 5
+        pools.io.kind = 'cached'
+        tasks.audit = { pool = 'io', steps = [{ acquire = 'db' }] }
+        clients.order = { count = 9, steps = [{ acquire = 'db' }, { submit = 'audit' }, { wait = 'get' }] }";
+    fix(text, "Run audit inline in order; use the db that is already held in order");
+    fix(text, "Give the inner use of db in audit a pool of its own");
+}
+
+#[test]
+fn a_read_lock_is_not_reused_as_a_write_lock() {
+    let offers_reuse = |inner: &str| {
+        let text = format!(
+            "permits.rw = 9
+             clients.writer.steps = [{{ acquire = 'rw', count = 'all' }}]
+             clients.reader.steps = [{{ acquire = 'rw' }}, {{ acquire = 'rw', count = {inner} }}]"
+        );
+        let advice = json(&text);
+        let titles = titles(&advice["fixes"]);
+        assert!(titles.iter().all(|it| !it.contains("a pool of its own")), "{titles:?}");
+        titles.iter().any(|it| it.contains("already held"))
+    };
+    assert_eq!([offers_reuse("1"), offers_reuse("'all'")], [true, false]);
+}
+
+#[test]
+fn permits_are_taken_all_at_once_only_where_there_is_such_a_call() {
+    let file = |name: &str, more: &str| {
+        format!(
+            "{more}
+             permits.{name} = 4
+             clients.query = {{ count = 40, steps = [{{ acquire = '{name}' }}, {{ acquire = '{name}' }}] }}"
+        )
+    };
+    let takes_two = "clients.merge.steps = [{ acquire = 'buffer', count = 2 }]";
+    for (name, more, is_offered) in [
+        ("buffer", "", false),
+        ("buffer", takes_two, true),
+        ("semaphore", "", true),
+        ("semaphore", "language = 'python'", false),
+    ] {
+        let (text, title) =
+            (file(name, more), format!("Take the permits of {name} all at once in query"));
+        assert_eq!(titles(&json(&text)["fixes"]).contains(&&*title), is_offered, "{text}");
+        if is_offered {
+            let changed = fix(&text, &title)["scenario"].take();
+            assert!(
+                changed
+                    .as_str()
+                    .unwrap()
+                    .contains(&format!("[{{ acquire = '{name}', count = 2 }}] }}"))
+            );
+        }
+    }
+}
+
+#[test]
+fn the_waiting_parent_can_move_as_well_as_its_child() {
+    let text = nested("kind = 'fixed', core = 4", 9);
+    for (title, task) in [
+        ("Give inner a pool of its own", "inner"),
+        ("Move the waiting outer to a pool of its own", "outer"),
+    ] {
+        let changed = parse(fix(&text, title)["scenario"].as_str().unwrap());
+        let moved = changed.kinds.iter().position(|it| it.name == task).unwrap();
+        assert_eq!(changed.pools[changed.home(moved)].name, format!("{task}-pool"));
+    }
+}
+
+#[test]
+fn advice_is_in_the_language_of_the_scenario() {
+    let locked = |pool: &str, language: &str| {
+        let text = nested(pool, 4).replace(
+            "[{ submit = 'inner'",
+            "[{ acquire = 'db' }, { acquire = 'db' }, { submit = 'inner'",
+        );
+        format!("{language}\npermits.db = 3\n{text}")
+    };
+    for (text, word) in [
+        (locked("kind = 'tokio', core = 4", ""), "let "),
+        (locked("kind = 'netty', core = 4, order = 'any'", ""), "let "),
+        (locked("kind = 'rayon', core = 4", ""), "let "),
+        (locked("kind = 'go', core = 4", ""), ":= "),
+        (locked("core = 4, queue = 0, policy = 'block'", "language = 'go'"), "TryGo"),
+        (locked("core = 4, queue = 9", "language = 'go'"), ":= "),
+        (locked("kind = 'fixed', core = 4", "language = 'python'"), "max_workers"),
+        (locked("kind = 'asyncio'", ""), "await "),
+        (locked("kind = 'kotlin-io', core = 4", ""), "withContext"),
+    ] {
+        let advice = json(&text);
+        let how: String = advice["fixes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["how"].as_str().unwrap())
+            .collect();
+        assert!(how.contains(word), "{text}\n{how}");
+        assert!(
+            !["JDK", "var future", "new Semaphore", "TimeUnit"].iter().any(|it| how.contains(it)),
+            "{text}\n{how}"
+        );
+    }
 }
 
 #[test]
@@ -152,5 +261,5 @@ fn a_name_reaches_code_only_as_an_identifier() {
     let text = nested("core = 2, queue = 'unbounded'", 2);
     let text = text.replace("pools.work", &format!("pools.{name}")).replace("'work'", name);
     let how = fix(&text, "Wait by helping in outer")["how"].take();
-    assert!(how.as_str().unwrap().contains(" pool977X.submit("), "{how}");
+    assert!(how.as_str().unwrap().contains("\npool977X.execute("), "{how}");
 }

@@ -2,19 +2,18 @@
 
 use std::fmt;
 
-use super::idea::Idea;
-use super::remedy::Remedy;
-use crate::scenario::{Grow, Limits, Policy, Pool, Runtime, Scenario, Step, Wait};
+use super::code_change::CodeChange;
+use super::platform::{JAVA_MAX, usable_workers};
+use super::remedy::{Remedy, Size};
+use super::steps::most_submitted;
+use crate::scenario::{Limits, Policy, Pool, Runtime, Scenario, Step, Wait};
 use poolproof_trace::prose::counted;
-
-/// Java's `Integer.MAX_VALUE`, which stands for no bound.
-pub(super) const JAVA_MAX: u64 = i32::MAX as u64;
 
 /// One price of a change, in the user's names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cost {
     /// Some task's or request's code has to change.
-    CodeChange,
+    NewCode,
     /// Up to this many more threads.
     MoreThreads(u64),
     /// Less of this pool's or this kind's work runs at once.
@@ -23,7 +22,7 @@ pub enum Cost {
     NoLongerSerial(String),
     /// This many more of a permit.
     MorePermits(String, u64),
-    /// These wait for their turn before they start.
+    /// These requests or tasks wait for their turn before they start.
     Delayed(String),
     /// This many more tasks or items may be held.
     LongerQueue(u64),
@@ -33,6 +32,8 @@ pub enum Cost {
     SlowedSubmitters(String),
     /// This permit is given back in the middle of the work that it guards.
     SplitsTransaction(String),
+    /// The inner use of this permit becomes part of the outer use.
+    SharesTransaction(String),
     /// This permit is held on one thread and given back on another.
     ChangesThread(String),
     /// This kind has to be rewritten so that it can go on later.
@@ -41,17 +42,34 @@ pub enum Cost {
     NoTimeOut(String),
 }
 
+/// What a cost puts at stake, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Severity {
+    /// Some threads, permits or memory.
+    Resources,
+    /// Throughput, or a great many resources.
+    Throughput,
+    /// What the code means.
+    Meaning,
+}
+
 impl Cost {
-    /// How much it weighs in a ranking: 0 takes resources, 1 throughput or many resources, and 2
-    /// may change what the code means.
-    pub(super) fn weight(&self) -> u8 {
-        const MANY: u64 = 500;
+    pub(super) fn severity(&self) -> Severity {
+        use Cost::*;
+        const MANY_THREADS: u64 = 500;
+        // Permits are mostly connections, of which a database allows about a hundred.
+        const MANY_PERMITS: u64 = 50;
         match *self {
-            Self::MoreThreads(count) | Self::MorePermits(_, count) => (count > MANY).into(),
-            Self::CodeChange | Self::LongerQueue(_) | Self::SlowedSubmitters(_) => 0,
-            Self::UnboundedMemory(_) | Self::NoTimeOut(_) => 0,
-            Self::LessParallelism(_) | Self::Delayed(_) | Self::Asynchronous(_) => 1,
-            Self::NoLongerSerial(_) | Self::SplitsTransaction(_) | Self::ChangesThread(_) => 2,
+            MoreThreads(count) if count > MANY_THREADS => Severity::Throughput,
+            MorePermits(_, count) if count > MANY_PERMITS => Severity::Throughput,
+            MoreThreads(_) | MorePermits(..) | LongerQueue(_) | UnboundedMemory(_) => {
+                Severity::Resources
+            }
+            NewCode | SlowedSubmitters(_) | NoTimeOut(_) | SharesTransaction(_) => {
+                Severity::Resources
+            }
+            LessParallelism(_) | Delayed(_) | Asynchronous(_) => Severity::Throughput,
+            NoLongerSerial(_) | SplitsTransaction(_) | ChangesThread(_) => Severity::Meaning,
         }
     }
 }
@@ -59,7 +77,7 @@ impl Cost {
 impl fmt::Display for Cost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&match self {
-            Self::CodeChange => "a code change".to_owned(),
+            Self::NewCode => "a code change".to_owned(),
             Self::MoreThreads(count) if *count > JAVA_MAX / 2 => "threads without bound".to_owned(),
             Self::MoreThreads(count) => format!("up to {}", counted(*count, "more thread")),
             Self::LessParallelism(name) => format!("less parallelism in {name}"),
@@ -74,6 +92,9 @@ impl fmt::Display for Cost {
             Self::SplitsTransaction(permit) => {
                 format!("splits the transaction or critical section that holds {permit}")
             }
+            Self::SharesTransaction(permit) => {
+                format!("both uses of {permit} share one transaction or critical section")
+            }
             Self::ChangesThread(permit) => format!(
                 "{permit} is held across a change of thread, which splits a thread-bound \
                  transaction or lock"
@@ -84,9 +105,10 @@ impl fmt::Display for Cost {
     }
 }
 
+/// The costs of the `remedies` that turn the scenario `before` into `after`.
 pub(super) fn costs(before: &Scenario, after: &Scenario, remedies: &[Remedy]) -> Vec<Cost> {
     let mut costs =
-        Vec::from_iter((!remedies.iter().all(Remedy::is_setting)).then_some(Cost::CodeChange));
+        Vec::from_iter((!remedies.iter().all(Remedy::is_setting)).then_some(Cost::NewCode));
     let mut threads: u64 = 0;
     for pool in after
         .pools
@@ -100,14 +122,11 @@ pub(super) fn costs(before: &Scenario, after: &Scenario, remedies: &[Remedy]) ->
         costs.extend(of_pool(old, pool));
     }
     costs.extend((threads > 0).then_some(Cost::MoreThreads(threads)));
-    for (old, new) in before.permits.iter().zip(&after.permits).filter(|(old, new)| old != new) {
-        costs.push(Cost::MorePermits(new.name.clone(), new.count.saturating_sub(old.count)));
-    }
     for (old, new) in before.signals.iter().zip(&after.signals) {
         let more = new.capacity.zip(old.capacity).map(|(new, old)| new.saturating_sub(old));
         costs.extend(more.filter(|&more| more > 0).map(Cost::LongerQueue));
     }
-    for cost in remedies.iter().flat_map(|remedy| of_code(before, remedy)) {
+    for cost in remedies.iter().flat_map(|remedy| of_remedy(before, remedy)) {
         if !costs.contains(&cost) {
             costs.push(cost);
         }
@@ -115,6 +134,7 @@ pub(super) fn costs(before: &Scenario, after: &Scenario, remedies: &[Remedy]) ->
     costs
 }
 
+/// The costs of a new pool, or of new settings for the pool `old`.
 fn of_pool(old: Option<&Pool>, pool: &Pool) -> impl Iterator<Item = Cost> {
     let (name, Limits { max, queue, .. }) = (|| pool.name.clone(), pool.limits);
     let old_queue = old.map_or(0, |old| old.limits.queue);
@@ -137,20 +157,29 @@ fn of_pool(old: Option<&Pool>, pool: &Pool) -> impl Iterator<Item = Cost> {
     .flatten()
 }
 
-fn of_code(scenario: &Scenario, remedy: &Remedy) -> Vec<Cost> {
+/// The costs that the pools and signals of the changed scenario do not show.
+fn of_remedy(scenario: &Scenario, remedy: &Remedy) -> Vec<Cost> {
     let name = |kind: usize| scenario.kinds[kind].name.clone();
-    let (idea, kinds) = match *remedy {
-        Remedy::Code(idea, ref kinds) => (idea, kinds),
+    let (change, kinds) = match *remedy {
+        Remedy::Code(change, ref kinds) => (change, kinds),
         Remedy::Cap(_) => return vec![Cost::Delayed("requests".to_owned())],
         Remedy::Throttle(kind, _) => return vec![Cost::Delayed(format!("{} tasks", name(kind)))],
         Remedy::Batches(kind, _) => return vec![Cost::LessParallelism(name(kind))],
+        Remedy::Resize(size @ Size::Permits(id), count) => {
+            let more = count.saturating_sub(size.of(scenario));
+            return vec![Cost::MorePermits(scenario.permits[id].name.clone(), more)];
+        }
         Remedy::Resize(..) | Remedy::Policy(..) | Remedy::KeepCore(_) => return Vec::new(),
     };
     let permits =
-        idea.permits(scenario, kinds).into_iter().map(|id| scenario.permits[id].name.clone());
-    let mut costs: Vec<_> = match idea {
-        Idea::ReleaseBefore(_) => permits.map(Cost::SplitsTransaction).collect(),
-        Idea::WaitBy(Wait::Callback) | Idea::ContinueElsewhere => {
+        change.permits(scenario, kinds).into_iter().map(|id| scenario.permits[id].name.clone());
+    let mut costs: Vec<_> = match change {
+        CodeChange::ReleaseBefore(_) => permits.map(Cost::SplitsTransaction).collect(),
+        CodeChange::Reuse(_) => permits.map(Cost::SharesTransaction).collect(),
+        CodeChange::OwnPermits(id) => {
+            permits.map(|name| Cost::MorePermits(name, scenario.permits[id].count)).collect()
+        }
+        CodeChange::WaitBy(Wait::Callback) | CodeChange::Await | CodeChange::ContinueElsewhere => {
             permits.map(Cost::ChangesThread).collect()
         }
         _ => Vec::new(),
@@ -163,21 +192,24 @@ fn of_code(scenario: &Scenario, remedy: &Remedy) -> Vec<Cost> {
         let steps = || scenario.kinds[kind].all_steps();
         let is_timed =
             |step: &Step| matches!(step, Step::Wait { blocking, .. } if blocking.timeout);
-        if matches!(idea, Idea::WaitBy(_) | Idea::Inline(_)) && steps().any(is_timed) {
+        if matches!(change, CodeChange::WaitBy(_) | CodeChange::Await | CodeChange::Inline(_))
+            && steps().any(is_timed)
+        {
             costs.push(Cost::NoTimeOut(name(kind)));
         }
-        let widths =
-            steps().map(|step| if let Step::Submit { count, .. } = step { count.most } else { 0 });
-        match idea {
-            Idea::Inline(pool) => {
+        let widths = steps().map(most_submitted);
+        match change {
+            CodeChange::Inline(pool) => {
                 costs.extend(
                     (widths.fold(0, u64::saturating_add) > 1)
                         .then(|| Cost::LessParallelism(name(kind))),
                 );
                 costs.extend(serial(pool).filter(|_| scenario.pool_of(kind) != Some(pool)));
             }
-            Idea::Suspend => costs.push(Cost::Asynchronous(name(kind))),
-            Idea::OwnPool => costs.extend(serial(scenario.home(kind))),
+            CodeChange::Suspend => costs.push(Cost::Asynchronous(name(kind))),
+            CodeChange::OwnPool | CodeChange::MoveWaiter => {
+                costs.extend(serial(scenario.home(kind)))
+            }
             _ => {}
         }
     }
@@ -194,11 +226,4 @@ pub(super) fn fills_sooner(old: &Pool, new: &Pool) -> bool {
     new.policy != old.policy
         || new.limits.queue < old.limits.queue
         || new.limits.max < old.limits.max
-}
-
-/// A pool that queues first grows past `core` only once its queue is full, which in practice one of
-/// Java's largest size never is.
-pub(super) fn usable_workers(pool: &Pool) -> usize {
-    let Limits { core, max, queue } = pool.limits;
-    if pool.grow == Grow::AfterQueue && queue as u64 >= JAVA_MAX { core.max(1) } else { max }
 }

@@ -1,14 +1,15 @@
-//! Calling a task directly, in place of submitting it.
+//! Replaces the submission of a task with a direct call to it.
 
 use std::collections::BTreeSet;
 
-use crate::scenario::{Count, Kind, KindId, PoolId, Scenario, Step, Wait};
+use super::steps::leaves_its_thread;
+use crate::scenario::{Count, Kind, KindId, PoolId, Scenario, Step};
 
 /// The most steps that one submission is spelt out as.
 const MOST_STEPS: u64 = 128;
 
 /// The steps of `parent`, with those of its children in place of each submission to `pool`.
-/// `None` if it makes none, or if steps cannot say exactly what the calls would do.
+/// `None` if the parent submits nothing there, or if steps cannot describe the calls exactly.
 pub fn inlined(scenario: &Scenario, parent: KindId, pool: PoolId) -> Option<Vec<Step>> {
     let parent = &scenario.kinds[parent];
     let (called, submitted): (Vec<_>, Vec<_>) =
@@ -61,10 +62,6 @@ fn rewrite(
 
 /// `count` calls of a task, one after another.
 fn calls(task: &Kind, Count { least, most }: Count) -> Option<Vec<Step>> {
-    let leaves_its_thread = |step: &Step| {
-        matches!(step, Step::Resubmit(_) | Step::Wait { how: Wait::Callback, .. })
-            || step.blocking().is_some_and(|it| it.suspends_to.is_some())
-    };
     // A later wait must not cover children that it leaves behind.
     let last_wait = task.steps.iter().rposition(|it| matches!(it, Step::Wait { only: None, .. }));
     let tail = Kind { steps: task.steps[last_wait.unwrap_or(0)..].to_vec(), ..task.clone() };
@@ -82,7 +79,7 @@ fn calls(task: &Kind, Count { least, most }: Count) -> Option<Vec<Step>> {
     (most <= MOST_STEPS / body.len() as u64).then(|| (0..most).flat_map(call).collect())
 }
 
-/// Gives back what is still held after these steps. `None` if that depends on a branch.
+/// The releases of the permits that are still held after these steps. `None` if that depends on a branch.
 fn final_releases(steps: &[Step]) -> Option<Vec<Step>> {
     let mut releases = Vec::new();
     for step in steps {

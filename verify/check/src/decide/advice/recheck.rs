@@ -1,40 +1,36 @@
-//! What is known of one scenario: at its own load, at higher ones, and if its waits time out.
+//! What is known of one scenario: at its own load, at higher loads, and if its waits time out.
 
 use super::steps;
 use crate::decide::check::take_turns;
 use crate::decide::guided::Wanted;
 use crate::decide::limit::limit_within;
-use crate::decide::turns::is_large;
-use crate::decide::{Budget, Proof, SafeUpTo, Verdict, counting};
+use crate::decide::{Budget, Limit, Proof, SafeUpTo, Verdict, counting};
 use crate::scenario::{KindId, PoolId, Role, Scenario, Step, Wait};
 
-/// The longest turn that a search gets on one changed scenario. It is fixed,
-/// so that the advice does not depend on the clock.
-const WORK: u64 = 1_000_000;
 /// The most other client tables whose limits are sought.
 const MOST_OTHERS: usize = 4;
 
 /// What is known of one scenario.
 #[derive(Clone, Debug)]
 pub struct Recheck {
-    /// At the file's load.
+    /// The verdict at the file's load.
     pub outcome: Outcome,
-    /// Whether it is proved safe with any number of clients in every table.
+    /// Whether the scenario is proved safe with any number of clients in every table.
     pub any_load: bool,
-    /// The limit of the chosen client table, with the others as written.
+    /// The limit of the chosen client table, with the other tables as written.
     pub bounds: Bounds,
-    /// Where that table has no limit, another one that has.
+    /// If the chosen table has no limit, the limit of another table that has one.
     pub other: Option<Bounds>,
 }
 
 /// A verdict without its trace.
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    /// It cannot deadlock.
+    /// The scenario cannot deadlock.
     Safe(Proof),
-    /// It can.
+    /// The scenario can deadlock.
     Deadlock,
-    /// Nothing decided.
+    /// No method decided.
     Unknown,
 }
 
@@ -43,22 +39,24 @@ pub enum Outcome {
 pub struct Bounds {
     /// The table's name.
     pub clients: String,
-    /// Its count in the file.
+    /// The table's count in the file.
     pub count: u64,
-    /// The highest load proved safe.
+    /// The highest load that is proved safe.
     pub safe_up_to: Option<SafeUpTo>,
-    /// The lowest load seen to deadlock.
+    /// The lowest load that was seen to deadlock.
     pub deadlocks_at: Option<u64>,
+    /// The limit if no pool races, where that is known to differ.
+    pub without_races: Option<Box<Bounds>>,
 }
 
-/// What becomes of a fix if every wait may time out, and leave its children behind. The best is first.
+/// What becomes of a fix if every wait may time out and leave its children behind, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TimeOuts {
-    /// Its proof holds even so.
+    /// The fix is still proved.
     Holds,
-    /// Nothing decided.
+    /// No method decided.
     Unproved,
-    /// It deadlocks at the file's load.
+    /// The changed file deadlocks at its own load.
     Hangs,
 }
 
@@ -73,55 +71,38 @@ impl From<Verdict> for Outcome {
 }
 
 impl Recheck {
-    /// Adds the limits to an `outcome`, with no turn of a search longer than `work`.
+    /// Adds the limits to an `outcome`. `limit_of` finds the limit of one client table.
     pub(super) fn new(
         scenario: &Scenario,
         outcome: Outcome,
         clients: &str,
-        work: u64,
-        budget: &Budget,
+        limit_of: impl Fn(KindId) -> Bounds,
     ) -> Self {
         let any_load = matches!(&outcome, Outcome::Safe(proof) if proof.any_load);
-        let bounds_of = |(id, count): (KindId, u64)| {
-            let clients = scenario.kinds[id].name.clone();
-            if any_load {
-                return Bounds {
-                    clients,
-                    count,
-                    safe_up_to: Some(SafeUpTo::Any),
-                    deadlocks_at: None,
-                };
-            }
-            if work == 0 {
-                let safe_up_to = counting::safe_up_to(scenario, id, budget).map(|it| it.0);
-                return Bounds { clients, count, safe_up_to, deadlocks_at: None };
-            }
-            let limit = limit_within(scenario, id, work, budget);
-            let (safe_up_to, deadlocks_at) =
-                (limit.safe.map(|it| it.0), limit.deadlock.map(|it| it.0));
-            Bounds { clients, count, safe_up_to, deadlocks_at }
-        };
         let (chosen, others): (Vec<_>, Vec<_>) =
-            tables(scenario).partition(|&(id, _)| scenario.kinds[id].name == clients);
-        let bounds = bounds_of(chosen[0]);
+            client_tables(scenario).partition(|&(id, _)| scenario.kinds[id].name == clients);
+        let bounds = match any_load {
+            true => Bounds::new(scenario, chosen[0].0, Some(SafeUpTo::Any), None),
+            false => limit_of(chosen[0].0),
+        };
         let is_limited = |bounds: &Bounds| bounds.safe_up_to != Some(SafeUpTo::Any);
-        let most = if any_load || is_limited(&bounds) || work == 0 { 0 } else { MOST_OTHERS };
-        let other = others.into_iter().take(most).map(bounds_of).find(is_limited);
+        let most = if any_load || is_limited(&bounds) { 0 } else { MOST_OTHERS };
+        let other = others.into_iter().take(most).map(|(id, _)| limit_of(id)).find(is_limited);
         Self { outcome, any_load, bounds, other }
     }
 
-    /// Whether it is proved safe at the file's load.
+    /// Whether the scenario is proved safe at the file's load.
     pub fn is_safe(&self) -> bool {
         matches!(self.outcome, Outcome::Safe(_))
     }
 
-    /// The limit that counts: that of the chosen table, unless only another has one.
+    /// The limit that matters: that of the chosen table, unless only another table has one.
     pub fn tightest(&self) -> &Bounds {
         self.other.as_ref().unwrap_or(&self.bounds)
     }
 
-    /// The highest load of the chosen table that is proved safe. It is any load only if that
-    /// holds of every table; where it holds of this one alone, it is the file's count.
+    /// The highest load of the chosen table that is proved safe. It is "any load" only if that holds
+    /// of every table together. If it holds of this table alone, the result is the file's count.
     pub fn safe_up_to(&self) -> Option<SafeUpTo> {
         match self.bounds.safe_up_to {
             Some(SafeUpTo::Any) if !self.any_load => Some(SafeUpTo::Load(self.bounds.count)),
@@ -130,12 +111,67 @@ impl Recheck {
     }
 
     /// Orders scenarios by how much load they are proved to take.
-    pub(super) fn reach(&self) -> impl Ord + use<> {
+    pub(super) fn proved_load(&self) -> impl Ord + use<> {
         (self.any_load, self.bounds.safe_up_to, self.tightest().safe_up_to)
     }
 }
 
 impl Bounds {
+    fn new(
+        scenario: &Scenario,
+        table: KindId,
+        safe_up_to: Option<SafeUpTo>,
+        deadlocks_at: Option<u64>,
+    ) -> Self {
+        let kind = &scenario.kinds[table];
+        let count = if let Role::Client { count, .. } = kind.role { count } else { 0 };
+        Self { clients: kind.name.clone(), count, safe_up_to, deadlocks_at, without_races: None }
+    }
+
+    /// The limit of a table as `limit` finds it, with no turn of a search longer than `work`.
+    pub(super) fn search(scenario: &Scenario, table: KindId, work: u64, budget: &Budget) -> Self {
+        Self::of_limit(scenario, &limit_within(scenario, table, work, budget))
+    }
+
+    fn of_limit(scenario: &Scenario, limit: &Limit) -> Self {
+        let (safe, deadlock) = (limit.safe.as_ref(), limit.deadlock.as_ref());
+        let bounds =
+            Self::new(scenario, limit.clients, safe.map(|it| it.0), deadlock.map(|it| it.0));
+        let without_races = limit.without_races.as_ref();
+        Self {
+            without_races: without_races.map(|it| Self::of_limit(scenario, it).into()),
+            ..bounds
+        }
+    }
+
+    /// A quicker form of [`search`](Self::search). Counting gives the safe load, and one search of
+    /// at most `work` looks for a deadlock just above it. `likely` is a guess at that higher load.
+    pub(super) fn count(
+        scenario: &Scenario,
+        table: KindId,
+        likely: Option<u64>,
+        work: u64,
+        budget: &Budget,
+    ) -> Self {
+        let is_safe = |load| counting::is_safe(&with_load(scenario, table, load), budget);
+        let safe_up_to = match likely {
+            Some(load @ 1..) if !is_safe(load) && is_safe(load - 1) => {
+                Some(SafeUpTo::Load(load - 1))
+            }
+            _ => counting::safe_up_to(scenario, table, budget).map(|it| it.0),
+        };
+        let next = match safe_up_to {
+            None => Some(0),
+            Some(SafeUpTo::Load(load)) => load.checked_add(1),
+            Some(SafeUpTo::Any) => None,
+        };
+        let deadlocks = |&load: &u64| {
+            let loaded = with_load(scenario, table, load);
+            work > 0 && matches!(decide_within(&loaded, work, budget), Outcome::Deadlock)
+        };
+        Self::new(scenario, table, safe_up_to, next.filter(deadlocks))
+    }
+
     /// How many requests more than the file's are proved safe, if that is a number.
     pub fn headroom(&self) -> Option<u64> {
         match self.safe_up_to? {
@@ -146,6 +182,7 @@ impl Bounds {
 }
 
 impl TimeOuts {
+    /// Decides a fix again with a time-out on every `get`, and searches for at most `work`.
     pub(super) fn of(scenario: &Scenario, any_load: bool, work: u64, budget: &Budget) -> Self {
         let mut timed = scenario.clone();
         for kind in &mut timed.kinds {
@@ -166,21 +203,22 @@ impl TimeOuts {
     }
 }
 
-/// The longest turn of a search in the advice on this file: none, for a whole service.
-pub(super) fn work_for(file: &Scenario) -> u64 {
-    if is_large(file) { 0 } else { WORK }
-}
-
-/// Decides with no turn of a search longer than `work`, so by counting alone if that is 0.
+/// Decides a scenario with no turn of a search longer than `work`, so by counting alone if that is 0.
 pub(super) fn decide_within(scenario: &Scenario, work: u64, budget: &Budget) -> Outcome {
-    match work {
-        0 => counting::prove(scenario, budget).map_or(Outcome::Unknown, Outcome::Safe),
-        _ => take_turns(scenario, None, work, Wanted::Any, budget).into(),
+    if work > 0 {
+        return take_turns(scenario, None, work, Wanted::Any, budget).into();
     }
+    // `prove` alone would do, but it is slow both to succeed at any load and to explain a failure.
+    let at_own_load =
+        || counting::is_safe(scenario, budget).then(|| counting::prove(scenario, budget).ok())?;
+    counting::prove_any_load(scenario, budget)
+        .ok()
+        .or_else(at_own_load)
+        .map_or(Outcome::Unknown, Outcome::Safe)
 }
 
-/// The pools that may reject or drop work at the scenario's own load, given its proof. One that
-/// holds at any load names those that may at some load.
+/// The pools that may reject or drop work at the scenario's own load, given its proof. A proof that
+/// holds at any load also names the pools that lose work only at higher loads.
 pub fn lost_work(scenario: &Scenario, proof: &Proof, budget: &Budget) -> Vec<PoolId> {
     let mut pools = proof.sheds_work.clone();
     if proof.any_load && !pools.is_empty() {
@@ -190,10 +228,23 @@ pub fn lost_work(scenario: &Scenario, proof: &Proof, budget: &Budget) -> Vec<Poo
     pools
 }
 
+/// The scenario with one client table as a running service at this load.
+pub(super) fn with_load(scenario: &Scenario, table: KindId, count: u64) -> Scenario {
+    let mut loaded = scenario.clone();
+    loaded.kinds[table].role = Role::Client { count, rounds: None };
+    loaded
+}
+
 /// Each client table, and its count.
-pub(super) fn tables(scenario: &Scenario) -> impl Iterator<Item = (KindId, u64)> {
+pub(super) fn client_tables(scenario: &Scenario) -> impl Iterator<Item = (KindId, u64)> {
     scenario.kinds.iter().enumerate().filter_map(|(id, kind)| match kind.role {
         Role::Client { count, .. } => Some((id, count)),
         Role::Task { .. } => None,
     })
+}
+
+/// The client table of this name. A changed file keeps the names of its tables, not their indices.
+pub(super) fn client_table(scenario: &Scenario, name: &str) -> KindId {
+    let found = client_tables(scenario).find(|&(id, _)| scenario.kinds[id].name == name);
+    found.expect("no change removes a client table").0
 }

@@ -1,12 +1,11 @@
 //! The changes that advice is made of: what each is called, and what it does to a scenario.
 
-use std::collections::BTreeSet;
-
-use super::idea::Idea;
+use super::additions::{add_permit, add_pool};
+use super::code_change::CodeChange;
 use super::steps;
 use crate::scenario::{
-    Grow, KindId, Limits, Permit, PermitId, Policy, Pool, PoolId, Role, Runtime, Scenario,
-    SignalId, Step, policy_name,
+    Grow, KindId, Limits, PermitId, Policy, Pool, PoolId, Role, Runtime, Scenario, SignalId, Step,
+    policy_name,
 };
 use poolproof_trace::prose;
 
@@ -20,7 +19,7 @@ pub enum Remedy {
     /// Core workers no longer exit when idle.
     KeepCore(PoolId),
     /// A change to the code of each of these kinds.
-    Code(Idea, Vec<KindId>),
+    Code(CodeChange, Vec<KindId>),
     /// A semaphore that lets so many requests run at once, of all client tables together.
     Cap(u64),
     /// A gate that lets so many tasks of a kind into their pool at once.
@@ -32,13 +31,13 @@ pub enum Remedy {
 /// A number that is a setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Size {
-    /// The workers that a pool starts before it queues.
+    /// The workers that a pool starts before it queues tasks.
     Workers(PoolId),
-    /// Only its `max`.
+    /// A pool's `max` alone.
     Max(PoolId),
-    /// Its queue.
+    /// The capacity of a pool's queue.
     Queue(PoolId),
-    /// The number of a permit.
+    /// How many there are of a permit.
     Permits(PermitId),
     /// The capacity of a signal.
     Capacity(SignalId),
@@ -50,7 +49,7 @@ impl Remedy {
         matches!(self, Self::Resize(..) | Self::Policy(..) | Self::KeepCore(_))
     }
 
-    /// In how many places it is made.
+    /// The number of places in which the change is made.
     pub(super) fn places(&self) -> usize {
         if let Self::Code(_, kinds) = self { kinds.len() } else { 1 }
     }
@@ -65,9 +64,9 @@ impl Remedy {
                 format!("Set the policy of {} to {}", pool(id), policy_name(policy))
             }
             Self::KeepCore(id) => format!("Keep the core workers of {} alive", pool(id)),
-            Self::Code(idea, ref kinds) => idea.title(scenario, kinds),
+            Self::Code(change, ref kinds) => change.title(scenario, kinds),
             Self::Cap(count) => {
-                let requests = match Vec::from_iter(tables(scenario))[..] {
+                let requests = match Vec::from_iter(active_tables(scenario))[..] {
                     [only] => prose::requests(kind(only)),
                     _ => "requests of all kinds".to_owned(),
                 };
@@ -87,10 +86,10 @@ impl Remedy {
             Self::Resize(size, value) => size.set(scenario, value),
             Self::Policy(pool, policy) => scenario.pools[pool].policy = policy,
             Self::KeepCore(pool) => scenario.pools[pool].core_times_out = false,
-            Self::Code(idea, ref kinds) => idea.apply(scenario, kinds),
+            Self::Code(change, ref kinds) => change.apply(scenario, kinds),
             Self::Cap(count) => {
                 let slot = add_permit(scenario, "request-slot", count);
-                for table in Vec::from_iter(tables(scenario)) {
+                for table in Vec::from_iter(active_tables(scenario)) {
                     scenario.kinds[table].steps.insert(0, Step::acquire(slot));
                 }
             }
@@ -161,28 +160,8 @@ impl Size {
 }
 
 /// The client tables that do anything.
-fn tables(scenario: &Scenario) -> impl Iterator<Item = KindId> {
+fn active_tables(scenario: &Scenario) -> impl Iterator<Item = KindId> {
     let is_table =
         |&id: &KindId| scenario.pool_of(id).is_none() && !scenario.kinds[id].steps.is_empty();
     (0..scenario.kinds.len()).filter(is_table)
-}
-
-fn add_permit(scenario: &mut Scenario, name: &str, count: u64) -> PermitId {
-    let name = unused(name, scenario.permits.iter().map(|it| &it.name));
-    scenario.permits.push(Permit { name, count });
-    scenario.permits.len() - 1
-}
-
-/// Adds a pool, under its own name unless that is taken.
-pub(super) fn add_pool(scenario: &mut Scenario, pool: Pool) -> PoolId {
-    let name = unused(&pool.name, scenario.pools.iter().map(|it| &it.name));
-    scenario.pools.push(Pool { name, ..pool });
-    scenario.pools.len() - 1
-}
-
-/// `wanted`, with a number after it if that is taken.
-fn unused<'a>(wanted: &str, taken: impl Iterator<Item = &'a String>) -> String {
-    let taken: BTreeSet<&String> = taken.collect();
-    let mut names = [wanted.to_owned()].into_iter().chain((2..).map(|n| format!("{wanted}-{n}")));
-    names.find(|name| !taken.contains(name)).expect("only so many names are taken")
 }

@@ -119,7 +119,7 @@ fn patch(item: &mut Item, old: &InlineTable, new: &InlineTable) {
     }
 }
 
-/// Edits a list of steps. Those that stay what they are, a wait for one, keep their comments.
+/// Edits a list of steps. A step that keeps its operation keeps its comments, even if its options change.
 fn write_steps(list: &mut Item, old: &[Step], new: &[Step], scenario: &Scenario) {
     let identity = |step: &Step| match step {
         Step::Wait { .. } => "wait".to_owned(),

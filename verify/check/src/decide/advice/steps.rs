@@ -1,9 +1,25 @@
 //! Edits to a list of steps, branches included.
 
-use crate::scenario::{Count, PoolId, Step, Wait};
+use crate::scenario::{Blocking, Count, PoolId, Step, Wait};
 
 /// The most batches that one step is spelt out as.
 pub const MOST_BATCHES: u64 = 64;
+
+/// Whether a step waits for children.
+pub fn is_wait(step: &Step) -> bool {
+    matches!(step, Step::Wait { .. })
+}
+
+/// Whether a task may give its thread back at this step.
+pub fn leaves_its_thread(step: &Step) -> bool {
+    matches!(step, Step::Resubmit(_) | Step::Wait { how: Wait::Callback, .. })
+        || step.blocking().is_some_and(|it| it.suspends_to.is_some())
+}
+
+/// The most tasks that a step submits.
+pub fn most_submitted(step: &Step) -> u64 {
+    if let Step::Submit { count, .. } = step { count.most } else { 0 }
+}
 
 /// The steps, with `edit` made to each of them.
 pub fn edited(steps: &[Step], edit: &impl Fn(&mut Step)) -> Vec<Step> {
@@ -22,6 +38,21 @@ pub fn each_list(steps: &[Step], rewrite: &impl Fn(Vec<Step>) -> Vec<Step>) -> V
         other => other.clone(),
     });
     rewrite(inner.collect())
+}
+
+/// The steps, with each wait that holds its thread made in another `way`. The task is resubmitted to
+/// the pool `then`, if there is one, after each of those waits.
+pub fn waiting_by(steps: &[Step], way: Wait, then: Option<PoolId>) -> Vec<Step> {
+    each_list(steps, &|list| {
+        let replace = |step| match step {
+            Step::Wait { how, only, .. } if how != Wait::Callback => [
+                Some(Step::Wait { how: way, only, blocking: Blocking::PLAIN }),
+                then.map(Step::Resubmit),
+            ],
+            other => [Some(other), None],
+        };
+        list.into_iter().flat_map(replace).flatten().collect()
+    })
 }
 
 /// The steps, moving to `pool` after each callback that has more to do.
@@ -45,7 +76,7 @@ pub fn in_batches(steps: &[Step], size: u64) -> Vec<Step> {
     each_list(steps, &|list| {
         let mut changed = Vec::new();
         for (at, step) in list.iter().enumerate() {
-            let wait = list[at..].iter().find(|later| matches!(later, Step::Wait { .. }));
+            let wait = list[at..].iter().find(|later| is_wait(later));
             let (&Step::Submit { task, mut count, catch }, Some(wait)) = (step, wait) else {
                 changed.push(step.clone());
                 continue;

@@ -10,17 +10,18 @@ use poolproof_trace::wait_graph::{Node, Place, Reason, WaitGraph, Want};
 use poolproof_trace::words::Crew;
 use poolproof_trace::{Trace, cycle};
 
-/// The most of each part to try.
+/// The most suspects in each list.
 const MOST: usize = 12;
 
-/// The parts that take part in a deadlock, those of its shortest cycle first.
+/// The kinds, pools, permits and signals that take part in a deadlock. In each list, those of the
+/// shortest cycle come first.
 #[derive(Default)]
 pub struct Suspects {
-    /// Those that are stuck in a cycle, or hold what it needs.
+    /// The kinds that are stuck in a cycle, or that hold something that the cycle needs.
     pub waiters: Vec<KindId>,
-    /// Those that a cycle waits for, and that a pool holds up or has dropped.
+    /// The kinds of task that a cycle waits for, and that are queued, dropped or refused room.
     pub held_up: Vec<KindId>,
-    /// Those that only wait for a cycle. They feed it, too.
+    /// The kinds that only wait for a cycle. They also submit the tasks that form it.
     pub victims: Vec<KindId>,
     /// The pools that hold up or drop a task.
     pub pools: Vec<PoolId>,
@@ -33,7 +34,7 @@ pub struct Suspects {
 }
 
 impl Suspects {
-    /// Without a deadlock to go by: those that stand in the way of a proof at any load.
+    /// The suspects of a scenario with no known deadlock: whatever prevents a proof at any load.
     pub fn counted(scenario: &Scenario, budget: &Budget) -> Self {
         let mut found = Self::default();
         let Err(Unproved::Countable(counted)) = counting::prove_any_load(scenario, budget) else {
@@ -68,7 +69,7 @@ impl Suspects {
         }
     }
 
-    /// Those of the stuck state of `trace`.
+    /// The suspects of the deadlock that `trace` ends in.
     pub fn of(trace: &Trace) -> Self {
         let graph = WaitGraph::new(&trace.stuck);
         let causes = causes(&graph);
