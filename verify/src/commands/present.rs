@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
+use poolproof_check::decide::Budget;
 use poolproof_check::scenario::{File, KindId};
 use poolproof_verify::report::advice::Outlook;
 use poolproof_verify::report::html::Page;
@@ -12,6 +13,10 @@ use super::Exit;
 use super::destination::Destination;
 use super::options::{Effort, Input};
 use super::output::{self, Failure};
+
+/// The memory that one step of a finished trace takes, with its share of the stuck state and of what
+/// the search has freed but the allocator keeps.
+const BYTES_PER_STEP: usize = 400;
 
 /// The forms that a result takes.
 #[derive(clap::Args)]
@@ -76,10 +81,20 @@ impl Formats {
         Outcome { summary, json, changes, clients, exit }: Outcome,
     ) -> Result<Exit, Failure> {
         if let Some(destination) = self.destination()? {
-            let advise = |_| effort.spend(|budget| Outlook::for_clients(file, clients, budget));
-            let outlook = summary.trace.map(advise);
-            let mut page =
-                Page::of_summary(&subject(input), &file.scenario, &summary, outlook.as_ref());
+            let mut page = effort.spend(|budget| {
+                // The deadlock that was found stays in memory until the end.
+                let held = summary.trace.map_or(0, |trace| trace.steps.len() * BYTES_PER_STEP);
+                let memory = budget.memory.saturating_sub(held);
+                let advise = |_| Outlook::for_clients(file, clients, &Budget { memory, ..*budget });
+                let outlook = summary.trace.map(advise);
+                Page::of_summary(
+                    &subject(input),
+                    &file.scenario,
+                    &summary,
+                    outlook.as_ref(),
+                    memory,
+                )
+            });
             changes.iter().for_each(|change| page.note(change));
             destination.write(&finish_page(page, input, file))?;
         }

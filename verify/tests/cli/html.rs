@@ -97,6 +97,60 @@ fn browser_steps_through_a_small_deadlock_and_shows_who_is_blocked() {
     assert_eq!(probe(DESKTOP, "check", PIPELINE, body), expected);
 }
 
+/// For each step of a deadlock, the step and then what each blocked thread waits for.
+fn waits_by_step(scenario: &str) -> Vec<String> {
+    let body = r##"
+        const lines = [];
+        for (click("first"); !position().endsWith("stuck"); ) {
+            click("next");
+            const waits = texts(".tray .labelled .blocked").map((it) => it.split("waits for ")[1]);
+            lines.push(`${texts("#steps .current")[0].split(": ").at(-1)} [${waits}]`);
+        }
+        return lines;"##;
+    serde_json::from_value(probe(DESKTOP, "check --method search", scenario, body)).unwrap()
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn browser_shows_a_wait_for_a_signal_only_while_the_signal_blocks() {
+    let steps = waits_by_step(
+        "signals.rows.capacity = 1
+         clients.request = { rounds = 1, steps = [{ put = 'rows' }, { take = 'rows' }, { take = 'rows' }] }",
+    );
+    let expected = [
+        "request 1 begins []",
+        "request 1 puts to rows []",
+        "request 1 takes from rows [something to take from rows]",
+    ];
+    assert_eq!(steps, expected);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn browser_shows_a_hand_off_as_blocked_only_while_no_worker_can_take_it() {
+    let steps = waits_by_step(
+        "pools.work = { core = 2, queue = 0, policy = 'block', atomic = true }
+         signals.never = {}
+         tasks.job = { pool = 'work', steps = [{ await = 'never' }] }
+         clients.request = { rounds = 1, steps = [{ submit = 'job', count = 3 }] }",
+    );
+    let waits_for_room: Vec<_> = steps.iter().map(|it| it.contains("room in work")).collect();
+    assert_eq!(waits_for_room, [false, false, true], "{steps:#?}");
+    assert!(steps[1].ends_with("[the signal never]"), "{steps:#?}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn browser_moves_several_steps_at_a_time_in_a_long_schedule() {
+    let body = r##"
+        click("first"), click("next");
+        const forward = position();
+        click("last"), click("back"), click("next");
+        return [forward.split(" ")[1] > 1, position().endsWith("stuck"), texts("#hint")[0].includes("steps at a time")];"##;
+    let args = "check --set pools.render.core=1500 --set pools.render.queue=unbounded --set clients.request.count=1500";
+    assert_eq!(probe(DESKTOP, args, PIPELINE, body), json!([true, true, true]));
+}
+
 #[test]
 #[ignore = "needs Chromium"]
 fn browser_stops_playing_on_back_and_takes_arrow_keys_only_in_the_player() {

@@ -87,8 +87,8 @@ pub(super) fn draw(nodes: &[Node], edges: &[Edge]) -> Diagram {
     };
     let mut arrows: Vec<_> = waits.iter().map(arrow).collect();
     let lanes = assign_lanes(&mut arrows, "up").max(assign_lanes(&mut arrows, "down"));
-    // The cycle is drawn last, over the arrows that share its lanes.
-    arrows.sort_by_key(|arrow| arrow.in_cycle);
+    // Where arrows share a lane, facts are drawn over guesses, and the cycle over the rest.
+    arrows.sort_by_key(|arrow| (!arrow.is_guess, arrow.in_cycle));
 
     let row = |&index: &usize| {
         let Node { title, detail, .. } = &nodes[index];

@@ -6,8 +6,8 @@
 mod deadlock;
 mod diagram;
 mod markup;
+mod movements;
 mod player;
-mod recorder;
 
 use minijinja::{AutoEscape, Environment, Value, context};
 use serde::Serialize;
@@ -18,9 +18,6 @@ use diagram::Diagram;
 pub use diagram::{Edge, Node};
 use poolproof_check::scenario::Scenario;
 use poolproof_trace::{Trace, Words, explanation, printable};
-
-/// The longest schedule that can be stepped through; a longer one would swamp a browser.
-const MOST_STEPS: usize = 250_000;
 
 /// Whether a file that starts with this text is a page that poolproof wrote.
 pub fn is_page(start: &str) -> bool {
@@ -75,12 +72,14 @@ impl Page {
         }
     }
 
-    /// The page of a verdict or a limit, with the fixes for its deadlock.
+    /// The page of a verdict or a limit, with the fixes for its deadlock. It has a player if that fits
+    /// in `memory` bytes.
     pub fn of_summary(
         subject: &str,
         scenario: &Scenario,
         summary: &Summary,
         outlook: Option<&Outlook>,
+        memory: usize,
     ) -> Self {
         let badge = summary.answer.name().to_uppercase();
         let mut page = Self::new(subject, summary.answer, badge, &summary.headline);
@@ -92,7 +91,7 @@ impl Page {
         if let Some(trace) = summary.trace {
             page.deadlock(trace);
             outlook.into_iter().for_each(|outlook| page.fixes(outlook));
-            page.schedule(scenario, trace);
+            page.schedule(scenario, trace, memory);
         }
         summary.sections.iter().for_each(|(title, sentences)| page.list(title, sentences));
         page
@@ -197,15 +196,12 @@ impl Page {
         templates.render_str(template, values).expect("the template is valid")
     }
 
-    fn schedule(&mut self, scenario: &Scenario, trace: &Trace) {
+    fn schedule(&mut self, scenario: &Scenario, trace: &Trace, memory: usize) {
         let words = Words::new(trace);
         let (title, steps) = explanation::schedule(&words, trace);
-        let player = match trace.steps.len() {
-            1..=MOST_STEPS => Block::Player(player::data(&words, scenario, trace)),
-            _ => Block::Paragraph(format!(
-                "A schedule of over {MOST_STEPS} steps has no player; `--json` lists every step."
-            )),
-        };
+        let too_long = "This schedule is too long to step through here. `--json` lists every step.";
+        let player = player::data(&words, scenario, trace, memory)
+            .map_or_else(|| Block::Paragraph(too_long.to_owned()), Block::Player);
         self.section(&title, vec![Block::Columns(steps), player]);
     }
 

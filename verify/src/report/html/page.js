@@ -1,13 +1,12 @@
-// Steps through a schedule. Each step puts things into holders or takes them out (see recorder.rs).
+// Steps through a schedule. Each step puts entities into holders or takes them out (see movements.rs).
 
 /**
- * @typedef {{ thing: number, capacity: string | null }} Tray
- * @typedef {{ waiter: number, reason: number, holder: number, least: number, most: number }} Wait
- * @typedef {{ text: string, thread: number, changes: [number, number, number][], waits?: Wait[] }} Step
- * @typedef {{ kinds: string[], things: [string, number | null][], trays: Tray[], steps: Step[] }} Data
+ * @typedef {{ entity: number, capacity: string | null }} Tray
+ * @typedef {{ text: string, thread: number, changes: [number, number, number][], waits?: [number, number | null][] }} Step
+ * @typedef {{ kinds: string[], entities: [string, number | null][], trays: Tray[], steps: Step[], stride: number }} Data
  */
 
-/** A tray that never holds more than this has a labelled box for each thing, not a small square. */
+/** A tray that never holds more than this has a labelled box for each entity, not a small square. */
 const MOST_LABELLED = 8;
 const MOST_CELLS = 1500;
 const IDLE = "#c4c9d0";
@@ -28,19 +27,19 @@ function element(tag, className, ...children) {
 }
 
 /** @type {Data} */
-const { kinds, things, trays, steps } = JSON.parse(byId("data").textContent ?? "");
+const { kinds, entities, trays, steps, stride } = JSON.parse(byId("data").textContent ?? "");
 const slider = /** @type {HTMLInputElement} */ (byId("slider"));
 
 /** How many steps are done. */
 let position = 0;
-/** How much each holder has of each thing, oldest first. @type {Map<number, Map<number, number>>} */
+/** How much each holder has of each entity, oldest first. @type {Map<number, Map<number, number>>} */
 const contents = new Map();
 /** How much each holder has in all. */
-const levels = things.map(() => 0);
-/** What each actor waits for, or will next. @type {Map<number, Wait>} */
+const levels = entities.map(() => 0);
+/** What each actor is blocked on, if anything. @type {Map<number, number | null>} */
 const waits = new Map();
-/** The most things that each holder ever has. */
-const peaks = things.map(() => 0);
+/** The most entities that each holder ever has. */
+const peaks = entities.map(() => 0);
 let timer = 0;
 
 /** @param {number} target */
@@ -52,32 +51,31 @@ function advanceTo(target) {
     position = 0;
   }
   for (; position < target; position++) {
-    for (const [amount, holder, thing] of steps[position].changes) {
+    for (const [amount, holder, entity] of steps[position].changes) {
       const held = contents.get(holder) ?? new Map();
-      contents.set(holder, held.set(thing, (held.get(thing) ?? 0) + amount));
-      if (held.get(thing) === 0) held.delete(thing);
+      contents.set(holder, held.set(entity, (held.get(entity) ?? 0) + amount));
+      if (held.get(entity) === 0) held.delete(entity);
       levels[holder] += amount;
-      if (holder !== thing) peaks[holder] = Math.max(peaks[holder], held.size);
+      if (holder !== entity) peaks[holder] = Math.max(peaks[holder], held.size);
     }
-    for (const wait of steps[position].waits ?? []) waits.set(wait.waiter, wait);
+    for (const [actor, label] of steps[position].waits ?? []) waits.set(actor, label);
   }
 }
 
-/** @param {number} thing */
-const nameOf = (thing) => things[thing][0];
+/** @param {number} entity */
+const nameOf = (entity) => entities[entity][0];
 
 /** @param {number} holder */
 const heldBy = (holder) => [...(contents.get(holder)?.keys() ?? [])];
 
 /**
  * An actor's kind and what blocks it; for a thread, those of its innermost actor.
- * @param {number} thing
+ * @param {number} entity
  */
-function stateOf(thing) {
-  const actor = heldBy(thing).at(-1) ?? thing;
-  const wait = waits.get(actor);
-  const isBlocked = wait && !(wait.least <= levels[wait.holder] && levels[wait.holder] <= wait.most);
-  return { kind: things[actor][1], blocker: isBlocked ? nameOf(wait.reason) : "" };
+function stateOf(entity) {
+  const actor = heldBy(entity).at(-1) ?? entity;
+  const label = waits.get(actor) ?? null;
+  return { kind: entities[actor][1], blocker: label === null ? "" : nameOf(label) };
 }
 
 /**
@@ -98,15 +96,15 @@ function square({ kind, blocker }, text) {
 }
 
 /**
- * @param {number} thing
+ * @param {number} entity
  * @param {boolean} isLabelled
  */
-function drawCell(thing, isLabelled) {
-  const [state, step] = [stateOf(thing), steps[position - 1]];
-  const inside = state.kind === null ? ["idle"] : heldBy(thing).map(nameOf);
-  const lines = [nameOf(thing), ...inside, ...(state.blocker ? [`waits for ${state.blocker}`] : [])];
+function drawCell(entity, isLabelled) {
+  const [state, step] = [stateOf(entity), steps[position - 1]];
+  const inside = state.kind === null ? ["idle"] : heldBy(entity).map(nameOf);
+  const lines = [nameOf(entity), ...inside, ...(state.blocker ? [`waits for ${state.blocker}`] : [])];
   const cell = square(state, isLabelled ? lines.join("\n") : "");
-  const isActive = step.thread === thing || step.changes.some(([, ...moved]) => moved.includes(thing));
+  const isActive = step.thread === entity || step.changes.some(([, ...moved]) => moved.includes(entity));
   cell.classList.toggle("active", isActive);
   cell.title = lines.join("\n");
   cell.onclick = () => (byId("picked").textContent = lines.join(" · "));
@@ -130,20 +128,20 @@ function drawLegend(held) {
 }
 
 /** @param {Tray} tray */
-function drawTray({ thing, capacity }) {
+function drawTray({ entity, capacity }) {
   // A signal holds only itself: it has a level, and nothing to draw.
-  const held = heldBy(thing).filter((it) => it !== thing);
-  const slots = Math.min(peaks[thing], MOST_CELLS);
+  const held = heldBy(entity).filter((it) => it !== entity);
+  const slots = Math.min(peaks[entity], MOST_CELLS);
   const isLabelled = slots <= MOST_LABELLED;
   const cells = Array.from({ length: slots }, (_, index) =>
     index < held.length ? drawCell(held[index], isLabelled) : element("div", "cell vacant"),
   );
   // Sizes travel as text, since a number here would round the largest.
-  const level = levels[thing] === Number(capacity ?? NaN) ? capacity : levels[thing];
+  const level = levels[entity] === Number(capacity ?? NaN) ? capacity : levels[entity];
   return element(
     "div",
     "tray",
-    element("h3", "", `${nameOf(thing)}: ${level}${capacity === null ? "" : ` of ${capacity}`}`),
+    element("h3", "", `${nameOf(entity)}: ${level}${capacity === null ? "" : ` of ${capacity}`}`),
     isLabelled ? "" : drawLegend(held),
     element("div", isLabelled ? "cells labelled" : "cells", ...cells),
     held.length > MOST_CELLS ? `and ${held.length - MOST_CELLS} more` : "",
@@ -167,9 +165,13 @@ function drawSteps() {
   list.style.minHeight = `${list.offsetHeight}px`;
 }
 
-/** @param {number} target */
+/**
+ * Shows the state after `target` steps, or after the next multiple of `stride` in that direction.
+ * @param {number} target
+ */
 function show(target) {
-  advanceTo(Math.max(0, Math.min(target, steps.length)));
+  const stop = (target < position ? Math.floor : Math.ceil)(target / stride) * stride;
+  advanceTo(Math.max(0, Math.min(stop, steps.length)));
   const isStuck = position === steps.length;
   if (isStuck) pause();
   slider.valueAsNumber = position;
@@ -197,8 +199,8 @@ function goTo(target) {
 /** Plays the whole schedule in about ten seconds. */
 function play() {
   if (position === steps.length) show(0);
-  const stride = Math.ceil(steps.length / 100);
-  timer = setInterval(() => show(position + stride), Math.min(900, (10_000 * stride) / steps.length));
+  const leap = Math.max(stride, Math.ceil(steps.length / 100));
+  timer = setInterval(() => show(position + leap), Math.min(900, (10_000 * leap) / steps.length));
   byId("play").textContent = "Pause";
 }
 
@@ -215,5 +217,6 @@ byId("player").onkeydown = (event) => {
   goTo(position + move);
 };
 
+if (stride > 1) byId("hint").append(` This schedule is long, so the player moves ${stride} steps at a time.`);
 slider.max = String(steps.length);
 show(steps.length);

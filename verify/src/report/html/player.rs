@@ -1,59 +1,94 @@
-//! The data of the player. Its types, and the recorder's, are those that `page.js` declares.
+//! The data of the player. `page.js` declares the same types.
 
 use serde::Serialize;
 
 use super::markup::isolated;
-use super::recorder::{Recorder, Step, Thing};
+use super::movements::{Entity, Movements, Step};
 use poolproof_check::scenario::{KindId, Limits, Role, Runtime, Scenario};
 use poolproof_trace::wait_graph::WaitGraph;
 use poolproof_trace::words::{Crew, Words, listed};
-use poolproof_trace::{Trace, printable, stuck};
+use poolproof_trace::{Event, Trace, printable, stuck};
 
 #[derive(Serialize)]
 struct Data {
-    /// Only those that the trace has, so that few colours serve.
+    /// Only the kinds that appear in the trace, so that few colours are needed.
     kinds: Vec<String>,
-    /// The label of each thing, and an actor's index in `kinds`.
-    things: Vec<(String, Option<usize>)>,
+    /// The label of each entity, and an actor's index in `kinds`.
+    entities: Vec<(String, Option<usize>)>,
     trays: Vec<Tray>,
     steps: Vec<Step>,
+    /// Waits are given after every so many steps, so the player stops only there and at the end.
+    stride: usize,
 }
 
+/// A holder that the page draws: the threads of a pool, a queue, some permits, and so on.
 #[derive(Serialize)]
 struct Tray {
-    thing: usize,
+    entity: usize,
     capacity: Option<String>,
 }
 
-/// The player's data as JSON that cannot end its `<script>` element.
-pub(super) fn data(words: &Words, scenario: &Scenario, trace: &Trace) -> String {
-    let graph = WaitGraph::new(&trace.stuck);
-    let mut recorder = Recorder::new(scenario);
-    for &step in &trace.steps {
-        recorder.record(step, plain(&words.step(step.thread, step.event)));
-    }
-    recorder.finish(&graph);
+/// The longest schedule that can be stepped through. A longer one would swamp a browser.
+const MOST_STEPS: usize = 250_000;
+/// The memory that one step takes while its page is written.
+const BYTES_PER_STEP: usize = 2000;
+/// The most times that the model is asked whether some task is blocked, over a whole schedule.
+const MOST_QUERIES: usize = 3_000_000;
+/// The memory that one answer takes if it differs from the answer before.
+const BYTES_PER_QUERY: usize = 200;
 
-    let trays = trays(scenario).filter_map(|(thing, capacity)| {
+/// The player's data, as JSON that cannot end its `<script>` element. `None` if the schedule is too
+/// long for a browser or for `memory`, or is not a scenario's.
+pub(super) fn data(
+    words: &Words,
+    scenario: &Scenario,
+    trace: &Trace,
+    memory: usize,
+) -> Option<String> {
+    let length = trace.steps.len();
+    if !(1..=MOST_STEPS.min(memory / BYTES_PER_STEP)).contains(&length) {
+        return None;
+    }
+    let is_new = |event| matches!(event, Event::Request(_) | Event::Submit { .. });
+    let tasks = trace.steps.iter().filter(|step| is_new(step.event)).count();
+    let queries = MOST_QUERIES.min(memory / BYTES_PER_QUERY);
+    let stride = length.saturating_mul(tasks).div_ceil(queries).clamp(1, length);
+
+    let (graph, mut movements) = (WaitGraph::new(&trace.stuck), Movements::new(scenario));
+    trace.for_each_state(|done, blocked| {
+        let step = trace.steps[done - 1];
+        movements.record(step, plain(&words.step(step.thread, step.event)));
+        if done == length {
+            movements.set_stuck(&graph);
+        } else if done % stride == 0 {
+            movements.set_blocked(blocked());
+        }
+    });
+    if movements.steps.is_empty() {
+        return None;
+    }
+
+    let trays = trays(scenario).filter_map(|(entity, capacity)| {
         let capacity = capacity.map(|it| it.to_string());
-        Some(Tray { thing: *recorder.ids.get(&thing)?, capacity })
+        Some(Tray { entity: *movements.ids.get(&entity)?, capacity })
     });
     let mut kinds = Vec::<KindId>::new();
-    let thing = |&thing: &Thing| {
-        let kind = if let Thing::Actor(actor) = thing { Some(actor.kind) } else { None };
+    let entity = |&entity: &Entity| {
+        let kind = if let Entity::Actor(actor) = entity { Some(actor.kind) } else { None };
         kinds.extend(kind.filter(|kind| !kinds.contains(kind)));
         (
-            plain(&label(words, scenario, &graph, thing)),
+            plain(&label(words, scenario, &graph, entity)),
             kinds.iter().position(|&it| Some(it) == kind),
         )
     };
     let data = Data {
-        things: recorder.things.iter().map(thing).collect(),
+        entities: movements.entities.iter().map(entity).collect(),
         kinds: kinds.iter().map(|&kind| plain(&words.kind(kind))).collect(),
         trays: trays.collect(),
-        steps: recorder.steps,
+        steps: movements.steps,
+        stride,
     };
-    serde_json::to_string(&data).expect("the data has no maps").replace('<', "\\u003c")
+    Some(serde_json::to_string(&data).expect("the data has no maps").replace('<', "\\u003c"))
 }
 
 /// Text for the script, which adds no markup: Unicode's isolates keep right-to-left names in place.
@@ -62,44 +97,43 @@ fn plain(text: &str) -> String {
 }
 
 /// Every tray that a trace may use, in the order of the page, with its capacity.
-fn trays(scenario: &Scenario) -> impl Iterator<Item = (Thing, Option<u64>)> {
+fn trays(scenario: &Scenario) -> impl Iterator<Item = (Entity, Option<u64>)> {
     let pools = scenario.pools.iter().enumerate().flat_map(|(id, pool)| {
         let Limits { max, queue, .. } = pool.limits;
         let slots = (queue != Limits::UNBOUNDED).then_some(queue as u64);
         let has_no_threads = matches!(pool.runtime, Some(Runtime::Unlimited | Runtime::Suspended));
         let workers = (!has_no_threads).then_some(max as u64);
-        [(Thing::Crew(Crew::Workers(id)), workers), (Thing::Queue(id), slots)]
+        [(Entity::Crew(Crew::Workers(id)), workers), (Entity::Queue(id), slots)]
     });
     let permits = scenario.permits.iter().enumerate();
     let signals = scenario.signals.iter().enumerate();
     let signals =
-        signals.map(|(id, it)| (Thing::Signal(id), it.capacity.filter(|_| it.per.is_empty())));
+        signals.map(|(id, it)| (Entity::Signal(id), it.capacity.filter(|_| it.per.is_empty())));
     let kinds = scenario.kinds.iter().enumerate();
     let clients = kinds.filter(|(_, kind)| matches!(kind.role, Role::Client { .. }));
     pools
-        .chain(permits.map(|(id, permit)| (Thing::Permits(id), Some(permit.count))))
+        .chain(permits.map(|(id, permit)| (Entity::Permits(id), Some(permit.count))))
         .chain(signals)
-        .chain([(Thing::Suspended, None), (Thing::Dropped, None)])
-        .chain(clients.map(|(id, _)| (Thing::Crew(Crew::Clients(id)), None)))
+        .chain([(Entity::Suspended, None), (Entity::Dropped, None)])
+        .chain(clients.map(|(id, _)| (Entity::Crew(Crew::Clients(id)), None)))
 }
 
-fn label(words: &Words, scenario: &Scenario, graph: &WaitGraph, thing: Thing) -> String {
-    match thing {
-        Thing::Actor(actor) => words.actor(actor),
-        Thing::Thread(thread) => words.thread(thread),
-        Thing::Crew(crew) => words.crew(crew) + "s",
-        Thing::Queue(pool) => format!("queue of {}", words.pool(pool)),
-        Thing::Permits(permit) => format!("{} permits held", words.permit(permit)),
-        Thing::Signal(id) if scenario.signals[id].per.is_empty() => {
+fn label(words: &Words, scenario: &Scenario, graph: &WaitGraph, entity: Entity) -> String {
+    match entity {
+        Entity::Actor(actor) => words.actor(actor),
+        Entity::Thread(thread) => words.thread(thread),
+        Entity::Crew(crew) => words.crew(crew) + "s",
+        Entity::Queue(pool) => format!("queue of {}", words.pool(pool)),
+        Entity::Permits(permit) => format!("{} permits held", words.permit(permit)),
+        Entity::Signal(id) if scenario.signals[id].per.is_empty() => {
             format!("signal {}", words.signal(id))
         }
-        Thing::Signal(id) => format!("puts less takes, over every {}", words.signal(id)),
-        Thing::Suspended => "suspended tasks".to_owned(),
-        Thing::Dropped => "dropped tasks".to_owned(),
-        Thing::Children(_) => "what it submitted".to_owned(),
-        Thing::Nothing => "something that will time out".to_owned(),
-        Thing::Want(want) => stuck::wanted(words, want, 1, 1),
-        Thing::Verdict(group) => {
+        Entity::Signal(id) => format!("puts minus takes, over every {}", words.signal(id)),
+        Entity::Suspended => "suspended tasks".to_owned(),
+        Entity::Dropped => "dropped tasks".to_owned(),
+        Entity::Children => "what it submitted".to_owned(),
+        Entity::Want(want) => stuck::wanted(words, want, 1, 1),
+        Entity::Stuck(group) => {
             let wanted = |&(want, fewest, most): &_| stuck::wanted(words, want, fewest, most);
             listed(&graph.groups[group].wants.iter().map(wanted).collect::<Vec<_>>())
         }
