@@ -34,8 +34,11 @@ impl Args {
         self.formats.destination()?;
         let file = self.input.load()?;
         let scenario = &file.scenario;
-        let clients = self.clients.select(scenario, &self.input)?;
-        let limit = self.effort.spend(|budget| decide::limit(scenario, clients, budget));
+        let named = self.clients.named(scenario, &self.input)?;
+        let limit = self.effort.spend(|budget| match named {
+            Some(clients) => decide::limit(scenario, clients, budget),
+            None => decide::limit_of_service(scenario, u64::MAX, budget),
+        });
         let summary = Summary::of_limit(scenario, &limit);
         let mut outcome = Outcome::new(summary, json::limit(scenario, &limit));
         let deadlocks_at = limit.deadlock.as_ref().map(|&(load, ..)| load);
@@ -52,15 +55,15 @@ impl Args {
             };
             outcome.judge("--require", exit, &format!("a load of {required} {finding}"));
         }
-        let table = &scenario.kinds[clients];
-        if let Role::Client { count, rounds } = table.role {
+        for table in limit.tables().map(|table| &scenario.kinds[table]) {
+            let Role::Client { count, rounds } = table.role else { continue };
             let rounds = if rounds.is_some() { ", and left out its `rounds`" } else { "" };
             let name = &table.name;
             outcome.changes.push(format!(
                 "The search varied the `count` of {name}, which is {count} in the scenario below{rounds}."
             ));
         }
-        outcome.clients = Some(clients);
+        outcome.clients = Some(limit.clients).filter(|_| limit.together_with.is_empty());
         self.formats.present(&self.input, &file, &self.effort, outcome)
     }
 }

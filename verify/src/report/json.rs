@@ -54,6 +54,10 @@ pub fn limit(scenario: &Scenario, limit: &Limit) -> Report<'static> {
         "deadlocks_at": stuck,
         "clients": scenario.kinds[limit.clients].name,
     });
+    if !limit.together_with.is_empty() {
+        let names = limit.together_with.iter().map(|&table| &*scenario.kinds[table].name);
+        object["together_with"] = names.collect();
+    }
     if let Some((safe, stuck)) = limit.without_races.as_deref().map(bounds) {
         object["without_races"] =
             json!({ "safe_up_to": safe.map(safe_up_to), "deadlocks_at": stuck });

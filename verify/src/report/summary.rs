@@ -3,11 +3,12 @@
 use poolproof_check::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
 use poolproof_check::model::peak_load;
 use poolproof_check::scenario::{
-    Caveat, CaveatKind, Grow, Kind, Limits, Policy, Role, Scenario, Step, Wait, policy_name,
+    Caveat, CaveatKind, Grow, Kind, Limits, Policy, Role, Runtime, Scenario, Step, Wait,
+    policy_name,
 };
 use poolproof_trace::prose::{self, counted};
 use poolproof_trace::words::{Crew, listed, qualified};
-use poolproof_trace::{Trace, explanation};
+use poolproof_trace::{Need, Trace, explanation};
 
 /// The three answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,8 @@ pub struct Summary<'a> {
     pub notes: Vec<String>,
     /// The deadlock, if there is one.
     pub trace: Option<&'a Trace>,
+    /// Whether that deadlock is in a pool or permit that a recording only guessed.
+    pub rests_on_guess: bool,
     /// Titled lists of sentences.
     pub(super) sections: Vec<(&'static str, Vec<String>)>,
 }
@@ -118,7 +121,9 @@ impl<'a> Summary<'a> {
 
     /// What a search for the limit found.
     pub fn of_limit(scenario: &Scenario, limit: &'a Limit) -> Self {
-        let noun = qualified(&scenario.kinds[limit.clients].name, "request");
+        let is_joint = !limit.together_with.is_empty();
+        let table = if is_joint { "" } else { &scenario.kinds[limit.clients].name };
+        let noun = qualified(table, "request");
         let requests = |load| format!("{} at once", counted(load, &noun));
         let mut summary = Self::new(scenario, Answer::of_limit(limit));
         let mut in_doubt = 0;
@@ -179,7 +184,14 @@ impl<'a> Summary<'a> {
         if summary.answer == Answer::Unknown {
             summary.add_coverage(&limit.coverage);
         }
-        if clients(scenario).count() > 1 {
+        if is_joint {
+            let names = limit.tables().map(|table| scenario.kinds[table].name.clone());
+            summary.notes.push(format!(
+                "That is the load of each of {}. To vary one client table only, name it with --clients.",
+                listed(&names.collect::<Vec<_>>())
+            ));
+        }
+        if clients(scenario).count() > limit.tables().count() {
             summary.notes.push("The other client tables stay as written.".to_owned());
         }
         summary
@@ -187,11 +199,19 @@ impl<'a> Summary<'a> {
 
     fn new(scenario: &Scenario, answer: Answer) -> Self {
         let (headline, sections) = Default::default();
-        Self { answer, headline, notes: warnings(scenario), trace: None, sections }
+        Self {
+            answer,
+            headline,
+            notes: warnings(scenario),
+            trace: None,
+            rests_on_guess: false,
+            sections,
+        }
     }
 
     fn add_deadlock(&mut self, scenario: &Scenario, trace: &'a Trace) {
         self.trace = Some(trace);
+        self.rests_on_guess = rests_on_guess(scenario, trace);
         self.notes.extend(unused_workers(scenario, trace));
     }
 
@@ -214,6 +234,19 @@ impl<'a> Summary<'a> {
             self.sections.push(("What was covered", attempts));
         }
     }
+}
+
+/// Whether a recording lists among its guesses a pool or permit that a deadlock waits for.
+fn rests_on_guess(scenario: &Scenario, trace: &Trace) -> bool {
+    let key = |section, name: &String| format!("{section}.{}", toml_edit::Key::new(name));
+    let queues = trace.stuck.queues.iter().zip(&scenario.pools).filter(|it| !it.0.is_empty());
+    let needs = trace.stuck.threads.iter().filter_map(|thread| match thread.needs {
+        Need::Permit(permit, _) => Some(key("permits", &scenario.permits[permit].name)),
+        Need::Room { pool, .. } => Some(key("pools", &scenario.pools[pool].name)),
+        Need::Children(_) | Need::Signal(..) | Need::Termination(_) => None,
+    });
+    let mut keys = queues.map(|(_, pool)| key("pools", &pool.name)).chain(needs);
+    scenario.source.recorded && keys.any(|key| scenario.source.guesses.contains(&key))
 }
 
 const UNDECIDED: &str = "no deadlock found, and no proof";
@@ -279,13 +312,12 @@ fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
         (!queue.is_empty()
             && (pool.limits.core.max(1)..max).contains(&alive)
             && pool.grow == Grow::AfterQueue
-            && !pool.lanes)
-            .then(|| {
-                let size = format!("{} of {max}", counted(alive as u64, "worker"));
-                format!(
-                    "Pool {name} stays at {size}: it grows only when a task finds its queue full."
-                )
-            })
+            && !pool.lanes
+            && !pool.runtime.is_some_and(Runtime::is_work_stealing))
+        .then(|| {
+            let size = format!("{} of {max}", counted(alive as u64, "worker"));
+            format!("Pool {name} stays at {size}: it grows only when a task finds its queue full.")
+        })
     })
 }
 

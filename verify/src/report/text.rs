@@ -8,7 +8,9 @@ use super::summary::{Answer, Summary};
 
 /// The whole report, with ANSI styles.
 pub fn report(summary: &Summary) -> String {
-    let mut text = opening(summary.answer, &summary.headline, &summary.notes);
+    let is_uncertain = summary.rests_on_guess && summary.answer == Answer::Deadlock;
+    let qualifier = if is_uncertain { "POSSIBLE " } else { "" };
+    let mut text = qualified_opening(qualifier, summary.answer, &summary.headline, &summary.notes);
     let sections = summary.sections.iter().map(|(title, sentences)| {
         let items = sentences.iter().map(|sentence| paragraph("  - ", "    ", sentence));
         ((*title).to_owned(), items.collect())
@@ -21,13 +23,17 @@ pub fn report(summary: &Summary) -> String {
 
 /// The verdict's own lines.
 pub(super) fn opening(answer: Answer, headline: &str, notes: &[String]) -> String {
+    qualified_opening("", answer, headline, notes)
+}
+
+fn qualified_opening(qualifier: &str, answer: Answer, headline: &str, notes: &[String]) -> String {
     let colour = match answer {
         Answer::Safe => AnsiColor::Green,
         Answer::Deadlock => AnsiColor::Red,
         Answer::Unknown => AnsiColor::Yellow,
     };
     let style = colour.on_default().bold();
-    let answer = format!("{style}{}{style:#} ", answer.name().to_uppercase());
+    let answer = format!("{style}{qualifier}{}{style:#} ", answer.name().to_uppercase());
     let mut text = paragraph(&answer, "  ", headline);
     text.extend(notes.iter().map(|note| paragraph("", "  ", note)));
     text

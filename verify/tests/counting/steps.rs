@@ -40,6 +40,7 @@ fn a_pool_jams_at_the_fewest_workers_that_can_leave_a_task_queued() {
         ("kind = 'tomcat'", 10),
         ("kind = 'tomcat', atomic = true", 200),
         ("kind = 'tokio-blocking'", 512),
+        ("kind = 'jetty'", 1),
         ("kind = 'netty', core = 16", 1),
         ("kind = 'python', max = 12", 1),
         ("kind = 'python', max = 12, atomic = true", 12),

@@ -46,7 +46,8 @@ struct Tally {
     variant: u64,
 }
 
-fn compare(generate: fn(u64) -> Scenario, seeds: Range<u64>) {
+/// At least `percent_safe` of the scenarios must be proved safe, so that proofs are tested too.
+fn compare(generate: fn(u64) -> Scenario, seeds: Range<u64>, percent_safe: u64) {
     let mut tally = Tally::default();
     for seed in seeds {
         let scenario = generate(seed);
@@ -80,7 +81,7 @@ fn compare(generate: fn(u64) -> Scenario, seeds: Range<u64>) {
     }
     println!("{tally:?}");
     let floors = [
-        ("search, safe", tally.safe, tally.cases, 30),
+        ("search, safe", tally.safe, tally.cases, percent_safe),
         ("search, deadlock", tally.deadlocks, tally.cases, 15),
         ("search", tally.safe + tally.deadlocks, tally.cases, 75),
         ("unreduced search", tally.unreduced, tally.cases, 45),
@@ -96,12 +97,28 @@ fn compare(generate: fn(u64) -> Scenario, seeds: Range<u64>) {
 
 #[test]
 fn the_methods_agree_on_plain_steps() {
-    compare(random::small, 0..250);
+    compare(random::small, 0..250, 30);
 }
 
 #[test]
 fn the_methods_agree_on_every_step() {
-    compare(random::small_rich, 0..500);
+    compare(random::small_rich, 0..500, 30);
+}
+
+/// Scenarios from each of the generators that are biased towards one feature, in turn.
+fn biased(seed: u64) -> Scenario {
+    random::biased::SMALL[1 + seed as usize % 7].1(seed)
+}
+
+#[test]
+fn the_methods_agree_on_scenarios_biased_towards_each_feature() {
+    compare(biased, 0..280, 20);
+}
+
+#[test]
+#[ignore = "20,000 cases"]
+fn nightly_the_methods_agree_on_biased_scenarios() {
+    compare(biased, crate::seeds::seeds(20_000), 20);
 }
 
 #[test]
@@ -109,6 +126,6 @@ fn the_methods_agree_on_every_step() {
 fn nightly_the_methods_agree() {
     let seeds = crate::seeds::seeds(100_000);
     let last_quarter = seeds.end - (seeds.end - seeds.start) / 4;
-    compare(random::small_rich, seeds.start..last_quarter);
-    compare(random::small, last_quarter..seeds.end);
+    compare(random::small_rich, seeds.start..last_quarter, 30);
+    compare(random::small, last_quarter..seeds.end, 30);
 }

@@ -6,6 +6,7 @@ mod agreement;
 mod audit;
 mod format;
 mod known;
+mod lowering;
 #[path = "../random/mod.rs"]
 mod random;
 mod reductions;

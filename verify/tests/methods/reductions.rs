@@ -6,7 +6,7 @@ use poolproof_check::scenario::parse;
 
 use crate::searched;
 
-fn assert_deadlocks(text: &str, is_deadlock: bool) {
+pub fn assert_deadlocks(text: &str, is_deadlock: bool) {
     let scenario = parse(text).unwrap();
     for reductions in [Reductions::NONE, Reductions::ALL] {
         assert_eq!(searched(&scenario, reductions, u64::MAX), Some(is_deadlock), "{reductions:?}");
@@ -14,7 +14,7 @@ fn assert_deadlocks(text: &str, is_deadlock: bool) {
 }
 
 /// Two tasks of pool `p` that deadlock only if they run at the same time.
-const RIVALS: &str = "
+pub const RIVALS: &str = "
     permits = { a = 1, b = 1 }
     tasks.ab = { pool = 'p', steps = [{ acquire = 'a' }, { acquire = 'b' }] }
     tasks.ba = { pool = 'p', steps = [{ acquire = 'b' }, { acquire = 'a' }] }
@@ -57,6 +57,37 @@ fn a_late_take_can_grow_a_blocking_pool() {
         clients.main.steps = [
             { submit = 'warm' }, { wait = 'get' }, { submit = 'ab' }, { submit = 'ba' }]";
     assert_deadlocks(&format!("{RIVALS}\n{text}"), true);
+    assert_deadlocks(
+        &format!("{RIVALS}\n{}", text.replace("'block'", "'block', atomic = true")),
+        true,
+    );
+}
+
+#[test]
+fn a_worker_that_is_not_yet_idle_makes_a_pool_grow_early() {
+    let text = "pools.p = { core = 1, max = 2, queue = 1, policy = 'discard', grow = 'before-queue', atomic = true }
+        tasks.job.pool = 'p'
+        clients.main.rounds = 1
+        clients.main.steps = [{ submit = 'job' }, { wait = 'get' }, { submit = 'job' }, { wait = 'get' },
+            { submit = 'job', count = 2 }, { wait = 'get' }]";
+    assert_deadlocks(text, true);
+}
+
+#[test]
+fn only_the_oldest_task_is_evicted() {
+    for (first, second) in [("a", "b"), ("b", "a")] {
+        for (awaited, hangs) in [(first, true), (second, false)] {
+            let text = format!(
+                "pools.p = {{ core = 1, queue = 2, policy = 'discard-oldest', atomic = true }}
+                 signals = {{ started = {{}}, go = {{}} }}
+                 tasks = {{ a.pool = 'p', b.pool = 'p', c.pool = 'p', gate = {{ pool = 'p', steps = [{{ put = 'started' }}, {{ await = 'go' }}] }} }}
+                 clients.main.rounds = 1
+                 clients.main.steps = [{{ submit = 'gate' }}, {{ await = 'started' }}, {{ submit = '{first}' }},
+                     {{ submit = '{second}' }}, {{ submit = 'c' }}, {{ put = 'go' }}, {{ wait = 'get', for = '{awaited}' }}]"
+            );
+            assert_deadlocks(&text, hangs);
+        }
+    }
 }
 
 #[test]
@@ -161,4 +192,73 @@ fn what_is_stuck_only_out_of_order_is_safe() {
         tasks.parent = { pool = 'p', steps = [{ submit = 'user' }, { submit = 'closer' }] }
         clients.main = { rounds = 1, steps = [{ submit = 'parent' }] }";
     assert_deadlocks(text, false);
+}
+
+#[test]
+fn a_task_queued_later_can_be_taken_first_in_any_order() {
+    let text = "pools.p = { core = 1, queue = 'unbounded', order = 'any' }\nsignals.s = {}
+        tasks.opener = { pool = 'p', steps = [{ put = 's' }] }
+        tasks.waiter = { pool = 'p', steps = [{ await = 's' }] }
+        clients.main = { rounds = 1, steps = [{ submit = 'opener' }, { submit = 'waiter' }] }";
+    assert_deadlocks(text, true);
+}
+
+#[test]
+fn a_shutdown_can_drop_a_task_before_an_idle_worker_takes_it() {
+    let text = "pools.p = { core = 1, queue = 'unbounded', atomic = true }\ntasks.job.pool = 'p'
+        clients.main = { rounds = 1, steps = [{ submit = 'job' }, { shutdown = 'p', now = true }, { wait = 'get' }] }";
+    assert_deadlocks(text, true);
+}
+
+#[test]
+fn a_put_that_cannot_block_can_still_suspend() {
+    let text = "pools.p.kind = 'asyncio'\npermits.lock = 1\nsignals.s = {}
+        tasks.job = { pool = 'p', steps = [{ acquire = 'lock' }, { put = 's', suspend = true }] }
+        clients.main = { rounds = 1, steps = [{ submit = 'job', count = 2 }] }";
+    assert_deadlocks(text, true);
+}
+
+#[test]
+fn a_late_release_can_cause_a_time_out() {
+    let text = "permits = { a = 1, b = 1 }
+        clients.holder = { rounds = 1, steps = [{ acquire = 'a' }] }
+        clients.main = { rounds = 2, steps = [{ acquire = 'b', finally = false }, { acquire = 'a', timeout = true }] }";
+    assert_deadlocks(text, true);
+}
+
+#[test]
+fn another_thread_can_get_to_a_signal_first() {
+    for (signal, own, other) in [
+        ("capacity = 1", "{ put = 's' }, { take = 's', count = 2 }", "{ put = 's' }"),
+        ("initial = 1", "{ await = 's' }", "{ take = 's' }"),
+    ] {
+        let text = format!(
+            "signals = {{ go = {{}}, s = {{ {signal} }} }}
+             clients.first = {{ rounds = 1, steps = [{{ put = 'go' }}, {own}] }}
+             clients.second = {{ rounds = 1, steps = [{{ await = 'go' }}, {other}] }}"
+        );
+        assert_deadlocks(&text, true);
+    }
+}
+
+#[test]
+fn a_pool_that_miscounts_is_also_tried_cold() {
+    let text = "pools.p = { kind = 'python', max = 2 }\ntasks.inner.pool = 'p'
+        tasks.outer = { pool = 'p', steps = [{ submit = 'inner' }, { wait = 'get' }] }
+        clients.main = { rounds = 1, steps = [{ submit = 'outer' }] }";
+    assert_deadlocks(text, true);
+}
+
+#[test]
+fn an_idle_lane_is_tried_beside_a_busy_one() {
+    let pool = "pools.p = { kind = 'netty', core = 2 }";
+    let steps = "clients.main.steps = [{ submit = 'ab' }, { submit = 'ba' }]";
+    assert_deadlocks(&format!("{pool}{RIVALS}\n{steps}"), true);
+}
+
+#[test]
+fn a_range_that_is_too_wide_to_try_is_not_proved() {
+    let text = "pools.p.kind = 'single'\ntasks.job.pool = 'p'
+        clients.main = { rounds = 1, steps = [{ shutdown = 'p' }, { submit = 'job', count = [1, 5000] }] }";
+    assert_eq!(searched(&parse(text).unwrap(), Reductions::ALL, u64::MAX), None);
 }

@@ -1,12 +1,12 @@
 //! Whole services: many endpoints over layers of pools, with one planted mistake.
 
 use std::fmt::Write;
-use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use fastrand::Rng;
 use poolproof_check::decide::{Verdict, check_within};
-use poolproof_check::scenario::{Scenario, parse};
+use poolproof_check::scenario::{Kind, Role, Scenario, Step, parse};
 use poolproof_trace::Thread;
 
 use crate::ample;
@@ -89,16 +89,38 @@ fn a_trace_in_a_whole_service_uses_only_the_requests_that_matter() {
     }
 }
 
-/// Each is a generated service whose deadlock takes the plan that it is named after.
+/// A service from the benchmarks' generator, which plants one mistake.
+fn generated(seed: u64, kinds: u64) -> Scenario {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench/services.py");
+    let arguments = [seed, kinds].map(|number| number.to_string());
+    let output = Command::new("python3").arg(script).args(arguments).output().unwrap();
+    parse(&String::from_utf8(output.stdout).unwrap()).unwrap()
+}
+
+/// The same service with a time-out on every wait, and one client table for all its endpoints.
+fn with_time_outs(mut scenario: Scenario) -> Scenario {
+    for step in scenario.kinds.iter_mut().flat_map(|kind| &mut kind.steps) {
+        if let Step::Wait { blocking, .. } = step {
+            blocking.timeout = true;
+        }
+    }
+    let endpoints = scenario.kinds.extract_if(.., |kind| matches!(kind.role, Role::Client { .. }));
+    let steps = vec![Step::Either(endpoints.map(|endpoint| endpoint.steps).collect())];
+    let role = Role::Client { count: 200, rounds: None };
+    scenario.kinds.push(Kind { name: "http".into(), role, steps });
+    scenario
+}
+
 #[test]
-fn cycles_that_take_a_plan_of_their_own_are_found_in_a_few_turns() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/methods/services");
-    let files: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
-    assert!(!files.is_empty());
-    for file in files {
-        let scenario = parse(&fs::read_to_string(&file).unwrap()).unwrap();
+fn deadlocks_that_need_a_pool_jammed_or_overflowing_first_are_found_in_a_few_turns() {
+    for (what, scenario) in [
+        ("orphans behind a full pool", generated(74, 100)),
+        ("caller-runs beside a jammed pool", generated(51, 100)),
+        ("a cycle of four pools", with_time_outs(generated(52, 300))),
+        ("parents that time out", with_time_outs(generated(34, 300))),
+    ] {
         let Verdict::Deadlock { trace, .. } = check_within(&scenario, 2_700_000, &ample()) else {
-            panic!("no deadlock in {file:?}");
+            panic!("no deadlock with {what}");
         };
         audit(&scenario, &trace);
     }

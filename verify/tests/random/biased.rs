@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 use poolproof_check::scenario::{
-    Blocking, Kind, Limits, Policy, Pool, Role, Scenario, Signal, SignalAction, Step, Wait, parse,
+    Amount, Blocking, Grow, Kind, Limits, Permit, Policy, Pool, Role, Runtime, Scenario, Signal,
+    SignalAction, Step, Wait, parse,
 };
 
 pub type Generator = fn(u64) -> Scenario;
@@ -143,10 +144,97 @@ pub fn with_shutdowns(seed: u64) -> Scenario {
     })
 }
 
+/// Pools of every shape, with queues so short that they fill.
+pub fn with_odd_pools(seed: u64) -> Scenario {
+    biased(seed, |scenario, rng| {
+        for (_, pool) in named_pools(scenario) {
+            let max = rng.usize(1..=3);
+            if rng.u8(..3) == 0 {
+                let runtime = [Runtime::Python, Runtime::Jetty, Runtime::Tomcat][rng.usize(..3)];
+                *pool = runtime.pool(&*pool.name, max);
+            }
+            let queue = [0, 1, 1, 2, Limits::UNBOUNDED][rng.usize(..5)];
+            pool.limits = Limits { core: rng.usize(..=max), max, queue };
+            pool.policy = if rng.bool() { Policy::Block } else { pool.policy };
+            match rng.u8(..6) {
+                0 | 1 => (pool.lanes, pool.limits.core, pool.core_times_out) = (true, max, false),
+                2 => pool.grow = Grow::BeforeQueue,
+                3 => pool.core_times_out = true,
+                _ => {}
+            }
+            pool.atomic = rng.u8(..3) == 0;
+        }
+    })
+}
+
+/// Pools that steal, start spares or have lanes, and every sort of wait on them.
+pub fn with_work_stealing(seed: u64) -> Scenario {
+    use Runtime::{ForkJoin, Rayon, Tokio, VirtualCarriers};
+    biased(seed, |scenario, rng| {
+        for (_, pool) in named_pools(scenario) {
+            let runtime = [ForkJoin, ForkJoin, ForkJoin, Rayon, Rayon, Tokio, VirtualCarriers];
+            if rng.u8(..5) > 0 {
+                *pool = rng.choice(runtime).unwrap().pool(&*pool.name, rng.usize(1..=2));
+                pool.atomic |= rng.bool();
+                pool.limits.max += usize::from(pool.runtime == Some(ForkJoin) && rng.bool());
+            }
+        }
+        for kind in scenario.kinds.iter_mut().filter(|it| matches!(it.role, Role::Task { .. })) {
+            for step in &mut kind.steps {
+                match (step, rng.u8(..4)) {
+                    (Step::Wait { how, blocking, .. }, 0) => {
+                        (*how, *blocking) = (Wait::Steal, Blocking::PLAIN);
+                    }
+                    (Step::Wait { how, blocking, .. }, 1 | 2) => {
+                        (*how, blocking.spare, blocking.steals_nothing) =
+                            (Wait::Get, rng.bool(), rng.bool());
+                    }
+                    (Step::Acquire { blocking, .. }, 0) => blocking.spare = true,
+                    _ => {}
+                }
+            }
+        }
+    })
+}
+
+/// Permits that are taken several at once, lost on a failure, timed or awaited.
+pub fn with_permits(seed: u64) -> Scenario {
+    biased(seed, |scenario, rng| {
+        let (permit, suspended) = (scenario.permits.len(), scenario.pools.len());
+        scenario.permits.push(Permit { name: "biased".into(), count: rng.u64(2..=3) });
+        for _ in 0..rng.u8(1..=3) {
+            let kind = rng.choice(&mut scenario.kinds).unwrap();
+            let may_suspend = matches!(kind.role, Role::Task { pool }
+                if scenario.pools[pool].limits.queue == Limits::UNBOUNDED);
+            let blocking = Blocking {
+                timeout: rng.u8(..3) == 0,
+                suspends_to: (may_suspend && rng.bool()).then_some(suspended),
+                ..Blocking::PLAIN
+            };
+            let count = [Amount::Exactly(1), Amount::Exactly(1), Amount::Exactly(2), Amount::All];
+            let (count, finally) = (rng.choice(count).unwrap(), rng.u8(..4) > 0);
+            let at = rng.usize(..=kind.steps.len());
+            kind.steps.insert(at, Step::Acquire { permit, count, finally, blocking });
+        }
+    })
+}
+
+/// Every generator of small scenarios, by name.
+pub const SMALL: [(&str, Generator); 9] = [
+    ("rich", super::small_rich),
+    ("orphans", with_orphans),
+    ("signals", with_signals),
+    ("stealing", with_stealing),
+    ("shutdowns", with_shutdowns),
+    ("odd pools", with_odd_pools),
+    ("work stealing", with_work_stealing),
+    ("permits", with_permits),
+    ("in parts", counted_in_parts),
+];
+
 /// Any of those, with so many idle kinds that each cycle is counted by itself.
 pub fn counted_in_parts(seed: u64) -> Scenario {
-    let generators = [super::small_rich, with_orphans, with_signals, with_stealing, with_shutdowns];
-    let mut scenario = generators[seed as usize % generators.len()](seed);
+    let mut scenario = SMALL[seed as usize % (SMALL.len() - 1)].1(seed);
     let role = Role::Client { count: 0, rounds: None };
     let idle = (0..30).map(|index| Kind { name: format!("idle{index}"), role, steps: Vec::new() });
     scenario.kinds.extend(idle);

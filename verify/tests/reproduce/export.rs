@@ -50,6 +50,32 @@ fn jvm_confirms_known_and_random_deadlocks() {
 
 #[test]
 #[ignore = "needs a JDK"]
+fn jvm_shows_spares_lost_wake_ups_and_runs_of_puts() {
+    let nested = |kind: &str, wait: &str| {
+        format!(
+            "pools.p = {{ kind = '{kind}', core = 2 }}\ntasks.leaf.pool = 'p'
+             tasks.inner = {{ pool = 'p', steps = [{{ submit = 'leaf' }}, {{ wait = 'get'{wait} }}] }}
+             tasks.outer = {{ pool = 'p', steps = [{{ submit = 'inner' }}, {{ wait = 'steal' }}] }}
+             clients.request.steps = [{{ submit = 'outer' }}, {{ wait = 'get' }}]"
+        )
+    };
+    let cases = [
+        Case::decide(
+            "spare",
+            &(nested("fork-join", ", spare = true") + "\nclients.request.count = 4"),
+        ),
+        Case::decide("wake-up", &nested("rayon", ", steals = false")),
+        Case::decide(
+            "run",
+            "signals.s.capacity = 30\nclients.c.steps = [{ put = 's', count = 50 }]",
+        ),
+    ];
+    assert_eq!(cases.each_ref().map(|case| case.trace.is_some()), [false, true, true]);
+    jvm::confirm(&cases);
+}
+
+#[test]
+#[ignore = "needs a JDK"]
 fn jvm_ends_safe_scenarios_while_failures_and_time_outs_fire() {
     let mut cases = cases::random_rich(0..40, "safe");
     cases.extend(cases::rich("safe").into_iter().step_by(3));

@@ -43,7 +43,7 @@ fn common_hangs() -> Vec<(String, String)> {
 
 #[test]
 fn each_common_hang_begins_at_the_load_that_it_names() {
-    assert_eq!(common_hangs().len(), 7);
+    assert_eq!(common_hangs().len(), 8);
     for (text, load) in common_hangs() {
         assert_eq!(limit_in_words(&text), format!("hangs at {load} requests"), "{text}");
     }

@@ -29,9 +29,9 @@ fn decide(scenario: &Scenario, only: Option<Method>, longest: u64, budget: &Budg
     // The exhaustive search looks without races first by itself.
     if matches!(&verdict, Verdict::Deadlock { method: Method::Guided, trace } if trace.has_race()) {
         let longest = longest.min(LONGEST_WITHOUT_RACES);
-        let calm = take_turns(&scenario.without_races(), only, longest, Wanted::Short, budget);
-        if let Verdict::Deadlock { .. } = calm {
-            return calm;
+        let race_free = take_turns(&scenario.without_races(), only, longest, Wanted::Short, budget);
+        if let Verdict::Deadlock { .. } = race_free {
+            return race_free;
         }
     }
     verdict

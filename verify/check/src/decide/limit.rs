@@ -26,7 +26,25 @@ const LONGEST_WITHOUT_RACES: u64 = 10_000_000;
 ///
 /// Turns are measured in work and not in time, so the deadline decides only where they stop.
 pub fn limit(scenario: &Scenario, clients: KindId, budget: &Budget) -> Limit {
-    close_gap(scenario, clients, u64::MAX, Wanted::Short, budget)
+    close_gap(scenario, &[clients], u64::MAX, Wanted::Short, budget)
+}
+
+/// The limit of the whole service: every table of [`service_tables`] has the same load. Like
+/// [`limit`], it stops at the deadline, or after a turn of `longest_turn` units.
+pub fn limit_of_service(scenario: &Scenario, longest_turn: u64, budget: &Budget) -> Limit {
+    close_gap(scenario, &service_tables(scenario), longest_turn, Wanted::Short, budget)
+}
+
+/// The client tables that make up a service's load. These are the tables that have threads and no
+/// `rounds`; failing that, the tables that have threads; and failing that, all the tables.
+pub fn service_tables(scenario: &Scenario) -> Vec<KindId> {
+    let rank = |kind: KindId| match scenario.kinds[kind].role {
+        Role::Client { count, rounds } => Some((count > 0, count > 0 && rounds.is_none())),
+        Role::Task { .. } => None,
+    };
+    let kinds = 0..scenario.kinds.len();
+    let best = kinds.clone().filter_map(rank).max();
+    kinds.filter(|&kind| rank(kind) == best).collect()
 }
 
 /// [`limit`], with no turn longer than `longest_turn`, and no work spent on shortening its trace.
@@ -36,39 +54,43 @@ pub fn limit_within(
     longest_turn: u64,
     budget: &Budget,
 ) -> Limit {
-    close_gap(scenario, clients, longest_turn, Wanted::Light, budget)
+    close_gap(scenario, &[clients], longest_turn, Wanted::Light, budget)
 }
 
 fn close_gap(
     scenario: &Scenario,
-    clients: KindId,
+    tables: &[KindId],
     longest_turn: u64,
     wanted: Wanted,
     budget: &Budget,
 ) -> Limit {
     (budget.progress)("counting stuck states");
-    let mut gap = Gap::new(scenario, clients, wanted, budget);
+    let mut gap = Gap::new(scenario, tables, wanted, budget);
     let is_safe = gap.bottom().is_none();
     let atomic = (!is_safe && Program::new(scenario).has_races()).then(|| scenario.without_races());
-    let mut calm = atomic.as_ref().map(|atomic| Gap::new(atomic, clients, wanted, budget));
+    let mut race_free = atomic.as_ref().map(|atomic| Gap::new(atomic, tables, wanted, budget));
 
     for work in turns(0, longest_turn, budget) {
         gap.take_turn(work);
-        if let Some(calm) = &mut calm {
+        if let Some(race_free) = &mut race_free {
             // While the two gaps are the same, one turn serves both: races are tried last.
-            gap.share_with(calm);
-            if calm.ends() != gap.ends() {
-                calm.take_turn(work);
-                gap.share_with(calm);
+            gap.share_with(race_free);
+            if race_free.ends() != gap.ends() {
+                race_free.take_turn(work);
+                gap.share_with(race_free);
             }
         }
-        let is_calm_open = calm.as_ref().is_some_and(|calm| calm.bottom().is_some());
-        if gap.bottom().is_none() && (!is_calm_open || work >= LONGEST_WITHOUT_RACES) {
+        let is_race_free_open =
+            race_free.as_ref().is_some_and(|race_free| race_free.bottom().is_some());
+        if gap.bottom().is_none() && (!is_race_free_open || work >= LONGEST_WITHOUT_RACES) {
             break;
         }
     }
-    let without_races = calm.filter(|calm| calm.ends() != gap.ends());
-    Limit { without_races: without_races.map(|calm| calm.finish().into()), ..gap.finish() }
+    let without_races = race_free.filter(|race_free| race_free.ends() != gap.ends());
+    Limit {
+        without_races: without_races.map(|race_free| race_free.finish().into()),
+        ..gap.finish()
+    }
 }
 
 /// The loads between the highest that is proved safe and the lowest that is seen to deadlock.
@@ -85,13 +107,15 @@ impl<'a> Gap<'a> {
     /// All that counting leaves in doubt.
     fn new(
         scenario: &'a Scenario,
-        clients: KindId,
+        tables: &[KindId],
         wanted: Wanted,
         budget: &'a Budget<'a>,
     ) -> Self {
-        let safe = counting::safe_up_to(scenario, clients, budget);
+        let safe = counting::safe_together_up_to(scenario, tables, budget);
         let coverage = Coverage::default();
-        let limit = Limit { clients, safe, deadlock: None, coverage, without_races: None };
+        let (clients, together_with) = (tables[0], tables[1..].to_vec());
+        let limit =
+            Limit { clients, together_with, safe, deadlock: None, coverage, without_races: None };
         let mut gap =
             Self { scenario, budget, limit, unproved: None, searches: Searches::new(wanted) };
         gap.unproved = gap.bottom();
@@ -123,23 +147,27 @@ impl<'a> Gap<'a> {
 
     fn at(&self, load: u64) -> Scenario {
         let mut scenario = self.scenario.clone();
-        scenario.kinds[self.limit.clients].role = Role::Client { count: load, rounds: None };
+        for table in self.limit.tables() {
+            scenario.kinds[table].role = Role::Client { count: load, rounds: None };
+        }
         scenario
     }
 
-    /// Races only add schedules. So a proof with them holds for the `calm` gap, and a schedule
+    /// Races only add schedules. So a proof with them holds for the `race_free` gap, and a schedule
     /// without one holds for both.
-    fn share_with(&mut self, calm: &mut Gap) {
-        if self.ends().0 > calm.ends().0 {
-            calm.limit.safe = self.limit.safe.clone();
-            calm.searches.move_on();
+    fn share_with(&mut self, race_free: &mut Gap) {
+        if self.ends().0 > race_free.ends().0 {
+            race_free.limit.safe = self.limit.safe.clone();
+            race_free.searches.move_on();
         }
         let is_lower = |a: Option<u64>, b: Option<u64>| a.is_some_and(|a| b.is_none_or(|b| a < b));
         let has_race = self.limit.deadlock.as_ref().is_some_and(|deadlock| deadlock.2.has_race());
-        if !has_race && is_lower(self.top(), calm.top()) {
-            calm.limit.deadlock = self.limit.deadlock.clone();
-        } else if is_lower(calm.top(), self.top()) || (has_race && calm.top() == self.top()) {
-            self.limit.deadlock = calm.limit.deadlock.clone();
+        if !has_race && is_lower(self.top(), race_free.top()) {
+            race_free.limit.deadlock = self.limit.deadlock.clone();
+        } else if is_lower(race_free.top(), self.top())
+            || (has_race && race_free.top() == self.top())
+        {
+            self.limit.deadlock = race_free.limit.deadlock.clone();
         }
     }
 
@@ -149,7 +177,7 @@ impl<'a> Gap<'a> {
     }
 
     fn record(&mut self, method: Method, trace: Trace) {
-        let load = peak_load(&trace, self.limit.clients);
+        let load = self.limit.tables().map(|table| peak_load(&trace, table)).max().unwrap_or(0);
         assert!(self.bottom() <= Some(load), "a load that was proved safe deadlocks");
         self.limit.deadlock = Some((load, method, trace));
     }

@@ -6,7 +6,8 @@ use poolproof_trace::Trace;
 /// A way to decide a scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
-    /// Shows that no stuck state can be counted. It only proves safety.
+    /// Shows that the constraints which every deadlock satisfies have no integer solution. It can
+    /// only prove safety.
     Counting,
     /// Follows promising schedules. It only finds deadlocks.
     Guided,
@@ -65,6 +66,8 @@ pub enum SafeUpTo {
 pub struct Limit {
     /// The client table whose count varies.
     pub clients: KindId,
+    /// The other client tables that vary, each with the same count.
+    pub together_with: Vec<KindId>,
     /// The highest load proved safe, and its proof.
     pub safe: Option<(SafeUpTo, Proof)>,
     /// The lowest load seen to deadlock, what found it, and its schedule.
@@ -73,4 +76,11 @@ pub struct Limit {
     pub coverage: Coverage,
     /// The limit with every pool `atomic`, where that is not the same.
     pub without_races: Option<Box<Limit>>,
+}
+
+impl Limit {
+    /// Every client table whose count varies.
+    pub fn tables(&self) -> impl Iterator<Item = KindId> {
+        std::iter::once(self.clients).chain(self.together_with.iter().copied())
+    }
 }

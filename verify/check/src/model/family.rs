@@ -1,23 +1,24 @@
-//! Keeps the forest: who may wait for whom, who shares whose signals, who is on top of whom.
+//! Maintains the relations between tasks: parent and child, the sharing of signals, and which task
+//! runs on top of which.
 
 use super::chain::{Chain, Link};
 use super::layout::StationId;
 use super::slot::TaskId;
-use super::station::Duty;
-use super::world::{Host, Phase, Place, Seat, Task, World};
+use super::station::WorkerState;
+use super::world::{Host, Substep, Task, TaskState, ThreadId, World};
 use crate::program::{Op, PointId};
 use crate::scenario::{KindId, Wait};
 
 impl World<'_> {
     /// Fills a slot with a task that has no relatives and no number.
-    pub(super) fn allocate(&mut self, point: PointId, place: Place) -> TaskId {
+    pub(super) fn allocate(&mut self, point: PointId, place: TaskState) -> TaskId {
         let task = Task {
             point: point as u32,
             left: 0,
             number: 0,
             round: 0,
             place,
-            phase: Phase::Ready,
+            substep: Substep::Ready,
             lane: 0,
             moved: false,
             is_stand_in: false,
@@ -26,7 +27,7 @@ impl World<'_> {
             below: None,
             above: None,
             children: Chain::default(),
-            wards: Chain::default(),
+            scope_members: Chain::default(),
         };
         if let Some(id) = self.vacant.pop() {
             *self.task_mut(id) = task;
@@ -42,7 +43,12 @@ impl World<'_> {
     }
 
     /// Adds a task or request at its first point, as its parent's youngest child.
-    pub(super) fn create(&mut self, kind: KindId, place: Place, parent: Option<TaskId>) -> TaskId {
+    pub(super) fn create(
+        &mut self,
+        kind: KindId,
+        place: TaskState,
+        parent: Option<TaskId>,
+    ) -> TaskId {
         let id = self.allocate(self.model.program.entry(kind), place);
         self.created[kind] += 1;
         self.task_mut(id).number = self.created[kind];
@@ -67,7 +73,7 @@ impl World<'_> {
     /// Notes in a task that a child of this kind has failed.
     pub(super) fn note_failure(&mut self, parent: TaskId, kind: KindId) {
         if self.failed_kinds(parent).all(|known| known != kind) {
-            let note = self.allocate(self.model.program.entry(kind), Place::Failed);
+            let note = self.allocate(self.model.program.entry(kind), TaskState::Failed);
             self.task_mut(note).parent = Some(parent);
             self.tasks[parent.index()].children.push_front(&mut self.sibling_links, note);
         }
@@ -78,7 +84,7 @@ impl World<'_> {
     }
 
     pub(super) fn failed_kinds(&self, id: TaskId) -> impl Iterator<Item = KindId> {
-        let notes = self.children(id).take_while(|&it| self.task(it).place == Place::Failed);
+        let notes = self.children(id).take_while(|&it| self.task(it).place == TaskState::Failed);
         notes.map(|note| self.kind(note))
     }
 
@@ -90,7 +96,7 @@ impl World<'_> {
     /// The unfinished children that the join at a task's point covers, oldest first.
     pub fn awaited(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
         self.children(id).filter(move |&child| {
-            self.task(child).place != Place::Failed && self.covers(id, self.kind(child))
+            self.task(child).place != TaskState::Failed && self.covers(id, self.kind(child))
         })
     }
 
@@ -109,14 +115,14 @@ impl World<'_> {
     /// alone.
     pub(super) fn suspends_parent(&self, id: TaskId) -> Option<bool> {
         let parent = self.task(id).parent?;
-        (self.task(parent).place == Place::Suspended && self.covers(parent, self.kind(id)))
+        (self.task(parent).place == TaskState::Suspended && self.covers(parent, self.kind(id)))
             .then(|| self.awaited(parent).nth(1).is_none())
     }
 
     /// Whether a task has been dropped, and its parent has a join ahead of it.
     pub fn dooms_parent(&self, child: TaskId) -> bool {
         let child = self.task(child);
-        matches!(child.place, Place::Dropped(_)) && child.parent.is_some()
+        matches!(child.place, TaskState::Dropped(_)) && child.parent.is_some()
     }
 
     /// A task's parent, if that is at a join at which it may run its children.
@@ -134,9 +140,9 @@ impl World<'_> {
         self.tasks[parent.index()].children.remove(&mut self.sibling_links, id);
         self.task_mut(id).parent = None;
         if let Some(scope) = task.scope {
-            self.tasks[scope.index()].wards.push(&mut self.sibling_links, id);
+            self.tasks[scope.index()].scope_members.push(&mut self.sibling_links, id);
         }
-        if matches!(task.place, Place::Dropped(_) | Place::Failed) {
+        if matches!(task.place, TaskState::Dropped(_) | TaskState::Failed) {
             self.discard(id);
         }
     }
@@ -159,33 +165,33 @@ impl World<'_> {
         }
     }
 
-    /// Removes a task that has no parent, no children and no thread. It stays while it has wards.
+    /// Removes a task that has no parent, no children and no thread. It stays while it has scope_members.
     pub(super) fn discard(&mut self, id: TaskId) {
         let task = *self.task(id);
-        if task.wards.first.is_some() {
-            return self.reset(id, Place::Ended);
+        if task.scope_members.first.is_some() {
+            return self.reset(id, TaskState::Ended);
         }
-        self.task_mut(id).place = Place::Vacant;
+        self.task_mut(id).place = TaskState::Vacant;
         self.vacant.push(id);
         if let Some(scope) = task.scope {
-            self.tasks[scope.index()].wards.remove(&mut self.sibling_links, id);
-            if self.task(scope).place == Place::Ended {
+            self.tasks[scope.index()].scope_members.remove(&mut self.sibling_links, id);
+            if self.task(scope).place == TaskState::Ended {
                 self.discard(scope);
             }
         }
     }
 
     /// Leaves of a task only its kind, number and relatives. What it holds never comes back.
-    fn reset(&mut self, id: TaskId, place: Place) {
+    fn reset(&mut self, id: TaskId, place: TaskState) {
         let point = self.model.program.entry(self.kind(id)) as u32;
         let task = self.task_mut(id);
-        *task = Task { point, left: 0, round: 0, place, phase: Phase::Ready, lane: 0, ..*task };
+        *task = Task { point, left: 0, round: 0, place, substep: Substep::Ready, lane: 0, ..*task };
     }
 
     /// Makes a task that is on no thread and in no queue one that will never run.
     pub(super) fn drop_task(&mut self, id: TaskId, by: StationId) {
         self.disown_children(id, |_, _| true);
-        self.reset(id, Place::Dropped(by));
+        self.reset(id, TaskState::Dropped(by));
         self.touched.push(id);
         if self.task(id).parent.is_none() {
             self.discard(id);
@@ -223,18 +229,18 @@ impl World<'_> {
     }
 
     /// Takes the innermost task off its thread. Its place is for the caller to set.
-    pub(super) fn leave_thread(&mut self, id: TaskId, seat: Seat) {
+    pub(super) fn leave_thread(&mut self, id: TaskId, thread_id: ThreadId) {
         if self.unlink(id).is_some() {
             return;
         }
-        match seat.host {
+        match thread_id.host {
             Host::Station(station) => {
-                self.station_mut(station).assign(Duty::Finishing, seat.number)
+                self.station_mut(station).assign(WorkerState::Finishing, thread_id.number)
             }
             Host::Clients(_) if self.is_last_round(id) => {}
             Host::Clients(table) => {
                 let round = self.task(id).round;
-                self.clients[table as usize].resting.push_back((seat.number, round));
+                self.clients[table as usize].resting.push_back((thread_id.number, round));
             }
         }
     }
@@ -246,7 +252,7 @@ impl World<'_> {
     }
 
     pub(super) fn enqueue(&mut self, id: TaskId, at: StationId) {
-        self.task_mut(id).place = Place::Queued(at);
+        self.task_mut(id).place = TaskState::Queued(at);
         let station = &mut self.stations[at as usize];
         station.queue.push(&mut self.queue_links, id);
         station.queued += 1;

@@ -1,10 +1,10 @@
-//! Which moves need no interleaving, and which waits nobody can notice. `docs/methods.md` gives
-//! the argument for each rule.
+//! The partial-order reduction: which moves need no interleaving, and which waits no other task can
+//! notice. `docs/methods.md` gives the argument for each rule.
 
 use super::layout::StationId;
 use super::moves::{Move, Way};
 use super::slot::TaskId;
-use super::world::{Phase, Place, World};
+use super::world::{Substep, TaskState, World};
 use crate::program::{Counter, Op};
 use crate::scenario::{Limits, Policy, Wait};
 
@@ -31,7 +31,7 @@ impl World<'_> {
                 let is_racy =
                     rules.races || rules.miscounts || rules.misses_wake_ups || rules.closes_now;
                 let is_elastic = rules.grows_first || rules.spares.is_some();
-                let is_contested = model.is_raided[model.pool(at)] || model.compensates;
+                let is_contested = model.is_taken_by_waiters[model.pool(at)] || model.compensates;
                 !(rules.any_order || is_racy || is_elastic || is_contested)
                     && (rules.limits.queue == Limits::UNBOUNDED || self.room_only_unblocks(at))
                     && self.allows(next)
@@ -66,7 +66,7 @@ impl World<'_> {
             Op::End { .. } => self.task(id).parent.is_none_or(|parent| {
                 self.task(id).below == Some(parent)
                     || self.suspends_parent(id) == Some(true)
-                    || !(self.point(parent).ahead.restless || self.host_matters(parent))
+                    || !(self.point(parent).ahead.acts_while_blocked || self.host_matters(parent))
             }),
             Op::Fail | Op::Opaque => true,
             Op::Spawn { .. }
@@ -87,7 +87,7 @@ impl World<'_> {
                 Op::Choose => true,
                 Op::Spawn { count, .. } => count.least < count.most && task.left == 0,
                 Op::Join { .. } => {
-                    task.phase == Phase::Resumed
+                    task.substep == Substep::Resumed
                         || (self.has_failed_child(id) && self.awaited(id).next().is_none())
                 }
                 Op::Move(_)
@@ -152,7 +152,7 @@ impl World<'_> {
             }
         }
         // Only last waits may be beneath it, on a client's last round.
-        while self.last_join(id) == Some(Wait::Get) && self.seat(id).is_some() {
+        while self.last_join(id) == Some(Wait::Get) && self.thread_id(id).is_some() {
             match self.task(id).below {
                 Some(below) if matches!(self.point(below).op, Op::Join { .. }) => id = below,
                 Some(_) => return false,
@@ -164,7 +164,7 @@ impl World<'_> {
 
     /// Whether a task may never end, though it is not itself unfinished.
     fn may_be_lost(&self, id: TaskId) -> bool {
-        matches!(self.task(id).place, Place::Dropped(_))
+        matches!(self.task(id).place, TaskState::Dropped(_))
             || self.queued_at(id).is_some_and(|at| {
                 let rules = self.model.rules(at);
                 rules.closes_now || rules.policy == Policy::DiscardOldest
@@ -179,7 +179,7 @@ impl World<'_> {
         let Some(parent) = task.parent.filter(|_| task.below.is_none()) else { return false };
         if self.model.watches_anything
             || self.model.drops_moved
-            || task.place == Place::Failed
+            || task.place == TaskState::Failed
             || self.may_be_lost(id)
             || !self.join_is_unnoticed(parent)
         {

@@ -8,8 +8,8 @@ use strum::VariantArray;
 use super::chain::Chain;
 use super::layout::{Model, StationId};
 use super::slot::TaskId;
-use super::station::{DUTIES, Door, Duty};
-use super::world::{Host, Phase, Place, Seat, World};
+use super::station::{RunState, WORKER_STATES, WorkerState};
+use super::world::{Host, Substep, TaskState, ThreadId, World};
 use crate::scenario::Policy;
 
 /// Which states share a key.
@@ -30,7 +30,7 @@ const ON_CLIENT: u8 = 4;
 const ON_PARENT: u8 = 5;
 const ENDED: u8 = 6;
 const PLACE: u8 = 7;
-/// A byte with its phase and the flags of the second byte follows, and then what they announce.
+/// A byte with its substep and the flags of the second byte follows, and then what they announce.
 const UNUSUAL: u8 = 1 << 3;
 const HAS_LEFT: u8 = 1 << 4;
 const HAS_CHILDREN: u8 = 1 << 5;
@@ -41,7 +41,7 @@ const HAS_FAILURES: u8 = 1 << 7;
 const END: u8 = PLACE;
 
 /// The second byte.
-const PHASE: u8 = 15;
+const SUBSTEP: u8 = 15;
 const MOVED: u8 = 1 << 4;
 const STAND_IN: u8 = 1 << 5;
 /// The labels of its links below and above follow, each 0 if there is none.
@@ -52,7 +52,7 @@ const LINKED: u8 = 1 << 6;
 enum List {
     Roots,
     ChildrenOf(TaskId),
-    WardsOf(TaskId),
+    ScopeMembersOf(TaskId),
 }
 
 /// Turns states into keys and back, reusing its buffers.
@@ -90,9 +90,9 @@ impl Codec {
         self.positions.resize(world.tasks.len(), 0);
         for (at, station) in model.all_stations().zip(&world.stations) {
             self.write(station.alive as u64);
-            self.key.push(station.door as u8);
-            for &duty in duties(model, at) {
-                self.write(station.count(duty) as u64);
+            self.key.push(station.run_state as u8);
+            for &state in workers_in(model, at) {
+                self.write(station.count(state) as u64);
             }
             if self.keeps_order(model, at) {
                 for (task, position) in world.queue(at).zip(0..) {
@@ -177,19 +177,19 @@ impl Codec {
     fn write_tree(&mut self, world: &World, id: TaskId) {
         let task = world.task(id);
         let place = match task.place {
-            Place::Queued(_) => QUEUED,
-            Place::Dropped(_) => DROPPED,
-            Place::Suspended => SUSPENDED,
-            Place::On(_) if is_on_parent(world, id) => ON_PARENT,
-            Place::On(Seat { host: Host::Station(_), .. }) => ON_WORKER,
-            Place::On(Seat { host: Host::Clients(_), .. }) => ON_CLIENT,
-            Place::Ended => ENDED,
-            Place::Vacant | Place::Failed => unreachable!("such a slot is no tree"),
+            TaskState::Queued(_) => QUEUED,
+            TaskState::Dropped(_) => DROPPED,
+            TaskState::Suspended => SUSPENDED,
+            TaskState::On(_) if is_on_parent(world, id) => ON_PARENT,
+            TaskState::On(ThreadId { host: Host::Station(_), .. }) => ON_WORKER,
+            TaskState::On(ThreadId { host: Host::Clients(_), .. }) => ON_CLIENT,
+            TaskState::Ended => ENDED,
+            TaskState::Vacant | TaskState::Failed => unreachable!("such a slot is no tree"),
         };
         let label = |end: usize| self.links.iter().position(|link| link[end] == Some(id));
         let labels = [1, 0].map(|end| label(end).map_or(0, |place| place as u64 + 1));
         let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
-        let second = task.phase as u8
+        let second = task.substep as u8
             | flag(MOVED, task.moved)
             | flag(STAND_IN, task.is_stand_in)
             | flag(LINKED, labels != [0; 2]);
@@ -212,14 +212,16 @@ impl Codec {
             labels.into_iter().filter(|_| second & LINKED != 0).for_each(|it| self.write(it));
         }
         match (place, task.place) {
-            (_, Place::Queued(at)) => {
+            (_, TaskState::Queued(at)) => {
                 self.write(at.into());
                 if self.keeps_order(world.model, at) {
                     self.write(self.positions[id.index()].into());
                 }
             }
-            (ON_WORKER, Place::On(Seat { host: Host::Station(at), .. })) => self.write(at.into()),
-            (ON_CLIENT, Place::On(Seat { host: Host::Clients(table), .. })) => {
+            (ON_WORKER, TaskState::On(ThreadId { host: Host::Station(at), .. })) => {
+                self.write(at.into())
+            }
+            (ON_CLIENT, TaskState::On(ThreadId { host: Host::Clients(table), .. })) => {
                 self.write(table.into());
                 self.write(task.round.into());
             }
@@ -239,7 +241,7 @@ impl Codec {
             (world.own_cells(id.index())..)
                 .take(signals)
                 .for_each(|it| self.write(world.value(it)));
-            self.write_trees(world, subtrees(world, List::WardsOf(id)), true);
+            self.write_trees(world, subtrees(world, List::ScopeMembersOf(id)), true);
         }
     }
 
@@ -252,12 +254,12 @@ impl Codec {
         world.vacant.clear();
         world.created.fill(0);
         for (at, station) in model.all_stations().zip(&mut world.stations) {
-            (station.alive, station.door) =
-                (read_number(key) as usize, Door::VARIANTS[read_byte(key) as usize]);
+            (station.alive, station.run_state) =
+                (read_number(key) as usize, RunState::VARIANTS[read_byte(key) as usize]);
             (station.queue, station.queued) = (Chain::default(), 0);
             (station.used, station.numbered) = (0, 0);
-            for &duty in duties(model, at) {
-                station.set_count(duty, read_number(key) as usize);
+            for &state in workers_in(model, at) {
+                station.set_count(state, read_number(key) as usize);
             }
         }
         world.counters.truncate(world.own_cells(0));
@@ -302,13 +304,13 @@ impl Codec {
     }
 
     fn read_tree(&mut self, head: u8, key: &mut &[u8], world: &mut World, list: List, new: bool) {
-        let id = world.allocate(read_number(key) as usize, Place::Suspended);
+        let id = world.allocate(read_number(key) as usize, TaskState::Suspended);
         match list {
             List::Roots => {}
             List::ChildrenOf(parent) => world.adopt(parent, id),
-            List::WardsOf(scope) => {
+            List::ScopeMembersOf(scope) => {
                 world.task_mut(id).scope = Some(scope);
-                world.tasks[scope.index()].wards.push(&mut world.sibling_links, id);
+                world.tasks[scope.index()].scope_members.push(&mut world.sibling_links, id);
             }
         }
         if head & HAS_LEFT != 0 {
@@ -317,27 +319,27 @@ impl Codec {
         if head & UNUSUAL != 0 {
             self.read_second_byte(key, world, id);
         }
-        let seat = |host| Place::On(Seat { host, number: 0 });
+        let thread_id = |host| TaskState::On(ThreadId { host, number: 0 });
         world.task_mut(id).place = match (head & PLACE, world.task(id).parent) {
             (QUEUED, _) => {
                 let at = read_number(key) as StationId;
                 let position = if self.keeps_order(world.model, at) { read_number(key) } else { 0 };
                 self.queued.push((position, id, at));
-                Place::Queued(at)
+                TaskState::Queued(at)
             }
-            (DROPPED, _) => Place::Dropped(0),
-            (ON_WORKER, _) => seat(Host::Station(read_number(key) as StationId)),
+            (DROPPED, _) => TaskState::Dropped(0),
+            (ON_WORKER, _) => thread_id(Host::Station(read_number(key) as StationId)),
             (ON_CLIENT, _) => {
                 let host = Host::Clients(read_number(key) as u32);
                 world.task_mut(id).round = read_number(key) as u32;
-                seat(host)
+                thread_id(host)
             }
             (ON_PARENT, Some(parent)) => {
                 world.link(parent, id);
                 world.task(parent).place
             }
-            (ENDED, _) => Place::Ended,
-            _ => Place::Suspended,
+            (ENDED, _) => TaskState::Ended,
+            _ => TaskState::Suspended,
         };
         if new {
             self.distinct.push(id);
@@ -352,13 +354,13 @@ impl Codec {
         if signals > 0 {
             let first = world.own_cells(id.index());
             world.counters[first..first + signals].fill_with(|| read_number(key));
-            self.read_trees(key, world, List::WardsOf(id), new);
+            self.read_trees(key, world, List::ScopeMembersOf(id), new);
         }
     }
 
     fn read_second_byte(&mut self, key: &mut &[u8], world: &mut World, id: TaskId) {
         let (second, task) = (read_byte(key), world.task_mut(id));
-        task.phase = Phase::VARIANTS[usize::from(second & PHASE)];
+        task.substep = Substep::VARIANTS[usize::from(second & SUBSTEP)];
         (task.moved, task.is_stand_in) = (second & MOVED != 0, second & STAND_IN != 0);
         task.lane = read_number(key) as u16;
         for end in [1, 0].into_iter().filter(|_| second & LINKED != 0) {
@@ -375,7 +377,7 @@ impl Codec {
         let mut order = Vec::new();
         self.list_in_key_order(world, List::Roots, &mut order);
         self.decode(&key, rebuilt);
-        let slots = rebuilt.tasks.iter_mut().filter(|task| task.place != Place::Failed);
+        let slots = rebuilt.tasks.iter_mut().filter(|task| task.place != TaskState::Failed);
         slots.zip(order).for_each(|(task, original)| task.number = world.task(original).number);
         rebuilt.created.clone_from(&world.created);
         &self.distinct
@@ -385,7 +387,7 @@ impl Codec {
     fn list_in_key_order(&mut self, world: &World, list: List, order: &mut Vec<TaskId>) {
         let mut trees: Vec<_> = match list {
             List::Roots => roots(world).collect(),
-            List::ChildrenOf(_) | List::WardsOf(_) => subtrees(world, list).collect(),
+            List::ChildrenOf(_) | List::ScopeMembersOf(_) => subtrees(world, list).collect(),
         };
         if self.merging.symmetric && !is_ordered(world, list) {
             trees.sort_by_cached_key(|&tree| {
@@ -397,25 +399,25 @@ impl Codec {
         for tree in trees {
             order.push(tree);
             self.list_in_key_order(world, List::ChildrenOf(tree), order);
-            self.list_in_key_order(world, List::WardsOf(tree), order);
+            self.list_in_key_order(world, List::ScopeMembersOf(tree), order);
         }
     }
 }
 
-/// The duties that a station's workers can have.
-fn duties(model: &Model, at: StationId) -> &'static [Duty] {
-    &DUTIES[..if model.rules(at).races { DUTIES.len() } else { 2 }]
+/// The states that a station's workers can be in.
+fn workers_in(model: &Model, at: StationId) -> &'static [WorkerState] {
+    &WORKER_STATES[..if model.rules(at).races { WORKER_STATES.len() } else { 2 }]
 }
 
 fn is_on_parent(world: &World, id: TaskId) -> bool {
     let task = world.task(id);
-    task.below == task.parent && task.below.is_some() && matches!(task.place, Place::On(_))
+    task.below == task.parent && task.below.is_some() && matches!(task.place, TaskState::On(_))
 }
 
 fn roots(world: &World) -> impl Iterator<Item = TaskId> {
     world.slots().filter(|&id| {
         let task = world.task(id);
-        task.parent.is_none() && task.scope.is_none() && task.place != Place::Vacant
+        task.parent.is_none() && task.scope.is_none() && task.place != TaskState::Vacant
     })
 }
 
@@ -423,9 +425,9 @@ fn subtrees(world: &World, list: List) -> impl Iterator<Item = TaskId> {
     let chain = match list {
         List::Roots => Chain::default(),
         List::ChildrenOf(id) => world.task(id).children,
-        List::WardsOf(id) => world.task(id).wards,
+        List::ScopeMembersOf(id) => world.task(id).scope_members,
     };
-    chain.iter(&world.sibling_links).filter(|&id| world.task(id).place != Place::Failed)
+    chain.iter(&world.sibling_links).filter(|&id| world.task(id).place != TaskState::Failed)
 }
 
 /// Only a join that helps looks at which child is the oldest.

@@ -34,7 +34,7 @@ pub(crate) struct Model<'a> {
     /// The permits', and then the signals'.
     usages: Vec<Usage>,
     /// By pool: whether a waiter may take a task out of its queue.
-    pub(super) is_raided: Vec<bool>,
+    pub(super) is_taken_by_waiters: Vec<bool>,
     /// Some pool starts spares for blocked workers, so it matters when anything stops blocking.
     pub(super) compensates: bool,
     /// Someone can act on being blocked on a pool's termination.
@@ -78,7 +78,7 @@ impl<'a> Model<'a> {
             needs_scope: needs_scope(&program, &owned),
             owned,
             usages: vec![usage; scenario.permits.len() + scenario.signals.len()],
-            is_raided: program.pools.iter().map(|pool| pool.waits_may_steal()).collect(),
+            is_taken_by_waiters: program.pools.iter().map(|pool| pool.waits_may_steal()).collect(),
             compensates,
             watches_termination: compensates,
             watches_anything: compensates || program.pools.iter().any(|pool| pool.misses_wake_ups),
@@ -95,7 +95,7 @@ impl<'a> Model<'a> {
     fn note(&mut self, at: PointId) {
         let (program, point) = (&self.program, &self.program.points[at]);
         let watches = point.escapes.timeout;
-        self.watches_anything |= watches || point.ahead.restless;
+        self.watches_anything |= watches || point.ahead.acts_while_blocked;
         let later = point.successors().filter(|&next| program.points[next].ahead.join);
         let mut later = later.map(|next| self.last_join[next]);
         let first = later.next().flatten();
@@ -115,8 +115,12 @@ impl<'a> Model<'a> {
                 let ends = matches!(program.points[point.next].op, Op::End { .. });
                 last_join = (ends && !holds && only.is_none()).then_some(how);
                 match program.scenario.pool_of(point.kind) {
-                    Some(_) if point.stealing == Stealing::Anywhere => self.is_raided.fill(true),
-                    Some(pool) => self.is_raided[pool] |= matches!(how, Wait::Help | Wait::HelpAny),
+                    Some(_) if point.stealing == Stealing::Anywhere => {
+                        self.is_taken_by_waiters.fill(true)
+                    }
+                    Some(pool) => {
+                        self.is_taken_by_waiters[pool] |= matches!(how, Wait::Help | Wait::HelpAny)
+                    }
                     None => {}
                 }
             }

@@ -6,8 +6,8 @@ use poolproof::state::Rule;
 
 use super::layout::StationId;
 use super::slot::TaskId;
-use super::station::{Door, Duty};
-use super::world::{Phase, World};
+use super::station::{RunState, WorkerState};
+use super::world::{Substep, World};
 use crate::program::{Counter, Op, Stealing};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Wait};
 use poolproof_trace::Cause;
@@ -148,7 +148,7 @@ impl World<'_> {
     }
 
     fn is_interrupted(&self, id: TaskId) -> bool {
-        self.host(id).is_some_and(|host| self.station(host).door == Door::ClosedNow)
+        self.host(id).is_some_and(|host| self.station(host).run_state == RunState::ClosedNow)
     }
 
     /// The station that a task is submitting to.
@@ -157,16 +157,18 @@ impl World<'_> {
     }
 
     fn ways_to_submit(&self, id: TaskId, pool: PoolId) -> Ways {
-        let (phase, at) = (self.task(id).phase, self.target(id, pool));
+        let (substep, at) = (self.task(id).substep, self.target(id, pool));
         let (rules, station) = (self.model.rules(at), self.station(at));
         let evicting = || {
             let with_queue = Some(at).filter(|_| rules.any_order && station.queued > 0);
             Ways { go: with_queue.is_none(), with_queue, ..Ways::go_if(true) }
         };
-        match phase {
-            Phase::Ready if rules.lanes => Ways::pick(0..self.model.stations_of[pool].len() as u64),
-            Phase::Ready | Phase::Routed | Phase::Asleep => match station.rule(rules) {
-                Rule::Saturated if phase == Phase::Asleep => Ways::default(),
+        match substep {
+            Substep::Ready if rules.lanes => {
+                Ways::pick(0..self.model.stations_of[pool].len() as u64)
+            }
+            Substep::Ready | Substep::Routed | Substep::Asleep => match station.rule(rules) {
+                Rule::Saturated if substep == Substep::Asleep => Ways::default(),
                 Rule::Saturated if !rules.races && rules.policy == Policy::Block => Ways::default(),
                 Rule::Saturated if !rules.races && rules.policy == Policy::DiscardOldest => {
                     evicting()
@@ -180,24 +182,24 @@ impl World<'_> {
                 Rule::HandOff => Ways { otherwise: rules.misses_workers, ..Ways::go_if(true) },
                 Rule::Closed | Rule::NewWorker | Rule::Queue | Rule::Saturated => Ways::go_if(true),
             },
-            Phase::Evict => evicting(),
-            Phase::Offer => {
+            Substep::Evict => evicting(),
+            Substep::Offer => {
                 Ways { otherwise: rules.misses_workers && station.idle() > 0, ..Ways::go_if(true) }
             }
-            Phase::Grow
-            | Phase::Start
-            | Phase::Recheck
-            | Phase::Withdraw
-            | Phase::WithdrawOrReplenish
-            | Phase::Replenish
-            | Phase::Resumed => Ways::go_if(true),
+            Substep::Grow
+            | Substep::Start
+            | Substep::Recheck
+            | Substep::Withdraw
+            | Substep::WithdrawOrReplenish
+            | Substep::Replenish
+            | Substep::Resumed => Ways::go_if(true),
         }
     }
 
     fn ways_to_join(&self, id: TaskId, how: Wait) -> Ways {
         let has_failed = self.point(id).escapes.failed_child && self.has_failed_child(id);
         let give_up = has_failed.then_some(Cause::FailedChild);
-        if self.task(id).phase == Phase::Resumed {
+        if self.task(id).substep == Substep::Resumed {
             return Ways { give_up, is_free: true, ..Ways::default() };
         }
         let Some(oldest) = self.awaited(id).next() else {
@@ -301,7 +303,7 @@ impl World<'_> {
 
     /// Whether a move is possible.
     pub fn allows(&self, next: Move) -> bool {
-        let count = |at, duty| self.station(at).count(duty);
+        let count = |at, state| self.station(at).count(state);
         match next {
             Move::Request(table, done) => {
                 let (threads, clients) =
@@ -332,7 +334,7 @@ impl World<'_> {
                 station.idle() > 0
                     && (self.model.rules(at).any_order || station.queue.first == Some(task))
             }),
-            Move::Idle(at) => count(at, Duty::Finishing) > 0,
+            Move::Idle(at) => count(at, WorkerState::Finishing) > 0,
             Move::Exit(at) => {
                 let station = self.station(at);
                 station.idle() > 0
@@ -342,11 +344,12 @@ impl World<'_> {
             Move::Retire(at) => {
                 let limits = self.model.rules(at).limits;
                 let most = (limits.max - limits.core.max(1)).clamp(1, MOST_LEAVING);
-                let leaving = count(at, Duty::Checking) + count(at, Duty::Replacing);
-                count(at, Duty::Expired) > 0 && (self.station(at).alive > 1 || leaving < most)
+                let leaving = count(at, WorkerState::Checking) + count(at, WorkerState::Replacing);
+                count(at, WorkerState::Expired) > 0
+                    && (self.station(at).alive > 1 || leaving < most)
             }
-            Move::Check(at) => count(at, Duty::Checking) > 0,
-            Move::Replace(at) => count(at, Duty::Replacing) > 0,
+            Move::Check(at) => count(at, WorkerState::Checking) > 0,
+            Move::Replace(at) => count(at, WorkerState::Replacing) > 0,
             Move::Spare(at) => {
                 let (rules, station) = (self.model.rules(at), self.station(at));
                 let is_blocked =
@@ -383,10 +386,10 @@ impl World<'_> {
 
     /// The routine moves that are open to a station's workers, with one take at most. Each is a way
     /// out of a deadlock, except a take that [may be missed](Self::may_miss_wake_up).
-    pub fn chores(&self, at: StationId) -> impl Iterator<Item = Move> {
-        let chores = [Move::Idle(at), Move::Retire(at), Move::Check(at), Move::Replace(at)];
+    pub fn worker_moves(&self, at: StationId) -> impl Iterator<Item = Move> {
+        let worker_moves = [Move::Idle(at), Move::Retire(at), Move::Check(at), Move::Replace(at)];
         let take = self.station(at).queue.first.map(Move::Take);
-        take.into_iter().chain(chores).filter(|&next| self.allows(next))
+        take.into_iter().chain(worker_moves).filter(|&next| self.allows(next))
     }
 
     /// Whether a task is at a join that has to run the queued tasks of its worker's station.
@@ -414,7 +417,7 @@ impl World<'_> {
     }
 
     /// The moves of a station's workers that are sure to happen unless something else does.
-    fn sure_chores(&self, at: StationId) -> impl Iterator<Item = Move> {
+    fn sure_worker_moves(&self, at: StationId) -> impl Iterator<Item = Move> {
         let is_sure =
             move |next: &Move| !(matches!(next, Move::Take(_)) && self.may_miss_wake_up(at));
         let must_start_spare = move |&spare: &Move| {
@@ -423,7 +426,7 @@ impl World<'_> {
                 && !self.has_unmanaged_worker(at)
                 && self.allows(spare)
         };
-        self.chores(at)
+        self.worker_moves(at)
             .filter(is_sure)
             .chain([Move::Spare(at)].into_iter().filter(must_start_spare))
     }
@@ -431,7 +434,7 @@ impl World<'_> {
     /// A way out for each task and station that has one.
     pub fn ways_out(&self) -> impl Iterator<Item = Move> {
         let tasks = self.threads().filter_map(|(id, way)| Some(Move::Run(id, way?)));
-        self.model.all_stations().flat_map(|at| self.sure_chores(at)).chain(tasks)
+        self.model.all_stations().flat_map(|at| self.sure_worker_moves(at)).chain(tasks)
     }
 
     /// The requests that `rounds` still calls for and that could begin now, one for each table.

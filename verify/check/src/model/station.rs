@@ -7,7 +7,7 @@ use crate::program::PoolRules;
 
 /// What a worker that runs no task is doing.
 #[derive(Clone, Copy)]
-pub(super) enum Duty {
+pub(super) enum WorkerState {
     Idle,
     /// It has nothing left to run, but is not yet idle.
     Finishing,
@@ -19,11 +19,16 @@ pub(super) enum Duty {
     Replacing,
 }
 
-pub(super) const DUTIES: [Duty; 5] =
-    [Duty::Idle, Duty::Finishing, Duty::Expired, Duty::Checking, Duty::Replacing];
+pub(super) const WORKER_STATES: [WorkerState; 5] = [
+    WorkerState::Idle,
+    WorkerState::Finishing,
+    WorkerState::Expired,
+    WorkerState::Checking,
+    WorkerState::Replacing,
+];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray)]
-pub(super) enum Door {
+pub(super) enum RunState {
     /// Open, and nothing has used it, so that it may yet turn out to have begun warm.
     #[default]
     Untouched,
@@ -34,7 +39,7 @@ pub(super) enum Door {
 
 #[derive(Clone, Default)]
 pub(crate) struct Station {
-    pub(super) door: Door,
+    pub(super) run_state: RunState,
     pub(super) queue: Chain,
     pub queued: usize,
     /// The workers that the pool counts.
@@ -45,49 +50,54 @@ pub(crate) struct Station {
     pub(super) used: u32,
     /// The highest number that a worker has.
     pub(super) numbered: u32,
-    /// By [`Duty`]: the workers' numbers.
-    duties: [Vec<u32>; DUTIES.len()],
+    /// By [`WorkerState`]: the workers' numbers.
+    workers_in: [Vec<u32>; WORKER_STATES.len()],
 }
 
 impl Station {
     /// Begins with so many idle workers, numbered from `first`.
     pub(super) fn warm(&mut self, workers: usize, first: u32) {
-        (self.door, self.alive, self.unused, self.used) = (Door::Open, workers, workers, first - 1);
+        (self.run_state, self.alive, self.unused, self.used) =
+            (RunState::Open, workers, workers, first - 1);
         self.numbered = self.used + workers.min(u32::MAX as usize / 2) as u32;
     }
 
     /// Becomes a copy of another, keeping its allocations.
     pub(super) fn copy_from(&mut self, other: &Self) {
-        let mut duties = std::mem::take(&mut self.duties);
-        for (own, other) in duties.iter_mut().zip(&other.duties) {
+        let mut workers_in = std::mem::take(&mut self.workers_in);
+        for (own, other) in workers_in.iter_mut().zip(&other.workers_in) {
             own.clear();
             own.extend_from_slice(other);
         }
-        *self = Self { duties, ..*other };
+        *self = Self { workers_in, ..*other };
     }
 
-    pub(super) fn count(&self, duty: Duty) -> usize {
-        self.duties[duty as usize].len() + if let Duty::Idle = duty { self.unused } else { 0 }
+    pub(super) fn count(&self, state: WorkerState) -> usize {
+        self.workers_in[state as usize].len()
+            + if let WorkerState::Idle = state { self.unused } else { 0 }
     }
 
-    /// Puts so many nameless workers on a duty, in place of those that were.
-    pub(super) fn set_count(&mut self, duty: Duty, count: usize) {
-        self.duties[duty as usize].clear();
-        match duty {
-            Duty::Idle => self.unused = count,
-            Duty::Finishing | Duty::Expired | Duty::Checking | Duty::Replacing => {
-                self.duties[duty as usize].resize(count, 0);
+    /// Sets the number of workers in a state. These workers have no numbers.
+    pub(super) fn set_count(&mut self, state: WorkerState, count: usize) {
+        self.workers_in[state as usize].clear();
+        match state {
+            WorkerState::Idle => self.unused = count,
+            WorkerState::Finishing
+            | WorkerState::Expired
+            | WorkerState::Checking
+            | WorkerState::Replacing => {
+                self.workers_in[state as usize].resize(count, 0);
             }
         }
     }
 
-    pub(super) fn assign(&mut self, duty: Duty, worker: u32) {
-        self.duties[duty as usize].push(worker);
+    pub(super) fn assign(&mut self, state: WorkerState, worker: u32) {
+        self.workers_in[state as usize].push(worker);
     }
 
-    /// Takes a worker off a duty that has one.
-    pub(super) fn relieve(&mut self, duty: Duty) -> u32 {
-        self.duties[duty as usize].pop().unwrap_or_else(|| {
+    /// Removes one worker from a state that has any, and returns the worker's number.
+    pub(super) fn relieve(&mut self, state: WorkerState) -> u32 {
+        self.workers_in[state as usize].pop().unwrap_or_else(|| {
             (self.unused, self.used) = (self.unused - 1, self.used + 1);
             self.used
         })
@@ -100,29 +110,32 @@ impl Station {
     }
 
     pub fn idle(&self) -> usize {
-        self.count(Duty::Idle)
+        self.count(WorkerState::Idle)
     }
 
     /// The workers that are inside a task, or about to start with one.
     pub fn running(&self) -> usize {
-        self.alive - self.idle() - self.count(Duty::Finishing) - self.count(Duty::Expired)
+        self.alive
+            - self.idle()
+            - self.count(WorkerState::Finishing)
+            - self.count(WorkerState::Expired)
     }
 
     pub fn is_untouched(&self) -> bool {
-        self.door == Door::Untouched
+        self.run_state == RunState::Untouched
     }
 
     pub(super) fn is_closed(&self) -> bool {
-        self.door >= Door::Closed
+        self.run_state >= RunState::Closed
     }
 
     pub(super) fn has_terminated(&self) -> bool {
-        self.is_closed() && self.queued + self.running() + self.count(Duty::Finishing) == 0
+        self.is_closed() && self.queued + self.running() + self.count(WorkerState::Finishing) == 0
     }
 
     /// Whether a submission would start a worker before it tries the queue.
     pub(super) fn wants_worker(&self, rules: &PoolRules) -> bool {
-        let seems_idle = self.idle() + self.count(Duty::Expired);
+        let seems_idle = self.idle() + self.count(WorkerState::Expired);
         self.alive < rules.limits.core
             || (rules.grows_first && self.alive < rules.limits.max && seems_idle <= self.queued)
     }

@@ -3,8 +3,8 @@
 use super::layout::StationId;
 use super::moves::{Move, Way};
 use super::slot::TaskId;
-use super::station::{Door, Duty};
-use super::world::{Host, Phase, Place, Seat, World};
+use super::station::{RunState, WorkerState};
+use super::world::{Host, Substep, TaskState, ThreadId, World};
 use crate::program::{Counter, Op, PointId};
 use crate::scenario::{PoolId, SignalAction, Wait};
 use poolproof_trace::{Event, Race, Thread, TraceStep};
@@ -19,67 +19,73 @@ impl World<'_> {
     pub fn make(&mut self, next: Move) -> TraceStep {
         debug_assert!(self.allows(next), "{next:?}");
         self.touched.clear();
-        let (seat, event) = match next {
+        let (thread_id, event) = match next {
             Move::Request(table, done) => self.request(table, done),
             Move::Run(id, way) => {
-                let seat = self.seat(id).expect("only a task on a thread has ways");
+                let thread_id = self.thread_id(id).expect("only a task on a thread has ways");
                 self.touched.push(id);
-                (seat, self.run(id, seat, way))
+                (thread_id, self.run(id, thread_id, way))
             }
             Move::Take(task) => {
                 let at = self.unqueue(task);
-                let seat = self.worker(at, Duty::Idle);
-                self.task_mut(task).place = Place::On(seat);
-                (seat, Event::Take(self.actor(task)))
+                let thread_id = self.worker(at, WorkerState::Idle);
+                self.task_mut(task).place = TaskState::On(thread_id);
+                (thread_id, Event::Take(self.actor(task)))
             }
-            Move::Idle(at) => {
-                (self.reassign(at, Duty::Finishing, Duty::Idle), Event::Idle(self.model.pool(at)))
-            }
-            Move::Exit(at) if self.model.rules(at).races => {
-                (self.reassign(at, Duty::Idle, Duty::Expired), self.race(at, Race::TimesOut))
-            }
-            Move::Exit(at) => self.exit(at, Duty::Idle),
-            Move::Retire(at) if self.station(at).alive <= self.model.rules(at).floor => {
-                (self.reassign(at, Duty::Expired, Duty::Idle), self.race(at, Race::Stays))
-            }
+            Move::Idle(at) => (
+                self.reassign(at, WorkerState::Finishing, WorkerState::Idle),
+                Event::Idle(self.model.pool(at)),
+            ),
+            Move::Exit(at) if self.model.rules(at).races => (
+                self.reassign(at, WorkerState::Idle, WorkerState::Expired),
+                self.race(at, Race::TimesOut),
+            ),
+            Move::Exit(at) => self.exit(at, WorkerState::Idle),
+            Move::Retire(at) if self.station(at).alive <= self.model.rules(at).floor => (
+                self.reassign(at, WorkerState::Expired, WorkerState::Idle),
+                self.race(at, Race::Stays),
+            ),
             Move::Retire(at) => {
-                let (seat, event) = self.exit(at, Duty::Expired);
+                let (thread_id, event) = self.exit(at, WorkerState::Expired);
                 if self.station(at).alive == 0 {
-                    self.station_mut(at).assign(Duty::Checking, seat.number);
+                    self.station_mut(at).assign(WorkerState::Checking, thread_id.number);
                 }
-                (seat, event)
+                (thread_id, event)
             }
             Move::Check(at) => {
                 let empty = self.station(at).queued == 0;
-                let seat = match empty {
-                    true => self.worker(at, Duty::Checking),
-                    false => self.reassign(at, Duty::Checking, Duty::Replacing),
+                let thread_id = match empty {
+                    true => self.worker(at, WorkerState::Checking),
+                    false => self.reassign(at, WorkerState::Checking, WorkerState::Replacing),
                 };
-                (seat, self.race(at, Race::ChecksQueue { empty }))
+                (thread_id, self.race(at, Race::ChecksQueue { empty }))
             }
-            Move::Replace(at) => (self.worker(at, Duty::Replacing), self.replenish(at)),
+            Move::Replace(at) => (self.worker(at, WorkerState::Replacing), self.replenish(at)),
             Move::Spare(at) => (self.start_idle_worker(at), Event::Spare(self.model.pool(at))),
             Move::Warm(at, workers) => {
                 self.station_mut(at).warm(workers as usize, 1);
-                let first = Seat { host: Host::Station(at), number: 1 };
+                let first = ThreadId { host: Host::Station(at), number: 1 };
                 (first, Event::Warm(self.model.pool(at), workers))
             }
         };
-        TraceStep { thread: self.thread(seat), event }
+        TraceStep { thread: self.thread(thread_id), event }
     }
 
     /// The last steps of a trace that ends in this deadlock: one for each pool in which an idle or
     /// stealing worker sleeps beside a queued task.
     pub(super) fn missed_wake_ups(&self) -> impl Iterator<Item = TraceStep> {
         self.model.all_stations().filter(|&at| self.may_miss_wake_up(at)).filter_map(|at| {
-            let seat = match self.station(at).idle() {
-                0 => self.seat(self.busy_workers(at).find(|&id| self.must_steal(id))?)?,
-                _ => Seat {
+            let thread_id = match self.station(at).idle() {
+                0 => self.thread_id(self.busy_workers(at).find(|&id| self.must_steal(id))?)?,
+                _ => ThreadId {
                     host: Host::Station(at),
-                    number: self.station(at).clone().relieve(Duty::Idle),
+                    number: self.station(at).clone().relieve(WorkerState::Idle),
                 },
             };
-            Some(TraceStep { thread: self.thread(seat), event: self.race(at, Race::MissesWakeUp) })
+            Some(TraceStep {
+                thread: self.thread(thread_id),
+                event: self.race(at, Race::MissesWakeUp),
+            })
         })
     }
 
@@ -87,44 +93,44 @@ impl World<'_> {
         Event::Race(self.model.pool(at), race)
     }
 
-    /// Takes a worker off a duty.
-    pub(super) fn worker(&mut self, at: StationId, duty: Duty) -> Seat {
-        Seat { host: Host::Station(at), number: self.station_mut(at).relieve(duty) }
+    /// Removes one worker from a state that has any.
+    pub(super) fn worker(&mut self, at: StationId, state: WorkerState) -> ThreadId {
+        ThreadId { host: Host::Station(at), number: self.station_mut(at).relieve(state) }
     }
 
-    fn reassign(&mut self, at: StationId, from: Duty, to: Duty) -> Seat {
-        let seat = self.worker(at, from);
-        self.station_mut(at).assign(to, seat.number);
-        seat
+    fn reassign(&mut self, at: StationId, from: WorkerState, to: WorkerState) -> ThreadId {
+        let thread_id = self.worker(at, from);
+        self.station_mut(at).assign(to, thread_id.number);
+        thread_id
     }
 
-    fn exit(&mut self, at: StationId, from: Duty) -> (Seat, Event) {
+    fn exit(&mut self, at: StationId, from: WorkerState) -> (ThreadId, Event) {
         self.station_mut(at).alive -= 1;
         (self.worker(at, from), Event::Exit(self.model.pool(at)))
     }
 
-    pub(super) fn start_idle_worker(&mut self, at: StationId) -> Seat {
+    pub(super) fn start_idle_worker(&mut self, at: StationId) -> ThreadId {
         let station = self.station_mut(at);
         let number = station.next_number();
         station.alive += 1;
-        station.assign(Duty::Idle, number);
-        Seat { host: Host::Station(at), number }
+        station.assign(WorkerState::Idle, number);
+        ThreadId { host: Host::Station(at), number }
     }
 
     /// Starts an idle worker, unless the pool is at `max`, or closed with nothing left to run.
     pub(super) fn replenish(&mut self, at: StationId) -> Event {
         let station = self.station(at);
         let is_wanted =
-            !station.is_closed() || (station.queued > 0 && station.door == Door::Closed);
+            !station.is_closed() || (station.queued > 0 && station.run_state == RunState::Closed);
         let worker: Option<Thread> = (is_wanted && station.alive < self.model.rules(at).limits.max)
             .then(|| {
-                let seat = self.start_idle_worker(at);
-                self.thread(seat)
+                let thread_id = self.start_idle_worker(at);
+                self.thread(thread_id)
             });
         self.race(at, Race::Replenishes(worker))
     }
 
-    fn request(&mut self, table: u32, done: u32) -> (Seat, Event) {
+    fn request(&mut self, table: u32, done: u32) -> (ThreadId, Event) {
         let (clients, place) =
             (self.model.program.clients[table as usize], self.resting_place(table, done));
         let threads = &mut self.clients[table as usize];
@@ -135,16 +141,16 @@ impl World<'_> {
                 threads.started
             }
         };
-        let seat = Seat { host: Host::Clients(table), number };
-        let id = self.create(clients.kind, Place::On(seat), None);
+        let thread_id = ThreadId { host: Host::Clients(table), number };
+        let id = self.create(clients.kind, TaskState::On(thread_id), None);
         self.task_mut(id).round = clients.rounds.map_or(0, |_| done + 1);
-        (seat, Event::Request(self.actor(id)))
+        (thread_id, Event::Request(self.actor(id)))
     }
 
     /// Sends a task to a point, at which it has done nothing yet.
     pub(super) fn go_to(&mut self, id: TaskId, point: PointId) {
         let task = self.task_mut(id);
-        (task.point, task.left, task.phase, task.lane) = (point as u32, 0, Phase::Ready, 0);
+        (task.point, task.left, task.substep, task.lane) = (point as u32, 0, Substep::Ready, 0);
         self.prune(id);
     }
 
@@ -158,13 +164,13 @@ impl World<'_> {
     pub(super) fn repeat(&mut self, id: TaskId, done: u64, times: u64) {
         let task = self.task_mut(id);
         task.left = if task.left == 0 { times } else { task.left } - done;
-        (task.phase, task.lane) = (Phase::Ready, 0);
+        (task.substep, task.lane) = (Substep::Ready, 0);
         if task.left == 0 {
             self.go_to(id, self.point(id).next);
         }
     }
 
-    fn run(&mut self, id: TaskId, seat: Seat, way: Way) -> Event {
+    fn run(&mut self, id: TaskId, thread_id: ThreadId, way: Way) -> Event {
         let (actor, point) = (self.actor(id), self.point(id));
         if let Way::GiveUp { fails } = way {
             let cause = self.ways(id).give_up.expect("it may give up");
@@ -173,7 +179,7 @@ impl World<'_> {
         }
         if let (Way::Otherwise, Some(detour)) = (way, point.if_suspended) {
             self.task_mut(id).point = detour as u32;
-            return self.run(id, seat, Way::Go);
+            return self.run(id, thread_id, Way::Go);
         }
         let number = if let Way::Pick(number) = way { number } else { 0 };
         let done = if way == Way::Repeat { self.run_length(id) } else { 1 };
@@ -185,8 +191,8 @@ impl World<'_> {
                 }
                 Event::Count(actor, number)
             }
-            Op::Spawn { pool, .. } | Op::Move(pool) => self.submit(id, seat, pool, way),
-            Op::Join { how, .. } => self.join(id, seat, how, way),
+            Op::Spawn { pool, .. } | Op::Move(pool) => self.submit(id, thread_id, pool, way),
+            Op::Join { how, .. } => self.join(id, thread_id, how, way),
             Op::Take { counter, amount, times } => {
                 let cell = self.cell(id, counter);
                 self.counters[cell] -= amount * done;
@@ -226,7 +232,7 @@ impl World<'_> {
             Op::AwaitClosed(pool) => self.go_on(id, Event::Terminated(actor, pool)),
             Op::Opaque => self.go_on(id, Event::Unblocked(actor)),
             Op::End { failed } => {
-                self.end(id, seat, failed, way == Way::Otherwise);
+                self.end(id, thread_id, failed, way == Way::Otherwise);
                 Event::End(actor)
             }
         }
@@ -248,15 +254,15 @@ impl World<'_> {
         }
     }
 
-    fn join(&mut self, id: TaskId, seat: Seat, how: Wait, way: Way) -> Event {
+    fn join(&mut self, id: TaskId, thread_id: ThreadId, how: Wait, way: Way) -> Event {
         let actor = self.actor(id);
         let Some(oldest) = self.awaited(id).next() else {
             self.pass(id, way == Way::Otherwise);
             return if way == Way::Otherwise { Event::Fail(actor) } else { Event::Waited(actor) };
         };
         if how == Wait::Callback {
-            self.leave_thread(id, seat);
-            self.task_mut(id).place = Place::Suspended;
+            self.leave_thread(id, thread_id);
+            self.task_mut(id).place = TaskState::Suspended;
             return Event::Suspend(actor);
         }
         let other = if let Way::With(task) = way { task } else { oldest };
@@ -271,7 +277,8 @@ impl World<'_> {
     fn close(&mut self, pool: PoolId, now: bool) {
         for at in self.model.stations_of[pool].clone() {
             let station = self.station_mut(at);
-            station.door = station.door.max(if now { Door::ClosedNow } else { Door::Closed });
+            station.run_state =
+                station.run_state.max(if now { RunState::ClosedNow } else { RunState::Closed });
             while let Some(task) = self.station(at).queue.first.filter(|_| now) {
                 self.unqueue(task);
                 self.drop_task(task, at);
@@ -279,7 +286,7 @@ impl World<'_> {
         }
     }
 
-    fn end(&mut self, id: TaskId, seat: Seat, failed: bool, resumes_early: bool) {
+    fn end(&mut self, id: TaskId, thread_id: ThreadId, failed: bool, resumes_early: bool) {
         let parent = self.task(id).parent;
         let resumed = parent.filter(|_| resumes_early || self.suspends_parent(id) == Some(true));
         self.disown(id);
@@ -293,10 +300,10 @@ impl World<'_> {
             Some(parent) => {
                 self.replace_on_thread(id, parent);
                 if resumes_early {
-                    self.task_mut(parent).phase = Phase::Resumed;
+                    self.task_mut(parent).substep = Substep::Resumed;
                 }
             }
-            None => self.leave_thread(id, seat),
+            None => self.leave_thread(id, thread_id),
         }
         self.discard(id);
     }

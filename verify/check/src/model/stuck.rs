@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::slot::TaskId;
-use super::world::{Place, World};
+use super::world::{TaskState, World};
 use crate::program::{Counter, Op, Resource};
 use crate::scenario::{SignalAction, SignalId};
 use poolproof_trace::{Actor, Need, Stuck, StuckThread};
@@ -22,13 +22,13 @@ impl World<'_> {
         tasks.sort_by_cached_key(|&id| (self.kind(id) as u32, self.task(id).number));
         for &id in &tasks {
             let (task, actor) = (self.task(id), self.actor(id));
-            if let Place::Dropped(at) = task.place {
+            if let TaskState::Dropped(at) = task.place {
                 let waits =
                     |parent| self.covers(parent, actor.kind) && self.queued_at(parent).is_none();
                 stuck
                     .dropped
                     .extend(task.parent.is_some_and(waits).then(|| (actor, model.pool(at))));
-            } else if task.place == Place::Suspended {
+            } else if task.place == TaskState::Suspended {
                 stuck.suspended.push((actor, self.awaited_actors(id)));
             } else if self.is_innermost(id) {
                 stuck.threads.extend(self.stuck_thread(id));
@@ -52,7 +52,7 @@ impl World<'_> {
     }
 
     pub fn is_unfinished(&self, id: TaskId) -> bool {
-        !matches!(self.task(id).place, Place::Vacant | Place::Failed | Place::Ended)
+        !matches!(self.task(id).place, TaskState::Vacant | TaskState::Failed | TaskState::Ended)
     }
 
     fn awaited_actors(&self, id: TaskId) -> Vec<Actor> {
@@ -97,7 +97,7 @@ impl World<'_> {
         let stack = std::iter::successors(Some(top), |&id| self.task(id).below);
         let mut stack: Vec<_> = stack.map(|id| self.actor(id)).collect();
         stack.reverse();
-        Some(StuckThread { thread: self.thread(self.seat(top)?), stack, needs })
+        Some(StuckThread { thread: self.thread(self.thread_id(top)?), stack, needs })
     }
 
     /// The tasks that, if they could move, might give a stuck one what it needs of a signal.
@@ -114,7 +114,7 @@ impl World<'_> {
             let could = tasks.iter().filter(|&&id| {
                 will_free[self.task(id).point as usize]
                     && self.signal_cell(id, signal).is_some_and(|cell| cells.contains(&cell))
-                    && !matches!(self.task(id).place, Place::Dropped(_))
+                    && !matches!(self.task(id).place, TaskState::Dropped(_))
                     && !(self.is_innermost(id) && self.blocked_on(id) == Some(resource))
             });
             signallers.extend(could.map(|&id| (signal, self.actor(id))));

@@ -20,21 +20,21 @@ pub(super) enum Host {
 
 /// A thread: its owner, and its number there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Seat {
+pub(super) struct ThreadId {
     pub host: Host,
     pub number: u32,
 }
 
 /// Where a task is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum TaskState {
     /// The slot holds no task.
     Vacant,
     Queued(StationId),
     /// It will never run, and its parent may wait for it.
     Dropped(StationId),
     Suspended,
-    On(Seat),
+    On(ThreadId),
     /// It stands for the children of its kind that have failed, until a join has thrown that.
     Failed,
     /// It is gone, but descendants still share its signals.
@@ -44,7 +44,7 @@ pub(super) enum Place {
 /// How far a task is through an operation that takes several steps. Those of a submission are
 /// `ThreadPoolExecutor`'s races.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::VariantArray)]
-pub(crate) enum Phase {
+pub(crate) enum Substep {
     Ready,
     /// It has chosen a lane.
     Routed,
@@ -79,8 +79,8 @@ pub(super) struct Task {
     pub number: u32,
     /// For a request with `rounds`: which of its thread's it is, from 1. Otherwise 0.
     pub round: u32,
-    pub place: Place,
-    pub phase: Phase,
+    pub place: TaskState,
+    pub substep: Substep,
     /// The lane that it has chosen, while it is `Routed`.
     pub lane: u16,
     /// It is queued by its own `Move`, so its parent does not help with it.
@@ -98,7 +98,7 @@ pub(super) struct Task {
     /// Its failed children, and then its unfinished ones from the oldest.
     pub children: Chain,
     /// The tasks without a parent whose scope it is.
-    pub wards: Chain,
+    pub scope_members: Chain,
 }
 
 /// The threads of a client table.
@@ -114,7 +114,7 @@ pub(super) struct ClientThreads {
 pub(crate) struct World<'a> {
     pub model: &'a Model<'a>,
     pub(super) tasks: Vec<Task>,
-    /// Among children, or among wards.
+    /// Among children, or among scope_members.
     pub(super) sibling_links: Vec<Link>,
     pub(super) queue_links: Vec<Link>,
     pub(super) vacant: Vec<TaskId>,
@@ -191,11 +191,11 @@ impl<'a> World<'a> {
         self.point(id).kind
     }
 
-    /// A task's point, its phase there, and how often it has yet to repeat it, or 0.
+    /// A task's point, its substep there, and how often it has yet to repeat it, or 0.
     #[inline]
-    pub fn position(&self, id: TaskId) -> (PointId, Phase, u64) {
+    pub fn position(&self, id: TaskId) -> (PointId, Substep, u64) {
         let task = self.task(id);
-        (task.point as usize, task.phase, task.left)
+        (task.point as usize, task.substep, task.left)
     }
 
     /// Every slot, vacant ones included.
@@ -229,25 +229,26 @@ impl<'a> World<'a> {
     }
 
     pub fn queued_at(&self, id: TaskId) -> Option<StationId> {
-        if let Place::Queued(station) = self.task(id).place { Some(station) } else { None }
+        if let TaskState::Queued(station) = self.task(id).place { Some(station) } else { None }
     }
 
     #[inline]
-    pub(super) fn seat(&self, id: TaskId) -> Option<Seat> {
-        if let Place::On(seat) = self.task(id).place { Some(seat) } else { None }
+    pub(super) fn thread_id(&self, id: TaskId) -> Option<ThreadId> {
+        if let TaskState::On(thread_id) = self.task(id).place { Some(thread_id) } else { None }
     }
 
     /// The station whose worker is running a task, if one is.
     #[inline]
     pub fn host(&self, id: TaskId) -> Option<StationId> {
-        if let Host::Station(station) = self.seat(id)?.host { Some(station) } else { None }
+        if let Host::Station(station) = self.thread_id(id)?.host { Some(station) } else { None }
     }
 
     /// Whether a task is the innermost one of a thread.
     #[inline]
     pub fn is_innermost(&self, id: TaskId) -> bool {
         let task = self.task(id);
-        matches!(task.place, Place::On(_)) && (task.above.is_none() || task.phase != Phase::Ready)
+        matches!(task.place, TaskState::On(_))
+            && (task.above.is_none() || task.substep != Substep::Ready)
     }
 
     pub(super) fn actor(&self, id: TaskId) -> Actor {
@@ -260,9 +261,9 @@ impl<'a> World<'a> {
         ((!task.is_stand_in).then(|| self.kind(id)), task.number)
     }
 
-    pub(super) fn thread(&self, seat: Seat) -> Thread {
-        let number = seat.number.into();
-        match seat.host {
+    pub(super) fn thread(&self, thread_id: ThreadId) -> Thread {
+        let number = thread_id.number.into();
+        match thread_id.host {
             Host::Clients(table) => {
                 Thread::Client { kind: self.model.program.clients[table as usize].kind, number }
             }

@@ -36,23 +36,23 @@ pub struct Facts {
 /// The joins that can still follow a point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Ahead {
-    /// There is one.
+    /// Some join can follow.
     pub join: bool,
-    /// One helps, and so goes by the children's order.
+    /// A join that helps can follow, so the order of the children matters.
     pub help: bool,
-    /// One is a callback.
+    /// A callback can follow.
     pub callback: bool,
-    /// One is a callback that a failure can cut short, or after which the task may do more than
+    /// A callback can follow that a failure can cut short, or after which the task may do more than
     /// return permits and end.
     pub busy_callback: bool,
-    /// One can time out or steal, which it does only while a child is unfinished.
-    pub restless: bool,
-    /// Anything but returning permits and ending.
+    /// A join can follow that times out or steals, which it does only while a child is unfinished.
+    pub acts_while_blocked: bool,
+    /// Some operation can follow other than returning permits and ending.
     pub work: bool,
 }
 
 impl Program<'_> {
-    /// The table.
+    /// What the operation at a point means to a deadlock.
     pub fn facts(&self, point: PointId) -> Facts {
         use Resource::{Children, Less, More, Room, Termination, Unknown};
         let room = |pool: PoolId| {
@@ -100,7 +100,7 @@ impl Program<'_> {
                 ahead.help |= later.help;
                 ahead.callback |= later.callback;
                 ahead.busy_callback |= later.busy_callback;
-                ahead.restless |= later.restless;
+                ahead.acts_while_blocked |= later.acts_while_blocked;
                 ahead.work |= later.work;
             }
             if let Op::Join { how, .. } = point.op {
@@ -108,7 +108,7 @@ impl Program<'_> {
                 ahead.help |= how == Wait::Help;
                 ahead.callback |= how == Wait::Callback;
                 ahead.busy_callback |= how == Wait::Callback && (ahead.work || point.escapes.any());
-                ahead.restless |=
+                ahead.acts_while_blocked |=
                     point.escapes.timeout || least_to_steal.is_some_and(|it| point.stealing >= it);
             }
             ahead.work |=

@@ -1,7 +1,7 @@
-//! What may have happened so far in a run, and so where tasks may be and what may go wrong there.
+//! Works out where tasks can be and what can go wrong there, given a load and a set of overflows.
 
-use super::position::{Beneath, Place, Position};
-use super::routes::{Exit, Routes, SiteId, StationId};
+use super::position::{Beneath, Placement, Position};
+use super::routes::{Exit, LocationId, Routes, SiteId};
 use crate::program::{Counter, Op, PointId, Program};
 use crate::scenario::{KindId, Policy, PoolId, Wait};
 
@@ -43,7 +43,7 @@ impl Traffic {
     }
 }
 
-/// What may have come of a full queue, or of too few free permits.
+/// The overflows that may happen: the effects of full queues and of exhausted permits.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Overflows {
     /// By pool: a submission found its queue full, and may have started a worker beyond `core`.
@@ -65,7 +65,8 @@ impl Overflows {
     }
 }
 
-/// The runs with some traffic and no overflows but some. The other fields follow from those.
+/// Runs at this load in which only the listed overflows happen. The fields after `still_open` are
+/// derived from the others.
 #[derive(Clone)]
 pub struct Assumptions<'a> {
     pub routes: &'a Routes<'a>,
@@ -74,10 +75,10 @@ pub struct Assumptions<'a> {
     pub overflows: Overflows,
     /// The pools that have not been shut down yet.
     still_open: Vec<PoolId>,
-    /// By kind: how many ever exist.
+    /// By kind: the most tasks or requests that a whole run creates.
     pub in_all: Vec<AtMost>,
-    /// By station: where on a thread a task may arrive there. Empty if none does.
-    places: Vec<Vec<Place>>,
+    /// By location: where on a thread a task may arrive there. Empty if none does.
+    places: Vec<Vec<Placement>>,
     /// By pool: whether it may have been shut down.
     pub closes: Vec<bool>,
     /// By pool: whether that may have been `now`.
@@ -122,7 +123,7 @@ impl<'a> Assumptions<'a> {
             traffic,
             overflows,
             still_open,
-            places: vec![Vec::new(); routes.stations.len()],
+            places: vec![Vec::new(); routes.locations.len()],
             closes: vec![false; program.pools.len()],
             closes_now: vec![false; program.pools.len()],
             is_stolen_from: vec![false; program.pools.len()],
@@ -134,64 +135,72 @@ impl<'a> Assumptions<'a> {
                 let mut sites = routes.sites_of[kind].iter().map(|&site| routes.sites[site].point);
                 given.in_all[kind] = given.submissions(&mut sites);
             } else if given.in_all[kind] != Some(0) {
-                given.places[routes.stations_of(kind).start].push(Place::Client);
+                given.places[routes.locations_of(kind).start].push(Placement::Client);
             }
         }
         // Places pass from parents to children, and failures and callbacks the other way.
         let mut order = program.parents_first.clone();
         let mut known = None;
         while known.replace(given.size()) != Some(given.size()) {
-            order.iter().flat_map(|&kind| routes.stations_of(kind)).for_each(|it| given.spread(it));
+            order
+                .iter()
+                .flat_map(|&kind| routes.locations_of(kind))
+                .for_each(|it| given.spread(it));
             order.reverse();
         }
-        (0..routes.stations.len()).for_each(|station| given.note_orphans(station));
+        (0..routes.locations.len()).for_each(|location| given.note_orphans(location));
         given
     }
 
-    /// How much is known to be possible. It only grows.
+    /// The number of facts derived so far. The number only grows, so it shows when the derivation
+    /// has reached its fixed point.
     fn size(&self) -> usize {
         let flags = [&self.closes, &self.closes_now, &self.is_stolen_from, &self.fails];
         self.places.iter().map(Vec::len).sum::<usize>()
             + flags.into_iter().flatten().filter(|&&flag| flag).count()
     }
 
-    /// Adds all that a task at a station may bring about in one step.
-    fn spread(&mut self, id: StationId) {
+    /// Adds every fact that follows from one step of a task at this location.
+    fn spread(&mut self, id: LocationId) {
         let (routes, here) = (self.routes, self.places[id].clone());
-        let station = &routes.stations[id];
+        let location = &routes.locations[id];
         if here.is_empty() {
             return;
         }
-        let on_top: Vec<Place> = here.iter().map(|place| place.on_top(routes)).collect();
+        let on_top: Vec<Placement> = here.iter().map(|place| place.on_top(routes)).collect();
         let mut onward = here.clone();
-        match station.op {
+        match location.op {
             Op::Spawn { task, pool, .. } => {
-                self.arrive(routes.stations_of(task).start, &self.out_of_queue(pool));
-                if self.runs_in_caller(station.point) {
-                    self.arrive(routes.stations_of(task).start, &on_top);
+                self.arrive(routes.locations_of(task).start, &self.out_of_queue(pool));
+                if self.runs_in_caller(location.point) {
+                    self.arrive(routes.locations_of(task).start, &on_top);
                 }
             }
             Op::Move(pool) => {
-                onward.retain(|_| self.runs_in_caller(station.point));
+                onward.retain(|_| self.runs_in_caller(location.point));
                 onward.extend(self.out_of_queue(pool));
                 if self.rules(pool).outsiders_may_help {
-                    let entry = &self.places[routes.stations_of(station.kind).start];
-                    onward.extend(entry.iter().filter(|place| matches!(place, Place::Inline(_))));
+                    let entry = &self.places[routes.locations_of(location.kind).start];
+                    onward
+                        .extend(entry.iter().filter(|place| matches!(place, Placement::Inline(_))));
                 }
             }
-            // It resumes where a child ends. That child is not inline, or the task would be beneath
-            // it and not suspended.
+            // The task resumes on the thread on which a child ends. That child is not inline, or
+            // the task would be beneath the child and not suspended.
             Op::Join { how: Wait::Callback, .. } => {
                 for child in routes.covered(id).map(|it| routes.sites[it.site].child) {
-                    let is_end = |&it: &StationId| routes.stations[it].exits.is_empty();
+                    let is_end = |&it: &LocationId| routes.locations[it].exits.is_empty();
                     let ends =
-                        routes.stations_of(child).filter(is_end).flat_map(|it| &self.places[it]);
-                    onward.extend(ends.filter(|place| !matches!(place, Place::Inline(_))));
+                        routes.locations_of(child).filter(is_end).flat_map(|it| &self.places[it]);
+                    onward.extend(ends.filter(|place| !matches!(place, Placement::Inline(_))));
                 }
             }
             Op::Join { how: Wait::Get | Wait::Help | Wait::HelpAny | Wait::Steal, .. } => {
                 for helped in routes.covered(id).filter(|it| routes.may_help(id, it.site)) {
-                    self.arrive(routes.stations_of(routes.sites[helped.site].child).start, &on_top);
+                    self.arrive(
+                        routes.locations_of(routes.sites[helped.site].child).start,
+                        &on_top,
+                    );
                 }
                 for pool in here.iter().filter_map(|place| place.host()) {
                     self.is_stolen_from[pool] |= routes.may_steal(id, pool);
@@ -203,7 +212,7 @@ impl<'a> Assumptions<'a> {
                     self.closes_now[pool] |= now;
                 }
             }
-            Op::End { failed } => self.fails[station.kind] |= failed,
+            Op::End { failed } => self.fails[location.kind] |= failed,
             Op::Take { .. }
             | Op::Give { .. }
             | Op::Test { .. }
@@ -213,37 +222,39 @@ impl<'a> Assumptions<'a> {
             | Op::Opaque => {}
         }
         for (exit, next) in self.exits(id).collect::<Vec<_>>() {
-            let stays = exit == Exit::Failed && matches!(station.op, Op::Move(_));
+            let stays = exit == Exit::Failed && matches!(location.op, Op::Move(_));
             self.arrive(next, if stays { &here } else { &onward });
         }
     }
 
-    fn arrive(&mut self, station: StationId, places: &[Place]) {
+    fn arrive(&mut self, location: LocationId, places: &[Placement]) {
         for &place in places {
-            if let Err(at) = self.places[station].binary_search(&place) {
-                self.places[station].insert(at, place);
+            if let Err(at) = self.places[location].binary_search(&place) {
+                self.places[location].insert(at, place);
             }
         }
     }
 
     /// Where a task that a pool has admitted may start.
-    fn out_of_queue(&self, pool: PoolId) -> Vec<Place> {
-        let stolen = self.is_stolen_from[pool].then_some(Place::Stolen(pool));
-        [Place::Worker(pool)].into_iter().chain(stolen).collect()
+    fn out_of_queue(&self, pool: PoolId) -> Vec<Placement> {
+        let stolen = self.is_stolen_from[pool].then_some(Placement::Stolen(pool));
+        [Placement::Worker(pool)].into_iter().chain(stolen).collect()
     }
 
-    /// A site stops being pending when a join deals with it, or when the task ends or fails.
-    fn note_orphans(&mut self, id: StationId) {
-        let (routes, station) = (self.routes, &self.routes.stations[id]);
+    /// Marks the sites whose children may be left unfinished when a task leaves this location. A
+    /// site stops being pending when a join deals with its children, or when the task ends or
+    /// fails.
+    fn note_orphans(&mut self, id: LocationId) {
+        let (routes, location) = (self.routes, &self.routes.locations[id]);
         for (exit, next) in self.exits(id).collect::<Vec<_>>() {
             let has_sent = |&own: &SiteId| exit == Exit::Next || routes.sites[own].count.most > 1;
-            let own = routes.site_at(station.point).filter(has_sent);
-            let kept = &routes.stations[next].pending;
+            let own = routes.site_at(location.point).filter(has_sent);
+            let kept = &routes.locations[next].pending;
             // One failed child lets the waiter give up on the others.
             let covered = routes.covered(id).map(|it| it.site);
             let failing: Vec<_> =
                 covered.filter(|&it| self.fails[routes.sites[it].child]).collect();
-            for site in station.pending.iter().map(|it| it.site).chain(own) {
+            for site in location.pending.iter().map(|it| it.site).chain(own) {
                 self.leaves_orphans[site] |= if routes.covers(id, site) {
                     self.is_cut_short(id)
                         || failing.iter().any(|&it| it != site || routes.sites[it].count.most > 1)
@@ -254,67 +265,70 @@ impl<'a> Assumptions<'a> {
         }
     }
 
-    pub fn is_reached(&self, station: StationId) -> bool {
-        !self.places[station].is_empty()
+    pub fn is_reached(&self, location: LocationId) -> bool {
+        !self.places[location].is_empty()
     }
 
     pub fn is_point_reached(&self, point: PointId) -> bool {
-        self.routes.stations_at[point].clone().any(|station| self.is_reached(station))
+        self.routes.locations_at[point].clone().any(|location| self.is_reached(location))
     }
 
-    /// The exits that may be taken from a station.
-    pub fn exits(&self, id: StationId) -> impl Iterator<Item = (Exit, StationId)> {
-        let station = &self.routes.stations[id];
+    /// The exits that may be taken from a location.
+    pub fn exits(&self, id: LocationId) -> impl Iterator<Item = (Exit, LocationId)> {
+        let location = &self.routes.locations[id];
         let is_ruled_out =
-            matches!(station.op, Op::Close { pool, .. } if self.still_open.contains(&pool));
-        let exits = if self.is_reached(id) && !is_ruled_out { &station.exits[..] } else { &[] };
+            matches!(location.op, Op::Close { pool, .. } if self.still_open.contains(&pool));
+        let exits = if self.is_reached(id) && !is_ruled_out { &location.exits[..] } else { &[] };
         exits.iter().copied().filter(move |&(exit, _)| {
-            exit != Exit::Failed || self.rejects(station.point) || self.gives_up(id)
+            exit != Exit::Failed || self.rejects(location.point) || self.gives_up(id)
         })
     }
 
-    /// By a kind's stations: whether one can get there from a `start`, by exits that are `open`.
+    /// The locations of a kind that a task can reach from a start, by exits that are open.
     pub fn reachable(
         &self,
         kind: KindId,
-        is_start: impl Fn(StationId) -> bool,
-        is_open: impl Fn(StationId, Exit) -> bool,
-    ) -> Vec<StationId> {
-        let stations = self.routes.stations_of(kind);
-        let mut reached: Vec<bool> = stations.clone().map(is_start).collect();
-        for id in stations.clone() {
-            if reached[id - stations.start] {
+        is_start: impl Fn(LocationId) -> bool,
+        is_open: impl Fn(LocationId, Exit) -> bool,
+    ) -> Vec<LocationId> {
+        let locations = self.routes.locations_of(kind);
+        let mut reached: Vec<bool> = locations.clone().map(is_start).collect();
+        for id in locations.clone() {
+            if reached[id - locations.start] {
                 let exits = self.exits(id).filter(|&(exit, _)| is_open(id, exit));
-                exits.for_each(|(_, next)| reached[next - stations.start] = true);
+                exits.for_each(|(_, next)| reached[next - locations.start] = true);
             }
         }
-        stations.clone().filter(|&id| reached[id - stations.start] && self.is_reached(id)).collect()
+        locations
+            .clone()
+            .filter(|&id| reached[id - locations.start] && self.is_reached(id))
+            .collect()
     }
 
-    /// Whether a time-out or an interrupt may end the operation at a station.
-    pub fn is_cut_short(&self, id: StationId) -> bool {
-        let station = &self.routes.stations[id];
-        let escapes = self.routes.program.points[station.point].escapes;
-        let is_always_served = matches!(station.op,
+    /// Whether a time-out or an interrupt may end the operation at a location.
+    pub fn is_cut_short(&self, id: LocationId) -> bool {
+        let location = &self.routes.locations[id];
+        let escapes = self.routes.program.points[location.point].escapes;
+        let is_always_served = matches!(location.op,
             Op::Take { counter: Counter::Permit(permit), .. } if !self.overflows.times_out[permit]);
         let mut hosts = self.places[id].iter().filter_map(|place| place.host());
         (escapes.timeout && !is_always_served)
             || (escapes.interrupt && hosts.any(|pool| self.closes_now[pool]))
     }
 
-    /// Whether the operation at a station may be left undone, for that or for a failed child.
-    pub fn gives_up(&self, id: StationId) -> bool {
+    /// Whether the operation at a location may be left undone, for that or for a failed child.
+    pub fn gives_up(&self, id: LocationId) -> bool {
         let routes = self.routes;
         self.is_cut_short(id)
             || routes.covered(id).any(|it| self.fails[routes.sites[it.site].child])
     }
 
-    /// Every position that a task may have at a station.
-    pub fn positions(&self, id: StationId) -> Vec<Position> {
-        let (routes, station) = (self.routes, &self.routes.stations[id]);
-        let at = |place, beneath| Position { station: id, place, beneath };
-        let hosts_child = match routes.site_at(station.point) {
-            Some(_) => self.runs_in_caller(station.point),
+    /// Every position that a task may have at a location.
+    pub fn positions(&self, id: LocationId) -> Vec<Position> {
+        let (routes, location) = (self.routes, &self.routes.locations[id]);
+        let at = |place, beneath| Position { location: id, place, beneath };
+        let hosts_child = match routes.site_at(location.point) {
+            Some(_) => self.runs_in_caller(location.point),
             None => routes.covered(id).any(|it| routes.may_help(id, it.site)),
         };
         let mut positions = Vec::new();
@@ -325,21 +339,21 @@ impl<'a> Assumptions<'a> {
             positions.extend(steals.then_some(at(place, Beneath::Stolen)));
         }
         let mut off_thread = Vec::new();
-        if let Op::Move(pool) = station.op {
-            off_thread.extend(self.has_queue(pool).then_some(Place::Queued(pool)));
-            off_thread.extend(self.drops(station.point).then_some(Place::Dropped));
-        } else if matches!(station.op, Op::Join { how: Wait::Callback, .. }) {
-            off_thread.push(Place::Suspended);
+        if let Op::Move(pool) = location.op {
+            off_thread.extend(self.has_queue(pool).then_some(Placement::Queued(pool)));
+            off_thread.extend(self.drops(location.point).then_some(Placement::Dropped));
+        } else if matches!(location.op, Op::Join { how: Wait::Callback, .. }) {
+            off_thread.push(Placement::Suspended);
         }
         let off_thread = off_thread.into_iter().filter(|_| self.is_reached(id));
         positions.extend(off_thread.map(|place| at(place, Beneath::Nothing)));
         positions
     }
 
-    /// Those that it may keep for good.
-    pub fn lasting_positions(&self, station: StationId) -> Vec<Position> {
-        let mut positions = self.positions(station);
-        positions.retain(|position| !position.is_running() || self.routes.blocks(station));
+    /// The positions at a location in which a task can stay for ever.
+    pub fn lasting_positions(&self, location: LocationId) -> Vec<Position> {
+        let mut positions = self.positions(location);
+        positions.retain(|position| !position.is_running() || self.routes.blocks(location));
         positions
     }
 
@@ -353,7 +367,8 @@ impl<'a> Assumptions<'a> {
         each.try_fold(0, |total: u64, more| total.checked_add(more?))
     }
 
-    /// The fewest children that one who gets past a site has submitted, dropped ones included.
+    /// The fewest children that a task has submitted once it is past a site, dropped children
+    /// included.
     pub fn least_sent(&self, site: SiteId) -> u64 {
         let site = &self.routes.sites[site];
         if site.catches && self.rejects(site.point) { 0 } else { site.count.least }

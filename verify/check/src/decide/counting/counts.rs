@@ -1,12 +1,12 @@
-//! The counts that describe one state, and the rules that every reachable state obeys.
+//! The unknowns that describe one state, and the rules that every reachable state satisfies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::assumptions::Assumptions;
-use super::position::{Beneath, Place, Position};
-use super::routes::{Pending, SiteId, StationId};
+use super::label::Label;
+use super::position::{Beneath, Placement, Position};
+use super::routes::{LocationId, Pending, SiteId};
 use super::solver::{Inequality, Sum, System};
-use super::why::Why;
 use crate::program::{Counter, Op, PointId};
 use crate::scenario::{KindId, PermitId, PoolId};
 
@@ -18,17 +18,17 @@ const FEW_KINDS: usize = 24;
 pub enum Moment {
     /// Any reachable state.
     Running,
-    /// One in which nothing has to move.
+    /// A deadlock.
     Stuck,
 }
 
 /// What is counted.
 pub struct Scope {
     pub moment: Moment,
-    /// By kind: whether it is counted, and then so are its parents. The other kinds may take any
-    /// share of whatever they can hold.
+    /// By kind: whether the kind is counted, in which case its parents are too. A kind that is not
+    /// counted may hold any share of the workers, queues and permits that it can use.
     pub kinds: Vec<bool>,
-    /// By station: where tasks may be.
+    /// By location: where tasks may be.
     pub positions: Vec<Vec<Position>>,
     /// By pool: whether anything may be queued.
     pub queues: Vec<bool>,
@@ -40,7 +40,7 @@ impl Scope {
         Self {
             moment: Moment::Running,
             kinds: Self::with_ancestors(given, kinds),
-            positions: (0..given.routes.stations.len()).map(|it| given.positions(it)).collect(),
+            positions: (0..given.routes.locations.len()).map(|it| given.positions(it)).collect(),
             queues: (0..given.closes.len()).map(|pool| given.has_queue(pool)).collect(),
         }
     }
@@ -49,7 +49,7 @@ impl Scope {
         given.in_all.len() <= FEW_KINDS
     }
 
-    /// The kinds to count in order to learn about these.
+    /// These kinds with their ancestors, or every kind if the program is small.
     pub fn with_ancestors(given: &Assumptions, mut kinds: Vec<bool>) -> Vec<bool> {
         kinds.iter_mut().for_each(|is_counted| *is_counted |= Self::counts_all(given));
         given.routes.add_ancestors(&mut kinds);
@@ -67,13 +67,13 @@ pub enum Total {
     Held(PermitId),
     /// The tasks on top of a join that steals.
     Stolen(PoolId),
-    /// The joins beneath those.
+    /// The joins that have a stolen task on top of them.
     Stealing(PoolId),
     /// The workers that run one task on top of another.
     Stacked(PoolId),
 }
 
-/// Some unfinished children of one site.
+/// The counts of a group of unfinished children that one site has submitted.
 #[derive(Default)]
 pub struct Children {
     pub queued: Sum,
@@ -91,13 +91,13 @@ impl Children {
 #[derive(Default)]
 pub struct SiteCounts {
     /// By each join that covers the site: the children of its [`Counts::waiters`].
-    pub awaited: BTreeMap<StationId, Children>,
+    pub awaited: BTreeMap<LocationId, Children>,
     /// The children of other parents, and orphans. The dropped ones are left out.
     pub others: Children,
     /// The submissions that parents at the site may have yet to make.
     pub unsent: Sum,
     /// The children that run on top of their parents, and in which place.
-    inline: Vec<(Place, Sum)>,
+    inline: Vec<(Placement, Sum)>,
 }
 
 impl SiteCounts {
@@ -118,11 +118,12 @@ impl SiteCounts {
     }
 }
 
-/// How many tasks and requests are where. One is *at* a station until it has done its operation.
+/// How many tasks and requests are in each position. A task is *at* a location until it has done
+/// that location's operation.
 pub struct Counts<'a> {
     pub given: Assumptions<'a>,
     pub scope: Scope,
-    /// By station; empty for a kind that is not counted.
+    /// By location; empty for a kind that is not counted.
     pub placed: Vec<Vec<(Position, Sum)>>,
     /// By site.
     pub sites: Vec<SiteCounts>,
@@ -137,7 +138,7 @@ pub struct Counts<'a> {
 
 impl<'a> Counts<'a> {
     /// Adds one state's unknowns and rules to `system`.
-    pub fn new(system: &mut System<Why>, given: Assumptions<'a>, scope: Scope) -> Self {
+    pub fn new(system: &mut System<Label>, given: Assumptions<'a>, scope: Scope) -> Self {
         let routes = given.routes;
         let mut counts = Self {
             given,
@@ -149,24 +150,25 @@ impl<'a> Counts<'a> {
             open: Vec::new(),
             unstarted: Vec::new(),
         };
-        (0..routes.stations.len()).for_each(|station| counts.add_station(system, station));
+        (0..routes.locations.len()).for_each(|location| counts.add_location(system, location));
         (0..routes.sites.len()).for_each(|site| counts.add_site(system, site));
         for &total in &counts.shared {
             *counts.totals.entry(total).or_default() += system.unknown();
         }
-        for station in 0..routes.stations.len() {
-            counts.give_waiters_children(system, station);
+        for location in 0..routes.locations.len() {
+            counts.give_waiters_children(system, location);
         }
         counts.kinds().for_each(|kind| counts.account_for(system, kind));
         (0..routes.inlets.len()).for_each(|pool| counts.add_pool(system, pool));
         for (permit, definition) in routes.program.scenario.permits.iter().enumerate() {
             let held = counts.total(Total::Held(permit));
-            system.require(Why::Permits(permit), held.at_most(definition.count));
+            system.require(Label::Permits(permit), held.at_most(definition.count));
         }
         counts
     }
 
-    /// Adds the share of some of a kind to a total.
+    /// Adds a kind's share to a total. For a kind that is not counted, notes only that it has a
+    /// share.
     fn add_share(&mut self, total: Total, kind: KindId, share: Sum) {
         if self.scope.kinds[kind] {
             *self.totals.entry(total).or_default() += share;
@@ -175,19 +177,22 @@ impl<'a> Counts<'a> {
         }
     }
 
-    fn add_station(&mut self, system: &mut System<Why>, id: StationId) {
-        let (program, station) = (self.given.routes.program, &self.given.routes.stations[id]);
-        let (kind, mut placed) = (station.kind, Vec::new());
+    fn add_location(&mut self, system: &mut System<Label>, id: LocationId) {
+        let (program, location) = (self.given.routes.program, &self.given.routes.locations[id]);
+        let (kind, mut placed) = (location.kind, Vec::new());
         for position in self.scope.positions[id].clone() {
             let count = system.unknown_if(self.scope.kinds[kind]);
             let mut totals = match position.place {
-                Place::Worker(pool) if position.beneath == Beneath::Nothing => {
+                Placement::Worker(pool) if position.beneath == Beneath::Nothing => {
                     vec![Total::Busy(pool)]
                 }
-                Place::Worker(pool) => vec![Total::Busy(pool), Total::Stacked(pool)],
-                Place::Stolen(pool) => vec![Total::Stolen(pool)],
-                Place::Queued(pool) => vec![Total::Queued(pool)],
-                Place::Client | Place::Inline(_) | Place::Suspended | Place::Dropped => Vec::new(),
+                Placement::Worker(pool) => vec![Total::Busy(pool), Total::Stacked(pool)],
+                Placement::Stolen(pool) => vec![Total::Stolen(pool)],
+                Placement::Queued(pool) => vec![Total::Queued(pool)],
+                Placement::Client
+                | Placement::Inline(_)
+                | Placement::Suspended
+                | Placement::Dropped => Vec::new(),
             };
             let steals_from = position.place.host().filter(|_| position.beneath == Beneath::Stolen);
             totals.extend(steals_from.map(Total::Stealing));
@@ -195,17 +200,18 @@ impl<'a> Counts<'a> {
             placed.push((position, count));
         }
 
-        // What is still held at an end is lost, by any of those that ever got there.
-        let leaks = station.exits.is_empty()
+        // Permits that are still held at an end are lost, by any number of the tasks that ever got
+        // there.
+        let leaks = location.exits.is_empty()
             && self.given.is_reached(id)
-            && program.held(station.point).next().is_some();
+            && program.held(location.point).next().is_some();
         if leaks || !placed.is_empty() {
             let ended = system.unknown_if(leaks && self.scope.kinds[kind]);
             if let Some(in_all) = self.given.in_all[kind] {
-                system.require(Why::Rounds, ended.at_most(in_all));
+                system.require(Label::Rounds, ended.at_most(in_all));
             }
             let holders = placed.iter().map(|(_, count)| count).sum::<Sum>() + ended;
-            for hold in program.held(station.point) {
+            for hold in program.held(location.point) {
                 self.add_share(Total::Held(hold.permit), kind, &holders * hold.amount);
             }
         }
@@ -213,7 +219,7 @@ impl<'a> Counts<'a> {
         self.placed.push(placed);
     }
 
-    fn add_site(&mut self, system: &mut System<Why>, id: SiteId) {
+    fn add_site(&mut self, system: &mut System<Label>, id: SiteId) {
         let site = &self.given.routes.sites[id];
         let is_reached = self.given.is_point_reached(site.point);
         let counts = match is_reached && self.scope.kinds[site.parent] {
@@ -226,12 +232,12 @@ impl<'a> Counts<'a> {
         self.sites.push(counts);
     }
 
-    fn count_children(&self, system: &mut System<Why>, id: SiteId) -> SiteCounts {
+    fn count_children(&self, system: &mut System<Label>, id: SiteId) -> SiteCounts {
         let (given, routes) = (&self.given, self.given.routes);
         let (site, most) = (&routes.sites[id], routes.sites[id].count.most);
         let may_start =
-            routes.stations_of(site.child).any(|it| !self.scope.positions[it].is_empty());
-        let children = |system: &mut System<Why>, drops: bool| Children {
+            routes.locations_of(site.child).any(|it| !self.scope.positions[it].is_empty());
+        let children = |system: &mut System<Label>, drops: bool| Children {
             queued: system.unknown_if(self.scope.queues[site.pool]),
             started: system.unknown_if(may_start),
             dropped: system.unknown_if(drops),
@@ -244,50 +250,51 @@ impl<'a> Counts<'a> {
         };
 
         // A parent at the site has a child on top of it, or else a submission left to make.
-        let placed = self.placed[routes.stations_at[site.point].clone()].iter().flatten();
+        let placed = self.placed[routes.locations_at[site.point].clone()].iter().flatten();
         for (position, count) in placed.filter(|it| it.0.beneath == Beneath::Child) {
             counts.inline.push((position.place.on_top(routes), count.clone()));
         }
         let beneath: Sum = counts.inline.iter().map(|(_, count)| count).sum();
-        system.require(Why::Meaning, beneath.at_most(&counts.others.started));
-        system.require(Why::Meaning, counts.unsent.at_least(at_site.clone() - &beneath));
-        system.require(Why::FanOut(id), counts.unsent.at_most(&at_site * most - beneath));
+        system.require(Label::Meaning, beneath.at_most(&counts.others.started));
+        system.require(Label::Meaning, counts.unsent.at_least(at_site.clone() - &beneath));
+        system.require(Label::FanOut(id), counts.unsent.at_most(&at_site * most - beneath));
 
         // A parent has at most the children that it submitted, and none once they are not pending.
         let mut other_parents = at_site;
-        for &station in &site.pending_at {
-            let is_join = routes.covers(station, id);
-            other_parents += self.at(station, |position| !(is_join && self.is_waiting(position)));
-            let waiters = self.waiters(station);
+        for &location in &site.pending_at {
+            let is_join = routes.covers(location, id);
+            other_parents += self.at(location, |position| !(is_join && self.is_waiting(position)));
+            let waiters = self.waiters(location);
             if is_join && !waiters.is_nothing() {
                 let awaited = children(system, given.drops(site.point));
-                system.require(Why::FanOut(id), awaited.all().at_most(&waiters * most));
-                counts.awaited.insert(station, awaited);
+                system.require(Label::FanOut(id), awaited.all().at_most(&waiters * most));
+                counts.awaited.insert(location, awaited);
             }
         }
         if !given.leaves_orphans[id] {
             let submitted = &other_parents * most - &counts.unsent;
-            system.require(Why::FanOut(id), counts.others.all().at_most(submitted));
+            system.require(Label::FanOut(id), counts.others.all().at_most(submitted));
         }
         if let Some(in_all) = given.submissions(&mut [site.point].into_iter()) {
             let counted = counts.unfinished() + &counts.unsent;
-            system.require(Why::Rounds, counted.at_most(in_all));
+            system.require(Label::Rounds, counted.at_most(in_all));
         }
         counts
     }
 
-    /// A waiter has an unfinished child. One that must help has one that it cannot take from a
-    /// queue, since it would take the oldest. One that is helping has one on top of it.
-    fn give_waiters_children(&mut self, system: &mut System<Why>, join: StationId) {
+    /// Requires each waiter to have an unfinished child. A waiter that must help has a child that
+    /// it cannot take from a queue, or else it would take the oldest child. A waiter that is
+    /// helping has a child on top of it.
+    fn give_waiters_children(&mut self, system: &mut System<Label>, join: LocationId) {
         let routes = self.given.routes;
-        if self.placed[join].is_empty() || !matches!(routes.stations[join].op, Op::Join { .. }) {
+        if self.placed[join].is_empty() || !matches!(routes.locations[join].op, Op::Join { .. }) {
             return;
         }
         let blockers: Sum = (self.awaited(join))
             .map(|(it, children)| self.out_of_reach(join, it.site, children) + &children.started)
             .sum();
-        let why = Why::Waiter(routes.stations[join].point);
-        system.require(why, blockers.at_least(self.waiters(join)));
+        let label = Label::Waiter(routes.locations[join].point);
+        system.require(label, blockers.at_least(self.waiters(join)));
 
         for (position, helpers) in
             self.placed[join].iter().filter(|it| it.0.beneath == Beneath::Child)
@@ -298,59 +305,59 @@ impl<'a> Counts<'a> {
             {
                 let (counts, on_top) = (&mut self.sites[site], system.unknown());
                 let children = counts.awaited.get(&join).unwrap_or(&counts.others);
-                system.require(Why::Meaning, on_top.at_most(&children.started));
+                system.require(Label::Meaning, on_top.at_most(&children.started));
                 helped += &on_top;
                 counts.inline.push((position.place.on_top(routes), on_top));
             }
-            system.equate(Why::Meaning, helped, helpers.clone());
+            system.equate(Label::Meaning, helped, helpers.clone());
         }
     }
 
     /// Every request comes from a client, and every task from a site.
-    fn account_for(&self, system: &mut System<Why>, kind: KindId) {
+    fn account_for(&self, system: &mut System<Label>, kind: KindId) {
         let routes = self.given.routes;
-        let placed = || self.placed[routes.stations_of(kind)].iter().flatten();
+        let placed = || self.placed[routes.locations_of(kind)].iter().flatten();
         let started: Sum = placed().map(|(_, count)| count).sum();
         if routes.program.is_client(kind) {
             if let Some(at_once) = self.given.traffic[kind].at_once {
-                system.require(Why::Load(kind), started.at_most(at_once));
+                system.require(Label::Load(kind), started.at_most(at_once));
             }
             return;
         }
         let sites = || routes.sites_of[kind].iter().map(|&site| &self.sites[site]);
-        system.equate(Why::Meaning, started, sites().map(SiteCounts::started).sum());
+        system.equate(Label::Meaning, started, sites().map(SiteCounts::started).sum());
 
-        let mut inline: BTreeMap<Place, [Sum; 2]> = BTreeMap::new();
-        for (position, count) in placed().filter(|it| matches!(it.0.place, Place::Inline(_))) {
+        let mut inline: BTreeMap<Placement, [Sum; 2]> = BTreeMap::new();
+        for (position, count) in placed().filter(|it| matches!(it.0.place, Placement::Inline(_))) {
             inline.entry(position.place).or_default()[0] += count;
         }
         for (place, count) in sites().flat_map(|site| &site.inline) {
             inline.entry(*place).or_default()[1] += count;
         }
-        inline.into_values().for_each(|[above, below]| system.equate(Why::Meaning, above, below));
+        inline.into_values().for_each(|[above, below]| system.equate(Label::Meaning, above, below));
     }
 
-    fn add_pool(&mut self, system: &mut System<Why>, pool: PoolId) {
+    fn add_pool(&mut self, system: &mut System<Label>, pool: PoolId) {
         let given = &self.given;
         if let Some(workers) = given.most_workers(pool) {
-            system.require(Why::Workers(pool), self.total(Total::Busy(pool)).at_most(workers));
+            system.require(Label::Workers(pool), self.total(Total::Busy(pool)).at_most(workers));
         }
         if let Some(size) = given.most_queued(pool) {
-            system.require(Why::Queue(pool), self.total(Total::Queued(pool)).at_most(size));
+            system.require(Label::Queue(pool), self.total(Total::Queued(pool)).at_most(size));
         }
         if given.is_stolen_from[pool] {
             // Each stolen task is on a join of its own, in a stack that has a bottom.
             let (stolen, stacked) =
                 (self.total(Total::Stolen(pool)), self.total(Total::Stacked(pool)));
-            system.either(Why::Meaning, vec![vec![stolen.at_most(0)], vec![stacked.at_least(1)]]);
-            system.equate(Why::Meaning, stolen, self.total(Total::Stealing(pool)));
+            system.either(Label::Meaning, vec![vec![stolen.at_most(0)], vec![stacked.at_least(1)]]);
+            system.equate(Label::Meaning, stolen, self.total(Total::Stealing(pool)));
         }
 
         let open = if given.closes[pool] { system.unknown() } else { Sum::from(1) };
         let unstarted =
             system.unknown_if(given.strands(pool) && self.scope.moment == Moment::Stuck);
         let closed = Sum::from(1) - &open;
-        system.require(Why::Meaning, unstarted.at_most(&closed * given.workers_to_jam(pool)));
+        system.require(Label::Meaning, unstarted.at_most(&closed * given.workers_to_jam(pool)));
         self.open.push(open);
         self.unstarted.push(unstarted);
     }
@@ -370,52 +377,52 @@ impl<'a> Counts<'a> {
         !self.shared.contains(&total)
     }
 
-    /// How many are at a station, in the positions that pass.
-    pub fn at(&self, station: StationId, passes: impl Fn(Position) -> bool) -> Sum {
-        self.placed[station].iter().filter(|it| passes(it.0)).map(|it| &it.1).sum()
+    /// How many are at a location, in the positions that pass.
+    pub fn at(&self, location: LocationId, passes: impl Fn(Position) -> bool) -> Sum {
+        self.placed[location].iter().filter(|it| passes(it.0)).map(|it| &it.1).sum()
     }
 
-    pub fn all_at(&self, station: StationId) -> Sum {
-        self.at(station, |_| true)
+    pub fn all_at(&self, location: LocationId) -> Sum {
+        self.at(location, |_| true)
     }
 
     pub fn at_point(&self, point: PointId, passes: impl Fn(Position) -> bool) -> Sum {
-        self.given.routes.stations_at[point].clone().map(|it| self.at(it, &passes)).sum()
+        self.given.routes.locations_at[point].clone().map(|it| self.at(it, &passes)).sum()
     }
 
     /// How many are in any position that passes.
     pub fn anywhere(&self, passes: impl Fn(Position) -> bool) -> Sum {
-        (0..self.placed.len()).map(|station| self.at(station, &passes)).sum()
+        (0..self.placed.len()).map(|location| self.at(location, &passes)).sum()
     }
 
-    /// Whether one at a join is known to have an unfinished child. One that is beneath a stolen
-    /// task need not.
+    /// Whether a task at a join is known to have an unfinished child. A task beneath a stolen task
+    /// need not have one.
     pub fn is_waiting(&self, position: Position) -> bool {
         match self.scope.moment {
-            Moment::Running => position.place == Place::Suspended,
+            Moment::Running => position.place == Placement::Suspended,
             Moment::Stuck => position.beneath != Beneath::Stolen,
         }
     }
 
-    pub fn waiters(&self, join: StationId) -> Sum {
+    pub fn waiters(&self, join: LocationId) -> Sum {
         self.at(join, |position| self.is_waiting(position))
     }
 
     /// The children of a join's waiters, by site.
-    pub fn awaited(&self, join: StationId) -> impl Iterator<Item = (Pending, &Children)> {
+    pub fn awaited(&self, join: LocationId) -> impl Iterator<Item = (Pending, &Children)> {
         let covered = self.given.routes.covered(join);
         covered.filter_map(move |it| Some((it, self.sites[it.site].awaited.get(&join)?)))
     }
 
-    /// Those of some awaited children that have not started, and that the waiter need not start.
-    pub fn out_of_reach(&self, join: StationId, site: SiteId, children: &Children) -> Sum {
+    /// The awaited children that have not started, and that their waiter does not have to start.
+    pub fn out_of_reach(&self, join: LocationId, site: SiteId, children: &Children) -> Sum {
         match self.given.routes.must_help(join, site) {
             true => children.dropped.clone(),
             false => children.dropped.clone() + &children.queued,
         }
     }
 
-    /// Those whose next move is a submission at this point.
+    /// The tasks whose next move is a submission at this point.
     pub fn submitting(&self, point: PointId) -> Sum {
         self.at_point(point, Position::is_running)
     }
@@ -424,11 +431,11 @@ impl<'a> Counts<'a> {
         self.given.routes.inlets[pool].iter().map(|&point| self.submitting(point)).sum()
     }
 
-    /// Those at an `acquire` of a permit, by how many they ask for.
+    /// The tasks at an `acquire` of a permit, by how many permits they ask for.
     pub fn acquiring(&self, permit: PermitId) -> BTreeMap<u64, Sum> {
         let mut by_amount: BTreeMap<u64, Sum> = BTreeMap::new();
-        for (id, station) in self.given.routes.stations.iter().enumerate() {
-            if let Op::Take { counter, amount, .. } = station.op
+        for (id, location) in self.given.routes.locations.iter().enumerate() {
+            if let Op::Take { counter, amount, .. } = location.op
                 && counter == Counter::Permit(permit)
                 && !self.scope.positions[id].is_empty()
             {

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use poolproof_trace::prose::{MOST_LISTED, all, any, counted, requests};
 
 use super::assumptions::Assumptions;
+use super::label::Label;
 use super::overflow;
-use super::position::{Beneath, Place, Position};
+use super::position::{Beneath, Placement, Position};
 use super::refute::{Contradiction, highest, refute};
-use super::routes::{Site, StationId};
+use super::routes::{LocationId, Site};
 use super::solver::{Answer, Effort};
-use super::why::Why;
 use crate::decide::Budget;
 use crate::program::{Counter, Op, Resource};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Wait};
@@ -22,11 +22,12 @@ const WORK_TO_POLISH: usize = 5_000_000;
 pub fn reasons(mut given: Assumptions, budget: &Budget) -> Vec<String> {
     let polish = Effort::new(WORK_TO_POLISH, budget);
     let Ok(mut parts) = refute(&given, &Effort::new(usize::MAX, budget)) else {
-        return vec!["No stuck state can be counted; time ran out before saying why.".into()];
+        return vec!["The constraints that every deadlock must satisfy have no integer solution. Time ran out \
+ before the reasons were written.".into()];
     };
 
     // Assume the worst of each pool and permit where that would do no harm.
-    let (mut calm, mut plentiful) = (Vec::new(), Vec::new());
+    let (mut never_full, mut never_short) = (Vec::new(), Vec::new());
     let (pools, permits) = (given.closes.len(), given.overflows.times_out.len());
     for index in 0..pools + permits {
         let mut worse = given.overflows.clone();
@@ -40,14 +41,14 @@ pub fn reasons(mut given: Assumptions, budget: &Budget) -> Vec<String> {
         let worse = (!polish.is_spent()).then(|| given.with(worse));
         match worse.and_then(|worse| Some((refute(&worse, &polish).ok()?, worse))) {
             Some(general) => (parts, given) = general,
-            None if index < pools => calm.push(index),
-            None => plentiful.push(index - pools),
+            None if index < pools => never_full.push(index),
+            None => never_short.push(index - pools),
         }
     }
     parts.iter_mut().for_each(|part| trim(part, &polish));
 
-    let stations = 0..given.routes.stations.len();
-    let lasting = stations.flat_map(|station| given.lasting_positions(station)).collect();
+    let locations = 0..given.routes.locations.len();
+    let lasting = locations.flat_map(|location| given.lasting_positions(location)).collect();
     let mut argument = Argument {
         scenario: given.routes.program.scenario,
         core: parts.iter().flat_map(|part| &part.core).copied().collect(),
@@ -59,7 +60,7 @@ pub fn reasons(mut given: Assumptions, budget: &Budget) -> Vec<String> {
     }
     let premises = [argument.waits(), argument.queues(), argument.permits(), argument.submits()];
     let mut sentences: Vec<String> = premises.into_iter().flatten().collect();
-    sentences.extend(argument.overflows(&calm, &plentiful));
+    sentences.extend(argument.overflows(&never_full, &never_short));
     sentences
         .extend(argument.core.iter().filter_map(|&it| argument.finer_rule(it)).take(MOST_LISTED));
     let shortfalls = parts.iter().filter_map(|part| argument.shortfall(part, &polish));
@@ -79,10 +80,10 @@ fn has_time_out(given: &Assumptions, permit: PermitId) -> bool {
 /// Leaves out each rule that a contradiction can do without.
 fn trim(part: &mut Contradiction, effort: &Effort) {
     for spare in part.core.clone().into_iter().rev() {
-        if spare != Why::Meaning && part.core.contains(&spare) && !effort.is_spent() {
-            let rest = part.system.only(|why| why != spare);
+        if spare != Label::Meaning && part.core.contains(&spare) && !effort.is_spent() {
+            let rest = part.system.only(|label| label != spare);
             if let Answer::Contradiction(core) = rest.solve(effort) {
-                let system = rest.only(|why| why == Why::Meaning || core.contains(&why));
+                let system = rest.only(|label| label == Label::Meaning || core.contains(&label));
                 *part = Contradiction { system, core };
             }
         }
@@ -95,7 +96,7 @@ struct Argument<'a> {
     /// Every position that a task could keep for good, if what it waits on did.
     lasting: Vec<Position>,
     /// The rules that it uses.
-    core: BTreeSet<Why>,
+    core: BTreeSet<Label>,
 }
 
 impl Argument<'_> {
@@ -112,61 +113,61 @@ impl Argument<'_> {
     }
 
     /// The rules that say what can wait on what: the whole argument, where that has no cycle.
-    fn every_wait(&self) -> BTreeSet<Why> {
+    fn every_wait(&self) -> BTreeSet<Label> {
         let (routes, mut core) = (self.given.routes, BTreeSet::new());
         for position in &self.lasting {
-            let (station, point) = (position.station, routes.stations[position.station].point);
-            for site in routes.covered(station).map(|it| it.site) {
+            let (location, point) = (position.location, routes.locations[position.location].point);
+            for site in routes.covered(location).map(|it| it.site) {
                 let pool = routes.sites[site].pool;
                 let steals =
-                    position.place.host() == Some(pool) && routes.must_steal(station, pool);
-                core.insert(Why::Waiter(point));
-                core.extend(steals.then_some(Why::Steals(pool)));
-                let may_stay = self.given.has_queue(pool) && !routes.must_help(station, site);
-                core.extend(may_stay.then_some(Why::Jammed(pool)));
+                    position.place.host() == Some(pool) && routes.must_steal(location, pool);
+                core.insert(Label::Waiter(point));
+                core.extend(steals.then_some(Label::Steals(pool)));
+                let may_stay = self.given.has_queue(pool) && !routes.must_help(location, site);
+                core.extend(may_stay.then_some(Label::Jammed(pool)));
             }
             let resource = routes.program.facts(point).blocks_on;
-            if let Place::Queued(pool) = position.place {
-                core.insert(Why::Jammed(pool));
+            if let Placement::Queued(pool) = position.place {
+                core.insert(Label::Jammed(pool));
             } else if let Some(Resource::Room(pool)) = resource {
-                core.insert(Why::Blocked(pool));
+                core.insert(Label::Blocked(pool));
             } else if let Some(Resource::More(Counter::Permit(permit))) = resource {
-                core.insert(Why::Exhausted(permit));
+                core.insert(Label::Exhausted(permit));
             }
         }
         core
     }
 
     /// The joins that the argument is about, outermost first.
-    fn joins(&self) -> Vec<StationId> {
+    fn joins(&self) -> Vec<LocationId> {
         let routes = self.given.routes;
-        let stations = routes.program.parents_first.iter().flat_map(|&it| routes.stations_of(it));
-        stations
-            .filter(|&it| self.core.contains(&Why::Waiter(routes.stations[it].point)))
+        let locations = routes.program.parents_first.iter().flat_map(|&it| routes.locations_of(it));
+        locations
+            .filter(|&it| self.core.contains(&Label::Waiter(routes.locations[it].point)))
             .filter(|&it| self.given.is_reached(it) && routes.covered(it).next().is_some())
             .collect()
     }
 
-    fn sites(&self, join: StationId) -> impl Iterator<Item = &Site> {
+    fn sites(&self, join: LocationId) -> impl Iterator<Item = &Site> {
         self.given.routes.covered(join).map(|it| &self.given.routes.sites[it.site])
     }
 
     /// Whether anything in a place that passes can block, other than beneath a task that it runs.
-    fn blocks_in(&self, passes: impl Fn(Place) -> bool) -> bool {
+    fn blocks_in(&self, passes: impl Fn(Placement) -> bool) -> bool {
         self.lasting.iter().any(|it| it.beneath == Beneath::Nothing && passes(it.place))
     }
 
     fn waits(&self) -> Option<String> {
         let (routes, joins) = (self.given.routes, self.joins());
-        let kind_at = |station: StationId| routes.stations[station].kind;
+        let kind_at = |location: LocationId| routes.locations[location].kind;
         let needs = all(joins.chunk_by(|&a, &b| kind_at(a) == kind_at(b)).filter_map(|joins| {
             let sites = joins.iter().flat_map(|&join| self.sites(join));
             let children = any(sites.map(|site| self.kind(site.child)))?;
             Some(format!("{} waits for {children}", self.kind(kind_at(joins[0]))))
         }))?;
 
-        let suspends = |&&join: &&StationId| {
-            matches!(routes.stations[join].op, Op::Join { how: Wait::Callback, .. })
+        let suspends = |&&join: &&LocationId| {
+            matches!(routes.locations[join].op, Op::Join { how: Wait::Callback, .. })
         };
         let suspended = all(joins.iter().filter(suspends).map(|&join| self.kind(kind_at(join))));
         let helped = joins.iter().flat_map(|&join| {
@@ -174,7 +175,7 @@ impl Argument<'_> {
         });
         let helped = any(helped.map(|it| self.kind(routes.sites[it.site].child)));
         let blocking: BTreeSet<KindId> =
-            self.lasting.iter().map(|it| kind_at(it.station)).collect();
+            self.lasting.iter().map(|it| kind_at(it.location)).collect();
         let awaited = joins.iter().flat_map(|&join| self.sites(join)).map(|site| site.child);
         let free = all(awaited.filter(|kind| !blocking.contains(kind)).map(|kind| self.kind(kind)));
         let remarks = [
@@ -187,12 +188,12 @@ impl Argument<'_> {
     }
 
     /// The pools or permits, out of so many, whose rule of one sort the argument uses.
-    fn used(&self, rule: fn(usize) -> Why, out_of: usize) -> impl Iterator<Item = usize> + Clone {
+    fn used(&self, rule: fn(usize) -> Label, out_of: usize) -> impl Iterator<Item = usize> + Clone {
         (0..out_of).filter(move |&index| self.core.contains(&rule(index)))
     }
 
     fn queues(&self) -> Option<String> {
-        let pools = self.used(Why::Jammed, self.scenario.pools.len());
+        let pools = self.used(Label::Jammed, self.scenario.pools.len());
         let size = |pool| format!("{} in {}", self.given.workers_to_jam(pool), self.pool(pool));
         let sizes = all(pools.clone().map(size))?;
         let is_all = |pool| {
@@ -206,8 +207,9 @@ impl Argument<'_> {
         };
         let harmless = pools.clone().filter(|&pool| self.given.has_harmless_waits(pool));
         let free = pools.filter(|&pool| {
-            self.lasting.iter().all(|it| it.place != Place::Worker(pool))
-                || !self.blocks_in(|it| it.host() == Some(pool) || matches!(it, Place::Inline(_)))
+            self.lasting.iter().all(|it| it.place != Placement::Worker(pool))
+                || !self
+                    .blocks_in(|it| it.host() == Some(pool) || matches!(it, Placement::Inline(_)))
         });
         let free = any(free.map(|pool| self.pool(pool)));
         let but = free.map(|pools| format!(", and nothing blocks a worker of {pools}"));
@@ -225,26 +227,26 @@ impl Argument<'_> {
 
     fn permits(&self) -> Option<String> {
         let routes = self.given.routes;
-        let permits = self.used(Why::Exhausted, self.scenario.permits.len());
+        let permits = self.used(Label::Exhausted, self.scenario.permits.len());
         let size =
             |it: PermitId| format!("{} of {}", self.scenario.permits[it].count, self.permit(it));
         let sizes = all(permits.clone().map(size))?;
         let holds = self
             .lasting
             .iter()
-            .flat_map(|it| routes.program.held(routes.stations[it.station].point));
+            .flat_map(|it| routes.program.held(routes.locations[it.location].point));
         let held: BTreeSet<PermitId> = holds.map(|hold| hold.permit).collect();
         let free = any(permits.filter(|permit| !held.contains(permit)).map(|it| self.permit(it)));
         let but = free.map(|permits| format!(", and nothing blocks while it holds {permits}"));
         let takes_several =
-            routes.stations.iter().any(|it| matches!(it.op, Op::Take { amount: 2.., .. }));
+            routes.locations.iter().any(|it| matches!(it.op, Op::Take { amount: 2.., .. }));
         let amount = if takes_several { "too many of the permits" } else { "every permit" };
         let rule = "An acquire is stuck only if stuck work holds";
         Some(format!("{rule} {amount} ({sizes}){}.", but.unwrap_or_default()))
     }
 
     fn submits(&self) -> Option<String> {
-        let pools = all(self.used(Why::Blocked, self.scenario.pools.len()).filter_map(|pool| {
+        let pools = all(self.used(Label::Blocked, self.scenario.pools.len()).filter_map(|pool| {
             let (workers, size) = (self.given.workers_to_block(pool), self.given.full_queue(pool)?);
             Some(format!("{workers} stuck and {size} queued in {}", self.pool(pool)))
         }))?;
@@ -252,9 +254,9 @@ impl Argument<'_> {
     }
 
     /// The overflows that the argument needs to have been ruled out.
-    fn overflows(&self, calm: &[PoolId], plentiful: &[PermitId]) -> Option<String> {
+    fn overflows(&self, never_full: &[PoolId], never_short: &[PermitId]) -> Option<String> {
         let (given, routes) = (&self.given, self.given.routes);
-        let pools = calm.iter().filter_map(|&pool| {
+        let pools = never_full.iter().filter_map(|&pool| {
             let (name, core) = (self.pool(pool), given.core_workers(pool));
             if !given.overflows.grows[pool] && core < given.max_workers(pool) {
                 let size = given.full_queue(pool)?;
@@ -276,55 +278,55 @@ impl Argument<'_> {
             Some(format!("{name} always has room for {tasks}, so none is {effect}"))
         });
         let permits =
-            plentiful.iter().map(|&it| format!("no acquire of {} times out", self.permit(it)));
+            never_short.iter().map(|&it| format!("no acquire of {} times out", self.permit(it)));
         Some(format!("Counting the tasks in flight shows that {}.", all(pools.chain(permits))?))
     }
 
-    fn finer_rule(&self, why: Why) -> Option<String> {
-        Some(match why {
-            Why::Steals(pool) => format!(
+    fn finer_rule(&self, label: Label) -> Option<String> {
+        Some(match label {
+            Label::Steals(pool) => format!(
                 "A wait that steals on {} runs what is queued there, so it is not stuck on that.",
                 self.pool(pool)
             ),
-            Why::Youngest => "The task that started last waits for none that has started.".into(),
-            Why::Signal(signal) => format!(
+            Label::Youngest => "The task that started last waits for none that has started.".into(),
+            Label::Signal(signal) => format!(
                 "A step is stuck on {} only if all that was put and taken leaves it at a value that \
                  blocks the step.",
                 self.scenario.signals[signal].name
             ),
-            Why::Terminates(pool) => {
+            Label::Terminates(pool) => {
                 format!("Once {} is shut down, only stuck work keeps it running.", self.pool(pool))
             }
-            Why::LastStarted(pool) => format!(
+            Label::LastStarted(pool) => format!(
                 "No worker of {} has been free since the last one took its task, so all that this \
                  task and its children then put in that queue is still there.",
                 self.pool(pool)
             ),
-            Why::FirstInFirstOut(pool) => format!(
+            Label::FirstInFirstOut(pool) => format!(
                 "Tasks that nobody waits for cannot pile up in {}, as later requests queue behind \
                  them.",
                 self.pool(pool)
             ),
-            Why::Closes(pool) => {
+            Label::Closes(pool) => {
                 format!(
                     "The shutdown of {} is reached, which ends the waits on it.",
                     self.pool(pool)
                 )
             }
-            Why::Closed(pool) => {
+            Label::Closed(pool) => {
                 format!("Once {} is shut down, no more work gets into it.", self.pool(pool))
             }
-            Why::Meaning
-            | Why::Waiter(_)
-            | Why::Jammed(_)
-            | Why::Exhausted(_)
-            | Why::Blocked(_)
-            | Why::FanOut(_)
-            | Why::Permits(_)
-            | Why::Workers(_)
-            | Why::Queue(_)
-            | Why::Load(_)
-            | Why::Rounds => return None,
+            Label::Meaning
+            | Label::Waiter(_)
+            | Label::Jammed(_)
+            | Label::Exhausted(_)
+            | Label::Blocked(_)
+            | Label::FanOut(_)
+            | Label::Permits(_)
+            | Label::Workers(_)
+            | Label::Queue(_)
+            | Label::Load(_)
+            | Label::Rounds => return None,
         })
     }
 
@@ -334,22 +336,24 @@ impl Argument<'_> {
         let sites = joins.iter().rev().flat_map(|&join| self.sites(join));
         match all(sites.map(|site| self.kind(site.child))) {
             Some(kinds) => format!("So, from the innermost out, every wait for {kinds} ends."),
-            None if self.core.iter().all(|&it| it == Why::Meaning) => "Nothing ever blocks.".into(),
+            None if self.core.iter().all(|&it| it == Label::Meaning) => {
+                "Nothing ever blocks.".into()
+            }
             None => "So whatever is waited for can always move.".into(),
         }
     }
 
     /// The limit that the other rules of a contradiction would have to exceed, and by how much.
     fn shortfall(&self, part: &Contradiction, effort: &Effort) -> Option<String> {
-        if part.core.contains(&Why::Rounds) {
+        if part.core.contains(&Label::Rounds) {
             return Some("That takes more tasks than the clients' rounds submit.".into());
         }
-        let (why, (limit, what, holder)) =
-            part.core.iter().rev().find_map(|&why| Some((why, self.limit(why)?)))?;
+        let (label, (limit, what, holder)) =
+            part.core.iter().rev().find_map(|&label| Some((label, self.limit(label)?)))?;
         let too_little = |slack| {
             !effort.is_spent()
                 && matches!(
-                    part.system.loosened(why, slack).solve(effort),
+                    part.system.loosened(label, slack).solve(effort),
                     Answer::Contradiction(_)
                 )
         };
@@ -358,17 +362,17 @@ impl Argument<'_> {
     }
 
     /// For a rule that is a limit: its size, what it limits, and the words before that size.
-    fn limit(&self, why: Why) -> Option<(u64, String, &'static str)> {
+    fn limit(&self, label: Label) -> Option<(u64, String, &'static str)> {
         let given = &self.given;
-        if let Why::Load(kind) = why {
+        if let Label::Load(kind) = label {
             let what = format!("{} at once", requests(&self.kind(kind)));
             Some((given.traffic[kind].at_once?, what, "the load is"))
-        } else if let Why::Queue(pool) = why {
+        } else if let Label::Queue(pool) = label {
             let what = format!("tasks queued in {}", self.pool(pool));
             Some((given.most_queued(pool)?, what, "its queue holds"))
-        } else if let Why::Workers(pool) = why {
+        } else if let Label::Workers(pool) = label {
             Some((given.most_workers(pool)?, format!("workers in {}", self.pool(pool)), "it has"))
-        } else if let Why::Permits(it) = why {
+        } else if let Label::Permits(it) = label {
             Some((
                 self.scenario.permits[it].count,
                 format!("permits of {}", self.permit(it)),

@@ -1,45 +1,45 @@
-//! How many tasks pass each station in a stretch of time.
+//! How many tasks pass each location in a stretch of time.
 
 use super::assumptions::Assumptions;
-use super::routes::{Exit, StationId};
+use super::label::Label;
+use super::routes::{Exit, LocationId};
 use super::solver::{Sum, System};
-use super::why::Why;
 use crate::scenario::KindId;
 
-/// The traffic through one station.
+/// The traffic through one location.
 pub struct Flow {
-    pub station: StationId,
+    pub location: LocationId,
     pub arriving: Sum,
     leaving: Vec<(Exit, Sum)>,
 }
 
 impl Flow {
-    /// The flows through the stations of a kind that may be reached, if `entering` of it start and
-    /// each station ends up with `gain` more than it had. Whoever comes stays, or leaves by an exit.
+    /// The flows through the locations of a kind that may be reached, if `entering` of it start and
+    /// each location ends up with `gain` more than it had. Whoever comes stays, or leaves by an exit.
     pub fn through(
-        system: &mut System<Why>,
+        system: &mut System<Label>,
         given: &Assumptions,
-        why: Why,
+        label: Label,
         (kind, entering): (KindId, Sum),
-        gain: impl Fn(StationId) -> Sum,
+        gain: impl Fn(LocationId) -> Sum,
     ) -> Vec<Self> {
-        let stations = given.routes.stations_of(kind);
-        let mut arrivals = vec![Sum::default(); stations.len()];
+        let locations = given.routes.locations_of(kind);
+        let mut arrivals = vec![Sum::default(); locations.len()];
         arrivals[0] = entering;
         let mut flows = Vec::new();
-        for station in stations.clone().filter(|&station| given.is_reached(station)) {
-            let arriving = std::mem::take(&mut arrivals[station - stations.start]);
-            let mut flow = Self { station, arriving, leaving: Vec::new() };
-            for (exit, next) in given.exits(station) {
+        for location in locations.clone().filter(|&location| given.is_reached(location)) {
+            let arriving = std::mem::take(&mut arrivals[location - locations.start]);
+            let mut flow = Self { location, arriving, leaving: Vec::new() };
+            for (exit, next) in given.exits(location) {
                 let leaving = system.unknown();
-                arrivals[next - stations.start] += &leaving;
+                arrivals[next - locations.start] += &leaving;
                 flow.leaving.push((exit, leaving));
             }
-            let gone = flow.arriving.clone() - gain(station);
-            if given.routes.stations[station].exits.is_empty() {
-                system.require(why, gone.at_least(0));
+            let gone = flow.arriving.clone() - gain(location);
+            if given.routes.locations[location].exits.is_empty() {
+                system.require(label, gone.at_least(0));
             } else {
-                system.equate(why, gone, flow.all_leaving());
+                system.equate(label, gone, flow.all_leaving());
             }
             flows.push(flow);
         }

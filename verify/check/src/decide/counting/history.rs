@@ -1,19 +1,21 @@
-//! Rules that tie a state to earlier ones.
+//! Rules that tie a state to earlier states of the same run.
 //!
-//! Counts bound children by their parents, which says nothing of orphans. Two things still hold
-//! them back: a queue is first in, first out, and a closed pool takes nothing more. Each gives an
-//! earlier moment since which little can have happened, and that moment has counts of its own.
+//! The other rules bound children by the number of their parents. That does not bound *orphans*:
+//! tasks whose parent has failed, has given up or never waits. Two facts still limit orphans. A
+//! FIFO queue lets nothing overtake its front task, and a closed pool accepts no more tasks. Each
+//! fact picks out an earlier moment since which little can have happened, and that moment gets
+//! counts of its own.
 
 use std::collections::VecDeque;
 
 use super::assumptions::Assumptions;
 use super::counts::{Counts, Moment, Scope, Total};
 use super::flow::Flow;
-use super::position::{Beneath, Place, Position};
-use super::routes::{Exit, SiteId, StationId};
+use super::label::Label;
+use super::position::{Beneath, Placement, Position};
+use super::routes::{Exit, LocationId, SiteId};
 use super::signals;
 use super::solver::{Answer, Effort, Sum, System};
-use super::why::Why;
 use crate::program::Op;
 use crate::scenario::{KindId, PoolId};
 
@@ -22,7 +24,8 @@ const MAX_MOMENTS: usize = 6;
 /// A system with more rules than this is left without earlier moments, which only sharpen it.
 const MAX_RULES: usize = 1_500;
 
-/// An earlier moment. Where there is no such moment it is the present, which meets every rule.
+/// An earlier moment of the run. If the run has no such moment, the present stands in for it, and
+/// satisfies every rule.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Since {
     /// Just before the task that is now at the front of this pool's queue joined it.
@@ -32,7 +35,7 @@ enum Since {
 }
 
 /// Solves a system over some counts, adding the costly rules of history only if it has to.
-pub fn solve(system: &mut System<Why>, now: &Counts, effort: &Effort) -> Answer<Why> {
+pub fn solve(system: &mut System<Label>, now: &Counts, effort: &Effort) -> Answer<Label> {
     match system.solve(effort) {
         Answer::Solution(_) if system.len() <= MAX_RULES && look_back(system, now, effort) => {
             system.solve(effort)
@@ -42,10 +45,13 @@ pub fn solve(system: &mut System<Why>, now: &Counts, effort: &Effort) -> Answer<
 }
 
 /// Adds earlier moments to a system, nearest first. Says whether there were any.
-fn look_back(system: &mut System<Why>, now: &Counts, effort: &Effort) -> bool {
+fn look_back(system: &mut System<Label>, now: &Counts, effort: &Effort) -> bool {
     let mut moments: Vec<Counts> = Vec::new();
     let mut wanted: VecDeque<(Option<usize>, Since, usize)> =
-        telling_moments(now, 0).into_iter().map(|since| (None, since, 0)).collect();
+        earlier_states_that_bound_orphans(now, 0)
+            .into_iter()
+            .map(|since| (None, since, 0))
+            .collect();
     while let Some((later, since, depth)) = wanted.pop_front()
         && moments.len() < MAX_MOMENTS
     {
@@ -57,7 +63,7 @@ fn look_back(system: &mut System<Why>, now: &Counts, effort: &Effort) -> bool {
         let scope = Scope::running(&given, later.scope.kinds.clone());
         let then = Counts::new(system, given, scope);
         signals::require(system, &then, effort);
-        let next = telling_moments(&then, depth).into_iter();
+        let next = earlier_states_that_bound_orphans(&then, depth).into_iter();
         wanted.extend(next.map(|since| (Some(moments.len()), since, depth)));
         Period::new(&then, later, since).connect(system);
         moments.push(then);
@@ -65,9 +71,9 @@ fn look_back(system: &mut System<Why>, now: &Counts, effort: &Effort) -> bool {
     !moments.is_empty()
 }
 
-/// The moments that may bound the orphans among some counts, when already `depth` queues' worth
-/// back. Each such step back accounts for one generation of orphans and their descendants.
-fn telling_moments(counts: &Counts, depth: usize) -> Vec<Since> {
+/// The earlier moments that may bound the orphans among some counts. `depth` is how many
+/// `FrontJoined` moments have been added already: each accounts for one generation of orphans.
+fn earlier_states_that_bound_orphans(counts: &Counts, depth: usize) -> Vec<Since> {
     let (given, routes) = (&counts.given, counts.given.routes);
     let mut generations = vec![0; routes.sites_of.len()];
     for kind in counts.kinds() {
@@ -84,14 +90,14 @@ fn telling_moments(counts: &Counts, depth: usize) -> Vec<Since> {
     let closed = pools.clone().filter(|&pool| {
         (has_orphans && given.closes[pool]) || !counts.unstarted[pool].is_nothing()
     });
-    let is_telling = |&pool: &PoolId| {
+    let bounds_orphans = |&pool: &PoolId| {
         let mut queued = routes.inlets[pool].iter().map(|&point| routes.submitted_at(point));
         let strands = !counts.unstarted[pool].is_nothing() && given.counts_workers_first(pool);
         given.has_queue(pool)
             && !given.lets_tasks_overtake(pool)
             && (strands || (queued.any(|kind| generations[kind] > depth) && throttles(given, pool)))
     };
-    closed.map(Since::Closed).chain(pools.filter(is_telling).map(Since::FrontJoined)).collect()
+    closed.map(Since::Closed).chain(pools.filter(bounds_orphans).map(Since::FrontJoined)).collect()
 }
 
 /// Whether some task or request has to wait for its turn in this pool's queue.
@@ -112,7 +118,7 @@ struct Period<'a> {
     then: &'a Counts<'a>,
     now: &'a Counts<'a>,
     since: Since,
-    why: Why,
+    label: Label,
     /// By site: whether no child that it submits in the period can end in it.
     endless: Vec<bool>,
 }
@@ -120,11 +126,11 @@ struct Period<'a> {
 impl<'a> Period<'a> {
     fn new(then: &'a Counts<'a>, now: &'a Counts<'a>, since: Since) -> Self {
         let routes = now.given.routes;
-        let why = match since {
-            Since::FrontJoined(pool) => Why::FirstInFirstOut(pool),
-            Since::Closed(pool) => Why::Closed(pool),
+        let label = match since {
+            Since::FrontJoined(pool) => Label::FirstInFirstOut(pool),
+            Since::Closed(pool) => Label::Closed(pool),
         };
-        let mut period = Self { then, now, since, why, endless: vec![false; routes.sites.len()] };
+        let mut period = Self { then, now, since, label, endless: vec![false; routes.sites.len()] };
         for &kind in routes.program.parents_first.iter().rev() {
             let cannot_end = period.cannot_end(kind);
             for &site in &routes.sites_of[kind] {
@@ -141,16 +147,17 @@ impl<'a> Period<'a> {
         self.since == Since::FrontJoined(given.routes.sites[site].pool) && !given.runs_inline(site)
     }
 
-    /// Whether a station is a `Move` to behind the front task.
-    fn moves_behind_front(&self, station: StationId) -> bool {
-        let (given, station) = (&self.now.given, &self.now.given.routes.stations[station]);
-        matches!(station.op, Op::Move(pool) if self.since == Since::FrontJoined(pool))
-            && !given.runs_in_caller(station.point)
+    /// Whether a location is a `Move` to behind the front task.
+    fn moves_behind_front(&self, location: LocationId) -> bool {
+        let (given, location) = (&self.now.given, &self.now.given.routes.locations[location]);
+        matches!(location.op, Op::Move(pool) if self.since == Since::FrontJoined(pool))
+            && !given.runs_in_caller(location.point)
     }
 
-    /// The last site whose children, if submitted in the period, keep a join from ending in it: they
-    /// are endless, and so is every child whose failure would let the waiter give up.
-    fn barrier(&self, join: StationId) -> Option<SiteId> {
+    /// The last site whose children keep a join from ending in the period, if they were submitted
+    /// in the period. Those children cannot end, and neither can any child whose failure would let
+    /// the waiter give up.
+    fn barrier(&self, join: LocationId) -> Option<SiteId> {
         let (given, routes) = (&self.now.given, self.now.given.routes);
         let may_fail = |site: SiteId| given.fails[routes.sites[site].child] && !self.endless[site];
         if given.is_cut_short(join) || routes.covered(join).any(|it| may_fail(it.site)) {
@@ -163,15 +170,15 @@ impl<'a> Period<'a> {
     /// Whether a task that starts in the period has no way to an end in it.
     fn cannot_end(&self, kind: KindId) -> bool {
         let (given, routes) = (&self.now.given, self.now.given.routes);
-        let passes = |station, exit| {
-            self.barrier(station).is_none()
-                && !(exit == Exit::Next && self.moves_behind_front(station))
+        let passes = |location, exit| {
+            self.barrier(location).is_none()
+                && !(exit == Exit::Next && self.moves_behind_front(location))
         };
-        let reached = given.reachable(kind, |it| it == routes.stations_of(kind).start, passes);
-        reached.iter().all(|&station| !routes.stations[station].exits.is_empty())
+        let reached = given.reachable(kind, |it| it == routes.locations_of(kind).start, passes);
+        reached.iter().all(|&location| !routes.locations[location].exits.is_empty())
     }
 
-    fn connect(&self, system: &mut System<Why>) {
+    fn connect(&self, system: &mut System<Label>) {
         let (given, routes) = (&self.now.given, self.now.given.routes);
         let mut started = vec![Sum::default(); routes.sites.len()];
         for kind in self.now.kinds() {
@@ -179,9 +186,9 @@ impl<'a> Period<'a> {
                 true => system.unknown(),
                 false => routes.sites_of[kind].iter().map(|&site| &started[site]).sum(),
             };
-            let gain = |station| self.now.all_at(station) - self.then.all_at(station);
-            let flows = Flow::through(system, given, self.why, (kind, entering), gain);
-            let point = |flow: &Flow| routes.stations[flow.station].point;
+            let gain = |location| self.now.all_at(location) - self.then.all_at(location);
+            let flows = Flow::through(system, given, self.label, (kind, entering), gain);
+            let point = |flow: &Flow| routes.locations[flow.location].point;
             for flows in flows.chunk_by(|a, b| point(a) == point(b)) {
                 if let Some(site) = routes.site_at(point(&flows[0])) {
                     started[site] = self.submit(system, site, flows);
@@ -200,7 +207,7 @@ impl<'a> Period<'a> {
 
     /// Every child that is now queued, or started in the period, was queued then or sent since.
     /// Returns those that started.
-    fn submit(&self, system: &mut System<Why>, id: SiteId, flows: &[Flow]) -> Sum {
+    fn submit(&self, system: &mut System<Label>, id: SiteId, flows: &[Flow]) -> Sum {
         let (given, site) = (&self.now.given, &self.now.given.routes.sites[id]);
         let (then, now, started) = (&self.then.sites[id], &self.now.sites[id], system.unknown());
         let arriving: Sum = flows.iter().map(|flow| &flow.arriving).sum();
@@ -211,53 +218,53 @@ impl<'a> Period<'a> {
             sent = if is_late { self.then.submitting(site.point) } else { Sum::default() };
             if given.rejects(site.point) && given.least_sent(id) > 0 {
                 let passing: Sum = flows.iter().map(|flow| flow.leaving(Exit::Next)).sum();
-                system.require(self.why, passing.at_most(&sent));
+                system.require(self.label, passing.at_most(&sent));
             }
         }
         if self.since == Since::FrontJoined(site.pool) {
-            system.require(self.why, now.queued().at_most(&sent));
+            system.require(self.label, now.queued().at_most(&sent));
         }
         if self.cannot_start(id) {
-            system.require(self.why, started.at_most(then.queued()));
+            system.require(self.label, started.at_most(then.queued()));
         }
-        system.require(self.why, (now.queued() + &started).at_most(then.queued() + sent));
+        system.require(self.label, (now.queued() + &started).at_most(then.queued() + sent));
         started
     }
 
-    /// Only those that had already submitted all their endless children get past a join for them,
-    /// and those that had submitted one that may fail.
-    fn join(&self, system: &mut System<Why>, flow: &Flow) {
+    /// The only tasks that get past a join with a barrier are those that had already submitted all
+    /// the barrier's children, or a child that may fail, when the period began.
+    fn join(&self, system: &mut System<Label>, flow: &Flow) {
         let (given, routes) = (&self.now.given, self.now.given.routes);
-        let Some(barrier) = self.barrier(flow.station) else { return };
+        let Some(barrier) = self.barrier(flow.location) else { return };
         let mut ahead = routes.sites[barrier].pending_at.clone();
-        let covered = routes.covered(flow.station).map(|it| &routes.sites[it.site]);
+        let covered = routes.covered(flow.location).map(|it| &routes.sites[it.site]);
         for site in covered.filter(|site| given.fails[site.child]) {
             ahead.extend(&site.pending_at);
-            ahead.extend(routes.stations_at[site.point].clone().filter(|_| site.count.most > 1));
+            ahead.extend(routes.locations_at[site.point].clone().filter(|_| site.count.most > 1));
         }
         ahead.sort_unstable();
         ahead.dedup();
         let is_beneath = |it: Position| it.beneath == Beneath::Child;
-        let done = ahead.into_iter().map(|station| self.then.all_at(station)).sum::<Sum>()
+        let done = ahead.into_iter().map(|location| self.then.all_at(location)).sum::<Sum>()
             + self.then.at_point(routes.sites[barrier].point, is_beneath);
-        system.require(self.why, flow.all_leaving().at_most(done));
+        system.require(self.label, flow.all_leaving().at_most(done));
     }
 
-    /// Only those that were queued then get a thread from behind the front task, and only those
-    /// that were at their `Move` get one from a closed pool.
-    fn resubmit(&self, system: &mut System<Why>, flow: &Flow) {
-        let Op::Move(pool) = self.now.given.routes.stations[flow.station].op else { return };
+    /// From behind the front task, only the tasks that were already queued get a thread. From a
+    /// closed pool, only the tasks that were already at their `Move` get one.
+    fn resubmit(&self, system: &mut System<Label>, flow: &Flow) {
+        let Op::Move(pool) = self.now.given.routes.locations[flow.location].op else { return };
         let passing = flow.leaving(Exit::Next);
-        if self.moves_behind_front(flow.station) {
-            let queued = self.then.at(flow.station, |it| it.place == Place::Queued(pool));
-            system.require(self.why, passing.at_most(queued));
+        if self.moves_behind_front(flow.location) {
+            let queued = self.then.at(flow.location, |it| it.place == Placement::Queued(pool));
+            system.require(self.label, passing.at_most(queued));
         } else if self.since == Since::Closed(pool) {
-            system.require(self.why, passing.at_most(self.then.all_at(flow.station)));
+            system.require(self.label, passing.at_most(self.then.all_at(flow.location)));
         }
     }
 
     /// Each worker that never started had a submitter then, and the front task had another.
-    fn strand(&self, system: &mut System<Why>, pool: PoolId) {
+    fn strand(&self, system: &mut System<Label>, pool: PoolId) {
         let (now, unstarted) = (self.now, &self.now.unstarted[pool]);
         if !unstarted.is_nothing()
             && now.given.counts_workers_first(pool)
@@ -265,7 +272,7 @@ impl<'a> Period<'a> {
         {
             let nothing = now.total(Total::Queued(pool)).at_most(0);
             let enough = self.then.submitting_to(pool).at_least(unstarted.clone() + 1);
-            system.either(Why::Closed(pool), vec![vec![nothing], vec![enough]]);
+            system.either(Label::Closed(pool), vec![vec![nothing], vec![enough]]);
         }
     }
 
@@ -274,20 +281,20 @@ impl<'a> Period<'a> {
         routes.inlets[pool].iter().all(|&at| self.now.scope.kinds[routes.program.points[at].kind])
     }
 
-    /// Someone was about to close the pool. Each worker that never started had a submitter then, and
-    /// a task that joins the queue later is taken out again.
-    fn close(&self, system: &mut System<Why>, pool: PoolId) {
+    /// At the earlier moment, some task was about to close the pool, and each worker that never
+    /// started had a submitter. A task that joins the queue after that moment is taken out again.
+    fn close(&self, system: &mut System<Label>, pool: PoolId) {
         let (then, now, routes) = (self.then, self.now, self.now.given.routes);
-        let closers: Vec<StationId> = routes.closers(pool).collect();
-        if closers.iter().all(|&station| now.scope.kinds[routes.stations[station].kind]) {
-            let closing: Sum = closers.iter().map(|&station| then.all_at(station)).sum();
-            system.require(self.why, (closing + &now.open[pool]).at_least(1));
+        let closers: Vec<LocationId> = routes.closers(pool).collect();
+        if closers.iter().all(|&location| now.scope.kinds[routes.locations[location].kind]) {
+            let closing: Sum = closers.iter().map(|&location| then.all_at(location)).sum();
+            system.require(self.label, (closing + &now.open[pool]).at_least(1));
         }
         if now.scope.moment == Moment::Stuck && self.counts_submitters(pool) {
-            system.require(self.why, now.unstarted[pool].at_most(then.submitting_to(pool)));
+            system.require(self.label, now.unstarted[pool].at_most(then.submitting_to(pool)));
             let queued = Total::Queued(pool);
             if !now.given.queues_late(pool) {
-                system.require(self.why, now.total(queued).at_most(then.total(queued)));
+                system.require(self.label, now.total(queued).at_most(then.total(queued)));
             }
         }
     }

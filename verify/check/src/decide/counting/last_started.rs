@@ -1,29 +1,29 @@
-//! The rule of the task that a jammed pool started last.
+//! The rule about the task that a jammed pool started last.
 //!
-//! Take the last time that a worker of the pool got a task, and call what began or resumed since
-//! then *late*. Nothing that a late task submits to the pool has reached a worker, so unless such a
-//! child has another way out of the queue, all of them are still there.
+//! Take the last time that a worker of the pool got a task, and call every task that began or
+//! resumed since then *late*. No child that a late task submits to this pool has reached a worker.
+//! So all such children are still queued, unless they have another way out of the queue.
 //!
-//! If that worker is still alive it has not been idle since, or it would have got another task or
-//! could now. So its bottom task is late, as is every child that it has submitted since it last
-//! resumed, in any pool, and so on.
+//! If that last worker is still alive, it has not been idle since: otherwise it would have got
+//! another task, or could get one now. So the task at the bottom of its stack is late. So is every
+//! child that this task has submitted since it last resumed, to any pool, and so on.
 
 use std::collections::BTreeMap;
 
 use super::counts::{Counts, Total};
-use super::position::Place;
-use super::routes::{Pending, SiteId, StationId};
+use super::label::Label;
+use super::position::Placement;
+use super::routes::{LocationId, Pending, SiteId};
 use super::solver::{Sum, System};
-use super::why::Why;
 use crate::scenario::{KindId, PoolId};
 
 /// A system with more rules than this is left without these, which only sharpen it.
 const MAX_RULES: usize = 100_000;
-/// The rule for each pool looks at every station, so it is left out past this many pairs of them.
+/// The rule for each pool looks at every location, so it is left out past this many pairs of them.
 pub const MAX_SIZE: usize = 2_000_000;
 
 /// Adds the rule for one pool to the system of a deadlock.
-pub fn require(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
+pub fn require(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     let (given, routes) = (&counts.given, counts.given.routes);
     let jammed = counts.total(Total::Queued(pool)) + counts.submitting_to(pool);
     let Some(workers) = given.most_workers(pool) else { return };
@@ -41,7 +41,7 @@ pub fn require(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
     let mut rule = Rule {
         counts,
         pool,
-        why: Why::LastStarted(pool),
+        label: Label::LastStarted(pool),
         stays_queued: stays_queued.collect(),
         late: vec![None; routes.sites_of.len()],
         last: Sum::default(),
@@ -52,16 +52,16 @@ pub fn require(system: &mut System<Why>, counts: &Counts, pool: PoolId) {
     counts.kinds().rev().for_each(|kind| rule.add_kind(system, kind));
     let has_exited = counts.total(Total::Busy(pool)).at_most(workers - 1);
     let options = [jammed.at_most(0), rule.last.at_least(1), has_exited];
-    system.either(rule.why, options.map(|option| vec![option]).into());
+    system.either(rule.label, options.map(|option| vec![option]).into());
 }
 
 struct Rule<'a> {
     counts: &'a Counts<'a>,
     pool: PoolId,
-    why: Why,
+    label: Label,
     /// By site: whether the children that it has submitted late are still in the pool's queue.
     stays_queued: Vec<bool>,
-    /// By kind: those that began late. `None` where that tells nothing of them.
+    /// By kind: how many tasks began late. `None` where being late tells nothing about the kind.
     late: Vec<Option<Sum>>,
     /// The bottom task of the last worker, wherever it is.
     last: Sum,
@@ -74,8 +74,8 @@ impl Rule<'_> {
         if is_sure { self.counts.given.least_sent(pending.site) } else { 0 }
     }
 
-    /// Its children's kinds must have been added.
-    fn add_kind(&mut self, system: &mut System<Why>, kind: KindId) {
+    /// Adds the rules for one kind. The kinds of its children must have been added already.
+    fn add_kind(&mut self, system: &mut System<Label>, kind: KindId) {
         let (counts, given, routes) = (self.counts, &self.counts.given, self.counts.given.routes);
         let tells =
             |it: SiteId| self.stays_queued[it] || self.late[routes.sites[it].child].is_some();
@@ -84,60 +84,61 @@ impl Rule<'_> {
 
         // No late task gets past a join for a child that stays queued, unless it gives up. The last
         // worker's may have done so earlier, if it has resumed since.
-        let stations = routes.stations_of(kind);
-        let passes = |station: StationId, _| {
-            given.gives_up(station) || routes.covered(station).all(|it| self.surely_queued(it) == 0)
+        let locations = routes.locations_of(kind);
+        let passes = |location: LocationId, _| {
+            given.gives_up(location)
+                || routes.covered(location).all(|it| self.surely_queued(it) == 0)
         };
-        let resumes = stations.clone().map(|station| &routes.stations[station]);
-        let resumes = resumes.filter(|station| routes.program.facts(station.point).leaves_thread);
-        let mut starts: Vec<StationId> = resumes.flat_map(|it| &it.exits).map(|it| it.1).collect();
-        starts.push(stations.start);
+        let resumes = locations.clone().map(|location| &routes.locations[location]);
+        let resumes = resumes.filter(|location| routes.program.facts(location.point).leaves_thread);
+        let mut starts: Vec<LocationId> = resumes.flat_map(|it| &it.exits).map(|it| it.1).collect();
+        starts.push(locations.start);
         let open_to_last = given.reachable(kind, |it| starts.contains(&it), passes);
         let open_to_late =
-            given.reachable(kind, |it| can_begin_late && it == stations.start, passes);
+            given.reachable(kind, |it| can_begin_late && it == locations.start, passes);
 
         let mut began_late = Sum::default();
         let mut unawaited: BTreeMap<SiteId, Sum> = BTreeMap::new();
-        for station in open_to_last {
-            let here = counts.all_at(station);
-            let is_open = open_to_late.binary_search(&station).is_ok();
+        for location in open_to_last {
+            let here = counts.all_at(location);
+            let is_open = open_to_late.binary_search(&location).is_ok();
             let mut late = system.unknown_if(is_open && !here.is_nothing());
             began_late += &late;
-            let on_worker = counts.at(station, |it| it.place == Place::Worker(self.pool));
+            let on_worker = counts.at(location, |it| it.place == Placement::Worker(self.pool));
             let last = system.unknown_if(!on_worker.is_nothing());
-            system.require(self.why, last.at_most(on_worker));
+            system.require(self.label, last.at_most(on_worker));
             self.last += &last;
             late += last;
             if late.is_nothing() {
                 continue;
             }
-            system.require(self.why, late.at_most(here));
-            for &pending in &routes.stations[station].pending {
-                if !routes.covers(station, pending.site) && self.surely_queued(pending) > 0 {
+            system.require(self.label, late.at_most(here));
+            for &pending in &routes.locations[location].pending {
+                if !routes.covers(location, pending.site) && self.surely_queued(pending) > 0 {
                     *unawaited.entry(pending.site).or_default() +=
                         &late * self.surely_queued(pending);
                 }
             }
-            let all_wait = counts.placed[station].iter().all(|it| counts.is_waiting(it.0));
-            if all_wait && routes.covered(station).next().is_some() {
-                self.give_children(system, &late, station);
+            let all_wait = counts.placed[location].iter().all(|it| counts.is_waiting(it.0));
+            if all_wait && routes.covered(location).next().is_some() {
+                self.give_children(system, &late, location);
             }
         }
         for (site, queued) in unawaited {
-            system.require(self.why, counts.sites[site].others.queued.at_least(queued));
+            system.require(self.label, counts.sites[site].others.queued.at_least(queued));
         }
         self.late[kind] = can_begin_late.then_some(began_late);
     }
 
     /// The children that `late` waiters at a join wait for.
-    fn give_children(&self, system: &mut System<Why>, late: &Sum, join: StationId) {
+    fn give_children(&self, system: &mut System<Label>, late: &Sum, join: LocationId) {
         let (counts, routes) = (self.counts, self.counts.given.routes);
         let (mut queued, mut blockers, mut all) = (Sum::default(), Sum::default(), Sum::default());
         for (pending, children) in counts.awaited(join) {
             let site = pending.site;
             if self.surely_queued(pending) > 0 {
                 let sure = late * self.surely_queued(pending);
-                system.require(self.why, children.queued.at_least(&sure));
+                system.require(self.label, children.queued.at_least(&sure));
                 queued += sure;
             }
             all += children.all();
@@ -151,10 +152,10 @@ impl Rule<'_> {
         }
         if queued.is_nothing() {
             // Each has an unfinished child that it cannot help. If that has started, it is late.
-            system.require(self.why, blockers.at_least(late));
+            system.require(self.label, blockers.at_least(late));
         } else {
             // Each of the other waiters still needs a child of its own.
-            system.require(self.why, all.at_least(queued + counts.waiters(join) - late));
+            system.require(self.label, all.at_least(queued + counts.waiters(join) - late));
         }
     }
 }

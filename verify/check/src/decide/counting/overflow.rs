@@ -1,13 +1,15 @@
-//! Finds what may overflow: the least set of assumptions that no run can break.
+//! Finds the least set of overflows that no run can exceed.
 //!
-//! Take the first time that a run does something outside the set. Up to then the set is true, so
-//! the state at that time solves a system built on it. Once no such system has a solution, no run
-//! leaves the set. It takes rounds, since one overflow can cause another.
+//! Suppose that some run has an overflow outside the set, and take the first such overflow. Until
+//! then the set was right, so the state at that time satisfies the rules that assume the set. If
+//! those rules exclude every state in which a new overflow could happen, no run exceeds the set.
+//! Otherwise the overflow is added, and the search is repeated, since one overflow can cause
+//! another.
 
 use super::assumptions::{Assumptions, Overflows};
 use super::counts::{Counts, Scope, Total};
+use super::label::Label;
 use super::solver::{Answer, Effort, Inequality, Sum, System};
-use super::why::Why;
 use super::{history, signals};
 use crate::program::{Counter, Op, PointId};
 use crate::scenario::{PermitId, Policy, PoolId};
@@ -21,7 +23,7 @@ pub fn close_over(given: &mut Assumptions, effort: &Effort) {
     // How many pools and permits in a row are known to add nothing to the assumptions as they are.
     let (mut next, mut unchanged) = (0_usize, 0);
     while unchanged < pools + permits {
-        effort.spend(given.routes.stations.len());
+        effort.spend(given.routes.locations.len());
         if effort.is_spent() {
             return *given = given.with(worst(given));
         }
@@ -137,13 +139,13 @@ fn count_running<'a>(
     points: &[PointId],
     effort: &Effort,
     options: impl FnOnce(&Counts) -> Vec<Vec<Inequality>>,
-) -> (Answer<Why>, Counts<'a>) {
+) -> (Answer<Label>, Counts<'a>) {
     let program = given.routes.program;
     let mut kinds = vec![false; program.code.len()];
     points.iter().for_each(|&point| kinds[program.points[point].kind] = true);
     let (mut system, scope) = (System::new(), Scope::running(&given, kinds));
     let counts = Counts::new(&mut system, given, scope);
     signals::require(&mut system, &counts, effort);
-    system.either(Why::Meaning, options(&counts));
+    system.either(Label::Meaning, options(&counts));
     (history::solve(&mut system, &counts, effort), counts)
 }

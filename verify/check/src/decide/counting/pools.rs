@@ -1,8 +1,8 @@
-//! What counting relies on of a pool. The races are those of `ThreadPoolExecutor`.
+//! The facts about pools that the rules use. The races are those of `ThreadPoolExecutor`.
 //!
-//! A submission that races takes several steps. Counting takes it to happen in one: when the task
-//! joins the queue or its worker is counted. If the pool then closes and undoes that, it takes the
-//! submitter to be still submitting.
+//! A submission that races takes several steps. Counting treats it as one step, made when the task
+//! joins the queue or when its worker is counted. If the pool then closes and undoes that step,
+//! counting treats the submitter as still submitting.
 
 use super::assumptions::{Assumptions, AtMost};
 use crate::program::{Op, PoolRules};
@@ -38,9 +38,10 @@ impl Assumptions<'_> {
         self.rules(pool).limits.max as u64
     }
 
-    /// The most workers that it may have had.
+    /// The most workers that a pool can have had.
     ///
-    /// Threads that race to replace a last worker may each see none, and start one up to `max`.
+    /// Threads that race to replace a pool's last worker may each see no worker and each start one,
+    /// up to `max`.
     pub fn most_workers(&self, pool: PoolId) -> AtMost {
         let rules = self.rules(pool);
         let may_lose_all = rules.races && (rules.floor == 0 || self.closes[pool]);
@@ -70,7 +71,8 @@ impl Assumptions<'_> {
             // Below `max`, no more tasks are queued than workers are idle.
             self.max_workers(pool)
         } else {
-            // These were alive when it was queued, and none exits while it is there.
+            // The core workers were alive when the task was queued, and none exits while the task
+            // is there.
             self.core_workers(pool)
         }
     }
@@ -104,25 +106,27 @@ impl Assumptions<'_> {
             && points.any(|point| point.op == Op::Close { pool, now: false })
     }
 
-    /// Whether only its own workers close it. A task that stays queued was there before, so the one
-    /// who closed it takes that task or is stuck, however many others never start.
+    /// Whether only a pool's own workers shut it down. A task that stays queued was queued before
+    /// the shutdown. So the worker that shut the pool down either takes that task or is stuck,
+    /// however many other workers never start.
     pub fn outlasts_closing(&self, pool: PoolId) -> bool {
         let mut closers = self.routes.closers(pool).flat_map(|id| self.positions(id));
         !self.queues_late(pool) && closers.all(|it| it.place.host() == Some(pool))
     }
 
-    /// Whether every worker that it ever counts is counted before any task is queued.
+    /// Whether a pool counts all the workers that it ever has before it queues any task.
     pub fn counts_workers_first(&self, pool: PoolId) -> bool {
         let rules = self.rules(pool);
         rules.floor == rules.limits.max && rules.spares.is_none() && !rules.miscounts
     }
 
-    /// Whether a submission that has found it open may get in after it closes.
+    /// Whether a submission that has found a pool open may get in after the pool closes.
     pub fn admits_late(&self, pool: PoolId) -> bool {
         self.rules(pool).races || self.rules(pool).miscounts
     }
 
-    /// Whether such a task may stay in the queue. `ThreadPoolExecutor` takes it out again.
+    /// Whether such a late task may stay in the queue. `ThreadPoolExecutor` takes a late task out
+    /// again.
     pub fn queues_late(&self, pool: PoolId) -> bool {
         self.rules(pool).miscounts
     }
@@ -141,11 +145,12 @@ impl Assumptions<'_> {
             || (rules.races && rules.floor == 0)
     }
 
-    /// How many submissions come before any that finds the queue full and may start no worker.
+    /// The fewest submissions that come before one which finds the queue full and may start no
+    /// worker.
     ///
-    /// Core workers may be idle from the start, and are no room in the queue. But each other worker
-    /// took a submission to start, and each hand-off took one to be missed, unless a worker may be
-    /// missed from the start.
+    /// Core workers may be idle from the start, and idle workers add no room to a queue. But each
+    /// other worker took one submission to start. Without a queue, each core worker must also have
+    /// had a task, unless a hand-off can miss a prestarted worker.
     pub fn submissions_to_overflow(&self, pool: PoolId) -> AtMost {
         let (rules, size) = (self.rules(pool), self.full_queue(pool)?);
         let starts_idle_workers = rules.spares.is_some() || (rules.races && rules.floor == 0);

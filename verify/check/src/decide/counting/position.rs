@@ -1,10 +1,10 @@
 //! Where a task or request that has started can be.
 
-use super::routes::{Routes, StationId};
+use super::routes::{LocationId, Routes};
 use crate::scenario::PoolId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Place {
+pub enum Placement {
     /// At the bottom of a client thread's stack.
     Client,
     /// At the bottom of a worker's stack.
@@ -22,7 +22,7 @@ pub enum Place {
     Dropped,
 }
 
-impl Place {
+impl Placement {
     /// The pool on whose worker it is known to be.
     pub fn host(self) -> Option<PoolId> {
         match self {
@@ -51,8 +51,8 @@ pub enum Beneath {
 /// All that counting tells apart of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
-    pub station: StationId,
-    pub place: Place,
+    pub location: LocationId,
+    pub place: Placement,
     pub beneath: Beneath,
 }
 
@@ -60,6 +60,9 @@ impl Position {
     /// Whether it is at the top of a thread, and so does its operation unless that blocks.
     pub fn is_running(self) -> bool {
         self.beneath == Beneath::Nothing
-            && !matches!(self.place, Place::Suspended | Place::Queued(_) | Place::Dropped)
+            && !matches!(
+                self.place,
+                Placement::Suspended | Placement::Queued(_) | Placement::Dropped
+            )
     }
 }

@@ -1,18 +1,18 @@
-//! Shows, knot by knot, that some runs have no deadlock.
+//! Shows, one group of cycles at a time, that no run has a deadlock under some assumptions.
 
 use std::collections::BTreeSet;
 
 use super::assumptions::Assumptions;
-use super::knots::Knots;
+use super::cycles::WaitCycles;
+use super::label::Label;
 use super::solver::{Answer, Effort, System};
 use super::suspects::Suspects;
-use super::why::Why;
 use super::{history, stuck};
 use crate::decide::Budget;
 use crate::program::Resource;
 
-/// The work of finding the knots, or of choosing what to count, for each station.
-const WORK_PER_STATION: usize = 20;
+/// The work of finding the cycles, or of choosing what to count, for each location.
+const WORK_PER_LOCATION: usize = 20;
 /// The work that may go into finding better suspects.
 const WORK_TO_NARROW: usize = 5_000_000;
 
@@ -20,7 +20,7 @@ const WORK_TO_NARROW: usize = 5_000_000;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unproved {
     /// The rules have a solution, which may or may not be reachable.
-    #[error("A stuck state can be counted, though no schedule need lead to it.")]
+    #[error("The rules allow a stuck state, though no schedule need lead to that state.")]
     Countable(Box<Suspects>),
     /// The rules were not solved either way.
     #[error("It gave up before it could rule out a stuck state.")]
@@ -32,15 +32,15 @@ pub enum Unproved {
 
 /// Rules that have no solution.
 pub struct Contradiction {
-    pub system: System<Why>,
-    /// The labels of those that it takes.
-    pub core: BTreeSet<Why>,
+    pub system: System<Label>,
+    /// The labels of the rules that the contradiction needs.
+    pub core: BTreeSet<Label>,
 }
 
-/// A contradiction for each group of knots. It is not asked whether the assumptions are true.
+/// A contradiction for each group of cycles. The caller has to show that the assumptions are true.
 pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>, Unproved> {
     let spend = || {
-        effort.spend(WORK_PER_STATION * given.routes.stations.len());
+        effort.spend(WORK_PER_LOCATION * given.routes.locations.len());
         if effort.is_spent() { Err(Unproved::GaveUp) } else { Ok(()) }
     };
     spend()?;
@@ -49,13 +49,13 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
     if reached.any(|point| program.facts(point).blocks_on == Some(Resource::Unknown)) {
         return Err(Unproved::Undescribed);
     }
-    let knots = Knots::new(given);
-    let contradictions = knots.groups().map(|group| {
+    let cycles = WaitCycles::new(given);
+    let contradictions = cycles.groups().map(|group| {
         spend()?;
-        let (mut system, counts) = stuck::deadlock(given, &knots, group, effort);
+        let (mut system, counts) = stuck::deadlock(given, &cycles, group, effort);
         match history::solve(&mut system, &counts, effort) {
             Answer::Contradiction(core) => {
-                let system = system.only(|why| why == Why::Meaning || core.contains(&why));
+                let system = system.only(|label| label == Label::Meaning || core.contains(&label));
                 Ok(Contradiction { system, core })
             }
             Answer::Solution(state) => {
@@ -67,8 +67,8 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
     contradictions.collect()
 }
 
-/// The suspects of a stuck state that needs as few pools to overflow as can be found, given those
-/// of one. It first does without each pool's rejections and drops, which are the hardest to bring about.
+/// Given the suspects of one stuck state, finds those of a stuck state that needs fewer pools to
+/// overflow. Pools that reject or drop are left out last.
 pub fn with_fewest_overflows(
     mut suspects: Box<Suspects>,
     mut given: Assumptions,
@@ -81,16 +81,16 @@ pub fn with_fewest_overflows(
         let mut fewer = given.overflows.clone();
         fewer.grows[pool] = false;
         given.routes.inlets[pool].iter().for_each(|&point| fewer.saturates[point] = false);
-        let calmer = given.with(fewer);
-        if let Err(Unproved::Countable(found)) = refute(&calmer, &effort) {
-            (suspects, given) = (found, calmer);
+        let with_fewer = given.with(fewer);
+        if let Err(Unproved::Countable(found)) = refute(&with_fewer, &effort) {
+            (suspects, given) = (found, with_fewer);
         }
     }
     suspects
 }
 
-/// The highest number that passes, given that 0 does, and that none does after one that fails.
-/// It is the last that passed of those tried.
+/// The highest number that passes, by bisection. The number 0 must pass, and no number may pass
+/// after one that fails. The last call that passes is the one with the result.
 pub fn highest(mut passes: impl FnMut(u64) -> bool) -> u64 {
     let (mut passed, mut failed) = (0, u64::MAX);
     while failed - passed > 1 {

@@ -1,8 +1,8 @@
-//! The ways through a program, whatever the load.
+//! The paths through a program, whatever the load.
 //!
-//! A point says what a task holds, but not which children it has: after an `either` that depends on
-//! the branch. So each point is split into *stations*, one for each set of submit steps whose
-//! children may be outstanding there.
+//! A point of the program says which permits a task holds, but not which children it has: after an
+//! `either`, the children depend on the branch. So each point is split into *locations*, one for
+//! each set of submit steps whose children may be outstanding there.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,13 +12,13 @@ use crate::scenario::{Count, KindId, PoolId, SignalId, Wait};
 
 /// An index into [`Routes::sites`].
 pub type SiteId = usize;
-/// An index into [`Routes::stations`].
-pub type StationId = usize;
+/// An index into [`Routes::locations`].
+pub type LocationId = usize;
 
-/// A kind may have this many stations for each point, and [`SPARE_STATIONS`] more. Past that, the
-/// stations of each point are merged, as a row of `either`s has exponentially many.
-const STATIONS_PER_POINT: usize = 4;
-const SPARE_STATIONS: usize = 128;
+/// A kind may have this many locations for each point, and [`SPARE_LOCATIONS`] more. Past that, the
+/// locations of each point are merged, as a row of `either`s has exponentially many.
+const LOCATIONS_PER_POINT: usize = 4;
+const SPARE_LOCATIONS: usize = 128;
 
 /// A point that submits children.
 pub struct Site {
@@ -31,48 +31,48 @@ pub struct Site {
     pub catches: bool,
     /// Whether any join that blocks may run a child, or the rest of one that has moved.
     is_open_to_help: bool,
-    /// The stations at which it is pending.
-    pub pending_at: Vec<StationId>,
+    /// The locations at which it is pending.
+    pub pending_at: Vec<LocationId>,
 }
 
 /// A site that a task has passed, and whose children no join has dealt with.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pending {
     pub site: SiteId,
-    /// Every task at the station has passed it. False only where stations were merged.
+    /// Every task at the location has passed it. False only where locations were merged.
     pub is_certain: bool,
-    /// None of them has been off its thread since.
+    /// No task at the location has left its thread since it passed the site.
     pub is_fresh: bool,
 }
 
-/// How a task leaves a station.
+/// How a task leaves a location.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Next,
     Failed,
     /// To do the same operation without its thread.
-    Blocked,
+    Suspended,
 }
 
 /// A point, and what is pending on arriving there.
-pub struct Station {
+pub struct Location {
     pub point: PointId,
     pub kind: KindId,
     pub op: Op,
     /// In order of site.
     pub pending: Vec<Pending>,
-    /// Each leads to a later station.
-    pub exits: Vec<(Exit, StationId)>,
+    /// Each leads to a later location.
+    pub exits: Vec<(Exit, LocationId)>,
 }
 
 pub struct Routes<'a> {
     pub program: &'a Program<'a>,
     /// In order of point.
-    pub stations: Vec<Station>,
+    pub locations: Vec<Location>,
     /// In order of point.
     pub sites: Vec<Site>,
-    /// By point: its stations.
-    pub stations_at: Vec<Range<StationId>>,
+    /// By point: its locations.
+    pub locations_at: Vec<Range<LocationId>>,
     /// By kind: the sites that submit it.
     pub sites_of: Vec<Vec<SiteId>>,
     /// By pool: the points that submit to it, a child or the rest of their own task.
@@ -83,7 +83,7 @@ pub struct Routes<'a> {
 }
 
 /// The exits that lead to a point, by what is pending on them.
-type Arrivals = BTreeMap<Vec<Pending>, Vec<(StationId, Exit)>>;
+type Arrivals = BTreeMap<Vec<Pending>, Vec<(LocationId, Exit)>>;
 
 impl<'a> Routes<'a> {
     /// `None` if these and the rules over them would take more than about `memory` bytes.
@@ -93,23 +93,23 @@ impl<'a> Routes<'a> {
         };
         let mut routes = Self {
             program,
-            stations: Vec::new(),
+            locations: Vec::new(),
             sites: Vec::new(),
-            stations_at: Vec::new(),
+            locations_at: Vec::new(),
             sites_of: vec![Vec::new(); program.code.len()],
             inlets: vec![Vec::new(); program.pools.len()],
             tracks_hosts: program.points.iter().any(|point| point.stealing == Stealing::Anywhere)
                 || program.pools.iter().any(|pool| pool.waits_may_steal() || pool.closes),
         };
         let roams = routes.tracks_hosts || joins(Wait::Callback);
-        let bytes_per_station = 1024 + if roams { 64 * program.pools.len() } else { 0 };
+        let bytes_per_location = 1024 + if roams { 64 * program.pools.len() } else { 0 };
         let mut bytes = 0;
         let mut arrivals = vec![Arrivals::new(); program.points.len()];
         for point in 0..program.points.len() {
             routes.add_point(point, &mut arrivals);
-            let added = &routes.stations[routes.stations_at[point].clone()];
+            let added = &routes.locations[routes.locations_at[point].clone()];
             bytes +=
-                added.iter().map(|it| bytes_per_station + 128 * it.pending.len()).sum::<usize>();
+                added.iter().map(|it| bytes_per_location + 128 * it.pending.len()).sum::<usize>();
             if bytes > memory {
                 return None;
             }
@@ -138,34 +138,34 @@ impl<'a> Routes<'a> {
             });
         }
 
-        let (code, first) = (&self.program.code[kind], self.stations.len());
+        let (code, first) = (&self.program.code[kind], self.locations.len());
         let mut here = std::mem::take(&mut arrivals[point]);
-        let so_far = self.stations_at.get(code.start).map_or(0, |entry| first - entry.start);
+        let so_far = self.locations_at.get(code.start).map_or(0, |entry| first - entry.start);
         if point == code.start {
             here.entry(Vec::new()).or_default();
-        } else if so_far + here.len() > STATIONS_PER_POINT * code.len() + SPARE_STATIONS {
+        } else if so_far + here.len() > LOCATIONS_PER_POINT * code.len() + SPARE_LOCATIONS {
             here = merged(here);
         }
         for (pending, entrances) in here {
-            let id = self.stations.len();
-            entrances.iter().for_each(|&(from, exit)| self.stations[from].exits.push((exit, id)));
+            let id = self.locations.len();
+            entrances.iter().for_each(|&(from, exit)| self.locations[from].exits.push((exit, id)));
             pending.iter().for_each(|it| self.sites[it.site].pending_at.push(id));
-            self.stations.push(Station { point, kind, op, pending, exits: Vec::new() });
+            self.locations.push(Location { point, kind, op, pending, exits: Vec::new() });
             self.send_on(id, arrivals);
         }
-        self.stations_at.push(first..self.stations.len());
+        self.locations_at.push(first..self.locations.len());
     }
 
-    /// Enters a station's exits among the arrivals of later points.
-    fn send_on(&self, id: StationId, arrivals: &mut [Arrivals]) {
-        let station = &self.stations[id];
-        let point = &self.program.points[station.point];
-        let mut pending = station.pending.clone();
+    /// Enters a location's exits among the arrivals of later points.
+    fn send_on(&self, id: LocationId, arrivals: &mut [Arrivals]) {
+        let location = &self.locations[id];
+        let point = &self.program.points[location.point];
+        let mut pending = location.pending.clone();
         pending.retain(|it| !self.covers(id, it.site));
-        if self.program.facts(station.point).leaves_thread {
+        if self.program.facts(location.point).leaves_thread {
             pending.iter_mut().for_each(|it| it.is_fresh = false);
         }
-        let own_site = self.site_at(station.point);
+        let own_site = self.site_at(location.point);
         pending.extend(own_site.map(|site| Pending { site, is_certain: true, is_fresh: true }));
 
         let mut targets: Vec<PointId> = point.successors().collect();
@@ -174,26 +174,26 @@ impl<'a> Routes<'a> {
         for target in targets {
             let exit = match Some(target) {
                 it if it == point.if_failed => Exit::Failed,
-                it if it == point.if_suspended => Exit::Blocked,
+                it if it == point.if_suspended => Exit::Suspended,
                 _ => Exit::Next,
             };
-            // One that has only to return permits and end has left its children behind.
+            // A task that has only to return its permits and end has left its children behind.
             let goes_on = self.program.points[target].ahead.work;
             let kept = if goes_on { pending.clone() } else { Vec::new() };
             arrivals[target].entry(kept).or_default().push((id, exit));
         }
     }
 
-    /// The stations that shut a pool down.
-    pub fn closers(&self, pool: PoolId) -> impl Iterator<Item = StationId> {
+    /// The locations that shut a pool down.
+    pub fn closers(&self, pool: PoolId) -> impl Iterator<Item = LocationId> {
         let closes = move |op| matches!(op, Op::Close { pool: it, .. } if it == pool);
-        (0..self.stations.len()).filter(move |&id| closes(self.stations[id].op))
+        (0..self.locations.len()).filter(move |&id| closes(self.locations[id].op))
     }
 
-    /// A kind's stations, of which it begins at the first.
-    pub fn stations_of(&self, kind: KindId) -> Range<StationId> {
+    /// A kind's locations, of which it begins at the first.
+    pub fn locations_of(&self, kind: KindId) -> Range<LocationId> {
         let code = &self.program.code[kind];
-        self.stations_at[code.start].start..self.stations_at[code.end - 1].end
+        self.locations_at[code.start].start..self.locations_at[code.end - 1].end
     }
 
     /// The sites among a kind's points.
@@ -211,67 +211,67 @@ impl<'a> Routes<'a> {
         self.site_at(point).map_or(self.program.points[point].kind, |site| self.sites[site].child)
     }
 
-    /// Whether a station is a join for the children of a site that is pending there.
-    pub fn covers(&self, station: StationId, site: SiteId) -> bool {
-        matches!(self.stations[station].op, Op::Join { only, .. }
+    /// Whether a location is a join for the children of a site that is pending there.
+    pub fn covers(&self, location: LocationId, site: SiteId) -> bool {
+        matches!(self.locations[location].op, Op::Join { only, .. }
             if only.is_none_or(|kind| kind == self.sites[site].child))
     }
 
-    /// What a station joins.
-    pub fn covered(&self, station: StationId) -> impl Iterator<Item = Pending> {
-        let is_join = matches!(self.stations[station].op, Op::Join { .. });
-        let pending = if is_join { &self.stations[station].pending[..] } else { &[] };
-        pending.iter().copied().filter(move |it| self.covers(station, it.site))
+    /// What a location joins.
+    pub fn covered(&self, location: LocationId) -> impl Iterator<Item = Pending> {
+        let is_join = matches!(self.locations[location].op, Op::Join { .. });
+        let pending = if is_join { &self.locations[location].pending[..] } else { &[] };
+        pending.iter().copied().filter(move |it| self.covers(location, it.site))
     }
 
     /// Whether a join has to take a covered site's children out of the queue, the oldest at least.
-    pub fn must_help(&self, join: StationId, site: SiteId) -> bool {
-        let station = &self.stations[join];
-        matches!(station.op, Op::Join { how: Wait::Help | Wait::HelpAny, .. })
-            && self.program.scenario.pool_of(station.kind) == Some(self.sites[site].pool)
+    pub fn must_help(&self, join: LocationId, site: SiteId) -> bool {
+        let location = &self.locations[join];
+        matches!(location.op, Op::Join { how: Wait::Help | Wait::HelpAny, .. })
+            && self.program.scenario.pool_of(location.kind) == Some(self.sites[site].pool)
     }
 
     /// Whether a join may run a covered site's children on top of itself.
-    pub fn may_help(&self, join: StationId, site: SiteId) -> bool {
+    pub fn may_help(&self, join: LocationId, site: SiteId) -> bool {
         self.must_help(join, site)
             || (self.sites[site].is_open_to_help && self.point(join).stealing != Stealing::Never)
     }
 
-    /// Whether one at this station, on a worker of `pool`, has to run what is queued there. It sees
-    /// only its own lane, it may miss a wake-up, and a `ForkJoinPool`'s join need run only its own
-    /// children.
-    pub fn must_steal(&self, station: StationId, pool: PoolId) -> bool {
+    /// Whether a task at this location, on a worker of `pool`, has to run every task that is queued
+    /// there. A thief does not have to if it sees only its own lane, if it may miss a wake-up, or
+    /// if the pool is a `ForkJoinPool`, whose joins need run only their own children.
+    pub fn must_steal(&self, location: LocationId, pool: PoolId) -> bool {
         let rules = &self.program.pools[pool];
-        matches!(self.stations[station].op, Op::Join { how: Wait::Steal, .. })
+        matches!(self.locations[location].op, Op::Join { how: Wait::Steal, .. })
             && !(rules.lanes || rules.misses_wake_ups || rules.outsiders_may_help)
     }
 
-    /// Whether it may.
-    pub fn may_steal(&self, station: StationId, pool: PoolId) -> bool {
-        self.program.may_steal(self.point(station), pool)
+    /// Whether a task at this location, on a worker of `pool`, may run what is queued there.
+    pub fn may_steal(&self, location: LocationId, pool: PoolId) -> bool {
+        self.program.may_steal(self.point(location), pool)
     }
 
-    /// Whether a worker of `pool` that is blocked at this station never keeps a task queued: the
+    /// Whether a worker of `pool` that is blocked at this location never keeps a task queued: the
     /// pool replaces the worker, or the worker steals.
-    pub fn spares_the_queue(&self, station: StationId, pool: PoolId) -> bool {
+    pub fn spares_the_queue(&self, location: LocationId, pool: PoolId) -> bool {
         let rules = &self.program.pools[pool];
-        let steals = matches!(self.stations[station].op, Op::Join { how: Wait::Steal, .. });
-        (rules.replaces_blocked && self.point(station).gets_spare) || steals
+        let steals = matches!(self.locations[location].op, Op::Join { how: Wait::Steal, .. });
+        (rules.replaces_blocked && self.point(location).gets_spare) || steals
     }
 
-    pub fn point(&self, station: StationId) -> &Point {
-        &self.program.points[self.stations[station].point]
+    pub fn point(&self, location: LocationId) -> &Point {
+        &self.program.points[self.locations[location].point]
     }
 
-    /// Whether a task can be stuck at a station, with its thread.
-    pub fn blocks(&self, station: StationId) -> bool {
-        self.program.facts(self.stations[station].point).blocks_on.is_some()
+    /// Whether a task can be stuck at a location, with its thread.
+    pub fn blocks(&self, location: LocationId) -> bool {
+        self.program.facts(self.locations[location].point).blocks_on.is_some()
     }
 
-    /// The signal that a station uses.
-    pub fn signal_at(&self, station: StationId) -> Option<SignalId> {
+    /// The signal that a location uses.
+    pub fn signal_at(&self, location: LocationId) -> Option<SignalId> {
         let (Op::Take { counter, .. } | Op::Give { counter, .. } | Op::Test { counter, .. }) =
-            self.stations[station].op
+            self.locations[location].op
         else {
             return None;
         };
@@ -288,7 +288,7 @@ impl<'a> Routes<'a> {
     }
 }
 
-/// One station for all the arrivals, which claims only what is true of each.
+/// One location for all the arrivals, which claims only what is true of each.
 fn merged(arrivals: Arrivals) -> Arrivals {
     let mut all: Vec<Pending> = arrivals.keys().flatten().copied().collect();
     all.sort_unstable();

@@ -5,16 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fastrand::Rng;
 
 use super::choice::Survey;
-use super::openings::{APPROACHES, aimed, openings, worth_parking};
-use super::orphans::Gathering;
 use super::plan::Plan;
-use super::records::Records;
+use super::progress::Records;
 use super::runner::Runner;
 use super::shorten::{Wanted, shorten};
+use super::strategies::{Hints, gather_orphans};
 use crate::decide::budget::Budget;
 use crate::decide::counting::Suspects;
 use crate::model::{self, Model, Move};
-use crate::program::{PointId, Program};
+use crate::program::Program;
 use poolproof_trace::Trace;
 
 /// How many plans that worked are remembered.
@@ -49,8 +48,7 @@ impl Default for Campaign {
 
 /// What the threads of one turn share.
 struct Turn<'a> {
-    suspects: &'a Suspects,
-    stuck: Vec<PointId>,
+    hints: Hints<'a>,
     work: u64,
     budget: &'a Budget<'a>,
     is_over: AtomicBool,
@@ -70,26 +68,21 @@ impl Campaign {
         let model = Model::new(program);
         let survey = Survey::new(&model);
         let longest = (work / 2).min(model::longest_schedule(budget.memory) as u64);
-        let stuck = suspects.stuck.iter().map(|&(point, _)| point).collect();
-        let turn = Turn { suspects, stuck, work, budget, is_over: AtomicBool::new(false) };
-        let known = (self.successes.clone().into_iter().rev()).chain(openings(
-            &survey,
-            &turn.stuck,
-            &suspects.overflowing,
-            longest,
-        ));
+        let hints = Hints::new(&survey, suspects, longest);
+        let turn = Turn { hints, work, budget, is_over: AtomicBool::new(false) };
+        let known = self.successes.clone().into_iter().rev().chain(turn.hints.plans());
         let (mut runner, (plan, moves)) = std::thread::scope(|scope| {
             let second = (work > LONGEST_ALONE).then(|| {
                 let mut copy = Self { rng: self.rng.fork(), schedules: 0, ..self.clone() };
                 // Its schedules are short enough for the memory that is kept for a trace.
                 let (mut runner, turn) = (Runner::new(&survey, budget, longest / 4), &turn);
                 scope.spawn(move || {
-                    let found = copy.hunt(&mut runner, std::iter::empty(), turn);
+                    let found = copy.try_plans(&mut runner, std::iter::empty(), turn);
                     (copy, found.map(|found| (runner, found)))
                 })
             });
             let mut runner = Runner::new(&survey, budget, longest);
-            if let Some(found) = self.hunt(&mut runner, known, &turn) {
+            if let Some(found) = self.try_plans(&mut runner, known, &turn) {
                 turn.is_over.store(true, Ordering::Relaxed);
                 return Some((runner, found));
             }
@@ -105,13 +98,14 @@ impl Campaign {
     }
 
     /// Runs the `known` plans, those that came nearest before, and then new ones.
-    fn hunt(
+    fn try_plans(
         &mut self,
         runner: &mut Runner,
         known: impl Iterator<Item = Plan>,
         turn: &Turn,
     ) -> Option<(Plan, Vec<Move>)> {
-        let (&Turn { suspects, work, budget, .. }, survey) = (turn, runner.survey);
+        let (&Turn { ref hints, work, budget, .. }, survey) = (turn, runner.survey);
+        let suspects = hints.suspects;
         runner.most_streamed = work / 64;
         let mut known = known.chain(self.records.take_plans());
         let (mut next_gathering, is_large) = (work / 8, survey.is_large());
@@ -122,12 +116,10 @@ impl Campaign {
                 .then(|| known.next())
                 .flatten();
             let gathering = (is_due && opening.is_none())
-                .then(|| {
-                    Gathering::plan(survey, &turn.stuck, suspects, runner.longest, &mut self.rng)
-                })
+                .then(|| gather_orphans(hints, &mut self.rng))
                 .flatten();
             let gathers = gathering.is_some();
-            let plan = opening.or(gathering).unwrap_or_else(|| self.invent(runner));
+            let plan = opening.or(gathering).unwrap_or_else(|| self.random_plan(runner));
             self.schedules += 1;
             if self.schedules.is_multiple_of(256) {
                 (budget.progress)(&format!("trying schedules: {}", self.schedules));
@@ -147,20 +139,11 @@ impl Campaign {
         None
     }
 
-    fn invent(&mut self, runner: &Runner) -> Plan {
+    fn random_plan(&mut self, runner: &Runner) -> Plan {
         let (Runner { survey, seen, longest, .. }, rng) = (runner, &mut self.rng);
         let like = match rng.u8(..16) {
             0..4 => None,
             4..8 => rng.choice(&self.successes),
-            8 => {
-                let plan = aimed(
-                    survey,
-                    rng.choice(worth_parking(survey)).as_slice(),
-                    APPROACHES[rng.usize(..APPROACHES.len())],
-                    *longest,
-                );
-                return plan.mutated(survey, seen, *longest, rng);
-            }
             _ => self.records.any(rng),
         };
         match like {

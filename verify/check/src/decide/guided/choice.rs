@@ -2,7 +2,7 @@
 
 use poolproof::state::Rule;
 
-use crate::model::{Model, Phase, StationId, TaskId, World};
+use crate::model::{Model, StationId, Substep, TaskId, World};
 use crate::program::{Counter, Op, PointId};
 use crate::scenario::{KindId, PoolId};
 
@@ -44,14 +44,14 @@ pub(super) struct Group {
     pub point: PointId,
     pub stage: Stage,
     /// They are on a thread that is not one of their own pool's workers.
-    pub is_guest: bool,
-    /// No request waits for them. Only a phase that gathers orphans finds out.
+    pub is_on_other_thread: bool,
+    /// No request waits for them. Only a substep that gathers orphans finds out.
     pub is_orphan: bool,
 }
 
-/// A sort of move that can happen but need not. A stage of a plan makes only those that it allows.
+/// A sort of move that can happen but need not. A phase makes only the sorts that it allows.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Mishap {
+pub(super) enum OptionalMove {
     Exit,
     Spare,
     GiveUp,
@@ -60,7 +60,21 @@ pub(super) enum Mishap {
     Otherwise,
     Steal,
     /// Taking permits ahead of one who cannot be served.
-    Barge,
+    JumpTheLine,
+}
+
+/// A set of [`OptionalMove`]s.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct OptionalMoves(pub u8);
+
+impl OptionalMoves {
+    pub fn of(optional_moves: &[OptionalMove]) -> Self {
+        Self(optional_moves.iter().fold(0, |bits, &optional_move| bits | 1 << optional_move as u8))
+    }
+
+    pub fn has(self, optional_move: OptionalMove) -> bool {
+        self.0 & 1 << optional_move as u8 != 0
+    }
 }
 
 /// A class of moves that a plan gives one priority.
@@ -69,7 +83,7 @@ pub(super) enum Choice {
     Run(Group, Pressure),
     /// Take this branch, or pick a count or a lane in this way.
     Pick(Group, u32, Pressure),
-    Suffer(Group, Mishap),
+    Optional(Group, OptionalMove),
     /// Take a task of this kind.
     Take(KindId, Pressure),
     Idle(PoolId, Pressure),
@@ -84,19 +98,23 @@ pub(super) enum Choice {
 impl Choice {
     pub fn group(self) -> Option<Group> {
         match self {
-            Self::Run(group, _) | Self::Pick(group, ..) | Self::Suffer(group, _) => Some(group),
+            Self::Run(group, _) | Self::Pick(group, ..) | Self::Optional(group, _) => Some(group),
             _ => None,
         }
     }
 
     /// What it is about, whatever the stage, the thread and the pressure.
     pub fn subject(self) -> Self {
-        let plain =
-            |group: Group| Group { stage: Stage::Last, is_guest: false, is_orphan: false, ..group };
+        let plain = |group: Group| Group {
+            stage: Stage::Last,
+            is_on_other_thread: false,
+            is_orphan: false,
+            ..group
+        };
         match self {
             Self::Run(group, _) => Self::Run(plain(group), Pressure::Spare),
             Self::Pick(group, option, _) => Self::Pick(plain(group), option, Pressure::Spare),
-            Self::Suffer(group, mishap) => Self::Suffer(plain(group), mishap),
+            Self::Optional(group, optional_move) => Self::Optional(plain(group), optional_move),
             Self::Take(kind, _) => Self::Take(kind, Pressure::Spare),
             Self::Idle(pool, _) => Self::Idle(pool, Pressure::Spare),
             other => other,
@@ -107,7 +125,7 @@ impl Choice {
 impl Group {
     /// The group of a task that is not [`Stage::Blocked`].
     pub fn of(world: &World, task: TaskId) -> Self {
-        let (point, phase, left) = world.position(task);
+        let (point, substep, left) = world.position(task);
         let program = &world.model.program;
         let times = match program.points[point].op {
             Op::Spawn { count, .. } if count.least < count.most && left == 0 => 1,
@@ -115,19 +133,22 @@ impl Group {
             Op::Take { times, .. } | Op::Give { times, .. } => times,
             _ => 1,
         };
-        let stage = match (phase, if left == 0 { times } else { left }) {
-            (Phase::Offer, _) => Stage::Offering,
-            (Phase::Start, _) => Stage::Starting,
-            (Phase::Ready | Phase::Routed | Phase::Asleep | Phase::Resumed, left) => match left {
-                1 => Stage::Last,
-                _ if left == times => Stage::First,
-                _ => Stage::Middle,
-            },
+        let stage = match (substep, if left == 0 { times } else { left }) {
+            (Substep::Offer, _) => Stage::Offering,
+            (Substep::Start, _) => Stage::Starting,
+            (Substep::Ready | Substep::Routed | Substep::Asleep | Substep::Resumed, left) => {
+                match left {
+                    1 => Stage::Last,
+                    _ if left == times => Stage::First,
+                    _ => Stage::Middle,
+                }
+            }
             _ => Stage::Racing,
         };
         let home = program.scenario.pool_of(world.kind(task));
-        let is_guest = home.is_some() && world.host(task).map(|at| world.model.pool(at)) != home;
-        Self { point, stage, is_guest, is_orphan: false }
+        let is_on_other_thread =
+            home.is_some() && world.host(task).map(|at| world.model.pool(at)) != home;
+        Self { point, stage, is_on_other_thread, is_orphan: false }
     }
 }
 

@@ -5,8 +5,17 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 
 use super::choice::{Group, Stage};
-use super::phase::Turns;
 use crate::model::{StationId, TaskId};
+
+/// Which of several tasks that are ready for the same step goes first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Turns {
+    /// The one that has just moved, or else the one that has been ready longest.
+    Keep,
+    Oldest,
+    Newest,
+    Random,
+}
 
 /// The tasks of one group. An entry counts only while its ticket is its task's newest.
 pub(super) struct Line {

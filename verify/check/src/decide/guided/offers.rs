@@ -2,9 +2,8 @@
 
 use fastrand::Rng;
 
-use super::choice::{Choice, MOST_LANES, Mishap, Pressure, Stage, Survey};
-use super::lineup::Lineup;
-use super::phase::{Mishaps, Turns};
+use super::choice::{Choice, MOST_LANES, OptionalMove, OptionalMoves, Pressure, Stage, Survey};
+use super::lineup::{Lineup, Turns};
 use crate::model::{Move, StationId, TaskId, Way, Ways, World};
 use crate::program::{Counter, Op};
 
@@ -26,21 +25,22 @@ pub(super) enum Manner {
     Pick(u32),
 }
 
-/// Offers each class of move that tasks and workers have, if it is a way out or one of `mishaps`.
+/// Offers each class of move that tasks and workers have, if it is a way out or one of `optional_moves`.
 /// Says whether there is a way out among them.
 pub(super) fn offer_all(
     world: &World,
     survey: &Survey,
     lineup: &Lineup,
-    mishaps: Mishaps,
+    optional_moves: OptionalMoves,
     offer: &mut impl FnMut(Choice, Offer),
 ) -> bool {
     let mut has_way_out = false;
     for line in 0..lineup.lines.len() {
-        has_way_out |= offer_line(world, lineup, line, mishaps, offer);
+        has_way_out |= offer_line(world, lineup, line, optional_moves, offer);
     }
     for &at in &survey.stations {
-        has_way_out |= offer_station(world, at, lineup.ready_workers[at as usize], mishaps, offer);
+        has_way_out |=
+            offer_station(world, at, lineup.ready_workers[at as usize], optional_moves, offer);
     }
     has_way_out
 }
@@ -49,7 +49,7 @@ fn offer_line(
     world: &World,
     lineup: &Lineup,
     line: usize,
-    mishaps: Mishaps,
+    optional_moves: OptionalMoves,
     offer: &mut impl FnMut(Choice, Offer),
 ) -> bool {
     let (group, task) = (lineup.lines[line].group, lineup.lines[line].first());
@@ -83,25 +83,27 @@ fn offer_line(
             offer(Choice::Pick(group, option, pressure), Offer::From(line, Manner::Pick(option)));
         }
     }
-    if mishaps != Mishaps::default() {
+    if optional_moves != OptionalMoves::default() {
         let may_steal = ways.with_child || ways.with_queue.is_some();
         let others = [
             (
-                Mishap::GiveUp,
+                OptionalMove::GiveUp,
                 ways.give_up.is_some() && ways.may_go_on,
                 Manner::Plain(Way::GiveUp { fails: false }),
             ),
             (
-                Mishap::GiveUpAndFail,
+                OptionalMove::GiveUpAndFail,
                 ways.give_up.is_some(),
                 Manner::Plain(Way::GiveUp { fails: true }),
             ),
-            (Mishap::Otherwise, ways.otherwise && ways.go, Manner::Plain(Way::Otherwise)),
-            (Mishap::Steal, may_steal && (ways.go || !is_free), Manner::With),
-            (Mishap::Barge, is_behind, Manner::Plain(Way::Go)),
+            (OptionalMove::Otherwise, ways.otherwise && ways.go, Manner::Plain(Way::Otherwise)),
+            (OptionalMove::Steal, may_steal && (ways.go || !is_free), Manner::With),
+            (OptionalMove::JumpTheLine, is_behind, Manner::Plain(Way::Go)),
         ];
-        for (mishap, _, manner) in others.into_iter().filter(|it| it.1 && mishaps.has(it.0)) {
-            offer(Choice::Suffer(group, mishap), Offer::From(line, manner));
+        for (optional_move, _, manner) in
+            others.into_iter().filter(|it| it.1 && optional_moves.has(it.0))
+        {
+            offer(Choice::Optional(group, optional_move), Offer::From(line, manner));
         }
     }
     // Whether a steal is sure takes a look at every task, which the runner does last.
@@ -124,37 +126,40 @@ fn offer_station(
     world: &World,
     at: StationId,
     ready_workers: usize,
-    mishaps: Mishaps,
+    optional_moves: OptionalMoves,
     offer: &mut impl FnMut(Choice, Offer),
 ) -> bool {
     let (pool, rules) = (world.model.pool(at), world.model.rules(at));
     let mut has_way_out = false;
-    for chore in world.chores(at) {
+    for worker_move in world.worker_moves(at) {
         // Whether such a take is sure takes a look at every task, which the runner does last.
-        has_way_out |= !(matches!(chore, Move::Take(_))
+        has_way_out |= !(matches!(worker_move, Move::Take(_))
             && rules.misses_wake_ups
             && world.station(at).running() > 0);
         let take = |task| Choice::Take(world.kind(task), Pressure::on_take(world, at));
-        match chore {
+        match worker_move {
             Move::Take(front) => {
-                offer(take(front), Offer::Make(chore));
+                offer(take(front), Offer::Make(worker_move));
                 if let Some(back) = world.newest(at).filter(|_| rules.any_order) {
                     offer(take(back), Offer::Make(Move::Take(back)));
                 }
             }
             Move::Idle(_) => {
-                offer(Choice::Idle(pool, Pressure::on_idle(world, at)), Offer::Make(chore))
+                offer(Choice::Idle(pool, Pressure::on_idle(world, at)), Offer::Make(worker_move))
             }
-            _ => offer(Choice::Retire(pool), Offer::Make(chore)),
+            _ => offer(Choice::Retire(pool), Offer::Make(worker_move)),
         }
     }
-    if mishaps.has(Mishap::Exit) && !rules.is_unlimited() && world.allows(Move::Exit(at)) {
+    if optional_moves.has(OptionalMove::Exit)
+        && !rules.is_unlimited()
+        && world.allows(Move::Exit(at))
+    {
         offer(Choice::Exit(pool), Offer::Make(Move::Exit(at)));
     }
     // Counting the blocked workers is dear, so it is put off until some seem to be.
     let may_be_wanted =
         rules.spares.is_some_and(|it| !it.only_for_blocked || ready_workers < rules.limits.core);
-    if mishaps.has(Mishap::Spare) && may_be_wanted && world.allows(Move::Spare(at)) {
+    if optional_moves.has(OptionalMove::Spare) && may_be_wanted && world.allows(Move::Spare(at)) {
         offer(Choice::Spare(pool), Offer::Make(Move::Spare(at)));
     }
     has_way_out

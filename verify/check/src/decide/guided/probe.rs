@@ -7,9 +7,8 @@ use super::aim::Aim;
 use super::choice::{Pressure, Stage, Survey};
 use super::lineup::Lineup;
 use super::ranking::Ranking;
-use super::yields::Yield;
 use crate::model::World;
-use crate::program::PointId;
+use crate::program::{Op, PointId};
 use crate::scenario::PoolId;
 
 /// What each request has to add to.
@@ -21,9 +20,8 @@ pub(super) enum Goal {
     Unanswered,
     /// The workers and queued tasks of a starved pool, until it is saturated.
     Full(PoolId),
-    /// The workers of a pool that cannot go on, until that is all of them. If they are held up
-    /// `behind` another, the requests that take the least of its queue come first.
-    Jammed { pool: PoolId, behind: Option<PoolId> },
+    /// The workers of a pool that cannot go on, until that is all of them.
+    Jammed(PoolId),
 }
 
 /// A client table, or one branch of the `either` that its requests begin with.
@@ -55,14 +53,7 @@ impl Goal {
         endpoints.sort_by_key(|endpoint| survey.sizes[endpoint.start]);
         let leads = |endpoint: &Endpoint| aim.is_some_and(|aim| aim.leads[endpoint.start]);
         match self {
-            Self::Parked | Self::Jammed { behind: None, .. } => endpoints.retain(leads),
-            &Self::Jammed { behind: Some(pool), .. } => {
-                let yields = Yield::of(survey, pool);
-                endpoints.retain(leads);
-                endpoints.sort_by_key(|it| {
-                    Some(yields[it.start].tasks as u64).filter(|&it| it > 0).unwrap_or(u64::MAX)
-                });
-            }
+            Self::Parked | Self::Jammed(_) => endpoints.retain(leads),
             Self::Unanswered => {}
             &Self::Full(pool) => {
                 let yields = Yield::of(survey, pool);
@@ -82,7 +73,7 @@ impl Goal {
         let station = |pool: PoolId| world.model.stations_of[pool].start;
         match *self {
             Self::Full(pool) => Pressure::on_submit(world, station(pool)) == Pressure::Saturated,
-            Self::Jammed { pool, .. } => {
+            Self::Jammed(pool) => {
                 let (station, rules) =
                     (world.station(station(pool)), &world.model.program.pools[pool]);
                 station.idle() == 0 && station.alive > 0 && station.rule(rules) != Rule::NewWorker
@@ -95,7 +86,7 @@ impl Goal {
     pub fn level(&self, world: &World, lineup: &Lineup, ranking: &Ranking) -> usize {
         let station = |pool: PoolId| world.model.stations_of[pool].start;
         match self {
-            &Self::Jammed { pool, .. } => world.station(station(pool)).running(),
+            &Self::Jammed(pool) => world.station(station(pool)).running(),
             Self::Parked => {
                 let Some(aim) = ranking.aim() else { return 0 };
                 let lines = lineup.lines.iter().filter(|line| line.group.stage == Stage::Last);
@@ -116,5 +107,57 @@ impl Goal {
                 .map(|it| world.engaged(it) as usize)
                 .sum(),
         }
+    }
+}
+
+/// What comes of a task or request while some pool is starved.
+#[derive(Clone, Copy, Default)]
+struct Yield {
+    /// The tasks that it puts into that pool.
+    tasks: f64,
+    /// The threads that it leaves blocked, each as its share of its pool.
+    held: f64,
+    is_blocked: bool,
+}
+
+impl Yield {
+    /// By point: an estimate for one that starts there with no children.
+    fn of(survey: &Survey, starved: PoolId) -> Vec<Self> {
+        let program = &survey.model.program;
+        // By point, and by whether it has a child that cannot end.
+        let mut yields = vec![[Self::default(); 2]; program.points.len()];
+        for at in program.last_first() {
+            let point = &program.points[at];
+            yields[at] = [false, true].map(|is_pending| {
+                let from = |next: PointId, is_pending: bool| yields[next][usize::from(is_pending)];
+                let queued = Self { tasks: 1.0, held: 0.0, is_blocked: true };
+                match point.op {
+                    Op::Spawn { task, pool, count, .. } => {
+                        let child =
+                            if pool == starved { queued } else { from(program.entry(task), false) };
+                        let rest = from(point.next, is_pending || child.is_blocked);
+                        let count = count.most as f64;
+                        let tasks = rest.tasks + count * child.tasks;
+                        Self { tasks, held: rest.held + count * child.held, ..rest }
+                    }
+                    Op::Move(pool) if pool == starved => queued,
+                    Op::Join { .. } if is_pending && point.escapes.timeout => Self::default(),
+                    Op::Join { .. } if is_pending => {
+                        let home = program.scenario.pool_of(point.kind);
+                        let workers = home
+                            .map(|pool| &program.pools[pool])
+                            .filter(|it| !it.is_unlimited() && !program.facts(at).leaves_thread);
+                        let held = workers.map_or(0.0, |it| 1.0 / it.limits.core.max(1) as f64);
+                        Self { tasks: 0.0, held, is_blocked: true }
+                    }
+                    Op::End { .. } => Self::default(),
+                    _ => (point.branches.iter().chain([&point.next]))
+                        .map(|&next| from(next, is_pending))
+                        .max_by(|a, b| a.tasks.total_cmp(&b.tasks))
+                        .unwrap_or_default(),
+                }
+            });
+        }
+        yields.into_iter().map(|[fresh, _]| fresh).collect()
     }
 }

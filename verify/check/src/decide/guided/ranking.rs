@@ -1,4 +1,5 @@
-//! Which class of moves goes first: a simple rule, and changes to it.
+//! Ranks the classes of moves: a base order gives each class a priority, and a list of changes
+//! adjusts those priorities.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -7,27 +8,26 @@ use fastrand::Rng;
 use rustc_hash::FxBuildHasher;
 
 use super::aim::Aim;
-use super::choice::{Choice, Mishap, Pressure, Stage, Survey};
-use super::orphans::Gathering;
+use super::choice::{Choice, Group, OptionalMove, Pressure, Stage, Survey};
 use crate::program::{Op, PointId};
-use crate::scenario::PoolId;
+use crate::scenario::{Policy, PoolId};
 
 /// Of the moves that are possible, the one with the highest priority is made.
 pub(super) type Priority = u32;
 
 /// Priorities come in bands of this width.
-pub(super) const BAND: Priority = 1 << 24;
-pub(super) const LATE: Priority = 0;
-pub(super) const ORDINARY: Priority = LATE + BAND;
-pub(super) const EARLY: Priority = ORDINARY + BAND;
-pub(super) const AT_ONCE: Priority = EARLY + BAND;
-/// Under [`Rule::Parking`], the moves below this are those that are held back.
+const BAND: Priority = 1 << 24;
+const LATE: Priority = 0;
+const ORDINARY: Priority = LATE + BAND;
+const EARLY: Priority = ORDINARY + BAND;
+const AT_ONCE: Priority = EARLY + BAND;
+/// Under [`BaseOrder::Parking`], the moves below this are those that are held back.
 pub(super) const UNPARKED: Priority = EARLY - 1;
 /// The most changes that a ranking keeps; older ones lapse.
 const MOST_CHANGES: usize = 24;
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Rule {
+pub(super) enum BaseOrder {
     /// A burst of requests, in which workers take what they can and outer tasks go before inner
     /// ones. Unless it floods, a request submits only when a worker is free for its task.
     Burst { floods: bool },
@@ -44,38 +44,35 @@ pub(super) enum Rule {
 /// When the work that does not lead to an aim is done.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pace {
-    /// After the parked tasks have moved on.
-    Rush,
-    /// Before they do.
-    Even,
-    /// Before any further step towards the aim, so that little of it is left in a queue.
-    Dawdle,
+    /// Unrelated work is done after the parked tasks have moved on.
+    UnrelatedWorkLast,
+    /// Unrelated work is done before the parked tasks move on.
+    Interleaved,
+    /// Unrelated work is done before any further step towards the aim, so that little of it is left
+    /// in a queue.
+    UnrelatedWorkFirst,
 }
 
+/// A change to the priorities that a base order gives.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Change {
-    /// The choices with one of the [`TRAITS`] go to the half band from this priority.
-    Trait(usize, Priority),
-    /// The choices of a sample's subject get a priority, if they are like it in these traits.
-    Subject(Choice, Option<[usize; 4]>, Priority),
-    /// Keeps a pool saturated but for one place, which opens before each request. Under `abort` a
-    /// submitter then gets one child in and fails on the next, and so leaves that child behind.
-    Brim(PoolId),
-    /// Idle workers take nothing until all else waits.
-    LazyWorkers,
-    /// Each task makes one submission of a fan-out before any makes a second.
-    BreadthFirst,
+    /// Every take from a queue goes to the half band that begins at this priority.
+    Takes(Priority),
+    /// Exactly this choice gets a priority.
+    Choice(Choice, Priority),
+    /// Every choice with this [subject](Choice::subject) gets a priority.
+    Subject(Choice, Priority),
+    /// Idle workers and thieves take nothing until everything else waits.
+    TakeLast,
     /// Workers that have timed out stay counted until tasks have counted on them.
-    StaleWorkers,
-    /// Tasks decide to queue while a worker is idle, and queue once it has gone.
-    StaleOffers,
-    /// Workers are counted, and start only once all else has moved and their pool has closed.
-    StaleStarts,
+    ExitLast,
+    /// Workers are counted, and start only once everything else has moved and their pool has closed.
+    StartAfterShutdown,
 }
 
 /// How equal branches, counts and lanes are told apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Leaning {
+pub(super) enum TieBreak {
     Most,
     Fewest,
     /// Anew at every pick.
@@ -86,60 +83,34 @@ pub(super) enum Leaning {
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Ranking {
-    pub rule: Rule,
+    pub rule: BaseOrder,
     pub changes: Vec<Change>,
-    pub leaning: Leaning,
+    pub tie_break: TieBreak,
 }
 
-/// What the choices that a change treats alike have in common. Takes come first.
-type Trait = fn(&Survey, Choice) -> bool;
-
-const TRAITS: [Trait; 20] = [
-    |_, choice| matches!(choice, Choice::Take(..)),
-    |_, choice| matches!(choice, Choice::Take(_, Pressure::Tight)),
-    |_, choice| matches!(choice, Choice::Take(_, Pressure::Saturated)),
-    |_, choice| matches!(choice, Choice::Idle(..)),
-    |_, choice| matches!(choice, Choice::Idle(_, Pressure::Tight)),
-    |_, choice| matches!(choice, Choice::Request(_)),
-    |_, choice| matches!(choice, Choice::Run(it, _) if matches!(it.stage, Stage::First | Stage::Middle)),
-    |_, choice| matches!(choice, Choice::Run(group, _) if group.stage == Stage::First),
-    |_, choice| matches!(choice, Choice::Run(group, _) if group.is_guest),
-    |_, choice| matches!(choice, Choice::Run(_, Pressure::Spare)),
-    |_, choice| matches!(choice, Choice::Run(_, Pressure::Tight)),
-    |_, choice| matches!(choice, Choice::Run(_, Pressure::Growing | Pressure::Saturated)),
-    |_, choice| matches!(choice, Choice::Run(_, Pressure::Saturated)),
-    |survey, choice| matches!(survey.op(choice), Some(Op::Join { .. })),
-    |survey, choice| matches!(survey.op(choice), Some(Op::Close { .. })),
-    |_, choice| matches!(choice, Choice::Suffer(..) | Choice::Exit(_) | Choice::Spare(_)),
-    |_, choice| matches!(choice, Choice::Run(group, _) if group.stage == Stage::Offering),
-    |_, choice| matches!(choice, Choice::Run(group, _) if group.stage == Stage::Racing),
-    |_, choice| matches!(choice, Choice::Run(group, _) if group.stage == Stage::Starting),
-    |_, choice| matches!(choice, Choice::Retire(_)),
-];
-
 impl Ranking {
-    pub fn new(rule: Rule) -> Self {
-        Self { rule, changes: Vec::new(), leaning: Leaning::Most }
+    pub fn new(rule: BaseOrder) -> Self {
+        Self { rule, changes: Vec::new(), tie_break: TieBreak::Most }
     }
 
     pub fn parking(survey: &Survey, parks: impl Fn(PointId) -> bool) -> Self {
-        Self::new(Rule::Parking {
+        Self::new(BaseOrder::Parking {
             aim: Arc::new(Aim::new(&survey.model.program, parks)),
-            pace: Pace::Even,
+            pace: Pace::Interleaved,
             starved: None,
         })
     }
 
     pub fn gathering(&self) -> Option<&Gathering> {
-        if let Rule::Gathering(gathering) = &self.rule { Some(gathering) } else { None }
+        if let BaseOrder::Gathering(gathering) = &self.rule { Some(gathering) } else { None }
     }
 
     pub fn aim(&self) -> Option<&Aim> {
-        if let Rule::Parking { aim, .. } = &self.rule { Some(aim) } else { None }
+        if let BaseOrder::Parking { aim, .. } = &self.rule { Some(aim) } else { None }
     }
 
     pub fn starved(&self) -> Option<PoolId> {
-        if let Rule::Parking { starved, .. } = self.rule { starved } else { None }
+        if let BaseOrder::Parking { starved, .. } = self.rule { starved } else { None }
     }
 
     pub fn with(mut self, change: Change) -> Self {
@@ -160,50 +131,40 @@ impl Ranking {
         let mut ranking = if rng.u8(..4) == 0 {
             Self::parking(survey, |point| draw(seed, point) < BAND / 3)
         } else {
-            let mut ranking = Self::new(Rule::Shuffled { seed, outermost_first: rng.bool() });
-            for place in 0..TRAITS.len() {
-                // Takes matter most, so they are moved most often.
-                if rng.u8(..20) < if place == 0 { 15 } else { 4 } {
-                    ranking.move_all(place, rng);
-                }
+            let mut ranking = Self::new(BaseOrder::Shuffled { seed, outermost_first: rng.bool() });
+            if rng.u8(..4) > 0 {
+                ranking.move_takes(rng);
             }
             ranking
         };
         for _ in 0..rng.u8(..4) {
             ranking.move_subject(seen, rng);
         }
-        ranking.redraw_leaning(rng);
+        ranking.redraw_tie_break(rng);
         ranking
     }
 
-    pub fn redraw_leaning(&mut self, rng: &mut Rng) {
-        let fixed = Leaning::Fixed(rng.u64(..));
-        self.leaning =
-            [Leaning::Most, Leaning::Fewest, Leaning::Mixed, fixed, fixed][rng.usize(..5)];
+    pub fn redraw_tie_break(&mut self, rng: &mut Rng) {
+        let fixed = TieBreak::Fixed(rng.u64(..));
+        self.tie_break =
+            [TieBreak::Most, TieBreak::Fewest, TieBreak::Mixed, fixed, fixed][rng.usize(..5)];
     }
 
-    /// Makes the choices with some trait early or late.
-    pub fn move_trait(&mut self, rng: &mut Rng) {
-        self.move_all(rng.usize(..TRAITS.len()), rng);
+    /// Makes every take from a queue early or late.
+    pub fn move_takes(&mut self, rng: &mut Rng) {
+        self.changes.retain(|change| !matches!(change, Change::Takes(_)));
+        let band = if rng.bool() { EARLY } else { LATE };
+        self.change(Change::Takes(band + rng.u32(..BAND / 2)));
     }
 
-    fn move_all(&mut self, place: usize, rng: &mut Rng) {
-        self.changes.retain(|change| !matches!(*change, Change::Trait(other, _) if other == place));
-        self.change(Change::Trait(
-            place,
-            if rng.bool() { EARLY } else { LATE } + rng.u32(..BAND / 2),
-        ));
-    }
-
-    /// Gives a new priority to the choices of one subject, or to some that traits tell apart.
+    /// Gives a new priority to one of the choices that have come up, or to its whole subject.
     pub fn move_subject(&mut self, seen: &[Choice], rng: &mut Rng) {
-        let Some(&sample) = rng.choice(seen) else { return };
-        let traits = (rng.u8(..3) > 0).then(|| [(); 4].map(|()| rng.usize(..TRAITS.len())));
-        if traits.is_none() {
-            let is_overridden = |it: &Change| matches!(it, Change::Subject(other, ..) if other.subject() == sample.subject());
-            self.changes.retain(|change| !is_overridden(change));
-        }
-        self.change(Change::Subject(sample, traits, rng.u32(LATE..AT_ONCE)));
+        let Some(&choice) = rng.choice(seen) else { return };
+        let priority = rng.u32(LATE..AT_ONCE);
+        self.change(match rng.bool() {
+            true => Change::Choice(choice, priority),
+            false => Change::Subject(choice.subject(), priority),
+        });
     }
 
     /// A choice's priority, and then a number that breaks ties.
@@ -212,16 +173,16 @@ impl Ranking {
         let priority =
             self.changes.iter().fold(first, |so_far, it| it.apply(survey, choice, so_far));
         let program = &survey.model.program;
-        let tie = match (choice, self.leaning) {
+        let tie = match (choice, self.tie_break) {
             (Choice::Request(table), _) => {
                 !survey.sizes[program.entry(program.clients[table].kind)]
             }
-            (Choice::Pick(..), Leaning::Fixed(seed)) => draw(seed, choice.subject()),
-            (Choice::Pick(group, option, _), Leaning::Most | Leaning::Fewest) => {
+            (Choice::Pick(..), TieBreak::Fixed(seed)) => draw(seed, choice.subject()),
+            (Choice::Pick(group, option, _), TieBreak::Most | TieBreak::Fewest) => {
                 let branch = program.points[group.point].branches.get(option as usize);
                 // The options of a count go from the most to the fewest, and none comes last.
                 let size = branch.map_or([3, 2, 1, 2][option as usize % 4], |&at| survey.sizes[at]);
-                if self.leaning == Leaning::Most { size } else { !size }
+                if self.tie_break == TieBreak::Most { size } else { !size }
             }
             _ => 0,
         };
@@ -229,7 +190,7 @@ impl Ranking {
     }
 }
 
-impl Rule {
+impl BaseOrder {
     fn priority(&self, survey: &Survey, choice: Choice) -> Priority {
         let is_racing = |stage| matches!(stage, Stage::Offering | Stage::Starting | Stage::Racing);
         let program = &survey.model.program;
@@ -250,7 +211,7 @@ impl Rule {
             (Self::Burst { .. }, Choice::Take(..) | Choice::Idle(..) | Choice::Spare(_)) => EARLY,
             // After the requests' own steps, and before any task's.
             (Self::Burst { .. }, Choice::Request(_)) => EARLY - BAND / 256,
-            (Self::Burst { .. }, Choice::Suffer(..) | Choice::Exit(_)) => EARLY - BAND / 256 - 1,
+            (Self::Burst { .. }, Choice::Optional(..) | Choice::Exit(_)) => EARLY - BAND / 256 - 1,
             (
                 Self::Parking { aim, pace, starved },
                 Choice::Run(group, _) | Choice::Pick(group, ..),
@@ -269,8 +230,15 @@ impl Rule {
                     }
                     // What room there is goes to the tasks that matter.
                     _ if fills && !aim.is_served_by(program, group.point) => return UNPARKED + 1,
-                    _ if *pace == Pace::Dawdle && aim.leads[group.point] => return UNPARKED + 2,
-                    _ if *pace == Pace::Rush && !aim.leads[group.point] && point.ahead.work => LATE,
+                    _ if *pace == Pace::UnrelatedWorkFirst && aim.leads[group.point] => {
+                        return UNPARKED + 2;
+                    }
+                    _ if *pace == Pace::UnrelatedWorkLast
+                        && !aim.leads[group.point]
+                        && point.ahead.work =>
+                    {
+                        LATE
+                    }
                     _ => EARLY,
                 };
                 band + outermost_first(survey, group.point)
@@ -289,66 +257,33 @@ impl Rule {
                 AT_ONCE
             }
             (Self::Parking { .. }, Choice::Request(_)) => EARLY,
-            (Self::Parking { .. }, Choice::Suffer(_, Mishap::Otherwise | Mishap::Steal)) => {
-                AT_ONCE + 1
-            }
+            (
+                Self::Parking { .. },
+                Choice::Optional(_, OptionalMove::Otherwise | OptionalMove::Steal),
+            ) => AT_ONCE + 1,
             (
                 Self::Parking { aim, .. },
-                Choice::Suffer(group, Mishap::GiveUp | Mishap::GiveUpAndFail),
+                Choice::Optional(group, OptionalMove::GiveUp | OptionalMove::GiveUpAndFail),
             ) if aim.stays[group.point] => LATE,
             // One who has more to bring to the aim goes on, and any other fails.
-            (Self::Parking { aim, .. }, Choice::Suffer(group, Mishap::GiveUp)) => {
+            (Self::Parking { aim, .. }, Choice::Optional(group, OptionalMove::GiveUp)) => {
                 UNPARKED + u32::from(aim.leads[program.points[group.point].next])
             }
-            (Self::Parking { .. }, Choice::Suffer(..) | Choice::Exit(_)) => UNPARKED,
+            (Self::Parking { .. }, Choice::Optional(..) | Choice::Exit(_)) => UNPARKED,
         }
     }
 }
 
 impl Change {
     fn apply(self, survey: &Survey, choice: Choice, priority: Priority) -> Priority {
-        let home = |kind| survey.model.program.scenario.home(kind);
         match (self, choice) {
-            (Self::Trait(place, base), _) if TRAITS[place](survey, choice) => {
-                base + priority % BAND / 2
-            }
-            (Self::Subject(sample, traits, new), _) if sample.subject() == choice.subject() => {
-                let is_alike =
-                    |&it: &usize| TRAITS[it](survey, sample) == TRAITS[it](survey, choice);
-                if traits.iter().flatten().all(is_alike) { new } else { priority }
-            }
-            (Self::Brim(_), _) if matches!(survey.op(choice), Some(Op::Close { .. })) => LATE,
-            (Self::Brim(pool), Choice::Idle(of, Pressure::Tight)) if of == pool => EARLY + 1,
-            (Self::Brim(pool), Choice::Idle(of, _)) if of == pool => LATE,
-            (Self::Brim(pool), Choice::Take(kind, Pressure::Saturated)) if home(kind) == pool => {
-                EARLY + 1
-            }
-            (Self::Brim(pool), Choice::Take(kind, _)) if home(kind) == pool => EARLY - 1,
-            (Self::Brim(_), Choice::Run(group, _) | Choice::Pick(group, ..))
-                if survey.is_clients(group.point) =>
-            {
-                priority.max(EARLY + outermost_first(survey, group.point))
-            }
-            (Self::LazyWorkers, Choice::Take(..)) => LATE,
-            (Self::LazyWorkers, Choice::Run(group, _)) if group.stage == Stage::Blocked => LATE,
-            (Self::BreadthFirst, Choice::Run(group, _)) if group.stage == Stage::Middle => {
-                priority.saturating_sub(1)
-            }
-            (Self::BreadthFirst, Choice::Run(group, _)) if group.stage == Stage::Last => {
-                priority.saturating_sub(2)
-            }
-            (Self::StaleWorkers, Choice::Retire(_)) => LATE,
-            (Self::StaleOffers, Choice::Run(group, pressure))
-                if !survey.is_clients(group.point) =>
-            {
-                match (group.stage, pressure) {
-                    (Stage::Offering, _) => ORDINARY,
-                    (Stage::Starting | Stage::Racing, _) | (_, Pressure::Growing) => priority,
-                    _ => priority.max(EARLY + 1),
-                }
-            }
-            (Self::StaleOffers, Choice::Exit(_)) => ORDINARY + 1,
-            (Self::StaleStarts, Choice::Run(group, _)) => match survey.op(choice) {
+            (Self::Takes(base), Choice::Take(..)) => base + priority % BAND / 2,
+            (Self::Choice(chosen, new), _) if chosen == choice => new,
+            (Self::Subject(subject, new), _) if subject == choice.subject() => new,
+            (Self::TakeLast, Choice::Take(..)) => LATE,
+            (Self::TakeLast, Choice::Run(group, _)) if group.stage == Stage::Blocked => LATE,
+            (Self::ExitLast, Choice::Retire(_)) => LATE,
+            (Self::StartAfterShutdown, Choice::Run(group, _)) => match survey.op(choice) {
                 _ if group.stage == Stage::Starting => LATE,
                 Some(Op::Close { .. }) => LATE + 1,
                 _ => priority.max(LATE + 2),
@@ -358,8 +293,70 @@ impl Change {
     }
 }
 
+/// Tasks are parked as for [`BaseOrder::Parking`], and orphans stay parked until the phase ends.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Gathering {
+    pub aim: Arc<Aim>,
+    /// The pool whose workers make room only when all else waits.
+    pub starved: Option<PoolId>,
+    /// Decides which submissions let themselves be rejected. The others, and orphans', wait for room.
+    pub seed: u64,
+}
+
+impl Gathering {
+    /// Gathers the same tasks, with other submissions rejected and in another order.
+    pub fn redraw(&mut self, rng: &mut Rng) {
+        self.seed = rng.u64(..);
+    }
+
+    /// Whether this would move an orphan that has been gathered.
+    pub fn keeps(&self, choice: Choice) -> bool {
+        matches!(choice, Choice::Run(group, _) if group.is_orphan && self.parks(group))
+    }
+
+    /// Three things wait until all else does, in an order that the seed decides: the next request,
+    /// a parked task that is no orphan, and a worker of the starved pool.
+    fn priority(&self, survey: &Survey, choice: Choice) -> Priority {
+        let program = &survey.model.program;
+        let waiting = |thing: u8| ORDINARY + draw(self.seed, thing);
+        match choice {
+            Choice::Request(_) => waiting(0),
+            Choice::Run(group, pressure) => {
+                let target = program.facts(group.point).submits_to;
+                let is_rejected = pressure == Pressure::Saturated
+                    && target.is_some_and(|pool| program.pools[pool].policy == Policy::Abort);
+                let lot = draw(self.seed, (group.point, group.stage == Stage::First));
+                let closes = matches!(program.points[group.point].op, Op::Close { .. });
+                match () {
+                    () if closes => LATE,
+                    () if is_rejected && (group.is_orphan || lot < BAND / 2) => LATE + 2,
+                    () if !is_rejected && self.parks(group) => waiting(1),
+                    () => EARLY + outermost_first(survey, group.point),
+                }
+            }
+            Choice::Take(kind, _) if program.scenario.pool_of(kind) == self.starved => waiting(2),
+            Choice::Idle(pool, Pressure::Tight) if Some(pool) == self.starved => waiting(2),
+            Choice::Idle(pool, _) if Some(pool) == self.starved => LATE + 1,
+            Choice::Exit(_) => LATE,
+            Choice::Pick(group, option, _) => {
+                let branch = program.points[group.point].branches.get(option as usize);
+                AT_ONCE - u32::from(branch.is_some_and(|&at| !self.aim.leads[at]))
+            }
+            Choice::Take(..)
+            | Choice::Idle(..)
+            | Choice::Optional(..)
+            | Choice::Spare(_)
+            | Choice::Retire(_) => AT_ONCE,
+        }
+    }
+
+    fn parks(&self, group: Group) -> bool {
+        group.stage == Stage::Last && self.aim.parks[group.point]
+    }
+}
+
 /// A rank within a band that depends only on the seed and the thing.
-pub(super) fn draw(seed: u64, thing: impl std::hash::Hash) -> Priority {
+fn draw(seed: u64, thing: impl std::hash::Hash) -> Priority {
     Rng::with_seed(FxBuildHasher.hash_one((seed, thing))).u32(..BAND)
 }
 
@@ -381,7 +378,7 @@ fn crowds(survey: &Survey, choice: Choice) -> bool {
 }
 
 /// A rank within a band: requests before their tasks, and a kind's earlier steps before its later.
-pub(super) fn outermost_first(survey: &Survey, point: PointId) -> Priority {
+fn outermost_first(survey: &Survey, point: PointId) -> Priority {
     let program = &survey.model.program;
     let (kind, level) = (program.points[point].kind, BAND / survey.levels);
     let step = 4 * (point - program.entry(kind)) as u32;

@@ -3,15 +3,13 @@
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::choice::{Choice, Group, Pressure, Stage, Survey};
-use super::gauges::Gauges;
-use super::lineup::Lineup;
+use super::choice::{Choice, Group, OptionalMoves, Pressure, Stage, Survey};
+use super::lineup::{Lineup, Turns};
 use super::offers::{Offer, offer_all};
-use super::orphans::Gathering;
-use super::phase::{Mishaps, Phase, Turns};
-use super::plan::Plan;
+use super::plan::{Phase, Plan};
 use super::probe::{Endpoint, Goal};
-use super::ranking::{Leaning, Priority, UNPARKED};
+use super::progress::Gauges;
+use super::ranking::{Gathering, Priority, TieBreak, UNPARKED};
 use crate::decide::budget::Budget;
 use crate::model::{Move, TaskId, Way, World};
 use crate::program::{Counter, Op};
@@ -68,7 +66,7 @@ pub(super) struct Runner<'a> {
     /// By cell: the tasks that have been blocked on a signal of their own since it last changed.
     signal_waiters: FxHashMap<usize, Vec<TaskId>>,
     /// Tasks that may have something new to do.
-    stirred: Vec<TaskId>,
+    changed_tasks: Vec<TaskId>,
     traffic: Vec<Traffic>,
     pub gauges: Gauges,
     /// A task that will be waited for has been dropped, so no more requests are needed.
@@ -98,7 +96,7 @@ impl<'a> Runner<'a> {
             moves: Vec::new(),
             lineup: Lineup::default(),
             signal_waiters: FxHashMap::default(),
-            stirred: Vec::new(),
+            changed_tasks: Vec::new(),
             traffic: vec![Traffic::default(); tables],
             gauges: Gauges::new(survey.model, longest),
             is_doomed: false,
@@ -131,7 +129,7 @@ impl<'a> Runner<'a> {
         self.work += 20 + (model.program.points.len() + model.stations.len()) as u64 / 4;
         self.world.copy_from(&World::new(model));
         self.moves.clear();
-        self.stirred.clear();
+        self.changed_tasks.clear();
         self.lineup.reset(model.stations.len());
         self.signal_waiters.clear();
         self.traffic.fill(Traffic::default());
@@ -167,8 +165,10 @@ impl<'a> Runner<'a> {
                 phase.ranking.gathering().inspect(|it| self.count_orphans(it));
             }
         }
-        let last =
-            Phase { mishaps: Mishaps::default(), ..plan.phases[plan.phases.len() - 1].clone() };
+        let last = Phase {
+            optional_moves: OptionalMoves::default(),
+            ..plan.phases[plan.phases.len() - 1].clone()
+        };
         self.gathers = false;
         while !self.world.is_empty() {
             // Requests that `rounds` still calls for come last, and only into a pile-up.
@@ -186,8 +186,8 @@ impl<'a> Runner<'a> {
             Goal::Full(_) => usize::MAX,
             _ => self.survey.ample_load(false, LARGEST_PROBED) as usize,
         };
-        // Tasks that would be rejected on their way to the goal get one place for each request.
-        let brimming = starved.filter(|&pool| {
+        // Tasks that would be rejected on their way to the goal get one free slot for each request.
+        let keeps_one_slot_free = starved.filter(|&pool| {
             program.pools[pool].can_reject()
                 && !matches!(goal, Goal::Full(_))
                 && phase.ranking.aim().is_some_and(|aim| aim.passes_through(program, pool))
@@ -208,11 +208,12 @@ impl<'a> Runner<'a> {
                 && self.request(table).is_some()
             {
                 while let Some(pool) =
-                    brimming.filter(|&pool| Goal::Full(pool).is_reached(&self.world))
-                    && let Some(chore) =
-                        { self.world.chores(self.survey.model.stations_of[pool].start).next() }
+                    keeps_one_slot_free.filter(|&pool| Goal::Full(pool).is_reached(&self.world))
+                    && let Some(next) = {
+                        self.world.worker_moves(self.survey.model.stations_of[pool].start).next()
+                    }
                 {
-                    self.play(Offer::Make(chore), phase.turns)?;
+                    self.play(Offer::Make(next), phase.turns)?;
                     self.drain(phase)?;
                 }
                 level = Some(goal.level(&self.world, &self.lineup, &phase.ranking));
@@ -260,16 +261,16 @@ impl<'a> Runner<'a> {
                 new.push(choice);
                 phase.ranking.rank(survey, choice)
             });
-            if matches!(choice, Choice::Pick(..)) && phase.ranking.leaning == Leaning::Mixed {
+            if matches!(choice, Choice::Pick(..)) && phase.ranking.tie_break == TieBreak::Mixed {
                 tie = rng.u32(..);
             }
-            let rank = (priority + if phase.jitter > 0 { rng.u32(..phase.jitter) } else { 0 }, tie);
+            let rank = (priority, tie);
             if priority >= floor && best.is_none_or(|(highest, _)| rank > highest) {
                 best = Some((rank, offer));
             }
         };
         let has_way_out =
-            offer_all(&self.world, survey, &self.lineup, phase.mishaps, &mut consider);
+            offer_all(&self.world, survey, &self.lineup, phase.optional_moves, &mut consider);
         for (table, &load) in loads.iter().enumerate() {
             if self.traffic[table].in_progress < load
                 && self.is_open(phase, table)
@@ -329,7 +330,7 @@ impl<'a> Runner<'a> {
 
     /// Makes every independent move, and lists the tasks that are left.
     fn settle(&mut self, keeps_turn: Option<TaskId>) -> Result<(), Stop> {
-        while let Some(task) = self.stirred.pop() {
+        while let Some(task) = self.changed_tasks.pop() {
             if self.world.is_independent(Move::Run(task, Way::Go)) {
                 self.make(Move::Run(task, Way::Go));
                 self.check_limits()?;
@@ -387,7 +388,8 @@ impl<'a> Runner<'a> {
         if ways.go || (ways.is_free && ways.with_queue.is_none()) {
             return Some(group);
         }
-        let may_move = ways.give_up.is_some() || point.escapes.interrupt || point.ahead.restless;
+        let may_move =
+            ways.give_up.is_some() || point.escapes.interrupt || point.ahead.acts_while_blocked;
         may_move.then_some(Group { stage: Stage::Blocked, ..group })
     }
 
@@ -409,7 +411,7 @@ impl<'a> Runner<'a> {
                 self.work += waiters.as_ref().map_or(0, Vec::len) as u64 / 4;
                 // A task is there once for each listing, and each copy would list it again.
                 let mut distinct = FxHashSet::default();
-                self.stirred
+                self.changed_tasks
                     .extend(waiters.into_iter().flatten().filter(|&it| distinct.insert(it)));
             }
         }
@@ -418,8 +420,8 @@ impl<'a> Runner<'a> {
         self.work += 1;
         for &task in self.world.touched.iter().rev() {
             self.is_doomed |= self.world.dooms_parent(task);
-            self.stirred.extend(self.world.helper_of(task));
-            self.stirred.push(task);
+            self.changed_tasks.extend(self.world.helper_of(task));
+            self.changed_tasks.push(task);
         }
         self.observe(step);
         if let Thread::Worker { pool, number } = step.thread {

@@ -68,7 +68,8 @@ impl<'a> Explorer<'a> {
     }
 
     /// Visits the key of each successor, unless the state is a deadlock; says whether it is.
-    pub fn expand(&mut self, key: &[u8], mut visit: impl FnMut(&[u8])) -> bool {
+    /// The visits end early once `visit` returns false.
+    pub fn expand(&mut self, key: &[u8], mut visit: impl FnMut(&[u8]) -> bool) -> bool {
         self.tasks.clear();
         self.tasks.extend(self.codec.decode(key, &mut self.here));
         if self.is_stuck() {
@@ -79,7 +80,9 @@ impl<'a> Explorer<'a> {
         self.work += cost * (self.branches.len() as u64 + 1);
         while let Some(branch) = self.branches.pop() {
             self.follow(branch);
-            visit(self.codec.encode(&self.there));
+            if !visit(self.codec.encode(&self.there)) {
+                self.branches.clear();
+            }
         }
         false
     }
@@ -347,4 +350,27 @@ pub(super) fn schedule(
         schedule.push(request);
     }
     Some(schedule)
+}
+
+/// Visits reachable states breadth first, for about `work` units. Each comes with whether it is a
+/// deadlock.
+#[cfg(test)]
+pub(crate) fn for_each_state(model: &Model, work: u64, mut visit: impl FnMut(&World, bool)) {
+    let mut explorer = Explorer::new(model, Reductions::ALL.exact());
+    let mut store = super::store::Store::default();
+    store.insert(explorer.start(), 0);
+    let mut next = 0;
+    while next < store.len() && explorer.work < work {
+        let key = store.key(next).to_vec();
+        let is_stuck = explorer.expand(&key, |successor| {
+            store.insert(successor, next);
+            true
+        });
+        while let Some((_, request)) = { explorer.here.due_requests().next().filter(|_| is_stuck) }
+        {
+            explorer.here.make(request);
+        }
+        visit(&explorer.here, is_stuck);
+        next += 1;
+    }
 }

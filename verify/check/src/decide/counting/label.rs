@@ -4,9 +4,10 @@ use super::routes::SiteId;
 use crate::program::PointId;
 use crate::scenario::{KindId, PermitId, PoolId, SignalId};
 
-/// Where a rule comes from. An explanation does without the later ones first, where it can.
+/// Says what a rule is about. Where it can, an explanation does without the rules with the later
+/// labels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Why {
+pub enum Label {
     /// What the counts mean.
     Meaning,
     /// Whoever is at this join has an unfinished child.
