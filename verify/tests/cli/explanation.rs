@@ -119,6 +119,7 @@ fn a_limit_is_exact_only_when_no_load_is_in_doubt() {
     ] {
         let limit = Limit {
             clients: 2,
+            together_with: Vec::new(),
             safe: safe.map(|load| (SafeUpTo::Load(load), proof.clone())),
             deadlock: stuck.map(|load| (load, method, trace.clone())),
             coverage: Coverage::default(),

@@ -60,10 +60,12 @@ fn a_forced_method_decides_only_what_it_can() {
 }
 
 #[test]
-fn limit_needs_a_choice_only_among_several_clients() {
+fn limit_varies_the_named_client_table_or_else_every_service() {
     let text =
         format!("{PIPELINE}[clients.batch]\nsteps = [{{ submit = 'document' }}]\nrounds = 1");
-    run_with("limit -", &text).refuses("choose one of `request`, `batch` with --clients");
+    assert_eq!(run_with("limit - --json", &text).json()["clients"], "request");
+    let both = run_with("limit - --json", text.replace("\nrounds = 1", ""));
+    assert_eq!(both.json()["together_with"][0], "batch");
     run_with("limit - --clients reqest", &text).refuses("did you mean `request`?");
     let run = run_with("limit - --clients request --json", &text);
     assert_eq!((run.code, run.json()["deadlocks_at"].as_u64()), (1, Some(1)));
