@@ -4,6 +4,7 @@ pub mod advice;
 pub mod html;
 pub mod json;
 mod json_trace;
+pub mod sarif;
 mod summary;
 pub mod text;
 

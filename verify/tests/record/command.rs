@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::file::log;
+use crate::file::{log, with_a_doubt};
 use crate::support::{Folder, Process, printed};
 
 /// Writes the log from a child, prints `ready`, and then does `then`.
@@ -16,9 +16,13 @@ fn it_passes_output_through_and_ends_with_the_load_and_the_fix() {
     let (code, said) =
         Folder::new().record("--timeout 120", &script(&log(8, 3), "echo warning >&2"));
     assert_eq!(code, 0);
-    for part in
-        ["ready", "warning", "tasks    Document, Image", "deadlocks at 8", "1. Raise the workers"]
-    {
+    for part in [
+        "ready",
+        "warning",
+        "DEADLOCK at 8 requests",
+        "Document.run (Document.java:4) holds a worker",
+        "First fix: ",
+    ] {
         assert!(said.contains(part), "{part}\n{said}");
     }
 }
@@ -62,23 +66,128 @@ fn a_duration_ends_a_command_that_would_run_for_ever() {
     assert!(said.contains("nothing was recorded"), "{said}");
 }
 
+/// A second service in the same log, whose pool of 2 has the same hazard. Its ids begin with 10.
+fn second_service() -> String {
+    let renumber = |line: &str| {
+        let words: Vec<_> = line.split('\t').collect();
+        let is_id = |at: usize| {
+            at == 0
+                || ["parent", "pool", "after", "object"].contains(&words[at - 1])
+                    && words[at] != "type"
+        };
+        let words = words
+            .iter()
+            .enumerate()
+            .map(|(at, it)| if is_id(at) { format!("10{it}") } else { (*it).to_owned() });
+        words.collect::<Vec<_>>().join("\t") + "\n"
+    };
+    let log = log(2, 1)
+        .replace("handler", "mailer")
+        .replace("render", "mail")
+        .replace("Document", "Letter");
+    log.replace("app.", "post.").lines().skip(1).map(renumber).collect()
+}
+
 #[test]
-fn check_fails_on_what_the_file_lacks_and_changes_nothing() {
+fn check_fails_only_for_a_new_hazard_or_a_lower_limit_and_changes_nothing() {
     let folder = Folder::new();
-    assert_eq!(folder.record("--check", &script(&log(8, 3), "")).0, 2);
+    let check = |log: &str| folder.record("--check --timeout 120", &script(log, ""));
+    assert_eq!(check(&log(8, 3)).0, 2);
     folder.record("--timeout 0", &script(&log(8, 3), ""));
     let before = folder.text();
-    assert_eq!(folder.record("--check", &script(&(log(8, 3) + "2\tmost\t50\n"), "")).0, 0);
-    let (code, said) = folder.record("--check", &script(&log(8, 4), ""));
-    assert_eq!(code, 1);
-    assert!(said.contains("tasks.Document now submits 4 of Image."), "{said}");
+    let moved = log(8, 3).replace("java|", "java|1");
+    for harmless in
+        [log(8, 3) + "2\tmost\t50\n", log(8, 4), log(9, 3), moved, with_a_doubt(log(8, 3))]
+    {
+        let (code, said) = check(&harmless);
+        assert!(code == 0 && said.contains("no new hazard"), "{said}");
+    }
+    let (code, said) = check(&log(4, 3));
+    assert!(code == 1 && said.contains("a lower limit than 8, at 4 requests"), "{said}");
+    let (code, said) = check(&(log(8, 3) + &second_service()));
+    assert!(
+        code == 1 && said.contains("a new hazard, at 2 requests at once from mailer"),
+        "{said}"
+    );
+    assert_eq!(folder.record("--check --timeout 0", &script(&log(4, 3), "")).0, 3);
     assert_eq!(folder.text(), before);
+}
+
+#[test]
+fn require_passes_only_for_a_load_that_is_proved_safe() {
+    let require = |load: u32, log: &str| {
+        Folder::new().record(&format!("--require {load} --timeout 120"), &script(log, "")).0
+    };
+    assert_eq!([7, 8].map(|load| require(load, &log(8, 3))), [0, 1]);
+    assert_eq!([7, 8].map(|load| require(load, &with_a_doubt(log(8, 3)))), [3, 1]);
+    assert_eq!(require(7, ""), 3);
+}
+
+#[test]
+fn an_unexplained_wait_hides_nothing_of_a_pool_that_it_cannot_reach() {
+    let flat = second_service().replace("107\tis\ttask\tparent\t104\tpool\t103", "112\tis\tpool\ttype\tjdk\tcore\t1\tmax\t1\tsize\t9999999999\tname\tstamps\n107\tis\ttask\tparent\t104\tpool\t112");
+    let (_, said) =
+        Folder::new().record("--timeout 120", &script(&(with_a_doubt(log(8, 3)) + &flat), ""));
+    let parts = [
+        "DEADLOCK at 8",
+        "SAFE at any load, on the paths that ran: mail and stamps",
+        "UNKNOWN for render: 1 unexplained wait",
+        "Fonts.load (Fonts.java:9) waits for Object.wait()",
+    ];
+    assert!(parts.iter().all(|part| said.contains(part)) && !said.contains("delete"), "{said}");
+}
+
+#[test]
+fn only_narrows_the_report_and_sarif_puts_each_finding_on_its_line() {
+    let folder = Folder::new();
+    for package in ["app", "other"] {
+        let sources = folder.0.path().join("src").join(package);
+        fs::create_dir_all(&sources).unwrap();
+        fs::write(sources.join("Document.java"), "").unwrap();
+    }
+    let log = with_a_doubt(log(8, 3)) + &second_service();
+    let (_, said) =
+        folder.record("--only app --sarif found.sarif --timeout 120", &script(&log, ""));
+    assert!(said.contains("DEADLOCK at 8") && !said.contains("Letter"), "{said}");
+    let sarif: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.0.path().join("found.sarif")).unwrap()).unwrap();
+    let results = sarif["runs"][0]["results"].as_array().unwrap();
+    let place = |result: &serde_json::Value| {
+        let at = &result["locations"][0]["physicalLocation"];
+        format!(
+            "{} {} {}",
+            result["ruleId"], at["artifactLocation"]["uri"], at["region"]["startLine"]
+        )
+    };
+    let expected =
+        [r#""deadlock" "src/app/Document.java" 4"#, r#""unexplained-wait" "poolproof.toml" 1"#];
+    assert_eq!(results.iter().map(place).collect::<Vec<_>>(), expected);
+    assert_eq!(folder.record("--sarif found.sarif --timeout 0", &script(&log, "")).0, 0);
+}
+
+#[test]
+fn a_bad_row_of_the_users_is_refused_before_the_command_runs() {
+    let folder = Folder::new();
+    for (rows, cause) in [
+        (
+            "permits = [{ name = 'p', size = ['n'], borrow = ['take'] }]",
+            "is not like `package.Class.method`",
+        ),
+        ("permits = [{ name = 'p', borrow = ['a.B.take'] }]", "needs a `size`"),
+        ("executors = [{ name = 'p', size = ['n'], pool = { kind = 'fxed' } }]", "fxed"),
+        ("permit = []", "unknown field"),
+    ] {
+        fs::write(folder.0.path().join("mine.toml"), format!("[library.mine.methods]\n{rows}"))
+            .unwrap();
+        let (code, said) = folder.record("--libraries mine.toml", &script(&log(8, 3), ""));
+        assert!(code == 2 && said.contains(cause) && !said.contains("ready"), "{said}");
+    }
 }
 
 #[test]
 fn no_other_file_is_overwritten_and_the_command_does_not_run() {
     let folder = Folder::new();
-    let broken = include_str!("first.toml").replace("core = 8", "core = ");
+    let broken = include_str!("released/first.toml").replace("core = 8", "core = ");
     for (text, cause) in
         [("[clients.mine]\n", "not a recording"), ("notes", "not a recording"), (&broken, "line 8")]
     {
@@ -123,5 +232,8 @@ fn a_hang_that_needs_load_from_two_tables_is_found() {
     let program =
         [&script(&swap("quoting", "a", "b"), second)[..], &[swap("booking", "b", "a")]].concat();
     let (_, said) = Folder::new().record("--timeout 120", &program);
-    assert!(said.contains("each client table raised to 4:\nDEADLOCK"), "{said}");
+    assert!(
+        said.contains("DEADLOCK at 4 requests at once from each of booking and quoting"),
+        "{said}"
+    );
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::thread::{self, JoinHandle};
 
-use crate::support::{Folder, Process, compile, java, jdks, root, version};
+use crate::support::{Folder, Process, compile, java, jdks, printed, root, version};
 
 fn request(port: u16) -> JoinHandle<bool> {
     let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
@@ -37,8 +37,14 @@ fn jvm_the_pdf_service_hangs_where_one_request_said_and_the_first_fix_holds() {
     assert!(is_answered(wave(port(&mut recorder), 1)));
     let (code, said) = recorder.interrupt();
     assert_eq!(code, Some(0), "{said}");
-    assert!(said.contains("1. Raise the workers of render from 8 to 101"), "{said}");
-    assert!(said.contains("Wait by callback in Renderer.document"), "{said}");
+    assert!(
+        said.contains("DEADLOCK at 8 requests at once") && said.contains("First fix"),
+        "{said}"
+    );
+    let advice =
+        printed(&folder.poolproof("advise --timeout 120 poolproof.toml").output().unwrap());
+    assert!(advice.contains("Raise the workers of render from 8 to 101"), "{advice}");
+    assert!(advice.contains("Wait by callback in Renderer.document"), "{advice}");
     let limit = folder.json("limit poolproof.toml")["deadlocks_at"].as_u64().unwrap();
     assert_eq!(limit, 8, "{}", folder.text());
 

@@ -1,7 +1,7 @@
 //! From logs to the file, and into a file that the user has edited.
 
 use poolproof_check::scenario::parse;
-use poolproof_runtimes::record::{Merged, Recording};
+use poolproof_runtimes::record::{Merged, Recorder};
 
 use crate::support::{Forecast, forecast};
 
@@ -30,7 +30,7 @@ fn lines(text: &str) -> String {
 }
 
 /// A document may also wait for something else, after its images.
-fn with_a_doubt(log: String) -> String {
+pub fn with_a_doubt(log: String) -> String {
     log + &lines(
         "12 is thing type block name Object.wait() stack app.Fonts|load|Fonts.java|9;
          13 is step after 9 verb BLOCK object 12 stack app.Fonts|load|Fonts.java|9;
@@ -39,7 +39,7 @@ fn with_a_doubt(log: String) -> String {
 }
 
 fn merge(existing: &str, logs: &[String]) -> Merged {
-    let merged = Recording::from_logs(logs).unwrap().merge_into(existing).unwrap();
+    let merged = Recorder::default().read(logs).unwrap().merge_into(existing).unwrap();
     parse(&merged.text).unwrap_or_else(|error| panic!("{error}\n{}", merged.text));
     merged
 }
@@ -58,6 +58,36 @@ fn edit(text: &str, old: &str, new: &str) -> String {
 fn a_first_recording_reads_like_this() {
     assert_eq!(first(), include_str!("first.toml"));
     assert_eq!(forecast(&parse(&first()).unwrap(), "handler"), Forecast::HangsAt(8));
+}
+
+/// `released/` has recordings as version 0.1 wrote them, with no identities in their `#~` lines.
+#[test]
+fn a_released_recording_merges_with_its_edits_and_without_duplicates() {
+    let released = edit(include_str!("released/first.toml"), "queue = 100", "queue = 500  # mine");
+    let merged = merge(&released, &[log(8, 3)]);
+    let body = |text: &str| text.split("#~").next().unwrap().to_owned();
+    assert_eq!((body(&merged.text), merged.news), (body(&released), vec![]));
+    assert_eq!(merge(&released, &[log(4, 3)]).news[0], "pools.render.core is now 4.");
+}
+
+#[test]
+fn a_merge_keeps_comments_in_every_spelling() {
+    let start = first().find("[clients.handler]").unwrap();
+    let footer = first().find("#~").unwrap();
+    for spelling in [
+        "[clients.handler]\n# A\n[[clients.handler.steps]] # B\n# C\nsubmit = 'Document' # D\n\n[[clients.handler.steps]]\nwait = 'get'\n",
+        "# A\n[[clients.handler.steps]]\n# B\nsubmit = 'Document' # C\n[[clients.handler.steps]] # D\nwait = 'get'\n",
+        "[clients]\n# A\nhandler.steps = [ # B\n{ submit = 'Document', count = [1, # C\n1] }, { wait = 'get' }] # D\n",
+        "[clients]\n# A\nhandler = { steps = [\n# B\n{ submit = 'Document' } # C\n, { wait = 'get' }] } # D\n",
+    ] {
+        let mine = format!("{}{spelling}\n{}", &first()[..start], &first()[footer..]);
+        let other_path =
+            lines("12 is step after 2 verb SUBMIT object 7 stack app.Web|get|Web.java|9;");
+        let text = merge(&mine, &[log(8, 3) + &other_path]).text;
+        let handler = &text[text.find("# A").unwrap_or_else(|| panic!("{text}"))..];
+        let kept = ["# B", "# C", "# D", "\"Document\"", "\"Image\""];
+        assert!(kept.iter().all(|part| handler.contains(part)), "{text}");
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use poolproof_check::scenario::{Runtime, Scenario};
 use poolproof_runtimes::attach::Jvm;
-use poolproof_runtimes::record::Session;
+use poolproof_runtimes::record::{Recorder, Session};
 
 use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, only, root, version};
@@ -29,7 +29,7 @@ const PATTERNS: [(&str, Forecast); 50] = [
     ("blockingStage", HangsAt(4)),
     ("asyncStage", HangsAt(2)),
     ("compose", Safe),
-    ("flatten", Unattributed),
+    ("flatten", Safe),
     ("promise", HangsAt(4)),
     ("latch", HangsAt(4)),
     ("barrier", HangsAt(2)),
@@ -71,7 +71,7 @@ fn patterns(jdk: &Path, folder: &Folder, cases: &[&str]) -> Vec<String> {
     java(jdk, &classes, &[&["-Xverify:all", "com.example.patterns.Patterns"], cases].concat())
 }
 
-fn assert_forecasts(scenario: &Scenario, expected: &[(&str, Forecast)]) {
+pub fn assert_forecasts(scenario: &Scenario, expected: &[(&str, Forecast)]) {
     let found =
         expected.iter().map(|&(case, right)| (case, forecast(&only(scenario, case), case), right));
     let wrong: Vec<_> = found.filter(|(_, found, right)| found != right).collect();
@@ -110,7 +110,7 @@ fn jvm_a_running_process_is_recorded_twice_and_runs_on() {
             Jvm::attach(process.child.id()).unwrap()
         };
         for _ in 0..2 {
-            let session = Session::of_jvm(&jvm).unwrap();
+            let session = Session::of_jvm(&jvm, Recorder::default()).unwrap();
             for _ in 0..6 {
                 process.send_line();
                 process.after("done");
@@ -181,13 +181,13 @@ fn jvm_libraries_and_servers_are_seen_through() {
 
 #[test]
 #[ignore = "needs a JDK"]
-fn jvm_a_server_that_calls_itself_is_not_safe_and_one_that_calls_another_is() {
+fn jvm_a_server_that_calls_itself_hangs_and_one_that_calls_another_is_safe() {
     for jdk in jdks() {
         let folder = Folder::new();
         let classes = compile(&jdk, &folder, &[root().join("verify/tests/record/Calls.java")]);
         let (code, said) = folder.record("--timeout 0", &java(&jdk, &classes, &["Calls"]));
         assert_eq!(code, 0, "{said}");
-        let expected = [("by-url", Unattributed), ("by-task", Unattributed), ("onward", Safe)];
+        let expected = [("by-url", HangsAt(3)), ("by-task", HangsAt(3)), ("onward", Safe)];
         assert_forecasts(&folder.scenario(), &expected);
     }
 }

@@ -41,7 +41,12 @@ pub fn compile(jdk: &Path, folder: &Folder, sources: &[PathBuf]) -> String {
         jetty9-server jetty9-util jetty9-io jetty9-http servlet-api spring3-core spring3-context \
         spring3-aop spring3-beans aopalliance commons-logging guava";
     let jars = jars.split(' ').map(|jar| format!("/usr/share/java/{jar}.jar:"));
-    let path = jars.collect::<String>() + folder.0.path().to_str().unwrap();
+    compile_with(jdk, folder, &jars.collect::<String>(), sources)
+}
+
+/// The class path `jars`, and then the folder into which these sources have been compiled.
+pub fn compile_with(jdk: &Path, folder: &Folder, jars: &str, sources: &[PathBuf]) -> String {
+    let path = format!("{}:{}", jars.trim_end_matches(':'), folder.0.path().display());
     let mut javac = Command::new(jdk.join("javac"));
     javac.args(QUICK_JVM.map(|it| format!("-J{it}"))).args(["-proc:none", "-cp", &path, "-d"]);
     let output = javac.arg(folder.0.path()).args(sources).output().unwrap();

@@ -4,6 +4,7 @@
 //! adds more. `rows` declares the keys. [`Libraries::meaning`] looks a frame up, and [`Libraries::methods`] hands the
 //! `[library.NAME.methods]` tables to the recorder.
 
+pub mod methods;
 mod pattern;
 mod rows;
 

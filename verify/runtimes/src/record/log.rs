@@ -1,182 +1,73 @@
 //! The log that a recorded process writes, be it a JVM or a Rust program.
 //!
 //! A line is an id and then keys and values in turn, all between tabs. The first line of an id has
-//! the key `is`, and later ones add to it. The steps of each sort of task form a tree by `after`. A
-//! path in it lists each step once, where it first came with the same things `open`, and counts its
-//! repeats. So the log grows with the program's variety, not with its running time.
+//! the key `is`, and later lines add to it. Most keys are the fields of [`Event`].
 
 use std::collections::HashMap;
 use std::ops::Index;
 
 use poolproof_check::scenario::Wait;
+use poolproof_record::events::{Event, EventKind, Flag, Id, Verb};
 
-use super::stack::Stack;
+use super::stack::{Frames, Stack};
 
-/// An index into a [`Log`].
-pub type Id = usize;
-
-/// The value of `is`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sort {
-    /// The process: its `name` and `version`.
-    #[default]
-    Runtime,
-    /// The threads of one `name` outside every pool, with the `most` at once.
-    Client,
-    /// The parent of periodic tasks.
-    Timer,
-    /// The parent of tasks whose submission was not seen.
-    Outside,
-    /// What one `parent` submits to one `pool`, or a stage that `follows` such tasks.
-    Task,
-    Pool,
-    /// The locks, semaphores, latches, queues or unfollowed waits of one place.
-    Thing,
-    Step,
-    /// A lock taken at some time between the step that it is `after` and the next.
-    Lock,
-    /// A lambda written at `stack`, which `calls` these methods, itself first.
-    Lambda,
-    /// Something that was missed.
-    Gap,
-}
-
-/// What a step does to its `object`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Verb {
-    /// Its count is how many of them were then not yet waited for.
-    Submit,
-    /// Adds a stage to a future.
-    Stage,
-    /// Waits for the last of its children of that sort, or for only `some`.
-    Wait {
-        how: Wait,
-        some: bool,
-    },
-    /// Holds it from here on, for as long as later steps have it `open`.
-    Acquire,
-    /// The same for a lock. It never stands in the log's tree.
-    Lock,
-    Put,
-    /// A put that never blocks.
-    Offer,
-    Take,
-    /// Waits for a latch, a barrier, a promise, or an ancestor's child.
-    Await,
-    /// Waits for something whose other end was not followed.
-    Block,
-    #[default]
-    End,
-}
-
-/// A fact that holds from when it is logged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
-#[strum(ascii_case_insensitive)]
-pub enum Flag {
-    /// A task that something waited for.
-    Awaited,
-    Began,
-    Ended,
-    /// A task that its parent leaves for an ancestor to wait for.
-    Followed,
-    /// A thing used outside its maker and that one's descendants, or a stage of an unknown future.
-    Foreign,
-    /// A thing given by a task that had not taken it.
-    Handed,
-    /// A thing whose count depends on timing.
-    Inexact,
-    /// A step whose repeats had others between them.
-    Interleaved,
-    /// Two of these locks were taken in both orders.
-    Inverted,
-    /// A pool of which each request makes its own.
-    Private,
-    /// A queue that was given back what was taken from it.
-    Recycled,
-    /// A thing with several objects, or a stage of several futures.
-    Several,
-    /// One of these locks was taken by two tasks.
-    Shared,
-    /// A lock in a static field.
-    Static,
-    /// Threads that turned out to be workers, in the middle of a task when recording began.
-    Worker,
-    /// A lock that was taken for more than reading.
-    Written,
-}
-
-/// All that the log says of one id. Each field is the key of that name.
+/// All that the log says of one id. Each field but `event` is the key of that name.
 #[derive(Clone, Debug, Default)]
-pub struct Item {
-    /// The [`Sort::Runtime`] of its log.
-    pub process: Id,
-    pub sort: Sort,
-    /// `type`: which family of pool, or which class of thing.
-    pub family: String,
-    pub name: String,
+pub struct Entry {
+    pub event: Event,
+    /// Beside the kinds of event: `runtime` for the process, with its `name`, its `version`, and its
+    /// processors as `size`; `lambda` for one that is written at `stack` and `calls` these methods,
+    /// itself first; and `processors` for a class that asks for their number.
+    pub is: String,
     pub version: String,
     pub stack: Stack,
     pub calls: Stack,
-    pub parent: Option<Id>,
-    pub pool: Option<Id>,
-    pub follows: Vec<Id>,
-    pub after: Option<Id>,
-    pub verb: Verb,
-    pub timed: bool,
-    pub object: Option<Id>,
-    /// What the task held, and the children that it had yet to wait for, oldest first.
-    pub open: Vec<Id>,
-    /// The least count of a task that has ended.
-    pub least: Option<u64>,
-    pub most: u64,
-    /// Permits, or the capacity of a queue.
-    pub size: u64,
-    /// The elements that a queue had before its first use.
-    pub stock: u64,
+    /// For a task in a JVM: its class or method, from its `name`.
+    pub code: Stack,
+    /// The fields that a pool is stored in, as frames.
+    pub kept: Stack,
+    /// The name of its row in the table of libraries.
+    pub library: String,
     pub core: u64,
     pub max: u64,
     /// The threads that a server keeps for itself.
     pub leased: u64,
+    /// How many single-thread executors were made side by side with this one, itself included.
+    pub lanes: u64,
+    /// Which of several larger executors it is that were made side by side.
+    pub index: u64,
     pub queue: String,
     pub policy: String,
     pub core_times_out: bool,
-    pub flags: Vec<Flag>,
-}
-
-impl Item {
-    pub fn is(&self, flag: Flag) -> bool {
-        self.flags.contains(&flag)
-    }
-
-    pub fn is_lock(&self) -> bool {
-        matches!(&*self.family, "lock" | "monitor")
-    }
+    /// For a lock, from its verb: no thread had locked the object before.
+    pub is_first: bool,
 }
 
 /// The logs of all processes.
 #[derive(Debug, Default)]
 pub struct Log {
-    pub items: Vec<Item>,
+    pub entries: Vec<Entry>,
 }
 
 impl Index<Id> for Log {
-    type Output = Item;
+    type Output = Entry;
 
-    fn index(&self, id: Id) -> &Item {
-        &self.items[id]
+    fn index(&self, id: Id) -> &Entry {
+        &self.entries[id]
     }
 }
 
 impl Log {
-    pub fn all(&self, sort: Sort) -> impl Iterator<Item = (Id, &Item)> {
-        self.items.iter().enumerate().filter(move |(_, item)| item.sort == sort)
+    /// The entries whose `is` is this.
+    pub fn all<'a>(&'a self, is: &'a str) -> impl Iterator<Item = (Id, &'a Entry)> {
+        self.entries.iter().enumerate().filter(move |(_, entry)| entry.is == is)
     }
 
     /// Adds one process's log, without a last line that is still being written.
-    pub fn read(&mut self, text: &str) -> Result<(), String> {
-        let (mut ids, process) = (HashMap::new(), self.items.len());
+    pub fn read(&mut self, text: &str, frames: &mut Frames) -> Result<(), String> {
+        let (mut ids, process) = (HashMap::new(), self.entries.len());
         for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
-            self.read_line(line, &mut ids, process).ok_or_else(|| line.to_owned())?;
+            self.read_line(line, &mut ids, process, frames).ok_or_else(|| line.to_owned())?;
         }
         Ok(())
     }
@@ -186,85 +77,104 @@ impl Log {
         line: &'a str,
         ids: &mut HashMap<&'a str, Id>,
         process: Id,
+        frames: &mut Frames,
     ) -> Option<()> {
         let mut words = line.split('\t');
         let own = words.next()?;
-        let id = *ids.entry(own).or_insert(self.items.len());
-        if id == self.items.len() {
-            self.items.push(Item { process, most: 1, ..Item::default() });
+        let id = *ids.entry(own).or_insert(self.entries.len());
+        if id == self.entries.len() {
+            let event = Event { process, most: 1, ..Event::default() };
+            self.entries.push(Entry { event, ..Entry::default() });
         }
         while let Some(key) = words.next() {
-            set(&mut self.items[id], key, words.next()?, ids)?;
+            set(&mut self.entries[id], key, words.next()?, ids, frames)?;
         }
         // A lock is the same in every process, and one may hold it where another only takes it.
-        let item = &self.items[id];
-        let is_same = |other: &Item| {
-            (&other.family, &other.name) == (&item.family, &item.name)
-                && (!item.name.is_empty() || other.stack == item.stack)
+        let Entry { event, stack, .. } = &self.entries[id];
+        let is_same = |other: &Entry| {
+            (&other.event.family, &other.event.name) == (&event.family, &event.name)
+                && (!event.name.is_empty()
+                    || other
+                        .stack
+                        .calls()
+                        .map(|it| &it.frame)
+                        .eq(stack.calls().map(|it| &it.frame)))
         };
-        if item.is_lock()
-            && let Some(earlier) = self.items[..process.min(id)].iter().position(is_same)
+        if event.is_lock()
             && id >= process
+            && let Some(earlier) = self.entries[..process].iter().position(is_same)
         {
-            self.items.pop();
+            self.entries.pop();
             ids.insert(own, earlier);
         }
         Some(())
     }
 }
 
-fn set(item: &mut Item, key: &str, value: &str, ids: &HashMap<&str, Id>) -> Option<()> {
+fn set(
+    entry: &mut Entry,
+    key: &str,
+    value: &str,
+    ids: &HashMap<&str, Id>,
+    frames: &mut Frames,
+) -> Option<()> {
     let number = || value.parse::<i128>().ok().map(|number| number.max(0) as u64);
-    let id = ids.get(value).copied();
+    let list = || value.split_whitespace().map(|id| ids.get(id).copied()).collect::<Option<_>>();
+    let (id, event) = (ids.get(value).copied(), &mut entry.event);
     match key {
-        "is" => item.sort = sort(value)?,
-        "type" => item.family = value.to_owned(),
-        "name" => item.name = value.to_owned(),
-        "version" => item.version = value.to_owned(),
-        "stack" => item.stack = Stack::parse(value),
-        "calls" => item.calls = Stack::parse(value),
-        "parent" => item.parent = id,
-        "pool" => item.pool = id,
-        "follows" => item.follows.push(id?),
-        "after" => item.after = Some(id?),
+        "is" => (event.kind, entry.is) = (kind(value)?, value.to_owned()),
+        "type" => event.family = value.to_owned(),
+        "name" => (event.name, entry.code) = (value.to_owned(), frames.stack(value)),
+        "version" => entry.version = value.to_owned(),
+        "stack" => entry.stack = frames.stack(value),
+        "calls" => entry.calls = frames.stack(value),
+        "kept" => entry.kept = frames.stack(value),
+        "library" => entry.library = value.to_owned(),
+        "parent" => event.parent = id,
+        "pool" => event.pool = id,
+        "follows" => event.follows.push(id?),
+        "after" => event.after = Some(id?),
         "verb" => {
-            item.timed = value.ends_with("_TIMED");
-            item.verb = verb(value.trim_end_matches("_TIMED"))?;
+            (event.timed, entry.is_first) = (value.ends_with("_TIMED"), value.ends_with("_FIRST"));
+            event.verb = verb(value.trim_end_matches("_TIMED").trim_end_matches("_FIRST"))?;
         }
-        "object" => item.object = id,
-        "open" => {
-            item.open =
-                value.split_whitespace().map(|id| ids.get(id).copied()).collect::<Option<_>>()?;
-        }
-        "least" => item.least = Some(number()?),
-        "most" => item.most = number()?,
-        "size" => item.size = number()?,
-        "stock" => item.stock = number()?,
-        "core" => item.core = number()?,
-        "max" => item.max = number()?,
-        "leased" => item.leased = number()?,
-        "queue" => item.queue = value.to_owned(),
-        "policy" => item.policy = value.to_owned(),
-        "core_times_out" => item.core_times_out = value == "true",
-        "flag" => item.flags.push(value.parse().ok()?),
+        "in_test" => event.flags.extend((value == "true").then_some(Flag::InTest)),
+        "timed" => event.timed = value == "true",
+        "object" => event.object = id,
+        "by" => event.by = id,
+        "open" => event.open = list()?,
+        "chain" => event.chain = list()?,
+        "least" => event.least = Some(number()?),
+        "most" => event.most = number()?,
+        "size" => event.size = number()?,
+        "stock" => event.stock = number()?,
+        "core" => entry.core = number()?,
+        "max" => entry.max = number()?,
+        "leased" => entry.leased = number()?,
+        "lanes" => entry.lanes = number()?,
+        "index" => entry.index = number()?,
+        "queue" => entry.queue = value.to_owned(),
+        "policy" => entry.policy = value.to_owned(),
+        "core_times_out" => entry.core_times_out = value == "true",
+        "flag" => event.flags.push(value.parse().ok()?),
         _ => return None,
     }
     Some(())
 }
 
-fn sort(word: &str) -> Option<Sort> {
+fn kind(word: &str) -> Option<EventKind> {
     Some(match word {
-        "runtime" => Sort::Runtime,
-        "client" => Sort::Client,
-        "timer" => Sort::Timer,
-        "outside" => Sort::Outside,
-        "task" => Sort::Task,
-        "pool" => Sort::Pool,
-        "thing" => Sort::Thing,
-        "step" => Sort::Step,
-        "lock" => Sort::Lock,
-        "lambda" => Sort::Lambda,
-        "gap" => Sort::Gap,
+        "runtime" | "lambda" | "processors" => EventKind::Other,
+        "client" => EventKind::Client,
+        "timer" => EventKind::Timer,
+        "outside" => EventKind::Outside,
+        "task" => EventKind::Task,
+        "pool" => EventKind::Pool,
+        "thing" => EventKind::Resource,
+        "step" => EventKind::Step,
+        "lock" => EventKind::Lock,
+        "wakeup" => EventKind::Wakeup,
+        "gap" => EventKind::Gap,
         _ => return None,
     })
 }

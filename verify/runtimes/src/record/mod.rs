@@ -1,78 +1,62 @@
-//! From a healthy run to a scenario file.
+//! Records JVMs and Rust programs.
 //!
-//! The agent in `agent/`, and `poolproof::Pool` with its `record` feature, each write a log. From
-//! there the way is the same:
-//!
-//! ```text
-//! log -> seen -> load, roles -> translate -> draft -> merge -> file
-//! ```
-//!
-//! Each stage errs toward more behaviour than was seen. What it cannot say becomes a `blocks_on`.
+//! The agent in `agent/`, and `poolproof::Pool` with its `record` feature, each write a log. This
+//! module reads those logs, and applies what it knows of stacks, executors and libraries. The result
+//! is a list of events that names no runtime, which `poolproof_record` turns into a scenario.
 
-mod draft;
-mod load;
+mod events;
 mod log;
-mod merge;
 mod names;
 mod pools;
-mod roles;
-mod seen;
 mod session;
 mod stack;
-mod steps;
-mod table;
-mod translate;
 
 use std::io;
 
-pub use merge::Merged;
-use poolproof_check::scenario::{self, File};
+pub use poolproof_record::{Merged, Recording, is_recording};
 pub use session::Session;
 
-/// What some processes did.
-#[derive(Debug)]
-pub struct Recording {
-    processes: usize,
-    tables: Vec<table::Table>,
+use crate::libraries::Libraries;
+use crate::libraries::methods::Methods;
+
+/// How programs are recorded.
+#[derive(Clone)]
+pub struct Recorder {
+    libraries: Libraries,
+    methods: Methods,
+    /// How many processors production has, if the user has said so.
+    pub processors: Option<u64>,
 }
 
-impl Recording {
+impl Default for Recorder {
+    fn default() -> Self {
+        Self::new(Libraries::built_in()).expect("the built-in table is valid")
+    }
+}
+
+impl std::fmt::Debug for Recorder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Recorder").field("processors", &self.processors).finish_non_exhaustive()
+    }
+}
+
+impl Recorder {
+    /// Fails if one of the `[library.NAME.methods]` tables is invalid.
+    pub fn new(libraries: Libraries) -> Result<Self, String> {
+        Ok(Self { methods: Methods::of(&libraries)?, libraries, processors: None })
+    }
+
     /// Reads one log for each process.
-    pub fn from_logs(logs: &[impl AsRef<str>]) -> io::Result<Self> {
+    pub fn read(&self, logs: &[impl AsRef<str>]) -> io::Result<Recording> {
         let mut log = log::Log::default();
+        let mut frames = stack::Frames::new(self);
         for text in logs {
-            log.read(text.as_ref()).map_err(|line| {
+            log.read(text.as_ref(), &mut frames).map_err(|line| {
                 io::Error::other(format!(
                     "another version of poolproof wrote this line of a log: {line:.80}"
                 ))
             })?;
         }
-        Ok(Self { processes: logs.len(), tables: draft::tables(&seen::Seen::new(log)) })
-    }
-
-    /// How many processes were recorded.
-    pub fn processes(&self) -> usize {
-        self.processes
-    }
-
-    /// Whether nothing submitted a task or waited for one.
-    pub fn is_empty(&self) -> bool {
-        self.tables.is_empty()
-    }
-
-    /// Adds it to the text of an earlier recording, or to an empty one.
-    pub fn merge_into(&self, existing: &str) -> Result<Merged, scenario::Error> {
-        if !existing.is_empty() {
-            File::parse(existing, &[])?;
-        }
-        Ok(merge::merge(existing, &self.tables))
-    }
-}
-
-/// Whether this is the text of a recording, even one with a mistake in it.
-pub fn is_recording(text: &str) -> bool {
-    match scenario::parse(text) {
-        Ok(scenario) => scenario.source.recorded,
-        Err(_) => text.lines().any(|line| line.trim() == "recorded = true"),
+        Ok(Recording::new(events::of(log, self), logs.len()))
     }
 }

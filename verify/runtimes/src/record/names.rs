@@ -1,37 +1,143 @@
-//! What a careful person would call each pool, task and thing.
+//! What a careful person would call each pool, task and resource.
 
-use super::log::{Id, Sort, Verb};
-use super::seen::Seen;
-use super::stack::{Frame, Stack};
+use std::collections::BTreeMap;
+
+use poolproof_record::events::{EventKind, Id, Verb};
+
+use super::log::Log;
+use super::stack::Call;
 
 /// The names that the JDK gives threads when the application gives none.
 const DEFAULT_PREFIXES: [&str; 4] = ["", "pool-thread", "Thread", "ForkJoinPool-worker"];
 
-/// Not yet unique.
-pub fn of(seen: &Seen, id: Id) -> String {
-    let item = &seen[id];
-    let made_in = |noun: &str| match item.stack.site() {
-        Some(site) => format!("{} {noun}", site.name()).trim().to_owned(),
-        None => noun.to_owned(),
-    };
-    match (item.sort, &*item.family) {
-        (Sort::Client, _) => {
-            Some(prefix(&item.name)).filter(|it| !it.is_empty()).unwrap_or("thread".to_owned())
+/// Names the entries of a log. The names are not yet unique.
+pub struct Namer<'a> {
+    log: &'a Log,
+    /// The steps of each task, and the locks that it took.
+    steps: BTreeMap<Id, Vec<Id>>,
+}
+
+impl<'a> Namer<'a> {
+    pub fn new(log: &'a Log) -> Self {
+        let (mut owners, mut steps) = (BTreeMap::new(), BTreeMap::<Id, Vec<Id>>::new());
+        for (id, entry) in log.entries.iter().enumerate() {
+            let Some(after) = entry.event.after else { continue };
+            let owner = owners.get(&after).copied().unwrap_or(after);
+            owners.insert(id, owner);
+            steps.entry(owner).or_default().push(id);
         }
-        (Sort::Pool, "threads") => "new-threads".to_owned(),
-        (Sort::Pool, "virtual") => "virtual-threads".to_owned(),
-        (Sort::Pool, _) => match prefix(&item.name) {
-            name if name == "qtp" => "jetty".to_owned(),
-            name if DEFAULT_PREFIXES.contains(&&*name) => made_in("pool"),
-            name => name,
-        },
-        (Sort::Task, _) => task(seen, id),
-        (_, "future") => {
-            format!("{} result", item.object.map(|it| task(seen, it)).unwrap_or_default())
+        Self { log, steps }
+    }
+
+    pub fn name(&self, id: Id) -> String {
+        let event = &self.log[id].event;
+        match (event.kind, &*event.family) {
+            (EventKind::Client, _) => {
+                Some(prefix(&event.name)).filter(|it| !it.is_empty()).unwrap_or("thread".to_owned())
+            }
+            (EventKind::Pool, _) => {
+                let field = self.log[id].kept.application().last().map(Call::function);
+                self.threads_name(id).or(field).unwrap_or_else(|| self.made_in(id, "pool"))
+            }
+            (EventKind::Task, _) => self.task(id),
+            (EventKind::Resource, "connections" | "block") => event.name.clone(),
+            (EventKind::Resource, noun) if event.name.is_empty() => self.made_in(id, noun),
+            (EventKind::Resource, _) => without_package(&event.name),
+            _ => event.name.clone(),
         }
-        (_, "connections" | "block") => item.name.clone(),
-        (_, noun) if item.name.is_empty() => made_in(noun),
-        _ => without_package(&item.name),
+    }
+
+    /// A pool's name in recordings of format 1, which knew no fields.
+    pub fn former_pool_name(&self, id: Id) -> String {
+        self.threads_name(id).unwrap_or_else(|| self.made_in(id, "pool"))
+    }
+
+    /// Whether a task stands for what an event loop does between its tasks.
+    pub fn is_event_loop(&self, id: Id) -> bool {
+        self.log[id].event.name.starts_with("poolproof.record.Pool|")
+    }
+
+    fn threads_name(&self, id: Id) -> Option<String> {
+        let event = &self.log[id].event;
+        match (&*event.family, prefix(&event.name)) {
+            ("threads", _) => Some("new-threads".to_owned()),
+            ("virtual", _) => Some("virtual-threads".to_owned()),
+            ("library", _) => Some(event.name.clone()),
+            (_, name) if name == "qtp" => Some("jetty".to_owned()),
+            (_, name) => Some(name).filter(|name| !DEFAULT_PREFIXES.contains(&&**name)),
+        }
+    }
+
+    fn made_in(&self, id: Id, noun: &str) -> String {
+        let function = self.log[id].stack.site().map(Call::function).unwrap_or_default();
+        format!("{function} {noun}").trim().to_owned()
+    }
+
+    /// The application's method that a task runs.
+    fn task(&self, id: Id) -> String {
+        let (log, entry) = (self.log, &self.log[id]);
+        // Rust gives the name itself.
+        let Some(body) = entry.code.calls().last() else { return entry.event.name.clone() };
+        let steps = self.steps.get(&id).into_iter().flatten().map(|&step| &log[step]);
+        let steps =
+            steps.filter(|it| !matches!(it.event.verb, Verb::End | Verb::Put | Verb::Offer));
+        let frames = steps.map(|step| step.stack.within_task().filter(|it| it.is_application()));
+        let running: Vec<Vec<&Call>> = frames.map(|frames| frames.rev().collect()).collect();
+        let entered = running.iter().filter_map(|it| it.iter().find(|call| !call.is_lambda()));
+        let entered = entered.map(|call| call.function()).min();
+        let written_in = |call: &Call| format!("{} task", call.function());
+        if body.class().ends_with(".HttpClientImpl") {
+            return "HttpClient response".to_owned();
+        }
+        if body.class() == "poolproof.record.Sockets" {
+            return "request to itself".to_owned();
+        }
+        if !body.is_application() {
+            let submitted = entry.stack.site().filter(|_| !entry.stack.is_infrastructure());
+            if let (None, Some(parent)) = (submitted, entry.event.parent)
+                && entry.stack.forks()
+            {
+                return entered.unwrap_or_else(|| self.name(parent));
+            }
+            return submitted
+                .map_or("request".to_owned(), |site| entered.unwrap_or(written_in(site)));
+        }
+        if !body.method().is_empty() {
+            // Spring knows the interface's method, and a stack the class behind it.
+            let is_it = |name: &String| name.ends_with(&format!(".{}", body.method()));
+            return entered.filter(is_it).unwrap_or(body.function());
+        }
+        let host = body.class().split("$$Lambda").next().unwrap_or_default();
+        let is_lambda = host != body.class();
+        if !is_lambda && host.rsplit('$').next().is_none_or(|it| it.parse::<u32>().is_err()) {
+            return body.function();
+        }
+        let submitted = entry.stack.application().find(|call| call.class() == host);
+        let lambdas =
+            log.all("lambda").filter_map(|(_, it)| Some((it.stack.calls().next()?, &it.calls)));
+        let distance = |place: &Call, own: Option<&Call>| {
+            let is_running =
+                |it: &Vec<&Call>| it.first().zip(own).is_some_and(|(a, b)| a.name == b.name);
+            let line = |call: &Call| call.line.unwrap_or(0);
+            let near = submitted.filter(|it| it.name == place.name);
+            let near = near.map(|it| 1 + line(it).abs_diff(line(place)));
+            if running.iter().any(is_running) { Some(0) } else { near }
+        };
+        let candidates = lambdas.filter(|(place, _)| is_lambda && place.class() == host);
+        let ranked = candidates.filter_map(|(place, calls)| {
+            let own = calls.calls().next();
+            Some(((distance(place, own)?, &place.frame, own.map(|it| &it.name)), (place, calls)))
+        });
+        let lambda = ranked.min_by_key(|(rank, _)| *rank).map(|(_, lambda)| lambda);
+        // A lambda with steps of its own is more than a call.
+        let only_lambdas = running.iter().filter(|it| it.iter().all(|call| call.is_lambda()));
+        if let Some(own) = only_lambdas.filter_map(|it| it.last()).min_by_key(|it| &it.frame) {
+            return written_in(own);
+        }
+        let is_work = |call: &&Call| call.is_application() && !call.method().contains(['$', '<']);
+        let called = lambda.and_then(|(_, calls)| calls.calls().rfind(is_work)).map(Call::function);
+        let place = lambda.map(|(place, _)| place).or(submitted).or(entry.stack.site());
+        called.or(entered).unwrap_or(written_in(place.unwrap_or(body)))
     }
 }
 
@@ -46,69 +152,4 @@ fn without_package(name: &str) -> String {
     let parts: Vec<_> = name.split("$$").next().unwrap_or(name).split('.').collect();
     let class = parts.iter().position(|part| part.starts_with(char::is_uppercase));
     parts[class.unwrap_or(parts.len() - 1)..].join(".").replace('$', ".")
-}
-
-/// The application's method that a task runs.
-fn task(seen: &Seen, id: Id) -> String {
-    // Rust gives the name itself.
-    let Some(body) = Stack::parse(&seen[id].name).0.pop() else { return seen[id].name.clone() };
-    let acts =
-        seen.acts_of(id).filter(|act| !matches!(act.verb, Verb::End | Verb::Put | Verb::Offer));
-    let frames =
-        acts.map(|act| seen[act.id].stack.within_task().iter().filter(|it| it.is_application()));
-    let running: Vec<Vec<&Frame>> = frames.map(|frames| frames.rev().collect()).collect();
-    let entered = running
-        .iter()
-        .filter_map(|it| it.iter().find(|frame| !frame.is_lambda()))
-        .map(|it| it.name())
-        .min();
-    let written_in = |frame: &Frame| format!("{} task", frame.name());
-    if body.class.ends_with(".HttpClientImpl") {
-        return "HttpClient response".to_owned();
-    }
-    if !body.is_application() {
-        let submitted = seen[id].stack.site().filter(|_| !seen[id].stack.is_infrastructure());
-        if let (None, Some(parent)) = (submitted, seen[id].parent)
-            && seen[id].stack.forks()
-        {
-            return entered.unwrap_or_else(|| of(seen, parent));
-        }
-        return submitted.map_or("request".to_owned(), |site| entered.unwrap_or(written_in(site)));
-    }
-    if !body.method.is_empty() {
-        // Spring knows the interface's method, and a stack the class behind it.
-        let is_it = |name: &String| name.ends_with(&format!(".{}", body.method));
-        return entered.filter(is_it).unwrap_or(body.name());
-    }
-    let host = body.class.split("$$Lambda").next().unwrap_or_default();
-    let is_anonymous =
-        host != body.class || host.rsplit('$').next().is_some_and(|it| it.parse::<u32>().is_ok());
-    if !is_anonymous {
-        return body.name();
-    }
-    let submitted = seen[id].stack.application().find(|frame| frame.class == host);
-    let lambdas =
-        seen.log.all(Sort::Lambda).filter_map(|(_, it)| Some((it.stack.0.first()?, &it.calls.0)));
-    let distance = |(place, calls): &(&Frame, &Vec<Frame>)| {
-        let is_running = |it: &Vec<&Frame>| {
-            it.first()
-                .zip(calls.first())
-                .is_some_and(|(a, b)| (&a.class, &a.method) == (&b.class, &b.method))
-        };
-        let near = submitted
-            .filter(|it| it.method == place.method)
-            .map(|it| 1 + it.line.abs_diff(place.line));
-        if running.iter().any(is_running) { Some(0) } else { near }
-    };
-    let candidates = lambdas.filter(|(place, _)| place.class == host && host != body.class);
-    let lambda = candidates.filter_map(|it| Some((distance(&it)?, it))).min().map(|(_, it)| it);
-    let is_work = |call: &&Frame| call.is_application() && !call.method.contains(['$', '<']);
-    // A lambda with steps of its own is more than a call.
-    let only_lambdas = running.iter().filter(|it| it.iter().all(|frame| frame.is_lambda()));
-    if let Some(own) = only_lambdas.filter_map(|it| it.last()).min() {
-        return written_in(own);
-    }
-    let called = lambda.and_then(|(_, calls)| calls.iter().rfind(is_work)).map(Frame::name);
-    let place = lambda.map(|(place, _)| place).or(submitted).or(seen[id].stack.site());
-    called.or(entered).unwrap_or(written_in(place.unwrap_or(&body)))
 }

@@ -1,11 +1,24 @@
 //! What an executor's settings mean.
 
 use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime};
+use poolproof_record::events::{Event, Flag, Id, Scaling, Settings, is_bounded};
 
-use super::log::Item;
+use super::log::{Entry, Log};
+use crate::libraries::methods::Row;
 
-/// From here on a size is `Integer.MAX_VALUE`, or as good as that.
-const NO_BOUND: u64 = 1 << 30;
+/// The common pool has one worker fewer than there are processors. With two processors or fewer,
+/// `CompletableFuture` does not use it.
+const COMMON_POOL: Scaling = Scaling { per_two: 2, plus: -1, least_processors: 3 };
+/// The processors that sizes are written for, if the recording machine has too few for that formula.
+const SMALL_SERVER: u64 = 4;
+/// How many frames up from a pool's constructor the code may be that chooses its size.
+const MOST_MAKERS: usize = 6;
+/// The usual formulas for a size, as workers for every two processors and a number to add.
+const FORMULAS: [(u64, i64); 8] =
+    [(2, 0), (4, 0), (2, 1), (2, -1), (8, 0), (20, 0), (4, 1), (1, 0)];
+
+const SERVER_RACES: &str = "`atomic` leaves out a race that can keep one request queued until the \
+    next one arrives and makes the pool grow.";
 
 /// The queues that admit tasks as the scenario format says.
 const QUEUES: [&str; 9] = [
@@ -21,29 +34,118 @@ const QUEUES: [&str; 9] = [
 ];
 const TOMCAT_QUEUE: &str = "org.apache.tomcat.util.threads.TaskQueue";
 
-pub fn is_bounded(size: u64) -> bool {
-    size < NO_BOUND
+/// Whether a process has only one such pool, wherever it is first used.
+pub fn is_unique(entry: &Entry) -> bool {
+    matches!(&*entry.event.family, "threads" | "virtual") || is_common_pool(entry)
 }
 
-/// The pool, with virtual threads taken as never pinned.
-pub fn describe(item: &Item) -> Pool {
-    let made_by = |method| item.stack.has("Executors", method);
-    let runtime = match &*item.family {
+/// Whether it is the pool of a server's request threads.
+fn is_servers(entry: &Entry) -> bool {
+    entry.event.family == "jetty" || entry.queue == TOMCAT_QUEUE
+}
+
+fn is_common_pool(entry: &Entry) -> bool {
+    entry.event.name == "ForkJoinPool.commonPool"
+}
+
+/// The number of processors to write sizes for, if the user gives none.
+pub fn usual_processors(log: &Log) -> u64 {
+    let recorded = log.all("runtime").map(|(_, runtime)| runtime.event.size).max().unwrap_or(0);
+    let uses_common_pool = log.all("pool").any(|(_, pool)| is_common_pool(pool));
+    if uses_common_pool && recorded < COMMON_POOL.least_processors {
+        SMALL_SERVER
+    } else {
+        recorded
+    }
+}
+
+/// Fills in the settings of a pool's event, and what they rest on.
+pub fn describe(event: &mut Event, log: &Log, id: Id, row: Option<&Row>, processors: u64) {
+    let (entry, runtime) = (&log[id], &log[event.process]);
+    let size = entry.core as usize;
+    let pool = match row {
+        Some(row) if is_bounded(entry.core) => row.pool(size).expect("the table was validated"),
+        Some(_) => Runtime::Unlimited.pool("", 0),
+        None if entry.lanes > 1 => {
+            let limits = Limits {
+                core: entry.lanes as usize,
+                max: entry.lanes as usize,
+                ..executor(entry).limits
+            };
+            Pool { runtime: None, lanes: true, limits, ..executor(entry) }
+        }
+        None => executor(entry),
+    };
+    let is_own =
+        entry.stack.calls().find(|it| it.is_watched()).is_some_and(|it| it.is_application());
+    if entry.lanes > 1 && is_own {
+        event.assumption = "a task may go to any of the executors that are made here".to_owned();
+    }
+    if is_servers(entry) {
+        event.note = SERVER_RACES.to_owned();
+    }
+    let mut settings = Settings { reserved: entry.leased, ..Settings::new(pool) };
+    let pins = event.family == "virtual" && runtime.version.parse::<u32>().is_ok_and(|it| it < 24);
+    settings.carriers = pins.then(|| Runtime::VirtualCarriers.pool("", size));
+    settings.custom_admission = custom_admission(entry, settings.can_saturate());
+    settings.scaling = scaling(log, id, row, settings.pool.limits.core);
+    if let Some(scaling) = settings.scaling {
+        scaling.apply(&mut settings.pool, processors);
+        event.note =
+            format!("Its size is for {processors} processors. {}", event.note).trim().to_owned();
+    }
+    event.settings = Some(settings);
+}
+
+/// A size depends on the processors if the code that makes the pool asks for their number, and a
+/// usual formula gives the size that was seen.
+fn scaling(log: &Log, id: Id, row: Option<&Row>, size: usize) -> Option<Scaling> {
+    let entry = &log[id];
+    if is_common_pool(entry) {
+        // The flag says that a system property has fixed the size.
+        return (!entry.event.is(Flag::Static)).then_some(COMMON_POOL);
+    }
+    let asks = |class: &str| {
+        log.all("processors").any(|(_, it)| it.event.name.split('$').next() == Some(class))
+    };
+    let mut makers = entry
+        .stack
+        .calls()
+        .filter(|it| it.is_watched())
+        .take(MOST_MAKERS)
+        .chain(entry.kept.calls());
+    let depends = match row {
+        Some(row) => row.depends_on_processors,
+        None => {
+            entry.stack.has("Executors", "newWorkStealingPool")
+                || makers.any(|it| asks(it.top_class()))
+        }
+    };
+    let formulas = FORMULAS.map(|(per_two, plus)| Scaling { per_two, plus, least_processors: 1 });
+    let processors = log[entry.event.process].event.size;
+    formulas.into_iter().find(|it| depends && size > 1 && it.size(processors) == size)
+}
+
+/// One of the JDK's or a server's executors, with virtual threads taken as never pinned.
+fn executor(entry: &Entry) -> Pool {
+    let made_by = |method| entry.stack.has("Executors", method);
+    let runtime = match &*entry.event.family {
         "threads" | "virtual" => return Runtime::Unlimited.pool("", 0),
-        "scheduled" => return Runtime::Scheduled.pool("", item.core as usize),
-        "fork-join" => return Runtime::ForkJoin.pool("", item.core.max(1) as usize),
+        "scheduled" => return Runtime::Scheduled.pool("", entry.core as usize),
+        "fork-join" => return Runtime::ForkJoin.pool("", entry.core.max(1) as usize),
         "jetty" => Some(Runtime::Jetty),
-        _ if item.queue == TOMCAT_QUEUE => Some(Runtime::Tomcat),
-        _ if item.stack.has("ThreadPoolTaskExecutor", "") => Some(Runtime::Spring),
+        _ if entry.queue == TOMCAT_QUEUE => Some(Runtime::Tomcat),
+        _ if entry.stack.has("ThreadPoolTaskExecutor", "") => Some(Runtime::Spring),
         _ if made_by("newSingleThread") => Some(Runtime::Single),
         _ if made_by("newFixedThreadPool") => Some(Runtime::Fixed),
         _ if made_by("newCachedThreadPool") => Some(Runtime::Cached),
         _ => None,
     };
-    let max = item.max.saturating_sub(item.leased).clamp(1, Pool::UNLIMITED as u64) as usize;
-    let queue = if is_bounded(item.size) { item.size as usize } else { Limits::UNBOUNDED };
-    let limits = Limits { core: (item.core as usize).min(max), max, queue };
-    let policy = match policy(item).unwrap_or(Policy::Abort) {
+    let max = entry.max.saturating_sub(entry.leased).clamp(1, Pool::UNLIMITED as u64) as usize;
+    let queue =
+        if is_bounded(entry.event.size) { entry.event.size as usize } else { Limits::UNBOUNDED };
+    let limits = Limits { core: (entry.core as usize).min(max), max, queue };
+    let policy = match policy(entry).unwrap_or(Policy::Abort) {
         Policy::DiscardOldest if queue == 0 => Policy::Discard,
         policy => policy,
     };
@@ -51,56 +153,36 @@ pub fn describe(item: &Item) -> Pool {
     Pool {
         limits,
         policy,
-        order: if item.queue.contains("Priority") { Order::Any } else { usual.order },
-        core_times_out: item.core_times_out,
-        atomic: item.family == "poolproof",
+        order: if entry.queue.contains("Priority") { Order::Any } else { usual.order },
+        core_times_out: entry.core_times_out,
+        atomic: entry.event.family == "poolproof" || is_servers(entry),
         ..usual
     }
 }
 
-fn policy(item: &Item) -> Option<Policy> {
+fn policy(entry: &Entry) -> Option<Policy> {
     let owners = ["java.util.concurrent.", "org.apache.tomcat.util.threads."];
-    let class = owners.iter().find_map(|owner| item.policy.strip_prefix(owner));
+    let class = owners.iter().find_map(|owner| entry.policy.strip_prefix(owner));
     match class.and_then(|class| class.strip_prefix("ThreadPoolExecutor$")) {
         Some("AbortPolicy" | "RejectPolicy") => Some(Policy::Abort),
         Some("CallerRunsPolicy") => Some(Policy::CallerRuns),
         Some("DiscardPolicy") => Some(Policy::Discard),
         Some("DiscardOldestPolicy") => Some(Policy::DiscardOldest),
-        _ if item.policy.is_empty() => Some(Policy::Abort),
+        _ if entry.policy.is_empty() => Some(Policy::Abort),
         _ => {
             use Policy::*;
             let all = [Abort, CallerRuns, Discard, DiscardOldest, Block];
-            all.into_iter().find(|&policy| format!("{policy:?}") == item.policy)
+            all.into_iter().find(|&policy| format!("{policy:?}") == entry.policy)
         }
     }
 }
 
-/// The most tasks that it runs at once, if there is a most.
-pub fn workers(item: &Item) -> Option<u64> {
-    let pool = describe(item);
-    let grows = pool.limits.queue != Limits::UNBOUNDED
-        || matches!(pool.runtime, Some(Runtime::Tomcat | Runtime::Jetty));
-    let workers = if grows { pool.limits.max } else { pool.limits.core.max(1) };
-    Some(workers as u64).filter(|&it| is_bounded(it)).map(|it| it + item.leased)
-}
-
-/// Whether its policy can ever apply.
-pub fn can_saturate(item: &Item) -> bool {
-    let Limits { max, queue, .. } = describe(item).limits;
-    is_bounded(max as u64) && is_bounded(queue as u64)
-}
-
-/// Whether a submission can keep its submitter waiting.
-pub fn can_hold_submitter(item: &Item) -> bool {
-    can_saturate(item) && matches!(describe(item).policy, Policy::CallerRuns | Policy::Block)
-}
-
 /// Code of the application's own that decides what a submission does.
-pub fn custom_admission(item: &Item) -> Option<String> {
+fn custom_admission(entry: &Entry, can_saturate: bool) -> Option<String> {
     let class = |name: &str| name.split("$$").next().unwrap_or(name).to_owned();
-    if !QUEUES.contains(&&*item.queue) {
-        return Some(format!("the pool's own class of queue, {}", class(&item.queue)));
+    if !QUEUES.contains(&&*entry.queue) {
+        return Some(format!("the pool's own class of queue, {}", class(&entry.queue)));
     }
-    (can_saturate(item) && policy(item).is_none())
-        .then(|| format!("the pool's own rejection policy, {}", class(&item.policy)))
+    (can_saturate && policy(entry).is_none())
+        .then(|| format!("the pool's own rejection policy, {}", class(&entry.policy)))
 }

@@ -4,8 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
-use super::Recording;
-use super::stack::TRUSTED;
+use super::{Recorder, Recording};
 use crate::attach::{AgentJar, AttachError, Folder, Jvm, add_agent};
 
 const AGENT: &[u8] = include_bytes!("agent/agent.jar");
@@ -14,33 +13,41 @@ const AGENT: &[u8] = include_bytes!("agent/agent.jar");
 #[derive(Debug)]
 pub struct Session {
     folder: Folder,
+    recorder: Recorder,
 }
 
 impl Session {
     /// Makes a command record itself and all that it starts.
     pub fn of_command(command: &mut Command) -> io::Result<Self> {
-        Self::of_command_with(command, AgentJar::Cached)
+        Self::of_command_with(command, AgentJar::Cached, Recorder::default())
     }
 
-    /// The same, with a choice of where the agent is kept.
-    pub fn of_command_with(command: &mut Command, jar: AgentJar) -> io::Result<Self> {
-        let session = Self::new(Folder::new()?)?;
+    /// The same, with a choice of where the agent is kept and of how it records.
+    pub fn of_command_with(
+        command: &mut Command,
+        jar: AgentJar,
+        recorder: Recorder,
+    ) -> io::Result<Self> {
+        let session = Self::new(Folder::new()?, recorder)?;
+        // Only in a process that poolproof has started may the agent delay tasks.
+        fs::write(session.path().join("may-delay"), "")?;
         add_agent(command, AGENT, &session.folder, jar)?;
         command.env("POOLPROOF_RECORD", session.folder.path());
         Ok(session)
     }
 
     /// Begins to record a running JVM.
-    pub fn of_jvm(jvm: &Jvm) -> Result<Self, AttachError> {
-        let session = jvm.folder().and_then(Self::new).map_err(|error| jvm.error(error))?;
+    pub fn of_jvm(jvm: &Jvm, recorder: Recorder) -> Result<Self, AttachError> {
+        let session = jvm.folder().and_then(|folder| Self::new(folder, recorder));
+        let session = session.map_err(|error| jvm.error(error))?;
         let agent = session.folder.install(AGENT).map_err(|error| jvm.error(error))?;
         jvm.load_agent(&agent, &session.folder.path_in_jvm().to_string_lossy())?;
         Ok(session)
     }
 
-    fn new(folder: Folder) -> io::Result<Self> {
-        fs::write(folder.path().join("trusted"), TRUSTED)?;
-        Ok(Self { folder })
+    fn new(folder: Folder, recorder: Recorder) -> io::Result<Self> {
+        fs::write(folder.path().join("methods"), recorder.methods.for_agent())?;
+        Ok(Self { folder, recorder })
     }
 
     /// The folder that the recorded processes read their instructions from, and write to.
@@ -63,6 +70,6 @@ impl Session {
                 _ => {}
             }
         }
-        Recording::from_logs(&logs)
+        self.recorder.read(&logs)
     }
 }

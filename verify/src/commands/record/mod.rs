@@ -1,28 +1,34 @@
 //! `poolproof record`.
 
-mod forecast;
+mod gate;
+pub mod report;
 mod watch;
 
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::fs;
 use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, ValueHint};
-use poolproof_check::scenario::{Error, File, Pool, Role, Scenario, Step};
-use poolproof_runtimes::record::{Merged, Recording, is_recording};
-use poolproof_trace::printable;
+use poolproof_check::scenario::{Error, File, Pool, Role, Scenario};
+use poolproof_record::findings::{Context, Findings};
+use poolproof_runtimes::record::{Merged, Recorder, Recording, is_recording};
 use poolproof_trace::prose::counted;
+use poolproof_trace::{paragraph, printable};
+use poolproof_verify::report::sarif;
+use poolproof_verify::report::text::shell_word;
 
 use super::Exit;
 use super::destination::{Destination, Format};
+use super::libraries::LibraryFile;
 use super::options::{Effort, seconds};
 use super::output::{self, Failure};
+use report::Report;
 
-/// The most names or changes that one list shows.
-const MOST_LISTED: usize = 12;
+/// The most changes to the file that are listed.
+const MOST_CHANGES: usize = 3;
 
 /// Watch a healthy run, write its scenario, and find the load at which it will hang
 #[derive(clap::Args)]
@@ -33,9 +39,28 @@ pub struct Args {
     #[arg(value_hint = ValueHint::FilePath)]
     out: PathBuf,
 
-    /// Change nothing, and fail if the program does something that the file lacks
+    /// Change nothing, and fail if this run shows a hazard that the file lacks, or a lower limit
     #[arg(long)]
     check: bool,
+
+    /// Succeed if this many requests at once are proved safe, and fail otherwise
+    #[arg(long, value_name = "N")]
+    require: Option<u64>,
+
+    /// Report only the findings with a line in this package; may be repeated
+    #[arg(long, value_name = "PACKAGE")]
+    only: Vec<String>,
+
+    /// The processors that production has, for the pools whose size depends on them
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    processors: Option<u64>,
+
+    /// Also write the findings to this file as SARIF, each on its source line
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    sarif: Option<PathBuf>,
+
+    #[command(flatten)]
+    libraries: LibraryFile,
 
     /// Stop after this long, and end the command
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
@@ -54,11 +79,13 @@ pub struct Args {
 }
 
 const AFTER_HELP: &str = "\
-Exit codes: 0 recorded, whatever the verdict; 1 the command failed, or --check found something new;
-2 bad input, or nothing could be recorded.";
+Exit codes: 0 recorded, whatever the verdict; 1 the command failed, --check found a new hazard or a lower
+limit, or the load of --require can deadlock; 2 bad input, or nothing could be recorded; 3 --check or
+--require could not decide.";
 
 const NOTHING_RECORDED: &str = "nothing was recorded: the command started no JVM that honours \
-    JAVA_TOOL_OPTIONS, and used no poolproof::Pool built with `--features poolproof/record`";
+    JAVA_TOOL_OPTIONS, and used no poolproof::Pool built with `--features poolproof/record`. If a JVM \
+    failed to start, its runtime may lack the module java.instrument";
 
 const NOTHING_SEEN: &str = "Nothing that ran submitted a task or waited for one, so this run shows \
 nothing.\nIf the tests were skipped as up to date, make them run.\n";
@@ -68,35 +95,81 @@ impl Args {
         let format = Format { description: "a recording", is_ours: is_recording };
         let claim = (!self.check).then(|| Destination::claim("--out", &self.out, format));
         let destination = claim.transpose()?;
+        let format =
+            Format { description: "a SARIF file that poolproof wrote", is_ours: sarif::is_ours };
+        let claim = self.sarif.as_ref().map(|path| Destination::claim("--sarif", path, format));
+        let sarif_file = claim.transpose()?;
+        if self.sarif.as_ref() == Some(&self.out) {
+            return Err(Failure::new("--sarif and --out name the same file"));
+        }
         self.existing()?;
+        let invalid = |cause| Failure::new(format!("--libraries: {cause}"));
+        let mut recorder = Recorder::new(self.libraries.load()?).map_err(invalid)?;
+        recorder.processors = self.processors;
 
         let (recording, status) = match self.pid {
-            Some(pid) => (watch::jvm(pid, self.duration)?, None),
-            None => watch::command(&self.command, self.duration)?,
+            Some(pid) => (watch::jvm(pid, self.duration, recorder)?, None),
+            None => watch::command(&self.command, self.duration, recorder)?,
         };
         if recording.processes() == 0 {
             return Err(Failure::new(NOTHING_RECORDED));
         }
-        let mut text = "\n".to_owned();
-        let failure = status.filter(|status| !status.success());
-        if let Some(status) = failure {
-            _ = writeln!(
-                text,
-                "The command failed ({status}), so some of its paths may not have run."
-            );
-        }
-        if recording.is_empty() {
-            text += NOTHING_SEEN;
-        }
         // The file is read again, as it may have been edited meanwhile.
         let existing = self.existing()?;
         let merged = recording.merge_into(&existing).map_err(|error| self.invalid(&error))?;
-        let is_lacking = self.check && !merged.news.is_empty();
-        match destination {
-            Some(destination) => self.write(&destination, &recording, &existing, &merged, text)?,
-            None => output::print(&(text + &self.comparison(&merged.news)))?,
+        let file = self.save(destination.as_ref(), &existing, &merged)?;
+
+        let findings = self.findings(&file, &merged.context);
+        let report = self.effort.spend(|budget| Report::new(findings, self.require, budget));
+        let mut text = format!(
+            "\n{}",
+            if recording.is_empty() { NOTHING_SEEN.to_owned() } else { report.text() }
+        );
+        text += &self.coverage(&file.scenario, &recording, &existing, &merged.news);
+        let mut judgements = Vec::new();
+        if let Some(status) = status.filter(|status| !status.success()) {
+            let why =
+                format!("The command failed ({status}), so some of its paths may not have run.\n");
+            judgements.push((Exit::Found, why));
         }
-        Ok(if is_lacking || failure.is_some() { Exit::Found } else { Exit::Success })
+        if recording.is_empty() && (self.check || self.require.is_some()) {
+            judgements
+                .push((Exit::Unknown, "A run that shows nothing does not pass.\n".to_owned()));
+        } else {
+            judgements.extend(self.require.map(|load| gate::require(&report.findings, load)));
+            judgements
+                .extend(self.check.then(|| self.compare(&existing, &merged, &report.findings)));
+        }
+        text.extend(judgements.iter().map(|(_, why)| &**why));
+        output::print(&text)?;
+        if let Some(sarif_file) = sarif_file {
+            sarif_file.write(&sarif::write(
+                &report.sarif(),
+                Path::new("."),
+                &self.out.to_string_lossy(),
+            ))?;
+        }
+        let has = |exit: &Exit| judgements.iter().any(|(it, _)| it == exit);
+        Ok([Exit::Found, Exit::Unknown].into_iter().find(has).unwrap_or(Exit::Success))
+    }
+
+    fn findings(&self, file: &File, context: &Context) -> Findings {
+        let mut findings =
+            self.effort.spend(|budget| Findings::of(file, context, self.require, budget));
+        if !self.only.is_empty() {
+            findings.narrow_to(&self.only);
+        }
+        findings
+    }
+
+    /// Compares the findings with those of the file as it is.
+    fn compare(&self, existing: &str, merged: &Merged, after: &Findings) -> gate::Judgement {
+        match File::parse(existing, &[]) {
+            Ok(file) if !merged.news.is_empty() => {
+                gate::check(&self.findings(&file, &merged.context), after)
+            }
+            _ => gate::unchanged(),
+        }
     }
 
     fn name(&self) -> String {
@@ -124,100 +197,66 @@ impl Args {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    fn comparison(&self, news: &[String]) -> String {
-        match news {
-            [] => format!("{} has all that the program did.\n", self.name()),
-            _ => format!(
-                "The program did what {} lacks:\n{}Record without --check to add it.\n",
-                self.name(),
-                bullets(news)
-            ),
-        }
-    }
-
-    fn write(
+    /// Writes the merged file, unless there is no destination.
+    fn save(
         &self,
-        destination: &Destination,
-        recording: &Recording,
+        destination: Option<&Destination>,
         existing: &str,
         merged: &Merged,
-        mut text: String,
-    ) -> Result<(), Failure> {
-        let name = self.name();
+    ) -> Result<File, Failure> {
         let file = File::parse(&merged.text, &[]);
         // A file that works is never replaced by one that does not, and a new one is worth mending.
-        if merged.text != existing && (file.is_ok() || existing.is_empty()) {
+        if let Some(destination) = destination
+            && merged.text != existing
+            && (file.is_ok() || existing.is_empty())
+        {
             destination.write(&merged.text)?;
         }
-        let file = file.map_err(|error| match existing {
+        file.map_err(|error| match existing {
             "" => self.invalid(&error),
             _ => Failure::new(format!(
-                "{name} is unchanged, as it would not be valid with this recording ({}); name a new file",
+                "{} is unchanged, as it would not be valid with this recording ({}); name a new file",
+                self.name(),
                 error.cause
             )),
-        })?;
+        })
+    }
+
+    /// What the file covers, and what this run added to it.
+    fn coverage(
+        &self,
+        scenario: &Scenario,
+        recording: &Recording,
+        existing: &str,
+        news: &[String],
+    ) -> String {
+        let name = self.name();
+        let count = |count: usize, noun| counted(count as u64, noun);
+        let tasks =
+            scenario.kinds.iter().filter(|kind| matches!(kind.role, Role::Task { .. })).count();
+        let pools = scenario.pools.iter().filter(|pool| **pool != Pool::suspended()).count();
         let processes = match recording.processes() {
             1 => String::new(),
             count => format!(" from {count} processes"),
         };
-        _ = match (existing, &merged.news[..]) {
-            ("", _) => writeln!(text, "Recorded {name}{processes}."),
-            (_, []) => writeln!(text, "Recorded nothing{processes} that {name} lacked."),
-            (_, news) => write!(text, "Added to {name}{processes}:\n{}", bullets(news)),
+        let change = match (existing, news.len()) {
+            ("", _) => format!("Recorded {name}{processes}."),
+            (_, 0) => format!("Recorded nothing{processes} that {name} lacked."),
+            (_, news) if self.check => format!("{name} lacks {} of this run.", count(news, "fact")),
+            (_, news) => format!("Added {} to {name}{processes}.", count(news, "fact")),
         };
-        output::print(&format!("{text}{}\n", inventory(&file.scenario)))?;
-        if recording.is_empty() {
-            return Ok(());
+        let summary = format!(
+            "{change} It covers the paths that ran: {}, {}, {} and {}. For all the fixes: poolproof advise {}",
+            count(pools, "pool"),
+            count(scenario.permits.len(), "permit"),
+            count(tasks, "task"),
+            count(scenario.kinds.len() - tasks, "client table"),
+            shell_word(&name),
+        );
+        let mut text = format!("\n{}", paragraph("", "", &summary));
+        for change in news.iter().take(MOST_CHANGES).filter(|_| !existing.is_empty()) {
+            _ = writeln!(text, "  - {:.100}", printable(change));
         }
-        output::print(&self.effort.spend(|budget| forecast::text(&file, &name, budget)))
+        text
     }
-}
-
-/// What a scenario has in it, a line for each sort.
-fn inventory(scenario: &Scenario) -> String {
-    let pools = scenario.pools.iter().filter(|pool| **pool != Pool::suspended());
-    let (mut tasks, mut clients, mut unattributed) = (Vec::new(), Vec::new(), Vec::new());
-    for kind in &scenario.kinds {
-        match kind.role {
-            Role::Task { .. } => tasks.push(kind.name.clone()),
-            Role::Client { count, .. } => {
-                clients.push(format!("{} ({})", kind.name, counted(count, "thread")))
-            }
-        }
-        for step in kind.all_steps() {
-            if let Step::BlocksOn(what) = step {
-                unattributed.push(format!("{} blocks on {what}.", kind.name));
-            }
-        }
-    }
-    let lists = [
-        ("pools", pools.map(|it| it.name.clone()).collect()),
-        (
-            "permits",
-            scenario.permits.iter().map(|it| format!("{} ({})", it.name, it.count)).collect(),
-        ),
-        ("signals", scenario.signals.iter().map(|it| it.name.clone()).collect()),
-        ("tasks", tasks),
-        ("clients", clients),
-    ];
-    let mut text = String::new();
-    for (title, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
-        _ = writeln!(text, "  {title:8} {}", shortened(names).join(", "));
-    }
-    if !unattributed.is_empty() {
-        unattributed.dedup();
-        text += "\nNo verdict can be \"safe\" until you replace or delete each `blocks_on` step:\n";
-        text += &bullets(&unattributed);
-    }
-    text
-}
-
-fn shortened(items: &[String]) -> Vec<String> {
-    let more = items.len().checked_sub(MOST_LISTED).filter(|&more| more > 0);
-    let shown = items.iter().take(MOST_LISTED).map(|item| printable(item));
-    shown.chain(more.map(|more| format!("and {more} more"))).collect()
-}
-
-fn bullets(items: &[String]) -> String {
-    shortened(items).iter().map(|item| format!("  - {item}\n")).collect()
 }

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use poolproof_runtimes::attach::Jvm;
-use poolproof_runtimes::record::{Recording, Session};
+use poolproof_runtimes::attach::{AgentJar, Jvm};
+use poolproof_runtimes::record::{Recorder, Recording, Session};
 
 use crate::commands::output::Failure;
 use crate::commands::supervise::{Interrupt, Program, cannot_take_agent};
@@ -17,11 +17,13 @@ const GRACE: Duration = Duration::from_secs(5);
 pub fn command(
     words: &[OsString],
     duration: Option<Duration>,
+    recorder: Recorder,
 ) -> Result<(Recording, Option<ExitStatus>), Failure> {
     let cannot = |error| Failure::new(format!("cannot run {}: {error}", words[0].display()));
     let mut command = Command::new(&words[0]);
     let interrupt = Interrupt::catch()?;
-    let session = Session::of_command(command.args(&words[1..])).map_err(cannot)?;
+    let session = Session::of_command_with(command.args(&words[1..]), AgentJar::Cached, recorder);
+    let session = session.map_err(cannot)?;
     let mut program = Program::start(&mut command, duration.is_none()).map_err(cannot)?;
     interrupt.wait(duration, || program.status().is_some());
     let status = program.status().filter(|_| !interrupt.has_come());
@@ -38,10 +40,10 @@ pub fn command(
 }
 
 /// Records a running JVM, and leaves it running.
-pub fn jvm(pid: u32, duration: Option<Duration>) -> Result<Recording, Failure> {
+pub fn jvm(pid: u32, duration: Option<Duration>, recorder: Recorder) -> Result<Recording, Failure> {
     let interrupt = Interrupt::catch()?;
     let jvm = Jvm::attach(pid).map_err(Failure::new)?;
-    let session = Session::of_jvm(&jvm).map_err(Failure::new)?;
+    let session = Session::of_jvm(&jvm, recorder).map_err(Failure::new)?;
     let until = duration.map_or("until Ctrl-C".to_owned(), |it| format!("for {it:?}"));
     anstream::eprintln!("Recording process {pid} {until}.");
     interrupt.wait(duration, || !jvm.is_alive());

@@ -2,6 +2,7 @@ package poolproof.record;
 
 import java.io.File;
 import java.lang.instrument.Instrumentation;
+import poolproof.shared.Fields;
 
 /**
  * Hooks a JVM for as long as the recording's folder lasts, and then puts its classes back.

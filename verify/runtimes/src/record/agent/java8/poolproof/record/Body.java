@@ -2,10 +2,10 @@ package poolproof.record;
 
 import java.lang.reflect.Field;
 import java.lang.reflect.Method;
-import java.lang.reflect.Modifier;
 import java.util.concurrent.Callable;
 import java.util.concurrent.RunnableScheduledFuture;
 import java.util.function.Supplier;
+import poolproof.shared.Fields;
 
 /** How to look through one class of task to the task that it wraps, as futures, adapters and decorators do. */
 final class Body {
@@ -27,16 +27,16 @@ final class Body {
         String name = type.getName();
         boolean completable = name.startsWith(COMPLETABLE), isWorker = name.endsWith("ThreadPoolExecutor$Worker");
         isInternal = isWorker || name.startsWith("java.lang.VirtualThread") || completable && !name.startsWith(COMPLETABLE + "Async");
-        for (Class<?> owner = type; owner != null && owner != Thread.class && !isWorker && !Stage.class.isAssignableFrom(type); owner = owner.getSuperclass()) {
-            for (Field field : Fields.declaredIn(owner)) {
-                Class<?> holds = field.getType();
-                if (Modifier.isStatic(field.getModifiers())) continue;
-                if (completable && field.getName().equals("dep")) completes = Fields.open(field);
-                boolean isTask = holds == Runnable.class || holds == Callable.class || holds == Supplier.class || holds == RunnableScheduledFuture.class
-                        || completable && field.getName().equals("fn") || holds.getName().endsWith(".InterruptibleTask");
-                if (isTask && inner == null) inner = Fields.open(field);
-            }
+        if (isWorker || Stage.class.isAssignableFrom(type)) return;
+        // The last field that fits is that of the class nearest to the task's own.
+        for (Field field : Fields.all(type)) {
+            Class<?> holds = field.getType();
+            if (field.getDeclaringClass() == Thread.class || inner != null && inner.getDeclaringClass() == field.getDeclaringClass()) continue;
+            boolean isTask = holds == Runnable.class || holds == Callable.class || holds == Supplier.class || holds == RunnableScheduledFuture.class
+                    || completable && field.getName().equals("fn") || holds.getName().endsWith(".InterruptibleTask");
+            if (isTask) inner = field;
         }
+        if (completable) completes = Fields.named(type, "dep");
     }
 
     static Body of(Object task) {
@@ -56,7 +56,7 @@ final class Body {
     /** A lambda counts as the class that it is written in. */
     static boolean isTrusted(Object function, Recording recording) {
         Body body = of(function);
-        if (body.isTrusted == null) body.isTrusted = recording.trusts(function.getClass().getName());
+        if (body.isTrusted == null) body.isTrusted = !recording.watches(function.getClass().getName());
         return body.isTrusted;
     }
 

@@ -63,6 +63,6 @@ final class DeferredLocks {
     }
 
     private static int slot(int code) {
-        return code >>> 8 & REMEMBERED_SITES - 1;
+        return code >>> Hook.SITE_SHIFT & REMEMBERED_SITES - 1;
     }
 }

@@ -1,10 +1,10 @@
 package poolproof.record;
 
+import java.util.Collection;
 import java.util.LinkedHashSet;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.regex.Pattern;
 import poolproof.record.ClassFile.Member;
 
 /**
@@ -15,7 +15,7 @@ final class Guarded {
     private Guarded() {}
 
     /** A method of a class that is yet to be loaded is looked up later, if it has a name like these. */
-    private static final Pattern LIKELY = Pattern.compile("(take|await|wait|poll|acquire|borrow|lease|block)([A-Z].*)?");
+    private static final String[] LIKELY = {"take", "await", "wait", "poll", "acquire", "borrow", "lease", "block"};
     private static final Map<String, Site> WAITS = new ConcurrentHashMap<>();
 
     static void add(String owner, Code method, Site wait) {
@@ -23,20 +23,28 @@ final class Guarded {
     }
 
     /** The keys of the methods that this one calls and that may wait. */
-    static Set<String> calledBy(Code code, Recording recording) {
+    static Set<String> calledBy(Code code, Collection<Member> calls, boolean classWaits, Recording recording) {
         Set<String> keys = new LinkedHashSet<>();
-        for (Member call : code.calls().values()) {
-            if (recording.trusts(call.owner)) continue;
-            String key = key(call.owner, call.name, call.descriptor);
+        for (Member call : calls) {
             // Only the class's own are sure to be known, whichever was loaded first.
-            if (call.owner.equals(code.file.name) ? WAITS.containsKey(key) : LIKELY.matcher(call.name).matches()) keys.add(key);
+            boolean isOwn = call.owner.equals(code.file.name);
+            if (isOwn ? !classWaits : !isLikely(call.name) || !recording.watches(call.owner)) continue;
+            String key = key(call.owner, call.name, call.descriptor);
+            if (!isOwn || WAITS.containsKey(key)) keys.add(key);
         }
         return keys;
     }
 
+    private static boolean isLikely(String name) {
+        for (String verb : LIKELY) {
+            if (name.startsWith(verb) && (name.length() == verb.length() || Character.isUpperCase(name.charAt(verb.length())))) return true;
+        }
+        return false;
+    }
+
     static void mayCall(Actor actor, String key) {
         Site wait = WAITS.get(key);
-        if (wait != null) Waits.block(actor, wait.subject, wait.frame);
+        if (wait != null) Waits.block(actor, wait);
     }
 
     private static String key(String owner, String name, String descriptor) {

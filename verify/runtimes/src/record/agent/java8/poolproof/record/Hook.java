@@ -1,11 +1,16 @@
 package poolproof.record;
 
+import poolproof.shared.Fields;
+
 /** The one method that rewritten code calls. Nothing that goes wrong in it reaches the application. */
 public final class Hook {
     private Hook() {}
 
-    /** A hook's code is its event, this flag for a call with a time-out, and above that its site. */
+    /** A hook's code is its event, then these flags, and above them its site. The first is for a call with a time-out. */
     static final int TIMED = 0x80;
+    /** The hook begins a {@link Call} before its event, or ends one after its event. */
+    static final int OPENS = 0x100, CLOSES = 0x200;
+    static final int SITE_SHIFT = 10;
     private static final Event[] EVENTS = Event.values();
     private static final int LOCK = Event.LOCK.ordinal(), UNLOCK = Event.UNLOCK.ordinal();
     private static final ThreadLocal<Actor> ACTORS = new ThreadLocal<>();
@@ -14,7 +19,7 @@ public final class Hook {
     static volatile Recording recording;
 
     static int site(int number) {
-        return number << 8;
+        return number << SITE_SHIFT;
     }
 
     static boolean entersMonitor(int code) {
@@ -22,7 +27,7 @@ public final class Hook {
     }
 
     static Site siteOf(int code) {
-        return Site.numbered(code >>> 8);
+        return Site.numbered(code >>> SITE_SHIFT);
     }
 
     /** Reports an event of this thread. It is small, so that the JIT compiler inlines it and folds the constant code. */
@@ -53,7 +58,9 @@ public final class Hook {
             if (isNew) actor.beginThread();
             if (actor.deferred != null) actor.deferred.flush(actor);
             if ((code & TIMED - 1) > UNLOCK) actor.movesOn();
+            if ((code & OPENS) != 0) actor.call = new Call(actor.call, actor.task());
             dispatch(actor, self, argument, code);
+            if ((code & CLOSES) != 0) actor.endCall();
         } catch (Throwable error) {
             now.failed(error);
         } finally {
@@ -65,12 +72,15 @@ public final class Hook {
         Event event = EVENTS[code & TIMED - 1];
         boolean timed = (code & TIMED) != 0;
         switch (event) {
+            case NOTHING: break;
+            case POOL_KEPT: actor.recording.pools.kept(self, siteOf(code)); break;
             case POOL_MADE: actor.recording.pools.made(actor, self); break;
             case POOL_CHANGED: actor.recording.pools.changed(self); break;
             case POOL_SHUT_DOWN: actor.recording.pools.shutDown(actor, self); break;
             case POOL_AWAITED: Waits.forPool(actor, self); break;
 
             case SUBMIT: Tasks.submit(actor, self, argument); break;
+            case SUBMIT_TO_COMMON_POOL: Tasks.submitToCommonPool(actor, argument); break;
             case FORK: Tasks.fork(actor, self); break;
             case THREAD_START: Tasks.startThread(actor, self, false); break;
             case THREAD_START_BY_APPLICATION: Tasks.startThread(actor, self, true); break;
@@ -86,12 +96,13 @@ public final class Hook {
             case RUN_STAGE: ((Stage) self).begin(actor); break;
             case STAGE_RETURNS: ((Stage) self).returns(actor, argument); break;
             case RAN: actor.leave(); break;
+            case EXITS: actor.recording.isExiting = true; break;
             case THREAD_ENDS: actor.endThread(); break;
             case VIRTUAL_THREAD_ENDS: if (Threads.isVirtual(actor.thread)) actor.endThread(); break;
 
             case GET: Waits.forFuture(actor, self, timed); break;
             case JOIN_THREAD: if (self instanceof Thread) Waits.forThread(actor, self, timed, siteOf(code)); break;
-            case GATHER: actor.opening(null).gather(); break;
+            case GATHER: Waits.gather(actor); break;
             case GATHERED_ALL: Waits.forGathered(actor.run(), timed, false); break;
             case GATHERED_ANY: Waits.forGathered(actor.run(), timed, true); break;
             case COMPLETION_SUBMITTED: Waits.enlist(actor.run(), self, argument); break;
@@ -102,18 +113,15 @@ public final class Hook {
                 break;
             case STAGED: Stage.added(actor.run(), argument); break;
             case DONE_FUTURE: actor.run().keep(new Ticket(argument, Ticket.NOTHING, false)); break;
-            case CACHE_LOADED: actor.run().keep(new Ticket(Fields.get(self, "futureValue"), Ticket.NOTHING, false)); break;
-            case HUSH: actor.opening(null).hushed++; break;
-            case UNHUSH: actor.run().unhush(); break;
-            case HTTP_SENDS: Sockets.send(actor, argument); actor.opening(null).hushed++; break;
+            case TIME_OUT: Waits.timeOut(actor, self); break;
+            case HTTP_SENDS: Sockets.send(actor, argument); actor.call.hush(actor.opening(null)); break;
             case HTTP_SENT: Tasks.sendHttp(actor, self, argument); break;
-            case SOCKET_READ: Sockets.read(actor.run, self); break;
-            case SOCKET_WRITE: Sockets.write(actor, self); break;
+            case SOCKET_READ: actor.recording.sockets.read(actor, self); break;
+            case SOCKET_WRITE: actor.recording.sockets.write(actor, self); break;
 
             case MADE: Counters.made(actor, self, siteOf(code)); break;
             case ACQUIRE: Counters.acquire(actor, self, argument, timed ? Verb.ACQUIRE_TIMED : Verb.ACQUIRE); break;
             case TRY_ACQUIRE: Counters.acquire(actor, self, argument, Verb.ACQUIRE_TIMED); break;
-            case BORROW: Counters.acquire(actor, self, null, Verb.ACQUIRE_TIMED); break;
             case ACQUIRED: if (actor.run != null) actor.run.acquired(argument != null && !isFalse(argument)); break;
             case RELEASE: Counters.release(actor, self, argument); break;
             case PUT: Counters.put(actor, self, timed ? Verb.PUT_TIMED : Verb.PUT, true); break;
@@ -123,16 +131,35 @@ public final class Hook {
             case POLL: Counters.poll(actor, self); break;
             case SIGNAL: Counters.signal(actor, self); break;
             case AWAIT: Counters.await(actor, self, timed); break;
+            case AWAIT_IF_LATCH: Counters.awaitIfLatch(actor, self, timed); break;
             case ARRIVE: Counters.signal(actor, self); Counters.await(actor, self, timed); break;
 
             case ENTER_MONITOR: case LOCK: Locks.acquire(actor, self, code); break;
             case EXIT_MONITOR: Locks.exit(actor); break;
             case TRY_LOCK: if (!isFalse(argument)) Locks.lock(actor, self, siteOf(code), timed); break;
             case UNLOCK: Locks.unlock(actor, self); break;
-            case BLOCK: Waits.block(actor, siteOf(code).subject, siteOf(code).frame); break;
+            case BLOCK: Waits.block(actor, siteOf(code)); break;
             case MAY_CALL: Guarded.mayCall(actor, siteOf(code).subject); break;
             case POLLING: Waits.inLoop(actor, siteOf(code)); break;
             case UNFOLLOWED: Waits.on(actor, self); break;
+            case WAITING_METHOD: actor.call.waitsOn = Waits.block(actor, siteOf(code)); break;
+            case WAITING_METHOD_RETURNS: Waits.block(actor, siteOf(code)); break;
+            case PARK: actor.recording.wakeups.park(actor, (Object[]) argument); break;
+            case MONITOR_WAIT: actor.recording.wakeups.monitorWait(actor, self, argument); break;
+            case RESUMED: actor.recording.wakeups.resume(actor); break;
+            case UNPARK: actor.recording.wakeups.unpark(actor, argument); break;
+            case NOTIFY: actor.recording.wakeups.notify(actor, self); break;
+
+            case TEST: case TEST_ENDS: actor.passTestBoundary(event == Event.TEST); break;
+            case TRUSTED: actor.call.hush(actor.run()); break;
+            case BORROW: case HOLD: LibraryCalls.borrow(actor, self, argument, siteOf(code), event == Event.HOLD); break;
+            case BORROW_FAILED: LibraryCalls.failToBorrow(actor); break;
+            case RETURN: LibraryCalls.giveBack(actor, self, siteOf(code).row); break;
+            case HOLD_LOCK: LibraryCalls.holdLock(actor, self, siteOf(code)); break;
+            case LIBRARY_SUBMIT: LibraryCalls.submit(actor, self, argument, siteOf(code).row); break;
+            case LIBRARY_RUN: Tasks.runPlaced(actor, argument != null ? argument : self); break;
+            case WORKER: Tasks.work(actor, null, self); break;
+            case MAKES_WORKERS: LibraryCalls.makeWorkers(actor, self, siteOf(code).row); break;
         }
     }
 

@@ -4,7 +4,8 @@ import java.util.Arrays;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
-import poolproof.record.Item.Flag;
+import poolproof.record.LogEntry.Flag;
+import poolproof.shared.Fields;
 
 /** Monitors and locks. */
 final class Locks {
@@ -19,9 +20,11 @@ final class Locks {
         final boolean isMonitor;
         final Site site;
         /** Null where the run held it already. */
-        Thing thing;
+        Resource resource;
         /** Null also where the object's identity is not tracked. */
         Instance instance;
+        /** Whether no thread had locked the object before. */
+        boolean isFirst;
         Held outer;
 
         Held(Object object, boolean isMonitor, Site site, Held outer) {
@@ -38,12 +41,12 @@ final class Locks {
         private static final int BUSY = 256;
 
         final Class<?> type;
-        final Thing thing;
+        final Resource resource;
         private int newObjects;
 
-        Usage(Class<?> type, Thing thing) {
+        Usage(Class<?> type, Resource resource) {
             this.type = type;
-            this.thing = thing;
+            this.resource = resource;
         }
 
         boolean isBusy() {
@@ -82,12 +85,27 @@ final class Locks {
 
     static void lock(Actor actor, Object lock, Site site, boolean mayBlock) {
         if (!(lock instanceof Lock)) return;
-        Thing thing = take(actor, identity(lock), false, false, site, mayBlock);
-        if (thing != null && !(lock instanceof ReentrantReadWriteLock.ReadLock)) thing.mark(Flag.WRITTEN);
+        Resource resource = take(actor, identity(lock), false, false, site, mayBlock);
+        if (resource != null && !(lock instanceof ReentrantReadWriteLock.ReadLock)) resource.mark(Flag.WRITTEN);
     }
 
     static void unlock(Actor actor, Object lock) {
         if (actor.run != null && lock instanceof Lock) drop(actor, identity(lock));
+    }
+
+    /** Takes a lock that a library holds until the current call ends. */
+    static void holdForCall(Actor actor, Object lock, Site site) {
+        Resource resource = take(actor, actor.call.lock = lock, false, false, site, true);
+        if (resource != null) resource.mark(Flag.WRITTEN);
+    }
+
+    /** The resource of a monitor that the run holds, or with null of its innermost lock; null if it holds none. */
+    static Resource heldResource(Run run, Object monitor) {
+        Object object = monitor instanceof Class ? ((Class<?>) monitor).getName().intern() : monitor;
+        for (Held held = run.locks; held != null; held = held.outer) {
+            if (held.resource != null && (monitor == null ? !held.isMonitor : held.object == object)) return held.resource;
+        }
+        return null;
     }
 
     /** The two halves of a read-write lock are one. */
@@ -97,39 +115,40 @@ final class Locks {
         return isHalf ? Fields.get(lock, "sync") : lock.getClass().getName().contains("StampedLock$") ? Fields.get(lock, "this$0") : lock;
     }
 
-    private static Thing take(Actor actor, Object object, boolean isClass, boolean isMonitor, Site site, boolean mayBlock) {
+    private static Resource take(Actor actor, Object object, boolean isClass, boolean isMonitor, Site site, boolean mayBlock) {
         Run run = actor.opening(null);
         Held held = run.locks = new Held(object, isMonitor, site, run.locks);
         for (Held outer = held.outer; outer != null; outer = outer.outer) {
             if (outer.object == object && outer.isMonitor == isMonitor) return null;
         }
         Usage usage = site.usage;
-        boolean isSkipped = usage != null && usage.isBusy() && usage.type == object.getClass() && usage.thing.recording == actor.recording
+        boolean isSkipped = usage != null && usage.isBusy() && usage.type == object.getClass() && usage.resource.recording == actor.recording
                 && actor.deferred != null && !actor.deferred.tracksIdentity();
-        Thing thing = held.thing = isSkipped ? usage.thing : track(run, held, isClass, site, mayBlock);
-        if (mayBlock) run.lock(thing, null);
-        run.open = run.open.with(thing);
-        return thing;
+        Resource resource = held.resource = isSkipped ? usage.resource : track(run, held, isClass, site, mayBlock);
+        if (mayBlock && run.hushed == 0) run.lock(resource, null, held.isFirst);
+        run.open = run.open.with(resource);
+        return resource;
     }
 
-    private static Thing track(Run run, Held held, boolean isClass, Site site, boolean mayBlock) {
+    private static Resource track(Run run, Held held, boolean isClass, Site site, boolean mayBlock) {
         Instance known = run.kind.recording.locks.get(held.object);
         Instance instance = held.instance = known != null ? known : meet(run, held.object, isClass, held.isMonitor, site);
-        Thing thing = instance.thing;
+        Resource resource = instance.resource;
+        held.isFirst = known == null;
         Usage usage = site.usage;
-        if (known == null && (usage == null || usage.thing.recording != thing.recording)) site.usage = usage = new Usage(held.object.getClass(), thing);
+        if (known == null && (usage == null || usage.resource.recording != resource.recording)) site.usage = usage = new Usage(held.object.getClass(), resource);
         if (usage != null) usage.count(known == null);
-        if (!thing.is(Flag.SHARED) && instance.owner != run.token()) thing.mark(Flag.SHARED);
+        if (!resource.is(Flag.SHARED) && instance.owner != run.token()) resource.mark(Flag.SHARED);
         for (Held outer = held.outer; outer != null && mayBlock; outer = outer.outer) {
-            if (outer.instance != null && outer.thing == thing) order(outer.instance, instance);
+            if (outer.instance != null && outer.resource == resource) order(outer.instance, instance);
         }
-        return thing;
+        return resource;
     }
 
     /** A lock that is held across another step may be on a cycle, so one that is not tracked must count as shared. */
     static void holdAcrossStep(Held innermost) {
         for (Held held = innermost; held != null; held = held.outer) {
-            if (held.thing != null && held.instance == null) held.thing.mark(Flag.SHARED);
+            if (held.resource != null && held.instance == null) held.resource.mark(Flag.SHARED);
         }
     }
 
@@ -137,37 +156,37 @@ final class Locks {
         Recording recording = run.kind.recording;
         String type = object.getClass().getName();
         boolean isPlain = type.startsWith("java.") || type.startsWith("[");
-        String name = isClass ? object + ".class" : isPlain || site.isStatic ? site.subject : type;
-        Thing thing = recording.thing(isMonitor ? "monitor" : "lock", name, site.frame, null, 1);
-        if (isMonitor) thing.mark(Flag.WRITTEN);
-        if (isClass || site.isStatic) thing.mark(Flag.STATIC);
-        synchronized (thing) {
+        String name = isClass ? (String) object + ".class" : isPlain || site.isStatic || site.row != null ? site.subject : type;
+        Resource resource = recording.resource(isMonitor ? "monitor" : "lock", name, site.frame, null, 1);
+        if (isMonitor) resource.mark(Flag.WRITTEN);
+        if (isClass || site.isStatic) resource.mark(Flag.STATIC);
+        synchronized (resource) {
             Instance instance = recording.locks.get(object);
             if (instance != null) return instance;
-            thing.countInstance();
-            recording.locks.put(object, instance = new Instance(object, thing, run.token(), 1));
+            resource.countInstance();
+            recording.locks.put(object, instance = new Instance(object, resource, run.token(), 1));
             return instance;
         }
     }
 
     /** Notes when two locks of one kind have been taken in both orders. */
     private static void order(Instance first, Instance second) {
-        if (first.thing.is(Flag.INVERTED)) return;
-        synchronized (first.thing) {
-            if (first.takenUnder != null && Arrays.asList(first.takenUnder).contains(second)) first.thing.mark(Flag.INVERTED);
+        if (first.resource.is(Flag.INVERTED)) return;
+        synchronized (first.resource) {
+            if (first.takenUnder != null && Arrays.asList(first.takenUnder).contains(second)) first.resource.mark(Flag.INVERTED);
             if (second.takenUnder == null) second.takenUnder = new Instance[MOST_ORDERS];
             second.takenUnder[first.hash & MOST_ORDERS - 1] = first;
         }
     }
 
     /** Drops the latest hold of a lock, or with null of any monitor. */
-    private static void drop(Actor actor, Object lock) {
+    static void drop(Actor actor, Object lock) {
         Run run = actor.run;
         for (Held held = run.locks, inner = null; held != null; inner = held, held = held.outer) {
             if (lock == null ? !held.isMonitor : held.isMonitor || held.object != lock) continue;
             if (inner == null) run.locks = held.outer;
             else inner.outer = held.outer;
-            if (held.thing != null) run.release(held.thing);
+            if (held.resource != null) run.release(held.resource);
             if (held.site.usage == null || !held.site.usage.isBusy()) actor.movesOn();
             return;
         }

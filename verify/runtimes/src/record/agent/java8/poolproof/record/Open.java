@@ -7,15 +7,15 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** What a task has open, oldest first: what it holds, and the kinds of child that it has yet to wait for. Interned. */
 final class Open {
-    /** Holding more of one thing than this is not told apart. */
+    /** Holding more of one resource than this is not told apart. */
     private static final int MOST_ALIKE = 32;
 
-    /** How many of the items are held things. */
+    /** How many of the items are held resources. */
     final int held;
     private final Recording recording;
     private final Open rest;
-    private final Item last;
-    private final Map<Item, Open> with = new ConcurrentHashMap<>(), without = new ConcurrentHashMap<>();
+    private final LogEntry last;
+    private final Map<LogEntry, Open> with = new ConcurrentHashMap<>(), without = new ConcurrentHashMap<>();
     /** The latest answer of {@link #with}. Threads race to write it, and any answer will do. */
     private Open latest;
 
@@ -27,19 +27,19 @@ final class Open {
         held = 0;
     }
 
-    private Open(Open rest, Item last) {
+    private Open(Open rest, LogEntry last) {
         recording = rest.recording;
         recording.grow();
         this.rest = rest;
         this.last = last;
-        held = rest.held + (last instanceof Thing ? 1 : 0);
+        held = rest.held + (last instanceof Resource ? 1 : 0);
     }
 
     boolean isEmpty() {
         return last == null;
     }
 
-    Open with(Item item) {
+    Open with(LogEntry item) {
         Open known = latest;
         if (known != null && known.last == item) return known;
         known = with.get(item);
@@ -51,7 +51,7 @@ final class Open {
     }
 
     /** Without the latest such item; the same if there is none. */
-    Open without(Item item) {
+    Open without(LogEntry item) {
         if (last == null) return this;
         if (last == item) return rest;
         Open known = without.get(item);

@@ -27,11 +27,15 @@ final class Polling {
     private boolean pauses, looks, works, counts, stores, callsOut;
 
     private Polling(Code code, int from, int to, Recording recording, int depth) {
-        for (int pc = from; pc <= to && pc < code.length; pc = code.next(pc)) {
+        for (int pc = from, previous = 0; pc <= to && pc < code.length; pc = code.next(pc)) {
             int opcode = code.opcode(pc);
             if (isTest(opcode)) tests.add(pc);
             // A `for` begins by testing the variable that it counts in.
             counts |= opcode == IINC && code.opcode(pc + 1) == loadedInt(code, from);
+            // JaCoCo marks each branch that runs by storing true in an array, which is no work of the loop's own.
+            boolean isProbe = opcode == BASTORE && previous == ICONST_1;
+            previous = opcode;
+            if (isProbe) continue;
             stores |= opcode == IINC || opcode >= ISTORE && opcode <= SASTORE || opcode == PUTSTATIC || opcode == PUTFIELD;
             looks |= opcode >= IALOAD && opcode <= SALOAD;
             if (opcode == GETSTATIC || opcode == GETFIELD) {
@@ -57,13 +61,14 @@ final class Polling {
 
     private boolean polls() {
         if (tests.isEmpty()) return false;
+        if (checksFuture && !works && !callsOut) return true;
         return pauses ? checksFuture || looks && !works && !counts : looks && !works && !stores && !callsOut;
     }
 
     private void addCall(Code code, int pc, Recording recording, int depth) {
         Member call = code.file.member(code.operand(pc));
         int after = code.opcode(code.next(pc));
-        boolean isConcurrent = call.owner.startsWith("java.util.concurrent."), isOwn = !recording.trusts(call.owner);
+        boolean isConcurrent = call.owner.startsWith("java.util.concurrent."), isOwn = recording.watches(call.owner) || call.owner.equals(code.file.name);
         if (PAUSE.matcher(call.name).matches() && call.descriptor.endsWith("V")
                 || isOwn && code.opcode(pc) == INVOKESTATIC && TIME.matcher(call.descriptor).matches()
                 || onlyPauses(code.file, call, recording, depth)) {

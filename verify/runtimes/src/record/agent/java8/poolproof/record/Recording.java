@@ -27,33 +27,39 @@ final class Recording {
     /** The parents of periodic tasks, and of those whose submission was not seen. */
     final Kind timer, outside;
 
-    private final File trustFile;
-    private final String[] trusted;
+    final Libraries libraries;
+    final Wakeups wakeups = new Wakeups(this);
+    final Sockets sockets = new Sockets();
+    final Delays delays;
+    /** Whether any task has gone to a library's pool. */
+    volatile boolean hasPlacedTasks;
+    /** Whether the shutdown hooks have started. What new threads do from then on is not the service's work. */
+    volatile boolean isExiting;
+
+    private final File methodsFile;
     private final Map<String, Kind> clients = new HashMap<>();
-    private final Map<List<?>, Thing> things = new ConcurrentHashMap<>();
+    private final Map<List<?>, Resource> resources = new ConcurrentHashMap<>();
     private final Set<String> gaps = ConcurrentHashMap.newKeySet();
     private final AtomicInteger items = new AtomicInteger();
 
     Recording(File folder) throws IOException {
-        trustFile = new File(folder, "trusted");
-        trusted = Files.readAllLines(trustFile.toPath()).toArray(new String[0]);
+        methodsFile = new File(folder, "methods");
+        libraries = new Libraries(Files.readAllLines(methodsFile.toPath()));
+        delays = new Delays(new File(folder, "may-delay").exists());
         log = new Log(folder);
-        log.declare("runtime", "name", "java", "version", System.getProperty("java.specification.version"));
+        log.declare("runtime", "name", "java", "version", System.getProperty("java.specification.version"),
+                "size", Runtime.getRuntime().availableProcessors());
         timer = new Kind(this, "timer");
         outside = new Kind(this, "outside");
     }
 
     boolean isWanted() {
-        return trustFile.exists();
+        return methodsFile.exists();
     }
 
-    /** Whether a class's own locks and waits are taken to end. The first prefix that fits decides; "!" negates it. */
-    boolean trusts(String className) {
-        for (String prefix : trusted) {
-            int from = prefix.startsWith("!") ? 1 : 0;
-            if (className.regionMatches(0, prefix, from, prefix.length() - from)) return from == 0;
-        }
-        return false;
+    /** Whether all of a class's own locks and waits are watched. */
+    boolean watches(String className) {
+        return libraries.scope(className) == Libraries.Scope.FULL;
     }
 
     /** Counts one more item that is kept for good. */
@@ -63,12 +69,13 @@ final class Recording {
         throw new TooMuch("more than " + MOST_ITEMS + " different tasks and steps");
     }
 
-    /** The threads whose names differ from this one only in their numbers. */
-    synchronized Kind client(String threadName) {
+    /** The threads whose names differ from this one only in their numbers. What they do inside tests is kept apart. */
+    synchronized Kind client(String threadName, boolean isInTest) {
         String name = withoutNumbers(threadName);
         if (!clients.containsKey(name) && clients.size() >= 500) name = "other";
-        if (!clients.containsKey(name)) clients.put(name, new Kind(this, "client", "name", name));
-        return clients.get(name);
+        String key = isInTest ? name + "\n" : name;
+        if (!clients.containsKey(key)) clients.put(key, new Kind(this, "client", "name", name, "in_test", isInTest));
+        return clients.get(key);
     }
 
     /** Keeps the digits of a word such as "s3". */
@@ -77,13 +84,13 @@ final class Recording {
     }
 
     /** The objects that one place makes, for one kind of task, with one size. */
-    Thing thing(String type, String name, String frame, Kind maker, long size) {
+    Resource resource(String type, String name, String frame, Kind maker, long size) {
         List<?> key = Arrays.asList(type, name, name == null || type.equals("block") ? frame : null, maker, size);
-        Thing thing = things.get(key);
-        if (thing != null) return thing;
-        synchronized (things) {
-            if (!things.containsKey(key)) things.put(key, new Thing(this, type, name, frame, maker, size));
-            return things.get(key);
+        Resource resource = resources.get(key);
+        if (resource != null) return resource;
+        synchronized (resources) {
+            if (!resources.containsKey(key)) resources.put(key, new Resource(this, type, name, frame, maker, size));
+            return resources.get(key);
         }
     }
 
@@ -95,6 +102,7 @@ final class Recording {
     void failed(Throwable error) {
         try {
             if (error instanceof TooMuch) gap("the recording is not whole: it saw " + error.getMessage());
+            else if (error.getClass().getClassLoader() != null) gap("the agent failed: " + error.getClass().getName());
             else gap("the agent failed: " + error.getClass().getName() + " at " + Arrays.toString(Arrays.copyOf(error.getStackTrace(), 3)));
         } catch (Throwable again) {
             // The stack or the heap is full, as the application will learn for itself.

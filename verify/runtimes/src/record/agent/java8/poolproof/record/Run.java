@@ -1,6 +1,5 @@
 package poolproof.record;
 
-import java.net.InetSocketAddress;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
@@ -11,11 +10,13 @@ import java.util.Set;
 
 /**
  * One task, or one request of a thread outside the pools, on its way down its kind's tree. A step that it repeats with
- * the same things open is only counted, so a loop of any length takes no room.
+ * the same resources open is only counted, so a loop of any length takes no room.
  */
 final class Run {
     /** A wait for a future older than this many is not attributed. */
     private static final int MOST_FUTURES = 1 << 16;
+    /** After this many steps, a thread that has nothing open begins another request, even if it has made a latch or a queue. */
+    private static final int LONG_REQUEST = 100;
     /** Past this many completion services, the earlier ones are forgotten, so that they can be collected. */
     private static final int MOST_SERVICES = 64;
 
@@ -38,17 +39,22 @@ final class Run {
     Ticket lastSubmitted;
     long submissions;
     /** Where the request came in that it or an ancestor serves, or null. */
-    InetSocketAddress served;
+    Sockets.Server served;
     Object lastUnfollowed;
+    /** The promise that its latest wait for a future came down to. */
+    Resource lastPromise;
+    volatile boolean hasEnded;
+    /** Its children that were delayed. Other threads read it. */
+    private volatile Ticket[] delayed = Ticket.NOTHING;
 
     private Step at, latest;
     private long[] counts;
     private Kind[] childKinds;
     private int[] childCounts;
     private int childKindCount;
-    private Thing acquiring;
+    private Resource acquiring;
     private Object token;
-    private List<Thing> made;
+    private List<Resource> made;
     /** Descendants read these two without a lock. They see all that was kept before they were submitted. */
     private volatile Ticket[] futures = Ticket.NOTHING;
     private int futureCount;
@@ -75,11 +81,25 @@ final class Run {
         return false;
     }
 
-    void step(Verb verb, Item object, long count) {
+    boolean hasToken(Object other) {
+        return other != null && token == other;
+    }
+
+    Ticket[] delayed() {
+        return delayed;
+    }
+
+    void delay(Ticket child) {
+        Ticket[] more = Arrays.copyOf(delayed, delayed.length + 1);
+        more[delayed.length] = child;
+        delayed = more;
+    }
+
+    void step(Verb verb, LogEntry object, long count) {
         step(verb, object, open, count);
     }
 
-    private void step(Verb verb, Item object, Open before, long count) {
+    private void step(Verb verb, LogEntry object, Open before, long count) {
         Locks.holdAcrossStep(locks);
         Step step = at;
         while (step != kind && !step.is(verb, object, before)) step = step.previous;
@@ -88,15 +108,16 @@ final class Run {
             if (counts == null) counts = new long[4];
             if (counts.length == step.depth) counts = Arrays.copyOf(counts, 2 * step.depth);
         } else if (step != latest && verb.adds()) {
-            step.mark(Item.Flag.INTERLEAVED);
+            step.mark(LogEntry.Flag.INTERLEAVED);
         }
+        if (kind.parent == null && count == 1 && !step.is(LogEntry.Flag.REPEATED)) step.mark(step.is(LogEntry.Flag.BEGAN) ? LogEntry.Flag.REPEATED : LogEntry.Flag.BEGAN);
         latest = step;
         step.reach(counts[step.depth] = verb.adds() ? counts[step.depth] + count : Math.max(counts[step.depth], count));
     }
 
     /** The stack is null for this thread's own. */
-    void lock(Thing lock, StackTraceElement[] stack) {
-        at.thenLock(lock, open, stack);
+    void lock(Resource lock, StackTraceElement[] stack, boolean isFirst) {
+        at.thenLock(isFirst ? Verb.ACQUIRE_FIRST : Verb.ACQUIRE, lock, open, stack);
     }
 
     void end() {
@@ -106,8 +127,9 @@ final class Run {
     }
 
     /** Whether a thread that is about to submit, take or make {@code next} has begun another request. */
-    boolean isOverBefore(Item next) {
+    boolean isOverBefore(LogEntry next) {
         if (open.held > 0 || gatherCount > 0 || hushed > 0 || adding != null || locks != null) return false;
+        if (at.depth > LONG_REQUEST && open.isEmpty()) return true;
         if (made != null && made.contains(next)) return at != kind && latest.verb != Verb.SUBMIT;
         if (at == kind || made != null) return false;
         if (open.isEmpty()) return true;
@@ -116,17 +138,17 @@ final class Run {
         return first.object == next && (latest.verb == Verb.WAIT || latest.verb == Verb.WAIT_TIMED);
     }
 
-    void make(Thing thing) {
+    void make(Resource resource) {
         if (made == null) made = new ArrayList<>();
-        if (!made.contains(thing)) made.add(thing);
+        if (!made.contains(resource)) made.add(resource);
     }
 
-    void acquire(Verb verb, Thing thing, long count) {
-        step(verb, thing, count);
+    void acquire(Verb verb, Resource resource, long count) {
+        step(verb, resource, count);
         Open before = open;
-        open = open.with(thing);
-        acquiring = open == before ? null : thing;
-        if (acquiring == null) thing.mark(Item.Flag.INEXACT);
+        open = open.with(resource);
+        acquiring = open == before ? null : resource;
+        if (acquiring == null) resource.mark(LogEntry.Flag.INEXACT);
     }
 
     /** The outcome of the latest attempt to acquire. */
@@ -136,13 +158,9 @@ final class Run {
     }
 
     /** Says whether it was held. */
-    boolean release(Thing thing) {
+    boolean release(Resource resource) {
         Open before = open;
-        return (open = open.without(thing)) != before;
-    }
-
-    void unhush() {
-        if (hushed > 0) hushed--;
+        return (open = open.without(resource)) != before;
     }
 
     private int indexOf(Kind child) {
@@ -182,6 +200,12 @@ final class Run {
         if (verb != Verb.WAIT_SOME) childCounts[index] = 0;
         step(verb, child, open.without(child), 1);
         if (verb != Verb.WAIT_SOME) open = open.without(child);
+    }
+
+    /** Counts off all the children of one kind, with no step. */
+    void forget(Kind child) {
+        for (int i = 0; i < childKindCount; i++) if (childKinds[i] == child) childCounts[i] = 0;
+        open = open.without(child);
     }
 
     /** Remembers a future, for a wait by this run or a descendant. */

@@ -13,6 +13,12 @@ final class Site {
     final String subject;
     /** Whether that field is static. */
     final boolean isStatic;
+    /** For a method that the table of libraries names. */
+    Libraries.Row row;
+    /** For a wait: its resource in the latest recording. */
+    volatile Resource wait;
+    /** How many more times an executor that is stored here is looked at. */
+    int looksLeft = 64;
     /** Null until a lock is taken here. */
     Locks.Usage usage;
 

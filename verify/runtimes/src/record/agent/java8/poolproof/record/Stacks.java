@@ -1,10 +1,12 @@
 package poolproof.record;
 
+import poolproof.record.Libraries.Scope;
+
 /** Stacks as the log has them. Taking one is slow, so it is done only for what is new. */
 final class Stacks {
     private Stacks() {}
 
-    static final int MOST_FRAMES = 200;
+    static final int MOST_FRAMES = 400;
 
     static String frame(String className, String method, String file, int line) {
         return className + "|" + method + "|" + (file == null ? "" : file) + "|" + Math.max(line, 0) + ";";
@@ -31,20 +33,42 @@ final class Stacks {
         return text.toString();
     }
 
-    /** The innermost frame of the application's, or none. */
-    static String firstUntrusted(Recording recording) {
-        for (StackTraceElement frame : new Throwable().getStackTrace()) if (!recording.trusts(frame.getClassName())) return frame(frame);
+    /** The innermost frame whose class is watched in full, or "". */
+    static String firstWatched(Recording recording) {
+        for (StackTraceElement frame : new Throwable().getStackTrace()) if (recording.watches(frame.getClassName())) return frame(frame);
         return "";
     }
 
-    /** The frame that called into the JDK, or null if that is trusted code. */
-    static String untrustedCaller(Recording recording) {
+    /** Whether the code that called into the JDK is watched in full. */
+    static boolean isCalledByWatchedCode(Recording recording) {
         for (StackTraceElement frame : new Throwable().getStackTrace()) {
-            String name = frame.getClassName();
-            if (name.startsWith("poolproof.record.") || name.startsWith("java.") || name.startsWith("sun.nio.ch.")
-                    || name.startsWith("com.google.common.util.concurrent.")) continue;
-            return recording.trusts(name) ? null : frame(frame);
+            Scope scope = recording.libraries.scope(frame.getClassName());
+            if (scope != Scope.RUNTIME) return scope == Scope.FULL;
+        }
+        return false;
+    }
+
+    /** The frame that called into the JDK. Null if that is a tool, or a server at work for no watched code, or if there is none. */
+    static String caller(Recording recording) {
+        String caller = null;
+        for (StackTraceElement frame : new Throwable().getStackTrace()) {
+            Scope scope = recording.libraries.scope(frame.getClassName());
+            if (scope == Scope.RUNTIME) continue;
+            if (scope == Scope.TOOL) return null;
+            if (caller == null) caller = frame(frame);
+            if (scope == Scope.FULL) return caller;
         }
         return null;
+    }
+
+    /** The outermost of the JDK's methods at the top of the stack, which is the one that other code called. */
+    static String jdkMethod(Recording recording) {
+        String method = "";
+        for (StackTraceElement frame : new Throwable().getStackTrace()) {
+            String name = frame.getClassName();
+            if (recording.libraries.scope(name) != Scope.RUNTIME) break;
+            method = name.substring(name.lastIndexOf('.') + 1) + "." + frame.getMethodName() + "()";
+        }
+        return method;
     }
 }

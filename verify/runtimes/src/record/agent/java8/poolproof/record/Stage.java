@@ -34,7 +34,7 @@ abstract class Stage {
 
     final Object function;
     private Ticket ticket;
-    private boolean composes;
+    private boolean composes, isAsync;
     private Set<Ticket> sources;
 
     private Stage(Object function) {
@@ -97,7 +97,7 @@ abstract class Stage {
                     left.add(need);
                 } else {
                     kind.relate("follows", need.kind);
-                    if (follows) kind.mark(Item.Flag.SEVERAL);
+                    if (follows) kind.mark(LogEntry.Flag.SEVERAL);
                     follows = true;
                 }
             }
@@ -106,18 +106,34 @@ abstract class Stage {
         ticket.kind = kind;
         ticket.number = run.submissions++;
         ticket.isChild = !follows && isAsync;
-        if (isForeign) kind.mark(Item.Flag.FOREIGN);
+        if (isForeign) kind.mark(LogEntry.Flag.FOREIGN);
         if (ticket.isChild) run.submit(kind);
         else run.step(Verb.STAGE, kind, 1);
     }
 
-    void runsOn(Pool pool) {
-        if (ticket.kind != null) ticket.kind.relate("pool", pool);
+    /** The stage is async, and this thread hands it to its executor. */
+    void runsOn(Actor actor, Pool pool) {
+        if (ticket.kind == null) return;
+        ticket.kind.relate("pool", pool);
+        isAsync = true;
+        followCompleter(actor);
+    }
+
+    /** A stage of a promise follows the task that completes the promise, if that task descends from the stage's own maker. */
+    private void followCompleter(Actor actor) {
+        Run run = actor.run;
+        if (!ticket.kind.is(LogEntry.Flag.FOREIGN) || run == ticket.keeper) return;
+        Run ancestor = run;
+        while (ancestor != null && ancestor != ticket.keeper) ancestor = ancestor.parent;
+        if (ancestor != null) ticket.kind.relate("follows", run.kind);
+        ticket.kind.mark(ancestor != null ? LogEntry.Flag.RESOLVED : LogEntry.Flag.INEXACT);
     }
 
     void begin(Actor actor) {
         actor.enter();
-        if (ticket.kind != null && ticket.kind.recording == actor.recording) actor.begin(ticket).stage = this;
+        if (ticket.kind == null || ticket.kind.recording != actor.recording) return;
+        if (!isAsync) followCompleter(actor);
+        actor.begin(ticket).stage = this;
     }
 
     void returns(Actor actor, Object result) {

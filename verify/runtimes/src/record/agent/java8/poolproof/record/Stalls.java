@@ -35,8 +35,8 @@ final class Stalls {
             if (info == null || info.getThreadState() != Thread.State.BLOCKED || info.getLockInfo() == null) continue;
             Instance monitor = run.kind.recording.locks.withHash(info.getLockInfo().getIdentityHashCode());
             if (monitor == null || run != actor.run) continue;
-            monitor.thing.mark(Item.Flag.SHARED);
-            run.lock(monitor.thing, info.getStackTrace());
+            monitor.resource.mark(LogEntry.Flag.SHARED);
+            run.lock(monitor.resource, info.getStackTrace(), false);
         }
     }
 }

@@ -3,13 +3,13 @@ package poolproof.record;
 import java.util.Arrays;
 
 /** A node in the tree of the paths that one kind of task has taken. The kind itself is the root. */
-class Step extends Item {
+class Step extends LogEntry {
     private static final Step[] NONE = {};
     private static final int MOST_STEPS = 400;
 
     final Step previous;
     final Verb verb;
-    final Item object;
+    final LogEntry object;
     /** What was open before the step. */
     final Open open;
     final int depth;
@@ -29,7 +29,7 @@ class Step extends Item {
         depth = -1;
     }
 
-    private Step(String type, Step previous, Verb verb, Item object, Open open, String stack) {
+    private Step(String type, Step previous, Verb verb, LogEntry object, Open open, String stack) {
         super(previous.recording, type, "after", previous, "verb", verb, "object", object, "open", open, "stack", stack);
         this.previous = previous;
         this.verb = verb;
@@ -38,11 +38,11 @@ class Step extends Item {
         depth = previous.depth + 1;
     }
 
-    boolean is(Verb verb, Item object, Open open) {
+    boolean is(Verb verb, LogEntry object, Open open) {
         return this.object == object && this.verb == verb && this.open == open;
     }
 
-    private static Step find(Step[] steps, Verb verb, Item object, Open open) {
+    private static Step find(Step[] steps, Verb verb, LogEntry object, Open open) {
         for (Step step : steps) if (step.is(verb, object, open)) return step;
         return null;
     }
@@ -53,7 +53,7 @@ class Step extends Item {
         return longer;
     }
 
-    Step then(Verb verb, Item object, Open open) {
+    Step then(Verb verb, LogEntry object, Open open) {
         Step known = find(next, verb, object, open);
         if (known != null) return known;
         if (depth == MOST_STEPS) throw new Recording.TooMuch("a task with more than " + MOST_STEPS + " different steps");
@@ -64,11 +64,11 @@ class Step extends Item {
         }
     }
 
-    void thenLock(Thing lock, Open open, StackTraceElement[] stack) {
-        if (find(locks, Verb.ACQUIRE, lock, open) != null) return;
+    void thenLock(Verb verb, Resource lock, Open open, StackTraceElement[] stack) {
+        if (find(locks, verb, lock, open) != null) return;
         synchronized (this) {
-            if (find(locks, Verb.ACQUIRE, lock, open) != null) return;
-            locks = append(locks, new Step("lock", this, Verb.ACQUIRE, lock, open, stack == null ? Stacks.here() : Stacks.of(stack)));
+            if (find(locks, verb, lock, open) != null) return;
+            locks = append(locks, new Step("lock", this, verb, lock, open, stack == null ? Stacks.here() : Stacks.of(stack)));
         }
     }
 

@@ -5,16 +5,17 @@ import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.ForkJoinTask;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledFuture;
+import poolproof.shared.Fields;
 
 /** Follows a task from its submission to the thread that runs it. */
 final class Tasks {
     private Tasks() {}
 
     static void submit(Actor actor, Object executor, Object task) {
-        if (task == null) return;
+        if (task == null || carriesPlacedTask(actor.recording, task, task)) return;
         Object body = Body.innermost(task);
-        if (body instanceof Stage) ((Stage) body).runsOn(actor.recording.pools.of(executor));
-        if (body instanceof Stage || Body.of(body).isInternal) return;
+        if (body instanceof Stage) ((Stage) body).runsOn(actor, actor.recording.pools.of(executor));
+        if (body instanceof Stage || Body.of(body).isInternal || actor.run != null && actor.run.hushed > 0) return;
         Pool pool = actor.recording.pools.of(executor);
         if (isPeriodic(task)) {
             actor.recording.timer.child(pool, body.getClass()).countAlive(1);
@@ -26,10 +27,55 @@ final class Tasks {
         submit(actor, pool, task, task, body);
     }
 
+    /** Submits a task to a pool that hands it on to some executor or thread, and leaves out how the pool does that. */
+    static void place(Actor actor, Pool pool, Object task) {
+        Object body = Body.innermost(task);
+        actor.recording.hasPlacedTasks = true;
+        if (body instanceof Stage) ((Stage) body).runsOn(actor, pool);
+        else if (!Body.of(body).isInternal) submit(actor, pool, task, task, body).isPlaced = true;
+        actor.call.hush(actor.run());
+    }
+
+    /** With two processors or fewer, CompletableFuture starts a thread for each task. With more, it uses the common pool. */
+    static void submitToCommonPool(Actor actor, Object task) {
+        if (task != null && actor.run().hushed == 0) place(actor, actor.recording.pools.of(ForkJoinPool.commonPool()), task);
+    }
+
+    /** Whether a task is or wraps a placed one. If so, whoever begins {@code key} begins the placed task. */
+    private static boolean carriesPlacedTask(Recording recording, Object key, Object task) {
+        for (int depth = 0; recording.hasPlacedTasks && task != null; task = Body.of(task).inner(task, depth++)) {
+            Ticket placed = recording.pending.get(task);
+            if (placed == null || !placed.isPlaced) continue;
+            if (task == key) return true;
+            Ticket carrier = new Ticket(key, Ticket.NOTHING, false);
+            carrier.original = placed;
+            recording.pending.put(key, carrier);
+            return true;
+        }
+        return false;
+    }
+
+    /** The ticket of a task or thread that begins, or null. */
+    static Ticket take(Recording recording, Object key) {
+        Ticket ticket = recording.pending.remove(key);
+        if (ticket == null || ticket.original == null) return ticket;
+        recording.pending.removeEntry(ticket.original);
+        return ticket.original;
+    }
+
+    /** A library's worker runs a task inside a call. The library may have wrapped the task. */
+    static void runPlaced(Actor actor, Object task) {
+        Ticket ticket = null;
+        for (int depth = 0; ticket == null && task != null; task = Body.of(task).inner(task, depth++)) ticket = take(actor.recording, task);
+        if (ticket != null && ticket.kind.pool.workersServe) actor.serveFor(ticket.kind.pool);
+        actor.enter();
+        if (ticket != null) actor.begin(ticket);
+    }
+
     private static boolean isPeriodic(Object task) {
         for (int depth = 0; task instanceof ScheduledFuture; task = Body.of(task).inner(task, depth++)) {
             // The second is the name in a ForkJoinPool's task.
-            if (Fields.number(task, "period", 0) != 0 || Fields.number(task, "nextDelay", 0) != 0) return true;
+            if (FieldPaths.number(task, "period", 0) != 0 || FieldPaths.number(task, "nextDelay", 0) != 0) return true;
         }
         return false;
     }
@@ -39,10 +85,10 @@ final class Tasks {
     }
 
     /** Whoever runs it will know it by {@code key}. */
-    private static void submit(Actor actor, Pool pool, Object key, Object task, Object body) {
+    private static Ticket submit(Actor actor, Pool pool, Object key, Object task, Object body) {
         Object name = actor.asyncMethod == null ? body.getClass() : actor.asyncMethod;
         actor.asyncMethod = null;
-        if (actor.run().hushed > 0) return;
+        if (actor.run().hushed > 0) return null;
         Kind kind = actor.run.kind.child(pool, name);
         Run run = actor.opening(kind);
         run.submit(kind);
@@ -50,7 +96,7 @@ final class Tasks {
         ticket.number = run.submissions++;
         if (run.kind.hasBody(name) && isPassedOn(run, task)) {
             run.followsChildren = true;
-            kind.mark(Item.Flag.AWAITED);
+            kind.mark(LogEntry.Flag.AWAITED);
         }
         if (key instanceof Future || key instanceof Thread) run.keep(ticket);
         for (int depth = 0; task != null; depth++) {
@@ -60,7 +106,13 @@ final class Tasks {
             if (future != null) run.keep(new Ticket(future, new Ticket[] {ticket}, false));
             task = task == body ? null : wrapper.inner(task, depth);
         }
+        if (kind.delaysLeft > 0) {
+            kind.delaysLeft--;
+            ticket.submitter = actor;
+            run.delay(ticket);
+        }
         actor.recording.pending.put(key, ticket);
+        return ticket;
     }
 
     /** Whether a run was only a wrapper that hands its future on to another executor. */
@@ -77,8 +129,9 @@ final class Tasks {
         if (!(thread instanceof Thread) || Threads.isVirtual(thread) || actor.recording.pending.get(thread) != null) return;
         Object task = Threads.task(thread);
         if (task == null) task = thread;
+        if (carriesPlacedTask(actor.recording, thread, task) || actor.run != null && actor.run.hushed > 0) return;
         Object body = Body.innermost(task);
-        if (body instanceof Stage) ((Stage) body).runsOn(actor.recording.pools.threads());
+        if (body instanceof Stage) ((Stage) body).runsOn(actor, actor.recording.pools.threads());
         if (body instanceof Stage || Body.of(body).isInternal) return;
         boolean isTask = byApplication && actor.isInTask() || task.getClass().getName().contains("ThreadPerTaskExecutor");
         Object layer = task;
@@ -87,16 +140,16 @@ final class Tasks {
     }
 
     static void startVirtualThread(Actor actor, Object thread, Object task) {
+        if (carriesPlacedTask(actor.recording, thread, task)) return;
         Object body = Body.innermost(task);
         Pool pool = actor.recording.pools.virtualThreads(thread);
-        if (body instanceof Stage) ((Stage) body).runsOn(pool);
+        if (body instanceof Stage) ((Stage) body).runsOn(actor, pool);
         else submit(actor, pool, thread, task, body);
     }
 
     /** HttpClient's answer is I/O, and then a task on the client's executor. */
     static void sendHttp(Actor actor, Object client, Object future) {
         Run run = actor.run();
-        run.unhush();
         Pool pool = actor.recording.pools.behind(Fields.get(Fields.get(client, "delegatingExecutor"), "delegate"), 3);
         if (pool == null || future == null) return;
         Kind kind = run.kind.child(pool, client.getClass());
@@ -107,9 +160,10 @@ final class Tasks {
         actor.leave();
     }
 
-    /** A worker of a ThreadPoolExecutor begins a task. */
+    /** A worker begins a task. The executor is null for a library's own worker loop. */
     static void work(Actor actor, Object executor, Object task) {
-        if (task == null) return;
+        // A library may hand its worker the first task inside a wrapper, and then that task has begun already.
+        if (task == null || executor == null && actor.run != null && actor.run.ticket != null && actor.run.ticket.get() == task) return;
         actor.rest();
         begin(actor, executor, task);
     }
@@ -135,13 +189,15 @@ final class Tasks {
         if (pool == null && actor.isInTask()) pool = actor.run.kind.pool;
         if (pool == null) return;
         pool.nameAfterThisThread();
-        actor.begin(actor.recording.outside.child(pool, server.getClass()), null);
+        if (actor.nextRequest != null) actor.begin(actor.nextRequest);
+        else actor.begin(actor.recording.outside.child(pool, server.getClass()), null);
+        actor.nextRequest = null;
     }
 
     /** The executor is given where this thread is its worker. */
     private static Run begin(Actor actor, Object executor, Object task) {
         Recording recording = actor.recording;
-        Ticket ticket = recording.pending.remove(task);
+        Ticket ticket = take(recording, task);
         if (ticket != null) {
             if (executor != null) ticket.kind.pool.nameAfterThisThread();
             return actor.begin(ticket);

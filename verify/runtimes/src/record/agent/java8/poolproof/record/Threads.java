@@ -1,5 +1,7 @@
 package poolproof.record;
 
+import poolproof.shared.Fields;
+
 /** What the agent reads of a thread. {@code getState} and {@code getId} are not final, so it reads fields. */
 final class Threads {
     private Threads() {}
@@ -21,7 +23,7 @@ final class Threads {
     }
 
     private static long status(Thread thread) {
-        return Fields.number(holder(thread), "threadStatus", 0);
+        return FieldPaths.number(holder(thread), "threadStatus", 0);
     }
 
     /** What the thread was made to run, or null. */
@@ -38,6 +40,6 @@ final class Threads {
 
     /** The id, or -1 if the JDK's management code would call an overridden {@code getId} when asked about the thread. */
     static long managementId(Thread thread) throws NoSuchMethodException {
-        return thread.getClass().getMethod("getId").getDeclaringClass() == Thread.class ? Fields.number(thread, "tid", -1) : -1;
+        return thread.getClass().getMethod("getId").getDeclaringClass() == Thread.class ? FieldPaths.number(thread, "tid", -1) : -1;
     }
 }

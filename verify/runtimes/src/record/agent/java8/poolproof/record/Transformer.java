@@ -47,7 +47,7 @@ final class Transformer implements ClassFileTransformer {
     void install() throws ClassNotFoundException {
         // A class that is first loaded from inside a transformer is never shown to it, so the rules are loaded first.
         Class.forName(Hook.class.getName());
-        Placement.mayHook(Object.class.getName(), recording);
+        Placement.prepare(recording);
         instrumentation.addTransformer(this, true);
         redefineLoadedClasses();
     }

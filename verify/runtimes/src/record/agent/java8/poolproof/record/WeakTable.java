@@ -1,6 +1,8 @@
 package poolproof.record;
 
 import java.lang.ref.WeakReference;
+import java.util.ArrayList;
+import java.util.List;
 
 /** Finds entries by the identity of the application's objects, which it neither calls nor keeps alive. */
 final class WeakTable<E extends WeakTable.Entry> {
@@ -100,14 +102,35 @@ final class WeakTable<E extends WeakTable.Entry> {
         }
     }
 
+    /** All the entries for one object. */
     @SuppressWarnings("unchecked")
-    E remove(Object object) {
+    List<E> getAll(Object object) {
         int hash = System.identityHashCode(object);
+        Stripe stripe = stripe(hash);
+        List<E> all = new ArrayList<>();
+        synchronized (stripe) {
+            for (Entry entry = stripe.buckets[bucket(hash, stripe.buckets)]; entry != null; entry = entry.next) {
+                if (entry.get() == object) all.add((E) entry);
+            }
+        }
+        return all;
+    }
+
+    E remove(Object object) {
+        return remove(System.identityHashCode(object), object, null);
+    }
+
+    void removeEntry(E entry) {
+        remove(entry.hash, null, entry);
+    }
+
+    @SuppressWarnings("unchecked")
+    private E remove(int hash, Object object, Entry wanted) {
         Stripe stripe = stripe(hash);
         synchronized (stripe) {
             int bucket = bucket(hash, stripe.buckets);
             for (Entry entry = stripe.buckets[bucket], last = null; entry != null; last = entry, entry = entry.next) {
-                if (entry.hash != hash || entry.get() != object) continue;
+                if (wanted != null ? entry != wanted : entry.hash != hash || entry.get() != object) continue;
                 if (last == null) stripe.buckets[bucket] = entry.next;
                 else last.next = entry.next;
                 entry.next = null;

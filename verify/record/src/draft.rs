@@ -1,0 +1,445 @@
+//! The tables of a scenario, from all that was seen.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use poolproof_check::scenario::{Runtime, limits};
+use poolproof_trace::printable;
+use toml_edit::DocumentMut;
+
+use crate::RecordedPool;
+use crate::events::{Event, EventKind, Events, Flag, Id, Identity, Phase, Verb};
+use crate::load::{Load, Origin, Seat, Source};
+use crate::roles::{self, Role};
+use crate::seen::{Seen, has_ended};
+use crate::steps::{self, Step, Word};
+use crate::table::{ASSUMES, Table, on_pool, word};
+use crate::translate::{Paths, Translator, key, keyed};
+
+/// In the order of the file.
+const SECTIONS: [&str; 5] = ["pools", "permits", "signals", "tasks", "clients"];
+
+/// The file's contents, before they are merged with those of an earlier recording.
+#[derive(Debug, Default)]
+pub struct Draft {
+    pub tables: Vec<Table>,
+    pub pools: Vec<RecordedPool>,
+    /// The entries of `source.guesses`, apart from the keys of the tables that are guesses.
+    pub guesses: Vec<String>,
+    /// The processors that the sizes are for, unless the user gave that number.
+    pub guessed_processors: Option<u64>,
+    pub language: Option<&'static str>,
+}
+
+/// The same behaviour gives the same tables, in the same order.
+pub fn draft(events: Events) -> Draft {
+    let mut seen = Seen::new(events);
+    let roles = roles::assign(&seen, &Load::new(&seen));
+    seen.explain_by_wakeups(|resource| roles.get(&resource) == Some(&Role::Unknown));
+    let tables = tables(&seen);
+    let pools = seen.events.list.iter().filter_map(|event| recorded_pool(event, &tables)).collect();
+    let Events { guesses, guessed_processors, language, .. } = seen.events;
+    Draft { tables, pools, guesses, guessed_processors, language }
+}
+
+fn recorded_pool(event: &Event, tables: &[Table]) -> Option<RecordedPool> {
+    let is_permit = matches!(&*event.family, "semaphore" | "connections");
+    let (size, reserved) = match &event.settings {
+        Some(it) => (it.workers().unwrap_or(it.pool.limits.core as u64), it.reserved),
+        None => (is_permit.then_some(event.size)?, 0),
+    };
+    let is_it = |table: &&Table| {
+        table.section == if is_permit { "permits" } else { "pools" }
+            && table.identities.contains(&event.identity)
+    };
+    let name = tables.iter().find(is_it).map(|table| table.name.clone());
+    Some(RecordedPool { name, is_permit, size, reserved, place: event.location.place.clone() })
+}
+
+fn tables(seen: &Seen) -> Vec<Table> {
+    let load = Load::new(seen);
+    let mut drafter = Drafter {
+        translator: Translator::new(seen, &load),
+        seen,
+        drafts: BTreeMap::new(),
+        owners: BTreeMap::new(),
+    };
+    // Whether the main thread is load depends on whether there is any other.
+    let (mains, others): (Vec<_>, Vec<_>) =
+        load.sources.iter().partition(|source| seen[source.namesake].is(Flag::Main));
+    others.iter().for_each(|source| drafter.add_client(source, false));
+    let has_load = drafter.drafts.values().any(|it| it.table.most_load != Some(0));
+    mains.iter().for_each(|source| drafter.add_client(source, has_load));
+    let mut pending: Vec<_> = drafter.drafts.keys().cloned().collect();
+    while let Some(next) = pending.pop() {
+        let Unnamed { mut table, depth, .. } = drafter.drafts[&next].clone();
+        table.for_each_text(&mut |text| {
+            if let Some(table) = keyed(text)
+                .filter(|_| !drafter.drafts.contains_key(text))
+                .map(|it| drafter.table(it))
+            {
+                let id = keyed(text).map_or(0, |(id, _)| id);
+                drafter.drafts.insert(text.clone(), Unnamed { table, id, depth: depth + 1 });
+                pending.push(text.clone());
+            }
+        });
+    }
+    let mut tables = drafter.named();
+    let gaps: BTreeSet<_> =
+        seen.events.all(EventKind::Gap).map(|(_, gap)| printable(&gap.name)).collect();
+    if !gaps.is_empty() {
+        let paths = vec![gaps.into_iter().map(|gap| Step::new("blocks_on", gap)).collect()];
+        tables.push(Table {
+            paths,
+            ..Table::new(
+                "clients",
+                "unrecorded".to_owned(),
+                "What the recording missed.".to_owned(),
+            )
+        });
+    }
+    tables
+}
+
+/// A table that is still known by its key.
+#[derive(Clone)]
+struct Unnamed {
+    table: Table,
+    id: Id,
+    /// How far it is from a client.
+    depth: usize,
+}
+
+struct Drafter<'a> {
+    translator: Translator<'a>,
+    seen: &'a Seen,
+    /// By key.
+    drafts: BTreeMap<String, Unnamed>,
+    /// For each kind whose steps are a client table's own, that table's key.
+    owners: BTreeMap<Id, String>,
+}
+
+impl Drafter<'_> {
+    fn add_client(&mut self, source: &Source, has_other_load: bool) {
+        let (seen, translator) = (self.seen, &self.translator);
+        let is_active = |kind: &Id| translator.paths(*kind).iter().any(|path| !path.is_empty());
+        let kinds: Vec<_> = source.kinds.iter().copied().filter(is_active).collect();
+        let Some(&first) = kinds.first() else { return };
+        let own: Paths = kinds.iter().flat_map(|&kind| translator.paths(kind).to_vec()).collect();
+        let needs_pool = |step: &&Step| {
+            step.get("wait") == Some("callback")
+                || step.keys.iter().any(|(key, _)| matches!(&**key, "resubmit" | "suspend"))
+        };
+        let pool = seen[first].pool;
+        let shares_pool = seen.events.all(EventKind::Task).any(|(id, task)| {
+            task.pool == pool
+                && !translator.load.adopts(id)
+                && pool.is_some_and(|it| seen[it].settings().workers().is_some())
+        });
+        let is_task = match source.origin {
+            Origin::Threads => false,
+            Origin::Timer | Origin::Dispatcher(_) => true,
+            Origin::Server | Origin::Loops => {
+                shares_pool
+                    || pool.is_some_and(|pool| translator.pinned.contains(&pool))
+                    || own.iter().any(|path| steps::all(path).iter().any(needs_pool))
+            }
+        };
+        let request = |&kind: &Id| {
+            let submit = [Step::new("submit", key(kind)), Step::new("wait", "get")];
+            translator.admission(kind).into_iter().chain(submit).collect()
+        };
+        let paths = if is_task { kinds.iter().map(request).collect() } else { tidy(own) };
+        let name = seen[source.namesake].name.clone();
+        let (name, comment) = match source.origin {
+            Origin::Threads if seen[first].is(Flag::StartUp) => {
+                (name, "What runs once, as the program starts.".to_owned())
+            }
+            Origin::Threads => (
+                name,
+                "The most threads that were seen at once. Set the count to your peak.".to_owned(),
+            ),
+            Origin::Server if seen[source.namesake].settings().workers().is_none() => (
+                name,
+                "A server with no bound on its threads. Set the count to your peak.".to_owned(),
+            ),
+            Origin::Server => (name, "A server: one request for each of its threads.".to_owned()),
+            Origin::Timer => (
+                format!("{name} timer"),
+                "A periodic task, which never overlaps itself.".to_owned(),
+            ),
+            Origin::Loops => {
+                let is_shared = |pool: &Id| seen[*pool].settings().workers().is_some();
+                let threads = pool.filter(is_shared).map(|pool| seen[pool].name.clone());
+                (
+                    threads.unwrap_or(format!("{name} loop")),
+                    "Tasks that never ended, each on a thread of its own.".to_owned(),
+                )
+            }
+            Origin::Dispatcher(semaphore) => (
+                name,
+                format!(
+                    "One request for each permit of the semaphore in {}.",
+                    seen[semaphore].location.place
+                ),
+            ),
+        };
+        let is_batch = translator.load.seat(seen, first) == Seat::Main
+            && (seen[first].is(Flag::StartUp)
+                || self.leaves_work_once(first)
+                || has_other_load && self.only_starts_the_program(first));
+        let most_load = match source.origin {
+            Origin::Threads => None,
+            Origin::Server => seen[source.namesake].settings().workers(),
+            Origin::Dispatcher(_) => Some(source.count),
+            Origin::Timer | Origin::Loops => Some(0),
+        };
+        let table = Table::new("clients", name, comment)
+            .number("count", Some(source.count))
+            .number("rounds", is_batch.then_some(1));
+        let paths = paths.into_iter().filter(|path: &Vec<Step>| !path.is_empty()).collect();
+        let own_key = format!("\0client {}", source.namesake);
+        self.owners.extend(kinds.iter().filter(|_| !is_task).map(|&kind| (kind, own_key.clone())));
+        self.drafts.insert(
+            own_key,
+            Unnamed { table: Table { paths, most_load, ..table }, id: source.namesake, depth: 0 },
+        );
+    }
+
+    /// Whether the main thread ran no tests, and made no request twice.
+    fn only_starts_the_program(&self, main: Id) -> bool {
+        self.seen.acts_of(main).all(|act| {
+            let (step, object) = (&self.seen[act.id], &self.seen[act.object]);
+            let is_stream = act.verb == Verb::Submit && act.most > 1 && !object.is(Flag::Awaited);
+            let is_request = act.verb == Verb::Submit || act.verb == Verb::Acquire;
+            step.location.phase != Phase::Test
+                && !is_stream
+                && !(is_request && step.is(Flag::Repeated))
+        })
+    }
+
+    /// Whether a thread did one thing, left its tasks running, and ended.
+    fn leaves_work_once(&self, client: Id) -> bool {
+        let [path] = &self.seen.paths[&client][..] else { return false };
+        let is_left = |&task: &Id| {
+            self.seen[task].kind == EventKind::Task && !self.translator.load.adopts(task)
+        };
+        has_ended(path)
+            && path.iter().all(|act| !matches!(act.verb, Verb::Wait { .. } | Verb::Await))
+            && path.last().is_some_and(|end| self.seen[end.id].open.iter().any(is_left))
+    }
+
+    fn table(&self, (id, is_twin): (Id, bool)) -> Table {
+        let (seen, item) = (self.seen, &self.seen[id]);
+        let name = seen[id].name.clone();
+        let sentence = |verb: &str| {
+            Some(&item.location.place)
+                .filter(|it| !it.is_empty() && !item.location.is_infrastructure)
+                .map(|it| format!("{verb} in {it}."))
+                .unwrap_or_default()
+        };
+        let mut assumption = item.assumption.clone();
+        let mut table = match (item.kind, self.translator.roles.get(&id)) {
+            (EventKind::Task, _) => {
+                let table = Table::new("tasks", name, sentence("Submitted"))
+                    .text("pool", item.pool.map(key).unwrap_or_default());
+                Table { paths: tidy(self.translator.paths(id).to_vec()), ..table }
+            }
+            (EventKind::Pool, _) => Table {
+                values: self.pool_values(id),
+                scaling: item.settings().scaling,
+                ..Table::new("pools", name, sentence("Made"))
+            },
+            (_, Some(&Role::Permits { count, is_one_object })) => {
+                let name = if is_twin { format!("other {name}") } else { name };
+                if !is_one_object && assumption.is_empty() {
+                    assumption = "two tasks can meet at the same one".to_owned();
+                }
+                let comment = match &*item.family {
+                    _ if !is_one_object => "There may be several.".to_owned(),
+                    "connections" => String::new(),
+                    _ if item.is_lock() => "A static lock.".to_owned(),
+                    _ if item.parent.is_none() => {
+                        "At least: it was made before the recording began.".to_owned()
+                    }
+                    _ => sentence("Made"),
+                };
+                Table::new("permits", name, comment).number("", Some(count))
+            }
+            _ => {
+                // The steps of a stage with no executor are those of the task before it.
+                let mut maker = item.parent.unwrap_or(id);
+                while let (None, Some(&source)) = (seen[maker].pool, seen[maker].follows.first()) {
+                    maker = source;
+                }
+                let per = self.owners.get(&maker).cloned().unwrap_or(key(maker));
+                let initial = Some(roles::initial(seen, id)).filter(|&it| it > 0);
+                Table::new("signals", name, sentence("Made"))
+                    .text("per", per)
+                    .number("capacity", roles::capacity(seen, id))
+                    .number("initial", initial)
+            }
+        };
+        let assumes =
+            Some(&assumption).filter(|it| !it.is_empty()).map(|it| format!("{ASSUMES}{it}."));
+        let sentences = [table.comment, item.note.clone(), assumes.unwrap_or_default()];
+        table.comment =
+            sentences.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" ");
+        table.is_guess = !assumption.is_empty();
+        let twin = if is_twin { "other " } else { "" };
+        let Identity { exact, loose, former_name } = &item.identity;
+        let (exact, loose) = (format!("{twin}{exact}"), format!("{twin}{loose}"));
+        table.identities = vec![Identity { exact, loose, former_name: former_name.clone() }];
+        table
+    }
+
+    fn pool_values(&self, id: Id) -> Vec<(String, Word)> {
+        let settings = self.seen[id].settings();
+        let carriers = settings.carriers.as_ref().filter(|_| self.translator.pinned.contains(&id));
+        let pool = carriers.unwrap_or(&settings.pool);
+        let usual = pool.runtime.map(|runtime| runtime.pool("", pool.limits.core));
+        let is_all_said = usual.as_ref() == Some(pool)
+            && !matches!(pool.runtime, Some(Runtime::Spring | Runtime::Tomcat | Runtime::Jetty));
+        let size_key = pool.runtime.and_then(Runtime::size_key);
+        let document: DocumentMut = pool.to_string().parse().expect("a pool prints as TOML");
+        let values = document["pools"][""].as_table().into_iter().flat_map(|table| table.iter());
+        let needed =
+            values.filter(|(key, _)| !is_all_said || *key == "kind" || Some(*key) == size_key);
+        needed.filter_map(|(key, item)| Some((key.to_owned(), word(item.as_value()?)))).collect()
+    }
+
+    /// Makes one table of those that say the same, and gives the others different names.
+    fn named(mut self) -> Vec<Table> {
+        let mut aliases = BTreeMap::new();
+        while let Some((twin, original)) = self.duplicate() {
+            let identities = self.drafts.remove(&twin).map(|it| it.table.identities);
+            self.drafts.entry(original.clone()).and_modify(|it| {
+                it.table.identities.extend(identities.unwrap_or_default());
+            });
+            for draft in self.drafts.values_mut() {
+                draft.table.for_each_text(&mut |text| {
+                    _ = (*text == twin).then(|| text.clone_from(&original))
+                });
+            }
+        }
+        let mut order: Vec<_> =
+            self.drafts.iter().map(|(key, draft)| (self.rank(draft), key)).collect();
+        order.sort();
+        let mut taken = BTreeSet::new();
+        for (_, key) in &order {
+            let Unnamed { table, id, .. } = &self.drafts[*key];
+            let base: String =
+                printable(&table.name).chars().take(limits::NAME_CHARS - 20).collect();
+            // A signal's `per` names tasks and clients alike.
+            let space = if table.section == "clients" { "tasks" } else { table.section };
+            let level = self
+                .seen
+                .ancestors(*id)
+                .filter(|&it| {
+                    self.seen[it].kind == EventKind::Task
+                        && self.seen[it].body == self.seen[*id].body
+                })
+                .count();
+            let base = if table.section == "tasks" && level > 1 {
+                format!("{base} level {level}")
+            } else {
+                base
+            };
+            // Unlike a number, the pool tells them apart in the same way in every recording.
+            let is_elsewhere = |other: &Unnamed| {
+                (other.table.section, &other.table.name) == ("tasks", &table.name)
+                    && other.table.values != table.values
+            };
+            let pool = self.seen[*id]
+                .pool
+                .filter(|_| table.section == "tasks" && self.drafts.values().any(is_elsewhere));
+            let base = pool.map_or(base.clone(), |pool| {
+                on_pool(&base, &printable(&self.seen[pool].name.clone()))
+            });
+            let mut candidates =
+                (1..).map(|n| if n == 1 { base.clone() } else { format!("{base} {n}") });
+            // Threads of one name are one table, in whichever process they ran.
+            let is_free =
+                |name: &String| taken.insert((space, name.clone())) || table.section == "clients";
+            aliases.insert((*key).clone(), candidates.find(is_free).unwrap_or_default());
+        }
+        let mut tables: Vec<Table> = Vec::new();
+        for (_, key) in order {
+            let mut table = Table { name: aliases[key].clone(), ..self.drafts[key].table.clone() };
+            table.for_each_text(&mut |text| {
+                *text = aliases.get(text).cloned().unwrap_or(printable(text))
+            });
+            match tables
+                .iter_mut()
+                .find(|it| (it.section, &it.name) == (table.section, &table.name))
+            {
+                Some(same) => same.absorb(table),
+                None => tables.push(table),
+            }
+        }
+        tables.sort_by_key(|table| SECTIONS.iter().position(|&it| it == table.section));
+        tables
+    }
+
+    /// An order that does not depend on what ran first.
+    fn rank(&self, draft: &Unnamed) -> (usize, String, Vec<u32>, String) {
+        let mut table = draft.table.clone();
+        table.for_each_text(&mut |text| {
+            if let Some(other) = self.drafts.get(text) {
+                text.clone_from(&other.table.name);
+            }
+        });
+        let depth = match table.section {
+            "tasks" => self.seen.ancestors(draft.id).count(),
+            _ => draft.depth.min(1),
+        };
+        let lines = self.seen[draft.id].location.lines.iter().rev().copied().collect();
+        (depth, table.name.clone(), lines, table.meaning())
+    }
+
+    /// A table that says the same as another, and that other. In one process only tasks can.
+    fn duplicate(&self) -> Option<(String, String)> {
+        let mut firsts: BTreeMap<_, Vec<(&String, &Unnamed)>> = BTreeMap::new();
+        for (key, draft) in self.drafts.iter().filter(|(_, draft)| draft.depth > 0) {
+            let (item, table) = (&self.seen[draft.id], &draft.table);
+            let place = (table.section != "tasks").then(|| &item.identity.exact);
+            let alike = firsts.entry((&table.name, place, table.meaning())).or_default();
+            let is_same = |(_, other): &&(&String, &Unnamed)| {
+                table.section == "tasks"
+                    || self.seen[other.id].process != item.process && !item.is(Flag::Private)
+            };
+            if let Some(&(other_key, other)) = alike.iter().find(is_same) {
+                let (a, b) = (key.clone(), other_key.clone());
+                return Some(
+                    if (&other.table.comment, &other.table.paths) <= (&table.comment, &table.paths)
+                    {
+                        (a, b)
+                    } else {
+                        (b, a)
+                    },
+                );
+            }
+            alike.push((key, draft));
+        }
+        None
+    }
+}
+
+/// Leaves out what the format does by itself, and makes one wait of several in a row.
+fn tidy(mut paths: Paths) -> Paths {
+    for path in &mut paths {
+        while path.pop_if(|step| step.get("release").is_some()).is_some() {}
+        path.dedup_by(|last, before| {
+            let plain = |step: &Step| {
+                step.keys.iter().filter(|(key, _)| key != "for").cloned().collect::<Vec<_>>()
+            };
+            let joins = last.get("wait").is_some()
+                && last.get("for").is_none()
+                && plain(before) == last.keys;
+            if joins {
+                before.keys.clone_from(&last.keys);
+            }
+            joins
+        });
+    }
+    paths
+}

@@ -1,0 +1,224 @@
+//! The hazards in a recorded scenario: each cycle of waits, and the load at which it hangs.
+//!
+//! The scenario is split into parts that share no bounded pool and no permit, so that an unexplained
+//! wait in one part does not hide the answer for another. Within a part, the checker finds the hazard
+//! that hangs at the lowest load. That hazard's pool or permit is then made unlimited, and the
+//! checker is asked again.
+
+mod outline;
+mod search;
+mod slice;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use outline::Line;
+use outline::Outline;
+use poolproof_check::decide::Budget;
+use poolproof_check::scenario::{File, Kind, Pool, Role, Scenario};
+use search::{Found, Search};
+use slice::Bottleneck;
+
+use crate::events::Scaling;
+
+/// The numbers of processors that are checked if a size depends on them and the user gives none.
+const PROCESSORS: [u64; 6] = [2, 3, 4, 8, 16, 64];
+
+/// What a recording knows of a file's tables, and the file does not say.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    /// The pools whose size depends on a number of processors that the user has not given.
+    pub scalings: BTreeMap<String, Scaling>,
+    /// The client tables that cannot have more requests than this; 0 for a timer or a loop.
+    pub most_loads: BTreeMap<String, u64>,
+    /// The full name of the function at each place.
+    pub functions: BTreeMap<String, String>,
+}
+
+/// A cycle of waits that can hang.
+#[derive(Clone, Debug)]
+pub struct Hazard {
+    /// The pools and permits that run out, in words.
+    pub bottlenecks: Vec<String>,
+    /// The waits on the cycle.
+    pub lines: Vec<Line>,
+    /// The lowest load that was seen to hang.
+    pub load: u64,
+    /// Whether the load below that is proved safe.
+    pub is_exact: bool,
+    /// The lowest load that hangs without a race in a pool, if that is higher.
+    pub load_without_races: Option<u64>,
+    /// The client tables that each have that load. There are none if it can hang at start-up.
+    pub clients: Vec<String>,
+    /// The most requests that those clients can make at once, if there is a most.
+    pub most_load: Option<u64>,
+    /// If a size depends on the processors: numbers of processors, each with its load.
+    pub by_processors: Vec<(u64, u64)>,
+    /// What must be true of the program for the cycle to exist. With any, it is only possible.
+    pub assumptions: Vec<String>,
+    /// The hazard's part of the scenario, in which no other hazard can hang.
+    pub alone: Scenario,
+}
+
+impl Hazard {
+    /// The lowest load at which it hangs with any number of processors that was checked.
+    pub fn least_load(&self) -> u64 {
+        self.by_processors.iter().map(|&(_, load)| load).fold(self.load, u64::min)
+    }
+
+    /// Whether this many requests at once can hang it.
+    pub fn hangs_within(&self, load: u64) -> bool {
+        self.least_load() <= load.min(self.most_load.unwrap_or(u64::MAX))
+    }
+
+    /// What stays the same when lines move or tables are renamed: the functions that wait.
+    fn functions(&self) -> BTreeSet<&str> {
+        self.lines.iter().map(Line::function).collect()
+    }
+}
+
+/// Pools and permits that depend on no others, and what is known of them beside their hazards.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// Its bounded pools and its permits.
+    pub names: Vec<String>,
+    /// Its client tables that run once, and so are no load.
+    pub run_once: Vec<String>,
+    /// Whether any hazard is in it.
+    pub has_hazard: bool,
+    /// The load up to which it is proved to have no other hazard: `u64::MAX` for any load, and
+    /// `None` for none. The proof leaves out the unexplained waits.
+    pub proved_up_to: Option<u64>,
+    /// Whether it is proved safe at the required load, hazards and all, apart from the unexplained waits.
+    pub meets_requirement: bool,
+    /// Its `blocks_on` steps.
+    pub unexplained: Vec<Line>,
+}
+
+/// All that can be said of a recorded scenario.
+#[derive(Clone, Debug, Default)]
+pub struct Findings {
+    /// The certain ones come first, and then those that hang at the lowest load.
+    pub hazards: Vec<Hazard>,
+    /// The whole scenario, in parts.
+    pub parts: Vec<Part>,
+}
+
+/// How a hazard compares with those of an earlier recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Regression {
+    /// It has a wait that no earlier hazard had.
+    New,
+    /// It hangs at a lower load than this one.
+    Lower(u64),
+}
+
+impl Findings {
+    /// Searches a file within the budget. If a load is `required`, the search also tries to prove it.
+    pub fn of(file: &File, context: &Context, required: Option<u64>, budget: &Budget) -> Self {
+        let outline = Outline::new(&file.document, context);
+        let mut parts = slice::parts(&file.scenario);
+        // The small parts are quick, and leave their share of the time to the large ones.
+        parts.sort_by_key(|part| part.kinds.len());
+        let mut findings = Self::default();
+        for (index, part) in parts.iter().enumerate() {
+            let now = std::time::Instant::now();
+            let share = budget.deadline.saturating_duration_since(now)
+                / (parts.len() - index).min(4) as u32;
+            let budget = &Budget { deadline: now + share, ..*budget };
+            findings.add(part, &outline, &Search { context, required, budget, outline: &outline });
+        }
+        findings.hazards.sort_by_key(|it| (!it.assumptions.is_empty(), it.least_load()));
+        findings
+    }
+
+    fn add(&mut self, part: &Scenario, outline: &Outline, search: &Search) {
+        let explained = slice::without_unexplained(part);
+        let (found, mut proved_up_to) = search.hazards(&explained);
+        let mut meets_requirement = search.meets_requirement(&explained);
+        let mut hazards: Vec<_> =
+            found.into_iter().map(|it| (it.bottlenecks.clone(), hazard(it, search))).collect();
+        let scaled = |pool: &Pool| search.context.scalings.get(&pool.name).copied();
+        let least = part.pools.iter().filter_map(scaled).map(|it| it.least_processors).max();
+        for processors in
+            PROCESSORS.into_iter().filter(|&count| least.is_some_and(|it| it <= count))
+        {
+            let mut resized = explained.clone();
+            for pool in &mut resized.pools {
+                scaled(pool).inspect(|scaling| scaling.apply(pool, processors));
+            }
+            let (found, proved) = search.hazards(&resized);
+            proved_up_to = proved_up_to.min(proved);
+            meets_requirement = meets_requirement && search.meets_requirement(&resized);
+            for found in found {
+                let load = found.load_without_races.unwrap_or(found.load);
+                let is_scaled = |it: &Bottleneck| search.context.scalings.contains_key(it.name());
+                let depends = found.bottlenecks.iter().any(is_scaled);
+                let known = hazards.iter().position(|(known, _)| *known == found.bottlenecks);
+                if known.is_none() {
+                    hazards.push((found.bottlenecks.clone(), hazard(found, search)));
+                }
+                let index = known.unwrap_or(hazards.len() - 1);
+                hazards[index].1.by_processors.extend(depends.then_some((processors, load)));
+            }
+        }
+        let pools = part.pools.iter().filter(|pool| !slice::is_unlimited(pool));
+        let names =
+            pools.map(|it| it.name.clone()).chain(part.permits.iter().map(|it| it.name.clone()));
+        let runs_once = |kind: &&Kind| matches!(kind.role, Role::Client { rounds: Some(_), .. });
+        self.parts.push(Part {
+            names: names.collect(),
+            run_once: part.kinds.iter().filter(runs_once).map(|it| it.name.clone()).collect(),
+            has_hazard: !hazards.is_empty(),
+            proved_up_to,
+            meets_requirement,
+            unexplained: outline.unexplained(part),
+        });
+        self.hazards.extend(hazards.into_iter().map(|(_, hazard)| hazard));
+    }
+
+    /// Keeps the hazards and the unexplained waits that have a line in one of these packages.
+    pub fn narrow_to(&mut self, packages: &[String]) {
+        // A line from an earlier recording has no package, and so may be in any.
+        let is_in = |line: &Line| {
+            line.qualified
+                .as_ref()
+                .is_none_or(|name| packages.iter().any(|it| name.starts_with(it)))
+        };
+        self.hazards.retain(|hazard| hazard.lines.is_empty() || hazard.lines.iter().any(is_in));
+        for part in &mut self.parts {
+            part.unexplained.iter_mut().for_each(|line| line.is_hidden = !is_in(line));
+        }
+    }
+
+    /// How a later recording's hazard compares with these findings, if it is worse.
+    pub fn regression(&self, later: &Hazard) -> Option<Regression> {
+        let functions = later.functions();
+        let shares = |it: &&Hazard| {
+            !it.functions().is_disjoint(&functions) || it.bottlenecks == later.bottlenecks
+        };
+        let earlier: Vec<_> = self.hazards.iter().filter(shares).collect();
+        let known: BTreeSet<_> = earlier.iter().flat_map(|hazard| hazard.functions()).collect();
+        match earlier.iter().map(|hazard| hazard.least_load()).min() {
+            Some(load) if later.least_load() < load => Some(Regression::Lower(load)),
+            Some(_) if functions.is_subset(&known) => None,
+            _ => Some(Regression::New),
+        }
+    }
+}
+
+fn hazard(found: Found, search: &Search) -> Hazard {
+    let Found { bottlenecks, waiters, load, is_exact, load_without_races, clients, alone } = found;
+    let most_loads = clients.iter().map(|name| search.context.most_loads.get(name).copied());
+    Hazard {
+        bottlenecks: bottlenecks.iter().map(|it| it.describe(&alone)).collect(),
+        lines: search.outline.cycle(&alone, &bottlenecks, &waiters),
+        most_load: most_loads.collect::<Option<Vec<_>>>().and_then(|it| it.into_iter().max()),
+        by_processors: Vec::new(),
+        assumptions: bottlenecks.iter().filter_map(|it| search.outline.assumption(it)).collect(),
+        load,
+        is_exact,
+        load_without_races,
+        clients,
+        alone,
+    }
+}

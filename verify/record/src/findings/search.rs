@@ -1,0 +1,198 @@
+//! Finds the hazards of one part of a scenario, one after another.
+
+use poolproof_check::decide::advice::Suspects;
+use poolproof_check::decide::{Budget, SafeUpTo, Verdict, check_within, counting, limit_within};
+use poolproof_check::scenario::{KindId, Role, Scenario};
+use poolproof_trace::Trace;
+
+use super::Context;
+use super::outline::Outline;
+use super::slice::{Bottleneck, relieved};
+
+/// The most hazards that are looked for in one part, of the certain and of the possible ones each.
+const MOST_HAZARDS: usize = 6;
+/// The longest turn of a search, in the checker's units of work.
+const WORK: u64 = 1 << 20;
+/// The highest load that is tried on all client tables together.
+const MOST_LOAD: u64 = 1024;
+
+/// A deadlock, and what runs out in it.
+pub struct Found {
+    pub bottlenecks: Vec<Bottleneck>,
+    /// The names of the tasks and clients on the cycle.
+    pub waiters: Vec<String>,
+    pub load: u64,
+    pub is_exact: bool,
+    pub load_without_races: Option<u64>,
+    pub clients: Vec<String>,
+    pub alone: Scenario,
+}
+
+pub struct Search<'a> {
+    pub context: &'a Context,
+    pub outline: &'a Outline<'a>,
+    pub required: Option<u64>,
+    pub budget: &'a Budget<'a>,
+}
+
+impl Search<'_> {
+    /// The hazards, and the load up to which there is proved to be no other.
+    pub fn hazards(&self, part: &Scenario) -> (Vec<Found>, Option<u64>) {
+        let permits = part.permits.iter().map(|permit| Bottleneck::Permit(permit.name.clone()));
+        let guessed: Vec<_> = permits.filter(|it| self.outline.assumption(it).is_some()).collect();
+        let (mut found, mut cured, mut proved) = (Vec::<Found>::new(), Vec::new(), None);
+        // Without the guessed locks first, so that a certain hazard is never reported as a possible one.
+        for left_out in [&guessed[..], &[]].into_iter().skip(usize::from(guessed.is_empty())) {
+            proved = None;
+            for _ in 0..MOST_HAZARDS {
+                let scenario = relieved(part, cured.iter().chain(left_out));
+                let hazard = match self.lowest(&scenario) {
+                    Ok(hazard) => hazard,
+                    Err(load) => {
+                        proved = load;
+                        break;
+                    }
+                };
+                let guess = hazard.bottlenecks.iter().find(|it| guessed.contains(it));
+                let cure =
+                    guess.or(hazard.bottlenecks.first()).filter(|it| !cured.contains(*it)).cloned();
+                found.push(hazard);
+                let Some(cure) = cure else { return (found, None) };
+                cured.push(cure);
+            }
+        }
+        for hazard in &mut found {
+            let others = cured.iter().filter(|it| !hazard.bottlenecks.contains(it));
+            hazard.alone = relieved(&hazard.alone, others);
+        }
+        (found, proved)
+    }
+
+    /// The tables that make requests, as opposed to start-up, timers and loops.
+    fn requesters(&self, scenario: &Scenario) -> Vec<KindId> {
+        let makes_requests = |&id: &KindId| {
+            let kind = &scenario.kinds[id];
+            matches!(kind.role, Role::Client { rounds: None, .. })
+                && self.context.most_loads.get(&kind.name) != Some(&0)
+        };
+        (0..scenario.kinds.len()).filter(makes_requests).collect()
+    }
+
+    /// The hazard with the lowest load, or else the load up to which there is proved to be none.
+    fn lowest(&self, scenario: &Scenario) -> Result<Found, Option<u64>> {
+        let tables = self.requesters(scenario);
+        if tables.is_empty() {
+            return match check_within(scenario, WORK, self.budget) {
+                Verdict::Safe(_) => Err(Some(u64::MAX)),
+                Verdict::Deadlock { trace, .. } => Ok(found(scenario, &trace, &[], 0)),
+                Verdict::Unknown(_) => Err(None),
+            };
+        }
+        if counting::prove_any_load(scenario, self.budget).is_ok() {
+            return Err(Some(u64::MAX));
+        }
+        let (mut lowest, mut proved) = (None::<Found>, None);
+        for &table in &tables {
+            let others: Vec<_> = tables.iter().copied().filter(|&other| other != table).collect();
+            let mut quiet = scenario.clone();
+            others
+                .iter()
+                .for_each(|&it| quiet.kinds[it].role = Role::Client { count: 0, rounds: None });
+            let limit = limit_within(&quiet, table, WORK, self.budget);
+            proved =
+                limit.safe.as_ref().filter(|_| others.is_empty()).map(|(safe, _)| match *safe {
+                    SafeUpTo::Load(load) => load,
+                    SafeUpTo::Any => u64::MAX,
+                });
+            let Some((load, _, trace)) = &limit.deadlock else { continue };
+            if lowest.as_ref().is_none_or(|it| *load < it.load) {
+                let calm = limit.without_races.as_ref().and_then(|it| it.deadlock.as_ref());
+                let clients = if *load == 0 { Vec::new() } else { vec![table] };
+                lowest = Some(Found {
+                    is_exact: limit
+                        .safe
+                        .as_ref()
+                        .is_some_and(|it| it.0 >= SafeUpTo::Load(load.saturating_sub(1))),
+                    load_without_races: calm.map(|it| it.0).filter(|calm| calm > load),
+                    ..found(&quiet, trace, &clients, *load)
+                });
+            }
+        }
+        if tables.len() > 1 && lowest.is_none() {
+            return self.lowest_together(scenario, &tables);
+        }
+        lowest.ok_or(proved)
+    }
+
+    /// Whether the required load is proved safe in all the tables that make requests at once.
+    pub fn meets_requirement(&self, part: &Scenario) -> bool {
+        let verdict = |load| check_within(&self.with_load(part, load), WORK, self.budget);
+        matches!(self.required.map(verdict), Some(Verdict::Safe(_)))
+    }
+
+    fn with_load(&self, scenario: &Scenario, load: u64) -> Scenario {
+        let mut loaded = scenario.clone();
+        for table in self.requesters(scenario) {
+            let most = self.context.most_loads.get(&scenario.kinds[table].name);
+            let count = most.map_or(load, |&most| load.min(most));
+            loaded.kinds[table].role = Role::Client { count, rounds: None };
+        }
+        loaded
+    }
+
+    /// Some hazards need load from several tables. This tries the same load in all of them.
+    fn lowest_together(
+        &self,
+        scenario: &Scenario,
+        tables: &[KindId],
+    ) -> Result<Found, Option<u64>> {
+        let at = |load: u64| {
+            let loaded = self.with_load(scenario, load);
+            (check_within(&loaded, WORK / 4, self.budget), loaded)
+        };
+        let doubling =
+            std::iter::successors(Some(1_u64), |&load| (load < MOST_LOAD).then_some(2 * load));
+        let (mut proved, mut low) = (None, 0);
+        for load in doubling {
+            let (mut high, mut trace, mut loaded) = match at(load) {
+                (Verdict::Deadlock { trace, .. }, loaded) => (load, trace, loaded),
+                (verdict, _) => {
+                    proved = if matches!(verdict, Verdict::Safe(_)) { Some(load) } else { proved };
+                    low = load;
+                    continue;
+                }
+            };
+            while low + 1 < high {
+                let middle = low.midpoint(high);
+                match at(middle) {
+                    (Verdict::Deadlock { trace: lower, .. }, at) => {
+                        (high, trace, loaded) = (middle, lower, at)
+                    }
+                    _ => low = middle,
+                }
+            }
+            return Ok(found(&loaded, &trace, tables, high));
+        }
+        Err(proved)
+    }
+}
+
+fn found(scenario: &Scenario, trace: &Trace, clients: &[KindId], load: u64) -> Found {
+    let suspects = Suspects::of(trace);
+    let pools = suspects.pools.iter().map(|&it| Bottleneck::Pool(scenario.pools[it].name.clone()));
+    let permits =
+        suspects.permits.iter().map(|&it| Bottleneck::Permit(scenario.permits[it].name.clone()));
+    let mut bottlenecks: Vec<_> = pools.chain(permits).collect();
+    bottlenecks.sort();
+    let names =
+        |kinds: &[KindId]| kinds.iter().map(|&it| scenario.kinds[it].name.clone()).collect();
+    Found {
+        bottlenecks,
+        waiters: names(&suspects.waiters),
+        load,
+        is_exact: false,
+        load_without_races: None,
+        clients: names(clients),
+        alone: scenario.clone(),
+    }
+}

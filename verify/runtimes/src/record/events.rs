@@ -1,0 +1,157 @@
+//! From the entries of the logs to events that name no runtime.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use poolproof_record::events::{Event, EventKind, Events, Flag, Id, Identity, Phase};
+
+use super::log::Log;
+use super::names::Namer;
+use super::stack::Call;
+use super::{Recorder, pools};
+
+/// A Rust program's own locks and channels are not seen, and every verdict has to say so.
+const RUST_GUESS: &str = "no task waits for another by a lock, a channel or a thread";
+
+pub fn of(mut log: Log, recorder: &Recorder) -> Events {
+    name_nested_lambdas(&mut log);
+    let namer = Namer::new(&log);
+    let processors = recorder.processors.unwrap_or_else(|| pools::usual_processors(&log));
+    let mut list: Vec<Event> = Vec::new();
+    for (id, entry) in log.entries.iter().enumerate() {
+        let (location, body) = (entry.stack.location(), entry.event.name.clone());
+        let mut event = Event { name: namer.name(id), location, body, ..entry.event.clone() };
+        let row = recorder.methods.row(&entry.library);
+        if let Some(row) = row {
+            (event.assumption, event.note) = (row.assumes.clone(), row.note.clone());
+            event.flags.extend(row.returned_by_task_end.then_some(Flag::ReturnedAtEnd));
+        }
+        match event.kind {
+            EventKind::Pool => {
+                pools::describe(&mut event, &log, id, row, processors);
+                event.identity = pool_identity(&log, id, &namer);
+            }
+            EventKind::Client
+                if matches!(&*event.body, "main" | "Test worker") || event.is(Flag::InTest) =>
+            {
+                // A runner may use several threads of its own. They all stand for one client.
+                if event.body != "Test worker" {
+                    (event.name, event.most) = ("main".to_owned(), 1);
+                }
+                event.flags.push(Flag::Main);
+            }
+            // The threads of a test runner, and the time-outs around them, are not the service's.
+            EventKind::Task if entry.stack.is_test_runners() => {
+                let (kind, name, flags) =
+                    (EventKind::Client, "main".to_owned(), vec![Flag::Main, Flag::InTest]);
+                event = Event {
+                    kind,
+                    name,
+                    flags,
+                    most: 1,
+                    process: event.process,
+                    ..Event::default()
+                };
+            }
+            EventKind::Task => {
+                event.flags.extend(namer.is_event_loop(id).then_some(Flag::EventLoop));
+                let parent = event.parent.map(|parent| &list[parent]);
+                let parent = parent.filter(|it| it.kind == EventKind::Task).map(|it| &it.identity);
+                event.identity = identity(&event.name, &entry.stack.origin(), parent);
+            }
+            // No other thread can have an object that is still being constructed.
+            EventKind::Lock if entry.is_first && entry.stack.is_in_own_constructor() => {
+                event.after = None;
+            }
+            EventKind::Resource => {
+                let is_named = !entry.event.name.is_empty();
+                let origin = if is_named { Vec::new() } else { entry.stack.origin() };
+                event.identity =
+                    identity(&format!("{} {}", entry.event.name, event.name), &origin, None);
+            }
+            _ => {}
+        }
+        list.push(event);
+    }
+    unite_pools(&mut list);
+    let is_rust = log.all("runtime").any(|(_, runtime)| runtime.event.name == "rust");
+    Events {
+        list,
+        guesses: is_rust.then(|| RUST_GUESS.to_owned()).into_iter().collect(),
+        guessed_processors: recorder.processors.is_none().then_some(processors),
+        language: is_rust.then_some("rust"),
+    }
+}
+
+fn identity(name: &str, origin: &[&Call], parent: Option<&Identity>) -> Identity {
+    let joined =
+        |part: fn(&Call) -> String| origin.iter().map(|it| part(it) + " ").collect::<String>();
+    let Identity { exact, loose, .. } = parent.cloned().unwrap_or_default();
+    // Only the ends of a long chain of parents count, so that a recursion stays cheap.
+    let short = |text: String| text.chars().take(2000).collect::<String>();
+    Identity {
+        exact: short(format!("{name} at {}/{exact}", joined(Call::place))),
+        loose: short(format!("{name} in {}/{loose}", joined(Call::function))),
+        former_name: String::new(),
+    }
+}
+
+/// A pool is known by the field that keeps it, by where it is made, and by its threads' name.
+fn pool_identity(log: &Log, id: Id, namer: &Namer) -> Identity {
+    let entry = &log[id];
+    let field = entry.kept.application().last().map(|field| &*field.name).unwrap_or_default();
+    let mut origin = entry.stack.origin();
+    if pools::is_unique(entry) {
+        origin.clear();
+    } else if !field.is_empty() && !origin.is_empty() {
+        // The field says more than the line does, and survives edits.
+        origin.remove(0);
+    }
+    let name = format!("{} {field} {} {}", entry.event.family, namer.name(id), entry.index);
+    Identity { former_name: namer.former_pool_name(id), ..identity(&name, &origin, None) }
+}
+
+/// Makes one pool of those that each test, or each process, makes for itself in the same way.
+fn unite_pools(list: &mut [Event]) {
+    let (mut firsts, mut same) = (BTreeMap::new(), BTreeMap::new());
+    for (id, pool) in list.iter_mut().enumerate().filter(|(_, it)| it.kind == EventKind::Pool) {
+        if pool.location.phase != Phase::Service {
+            pool.flags.retain(|&flag| flag != Flag::Private);
+        }
+        let key = (pool.identity.exact.clone(), pool.settings().pool.to_string());
+        if !pool.is(Flag::Private) {
+            same.insert(id, *firsts.entry(key).or_insert(id));
+        }
+    }
+    for (&other, &first) in same.iter().filter(|(other, first)| other != first) {
+        let (process, phase) = (list[other].process, list[other].location.phase);
+        if process == list[first].process
+            && phase == Phase::Service
+            && list[first].assumption.is_empty()
+        {
+            list[first].assumption = "the pools that are made here stand for one".to_owned();
+        }
+    }
+    for event in list {
+        event.pool = event.pool.map(|pool| same.get(&pool).copied().unwrap_or(pool));
+    }
+}
+
+/// JDK 8's compiler calls a lambda inside another `lambda$null$1`, and later ones name the method.
+fn name_nested_lambdas(log: &mut Log) {
+    let lambdas =
+        log.all("lambda").filter_map(|(_, it)| it.calls.0.first().zip(it.stack.0.first()));
+    let written_in: BTreeMap<_, _> =
+        lambdas.map(|(lambda, place)| (lambda.name.clone(), place.name.clone())).collect();
+    for call in log.entries.iter_mut().flat_map(|it| it.stack.0.iter_mut().chain(&mut it.calls.0)) {
+        let Some((class, number)) = call.name.split_once(".lambda$null$") else { continue };
+        let outwards = std::iter::successors(Some(&call.name), |name| written_in.get(*name));
+        let methods =
+            outwards.take(written_in.len() + 1).filter_map(|name| name.rsplit('.').next());
+        let mut names = methods.filter_map(|it| it.trim_start_matches("lambda$").split('$').next());
+        if let Some(name) = names.find(|&name| name != "null") {
+            let name = format!("{class}.lambda${name}${number}");
+            Rc::make_mut(call).frame.name = name;
+        }
+    }
+}
