@@ -191,6 +191,8 @@ fn vary_pool(scenario: &mut Scenario, rng: &mut Rng) {
         7 => (pool.lanes, pool.limits.core) = (true, pool.limits.max),
         _ => {
             let Limits { core, max, .. } = pool.limits;
+            // A pool that has no `max` must not become one that starts with billions of workers.
+            let max = if max >= i32::MAX as usize { core.max(1) } else { max };
             let runtime = Runtime::ALL[rng.usize(..Runtime::ALL.len())];
             *pool = runtime.pool(&*pool.name, max);
             if pool.limits.core > max || runtime == Runtime::TokioBlocking {
