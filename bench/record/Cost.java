@@ -98,7 +98,7 @@ public final class Cost {
         }).addMapping("/*");
         tomcat.start();
 
-        int requests = 10_000, warmUp = 10;
+        int requests = Integer.getInteger("requests", 10_000), warmUp = 10;
         long[] times = new long[warmUp + ROUNDS];
         try (Socket socket = new Socket("127.0.0.1", tomcat.getConnector().getLocalPort())) {
             InputStream in = new BufferedInputStream(socket.getInputStream());

@@ -109,7 +109,7 @@ impl Seen {
             let wakeups: Vec<_> = self.wakeups(waiter, resource).cloned().collect();
             let firsts = wakeups.iter().filter_map(|wakeup| wakeup.chain.first());
             let children: BTreeSet<_> = firsts.flat_map(|&it| self.children_behind(it)).collect();
-            if self[resource].family == "latch" && wakeups.iter().any(|it| self.goes_on(it)) {
+            if wakeups.iter().any(|it| !it.chain.is_empty() && self.goes_on(it)) {
                 continue;
             }
             let stays = children.is_empty() || wakeups.iter().any(|it| it.chain.is_empty());
@@ -141,12 +141,18 @@ impl Seen {
         }
     }
 
-    /// Whether the waker can block after it has counted a latch down. The wait is then not for its end.
+    /// Whether the waker never ends, or can block after its signal. The wait is then not for its end.
     fn goes_on(&self, wakeup: &Event) -> bool {
+        if wakeup.by.is_some_and(|waker| !self[waker].is(Flag::Ended)) {
+            return true;
+        }
+        let is_latch = wakeup.object.is_some_and(|it| self[it].family == "latch");
         let paths = wakeup.by.and_then(|waker| self.paths.get(&waker)).into_iter().flatten();
         let mut later =
             paths.flat_map(|it| it.iter().skip_while(|act| Some(act.object) != wakeup.object));
-        later.any(|act| !matches!(act.verb, Verb::Put | Verb::Offer | Verb::Submit | Verb::End))
+        is_latch
+            && later
+                .any(|act| !matches!(act.verb, Verb::Put | Verb::Offer | Verb::Submit | Verb::End))
     }
 
     /// A task itself, or for a stage the submitted tasks that it follows.

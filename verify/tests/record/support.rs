@@ -166,7 +166,7 @@ pub enum Forecast {
     Undecided,
 }
 
-/// For this table, with the others as they are.
+/// For this table, with the others as they are, and without the rare races in pools.
 pub fn forecast(scenario: &Scenario, table: &str) -> Forecast {
     let is_it = |kind: &poolproof_check::scenario::Kind| {
         kind.name == table && matches!(kind.role, Role::Client { .. })
@@ -180,7 +180,8 @@ pub fn forecast(scenario: &Scenario, table: &str) -> Forecast {
         reached.extend(scenario.kinds[kind].children());
     }
     let found = limit(scenario, table, &Budget::new(Duration::from_secs(300)));
-    let found = serde_json::to_value(json::limit(scenario, &found)).unwrap();
+    let found = found.without_races.as_deref().unwrap_or(&found);
+    let found = serde_json::to_value(json::limit(scenario, found)).unwrap();
     match (found["safe_up_to"].as_u64(), found["deadlocks_at"].as_u64()) {
         (Some(safe), Some(load)) if safe + 1 == load => Forecast::HangsAt(load),
         _ if found["safe_up_to"] == "any" => Forecast::Safe,

@@ -161,6 +161,12 @@ impl Findings {
                 hazards[index].1.by_processors.extend(depends.then_some((processors, load)));
             }
         }
+        for (_, hazard) in &mut hazards {
+            let load = hazard.load_without_races.unwrap_or(hazard.load);
+            if hazard.by_processors.iter().all(|&(_, other)| other == load) {
+                hazard.by_processors.clear();
+            }
+        }
         let pools = part.pools.iter().filter(|pool| !slice::is_unlimited(pool));
         let names =
             pools.map(|it| it.name.clone()).chain(part.permits.iter().map(|it| it.name.clone()));

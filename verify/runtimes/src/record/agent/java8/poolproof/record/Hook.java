@@ -13,6 +13,7 @@ public final class Hook {
     static final int SITE_SHIFT = 10;
     private static final Event[] EVENTS = Event.values();
     private static final int LOCK = Event.LOCK.ordinal(), UNLOCK = Event.UNLOCK.ordinal();
+    private static final int UNPARK = Event.UNPARK.ordinal(), NOTIFY = Event.NOTIFY.ordinal();
     private static final ThreadLocal<Actor> ACTORS = new ThreadLocal<>();
 
     /** Null while nothing is recorded. */
@@ -32,7 +33,15 @@ public final class Hook {
 
     /** Reports an event of this thread. It is small, so that the JIT compiler inlines it and folds the constant code. */
     public static void at(Object self, Object argument, int code) {
-        if ((code & TIMED - 1) > UNLOCK || !defers(self, code)) report(self, argument, code);
+        int event = code & TIMED - 1;
+        if (event <= UNLOCK ? defers(self, code) : (event == UNPARK || event == NOTIFY) && wakesNobody(event == UNPARK ? argument : self)) return;
+        report(self, argument, code);
+    }
+
+    /** Most wake-ups are of idle workers and of waits that other hooks explain. */
+    private static boolean wakesNobody(Object threadOrMonitor) {
+        Recording now = recording;
+        return now == null || !now.wakeups.mayBeBlockedOn(threadOrMonitor);
     }
 
     private static boolean defers(Object lock, int code) {

@@ -13,8 +13,11 @@ final class Sockets {
     static final class Server {
         final InetSocketAddress address;
         final Pool pool;
+        /** The connection that the answer goes to. */
+        final Object channel;
 
-        Server(InetSocketAddress address, Pool pool) {
+        Server(InetSocketAddress address, Pool pool, Object channel) {
+            this.channel = channel;
             this.address = address;
             this.pool = pool;
         }
@@ -33,7 +36,7 @@ final class Sockets {
         if (run == null || run.served != null && sent.isEmpty()) return;
         Object local = Fields.get(channel, "localAddress"), remote = sent.isEmpty() ? null : Fields.get(channel, "remoteAddress");
         if (!(local instanceof InetSocketAddress)) return;
-        if (run.served == null) run.served = new Server((InetSocketAddress) local, run.kind.pool);
+        if (run.served == null) run.served = new Server((InetSocketAddress) local, run.kind.pool, channel);
         Ticket request = remote instanceof InetSocketAddress ? sent.remove((long) ((InetSocketAddress) remote).getPort()) : null;
         if (request == null) return;
         // One of Jetty's jobs may serve many requests, each of which is announced.
@@ -45,6 +48,7 @@ final class Sockets {
     void write(Actor actor, Object socket) {
         Server server = actor.run == null ? null : actor.run.served;
         if (server == null) return;
+        if (socket == server.channel) return;
         String type = socket.getClass().getName();
         if (type.endsWith("ChannelImpl")) {
             Object remote = Fields.get(socket, "remoteAddress");

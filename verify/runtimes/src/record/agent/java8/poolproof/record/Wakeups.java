@@ -5,6 +5,8 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicIntegerArray;
+import java.util.concurrent.locks.AbstractOwnableSynchronizer;
 
 /**
  * Learns what a wait is for from the task that ends it, with no knowledge of the library that waits.
@@ -18,6 +20,7 @@ final class Wakeups {
     private static final long NEVER = 365L * 24 * 60 * 60 * 1_000_000_000;
     /** The most links between a waiter and its waker that are followed. */
     private static final int LONGEST_CHAIN = 256;
+    private static final int SLOTS = 256;
 
     /** A thread's wait, for as long as it is blocked. It is found by the thread, or by the monitor. */
     static final class Blocked extends WeakTable.Entry {
@@ -39,17 +42,32 @@ final class Wakeups {
     private final Recording recording;
     private final WeakTable<Blocked> parked = new WeakTable<>(), waiting = new WeakTable<>();
     private final Set<List<?>> logged = ConcurrentHashMap.newKeySet();
+    /** How many threads are blocked, by some bits of their key's identity hash, and in the last slot in all. */
+    private final AtomicIntegerArray blockedCounts = new AtomicIntegerArray(SLOTS + 1);
 
     Wakeups(Recording recording) {
         this.recording = recording;
     }
 
+    /** A quick test that takes no lock. If it says no, no wait is registered under this thread or monitor. */
+    boolean mayBeBlockedOn(Object key) {
+        return blockedCounts.get(SLOTS) > 0 && blockedCounts.get(System.identityHashCode(key) & SLOTS - 1) > 0;
+    }
+
+    private void count(Blocked blocked, int change) {
+        blockedCounts.addAndGet(blocked.hash & SLOTS - 1, change);
+        blockedCounts.addAndGet(SLOTS, change);
+    }
+
     /** The arguments are those of any of LockSupport's ways to park: perhaps a blocker, and perhaps a time. */
     void park(Actor actor, Object[] arguments) {
+        if (actor.run == null) return;
         Object blocker = arguments.length > 0 && !(arguments[0] instanceof Long) ? arguments[0] : null;
         // A lock passes between any two tasks, so its hand-over explains nothing. Locks have hooks of their own.
-        actor.parksOnLock = blocker != null && blocker.getClass().getName().startsWith("java.util.concurrent.locks.Reentrant");
-        if (actor.parksOnLock) return;
+        if (blocker instanceof AbstractOwnableSynchronizer && blocker.getClass().getName().startsWith("java.util.concurrent.locks.Reentrant")) {
+            actor.parksOnLock = true;
+            return;
+        }
         Object time = arguments.length > 0 ? arguments[arguments.length - 1] : null;
         block(actor, parked, actor.thread, null, time instanceof Long && (Long) time < NEVER);
     }
@@ -72,14 +90,16 @@ final class Wakeups {
         boolean isCondition = monitor != null || waitsOn.releasesLock;
         actor.blocked = new Blocked(key, run, waitsOn, isCondition ? Locks.heldResource(run, monitor) : null, isTimed);
         table.put(key, actor.blocked);
+        count(actor.blocked, 1);
     }
 
     /** The thread is no longer blocked. */
     void resume(Actor actor) {
         Blocked blocked = actor.blocked;
-        actor.isWaiting = actor.parksOnLock = false;
+        if (actor.isWaiting || actor.parksOnLock) actor.isWaiting = actor.parksOnLock = false;
         if (blocked == null) return;
         actor.blocked = null;
+        count(blocked, -1);
         (blocked.get() == actor.thread && parked.get(actor.thread) == blocked ? parked : waiting).removeEntry(blocked);
         if (actor.run == blocked.run) settle(actor.run, blocked.waitsOn);
     }
