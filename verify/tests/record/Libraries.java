@@ -50,7 +50,7 @@ public final class Libraries {
         Executors.newScheduledThreadPool(1, named("heartbeat")).scheduleAtFixedRate(() -> {}, 0, 10, TimeUnit.MILLISECONDS);
 
         ListeningExecutorService guava = MoreExecutors.listeningDecorator(Executors.newFixedThreadPool(4, named("guava-pool")));
-        as("guava", () -> guava.submit(() -> Futures.allAsList(guava.submit(() -> 1), guava.submit(() -> 2)).get()).get());
+        for (int round = 0; round < 3; round++) as("guava", () -> guava.submit(() -> Futures.allAsList(guava.submit(() -> 1), guava.submit(() -> 2)).get()).get());
 
         Cache<Integer, Integer> cache = CacheBuilder.newBuilder().build();
         as("cache", () -> guava.submit(() -> cache.get(1, () -> 1)).get());

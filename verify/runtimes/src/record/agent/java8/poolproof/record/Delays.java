@@ -12,8 +12,11 @@ final class Delays {
     static final int TASKS_OF_EACH_KIND = 2;
     /** In nanoseconds: the longest delay, and what all may add up to beyond a quarter of the process's running time. */
     private static final long LONGEST = 200_000_000, ALLOWANCE = 400_000_000;
+    private static final long LONGEST_WHILE_LOADING = 2_000_000_000;
 
     final boolean areAllowed;
+    /** The thread that has just loaded a class, until a delayed task notices that. */
+    volatile Thread loader;
     private final long start = System.nanoTime();
     private final AtomicLong spent = new AtomicLong();
 
@@ -26,8 +29,15 @@ final class Delays {
         Actor parent = child.submitter;
         child.submitter = null;
         if (parent == worker) return;
-        long begin = System.nanoTime(), most = Math.min(LONGEST, ALLOWANCE + (begin - start) / 4 - spent.get());
-        while (System.nanoTime() - begin < most && !child.keeper.hasEnded && isRunning(parent)) Thread.yield();
+        long first = System.nanoTime(), begin = first, most = Math.min(LONGEST, ALLOWANCE + (begin - start) / 4 - spent.get());
+        for (long now = first; now - begin < most && !child.keeper.hasEnded && isRunning(parent); now = System.nanoTime()) {
+            // On its first way to a wait, a parent loads classes. That is slow, and it is not waiting for the child meanwhile.
+            if (loader == parent.thread && now - first < LONGEST_WHILE_LOADING) {
+                loader = null;
+                begin = now;
+            }
+            Thread.yield();
+        }
         Wakeups.Blocked wait = child.releasedBy = parent.blocked;
         // Only the last child to end wakes the parent. A child in the parent's own pool matters most, so it goes last.
         if (wait != null && !wait.isTimed && child.kind.pool == child.keeper.kind.pool && hasSiblingElsewhere(child)) {

@@ -34,6 +34,7 @@ final class Placement {
 
     /** Whether a class of this name is worth reading. */
     static boolean mayHook(String className, Recording recording) {
+        recording.delays.loader = Thread.currentThread();
         Scope scope = recording.libraries.scope(className);
         return scope == Scope.FULL || scope == Scope.SERVER || Rules.METHODS.containsKey(className) || recording.libraries.rules.containsKey(className);
     }
