@@ -63,7 +63,7 @@ pub mod mpsc {
 /// std's threads, which a check can see.
 pub mod thread {
     use std::thread;
-    pub use std::thread::{Result, available_parallelism, panicking, sleep, yield_now};
+    pub use std::thread::{Result, available_parallelism};
     use std::time::Duration;
 
     aliases!(thread: Builder JoinHandle<T> Thread ThreadId);
@@ -87,6 +87,21 @@ pub mod thread {
     /// As [`std::thread::current`].
     pub fn current() -> Thread {
         thread::current()
+    }
+
+    /// As [`std::thread::sleep`].
+    pub fn sleep(duration: Duration) {
+        thread::sleep(duration);
+    }
+
+    /// As [`std::thread::yield_now`].
+    pub fn yield_now() {
+        thread::yield_now();
+    }
+
+    /// As [`std::thread::panicking`].
+    pub fn panicking() -> bool {
+        thread::panicking()
     }
 
     /// As [`std::thread::park`].

@@ -47,6 +47,7 @@ pub struct Check {
     pub(crate) faults: Vec<Fault>,
     pub(crate) spurious_events: u32,
     pub(crate) timeouts: Timeouts,
+    pub(crate) allows_background_threads: bool,
     pub(crate) reduces: bool,
     pub(crate) audits: bool,
     time_limit: Option<Duration>,
@@ -60,6 +61,7 @@ impl Check {
             faults: Vec::new(),
             spurious_events: 1,
             timeouts: Timeouts::default(),
+            allows_background_threads: false,
             reduces: true,
             audits: true,
             time_limit: None,
@@ -85,6 +87,13 @@ impl Check {
         Self { timeouts, ..self }
     }
 
+    /// Lets an execution pass when the workload has returned and every other thread is blocked or
+    /// waits in a loop, as the workers of a global pool do. Those threads are never unwound, so each
+    /// execution leaks what they own. Without this, a thread that never ends fails the check.
+    pub fn allow_background_threads(self) -> Self {
+        Self { allows_background_threads: true, ..self }
+    }
+
     /// Ends the check as incomplete after this much time, even if the workload is blocked.
     pub fn time_limit(self, limit: Duration) -> Self {
         Self { time_limit: Some(limit), ..self }
@@ -96,7 +105,7 @@ impl Check {
         Self { reduces: false, ..self }
     }
 
-    /// Leaves out the random schedules that follow a proof, which could hide a gap from that test.
+    /// Leaves out the random schedules during and after a proof, which could hide a gap from that test.
     #[doc(hidden)]
     pub fn without_audit(self) -> Self {
         Self { audits: false, ..self }

@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use poolproof::Stats;
 use poolproof::state::Rule;
 use poolproof_std::hook::{
-    Access, Checker, Copied, Count, Locals, Object, Operation, Payload, Role, Site, Values, Woken,
+    Access, ChannelUse, Checker, Copied, Count, End, EndEvent, Locals, Object, Operation, Payload,
+    Role, Site, Values, Woken,
 };
 
 use crate::check::Fault;
 use crate::execution::{self, Execution, Failure, Limit, give_up, note, with};
-use crate::model::{arcs, atomics, cells, condvars, locks, threads};
+use crate::model::{arcs, atomics, cells, channels, condvars, locks, threads};
 use crate::report::notes::{Awaited, Note};
 
 /// Each reading advances the virtual clock by this much, so that a loop that only reads it ends.
@@ -61,6 +62,22 @@ unsafe impl Checker for Harness {
 
     fn spurious(&self) -> bool {
         with(|execution| execution.fault(None))
+    }
+
+    fn use_channel(&self, channel: &Object, how: ChannelUse, at: Site) {
+        channels::use_channel(channel, how, at);
+    }
+
+    fn record_event(&self, channel: &Object, end: End, event: EndEvent) {
+        channels::record(channel, end, event);
+    }
+
+    fn await_event(&self, channel: &Object, end: End, number: u64, at: Site) -> bool {
+        channels::await_event(channel, end, number, at)
+    }
+
+    fn poll_within(&self, channel: &Object, number: u64, timeout: Duration, at: Site) {
+        channels::poll_within(channel, number, timeout, at);
     }
 
     fn before_count(&self, address: usize, operation: Count, at: Site) {

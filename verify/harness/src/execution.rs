@@ -45,8 +45,13 @@ pub struct Seen {
     pub reached: BTreeSet<&'static str>,
     pub kinds: BTreeSet<Kind>,
     pub full_pool: bool,
+    pub several_threads: bool,
+    /// Two threads used the same lock, channel, atomic or `Plain`.
+    pub sharing: bool,
     /// The limits that cut the search.
     pub limits: BTreeSet<Limit>,
+    /// Where an early pointer into a cell made a data race uncertain.
+    pub early_pointers: BTreeSet<Site>,
     /// The 1st, 2nd, 4th, 8th and so on of the executions of a proof, to be run on real threads.
     pub samples: Vec<Sample>,
 }
@@ -61,6 +66,7 @@ pub enum Limit {
     LoomMemory,
     SequentialMemory,
     WindDown,
+    BackgroundThreads,
 }
 
 /// An execution that passed, with a summary of what it did.
@@ -181,6 +187,8 @@ impl Execution {
 
     /// Called when the last thread has ended.
     pub fn passed(&mut self) {
+        self.seen.several_threads |= self.state.threads.len() > 1;
+        self.seen.sharing = self.seen.sharing || self.state.has_sharing();
         let executions = self.run.progress.executions.load(Relaxed);
         if self.engine.is_systematic() && executions.is_power_of_two() {
             self.seen.samples.push(self.state.sample());
@@ -257,8 +265,10 @@ impl Execution {
         let most = self.engine.most_steps();
         if self.state.trail.len() > most {
             let at = self.state.thread().at;
-            let reason =
-                format!("an execution took over {most} steps, the last at {at}; does it spin?");
+            let reason = format!(
+                "an execution took over {most} steps, the last at {at}; does it spin?{}",
+                self.state.hint_at_background_threads()
+            );
             self.fail(Failure::CutShort(reason));
         }
     }

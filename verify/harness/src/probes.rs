@@ -93,7 +93,8 @@ impl<T: Clone> Plain<T> {
     #[track_caller]
     fn open(&self, writes: bool) -> MutexGuard<'_, Uses<T>> {
         let mut uses = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let clock = with(|Execution { state, .. }| {
+        let clock = with(|Execution { state, seen, .. }| {
+            seen.sharing |= state.current > 0;
             state.tracks_memory.then(|| (state.current, state.thread().clock.ticks))
         });
         let Some((me, known)) = clock else { return uses };

@@ -5,7 +5,7 @@ pub use std::cell::*;
 use std::panic::Location;
 use std::{cell, fmt, ptr};
 
-use crate::hook::installed;
+use crate::hook::{Site, installed};
 use crate::statics::instance;
 
 /// As [`std::cell::UnsafeCell`], with the same layout.
@@ -34,15 +34,32 @@ impl<T: ?Sized> UnsafeCell<T> {
         unsafe { &mut *(ptr::from_mut(value) as *mut Self) }
     }
 
-    /// Unlike std's, this is not a `const fn`, because it calls the checker.
+    /// Unlike std's, this is a `const fn` only under `poolproof test`. On stable Rust, a `const fn`
+    /// cannot call the checker.
+    #[cfg(not(poolproof_test))]
     #[inline]
     #[track_caller]
     pub fn get(&self) -> *mut T {
+        self.checked_get(Location::caller())
+    }
+
+    #[cfg(poolproof_test)]
+    #[inline]
+    #[track_caller]
+    pub const fn get(&self) -> *mut T {
+        const fn plain_get<T: ?Sized>(cell: &UnsafeCell<T>, _: Site) -> *mut T {
+            cell.0.get()
+        }
+        std::intrinsics::const_eval_select((self, Location::caller()), plain_get, Self::checked_get)
+    }
+
+    #[inline]
+    fn checked_get(&self, at: Site) -> *mut T {
         let this = instance(self);
         let contents = this.0.get();
         if let Some(checker) = installed() {
             // SAFETY: `this` is a reference to these bytes.
-            unsafe { checker.cell(contents.cast(), size_of_val(this), Location::caller()) };
+            unsafe { checker.cell(contents.cast(), size_of_val(this), at) };
         }
         contents
     }

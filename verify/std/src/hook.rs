@@ -23,6 +23,8 @@ pub type Site = &'static Location<'static>;
 /// What a panic carries.
 pub type Payload = Box<dyn Any + Send>;
 
+/// The path of this file, by which the harness recognises places in this crate.
+pub const FILE: &str = file!();
 /// Whether `Arc` is the checked one, as it is under `poolproof test`.
 pub const CHECKS_ARC: bool = cfg!(poolproof_test);
 
@@ -48,6 +50,14 @@ pub unsafe trait Checker {
     fn fence(&self, order: Ordering, at: Site);
     /// Whether an operation that std allows to end for no reason does so here.
     fn spurious(&self) -> bool;
+
+    fn use_channel(&self, channel: &Object, how: ChannelUse, at: Site);
+    fn record_event(&self, channel: &Object, end: End, event: EndEvent);
+    /// Waits until `end` has handled `number` messages or is gone, and synchronises with that event.
+    /// Returns whether the thread could have had to block.
+    fn await_event(&self, channel: &Object, end: End, number: u64, at: Site) -> bool;
+    /// Polls for the message with this number, after a wait that may time out.
+    fn poll_within(&self, channel: &Object, number: u64, timeout: Duration, at: Site);
 
     /// Precedes an operation on the counts of the `Arc` whose value is at this address.
     fn before_count(&self, address: usize, operation: Count, at: Site);
@@ -135,6 +145,8 @@ pub enum Kind {
     Arc,
     Cell,
     Thread,
+    /// The token that `park` takes and `unpark` gives.
+    Parker,
     Permits,
     Latch,
     Waker,
@@ -216,6 +228,34 @@ pub struct Values {
     pub read: u64,
     /// The last value in the atomic's modification order, which its memory must now hold.
     pub latest: u64,
+}
+
+/// An operation on a channel that does not block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChannelUse {
+    Send,
+    TrySend,
+    /// The receiver asks whether there is a message.
+    Poll,
+    /// The receiver of a channel with a bound of 0 begins to wait.
+    Announce,
+    DropSender,
+    DropReceiver,
+}
+
+/// An end of a channel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Sending,
+    Receiving,
+}
+
+/// What an end of a channel has just done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndEvent {
+    Message,
+    Drop,
+    LastDrop,
 }
 
 /// An operation on the counts of an `Arc`.

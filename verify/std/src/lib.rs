@@ -18,6 +18,7 @@
 #![allow(missing_docs, reason = "each item is documented by its namesake in std")]
 #![cfg_attr(poolproof_test, allow(internal_features))]
 #![cfg_attr(poolproof_test, feature(clone_to_uninit, coerce_unsized, dispatch_from_dyn))]
+#![cfg_attr(poolproof_test, feature(const_eval_select, core_intrinsics))]
 #![cfg_attr(poolproof_test, feature(dropck_eyepatch, legacy_receiver_trait, unsize))]
 
 /// The standard library itself, for what a check should not see.

@@ -81,6 +81,8 @@ pub struct Dpor {
     choices_made: usize,
     /// The rest of this execution adds no node and no choice.
     is_linear: bool,
+    /// Nor can the rest race with any step so far, so its steps need not be recorded.
+    is_winding_down: bool,
     last_footprint: Footprint,
     /// What the step under way depends on, apart from the steps that it races with.
     causes: Ticks,
@@ -150,14 +152,15 @@ impl Dpor {
         self.choices[self.choices_made - 1].taken
     }
 
+    /// Every step so far must be ordered before the running thread's.
     pub fn stop_branching(&mut self) {
-        self.is_linear = true;
+        (self.is_linear, self.is_winding_down) = (true, true);
     }
 
     /// Whether the step with this number is ordered before the step under way by something other
     /// than a race between the two.
     pub fn must_precede(&self, step: usize) -> bool {
-        !self.reduces || step == 0 || self.is_among(step as i16, &self.causes)
+        !self.reduces || self.is_linear || step == 0 || self.is_among(step as i16, &self.causes)
     }
 
     fn event(&self, step: i16) -> &Event {
@@ -170,6 +173,9 @@ impl Dpor {
 
     /// Records the step that the running thread is about to take, and reverses its races.
     pub fn begin_step(&mut self, state: &mut State) {
+        if self.is_winding_down {
+            return;
+        }
         let (me, step) = (state.current, self.events.len() as i16 + 1);
         let (op, footprint) = (state.threads[me].next, state.footprint(me));
         self.causes = state.threads[me].depends_on;
@@ -178,6 +184,9 @@ impl Dpor {
         match op.action {
             Action::Join(thread) => clock.join(&state.threads[thread].depends_on),
             Action::Acquire(_) => clock.join(&object.release_steps),
+            Action::AwaitEvent(end, number) => {
+                clock.join(&object.event(end, number).expect("it is enabled").depends_on);
+            }
             Action::Drain => clock.join(&object.reader_release_steps),
             Action::TryAcquire(access) if object.is_free(access) => {
                 clock.join(&object.release_steps);
@@ -270,7 +279,7 @@ impl Dpor {
     pub fn advance(&mut self) -> bool {
         self.events.clear();
         self.slots.clear();
-        (self.choices_made, self.is_linear) = (0, false);
+        (self.choices_made, self.is_linear, self.is_winding_down) = (0, false, false);
         while let depth @ 1.. = self.nodes.len() {
             self.first_new_step = depth - 1;
             if let Some(choice) = self.choices.last_mut().filter(|choice| choice.step == depth) {

@@ -188,8 +188,8 @@ impl Engine {
         }
     }
 
-    pub fn can_choose(&self) -> bool {
-        !matches!(self, Self::Loom(_))
+    pub fn is_loom(&self) -> bool {
+        matches!(self, Self::Loom(_))
     }
 
     /// Returns one of `options`, or 0. `number` counts the choices of this execution.

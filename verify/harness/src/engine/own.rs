@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::{ptr, thread};
@@ -14,8 +14,8 @@ use std::{ptr, thread};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use poolproof_std::hook;
-use rand::Rng;
 use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 
 use super::dpor::{Dpor, NotDeterministic};
 use super::{Engine, STACK_BYTES, live};
@@ -50,20 +50,34 @@ pub struct Own {
 
 thread_local!(static YIELDER: Cell<*const Yielder<(), ()>> = const { Cell::new(ptr::null()) });
 
+/// A depth-first search can spend hours on the ends of executions while a bug waits near their start.
+/// So from this many executions on, it also runs random ones.
+const RANDOM_AFTER: usize = 1 << 10;
+const ONE_RANDOM_IN: usize = 32;
+
 /// Runs the strategy's executions, or the first `most` of them if it is random.
 pub fn search(run: &Run, strategy: Strategy, most: usize) -> Execution {
     let engine = Engine::Own(Own { strategy, next: None, bodies: Vec::new() });
     execution::host(run, engine, || {
         let mut spare_stacks = Vec::new();
-        for _ in 0..most {
-            if !with(Execution::begin) {
-                break;
+        let mut run_one = || {
+            with(Execution::begin) && {
+                let workload = Arc::clone(&run.workload);
+                with(|execution| own(execution).bodies.clear());
+                spawn(Box::new(move || workload()));
+                execute(run.needs.real_threads, &mut spare_stacks);
+                with(advance)
             }
-            let workload = Arc::clone(&run.workload);
-            with(|execution| own(execution).bodies.clear());
-            spawn(Box::new(move || workload()));
-            execute(run.needs.real_threads, &mut spare_stacks);
-            if !with(advance) {
+        };
+        let mut other = Strategy::Random(StdRng::seed_from_u64(1));
+        let mut swap = || with(|execution| mem::swap(&mut own(execution).strategy, &mut other));
+        for number in 0..most {
+            if run.check.audits && number >= RANDOM_AFTER && number % ONE_RANDOM_IN == 0 {
+                swap();
+                run_one();
+                swap();
+            }
+            if !run_one() {
                 break;
             }
         }
@@ -106,7 +120,7 @@ pub fn choose_next(execution: &mut Execution) -> Option<usize> {
     let next = loop {
         match choose_enabled(execution) {
             Ok(Some(thread)) => break Some(thread),
-            Ok(None) if execution.state.unfinished == 0 => break None,
+            Ok(None) if execution.state.is_complete => break None,
             Ok(None) if execution.state.wake_on_idle() => continue,
             Ok(None) => {
                 execution.fail(Failure::Deadlock("deadlock: no thread can move".to_owned()))
@@ -179,16 +193,24 @@ impl Suspended {
         matches!(self.0.resume(()), CoroutineResult::Return(()))
     }
 
-    fn into_stack(self) -> DefaultStack {
+    fn into_stack(mut self) -> DefaultStack {
+        // SAFETY: the thread has ended, or its execution has passed. No thread of that execution
+        // runs again, so nothing can follow a pointer into this stack.
+        unsafe { self.0.force_reset() };
         ManuallyDrop::into_inner(self.0).into_stack()
     }
 }
 
 /// A coroutine on a real thread of its own. The real thread exits when this is dropped.
 struct OnRealThread {
-    turn: Sender<()>,
+    turn: Sender<Turn>,
     has_ended: Receiver<bool>,
     thread: thread::JoinHandle<()>,
+}
+
+enum Turn {
+    Run,
+    Discard,
 }
 
 impl OnRealThread {
@@ -198,7 +220,11 @@ impl OnRealThread {
         let thread = thread::spawn(move || {
             quiet::adopt_this_thread();
             let mut coroutine = Suspended::new(None, me, body);
-            for () in turns {
+            for turn in turns {
+                if let Turn::Discard = turn {
+                    drop(coroutine.into_stack());
+                    break;
+                }
                 // SAFETY: the host waits for the report, and this thread leaves before it reports.
                 let has_ended = unsafe {
                     execution.enter();
@@ -217,7 +243,7 @@ impl OnRealThread {
     }
 
     fn resume(&self) -> bool {
-        _ = self.turn.send(());
+        _ = self.turn.send(Turn::Run);
         self.has_ended.recv().expect("the thread catches the workload's panics")
     }
 }
@@ -257,4 +283,12 @@ fn execute(on_real_threads: bool, spare_stacks: &mut Vec<DefaultStack>) {
         });
     }
     hook::install(None);
+    if with(|execution| execution.state.is_complete) {
+        for background in threads.into_iter().flatten() {
+            match background {
+                Running::Here(coroutine) => spare_stacks.push(coroutine.into_stack()),
+                Running::Elsewhere(thread) => _ = thread.turn.send(Turn::Discard),
+            }
+        }
+    }
 }

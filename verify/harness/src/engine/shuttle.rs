@@ -86,6 +86,9 @@ impl Scheduler for AtSteps {
     fn next_task(&mut self, tasks: &[&Task], current: Option<TaskId>, _: bool) -> Option<TaskId> {
         with(|execution| {
             let state = &mut execution.state;
+            if state.is_complete && tasks.iter().any(|task| Some(task.id()) != current) {
+                return None;
+            }
             let running = &state.threads[state.current];
             let is_exiting = running.status == Status::Ended
                 && tasks.iter().any(|task| Some(task.id()) == current && task.runnable());

@@ -10,7 +10,7 @@ use poolproof_std::hook::{Object, Operation, Site, Values};
 
 use super::clock::{Clock, Ticks};
 use super::op::FENCES;
-use super::{Action, State, index};
+use super::{Action, State, cells, index};
 use crate::execution::{Execution, Limit, step, with};
 
 /// A thread reads stale values from one atomic at most this often in an execution. Without a bound,
@@ -91,6 +91,9 @@ pub fn operate(object: &Object, stored: u64, operation: Operation, at: Site) -> 
         if history.stores.is_empty() || history.latest() != stored {
             history.stores = vec![Store { value: stored, ..Store::default() }];
             execution.engine.initialised(index);
+        }
+        if matches!(action, Action::Load { .. }) && acquires(order) {
+            cells::before_acquire_load(&mut execution.state);
         }
         execution.engine.will_use(execution.state.current, order);
     });

@@ -32,6 +32,8 @@ struct Use {
     thread: usize,
     tick: i16,
     at: Site,
+    /// Where some thread has taken an early pointer since the last write, if one has.
+    early: Option<Site>,
 }
 
 unsafe extern "C" {
@@ -50,7 +52,8 @@ pub unsafe fn use_cell(start: *const u8, size: usize, at: Site) {
         // SAFETY: the caller promises these bytes, and no other thread runs meanwhile.
         let contents = unsafe { slice::from_raw_parts(start.cast::<MaybeUninit<u8>>(), size) };
         let (thread, known) = (state.current, state.thread().clock.ticks);
-        let this = Use { thread, tick: known.0[thread], at };
+        let this = Use { thread, tick: known.0[thread], at, early: None };
+        state.thread().last_cell = Some((start.addr(), size));
         let cell = state.cells.entry((start.addr(), size)).or_insert_with(|| {
             seen.kinds.insert(Kind::Cell);
             Cell { contents: contents.to_vec(), last_use: this, last_write: None }
@@ -59,12 +62,16 @@ pub unsafe fn use_cell(start: *const u8, size: usize, at: Site) {
         if unsafe { memcmp(start, cell.contents.as_ptr().cast(), size) } != 0 {
             cell.contents.copy_from_slice(contents);
             cell.last_write = Some(cell.last_use);
+            cell.last_use.early = None;
         }
-        cell.last_use = this;
+        cell.last_use = Use { early: cell.last_use.early, ..this };
         let write = cell.last_write.filter(|write| write.tick > known.0[write.thread])?;
         let is_excused = run.needs.reused_cells.contains(&at)
             || state.has_shared_parts(start.addr()..start.addr() + size);
-        (!is_excused).then_some(write.at)
+        if !is_excused {
+            seen.early_pointers.extend(write.early);
+        }
+        (!is_excused && write.early.is_none()).then_some(write.at)
     });
     if let Some(written) = race {
         let message = format!(
@@ -72,6 +79,16 @@ pub unsafe fn use_cell(start: *const u8, size: usize, at: Site) {
              nothing orders the two"
         );
         give_up(Failure::CellRace(message, at));
+    }
+}
+
+/// Called before an acquire load.
+///
+/// Code that initialises a cell once often takes the pointer first, then checks with an acquire load
+/// whether it may write, and writes much later. The last use of such a cell need not be the writer.
+pub fn before_acquire_load(state: &mut State) {
+    if let Some(cell) = state.thread().last_cell.and_then(|key| state.cells.get_mut(&key)) {
+        cell.last_use.early = Some(cell.last_use.at);
     }
 }
 

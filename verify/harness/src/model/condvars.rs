@@ -1,6 +1,6 @@
 //! Condition variables.
 //!
-//! std's may be notified at any moment, so each use of one is a step. Those of pools and channels
+//! std's may be notified at any moment, so each use of one is a step. Those of pools and barriers
 //! are used under their mutex, which orders their uses, so they take no step. If a pool's is used
 //! without its mutex after all, the search starts again with steps.
 
@@ -18,8 +18,8 @@ use crate::report::notes::{Awaited, Note};
 const LONG_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
-struct Timer {
-    deadline: u64,
+pub struct Timer {
+    pub deadline: u64,
     is_long: bool,
 }
 
@@ -109,7 +109,7 @@ fn block(condvar: &Object, lock: &Object, timeout: Option<Duration>, at: Site) -
 
 /// Blocks the thread's next step, unless a notification has already come. Returns the timer, if
 /// the wait can time out.
-fn fall_asleep(
+pub fn fall_asleep(
     Execution { run, state, seen, .. }: &mut Execution,
     condvar: usize,
     timeout: Option<Duration>,
@@ -195,7 +195,7 @@ pub fn notify(condvar: &Object, all: bool, at: Site) {
 /// pool's, waking the newest instead of the oldest is a fault.
 fn choose_waiter(execution: &mut Execution, kind: Kind, waiting: usize) -> usize {
     let is_newest = match kind {
-        Kind::Condvar => execution.fault_if(!execution.engine.can_choose()),
+        Kind::Condvar => execution.fault_if(execution.engine.is_loom()),
         _ => execution.fault(Some(Fault::WakeUp)),
     };
     if is_newest {

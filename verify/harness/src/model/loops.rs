@@ -39,9 +39,13 @@ pub fn endless_loop(state: &State) -> Option<Vec<&Step>> {
 }
 
 /// Called when the running thread has finished a step and announced its next.
+///
+/// A sampled search needs no marks, unless it has to notice that only background loops are left.
 #[inline]
 pub fn on_announcement(execution: &mut Execution) {
-    if execution.state.steps_alone >= STEPS_ALONE && execution.engine.is_systematic() {
+    if execution.state.steps_alone >= STEPS_ALONE
+        && (execution.engine.is_systematic() || execution.run.check.allows_background_threads)
+    {
         mark_endless_loop(execution);
     }
     let marked = &execution.run.needs.waiting_loops;

@@ -6,6 +6,7 @@
 pub mod arcs;
 pub mod atomics;
 pub mod cells;
+pub mod channels;
 pub mod clock;
 pub mod condvars;
 pub mod locks;
@@ -53,6 +54,8 @@ pub struct State {
     pub is_spawning: bool,
     pub threads: Vec<ThreadState>,
     pub unfinished: usize,
+    /// The execution has passed, although background threads may be left.
+    pub is_complete: bool,
     pub objects: Vec<ObjectState>,
     /// The index in `objects` of each shared `Arc`, by the address of its value.
     pub arcs: FxHashMap<usize, usize>,
@@ -97,7 +100,7 @@ pub struct Step {
     pub locks_held: usize,
 }
 
-/// A lock, a condition variable, an atomic or an `Arc`. Each uses the fields that it needs.
+/// A lock, a condition variable, an atomic, an `Arc` or a channel. Each uses the fields that it needs.
 #[derive(Default)]
 pub struct ObjectState {
     pub address: usize,
@@ -117,6 +120,7 @@ pub struct ObjectState {
     pub guard: Option<usize>,
     pub history: atomics::History,
     pub strong: usize,
+    pub ends: Option<Box<[channels::Events; 2]>>,
 }
 
 pub struct ThreadState {
@@ -133,6 +137,8 @@ pub struct ThreadState {
 
     pub clock: Clock,
     pub fences: atomics::Fences,
+    /// The last cell that it has used in this step.
+    pub last_cell: Option<(usize, usize)>,
     /// For each thread, how many steps the execution had when the last of that thread's steps that
     /// this one depends on had begun. Only the harness's own search keeps this up to date.
     pub depends_on: Ticks,
@@ -181,6 +187,7 @@ impl State {
         self.first_serial += self.objects.len() as u64;
         (self.has_fine_steps, self.tracks_memory) = (has_fine_steps, true);
         (self.current, self.unfinished, self.steps_alone, self.choice_points) = (0, 0, 0, 0);
+        self.is_complete = false;
         self.threads.clear();
         self.objects.clear();
         self.arcs.clear();
@@ -245,6 +252,7 @@ impl State {
             watched: Vec::new(),
             clock,
             fences: atomics::Fences::default(),
+            last_cell: None,
             depends_on,
             locals: Rc::default(),
             is_unwinding: false,
@@ -294,7 +302,7 @@ impl State {
         let is_alone = self.trail.last().is_some_and(|step| step.thread == me);
         self.steps_alone = if is_alone { self.steps_alone + 1 } else { 1 };
         let thread = &mut self.threads[me];
-        thread.can_wait = false;
+        (thread.can_wait, thread.last_cell) = (false, None);
         self.trail.push(Step {
             thread: me,
             op: thread.next,
@@ -357,6 +365,29 @@ impl State {
             (thread.clock.time, thread.depends_on) = (clock.time, depends_on);
         }
         !woken.is_empty()
+    }
+
+    /// Whether two threads used one object, other than to start, join and hold references.
+    pub fn has_sharing(&self) -> bool {
+        let mut first_users = vec![None; self.objects.len()];
+        self.trail.iter().any(|&Step { thread, op, .. }| {
+            let is_incidental = match self.record.objects[op.object].kind {
+                Kind::Thread => op.action != Action::AskIfEnded && op.action != Action::Exit,
+                Kind::Arc => !self.has_fine_steps,
+                _ => op.object == op::FENCES,
+            };
+            !is_incidental && *first_users[op.object].get_or_insert(thread) != thread
+        })
+    }
+
+    /// Advice for a failure in which the workload itself has returned, or else nothing.
+    pub fn hint_at_background_threads(&self) -> &'static str {
+        match self.threads[0].status {
+            Status::Ended => {
+                " If threads are meant to outlive the workload, use `Check::allow_background_threads`."
+            }
+            _ => "",
+        }
     }
 
     pub fn replay(&self) -> Replay {

@@ -1,6 +1,6 @@
 //! The operations that begin a step: when each can run, and which others it conflicts with.
 
-use poolproof_std::hook::{Access, Count};
+use poolproof_std::hook::{Access, ChannelUse, Count, End};
 
 use super::{State, Status};
 
@@ -45,6 +45,8 @@ pub enum Action {
     },
     Fence,
     Count(Count),
+    UseChannel(ChannelUse),
+    AwaitEvent(End, u64),
 }
 
 impl Action {
@@ -93,6 +95,7 @@ impl State {
             Action::Acquire(_) => !self.objects[object].is_exclusive,
             Action::Drain => self.objects[object].readers == 0,
             Action::Join(thread) => self.threads[thread].status == Status::Ended,
+            Action::AwaitEvent(end, number) => self.objects[object].event(end, number).is_some(),
             _ => true,
         }
     }
@@ -101,12 +104,15 @@ impl State {
     ///
     /// A lock has a second slot, which says whether the lock is held. Acquiring and releasing count
     /// as reads of that slot and trying as a write, so a release conflicts only with a try.
+    /// A channel's first slot orders its sends. Its second is written by the operations whose result
+    /// depends on how far the other end has got.
     #[inline]
     pub fn footprint(&self, thread: usize) -> Footprint {
         let Op { action, object: index } = self.threads[thread].next;
         let object = &self.objects[index];
         let main = |writes| Some(Use { slot: 2 * index, writes });
-        let held = |writes| self.has_fine_steps.then_some(Use { slot: 2 * index + 1, writes });
+        let second = |writes| Some(Use { slot: 2 * index + 1, writes });
+        let held = |writes| second(writes).filter(|_| self.has_fine_steps);
         let fences = |is_seq_cst: bool| is_seq_cst.then_some(Use { slot: FENCES, writes: false });
         Footprint(match action {
             Action::Proceed | Action::Yield | Action::Join(_) => [None, None],
@@ -125,6 +131,10 @@ impl State {
             Action::Exchange { expected, is_seq_cst } => {
                 [main(object.history.latest() == expected), fences(is_seq_cst)]
             }
+            Action::UseChannel(ChannelUse::Send) => [main(true), second(false)],
+            Action::UseChannel(ChannelUse::TrySend) => [main(true), second(true)],
+            Action::UseChannel(ChannelUse::Poll | ChannelUse::DropReceiver) => [None, second(true)],
+            Action::UseChannel(_) | Action::AwaitEvent(..) => [None, second(false)],
             // Changes of a count commute, except that it matters which drop is the last.
             Action::Count(Count::Inspect) => [main(true), None],
             Action::Count(count) => [main(count == Count::Drop && object.strong == 1), None],

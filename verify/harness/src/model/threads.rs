@@ -1,11 +1,13 @@
 //! A thread's start, its sleeps, its end, and waiting for that end.
 
 use std::mem;
+use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
 use poolproof_std::hook::{Kind, Role, Site};
 
+use super::clock::Clock;
 use super::{Action, Status, loops};
 use crate::check::Timeouts;
 use crate::engine::Engine;
@@ -41,6 +43,10 @@ pub fn live(me: usize, body: impl FnOnce()) {
     must_not_panic(body);
     let locals = with(|execution| Rc::clone(&execution.state.thread().locals));
     must_not_panic(|| locals.destroy());
+    if me == 0 && with(|execution| execution.run.check.allows_background_threads) {
+        wait_until_idle(Location::caller());
+        with(leave_background_threads);
+    }
     let exit = with(|Execution { state, .. }| {
         state.has_fine_steps.then(|| (state.thread().exit, state.thread().at))
     });
@@ -52,22 +58,46 @@ pub fn live(me: usize, body: impl FnOnce()) {
         state.note(Note::Ended);
         state.unfinished -= 1;
         (state.unfinished == 0).then(|| {
-            let clocks: Vec<_> = state.threads.iter().map(|thread| thread.clock).collect();
-            clocks.iter().for_each(|clock| state.thread().clock.join(clock));
+            let mut clock = Clock::default();
+            state.threads.iter().for_each(|thread| clock.join(&thread.clock));
+            state.thread().clock = clock;
             (mem::take(&mut state.judges), mem::take(&mut state.watchers))
         })
     });
     if let Some((judges, watchers)) = last_words {
-        must_not_panic(|| (judges.into_iter().for_each(|judge| judge()), drop(watchers)).0);
+        must_not_panic(|| {
+            judges.into_iter().for_each(|judge| judge());
+            drop(watchers);
+        });
         with(Execution::passed);
     }
     let has_failed = with(|execution| {
         execution.state.thread().status = Status::Ended;
+        execution.state.is_complete = execution.state.unfinished == 0;
         loops::wake_spinners(&mut execution.state);
         execution.failure.is_some()
     });
     if has_failed {
         Engine::freeze();
+    }
+}
+
+/// Gives up the threads that are left, as the exit of a process does.
+fn leave_background_threads(execution: &mut Execution) {
+    if execution.state.unfinished == 1 {
+        return;
+    }
+    if execution.engine.is_loom() {
+        let reason = "loom cannot leave background threads behind; use another search";
+        execution.fail(Failure::Refusal(reason.to_owned()));
+    }
+    execution.seen.limits.insert(Limit::BackgroundThreads);
+    execution.state.unfinished = 1;
+    for thread in &mut execution.state.threads[1..] {
+        if mem::replace(&mut thread.status, Status::Ended) != Status::Ended {
+            // The destructors of these values would synchronise with threads that never run again.
+            mem::forget((Rc::clone(&thread.locals), mem::take(&mut thread.under_next_lock)));
+        }
     }
 }
 

@@ -78,6 +78,9 @@ pub struct Coverage {
     pub full_pool: bool,
     /// A sentence for each limit that left schedules or behaviours out of the search.
     pub limits: Vec<String>,
+    /// The checker saw no primitive at all, or saw threads that shared none. Whatever the threads do
+    /// share is then probably unchecked, so a pass is no proof.
+    pub saw_too_little: bool,
 }
 
 /// The outcome of a search's last execution, and the timeline if that is a violation.
@@ -88,7 +91,7 @@ pub(crate) fn describe(Execution { state, failure, .. }: &Execution) -> (Outcome
             return (Outcome::Incomplete(reason.clone()), String::new());
         }
         Some(Failure::Deadlock(it) | Failure::Violation(it) | Failure::CellRace(it, _)) => {
-            it.clone()
+            shorten(it)
         }
     };
     let (mut told, replay) = (timeline::tell(&state.record), state.replay());
@@ -130,13 +133,23 @@ impl Limit {
             }
             Self::LoomMemory => "Under loom, a load read one of its atomic's last 7 stores.".into(),
             Self::SequentialMemory => "With so many threads or steps, no load was stale.".into(),
+            Self::BackgroundThreads => "Threads that never ended were not counted as stuck.".into(),
             Self::WindDown => "The end of each execution was tried in one order only.".into(),
         }
     }
 }
 
+/// Cuts each path of a downloaded crate in the text down to the crate's own folder.
+fn shorten(text: &str) -> String {
+    let shorten_word = |word| {
+        let registry = str::split_once(word, "/registry/src/");
+        registry.and_then(|(_, rest)| rest.split_once('/')).map_or(word, |(_, rest)| rest)
+    };
+    text.split(' ').map(shorten_word).collect::<Vec<_>>().join(" ")
+}
+
 fn places(sites: &[Site]) -> String {
-    let place = |site: &Site| steps::short(&site.to_string()).to_owned();
+    let place = |site: &Site| shorten(&site.to_string());
     poolproof_trace::words::listed(&sites.iter().map(place).collect::<Vec<_>>())
 }
 
@@ -144,10 +157,20 @@ impl Coverage {
     /// That of a search that never began.
     pub fn none(search: Search) -> Self {
         let (reached, primitives, limits) = Default::default();
-        Self { search, executions: 0, reached, primitives, full_pool: false, limits }
+        Self {
+            search,
+            executions: 0,
+            reached,
+            primitives,
+            full_pool: false,
+            limits,
+            saw_too_little: true,
+        }
     }
 
-    pub(crate) fn of(run: &Run, Seen { reached, kinds, full_pool, limits, .. }: Seen) -> Self {
+    pub(crate) fn of(run: &Run, seen: Seen) -> Self {
+        let saw_too_little = seen.kinds.is_empty() || (seen.several_threads && !seen.sharing);
+        let Seen { reached, kinds, full_pool, limits, early_pointers, .. } = seen;
         let mut limits: Vec<_> = limits.into_iter().map(|limit| limit.sentence(run)).collect();
         if !run.needs.waiting_loops.is_empty() {
             limits.push(format!(
@@ -162,8 +185,22 @@ impl Coverage {
                 places(&run.needs.reused_cells)
             ));
         }
+        if !early_pointers.is_empty() {
+            limits.push(format!(
+                "A possible data race on a cell was let go: the pointer at {} is taken just before an \
+                 acquire load, so the writer is not known.",
+                places(&Vec::from_iter(early_pointers))
+            ));
+        }
         let primitives = kinds.into_iter().map(noun).collect();
-        Self { reached, primitives, full_pool, limits, ..Self::none(run.check.search.clone()) }
+        Self {
+            reached,
+            primitives,
+            full_pool,
+            limits,
+            saw_too_little,
+            ..Self::none(run.check.search.clone())
+        }
     }
 
     fn saw(&self) -> String {
@@ -182,6 +219,10 @@ impl Coverage {
         if self.primitives.contains(noun(Kind::Pool)) && !self.full_pool {
             lines += "  No pool ever filled, so this says nothing about peak load.\n";
         }
+        if self.saw_too_little {
+            lines +=
+                "  No two threads shared a checked lock, channel or atomic, so this is no proof.\n";
+        }
         lines.extend(self.limits.iter().map(|limit| paragraph("  ", "    ", limit)));
         lines
     }
@@ -194,11 +235,11 @@ impl Report {
     }
 
     /// Whether the workload holds under every schedule, within the [limits](Coverage::limits) that
-    /// the report names. A check that saw no thread, lock or atomic at all proves nothing.
+    /// the report names. A check that [saw too little](Coverage::saw_too_little) proves nothing.
     pub fn is_proof(&self) -> bool {
         matches!(self.outcome, Outcome::Holds)
             && matches!(self.coverage.search, Search::Exhaustive | Search::Loom)
-            && !self.coverage.primitives.is_empty()
+            && !self.coverage.saw_too_little
     }
 }
 

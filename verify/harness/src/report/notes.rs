@@ -41,7 +41,8 @@ impl Record {
         let mut names = BTreeMap::new();
         for index in (0..self.objects.len()).filter(is_involved).chain(others) {
             names.entry(index).or_insert_with(|| {
-                let noun = noun(self.objects[index].kind);
+                let kind = self.objects[index].kind;
+                let noun = if kind == Kind::Parker { "park token" } else { noun(kind) };
                 format!("{noun} {}", counts.entry(noun).and_modify(|it| *it += 1).or_insert(1))
             });
         }
@@ -120,7 +121,7 @@ pub fn noun(kind: Kind) -> &'static str {
         Kind::Atomic => "atomic",
         Kind::Arc => "arc",
         Kind::Cell => "cell",
-        Kind::Thread => "thread",
+        Kind::Thread | Kind::Parker => "thread",
         Kind::Permits => "permit",
         Kind::Latch => "latch",
         Kind::Waker => "waker",

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use poolproof_std::hook::{Access, Count, Kind};
+use poolproof_std::hook::{Access, ChannelUse, Count, End, Kind, Site};
 use poolproof_trace::Words;
 
 use super::timeline::Told;
@@ -24,15 +24,20 @@ pub fn that_mattered(state: &State, mut threads: BTreeSet<usize>) -> Vec<&Step> 
     let is_shown = |step: &&Step| {
         let is_internal = match state.record.objects[step.op.object].kind {
             Kind::Pool | Kind::Permits => true,
-            Kind::Arc => step.op.action != Action::Count(Count::Inspect) && step.value != 1,
+            Kind::Once => matches!(step.op.action, Action::Acquire(_)),
+            Kind::Arc => {
+                step.op.action != Action::Count(Count::Inspect)
+                    && (step.value != 1 || !place(step.at).is_empty())
+            }
             _ => step.op.object == FENCES || matches!(step.op.action, Action::Exit | Action::Drain),
         };
         !is_internal && users[&step.op.object].len() > 1
     };
     let mut objects = BTreeSet::new();
     let mattered = |step: &&Step| {
-        let matters =
-            threads.contains(&step.thread) || (step.changes && objects.contains(&step.op.object));
+        let matters = threads.contains(&step.thread)
+            || step.op.action == Action::Notify
+            || (step.changes && objects.contains(&step.op.object));
         if matters {
             threads.insert(step.thread);
             objects.insert(step.op.object);
@@ -76,19 +81,16 @@ pub fn list(state: &State, told: &Told, steps: &[&Step]) -> String {
         count => format!("  ({count} earlier steps)\n"),
     };
     for (thread, deed, at) in rows {
-        _ = writeln!(
-            text,
-            "  {thread:thread_width$}  {deed:deed_width$}  {}",
-            short(&at.to_string())
-        );
+        let line = format!("  {thread:thread_width$}  {deed:deed_width$}  {}", place(at));
+        _ = writeln!(text, "{}", line.trim_end());
     }
     text
 }
 
-/// Cuts the path of a downloaded crate down to the crate's own folder.
-pub fn short(place: &str) -> &str {
-    let inside = place.split_once("/registry/src/").and_then(|(_, rest)| rest.split_once('/'));
-    inside.map_or(place, |(_, rest)| rest)
+/// A destructor cannot know its caller, so its place would be in the checked std itself.
+fn place(at: Site) -> String {
+    let own_folder = poolproof_std::hook::FILE.strip_suffix("hook.rs").unwrap_or_default();
+    if at.file().starts_with(own_folder) { String::new() } else { super::shorten(&at.to_string()) }
 }
 
 fn number(value: u64) -> String {
@@ -102,7 +104,21 @@ fn deed(step: &Step, kind: Kind, name: &str) -> String {
         (Action::Acquire(_), _) if matches!(kind, Kind::Mutex | Kind::RwLock) => {
             format!("locks {name}")
         }
-        (Action::Acquire(_), _) if kind == Kind::Thread => format!("parks or unparks at {name}"),
+        (Action::Load { .. }, _) if kind == Kind::Once && step.value == 0 => {
+            format!("finds {name} incomplete")
+        }
+        (Action::Load { .. }, _) if kind == Kind::Once => format!("finds {name} complete"),
+        (Action::Write { .. }, _) if kind == Kind::Once => format!("completes {name}"),
+        (Action::UseChannel(ChannelUse::Send), _) => format!("sends on {name}"),
+        (Action::UseChannel(ChannelUse::TrySend), _) => format!("tries to send on {name}"),
+        (Action::UseChannel(ChannelUse::Poll), _) => format!("polls {name}"),
+        (Action::UseChannel(ChannelUse::Announce), _) => format!("begins to wait on {name}"),
+        (Action::UseChannel(ChannelUse::DropSender), _) => format!("drops a sender of {name}"),
+        (Action::UseChannel(ChannelUse::DropReceiver), _) => {
+            format!("drops the receiver of {name}")
+        }
+        (Action::AwaitEvent(End::Sending, _), _) => format!("receives from {name}"),
+        (Action::AwaitEvent(End::Receiving, _), _) => format!("finishes its send on {name}"),
         (Action::TryAcquire(_), _) if step.changes => format!("tries {name}, and gets it"),
         (Action::TryAcquire(_), _) => format!("tries {name}, which is held"),
         (Action::Release, _) => format!("unlocks {name}"),
@@ -123,7 +139,7 @@ fn deed(step: &Step, kind: Kind, name: &str) -> String {
         }
         (Action::Write { .. } | Action::Exchange { .. }, _) => format!("sets {name} to {value}"),
         (Action::Count(Count::Inspect), _) => format!("finds the count of {name} at {value}"),
-        (Action::Count(Count::Drop), _) => format!("drops the last reference to {name}"),
+        (Action::Count(_), _) => format!("drops the last reference to {name}"),
         _ => format!("uses {name}"),
     }
 }

@@ -1,5 +1,6 @@
 //! A deadlock in words: its timeline, who waits for what, and the source lines of each.
 
+use poolproof_std::hook::Kind;
 use poolproof_trace::words::listed;
 use poolproof_trace::{Trace, Words, explanation, paragraph, timeline, who_waits};
 
@@ -34,7 +35,7 @@ pub fn describe(record: &Record, told: &Told) -> String {
         let more = sentences.len().checked_sub(MOST_SENTENCES).filter(|&more| more > 0);
         let more = more.map(|more| format!("and {more} more"));
         let shown = sentences.into_iter().take(MOST_SENTENCES).chain(more);
-        text.extend(shown.map(|sentence| paragraph("  ", "    ", &sentence)));
+        text.extend(shown.map(|sentence| paragraph("  ", "    ", &super::shorten(&sentence))));
     }
     text
 }
@@ -54,6 +55,9 @@ fn waiters(record: &Record, told: &Told) -> Vec<String> {
             (None, None) => String::new(),
         };
         let waits = match &record.threads[number].waits {
+            Some((Awaited::Object(object), at)) if record.objects[*object].kind == Kind::Parker => {
+                format!("at {at} to be unparked")
+            }
             Some((Awaited::Object(object), at)) => format!("at {at} for {}", names[object]),
             Some((Awaited::Thread(other), at)) => {
                 format!("at {at} for {} to end", words.thread(told.threads[*other].0))
@@ -79,5 +83,10 @@ fn objects(record: &Record, told: &Told) -> Vec<String> {
             holders => format!("{name}, made at {}, is held by {}", label.made, listed(holders)),
         }
     };
-    record.involved().into_iter().map(sentence).collect()
+    record
+        .involved()
+        .into_iter()
+        .filter(|it| record.objects[it.0].kind != Kind::Parker)
+        .map(sentence)
+        .collect()
 }

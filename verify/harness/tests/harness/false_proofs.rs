@@ -110,7 +110,7 @@ fn a_failed_try_lock_orders_no_memory() {
 
 #[test]
 fn a_blocked_receive_swallows_an_unpark() {
-    tiny("deadlock", "spawned thread 1 waits", || {
+    tiny("deadlock", "to be unparked", || {
         let (sender, receiver) = mpsc::channel();
         let parker = thread::spawn(move || {
             receiver.recv().unwrap();

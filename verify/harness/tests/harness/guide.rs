@@ -1,4 +1,4 @@
-//! The example of `docs/harness.md`, which must match this file, `shop.rs` and what they print.
+//! The example of `docs/harness.md`, which must match the tests that it quotes and what they print.
 //! `POOLPROOF_UPDATE_DOCS=1` rewrites what the page shows as printed.
 
 use std::{env, fs};
@@ -22,7 +22,11 @@ fn the_example_finds_the_bug_and_proves_the_fix() {
 
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/harness.md");
     let page = fs::read_to_string(path).unwrap();
-    let source = unindented(concat!(include_str!("guide.rs"), include_str!("shop.rs")));
+    let source = unindented(concat!(
+        include_str!("guide.rs"),
+        include_str!("shop.rs"),
+        include_str!("../../../tests/crates/workloads/src/guide.rs"),
+    ));
     let folder = file!().strip_suffix("guide.rs").unwrap();
     let mut printed = [found, fixed].into_iter().map(|it| it.to_string().replace(folder, ""));
     let block = |block: &str| {
@@ -56,11 +60,11 @@ fn rejoined(text: &str) -> String {
 }
 
 #[test]
-fn the_harness_alone_needs_at_most_55_crates() {
+fn the_harness_alone_needs_at_most_56_crates() {
     let mut tree = std::process::Command::new(env!("CARGO"));
     tree.args(["tree", "--offline", "-p", "poolproof-harness", "-e", "normal,build"]);
     let output = tree.args(["--prefix", "none", "--no-dedupe"]).output().unwrap();
     let listed = String::from_utf8(output.stdout).unwrap();
     let crates: std::collections::BTreeSet<_> = listed.lines().collect();
-    assert!((2..=55).contains(&crates.len()), "{} crates: {crates:#?}", crates.len());
+    assert!((2..=56).contains(&crates.len()), "{} crates: {crates:#?}", crates.len());
 }

@@ -3,17 +3,20 @@
 //! Each random program is searched twice by the harness's own engine: with its reductions, and with
 //! every enabled thread and every readable store tried at every step. The two must reach the same
 //! behaviours. These programs have what `witness.rs` cannot compare with shuttle: weak orderings,
-//! fences, time-outs, spurious events and loops that wait.
+//! fences, time-outs, spurious events and loops that wait. Larger programs are compared with a random
+//! sample of the unreduced schedules.
 
 use std::collections::BTreeSet;
 use std::mem::replace;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 use poolproof::sync::atomic::{AtomicUsize, fence};
+use poolproof::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use poolproof::sync::{Arc, Condvar, Mutex, OnceLock, RwLock};
 use poolproof::thread;
-use poolproof_harness::{Check, finally};
+use poolproof_harness::{Check, Search, finally};
 
 use crate::exhaustive;
 
@@ -41,6 +44,15 @@ enum Op {
     SpinLock,
     /// Starts a thread that takes the first mutex, and asks whether it has ended.
     SpawnAndAsk,
+    Send,
+    TrySend,
+    /// Drops this thread's sender.
+    HangUp,
+    // These use the receiver under a lock, as the workers of a pool do.
+    TryReceive,
+    TimedReceive,
+    Receive,
+    Close,
 }
 
 #[derive(Default)]
@@ -51,14 +63,18 @@ struct World {
     condvar: Condvar,
     once: OnceLock<usize>,
     is_spin_locked: AtomicUsize,
+    receiver: Mutex<Option<Receiver<usize>>>,
 }
 
 const NONE: usize = 99;
+const SECOND: Duration = Duration::from_secs(1);
 
-fn apply(world: &Arc<World>, op: Op, mark: usize) -> usize {
-    let World { atomics, mutexes, shared, condvar, once, is_spin_locked } = &**world;
+fn apply(world: &Arc<World>, op: Op, mark: usize, sender: &mut Option<SyncSender<usize>>) -> usize {
+    let World { atomics, mutexes, shared, condvar, once, is_spin_locked, receiver } = &**world;
     let lock = |mutex: usize| mutexes[mutex].lock().unwrap();
     let nothing = |()| 0;
+    let receive =
+        |how: fn(&Receiver<usize>) -> usize| receiver.lock().unwrap().as_ref().map_or(0, how);
     match op {
         Op::Load(atomic, order) => atomics[atomic].load(order),
         Op::Store(atomic, order) => nothing(atomics[atomic].store(mark, order)),
@@ -80,7 +96,7 @@ fn apply(world: &Arc<World>, op: Op, mark: usize) -> usize {
         Op::TryRead => shared.try_read().map_or(NONE, |it| *it),
         Op::TryWrite => shared.try_write().map_or(NONE, |mut it| replace(&mut it, mark)),
         Op::TimedWait => {
-            let (value, result) = condvar.wait_timeout(lock(0), Duration::from_secs(1)).unwrap();
+            let (value, result) = condvar.wait_timeout(lock(0), SECOND).unwrap();
             *value + 100 * usize::from(result.timed_out())
         }
         Op::NotifyOne => nothing(condvar.notify_one()),
@@ -91,44 +107,82 @@ fn apply(world: &Arc<World>, op: Op, mark: usize) -> usize {
             while is_spin_locked.swap(1, Acquire) == 1 {}
             (atomics[1].swap(mark, Relaxed), is_spin_locked.store(0, Release)).0
         }
+        Op::Send => sender.as_ref().is_some_and(|it| it.send(mark).is_ok()).into(),
+        Op::TrySend => sender.as_ref().is_some_and(|it| it.try_send(mark).is_ok()).into(),
+        Op::HangUp => sender.take().is_some().into(),
+        Op::TryReceive => receive(|it| it.try_recv().unwrap_or_else(|error| NONE + error as usize)),
+        Op::TimedReceive => {
+            receive(|it| it.recv_timeout(SECOND).unwrap_or_else(|error| NONE + error as usize))
+        }
+        Op::Receive => {
+            *sender = None;
+            receive(|it| it.recv().unwrap_or(NONE))
+        }
+        Op::Close => receiver.lock().unwrap().take().is_some().into(),
         Op::SpawnAndAsk => {
             let world = Arc::clone(world);
-            thread::spawn(move || apply(&world, Op::Lock(0), mark)).is_finished().into()
+            thread::spawn(move || apply(&world, Op::Lock(0), mark, &mut None)).is_finished().into()
         }
     }
 }
 
-type Program = Vec<Vec<Op>>;
+#[derive(Clone, Debug)]
+struct Program {
+    threads: Vec<Vec<Op>>,
+    channel_bound: usize,
+}
 
-/// What each operation saw and the final values, in every execution; and how many there were.
-fn behaviours(program: &Program, check: Check) -> Option<(BTreeSet<Vec<usize>>, u64)> {
-    let (program, all) = (program.clone(), Arc::new(std::sync::Mutex::new(BTreeSet::new())));
+/// What each operation saw and the final values, in every execution.
+type Behaviours = BTreeSet<Vec<usize>>;
+
+enum Found {
+    All(Behaviours),
+    Deadlock,
+    TooLarge,
+}
+
+fn execute(program: &Program, sink: impl FnOnce(Vec<usize>) + 'static) {
+    let (sender, receiver) = sync_channel(program.channel_bound);
+    let world = Arc::new(World { receiver: Some(receiver).into(), ..World::default() });
+    let start = |(thread, ops): (usize, &Vec<Op>)| {
+        let (world, mut sender) = (Arc::clone(&world), Some(sender.clone()));
+        let marked = ops.clone().into_iter().zip(4 * thread + 1..);
+        move || marked.map(|(op, mark)| apply(&world, op, mark, &mut sender)).collect()
+    };
+    let mut bodies = program.threads.iter().enumerate().map(start);
+    let own = bodies.next().unwrap();
+    let others: Vec<_> = bodies.map(thread::spawn).collect();
+    drop(sender);
+    let mut seen: Vec<usize> = own();
+    seen.extend(others.into_iter().flat_map(|thread| thread.join().unwrap()));
+    finally(move || {
+        let World { atomics, mutexes, .. } = Arc::into_inner(world).unwrap();
+        seen.extend(atomics.map(AtomicUsize::into_inner));
+        seen.extend(mutexes.map(|mutex| mutex.into_inner().unwrap()));
+        sink(seen);
+    });
+}
+
+/// Gives up after `most` executions. Also returns their number.
+fn search(program: &Program, check: Check, most: usize) -> (Found, u64) {
+    let (program, all) = (program.clone(), Arc::new(std::sync::Mutex::new((0, Behaviours::new()))));
     let sink = Arc::clone(&all);
     let report = check.without_audit().run(move || {
-        let world = Arc::new(World::default());
-        let start = |(thread, ops): (usize, &Vec<Op>)| {
-            let (world, ops) = (Arc::clone(&world), ops.clone());
-            let marks = 4 * thread + 1..;
-            move || ops.into_iter().zip(marks).map(|(op, mark)| apply(&world, op, mark)).collect()
-        };
-        let mut bodies = program.iter().enumerate().map(start);
-        let own = bodies.next().unwrap();
-        let others: Vec<_> = bodies.map(thread::spawn).collect();
-        let mut seen: Vec<usize> = own();
-        seen.extend(others.into_iter().flat_map(|thread| thread.join().unwrap()));
         let sink = Arc::clone(&sink);
-        finally(move || {
-            let World { atomics, mutexes, .. } = Arc::into_inner(world).unwrap();
-            seen.extend(atomics.map(AtomicUsize::into_inner));
-            seen.extend(mutexes.map(|mutex| mutex.into_inner().unwrap()));
-            sink.lock().unwrap().insert(seen);
+        execute(&program, move |behaviour| {
+            let (executions, behaviours) = &mut *sink.lock().unwrap();
+            behaviours.insert(behaviour);
+            *executions += 1;
+            assert!(*executions <= most, "too large");
         });
     });
-    if report.to_string().contains("time limit") {
-        return None;
-    }
-    assert_eq!(report.outcome.name(), "holds", "{report}");
-    Some((all.lock().unwrap().clone(), report.coverage.executions))
+    let found = match report.outcome.name() {
+        _ if all.is_poisoned() => Found::TooLarge,
+        "holds" => Found::All(all.lock().unwrap().1.clone()),
+        "deadlock" => Found::Deadlock,
+        _ => panic!("{report}"),
+    };
+    (found, report.coverage.executions)
 }
 
 fn random_op(rng: &mut fastrand::Rng, family: usize) -> Op {
@@ -143,43 +197,75 @@ fn random_op(rng: &mut fastrand::Rng, family: usize) -> Op {
         4 => &[Op::Lock(index), Op::LockAndLoad(index), Op::Lock(0), Op::TryLock(index)],
         5 => &[Op::Read, Op::Write, Op::TryRead, Op::TryWrite],
         6 => &[Op::TimedWait, Op::NotifyOne, Op::NotifyAll, Op::Lock(0)],
+        7 | 8 => &[Op::Send, Op::TrySend, Op::Receive, Op::TryReceive],
+        9 => &[Op::Send, Op::HangUp, Op::TimedReceive, Op::Close],
         _ => &[Op::Initialise, Op::Peek, Op::SpinLock, Op::SpinLock, Op::SpawnAndAsk],
     };
     *rng.choice(ops).unwrap()
 }
 
-/// A program is skipped if the unreduced search needs more than `patience` for it.
-fn compare(seed: u64, programs: u64, shapes: &[&[usize]], patience: Duration) {
-    let mut rng = fastrand::Rng::with_seed(seed);
+/// Each program draws on two families of operations, so that its threads meet.
+fn random_program(rng: &mut fastrand::Rng, shapes: &[&[usize]]) -> Program {
+    let families = [rng.usize(..11), rng.usize(..11)];
+    let (shape, channel_bound) = (*rng.choice(shapes).unwrap(), rng.usize(..3));
+    let mut op = || {
+        let family = families[rng.usize(..2)];
+        random_op(rng, family)
+    };
+    let threads = shape.iter().map(|&length| (0..length).map(|_| op()).collect()).collect();
+    Program { threads, channel_bound }
+}
+
+fn compare_with_unreduced(seeds: Range<u64>, most: usize) {
     let (mut compared, mut reduced_total, mut full_total) = (0, 0, 0);
-    for _ in 0..programs {
-        let families = [rng.usize(..8), rng.usize(..8)];
-        let shape = *rng.choice(shapes).unwrap();
-        let mut op = || {
-            let family = families[rng.usize(..2)];
-            random_op(&mut rng, family)
-        };
-        let program = shape.iter().map(|&length| (0..length).map(|_| op()).collect()).collect();
-        let unreduced = exhaustive().without_reduction().time_limit(patience);
-        let Some((all, full)) = behaviours(&program, unreduced) else { continue };
-        let (reached, reduced) = behaviours(&program, exhaustive()).unwrap();
-        assert_eq!(reached, all, "seed {seed}: {program:?}");
-        (compared, reduced_total, full_total) =
-            (compared + 1, reduced_total + reduced, full_total + full);
+    for seed in seeds.clone() {
+        let shapes: [&[usize]; 4] = [&[2, 2], &[3, 2], &[1, 1, 1], &[2, 1, 1]];
+        let program = random_program(&mut fastrand::Rng::with_seed(seed), &shapes);
+        let (all, full) = search(&program, exhaustive().without_reduction(), most);
+        let (reached, reduced) = search(&program, exhaustive(), most);
+        match (all, reached) {
+            (Found::TooLarge, _) | (Found::Deadlock, Found::Deadlock) => continue,
+            (Found::All(all), Found::All(reached)) => assert_eq!(reached, all, "{program:?}"),
+            _ => panic!("seed {seed}: only one search finds a deadlock in {program:?}"),
+        }
+        compared += 1;
+        (reduced_total, full_total) = (reduced_total + reduced, full_total + full);
     }
-    println!("{compared} of {programs} programs: {reduced_total} executions, not {full_total}");
-    assert!(compared > 0 && 5 * reduced_total < full_total, "the comparison shows too little");
+    println!("{compared} of {seeds:?} compared: {reduced_total} executions, not {full_total}");
+    assert!(3 * compared > seeds.count() && 5 * reduced_total < full_total, "it shows too little");
+}
+
+/// Programs of this size are beyond the unreduced search, so shuttle samples its schedules.
+fn compare_with_samples(seeds: Range<u64>, most: usize) {
+    let (mut compared, mut witnessed) = (0, 0);
+    for seed in seeds.clone() {
+        let shapes: [&[usize]; 4] = [&[4, 4], &[2, 2, 2], &[3, 3, 2], &[2, 2, 1, 1]];
+        let program = random_program(&mut fastrand::Rng::with_seed(seed), &shapes);
+        let (Found::All(reached), _) = search(&program, exhaustive().spurious_events(0), most)
+        else {
+            continue;
+        };
+        let random = Check::new(Search::Random { seed, schedules: most / 10 }).spurious_events(0);
+        let (Found::All(sampled), _) = search(&program, random, most) else {
+            panic!("seed {seed}: missed the deadlock of {program:?}")
+        };
+        let missed: Vec<_> = sampled.difference(&reached).collect();
+        assert!(missed.is_empty(), "seed {seed}: missed {missed:?} of {program:?}");
+        (compared, witnessed) = (compared + 1, witnessed + sampled.len());
+    }
+    println!("{compared} of {seeds:?} compared, on {witnessed} behaviours");
+    assert!(3 * compared > seeds.count() && witnessed > 5 * compared, "it shows too little");
 }
 
 #[test]
 fn the_reduced_search_reaches_what_the_unreduced_one_does() {
-    compare(1, 150, &[&[2, 2], &[3, 2], &[1, 1, 1], &[2, 1, 1]], Duration::from_millis(100));
+    compare_with_unreduced(0..120, 2_000);
+    compare_with_samples(0..120, 3_000);
 }
 
 #[test]
 #[ignore = "runs for minutes"]
 fn nightly_the_reduced_search_reaches_what_the_unreduced_one_does() {
-    let seeds = crate::seeds::seeds(1_500);
-    let shapes: [&[usize]; 4] = [&[3, 3], &[2, 2, 1], &[2, 2, 2], &[1, 1, 1, 1]];
-    compare(seeds.start, seeds.end - seeds.start, &shapes, Duration::from_millis(500));
+    compare_with_unreduced(crate::seeds::seeds(1_000), 20_000);
+    compare_with_samples(crate::seeds::seeds(1_000), 20_000);
 }

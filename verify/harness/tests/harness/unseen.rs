@@ -22,7 +22,7 @@ fn a_result_that_depends_on_stds_thread_locals_is_that_of_real_threads() {
         MARK.set(true);
         assert_eq!(pool(1, 1).spawn(|| MARK.get()).wait(), Ok(true), "another thread's");
     };
-    assert!(exhaustive().run(is_private).is_proof());
+    expect(&exhaustive().run(is_private), "holds", "exhaustive");
     expect(&exhaustive().run(is_shared), "violated", "another thread's");
     for search in &SEARCHES[1..] {
         expect(&Check::new(search.clone()).run(is_private), "incomplete", "`thread_local!`");
@@ -73,8 +73,21 @@ fn results_can_be_collected_outside_the_workload() {
         (report, count.load(Relaxed))
     };
     let (report, count) = collect(true);
-    assert!(report.is_proof() && count > 1, "{report}");
+    assert!(report.outcome.name() == "holds" && count > 1, "{report}");
     expect(&collect(false).0, "incomplete", "kept from an earlier execution");
+}
+
+#[test]
+fn threads_that_share_only_unchecked_types_are_not_proved() {
+    let report = exhaustive().run(|| {
+        let cell = std::sync::OnceLock::new();
+        let fill = || assert!(cell.get().is_some() || cell.set(1).is_ok());
+        thread::scope(|scope| {
+            [(); 2].map(|()| scope.spawn(fill)).map(|it| it.join().unwrap()).len()
+        });
+    });
+    expect(&report, "holds", "so this is no proof");
+    assert!(!report.is_proof());
 }
 
 #[test]

@@ -6,10 +6,10 @@ use poolproof::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use poolproof::sync::atomic::{AtomicBool, AtomicUsize};
 use poolproof::sync::{Condvar, Mutex, mpsc};
 use poolproof::thread;
-use poolproof_harness::{Plain, Timeouts};
+use poolproof_harness::{Check, Plain, Search, Timeouts};
 use poolproof_std::time::Instant;
 
-use crate::{each_search, exhaustive, expect, tiny};
+use crate::{SEARCHES, each_search, exhaustive, expect, tiny};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -131,7 +131,6 @@ fn sleeps_and_time_outs_advance_the_clock() {
     each_search("holds", "", || {
         let began = Instant::now();
         thread::spawn(|| thread::sleep(HOUR)).join().unwrap();
-        assert!(mpsc::channel::<()>().1.recv_timeout(HOUR).is_err() && began.elapsed() >= HOUR);
         let (_sender, receiver) = mpsc::channel::<()>();
         assert!(receiver.recv_timeout(HOUR).is_err() && began.elapsed() >= 2 * HOUR);
         while began.elapsed() < 2 * HOUR + Duration::from_millis(1) {
@@ -168,4 +167,47 @@ fn a_report_names_the_bound_on_spurious_events() {
     };
     expect(&exhaustive().run(workload), "holds", "in an execution was at most 1.");
     expect(&exhaustive().spurious_events(2).run(workload), "violated", "failed twice");
+}
+
+#[test]
+fn a_receive_that_must_not_time_out_waits_for_its_message() {
+    let workload = || {
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || (thread::sleep(HOUR), sender.send(())));
+        assert!(receiver.recv_timeout(2 * HOUR).is_ok(), "timed out");
+    };
+    expect(&exhaustive().run(workload), "violated", "timed out");
+    for timeouts in [Timeouts::WhenIdle, Timeouts::Never] {
+        assert!(exhaustive().timeouts(timeouts).run(workload).is_proof());
+    }
+}
+
+#[test]
+fn background_threads_fail_a_check_unless_it_allows_them() {
+    fn serve(is_answered: bool) {
+        let ((sender, requests), (reply, replies)) = (mpsc::channel(), mpsc::channel());
+        thread::spawn(move || {
+            loop {
+                if requests.recv_timeout(HOUR).is_ok() && is_answered {
+                    reply.send(()).unwrap();
+                }
+            }
+        });
+        thread::spawn(|| {
+            let (_sender, never) = mpsc::channel::<()>();
+            never.recv()
+        });
+        sender.send(()).unwrap();
+        replies.recv().unwrap();
+        std::mem::forget(sender);
+    }
+    expect(&exhaustive().run(|| serve(true)), "incomplete", "allow_background_threads");
+    for search in SEARCHES {
+        let (outcome, text) = match search {
+            Search::Loom => ("incomplete", "loom cannot"),
+            _ => ("holds", "never ended"),
+        };
+        expect(&Check::new(search).allow_background_threads().run(|| serve(true)), outcome, text);
+    }
+    assert!(!exhaustive().allow_background_threads().run(|| serve(false)).is_proof());
 }

@@ -1,4 +1,4 @@
-//! The one way in which channels, barriers, parked threads and the harness's permits wait.
+//! The one way in which barriers, `Once`, parked threads and the harness's permits wait.
 
 use std::sync::PoisonError;
 use std::time::Duration;

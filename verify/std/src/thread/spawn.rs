@@ -57,7 +57,7 @@ impl Thread {
     fn checked(name: Option<String>) -> Self {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(1);
         let serial = NEXT_SERIAL.fetch_add(1, Relaxed);
-        let is_unparked = Monitor::new(Kind::Thread, false);
+        let is_unparked = Monitor::new(Kind::Parker, false);
         Self(Either::Checked(Arc::new(Identity { serial, name, is_unparked })))
     }
 
@@ -292,5 +292,50 @@ impl<T> JoinHandle<T> {
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JoinHandle").finish_non_exhaustive()
+    }
+}
+
+#[cfg(any(unix, windows))]
+impl<T> JoinHandle<T> {
+    fn real(&self) -> &thread::JoinHandle<()> {
+        match &self.running.0 {
+            Either::Plain(thread) => thread,
+            Either::Checked(_) => its_checker().refuse("a checked thread has no raw handle".into()),
+        }
+    }
+
+    /// Keeps the real thread joinable through a raw handle.
+    fn leak(self) -> &'static thread::JoinHandle<()> {
+        self.real();
+        let Either::Plain(thread) = self.running.0 else { unreachable!("it was refused") };
+        Box::leak(Box::new(thread))
+    }
+}
+
+#[cfg(unix)]
+impl<T> std::os::unix::thread::JoinHandleExt for JoinHandle<T> {
+    fn as_pthread_t(&self) -> std::os::unix::thread::RawPthread {
+        self.real().as_pthread_t()
+    }
+
+    fn into_pthread_t(self) -> std::os::unix::thread::RawPthread {
+        self.leak().as_pthread_t()
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use std::os::windows::io::{AsRawHandle, IntoRawHandle, RawHandle};
+
+    impl<T> AsRawHandle for super::JoinHandle<T> {
+        fn as_raw_handle(&self) -> RawHandle {
+            self.real().as_raw_handle()
+        }
+    }
+
+    impl<T> IntoRawHandle for super::JoinHandle<T> {
+        fn into_raw_handle(self) -> RawHandle {
+            self.leak().as_raw_handle()
+        }
     }
 }
