@@ -1,0 +1,131 @@
+//! `poolproof test` on published crates, and the one-line replacement of std.
+//!
+//! The nightly tests fetch their crates from the registry, and build the harness again.
+#![cfg(not(loom))]
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+const CRATES: [&str; 8] = [
+    "async-channel",
+    "blocking",
+    "flume",
+    "futures-channel",
+    "futures-executor",
+    "rayon",
+    "threadpool",
+    "tokio",
+];
+
+fn in_project(program: &str, project: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(project);
+    command.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/crates"));
+    command
+}
+
+fn poolproof_test(project: &Path) -> Command {
+    let mut command = in_project(env!("CARGO_BIN_EXE_poolproof"), project);
+    command.arg("test");
+    command
+}
+
+/// Requires this exit code, and each of these texts in what the command printed.
+#[track_caller]
+fn expect(command: &mut Command, code: i32, texts: &[&str]) {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let printed = String::from_utf8_lossy(&[stderr, stdout].concat()).into_owned();
+    println!("{printed}");
+    assert_eq!(status.code(), Some(code));
+    texts.iter().for_each(|text| assert!(printed.contains(text), "`{text}` is missing"));
+}
+
+fn workloads() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/crates/workloads")
+}
+
+/// A library with these lines after `[package]`, in which `HERE` stands for this package's folder.
+fn project(manifest: &str, source: &str) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let manifest = manifest.replace("HERE", env!("CARGO_MANIFEST_DIR"));
+    let manifest = format!("[package]\nname = \"shop\"\nedition = \"2021\"\n{manifest}");
+    fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
+    fs::create_dir(folder.path().join("src")).unwrap();
+    fs::write(folder.path().join("src/lib.rs"), source).unwrap();
+    folder
+}
+
+/// Gives the dependency `helper` and the crate itself a test of which `Mutex` each has.
+#[test]
+fn only_the_workspace_and_the_named_crates_get_the_checked_std() {
+    let helper = project(
+        "",
+        "#![no_std]\npub fn name() -> &'static str { \
+         core::any::type_name::<core::sync::atomic::AtomicBool>() }",
+    );
+    let manifest = helper.path().join("Cargo.toml");
+    fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replace("shop", "helper")).unwrap();
+    let shop = project(
+        &format!(
+            "[dependencies]\nhelper.path = '{}'\n[dev-dependencies]\npoolproof-std.path = 'HERE/std'",
+            helper.path().display()
+        ),
+        r#"#[test] fn helper_is_checked() {
+            let shared: std::sync::Arc<dyn Send> = std::sync::Arc::new(1);
+            println!("{}", std::any::type_name_of_val(&shared));
+            assert!(helper::name().starts_with("poolproof_std"));
+        }"#,
+    );
+    let unchecked = ["Checked: shop.", "Unchecked, so unseen: helper.", "poolproof_std::sync::arc"];
+    expect(&mut poolproof_test(shop.path()), 1, &unchecked);
+    expect(poolproof_test(shop.path()).args(["-p", "helper"]), 0, &["shop, helper.", "1 passed"]);
+    // Cargo must notice that the dependency is no longer named.
+    expect(&mut poolproof_test(shop.path()), 1, &unchecked);
+    expect(poolproof_test(shop.path()).args(["-p", "helpr"]), 2, &["helpr", "`helper`"]);
+
+    fs::write(shop.path().join("src/lib.rs"), "fn broken(").unwrap();
+    expect(&mut poolproof_test(shop.path()), 2, &["do not build"]);
+}
+
+#[test]
+fn a_project_without_the_harness_is_told_to_add_it() {
+    expect(&mut poolproof_test(project("", "").path()), 2, &["cargo add --dev poolproof-harness"]);
+}
+
+#[test]
+#[ignore = "fetches and builds crates"]
+fn nightly_published_crates_are_checked_unmodified() {
+    let mut command = poolproof_test(&workloads());
+    command.args(CRATES.iter().flat_map(|name| ["-p", name])).args(["--", "--nocapture"]);
+    expect(&mut command, 0, &["notifies condition variable 1", " 0 failed"]);
+}
+
+#[test]
+#[ignore = "fetches and builds crates"]
+fn nightly_one_dev_dependency_replaces_std_in_unit_tests() {
+    let shop = project(
+        "[dev-dependencies]\npoolproof-harness.path = 'HERE/harness'\n\
+         std = { package = 'poolproof-std', path = 'HERE/std' }",
+        r#"use std::sync::Mutex;
+        static ORDERS: Mutex<u32> = Mutex::new(0);
+        thread_local!(static PLACED: std::cell::Cell<bool> = std::cell::Cell::new(false));
+        pub fn order() -> u32 {
+            assert!(!PLACED.replace(true));
+            let next = *ORDERS.lock().unwrap() + 1;
+            *ORDERS.lock().unwrap() = next;
+            next
+        }
+        #[test] fn numbers_differ() {
+            use poolproof_harness::{Check, Search};
+            let report = Check::new(Search::Loom).run(|| {
+                let other = std::thread::spawn(order);
+                assert!(order() != other.join().unwrap(), "the same number");
+            });
+            println!("{report}");
+        }"#,
+    );
+    let mut cargo = in_project(env!("CARGO"), shop.path());
+    cargo.args(["test", "--lib", "--", "--nocapture"]);
+    expect(&mut cargo, 0, &["violated", "the same number", "locks mutex 1"]);
+}
