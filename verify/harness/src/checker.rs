@@ -169,8 +169,8 @@ unsafe impl Checker for Harness {
             state.note(Note::Admitted { pool, rule });
             seen.full_pool |= rule == Rule::Saturated;
         });
-        let watcher = |index| with(|execution| execution.state.watchers.get(index).cloned());
-        (0..).map_while(watcher).for_each(|watch: Rc<dyn Fn(Rule, &Stats)>| watch(rule, stats));
+        let watcher = |index: usize| with(|execution| execution.state.watchers.get(index).cloned());
+        (0..).map_while(watcher).for_each(|watch| watch(rule, stats));
     }
 
     fn wants_descriptions(&self) -> bool {

@@ -209,7 +209,7 @@ fn by_the_harness(program: &Program, check: Check) -> Behaviours {
         matches!(report.outcome, Outcome::Holds | Outcome::Deadlock(_)),
         "{program:?} {report}"
     );
-    report.is_proof().then(seen)
+    matches!(report.outcome, Outcome::Holds).then(seen)
 }
 
 /// Also says whether the search came to its end.
