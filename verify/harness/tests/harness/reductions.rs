@@ -72,12 +72,15 @@ const SECOND: Duration = Duration::from_secs(1);
 fn apply(world: &Arc<World>, op: Op, mark: usize, sender: &mut Option<SyncSender<usize>>) -> usize {
     let World { atomics, mutexes, shared, condvar, once, is_spin_locked, receiver } = &**world;
     let lock = |mutex: usize| mutexes[mutex].lock().unwrap();
-    let nothing = |()| 0;
+    let sees_nothing = |act: &dyn Fn()| {
+        act();
+        0
+    };
     let receive =
         |how: fn(&Receiver<usize>) -> usize| receiver.lock().unwrap().as_ref().map_or(0, how);
     match op {
         Op::Load(atomic, order) => atomics[atomic].load(order),
-        Op::Store(atomic, order) => nothing(atomics[atomic].store(mark, order)),
+        Op::Store(atomic, order) => sees_nothing(&|| atomics[atomic].store(mark, order)),
         Op::Add(atomic, order) => atomics[atomic].fetch_add(mark, order),
         Op::Exchange(atomic, order) => {
             atomics[atomic].compare_exchange(0, mark, order, Relaxed).unwrap_or_else(|read| read)
@@ -85,7 +88,7 @@ fn apply(world: &Arc<World>, op: Op, mark: usize, sender: &mut Option<SyncSender
         Op::WeakExchange(atomic) => {
             atomics[atomic].compare_exchange_weak(0, mark, AcqRel, Acquire).is_ok().into()
         }
-        Op::Fence(order) => nothing(fence(order)),
+        Op::Fence(order) => sees_nothing(&|| fence(order)),
         Op::Lock(mutex) => replace(&mut lock(mutex), mark),
         Op::LockAndLoad(mutex) => replace(&mut *lock(mutex), mark) + 100 * atomics[0].load(Relaxed),
         Op::TryLock(mutex) => {
@@ -99,8 +102,8 @@ fn apply(world: &Arc<World>, op: Op, mark: usize, sender: &mut Option<SyncSender
             let (value, result) = condvar.wait_timeout(lock(0), SECOND).unwrap();
             *value + 100 * usize::from(result.timed_out())
         }
-        Op::NotifyOne => nothing(condvar.notify_one()),
-        Op::NotifyAll => nothing(condvar.notify_all()),
+        Op::NotifyOne => sees_nothing(&|| condvar.notify_one()),
+        Op::NotifyAll => sees_nothing(&|| condvar.notify_all()),
         Op::Initialise => *once.get_or_init(|| mark),
         Op::Peek => once.get().copied().unwrap_or(NONE),
         Op::SpinLock => {
