@@ -15,6 +15,9 @@ fn main() -> ExitCode {
 fn main() -> ExitCode {
     use clap::Parser;
 
+    if let Some(exit) = commands::wrap_rustc() {
+        return exit;
+    }
     let exit = commands::Cli::parse().run().unwrap_or_else(|failure| {
         failure.report();
         commands::Exit::BadInput

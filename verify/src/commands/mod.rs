@@ -15,11 +15,13 @@ mod present;
 mod record;
 mod replay;
 mod supervise;
+mod test;
 mod verify;
 
 use clap::{Parser, Subcommand};
 
 use output::Failure;
+pub use test::wrap_rustc;
 
 /// Proves that thread pools cannot hang, or shows how they do.
 #[derive(Parser)]
@@ -44,6 +46,7 @@ enum Command {
     Record(record::Args),
     Replay(replay::Args),
     Export(export::Args),
+    Test(test::Args),
     Verify(verify::Args),
     Completions(completions::Args),
 }
@@ -60,6 +63,7 @@ impl Cli {
             Command::Record(args) => args.run(),
             Command::Replay(args) => args.run(),
             Command::Export(args) => args.run(),
+            Command::Test(args) => args.run(),
             Command::Verify(args) => args.run(),
             Command::Completions(args) => args.run(),
         }
