@@ -16,10 +16,10 @@ public final class Overridable implements Opcodes {
     private static final String SOURCES = "java/lang/Thread\\.currentThread|java/lang/reflect/(Field|Array)\\.get|java/lang/reflect/Method\\.invoke"
             + "|.*/Unsafe\\.get(Object|Reference).*|.*/LockSupport\\.getBlocker|java/lang/Class\\.getClassLoader|java/lang/invoke/\\w+Handle\\..*";
     /** JDK methods that only store, compare by identity or read the fields of any argument. */
-    private static final String LEAVE_ALONE = "java/lang/System\\.(identityHashCode|arraycopy)|java/lang/reflect/(Field|Array)\\.get.*|.*/Unsafe\\.get.*"
+    private static final String LEAVE_ALONE = "java/lang/System\\.(identityHashCode|arraycopy)|java/lang/reflect/(Field|Array)\\.[gs]et.*|.*/Unsafe\\.get.*"
             + "|java/lang/ref/\\w+\\.<init>|java/lang/Class\\.(isInstance|cast)|java/lang/Thread\\.holdsLock|java/lang/ThreadLocal\\.set|.*/LockSupport\\.getBlocker"
             + "|java/util/\\w*(List|Deque|Queue)\\.(add|addLast|addFirst|push|set)|java/util/IdentityHashMap\\..*|java/util/concurrent/atomic/.*"
-            + "|java/util/Collections\\.singletonList|java/util/Arrays\\.(copyOf|fill)|java/lang/Integer\\.equals|java/lang/String\\.equals";
+            + "|java/util/Collections\\.singleton.*|java/util/Arrays\\.(copyOf|fill)|java/lang/(Integer|Boolean|String)\\.equals|java/lang/Throwable\\.addSuppressed";
     /** JDK methods that call methods of their first argument, a key, but only store the second. */
     private static final String MAP_PUT = "java/util/[\\w/]*Map\\.(put|putIfAbsent)";
 

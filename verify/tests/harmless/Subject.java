@@ -38,6 +38,7 @@ public class Subject {
             case "threads": return Thread.activeCount();
             case "reflect": return reflect(NeedsNoHook.class) + "; " + reflect(NeedsHook.class);
             case "redefinitions": return redefinitions(Class.forName(words[1]));
+            case "loadAll": return loadAll();
             case "work": return work();
             default: return "alive";
         }
@@ -52,6 +53,24 @@ public class Subject {
         Field count = Class.class.getDeclaredField("classRedefinedCount");
         count.setAccessible(true);
         return count.get(type);
+    }
+
+    /** Loads the JDK's classes that have hooks, so that the agent checks their methods. */
+    static Object loadAll() throws Exception {
+        List<String> names = new ArrayList<>();
+        for (String name : ("ThreadPoolExecutor ScheduledThreadPoolExecutor ForkJoinPool ForkJoinTask FutureTask CompletableFuture "
+                + "AbstractExecutorService ExecutorCompletionService ThreadPerTaskExecutor Semaphore CountDownLatch CyclicBarrier Phaser Exchanger "
+                + "ArrayBlockingQueue LinkedBlockingQueue LinkedBlockingDeque LinkedTransferQueue SynchronousQueue PriorityBlockingQueue "
+                + "DelayQueue SubmissionPublisher ThreadPoolExecutor$CallerRunsPolicy locks.LockSupport").split(" ")) names.add("java.util.concurrent." + name);
+        names.addAll(Arrays.asList("java.lang.VirtualThread", "sun.nio.ch.SocketChannelImpl", "sun.nio.ch.NioSocketImpl", "jdk.internal.net.http.HttpClientImpl"));
+        for (String name : names) {
+            try {
+                Class.forName(name, false, Subject.class.getClassLoader());
+            } catch (ClassNotFoundException notInThisJdk) {
+                // The agent itself reports a class that must exist.
+            }
+        }
+        return "loaded";
     }
 
     static Object work() throws Exception {

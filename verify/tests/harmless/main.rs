@@ -5,6 +5,7 @@ mod attach;
 mod launch;
 #[path = "../common/maven.rs"]
 mod maven;
+mod overridable;
 mod redefinition;
 mod rewriter;
 mod suites;

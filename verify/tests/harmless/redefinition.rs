@@ -1,6 +1,6 @@
 //! Joining a running JVM leaves its classes as they were, and what cannot be hooked is a gap in the recording.
 
-use crate::support::{Jdk, Process};
+use crate::support::{Jdk, Outcome, Process};
 
 #[test]
 #[ignore = "needs a JDK"]
@@ -43,6 +43,39 @@ fn jvm_a_jdk_newer_than_the_tested_ones_is_a_gap() {
             folder.recording().contains("is newer than any"),
             is_gap,
             "{}",
+            folder.recording()
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn jvm_a_hooked_method_that_a_library_has_renamed_is_a_gap() {
+    let (jdk, folder) = (Jdk::oldest(), Jdk::oldest().compile("Subject.java", "."));
+    folder.write(
+        "HikariPool.java",
+        "package com.zaxxer.hikari.pool; public class HikariPool { void giveBack() {} }",
+    );
+    jdk.tool("javac", &folder, &["-d", ".", "HikariPool.java"]);
+    let java = jdk.java(&["Subject", "redefinitions com.zaxxer.hikari.pool.HikariPool", "work"]);
+    Outcome::of(&mut folder.record(&java)).succeeded();
+    assert!(
+        folder.recording().contains("HikariPool has no method recycle"),
+        "{}",
+        folder.recording()
+    );
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn jvm_each_tested_jdk_has_every_method_that_must_be_hooked() {
+    let folder = Jdk::oldest().compile("Subject.java", ".");
+    for jdk in Jdk::all() {
+        Outcome::of(&mut folder.record(&jdk.java(&["Subject", "loadAll", "work"]))).succeeded();
+        assert!(
+            !folder.recording().contains("has no "),
+            "JDK {}: {}",
+            jdk.version,
             folder.recording()
         );
     }

@@ -262,15 +262,26 @@ fn nightly_commons_pools_tests_give_the_same_results() {
     whole_matrix(&POOL);
 }
 
-/// One whole run of each suite, for the figures in the docs.
-#[test]
-#[ignore = "takes minutes"]
-fn slowdown_of_each_suite() {
+/// One whole run of a suite on the oldest JDK, where the fewest of its tests fail by themselves.
+fn once(suite: &Suite) {
     let (jdk, runner) = (&Jdk::oldest(), &runner());
-    std::thread::scope(|scope| {
-        for suite in [&GUAVA, &LANG, &POOL] {
-            let setting = Setting { suite, jdk, beside: Beside::Nothing, runner };
-            scope.spawn(move || setting.compare(suite.all, &[Watch::FromStart]));
-        }
-    });
+    Setting { suite, jdk, beside: Beside::Nothing, runner }.compare(suite.all, &[Watch::FromStart]);
+}
+
+#[test]
+#[ignore = "a measurement"]
+fn slowdown_of_guava() {
+    once(&GUAVA);
+}
+
+#[test]
+#[ignore = "a measurement"]
+fn slowdown_of_commons_lang() {
+    once(&LANG);
+}
+
+#[test]
+#[ignore = "a measurement"]
+fn slowdown_of_commons_pool() {
+    once(&POOL);
 }
