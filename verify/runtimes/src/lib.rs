@@ -5,5 +5,6 @@ pub mod attach;
 pub mod diagnose;
 pub mod dump;
 pub mod libraries;
+pub mod provoke;
 pub mod record;
 pub mod reproducer;

@@ -12,6 +12,7 @@ mod limit;
 mod options;
 mod output;
 mod present;
+mod provoke;
 mod record;
 mod replay;
 mod supervise;
@@ -44,6 +45,7 @@ enum Command {
     Advise(advise::Args),
     Diagnose(diagnose::Args),
     Record(record::Args),
+    Provoke(provoke::Args),
     Replay(replay::Args),
     Export(export::Args),
     Test(test::Args),
@@ -61,6 +63,7 @@ impl Cli {
             Command::Advise(args) => args.run(),
             Command::Diagnose(args) => args.run(),
             Command::Record(args) => args.run(),
+            Command::Provoke(args) => args.run(),
             Command::Replay(args) => args.run(),
             Command::Export(args) => args.run(),
             Command::Test(args) => args.run(),

@@ -1,0 +1,58 @@
+//! The `[[library.NAME.methods.shrink]]` rows, which say where each library keeps the size of its pools.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::libraries::Libraries;
+
+/// The built-in rows and the user's, in the form that the agent reads.
+#[derive(Debug)]
+pub struct Rows(pub(super) String);
+
+#[derive(Deserialize)]
+struct Methods {
+    #[serde(default)]
+    shrink: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Row {
+    class: String,
+    /// The `int` fields that are lowered. The first that has a bounded value is the size.
+    #[serde(default)]
+    fields: Vec<String>,
+    /// For a method's name, the index of the `int` argument that is lowered.
+    #[serde(default)]
+    arguments: BTreeMap<String, u8>,
+}
+
+impl Rows {
+    /// Fails, and names the library, if one of the user's rows is invalid.
+    pub fn of(libraries: &Libraries) -> Result<Self, String> {
+        let tables = libraries.methods::<Methods>(include_str!("shrink.toml"));
+        let mut text = String::new();
+        for (library, methods) in tables.map_err(|error| error.to_string())? {
+            for Row { class, fields, arguments } in methods.shrink {
+                let mut names = fields.iter().chain(arguments.keys()).chain([&class]);
+                if let Some(name) =
+                    names.find(|it| it.is_empty() || it.contains(char::is_whitespace))
+                {
+                    return Err(format!(
+                        "library.{library}.methods.shrink: {name:?} is not a Java name"
+                    ));
+                }
+                if fields.is_empty() && !arguments.contains_key("<init>") {
+                    return Err(format!(
+                        "library.{library}.methods.shrink: give {class} some `fields`, or an argument of \"<init>\""
+                    ));
+                }
+                let arguments: Vec<_> =
+                    arguments.iter().map(|(name, at)| format!("{name}:{at}")).collect();
+                text += &format!("{class}\t{}\t{}\n", fields.join(" "), arguments.join(" "));
+            }
+        }
+        Ok(Self(text))
+    }
+}

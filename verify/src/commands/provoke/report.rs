@@ -1,0 +1,416 @@
+//! What `provoke` found, as an exit code, text, JSON, a web page and SARIF.
+
+use std::time::{Duration, Instant};
+
+use anstyle::{AnsiColor, Style};
+use poolproof_check::decide::Budget;
+use poolproof_diagnose::{Frame, Role};
+use poolproof_record::findings::Hazard;
+use poolproof_trace::prose::{self, counted};
+use poolproof_trace::{paragraph, printable};
+use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::html::Page;
+use poolproof_verify::report::{Answer, sarif};
+use serde_json::{Value, json};
+
+use super::real_size::RealSize;
+use super::run::{Ending, Hang};
+use super::suspects::{Spared, Suspect};
+use crate::commands::Exit;
+use crate::commands::record::report::{headline as hazard_headline, loaded};
+
+/// How many fixes are given for each hang.
+const MOST_FIXES: usize = 3;
+/// The longest search for them. `poolproof advise` can search for longer.
+const TO_FIND_FIXES: Duration = Duration::from_secs(3);
+
+const HANG: sarif::Rule = sarif::Rule {
+    id: "provoked-hang",
+    description: "The tests hung with this pool shrunk, and its real size is not proved safe.",
+    level: "error",
+};
+const MINIMUM: sarif::Rule = sarif::Rule {
+    id: "minimum-pool-size",
+    description: "The tests hung with this pool shrunk, and its real size is proved safe.",
+    level: "note",
+};
+
+/// One shrunk run.
+pub struct Trial {
+    pub suspect: Suspect,
+    pub ending: Ending,
+    /// If the run hung.
+    pub real_size: Option<RealSize>,
+    /// The titles of the best fixes that are proved for the real size.
+    pub fixes: Vec<String>,
+    /// The command that repeats the run.
+    pub repeat: String,
+}
+
+/// The titles of the best fixes for a hazard, at the load at which it hangs.
+pub fn fixes(hazard: &Hazard, budget: &Budget) -> Vec<String> {
+    let Some((file, clients)) = loaded(hazard, None) else { return Vec::new() };
+    let deadline = budget.deadline.min(Instant::now() + TO_FIND_FIXES);
+    let advice = Outlook::for_clients(&file, clients, &Budget { deadline, ..*budget }).advice;
+    advice.fixes.into_iter().take(MOST_FIXES).map(|fix| fix.title).collect()
+}
+
+fn load(hazard: &Hazard) -> u64 {
+    hazard.load_without_races.unwrap_or(hazard.load)
+}
+
+impl Trial {
+    fn hang(&self) -> Option<(&Hang, &RealSize)> {
+        let Ending::Hung(hang) = &self.ending else { return None };
+        Some((hang, self.real_size.as_ref()?))
+    }
+
+    fn is_accused(&self) -> bool {
+        self.hang().is_some_and(|(_, real)| !matches!(real, RealSize::Safe { .. }))
+    }
+
+    /// The word that opens the trial's part of the report, and the rest of that sentence.
+    fn headline(&self) -> (&'static str, String) {
+        let suspect = &self.suspect;
+        let pool = suspect.label();
+        let shrunk =
+            format!("{pool} shrunk from {} to {}", suspect.real_size(), suspect.shrunk_size());
+        match (&self.ending, &self.real_size) {
+            (_, Some(RealSize::Safe { needs })) => {
+                let unit = if suspect.recorded.iter().all(|it| it.is_permit) {
+                    "permit"
+                } else {
+                    "worker"
+                };
+                (
+                    "SIZED SAFELY",
+                    format!(
+                        "{pool} needs at least {}, and has {}.",
+                        counted(*needs, unit),
+                        suspect.real_size()
+                    ),
+                )
+            }
+            (Ending::Hung(_), _) => ("HUNG", format!("with {shrunk}.")),
+            (Ending::Passed, _) => ("PASSED", format!("with {shrunk}.")),
+            (Ending::Failed(status), _) => {
+                ("FAILED", format!("with {shrunk}, but did not stall ({status})."))
+            }
+            (Ending::NotShrunk, _) => {
+                ("NOT SHRUNK", format!("{pool}: the second run did not make this pool."))
+            }
+            (Ending::CutShort(why), _) => ("CUT SHORT", format!("with {shrunk}: {why}.")),
+        }
+    }
+
+    /// The titled lists of sentences that describe a hang.
+    fn sections(&self) -> Vec<(String, Vec<String>)> {
+        let Some((hang, real)) = self.hang() else { return Vec::new() };
+        let (shrunk, size) = (self.suspect.shrunk_size(), self.suspect.real_size());
+        let at_real_size = match real {
+            RealSize::Hangs(hazards) => hazards.iter().flat_map(describe).collect(),
+            RealSize::Safe { .. } => vec![
+                "The recording proves this size safe at any load, on the paths that ran."
+                    .to_owned(),
+            ],
+            RealSize::Unknown(why) => vec![format!(
+                "The recording cannot rule out that more load hangs this size too: {why}."
+            )],
+        };
+        let sections = [
+            ("The test that was running".to_owned(), tests(hang)),
+            (format!("The hang at size {shrunk}"), cycle(hang)),
+            (format!("At the real size, {size}"), at_real_size),
+            ("The best fixes".to_owned(), self.fixes.iter().map(|it| format!("{it}.")).collect()),
+        ];
+        sections.into_iter().filter(|(_, sentences): &(_, Vec<_>)| !sentences.is_empty()).collect()
+    }
+
+    fn json(&self) -> Value {
+        let suspect = &self.suspect;
+        let outcome = match self.ending {
+            Ending::Hung(_) => "hung",
+            Ending::Passed => "passed",
+            Ending::Failed(_) => "failed",
+            Ending::NotShrunk => "not-shrunk",
+            Ending::CutShort(_) => "cut-short",
+        };
+        let hang = self.hang().map(|(hang, real)| {
+            let (verdict, hangs_at, needs, why) = match real {
+                RealSize::Hangs(hazards) => ("deadlock", hazards.first().map(load), None, None),
+                RealSize::Safe { needs } => ("safe", None, Some(needs), None),
+                RealSize::Unknown(why) => ("unknown", None, None, Some(why)),
+            };
+            let place = |it: sarif::Place| json!({ "function": it.function, "file": it.file, "line": it.line });
+            json!({
+                "tests": tests(hang),
+                "cycle": cycle(hang),
+                "waits_at": waiting_places(hang).into_iter().map(place).collect::<Vec<_>>(),
+                "diagnosis": if let Hang::Jvm { diagnosed, .. } = hang { json!(diagnosed.json()) } else { Value::Null },
+                "at_real_size": { "verdict": verdict, "hangs_at": hangs_at, "needs": needs, "why": why },
+                "fixes": self.fixes,
+            })
+        });
+        json!({
+            "pool": suspect.name(),
+            "class": suspect.holders[0].class,
+            "made_at": suspect.place(),
+            "real_size": suspect.real_size(),
+            "shrunk_size": suspect.shrunk_size(),
+            "outcome": outcome,
+            "hang": hang,
+            "repeat": self.repeat,
+        })
+    }
+}
+
+fn describe(hazard: &Hazard) -> Vec<String> {
+    let verb = if hazard.assumptions.is_empty() { "hangs" } else { "may hang" };
+    let lines = hazard.lines.iter().map(|line| format!("{} {}.", line.place, line.what));
+    let guesses = hazard.assumptions.iter().map(|it| format!("That rests on a guess about {it}."));
+    [format!("The program {verb} {}", hazard_headline(hazard))]
+        .into_iter()
+        .chain(lines)
+        .chain(guesses)
+        .collect()
+}
+
+fn tests(hang: &Hang) -> Vec<String> {
+    match hang {
+        Hang::Jvm { tests, .. } => tests.iter().map(|frame| located(frame)).collect(),
+        Hang::Rust(stall) => stall.tests.iter().filter(|name| *name != "main").cloned().collect(),
+    }
+}
+
+fn located(frame: &Frame) -> String {
+    match (&frame.file, frame.line) {
+        (Some(file), Some(line)) => format!("{} ({file}:{line})", frame.name),
+        _ => frame.name.clone(),
+    }
+}
+
+fn cycle(hang: &Hang) -> Vec<String> {
+    match hang {
+        Hang::Jvm { diagnosed, waiting, .. } => {
+            let cycle = diagnosed.cycle().to_vec();
+            let still = waiting.iter().map(|(thread, frame)| {
+                format!("Thread {thread} stands still in {}.", located(frame))
+            });
+            if cycle.is_empty() { still.collect() } else { cycle }
+        }
+        // Each waiter's sentence begins on a line that is indented less than its continuations.
+        Hang::Rust(stall) => {
+            let body =
+                stall.text.split_once('\n').map_or(&*stall.text, |it| it.1).replace("\n    ", " ");
+            body.lines().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).collect()
+        }
+    }
+}
+
+/// The source lines at which the hung threads wait.
+fn waiting_places(hang: &Hang) -> Vec<sarif::Place> {
+    let message = "A thread waits here.".to_owned();
+    match hang {
+        Hang::Jvm { diagnosed, waiting, .. } => {
+            let causes =
+                diagnosed.diagnosis.in_role(Role::Cause).filter_map(|it| it.waits_in.as_ref());
+            let mut frames: Vec<_> = causes.collect();
+            if frames.is_empty() {
+                frames.extend(waiting.iter().map(|(_, frame)| frame));
+            }
+            let place = |it: &Frame| {
+                Some(sarif::Place {
+                    file: it.file.clone()?,
+                    line: it.line?,
+                    function: it.name.clone(),
+                    message: message.clone(),
+                })
+            };
+            frames.into_iter().filter_map(|it| place(it)).collect()
+        }
+        Hang::Rust(stall) => {
+            let place = |rest: &str| {
+                let mut parts = rest.split(':');
+                let (file, line) = (parts.next()?.to_owned(), parts.next()?.parse().ok()?);
+                Some(sarif::Place { file, line, function: String::new(), message: message.clone() })
+            };
+            stall.text.split("waits at ").skip(1).filter_map(place).collect()
+        }
+    }
+}
+
+/// All the shrunk runs, and what was left untried.
+pub struct Report {
+    /// The hangs that may come at the real size are first.
+    trials: Vec<Trial>,
+    spared: Vec<(String, Spared)>,
+    failures: Vec<String>,
+}
+
+impl Report {
+    pub fn new(
+        mut trials: Vec<Trial>,
+        spared: Vec<(String, Spared)>,
+        failures: Vec<String>,
+    ) -> Self {
+        trials.sort_by_key(|it| (!it.is_accused(), it.hang().is_none()));
+        Self { trials, spared, failures }
+    }
+
+    fn answer(&self) -> (Answer, &'static str, String) {
+        let count =
+            |is_so: fn(&Trial) -> bool| self.trials.iter().filter(|it| is_so(it)).count() as u64;
+        let accused = count(Trial::is_accused);
+        let tried = count(|it| !matches!(it.ending, Ending::NotShrunk | Ending::CutShort(_)));
+        let has = |why| self.spared.iter().any(|it| it.1 == why);
+        let no_proof = "That is no proof for paths that did not run.";
+        if accused > 0 {
+            (
+                Answer::Deadlock,
+                "hang",
+                format!("Shrinking hung the program in {} of {}.", accused, counted(tried, "run")),
+            )
+        } else if count(|it| matches!(it.ending, Ending::CutShort(_))) > 0 {
+            (Answer::Unknown, "unknown", "Not every run came to an end.".to_owned())
+        } else if tried > 0 {
+            let runs = counted(tried, "shrunk run");
+            (
+                Answer::Safe,
+                "none",
+                format!("No hang that more load could cause was seen in {runs}. {no_proof}"),
+            )
+        } else if self.trials.is_empty()
+            && self.failures.is_empty()
+            && !has(Spared::NoRow)
+            && has(Spared::NeverWaits)
+        {
+            (Answer::Safe, "none", format!("No pool is suspect, so none was shrunk. {no_proof}"))
+        } else {
+            (
+                Answer::Unknown,
+                "unknown",
+                "No pool could be shrunk, so this run shows nothing.".to_owned(),
+            )
+        }
+    }
+
+    pub fn exit(&self) -> Exit {
+        self.answer().0.into()
+    }
+
+    /// What was not tried, and why.
+    fn notes(&self) -> Vec<String> {
+        let reasons = [
+            (
+                Spared::NeverWaits,
+                "the recording saw no wait that could starve them (`--all` tries them too)",
+            ),
+            (Spared::Smallest, "they cannot be smaller"),
+            (
+                Spared::NoRow,
+                "poolproof does not know where their size is kept (`--libraries` can say)",
+            ),
+        ];
+        let note = |(why, words): (Spared, &str)| {
+            let names = self.spared.iter().filter(|it| it.1 == why).map(|it| it.0.clone());
+            let names = prose::all(names.collect::<std::collections::BTreeSet<_>>().into_iter())?;
+            Some(format!("These pools were not shrunk, because {words}: {names}."))
+        };
+        self.failures.iter().cloned().chain(reasons.into_iter().filter_map(note)).collect()
+    }
+
+    pub fn text(&self) -> String {
+        let (bold, mut text) = (Style::new().bold(), String::new());
+        for trial in &self.trials {
+            let (word, rest) = trial.headline();
+            let colour = match trial.ending {
+                _ if trial.is_accused() => AnsiColor::Red,
+                Ending::Hung(_) | Ending::Passed => AnsiColor::Green,
+                _ => AnsiColor::Yellow,
+            };
+            let style = colour.on_default().bold();
+            text += &paragraph(&format!("{style}{word}{style:#} "), "  ", &printable(&rest));
+            for (title, sentences) in trial.sections() {
+                text += &format!("\n  {bold}{title}{bold:#}\n");
+                text.extend(sentences.iter().map(|it| paragraph("  - ", "    ", &printable(it))));
+            }
+            if matches!(trial.ending, Ending::Hung(_) | Ending::Failed(_)) {
+                text += &format!(
+                    "\n  {bold}To repeat this run, for a debugger{bold:#}\n    {}\n\n",
+                    trial.repeat
+                );
+            }
+        }
+        text.extend(
+            self.notes()
+                .iter()
+                .chain([&self.answer().2])
+                .map(|it| paragraph("", "  ", &printable(it))),
+        );
+        text
+    }
+
+    pub fn json(&self) -> Value {
+        let (_, verdict, summary) = self.answer();
+        let runs: Vec<_> = self.trials.iter().map(Trial::json).collect();
+        json!({ "verdict": verdict, "summary": summary, "runs": runs, "notes": self.notes() })
+    }
+
+    pub fn page(&self, command: &str) -> String {
+        let (answer, verdict, summary) = self.answer();
+        let mut page = Page::new(command, answer, verdict.to_uppercase(), summary);
+        page.quotes(&self.json()["runs"].to_string());
+        self.notes().iter().for_each(|note| page.note(note));
+        for trial in &self.trials {
+            let ((word, rest), name) = (trial.headline(), trial.suspect.name());
+            page.note(format!("{word} {rest}"));
+            trial
+                .sections()
+                .iter()
+                .for_each(|(title, sentences)| page.list(&format!("{name}: {title}"), sentences));
+            if let Some((hang, _)) = trial.hang() {
+                if let Hang::Jvm { diagnosed, .. } = hang {
+                    let stacks = diagnosed.diagnosis.in_role(Role::Cause).flat_map(|it| &it.stacks);
+                    for stack in stacks {
+                        let frames: Vec<_> =
+                            stack.frames.iter().map(|it| printable(&located(it))).collect();
+                        page.code(
+                            &format!("{name}: The stack of {}", stack.thread),
+                            frames.join("\n"),
+                        );
+                    }
+                }
+                page.code(&format!("{name}: To repeat this run, for a debugger"), &trial.repeat);
+            }
+        }
+        page.render()
+    }
+
+    pub fn sarif(&self) -> Vec<sarif::Finding> {
+        let finding = |trial: &Trial| {
+            let ((hang, _), (word, rest)) = (trial.hang()?, trial.headline());
+            let sentences = trial
+                .sections()
+                .into_iter()
+                .map(|(title, it)| format!("{title}: {}", it.join(" ")));
+            let made = &trial.suspect.holders[0].frame;
+            let message = "The pool is made here.".to_owned();
+            let made = (made.file.clone().zip(made.line)).map(|(file, line)| sarif::Place {
+                file,
+                line,
+                function: made.name.clone(),
+                message,
+            });
+            Some(sarif::Finding {
+                rule: if trial.is_accused() { HANG } else { MINIMUM },
+                message: [format!("{word} {rest}")]
+                    .into_iter()
+                    .chain(sentences)
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+                places: waiting_places(hang).into_iter().chain(made).collect(),
+            })
+        };
+        self.trials.iter().filter_map(finding).collect()
+    }
+}

@@ -1,0 +1,114 @@
+import java.util.concurrent.*;
+import java.util.concurrent.atomic.AtomicBoolean;
+
+/** Programs that finish at their pools' real sizes. The argument names the method that one client thread runs. */
+public class Programs {
+    static final ExecutorService POOL = Executors.newFixedThreadPool(4);
+    static final Semaphore GATE = new Semaphore(2);
+    static final BlockingQueue<Integer> EVENTS = new LinkedBlockingQueue<>();
+
+    public static void main(String[] arguments) throws Exception {
+        String name = arguments[0];
+        if (name.equals("loopOwnsWorker")) POOL.submit(Programs::consume);
+        if (name.equals("nestedAtStartUp")) POOL.submit(Programs::parent).get();
+        if (name.equals("barrierAtStartUp")) meet();
+        Thread client = new Thread(() -> {
+            try {
+                Programs.class.getDeclaredMethod(name).invoke(null);
+            } catch (ReflectiveOperationException failure) {
+                failure.printStackTrace();
+                System.exit(1);
+            }
+        }, "client-1");
+        client.start();
+        client.join();
+        System.exit(0);
+    }
+
+    static Object parent() throws Exception {
+        return POOL.submit(() -> 1).get(); // the nested wait
+    }
+
+    static Object consume() throws Exception {
+        for (; ; ) EVENTS.take();
+    }
+
+    static void meet() throws Exception {
+        CyclicBarrier barrier = new CyclicBarrier(3);
+        Callable<Integer> party = barrier::await;
+        POOL.invokeAll(java.util.Arrays.asList(party, party, party));
+    }
+
+    static void nested() throws Exception {
+        POOL.submit(Programs::parent).get();
+    }
+
+    static void polling() throws Exception {
+        POOL.submit(() -> {
+            AtomicBoolean done = new AtomicBoolean();
+            POOL.execute(() -> done.set(true));
+            while (!done.get()) Thread.sleep(5);
+            return null;
+        }).get();
+    }
+
+    static void loopOwnsWorker() throws Exception {
+        POOL.submit(() -> EVENTS.add(1)).get();
+    }
+
+    static void nestedAtStartUp() throws Exception {
+        POOL.submit(() -> 1).get();
+    }
+
+    static void barrierAtStartUp() throws Exception {
+        POOL.submit(() -> 1).get();
+    }
+
+    static void behindSemaphore() throws Exception {
+        GATE.acquire();
+        try {
+            POOL.submit(Programs::parent).get();
+        } finally {
+            GATE.release();
+        }
+    }
+
+    /** The only worker waits, with a task queued behind it, for a thread that takes its time. */
+    static void slowSignal() throws Exception {
+        CountDownLatch go = new CountDownLatch(1);
+        Future<?> first = POOL.submit(() -> { go.await(); return null; }), second = POOL.submit(() -> 1);
+        Thread.sleep(2000);
+        go.countDown();
+        first.get();
+        second.get();
+    }
+
+    /** With one worker, the client waits four times as long as it did in the healthy run. */
+    static void slowTasks() throws Exception {
+        Callable<Object> task = () -> { Thread.sleep(700); return null; };
+        POOL.invokeAll(java.util.Arrays.asList(task, task, task, task));
+    }
+
+    static void rejects() throws Exception {
+        ExecutorService direct = new ThreadPoolExecutor(3, 3, 0, TimeUnit.SECONDS, new SynchronousQueue<>());
+        direct.submit(() -> direct.submit(() -> 1).get()).get();
+    }
+
+    static void usesNoPool() {}
+
+    /** A pool that no built-in row describes. */
+    static final class Licences {
+        int seats = 3, taken;
+
+        synchronized void take() throws InterruptedException {
+            while (taken >= seats) wait();
+            taken++;
+        }
+    }
+
+    static void ownPool() throws Exception {
+        Licences licences = new Licences();
+        licences.take();
+        licences.take();
+    }
+}
