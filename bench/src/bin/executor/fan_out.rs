@@ -179,7 +179,7 @@ pub fn rayon_join<F: Family>(shape: Shape) -> f64 {
 }
 
 fn on_rayon<F: Family>(shape: Shape, parent: impl Fn() -> u64 + Sync) -> f64 {
-    let pool = warm::<rayon::ThreadPool>(shape);
+    let (pool, parent) = (warm::<rayon::ThreadPool>(shape), &parent);
     let batch = || {
         let mut sums = vec![0; F::AT_ONCE as usize];
         pool.in_place_scope(|scope| {
