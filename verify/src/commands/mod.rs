@@ -33,9 +33,10 @@ pub struct Cli {
 }
 
 const AFTER_HELP: &str = "\
-Start with `poolproof init`, describe your pools in the file that it writes, and check that.
+If your service is hung, start with `poolproof diagnose`. To learn whether it can hang, run
+`poolproof record -- mvn test`, or describe its pools in the file that `poolproof init` writes.
 
-Exit codes: 0 safe, 1 deadlock, 2 bad input, 3 unknown (the budget ran out).";
+Exit codes: 0 safe, 1 deadlock, 2 bad input, 3 unknown.";
 
 #[derive(Subcommand)]
 enum Command {

@@ -129,33 +129,25 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 /// The client table whose load varies.
 #[derive(Args)]
 pub struct Clients {
-    /// The client table whose count varies; needed only where there are several
+    /// Vary the count of only this client table, and leave the others as written
     #[arg(long, value_name = "NAME")]
     clients: Option<String>,
 }
 
 impl Clients {
-    /// The one that was named, if any.
+    /// The table that was named, if any.
     pub fn named(&self, scenario: &Scenario, input: &Input) -> Result<Option<KindId>, Failure> {
-        self.clients.as_ref().map(|_| self.select(scenario, input)).transpose()
-    }
-
-    /// The one that was named, or else the only one.
-    pub fn select(&self, scenario: &Scenario, input: &Input) -> Result<KindId, Failure> {
+        let Some(wanted) = &self.clients else { return Ok(None) };
         let kinds = scenario.kinds.iter().enumerate();
         let clients = kinds.filter(|(_, kind)| matches!(kind.role, Role::Client { .. }));
         let (ids, names): (Vec<_>, Vec<_>) = clients.map(|(id, kind)| (id, &*kind.name)).unzip();
-        let cause = match &self.clients {
-            None if ids.len() == 1 => return Ok(ids[0]),
-            None => format!(
-                "there are several client tables; choose one of `{}` with --clients",
-                names.join("`, `")
-            ),
-            Some(wanted) => match names.iter().position(|name| name == wanted) {
-                Some(index) => return Ok(ids[index]),
-                None => format!("--clients: {}", unknown("client", wanted, names)),
-            },
-        };
-        Err(Failure::new(format!("{}: {cause}", input.name())))
+        match names.iter().position(|name| name == wanted) {
+            Some(index) => Ok(Some(ids[index])),
+            None => Err(Failure::new(format!(
+                "{}: --clients: {}",
+                input.name(),
+                unknown("client", wanted, names)
+            ))),
+        }
     }
 }
