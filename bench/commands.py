@@ -103,6 +103,10 @@ def rows(inputs: Inputs, tdscope: str) -> Iterator[Row]:
         ("jstack", threads, "threads", dumps.jstack, "tdscope", "tdscope locks @"),
         ("JSON", threads, "threads", dumps.to_file_json, "`grep`", "grep -c Worker @"),
         ("a log", (10, 100, 1000), "MB", dumps.log, "`grep`", "grep -c Worker @"),
+        ("JSON log records", threads, "threads", dumps.json_lines, "`wc`", "wc -l @"),
+        ("gdb", threads, "threads", dumps.gdb, "`wc`", "wc -l @"),
+        ("goroutines", threads, "threads", dumps.goroutines, "`wc`", "wc -l @"),
+        ("py-spy", threads, "threads", dumps.py_spy, "`wc`", "wc -l @"),
     ]:
         commands = on(lambda size: inputs.file(text(size)), diagnose, other)
         yield Row(f"`diagnose`, {name}", sizes, unit, beside, commands, suspected)
