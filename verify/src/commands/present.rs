@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 use poolproof_check::decide::Budget;
-use poolproof_check::scenario::{File, KindId};
+use poolproof_check::model::peak_load;
+use poolproof_check::scenario::{File, KindId, Role};
 use poolproof_verify::report::advice::Outlook;
 use poolproof_verify::report::html::Page;
 use poolproof_verify::report::{Answer, Summary, json, text};
@@ -85,8 +86,15 @@ impl Formats {
                 // The deadlock that was found stays in memory until the end.
                 let held = summary.trace.map_or(0, |trace| trace.steps.len() * BYTES_PER_STEP);
                 let memory = budget.memory.saturating_sub(held);
-                let advise = |_| Outlook::for_clients(file, clients, &Budget { memory, ..*budget });
-                let outlook = summary.trace.map(advise);
+                let outlook = summary.trace.map(|trace| {
+                    // `limit` may have found its deadlock at a load that the file does not have.
+                    let is_at_own_load = clients.is_none_or(|table| {
+                        let role = file.scenario.kinds[table].role;
+                        matches!(role, Role::Client { count, rounds: None } if peak_load(trace, table) <= count)
+                    });
+                    let deadlock = is_at_own_load.then_some(trace);
+                    Outlook::for_deadlock(file, clients, deadlock, &Budget { memory, ..*budget })
+                });
                 Page::of_summary(
                     &subject(input),
                     &file.scenario,

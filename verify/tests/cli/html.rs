@@ -344,3 +344,28 @@ fn browser_keeps_right_to_left_names_in_their_places() {
         return [mixed.length > 5, mixed.filter(misplaced).map((it) => it.textContent)];"##;
     assert_eq!(probe(DESKTOP, "check", &scenario, body), json!([true, []]));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_page_fits_in_the_memory_that_is_allowed() {
+    const MIB: u64 = 40;
+    let folder = tempfile::tempdir().unwrap();
+    let [file, page] = ["big.toml", "big.html"].map(|name| folder.path().join(name));
+    let scenario = "pools.p = { kind = 'fixed', core = 25000 }
+        tasks.a = { pool = 'p', steps = [{ submit = 'b' }, { wait = 'get' }] }
+        tasks.b.pool = 'p'
+        clients.c = { count = 25000, steps = [{ submit = 'a' }, { wait = 'get' }] }";
+    fs::write(&file, scenario).unwrap();
+    let peak_kib = |file: &std::path::Path| {
+        let script = "import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
+        let mut python = Command::new("python3");
+        python.args(["-c", script, env!("CARGO_BIN_EXE_poolproof"), "check", "--timeout", "600"]);
+        python.args(["--memory", &MIB.to_string(), "--html"]).args([&page, file]);
+        String::from_utf8(python.output().unwrap().stdout).unwrap().trim().parse::<u64>().unwrap()
+    };
+    let (at_rest, peak) = (peak_kib(&root().join("examples/pdf-pipeline.toml")), peak_kib(&file));
+    assert!(peak <= at_rest + (MIB << 10), "{peak} KiB, and {at_rest} KiB for a small file");
+    assert!(fs::read_to_string(page).unwrap().contains("Wait by callback in a"));
+}

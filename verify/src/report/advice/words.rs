@@ -30,6 +30,18 @@ fn limit_without_races(bounds: &Bounds) -> Option<u64> {
     (bounds.deadlocks_at? < load).then_some(load)
 }
 
+/// Says that the limit lies somewhere in a range of loads, if it does.
+pub(super) fn inexact_limit(before: &Recheck) -> Option<String> {
+    let bounds = before.tightest();
+    let first_in_doubt = match bounds.safe_up_to {
+        Some(SafeUpTo::Load(load)) => load.saturating_add(1),
+        Some(SafeUpTo::Any) => return None,
+        None => 0,
+    };
+    (first_in_doubt < bounds.deadlocks_at?)
+        .then(|| "A lower load may deadlock too; `poolproof limit` searches for longer.".to_owned())
+}
+
 /// Says that the lowest load that deadlocks needs a race, if it does.
 pub(super) fn rare_deadlock(before: &Recheck) -> Option<String> {
     let bounds = before.tightest();

@@ -121,12 +121,6 @@ impl Page {
         self.section(title, vec![Block::Code(text.into())]);
     }
 
-    /// Adds a wait-for graph. An edge leads from the index of a node to that of one it waits for.
-    pub fn graph(&mut self, title: &str, nodes: &[Node], edges: &[(usize, usize)]) {
-        let edges = edges.iter().map(|&(from, to)| Edge { from, to, is_guess: false });
-        self.wait_graph(title, nodes, &edges.collect::<Vec<_>>());
-    }
-
     /// Adds a wait-for graph, in which some waits may be guesses.
     pub fn wait_graph(&mut self, title: &str, nodes: &[Node], edges: &[Edge]) {
         self.section(title, vec![Block::Graph(diagram::draw(nodes, edges))]);

@@ -85,6 +85,11 @@ impl Effort {
         }
     }
 
+    /// The longest turn of a search for the limit of the file as it is.
+    pub fn for_own_limit(self) -> u64 {
+        if self == Self::Thorough { 1_000_000 } else { 300_000 }
+    }
+
     /// The longest turn of a search whose result decides whether a change is a fix.
     fn to_prove(self) -> u64 {
         if self == Self::Thorough { 1_000_000 } else { 0 }
@@ -111,6 +116,8 @@ pub(super) struct Evaluator<'a> {
     pub effort: Effort,
     /// Whether changes are decided as if no pool had races.
     pub ignores_races: bool,
+    /// Whether an [attempt](Self::attempt) succeeds only if it is safe at any load.
+    pub needs_any_load: bool,
     budget: Budget<'a>,
     /// The pools of the file that may lose work as it is.
     lossy: OnceLock<Vec<PoolId>>,
@@ -118,7 +125,15 @@ pub(super) struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(file: &'a File, before: &'a Recheck, effort: Effort, budget: Budget<'a>) -> Self {
-        Self { file, before, effort, ignores_races: false, budget, lossy: OnceLock::new() }
+        Self {
+            file,
+            before,
+            effort,
+            ignores_races: false,
+            needs_any_load: false,
+            budget,
+            lossy: OnceLock::new(),
+        }
     }
 
     /// The scenario as it is.
@@ -201,6 +216,7 @@ impl<'a> Evaluator<'a> {
     /// change that is also safe just above the file's limit.
     fn may_gain(&self, changed: &Scenario) -> bool {
         match self.effort {
+            _ if self.needs_any_load => counting::is_safe_at_any_load(changed, &self.budget),
             _ if !self.before.is_safe() => true,
             Effort::CountingOnly => counting::is_safe_at_any_load(changed, &self.budget),
             Effort::Quick => counting::is_safe(&self.above_limit(changed), &self.budget),
