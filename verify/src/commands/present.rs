@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 use poolproof_check::decide::Budget;
 use poolproof_check::model::peak_load;
-use poolproof_check::scenario::{File, KindId, Role};
+use poolproof_check::scenario::{File, KindId, Role, Scenario};
+use poolproof_trace::Trace;
 use poolproof_verify::report::advice::Outlook;
 use poolproof_verify::report::html::Page;
 use poolproof_verify::report::{Answer, Summary, json, text};
@@ -87,11 +88,7 @@ impl Formats {
                 let held = summary.trace.map_or(0, |trace| trace.steps.len() * BYTES_PER_STEP);
                 let memory = budget.memory.saturating_sub(held);
                 let outlook = summary.trace.map(|trace| {
-                    // `limit` may have found its deadlock at a load that the file does not have.
-                    let is_at_own_load = clients.is_none_or(|table| {
-                        let role = file.scenario.kinds[table].role;
-                        matches!(role, Role::Client { count, rounds: None } if peak_load(trace, table) <= count)
-                    });
+                    let is_at_own_load = changes.is_empty() || fits_load(&file.scenario, trace);
                     let deadlock = is_at_own_load.then_some(trace);
                     Outlook::for_deadlock(file, clients, deadlock, &Budget { memory, ..*budget })
                 });
@@ -115,6 +112,14 @@ impl Formats {
         }
         Ok(exit)
     }
+}
+
+/// Whether a schedule that was found at another load is sure to be possible at the scenario's own.
+fn fits_load(scenario: &Scenario, trace: &Trace) -> bool {
+    scenario.kinds.iter().enumerate().all(|(id, kind)| match kind.role {
+        Role::Client { count, rounds } => rounds.is_none() && peak_load(trace, id) <= count,
+        Role::Task { .. } => true,
+    })
 }
 
 /// What a page is about: the file's name, without the folders of this machine.

@@ -369,3 +369,18 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
     assert!(peak <= at_rest + (MIB << 10), "{peak} KiB, and {at_rest} KiB for a small file");
     assert!(fs::read_to_string(page).unwrap().contains("Wait by callback in a"));
 }
+
+#[test]
+fn the_fixes_for_a_limit_above_the_files_load_raise_that_limit() {
+    let second = "[clients.other]\ncount = 1\nsteps = []\n";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let args = format!(
+        "limit - --set clients.request.count=1 --timeout 600 --html {}",
+        quoted(file.path())
+    );
+    run_with(&args, format!("{PIPELINE}\n{second}"));
+    let page = fs::read_to_string(file.path()).unwrap();
+    assert!(
+        page.contains("Wait by callback in document") && !page.contains("Safe up to 1 request")
+    );
+}

@@ -19,6 +19,11 @@ impl Outlook<'_> {
         let mut object =
             findings(json!({ "clients": advice.before.bounds.clients }), &advice.before);
         object["warnings"] = warnings(self.scenario);
+        if let Some(joint) = &advice.joint_limit {
+            let safe = joint.safe_up_to.map(safe_up_to);
+            object["joint_limit"] =
+                json!({ "safe_up_to": safe, "deadlocks_at": joint.deadlocks_at });
+        }
         object["complete"] = advice.is_complete.into();
         object["fixes"] = advice.fixes.iter().map(|fix| self.fix(fix)).collect();
         object["fixes_without_races"] =

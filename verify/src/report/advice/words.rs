@@ -17,10 +17,7 @@ pub(super) fn headline(scenario: &Scenario, Advice { before, fixes, .. }: &Advic
     let others = if tables.count() > 1 { ", and the other clients as written" } else { "" };
     let bounds = before.tightest();
     let none = if fixes.is_empty() { "; no fix was found" } else { "" };
-    let limit = match limit_without_races(bounds) {
-        Some(load) => format!("deadlocks at {load}, and more rarely at lower loads"),
-        None => limit(bounds),
-    };
+    let limit = usual_limit(bounds);
     format!("with {} at once{others} ({limit}){none}", requests(bounds, bounds.count))
 }
 
@@ -28,6 +25,22 @@ pub(super) fn headline(scenario: &Scenario, Advice { before, fixes, .. }: &Advic
 fn limit_without_races(bounds: &Bounds) -> Option<u64> {
     let load = bounds.without_races.as_ref()?.deadlocks_at?;
     (bounds.deadlocks_at? < load).then_some(load)
+}
+
+/// Gives the limit that `limit` finds when it varies several client tables together.
+pub(super) fn joint_limit(bounds: &Bounds) -> String {
+    format!(
+        "With the same load in every table, as `poolproof limit` counts it: {}.",
+        usual_limit(bounds)
+    )
+}
+
+/// The limit, which leads with the load that needs no race, as the report of `limit` does.
+fn usual_limit(bounds: &Bounds) -> String {
+    match limit_without_races(bounds) {
+        Some(load) => format!("deadlocks at {load}, and more rarely at lower loads"),
+        None => limit(bounds),
+    }
 }
 
 /// Says that the limit lies somewhere in a range of loads, if it does.

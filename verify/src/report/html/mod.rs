@@ -81,7 +81,9 @@ impl Page {
         outlook: Option<&Outlook>,
         memory: usize,
     ) -> Self {
-        let badge = summary.answer.name().to_uppercase();
+        let is_uncertain = summary.rests_on_guess && summary.answer == Answer::Deadlock;
+        let qualifier = if is_uncertain { "POSSIBLE " } else { "" };
+        let badge = format!("{qualifier}{}", summary.answer.name().to_uppercase());
         let mut page = Self::new(subject, summary.answer, badge, &summary.headline);
         page.quotes(&scenario.to_string());
         summary.notes.iter().for_each(|note| page.note(note));

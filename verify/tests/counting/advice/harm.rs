@@ -20,6 +20,7 @@ const TWO_TABLES: &str = "
 #[test]
 fn any_load_means_every_table() {
     let advice = json(TWO_TABLES);
+    assert_eq!(advice["joint_limit"], json!({ "safe_up_to": 5, "deadlocks_at": 6 }));
     let workers = entry(&advice["fixes"], "Raise the workers of carrier from 4 to 9");
     assert_eq!(json!([workers["any_load"], workers["safe_up_to"]]), json!([false, 10]));
     let limit = json!({ "clients": "bookings", "safe_up_to": 8, "deadlocks_at": 9 });

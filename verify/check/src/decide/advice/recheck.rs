@@ -3,7 +3,7 @@
 use super::steps;
 use crate::decide::check::take_turns;
 use crate::decide::guided::Wanted;
-use crate::decide::limit::limit_within;
+use crate::decide::limit::{limit_of_service, limit_within};
 use crate::decide::{Budget, Limit, Proof, SafeUpTo, Verdict, counting};
 use crate::scenario::{KindId, PoolId, Role, Scenario, Step, Wait};
 
@@ -131,6 +131,11 @@ impl Bounds {
     /// The limit of a table as `limit` finds it, with no turn of a search longer than `work`.
     pub(super) fn search(scenario: &Scenario, table: KindId, work: u64, budget: &Budget) -> Self {
         Self::of_limit(scenario, &limit_within(scenario, table, work, budget))
+    }
+
+    /// The limit that `limit` gives for several service tables, with the same load in each.
+    pub(super) fn of_service(scenario: &Scenario, work: u64, budget: &Budget) -> Self {
+        Self::of_limit(scenario, &limit_of_service(scenario, work, budget))
     }
 
     fn of_limit(scenario: &Scenario, limit: &Limit) -> Self {
