@@ -126,24 +126,15 @@ fn nightly_the_spring_shops_two_hangs_are_provoked_until_they_are_fixed() {
         assert!(text.contains(old), "{file} lacks `{old}`");
         fs::write(path, text.replace(old, new)).unwrap();
     };
-    // The first fixes: wait by callback, and let at most nine orders in at once.
+    // The first fixes: wait by callback, and use the connection that is already held.
     edit("Quotes.java", "int price = prices.of(item).join();", "");
     edit(
         "Quotes.java",
         "CompletableFuture.completedFuture(stock",
         "prices.of(item).thenApply(price -> stock",
     );
-    edit(
-        "Endpoints.java",
-        "class Endpoints {",
-        "class Endpoints { static final java.util.concurrent.Semaphore CAP = new java.util.concurrent.Semaphore(9);",
-    );
-    edit(
-        "Endpoints.java",
-        "return orders.place(item) + \" left\";",
-        "CAP.acquireUninterruptibly(); try { return orders.place(item) + \" left\"; } finally { CAP.release(); }",
-    );
+    edit("Audit.java", "(propagation = Propagation.REQUIRES_NEW)", "");
     let (code, report) = provoke(&folder, "", &maven);
     println!("{report}");
-    assert_eq!(code, 0, "{report:#}");
+    assert!(code == 0 && hung(&report).is_empty(), "{report:#}");
 }

@@ -48,7 +48,13 @@ impl SizedPool {
         Shrink { class: self.class.clone(), site: self.site.clone(), from: self.size, to }
     }
 
-    fn parse(class: &str, size: &str, stack: &str, libraries: &Libraries) -> Option<Self> {
+    fn parse(
+        class: &str,
+        size: &str,
+        stack: &str,
+        libraries: &Libraries,
+        rows: &Rows,
+    ) -> Option<Self> {
         let frame = |text: &str| {
             let (name, place) = text
                 .trim_end_matches(')')
@@ -64,7 +70,7 @@ impl SizedPool {
         };
         let frames: Vec<_> = stack.split_terminator(';').map(|text| (text, frame(text))).collect();
         // A static initialiser is run by whichever code gets there first, so the frames below it vary between runs.
-        let is_site = |it: &Frame| it.layer == Layer::Application || it.method() == "<clinit>";
+        let is_site = |it: &Frame| rows.is_own(it) || it.method() == "<clinit>";
         let is_maker = |it: &Frame| it.layer == Layer::Library && it.method() != "<init>";
         let outside = || frames.iter().filter(|(_, it)| it.class() != class);
         let (site, frame) = (outside().find(|(_, it)| is_site(it)))
@@ -155,7 +161,7 @@ pub struct Mailbox {
 impl Mailbox {
     /// Tells the processes that will use `folder` what to shrink. If that is nothing, they log their pools.
     pub fn open(folder: &Path, rows: &Rows, shrinks: &[Shrink]) -> io::Result<Self> {
-        fs::write(folder.join("rows"), &rows.0)?;
+        fs::write(folder.join("rows"), &rows.for_agent)?;
         if !shrinks.is_empty() {
             let line = |it: &Shrink| format!("{}\t{}\t{}\t{}\n", it.class, it.from, it.site, it.to);
             fs::write(folder.join("shrink"), shrinks.iter().map(line).collect::<String>())?;
@@ -226,7 +232,7 @@ impl Mailbox {
     }
 
     /// The pools of a healthy run, each with the last size that it was given.
-    pub fn pools(&self, libraries: &Libraries) -> Vec<SizedPool> {
+    pub fn pools(&self, libraries: &Libraries, rows: &Rows) -> Vec<SizedPool> {
         let mut pools = BTreeMap::new();
         for text in self.read(".sizes").values() {
             let mut latest = BTreeMap::new();
@@ -240,7 +246,7 @@ impl Mailbox {
                 }
             }
             for ((class, stack, _), size) in latest {
-                if let Some(pool) = SizedPool::parse(class, size, stack, libraries) {
+                if let Some(pool) = SizedPool::parse(class, size, stack, libraries, rows) {
                     pools.entry((pool.class.clone(), pool.site.clone(), pool.size)).or_insert(pool);
                 }
             }

@@ -2,13 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use poolproof_diagnose::{Frame, Layer};
 use serde::Deserialize;
 
 use crate::libraries::Libraries;
+use crate::libraries::methods::{self, Scope};
 
-/// The built-in rows and the user's, in the form that the agent reads.
+/// The built-in rows and the user's.
 #[derive(Debug)]
-pub struct Rows(pub(super) String);
+pub struct Rows {
+    pub(super) for_agent: String,
+    /// The table that knows the packages of build tools and test runners.
+    packages: methods::Methods,
+}
 
 #[derive(Deserialize)]
 struct Methods {
@@ -53,6 +59,12 @@ impl Rows {
                 text += &format!("{class}\t{}\t{}\n", fields.join(" "), arguments.join(" "));
             }
         }
-        Ok(Self(text))
+        Ok(Self { for_agent: text, packages: methods::Methods::of(libraries)? })
+    }
+
+    /// Whether a frame is of the program under test, and not of a known library, a build tool or a test runner.
+    pub fn is_own(&self, frame: &Frame) -> bool {
+        frame.layer == Layer::Application
+            && !matches!(self.packages.scope(frame.class()), Scope::Tool | Scope::TestRunner)
     }
 }

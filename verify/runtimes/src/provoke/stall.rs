@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use poolproof_diagnose::{Activity, Frame, Layer, Snapshot, Thread};
 
+use super::Rows;
+
 /// How long every thread must be overdue and still.
 const STILL: Duration = Duration::from_millis(700);
 /// A thread that computes may just have a busy machine, so it is given this much more time than one that waits.
@@ -22,9 +24,13 @@ const TEST_RUNNERS: [&str; 4] =
 /// The innermost of the application's frames, or `None` for a thread that has none.
 type Line = Option<(String, Option<u32>)>;
 
+/// Threads, by the system's id, each with its line.
+type Places = BTreeSet<(Option<u64>, Line)>;
+
 /// Where the threads of one run have spent their time.
-#[derive(Debug, Default)]
-pub struct Pace {
+#[derive(Debug)]
+pub struct Pace<'a> {
+    rows: &'a Rows,
     spent: HashMap<Line, Duration>,
     /// The outermost application methods of the threads that outlived the program. Nothing waits for those to end.
     endless: HashSet<String>,
@@ -41,7 +47,23 @@ struct Busy<'a> {
     is_computing: bool,
 }
 
-impl Pace {
+impl<'a> Pace<'a> {
+    /// The pace of a run that has not begun.
+    pub fn new(rows: &'a Rows) -> Self {
+        Self {
+            rows,
+            spent: HashMap::new(),
+            endless: HashSet::new(),
+            sampled: HashMap::new(),
+            ticks: HashMap::new(),
+        }
+    }
+
+    /// A thread's frames in the program under test, innermost first.
+    fn own_frames<'t>(&self, thread: &'t Thread) -> impl DoubleEndedIterator<Item = &'t Rc<Frame>> {
+        thread.stack.own.iter().filter(|frame| self.rows.is_own(frame))
+    }
+
     /// Adds a sample of a JVM.
     pub fn add(&mut self, pid: u32, snapshot: &Snapshot, now: Instant) {
         self.busy_threads(pid, snapshot, now);
@@ -54,23 +76,25 @@ impl Pace {
         };
         let methods = |exiting| {
             let threads = snapshot.threads.iter().filter(move |it| is_exiting(it) == exiting);
-            threads.filter_map(|it| Some(it.stack.own.last()?.name.clone()))
+            threads
+                .filter_map(|it| Some(self.own_frames(it).next_back()?.name.clone()))
+                .collect::<Vec<_>>()
         };
-        let exiting: Vec<_> = methods(true).collect();
-        self.endless.extend(methods(false).filter(|method| !exiting.contains(method)));
+        let (exiting, others) = (methods(true), methods(false));
+        self.endless.extend(others.into_iter().filter(|method| !exiting.contains(method)));
     }
 
-    fn busy_threads<'a>(
+    fn busy_threads<'s>(
         &mut self,
         pid: u32,
-        snapshot: &'a Snapshot,
+        snapshot: &'s Snapshot,
         now: Instant,
-    ) -> Vec<Busy<'a>> {
+    ) -> Vec<Busy<'s>> {
         let interval = self.sampled.insert(pid, now).map_or(STILL / 4, |last| now - last);
         let mut busy = Vec::new();
         for thread in snapshot.threads.iter().filter(|it| !it.stack.frames.is_empty()) {
             let is_computing = thread.os_id.is_some_and(|id| self.is_computing(pid, id));
-            let line = thread.stack.own.first().map(|it| (it.name.clone(), it.line));
+            let line = self.own_frames(thread).next().map(|it| (it.name.clone(), it.line));
             if is_computing || line.is_some() && thread.activity != Activity::Idle {
                 *self.spent.entry(line.clone()).or_default() += interval;
                 busy.push(Busy { thread, line, is_computing });
@@ -94,23 +118,23 @@ impl Pace {
 /// Watches the JVMs of a shrunk run.
 #[derive(Debug)]
 pub struct Stall<'a> {
-    healthy: &'a Pace,
-    pace: Pace,
+    healthy: &'a Pace<'a>,
+    pace: Pace<'a>,
     /// For each JVM in which every thread is overdue: since when, and where the threads that do not compute are.
-    overdue: HashMap<u32, (Instant, BTreeSet<(Option<u64>, Line)>)>,
+    overdue: HashMap<u32, (Instant, Places)>,
 }
 
 impl<'a> Stall<'a> {
     /// A detector for a run that is compared with this healthy one.
-    pub fn new(healthy: &'a Pace) -> Self {
-        Self { healthy, pace: Pace::default(), overdue: HashMap::new() }
+    pub fn new(healthy: &'a Pace<'a>) -> Self {
+        Self { healthy, pace: Pace::new(healthy.rows), overdue: HashMap::new() }
     }
 
     /// Adds a sample of a JVM, and says whether that JVM has stalled.
     pub fn is_seen_in(&mut self, pid: u32, snapshot: &Snapshot, now: Instant) -> bool {
         let mut busy = self.pace.busy_threads(pid, snapshot, now);
         let is_endless = |it: &Rc<Frame>| self.healthy.endless.contains(&it.name);
-        busy.retain(|it| !it.thread.stack.own.last().is_some_and(is_endless));
+        busy.retain(|it| !self.pace.own_frames(it.thread).next_back().is_some_and(is_endless));
         let is_overdue = |it: &Busy| {
             let usual = self.healthy.spent.get(&it.line).copied().unwrap_or_default();
             let allowed = if it.is_computing { 4 * usual + COMPUTING_GRACE } else { usual * 3 / 2 };

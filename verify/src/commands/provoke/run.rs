@@ -39,12 +39,12 @@ const NOTHING_SEEN: &str = "Nothing that ran submitted a task or waited for one.
     skipped as up to date, make them run.";
 
 /// What the healthy run showed.
-pub struct Healthy {
+pub struct Healthy<'a> {
     pub recording: Recording,
     pub pools: Vec<SizedPool>,
     /// What could not be watched, in sentences.
     pub failures: Vec<String>,
-    pace: Pace,
+    pace: Pace<'a>,
     duration: Duration,
     /// The part of that duration from the start of the first watched process on.
     active: Duration,
@@ -189,8 +189,8 @@ impl<'a> Runner<'a> {
     }
 
     /// Records the command as it is. Gives `None` if the user interrupts.
-    pub fn healthy(&self) -> Result<Option<Healthy>, Failure> {
-        let (mut run, mut pace) = (self.start(&[], false)?, Pace::default());
+    pub fn healthy(&self) -> Result<Option<Healthy<'_>>, Failure> {
+        let (mut run, mut pace) = (self.start(&[], false)?, Pace::new(&self.rows));
         self.watch("Recording a healthy run", &mut run, |run| {
             run.for_due_jvms(self.libraries, |pid, monitor, is_exiting| {
                 match monitor.sample().ok().and(monitor.snapshot()) {
@@ -229,7 +229,7 @@ impl<'a> Runner<'a> {
         let (duration, active) = (run.start.elapsed(), run.mailbox.age());
         Ok(Some(Healthy {
             recording,
-            pools: run.mailbox.pools(self.libraries),
+            pools: run.mailbox.pools(self.libraries, &self.rows),
             failures,
             pace,
             duration,
@@ -252,13 +252,16 @@ impl<'a> Runner<'a> {
         // With one worker, the work of a whole pool is done in turn.
         let slowdown = shrinks.iter().map(Shrink::factor).max().unwrap_or(1);
         let longest = healthy.duration.saturating_mul(slowdown + 4) + Duration::from_secs(30);
-        let mut inspected = BTreeMap::new();
+        let (mut inspected, mut suspicion) = (BTreeMap::new(), None);
         let early = self.watch(title, &mut run, |run| {
             let mut found = None;
             run.for_due_jvms(self.libraries, |pid, monitor, _| {
                 let next = inspected.entry(pid).or_insert(SUSPECTED_FOR);
-                found =
-                    found.take().or_else(|| self.look_for_stall(pid, monitor, &mut stall, next));
+                match self.look_for_stall(pid, monitor, &mut stall, next) {
+                    Some((hang, true)) => found = Some(hang),
+                    Some((hang, false)) => suspicion = Some(hang),
+                    None => {}
+                }
             });
             // A Rust pool cannot see who will wake its workers, so its mere suspicion has to outlast a healthy run.
             let is_hang = |it: &RustStall| it.is_certain || it.age > healthy.active * 3 / 2;
@@ -273,6 +276,9 @@ impl<'a> Runner<'a> {
         let unwatched = run.jvms.values().find_map(|it| it.as_ref().err().cloned());
         let (status, has_shrunk) = (run.program.status(), run.mailbox.has_shrunk());
         drop(run);
+        // If a run fails after a lasting suspicion, the suspected wait has timed out.
+        let has_failed = status.is_some_and(|it| !it.success()) && !self.interrupt.has_come();
+        let early = early.or(suspicion.filter(|_| has_failed).map(Ending::Hung));
         Ok(match (early, status) {
             (Some(Ending::CutShort(why)), _) => Ending::CutShort(unwatched.unwrap_or(why)),
             (Some(ending), _) => ending,
@@ -286,14 +292,16 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// Samples a JVM, and diagnoses it if it has stalled. A suspected cycle is inspected after `next`, which then doubles.
+    /// Samples a JVM, and diagnoses it if it has stalled (`true`) or has long looked so (`false`).
+    ///
+    /// A suspected cycle is inspected after `next`, which then doubles.
     fn look_for_stall(
         &self,
         pid: u32,
         monitor: &mut Monitor,
         stall: &mut Stall,
         next: &mut Duration,
-    ) -> Option<Hang> {
+    ) -> Option<(Hang, bool)> {
         let sample = monitor.sample().ok()?;
         let snapshot = monitor.snapshot()?;
         let is_overdue = stall.is_seen_in(pid, snapshot, Instant::now());
@@ -305,15 +313,19 @@ impl<'a> Runner<'a> {
         }
         *next *= 2;
         let diagnosis = monitor.diagnose(Duration::ZERO).ok()?;
-        if !is_overdue && diagnosis.verdict != Verdict::Deadlock {
+        let is_sure = is_overdue || diagnosis.verdict == Verdict::Deadlock;
+        if !is_sure && (diagnosis.verdict == Verdict::None || sample.still_for < 3 * SUSPECTED_FOR)
+        {
             return None;
         }
-        let waiting = snapshot
-            .threads
-            .iter()
-            .filter_map(|it| Some((it.name.clone(), it.stack.own.first()?.clone())));
+        let waiting = snapshot.threads.iter().filter_map(|it| {
+            Some((it.name.clone(), it.stack.own.iter().find(|it| self.rows.is_own(it))?.clone()))
+        });
         let diagnosed = Box::new(Diagnosed::of_process(diagnosis, pid));
-        Some(Hang::Jvm { diagnosed, tests: running_tests(snapshot), waiting: waiting.collect() })
+        Some((
+            Hang::Jvm { diagnosed, tests: running_tests(snapshot), waiting: waiting.collect() },
+            is_sure,
+        ))
     }
 
     /// Runs the command with some pools shrunk, and lets it hang until the user interrupts.
