@@ -183,7 +183,8 @@ impl Page {
         templates.set_trim_blocks(true);
         templates.set_lstrip_blocks(true);
         let prose = if self.has_literal_backticks { markup::sentence } else { markup::prose };
-        let filters: [(_, fn(&str) -> String); 3] =
+        type Filter = fn(&str) -> String;
+        let filters: [(_, Filter); 3] =
             [("verbatim", markup::verbatim), ("sentence", markup::sentence), ("prose", prose)];
         for (name, filter) in filters {
             templates.add_filter(name, move |text: &str| Value::from_safe_string(filter(text)));
