@@ -20,12 +20,14 @@ macro_rules! two_jobs {
     };
 }
 
-macro_rules! two_messages {
-    ($flume:ident on $root:ident) => {
+macro_rules! messages {
+    ($count:literal, $flume:ident on $root:ident) => {
         || {
             let (sender, receiver) = $flume::bounded(1);
-            $root::thread::spawn(move || (1..=2).for_each(|number| sender.send(number).unwrap()));
-            assert_eq!(receiver.iter().collect::<Vec<_>>(), [1, 2]);
+            $root::thread::spawn(move || {
+                (0..$count).for_each(|number| sender.send(number).unwrap())
+            });
+            assert!(receiver.iter().eq(0..$count));
         }
     };
 }
@@ -73,18 +75,19 @@ fn compare() {
     );
     row(
         "flume by PCT, beside shuttle",
-        || by_harness(pct(), two_messages!(flume on std)),
-        || by_shuttle(two_messages!(flume_on_shuttle on shuttle)),
+        || by_harness(pct(), messages!(2, flume on std)),
+        || by_shuttle(messages!(2, flume_on_shuttle on shuttle)),
     );
     // Bare loom has no spurious wake-ups.
+    let exhaustive = || Check::new(Search::Exhaustive).spurious_events(0);
     row(
-        "flume in every schedule, beside loom",
-        || {
-            by_harness(
-                Check::new(Search::Exhaustive).spurious_events(0),
-                two_messages!(flume on std),
-            )
-        },
-        || by_loom(two_messages!(flume_on_loom on loom)),
+        "flume, every schedule of 2 messages, beside loom",
+        || by_harness(exhaustive(), messages!(2, flume on std)),
+        || by_loom(messages!(2, flume_on_loom on loom)),
+    );
+    row(
+        "flume, every schedule of 3 messages, beside loom",
+        || by_harness(exhaustive(), messages!(3, flume on std)),
+        || by_loom(messages!(3, flume_on_loom on loom)),
     );
 }

@@ -90,6 +90,7 @@ impl Engine {
                 false => Pause::Own,
             },
             Self::Loom(_) => Pause::Loom,
+            Self::Shuttle(_) if execution.state.can_only_current_move() => Pause::None,
             Self::Shuttle(_) => Pause::Shuttle,
         }
     }

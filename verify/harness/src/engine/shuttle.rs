@@ -1,7 +1,7 @@
 //! Sampled schedules, by shuttle.
 //!
 //! The workload's threads are shuttle's, and shuttle's schedulers choose among those that the model
-//! says can move. Each step is one of shuttle's scheduling points.
+//! says can move. Each step at which there is a choice is one of shuttle's scheduling points.
 
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use std::time::Duration;
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Schedule, Scheduler, Task, TaskId};
+use smallvec::SmallVec;
 
 use super::{Engine, STACK_BYTES, live};
 use crate::execution::{self, Execution, Failure, with};
@@ -101,8 +102,7 @@ impl Scheduler for AtSteps {
             while execution.failure.is_none() {
                 let state = &mut execution.state;
                 let is_enabled = |task: &&Task| state.is_enabled(task.id().into());
-                let mut enabled = Vec::with_capacity(tasks.len());
-                enabled.extend(tasks.iter().copied().filter(is_enabled));
+                let enabled: SmallVec<[_; 16]> = tasks.iter().copied().filter(is_enabled).collect();
                 self.had_choice |= enabled.len() > 1;
                 match (&enabled[..], &mut self.chooser) {
                     ([], _) if state.wake_on_idle() => {}

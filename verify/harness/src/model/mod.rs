@@ -331,6 +331,11 @@ impl State {
         }
     }
 
+    #[inline]
+    pub fn can_only_current_move(&self) -> bool {
+        (0..self.threads.len()).all(|thread| self.is_enabled(thread) == (thread == self.current))
+    }
+
     pub fn can_any_move(&self) -> bool {
         (0..self.threads.len()).any(|thread| self.is_enabled(thread))
     }
