@@ -133,6 +133,8 @@ fn nightly_the_spring_shops_two_hangs_are_provoked_until_they_are_fixed() {
         "CompletableFuture.completedFuture(stock",
         "prices.of(item).thenApply(price -> stock",
     );
+    // Spring blocks a worker on the future that an `@Async` method returns, so that method must not be one.
+    edit("Quotes.java", "    @Async\n", "");
     edit("Audit.java", "(propagation = Propagation.REQUIRES_NEW)", "");
     let (code, report) = provoke(&folder, "", &maven);
     println!("{report}");
