@@ -51,7 +51,7 @@ pub struct Finding {
 
 impl Invariant {
     /// The systematic searches that run on every commit: loom's, and for large sizes the harness's.
-    pub fn loom_cases(&'static self) -> impl Iterator<Item = Case> {
+    pub fn loom_cases(&'static self) -> impl Iterator<Item = Case> + Clone {
         self.proofs(false)
     }
 
@@ -60,7 +60,7 @@ impl Invariant {
         self.proofs(true)
     }
 
-    fn proofs(&'static self, nightly: bool) -> impl Iterator<Item = Case> {
+    fn proofs(&'static self, nightly: bool) -> impl Iterator<Item = Case> + Clone {
         self.loom.iter().filter(move |proof| proof.nightly == nightly).map(move |proof| {
             let Proof { size, reaches, .. } = *proof;
             Case { invariant: self, size, search: proof.search.clone(), reaches }
