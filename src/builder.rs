@@ -101,8 +101,8 @@ impl Builder {
     /// 32,768. It cannot be combined with a queue or a policy.
     ///
     /// The task is always queued first. `execute` then waits at once. `spawn` and `submit` never
-    /// wait: the wait comes when the thread next drops a handle or gives one a callback, and a poll
-    /// of a handle cancels it. So `pool.spawn(task).await` never blocks an async runtime.
+    /// wait: the wait comes when the thread next drops an unpolled handle or gives a handle a
+    /// callback, and a poll of any handle cancels it. So `pool.spawn(task).await` never blocks an async runtime.
     ///
     /// A wait lasts 150 ms at most. If no submitter got room in that time, the workers may be waiting
     /// for the submitter, so the limit doubles and the next wait may be 150 ms longer. Both are

@@ -114,12 +114,13 @@ thread_local! {
 /// Whether `text` is a printed [`TaskError::Panicked`] with this message, or has one inside it.
 /// Backslashes are ignored, because each round of `Debug` formatting adds some.
 fn quotes(text: &str, message: &str) -> bool {
-    let Some((_, after)) = text.split_once("anicked") else { return false };
-    let after = after.replace('\\', "");
-    let escaped = format!("{message:?}");
-    [message, &escaped[1..escaped.len() - 1]]
-        .iter()
-        .any(|form| after.contains(&form.replace('\\', "")))
+    let (text, escaped) = (text.replace('\\', ""), format!("{message:?}"));
+    let forms = [message, &escaped[1..escaped.len() - 1]].map(|form| form.replace('\\', ""));
+    let after =
+        |marker| text.match_indices(marker).map(|(at, found): (_, &str)| &text[at + found.len()..]);
+    let displayed = after("the task panicked: ");
+    let debugged = after("Panicked(").filter_map(|rest| Some(rest.split_once('"')?.1));
+    displayed.chain(debugged).any(|rest| forms.iter().any(|form| rest.starts_with(form)))
 }
 
 impl Panic {

@@ -27,6 +27,7 @@ pub struct Handle<T, B: Backend = DefaultBackend> {
     pub(crate) task: TaskRef<B>,
     taken: bool,
     cancels_on_drop: bool,
+    was_polled: bool,
     /// The task had no long queue ahead of it, so the first poll spins briefly for it.
     pub(crate) ends_soon: bool,
     result: PhantomData<fn() -> T>,
@@ -34,7 +35,14 @@ pub struct Handle<T, B: Backend = DefaultBackend> {
 
 impl<T: Send + 'static, B: Backend> Handle<T, B> {
     pub(crate) fn new(task: TaskRef<B>) -> Self {
-        Self { task, taken: false, cancels_on_drop: false, ends_soon: false, result: PhantomData }
+        Self {
+            task,
+            taken: false,
+            cancels_on_drop: false,
+            was_polled: false,
+            ends_soon: false,
+            result: PhantomData,
+        }
     }
 
     /// Leaves the outcome in the task, for the caller to take.
@@ -139,7 +147,7 @@ impl<T: Send + 'static, B: Backend> Future for Handle<T, B> {
         // Async code holds its handles, which bounds its tasks, and its thread must never block.
         B::with_context(|context| context.owes_slow_down.set(0));
         run_deferred::<B>();
-        if mem::take(&mut self.ends_soon) {
+        if !mem::replace(&mut self.was_polled, true) && self.ends_soon {
             self.task.pause();
         }
         let is_ready = self.task.try_attach(Callback::Wake(context.waker().clone())).is_some();
@@ -158,7 +166,9 @@ impl<T, B: Backend> Drop for Handle<T, B> {
             return;
         }
         self.task.task.abandon(&self.task.core);
-        slow_down_if_owed(&self.task.core, self.task.task.header().origin.at);
+        if !self.was_polled {
+            slow_down_if_owed(&self.task.core, self.task.task.header().origin.at);
+        }
     }
 }
 

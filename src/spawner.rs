@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::core::Core;
 use crate::core::submit::{Accepted, Submitted};
-use crate::core::task::{Body, EmptyTask, Task, TaskRef};
+use crate::core::task::{Body, EmptyTask, Order, Task, TaskRef};
 use crate::error::Rejected;
 use crate::handle::{Handle, owe_slow_down};
 use crate::observer::Observer;
@@ -51,7 +51,7 @@ impl<B: Backend> Spawner<B> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.submit_at(task, false, Location::caller())
+        self.submit_at(task, Order::OldestFirst, Location::caller())
     }
 
     /// Submits a task. If it is rejected, its handle resolves with
@@ -74,14 +74,15 @@ impl<B: Backend> Spawner<B> {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        self.submit_at(task, false, at).unwrap_or_else(|rejected| self.failed(rejected, at))
+        self.submit_at(task, Order::OldestFirst, at)
+            .unwrap_or_else(|rejected| self.failed(rejected, at))
     }
 
     #[inline(always)]
     pub(crate) fn submit_at<F, T>(
         &self,
         task: F,
-        is_nested: bool,
+        order: Order,
         at: Place,
     ) -> Result<Handle<T, B>, Rejected<F>>
     where
@@ -90,7 +91,7 @@ impl<B: Backend> Spawner<B> {
     {
         let task = self.tracked(task, at);
         let submitted =
-            self.core.submit(Body::Tracked { task: task.clone(), family: 0, is_nested }, at);
+            self.core.submit(Body::Tracked { task: task.clone(), family: 0, order }, at);
         self.handle(task, submitted)
     }
 

@@ -9,7 +9,7 @@ use std::{fmt, mem, panic};
 use crate::ActiveObserver;
 use crate::abort::AbortOnUnwind;
 use crate::core::current;
-use crate::core::task::{TaskRef, open};
+use crate::core::task::{Order, TaskRef, open};
 use crate::error::{Outcome, TaskError};
 use crate::handle::slow_down_if_owed;
 use crate::observer::{Observer, WaitKind};
@@ -178,7 +178,9 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
         #[allow(unsafe_code)]
         let erased: Box<dyn FnOnce() + Send> = unsafe { mem::transmute(borrowing) };
         let (spawner, guard) = (self.spawner, AbortOnUnwind::<B>::new());
-        let submitted = spawner.submit_at(erased, current::is_working_for(&spawner.core), at);
+        let is_nested = current::is_working_for(&spawner.core);
+        let order = if is_nested { Order::NewestFirstIfMany } else { Order::OldestFirst };
+        let submitted = spawner.submit_at(erased, order, at);
         let submitted = submitted.map(|handle| self.add(handle.into_task()));
         guard.disarm();
         let task = submitted

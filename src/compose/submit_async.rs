@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::panic::Location;
 
-use crate::core::task::Body;
+use crate::core::task::{Body, Order};
 use crate::error::Rejected;
 use crate::handle::Handle;
 use crate::spawner::Spawner;
@@ -44,7 +44,8 @@ impl<B: Backend> Spawner<B> {
             (self.tracked(task, at), InLine { spawner: self.clone(), number: None });
         async move {
             let InLine { spawner, number } = &mut line;
-            let body = || Body::Tracked { task: task.clone(), family: 0, is_nested: false };
+            let body =
+                || Body::Tracked { task: task.clone(), family: 0, order: Order::OldestFirst };
             let submitted =
                 poll_fn(|it| spawner.core.poll_submit(body, at, number, it.waker())).await;
             spawner.handle(task, submitted)

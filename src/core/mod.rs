@@ -261,6 +261,13 @@ impl<'a, B: Backend> Locked<'a, B> {
         }
     }
 
+    /// Unlocks for good. Unlike a drop, this is always inlined.
+    #[inline(always)]
+    fn release(mut self) {
+        self.unlock();
+        mem::forget(self);
+    }
+
     #[inline(never)]
     fn unlock_and_wake(&self, mut shared: Guard<'a, B>) {
         let due = mem::take(&mut shared.due_wakers);

@@ -6,7 +6,7 @@ use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::task::{Body, Job};
+use super::task::{Body, Job, Order};
 use super::waiting::{Awaited, Waiting};
 use super::{Core, Locked, Shared, current};
 use crate::origin::Place;
@@ -157,7 +157,10 @@ impl<B: Backend> Shared<B> {
     pub(super) fn runs_depth_first(&self) -> bool {
         let queue = self.state.queue();
         self.pace.as_ref().is_some_and(|pace| queue.len() > pace.backlog / 2)
-            && matches!(queue.back(), Some(Job { body: Body::Tracked { is_nested: true, .. }, .. }))
+            && matches!(
+                queue.back(),
+                Some(Job { body: Body::Tracked { order: Order::NewestFirstIfMany, .. }, .. })
+            )
     }
 
     /// Restores the limit if the queue that a task is about to join is short again.

@@ -38,7 +38,9 @@ impl<B: Backend> Core<B> {
     pub fn submit(self: &Arc<Self>, body: Body<B>, at: Place) -> Submitted<B> {
         let mut shared = self.lock();
         if shared.simply_queues() {
-            return Ok(self.enqueue(&mut shared, body));
+            let accepted = self.enqueue(&mut shared, body);
+            shared.release();
+            return Ok(accepted);
         }
         self.admit(shared, body, at)
     }

@@ -31,6 +31,16 @@ pub struct Job<B: Backend> {
     pub body: Body<B>,
 }
 
+/// In which order workers take a task. It fills a word, because a smaller field would make every job
+/// slower to copy.
+#[derive(Clone, Copy)]
+#[repr(usize)]
+pub enum Order {
+    OldestFirst,
+    /// The pool's own work spawned the task in a scope.
+    NewestFirstIfMany,
+}
+
 pub enum Body<B: Backend> {
     /// A closure with no handle.
     Bare(Box<dyn AnyWork>, Origin),
@@ -39,8 +49,7 @@ pub enum Body<B: Backend> {
         task: Arc<dyn AnyTask<B>>,
         /// Marks the [children](crate::context::Children) of one frame.
         family: u64,
-        /// The pool's own work spawned this task in a scope.
-        is_nested: bool,
+        order: Order,
     },
     /// The slot that a cancelled task leaves behind.
     Cancelled,

@@ -15,8 +15,10 @@ use super::{Backend, Payload, ThreadContext};
 #[derive(Clone, Copy, Debug)]
 pub struct Std;
 
-/// Each is twice as long as the last, and together they take about two microseconds.
+/// How often a spin pauses. Each pause is twice as long as the last, and all take two microseconds.
 const PAUSES: u32 = 7;
+/// Limits how many spins in a row do without those pauses.
+const MOST_SKIPS: u32 = 63;
 
 /// A thread whose turns of a lock are closer together than this does little else.
 const CLOSE_TURNS: Duration = Duration::from_nanos(400);
@@ -28,6 +30,8 @@ const LONGEST_FOR_WORKER: Duration = Duration::from_micros(60);
 const LONGEST_FOR_OTHERS: Duration = Duration::from_nanos(400);
 
 thread_local! {
+    /// How many more spins skip their pauses, and a measure of how often pausing has lately failed.
+    static SKIPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
     static LONGEST_PAUSE: Cell<Duration> = const { Cell::new(LONGEST_FOR_OTHERS) };
     /// How many locks this thread has taken since it last collided.
     static TURNS: Cell<u32> = const { Cell::new(0) };
@@ -36,7 +40,7 @@ thread_local! {
 }
 
 /// Threads that do little but take one lock mostly pass cache lines back and forth. So such a thread
-/// stands back ever longer when it collides, and the holder gets a run of turns with a warm cache.
+/// backs off exponentially when it collides, and the holder gets many turns with a warm cache.
 #[cold]
 fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     let (turns, now) = (TURNS.replace(0), Instant::now());
@@ -46,7 +50,8 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     });
     LAST_PAUSE.set(Some((pause, now + pause)));
     while now.elapsed() < pause {
-        hint::spin_loop();
+        // In a long pause, the lock's other users may need this core.
+        if pause > LONGEST_FOR_OTHERS * 10 { thread::yield_now() } else { hint::spin_loop() }
     }
     let backoff = Backoff::new();
     while !backoff.is_completed() {
@@ -56,6 +61,21 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
         backoff.snooze();
     }
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Pauses until `done`, for about two microseconds at most, and says whether it came. Pausing is in
+/// vain if the awaited thread needs this core, so each failure skips the pauses for longer.
+fn pause_until(done: impl Fn() -> bool) -> bool {
+    let (skips_left, skips) = SKIPS.get();
+    if skips_left > 0 {
+        SKIPS.set((skips_left - 1, skips));
+        return false;
+    }
+    let backoff = Backoff::new();
+    let is_done = (0..PAUSES).any(|_| done() || (backoff.spin(), false).1) || done();
+    let skips = if is_done { 0 } else { (2 * skips + 1).min(MOST_SKIPS) };
+    SKIPS.set((skips / 2, skips));
+    is_done
 }
 
 #[cold]
@@ -175,12 +195,8 @@ unsafe impl Backend for Std {
 
     fn spin_until(yield_for: Duration, done: impl Fn() -> bool) {
         LAST_PAUSE.set(None);
-        let backoff = Backoff::new();
-        for _ in 0..PAUSES {
-            if done() {
-                return;
-            }
-            backoff.spin();
+        if pause_until(&done) {
+            return;
         }
         let began = Instant::now();
         while !done() && began.elapsed() < yield_for {

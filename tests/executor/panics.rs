@@ -114,7 +114,7 @@ fn a_panic_that_does_not_quote_an_earlier_one_keeps_its_own_message() {
     let spawner = pool.spawner();
     let outer = pool.spawn(move || {
         assert_eq!(message(&spawner.spawn(|| fail::<()>("ink")).wait().unwrap_err()), "ink");
-        fail::<()>("no ink left");
+        fail::<()>("the printer panicked: no ink");
     });
-    assert_eq!(message(&outer.wait().unwrap_err()), "no ink left");
+    assert_eq!(message(&outer.wait().unwrap_err()), "the printer panicked: no ink");
 }

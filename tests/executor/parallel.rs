@@ -106,8 +106,8 @@ fn a_worker_that_becomes_free_takes_the_second_half_at_any_depth() {
     fn under(pool: &Spawner, depth: u32, gate: Gate) {
         let both = Barrier::new(2);
         match depth {
-            0 => drop(pool.join(|| (drop(gate), both.wait()), || both.wait()).unwrap()),
-            _ => drop(pool.join(|| under(pool, depth - 1, gate), || ()).unwrap()),
+            0 => _ = pool.join(|| (drop(gate), both.wait()), || both.wait()).unwrap(),
+            _ => _ = pool.join(|| under(pool, depth - 1, gate), || ()).unwrap(),
         }
     }
     for depth in [0, 1, 200] {

@@ -56,7 +56,7 @@ pub fn invariants() -> Vec<Invariant> {
         Invariant::holds(
             "awaited-spawn-never-waits",
             "By default, a thread that polls the handle of each task that it spawns never waits for \
-             room, not even when it then drops the handles.",
+             room, not even when it then lets go of the handles.",
             spawns_and_polls,
         )
         .loom(size(1, 1, 3, 0), &[PAST])
@@ -177,7 +177,12 @@ fn spawns_and_polls(size: Size) {
         _ = Pin::new(&mut handle).poll(&mut Context::from_waker(Waker::noop()));
         handle
     };
-    drop(Vec::from_iter((0..size.tasks).map(spawn_and_poll)));
+    let polled = Vec::from_iter((1..size.tasks).map(spawn_and_poll));
+    let mut last = pool.spawn(runs.task(0));
+    drop(polled);
+    if Pin::new(&mut last).poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+        last.on_complete(drop);
+    }
     finish(pool);
 }
 

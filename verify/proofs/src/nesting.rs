@@ -24,6 +24,8 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         )
         .loom(STORY, &[])
         .loom(size(2, 2, 5, 1), &[IN_WORKER, IN_SUBMITTER])
+        .loom(size(4, 4, 4, 1), &[])
+        .reduced(size(12, 12, 12, 1), &[])
         .shuttle(|workers| size(workers, workers, 200, 1), &[]),
         Invariant::deadlocks(
             "submitter-gets-stuck",
@@ -46,6 +48,8 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         .loom(size(2, 2, 2, 2), &[IN_WORKER])
         .large(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
         .loom(size(3, 0, 2, 1), &[IN_WORKER])
+        .reduced(size(3, 3, 2, 1), &[])
+        .reduced(size(4, 4, 2, 1), &[])
         .loom_nightly(size(3, 1, 1, 4), &[IN_WORKER])
         .shuttle(busy, &[IN_WORKER, IN_SUBMITTER]),
         Invariant::holds(

@@ -29,8 +29,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, 1, 2), &[]),
         Invariant::holds(
             "spinning-thieves-do-both-once",
-            "The same holds when a thief spins while it waits for the owner's answer, as on real \
-             threads.",
+            "Nested `join`s also run each closure once when a thief spins for the owner's answer, as \
+             on real threads.",
             |size| shares(size, builder(size).spin(true), halves),
         )
         .loom_bounded(size(2, 1, 1, 3), 2, &[SHARED, ALONE])
@@ -62,8 +62,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, 1, workers), &[]),
         Invariant::holds(
             "freed-worker-gets-the-half",
-            "So does a worker that was busy when the `join` began, although the owner never runs \
-             the pool's code again.",
+            "A worker that was busy when a `join` began gets the second closure once it is free, \
+             although the first closure is blocked.",
             freed_worker,
         )
         .loom(size(2, 1, 1, 1), &[])

@@ -28,7 +28,7 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, workers, 1), &[]),
         Invariant::holds(
             "derived-waits-are-reported",
-            "So is a hang through `all` and `then`.",
+            "A hang through `all` and `then` is reported too.",
             |size| {
                 starves(size, |pool| {
                     let images = pool.named("image");
@@ -41,7 +41,7 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, workers, 1), &[]),
         Invariant::holds(
             "blocked-submits-are-reported",
-            "Under Block, so is a pool whose workers all wait for room in it.",
+            "Under Block, a pool whose workers all wait for room in it is reported.",
             waits_for_room,
         )
         .inject(Fault::WakeUp)

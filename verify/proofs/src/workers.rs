@@ -65,7 +65,7 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, workers, 0), &[]),
         Invariant::holds(
             "several-workers-spin-at-once",
-            "The same holds when two workers may spin at once.",
+            "As many tasks as there are idle workers also all run at once when two workers may spin.",
             |size| each_task_wakes_a_worker(size, builder(size).most_waking(2).spin(true)),
         )
         .loom(size(2, 2, 2, 0), &[IDLE])
