@@ -40,3 +40,27 @@ def log(megabytes: int) -> str:
     """A log with a dump after every 10 MB."""
     line = '2026-01-02T03:04:05.678Z INFO [http-nio-8080-exec-7] "GET /invoices/4711" 200 in 12 ms\n'
     return (line * (10**7 // len(line)) + SAMPLE.read_text()) * (megabytes // 10)
+
+
+def repeated(sample: str, thread: str, number: str, count: int) -> str:
+    """A saved dump of another language, with its threads of one kind repeated under new numbers."""
+    text = (ROOT / "verify/tests/diagnose/dumps" / sample).read_text()
+    block = next(it for it in re.split(rf"(?m)^(?={number})", text) if thread in it).rstrip() + "\n\n"
+    return text + "\n" + "".join(re.sub(r"\d+", str(100_000 + index), block, count=1) for index in range(count))
+
+
+def gdb(count: int) -> str:
+    return repeated("tokio_blocking.gdb.txt", "total_blocking", r"Thread \d", count)
+
+
+def goroutines(count: int) -> str:
+    return repeated("two_connections.pprof2.txt", "totalWith", r"goroutine \d", count)
+
+
+def py_spy(count: int) -> str:
+    return repeated("two_connections.py-spy.txt", "_do_get", r"Thread \d", count)
+
+
+def json_lines(count: int) -> str:
+    """A jstack dump with each line in a JSON log record."""
+    return "".join(json.dumps({"level": "INFO", "message": line}) + "\n" for line in jstack(count).splitlines())

@@ -207,7 +207,10 @@ pub(crate) fn possible_pools_wait_for_themselves(snapshot: &Snapshot, links: &mu
         return;
     }
     let busy: Vec<_> = at_work(snapshot).filter(|&it| !snapshot.threads[it].is_main).collect();
-    let is_set_busy = busy.iter().any(|&it| snapshot.kind_of(it) != GroupKind::Threads);
+    // A thread with no frames that is one of many is about to start its work.
+    let starting = snapshot.working().filter(|&it| snapshot.stack(it).frames.is_empty());
+    let is_set_busy =
+        busy.iter().copied().chain(starting).any(|it| snapshot.kind_of(it) != GroupKind::Threads);
     let is_queue_full = snapshot.waiters().any(|(_, it)| it.wait == Wait::Put);
     let waits_for_message =
         |thread| snapshot.waiting(thread).is_some_and(|it| it.wait == Wait::Message);

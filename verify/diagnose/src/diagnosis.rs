@@ -142,6 +142,8 @@ pub enum Note {
     Gap(Gap),
     /// The form of the dump cannot show that a thread waits for a lock.
     HidesLocks,
+    /// The form of the dump leaves out the lightweight threads that wait.
+    HidesThreads,
     /// The runtime itself has reported that no thread can run.
     Stalled,
     /// Inspection found nothing for the suspects in a pool's queue, so the limit that they ran into is elsewhere.

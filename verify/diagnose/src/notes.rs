@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::origins::Origins;
-use crate::{Activity, GroupKind, Note, Role, Snapshot, Verdict};
+use crate::{Activity, GroupKind, Note, Role, Snapshot, Verdict, Wait};
 
 /// How many pools without a free worker are named.
 const MOST_FULL: usize = 4;
@@ -16,6 +16,8 @@ pub(crate) fn of(snapshot: &Snapshot, roles: &[Option<Role>], verdict: Verdict) 
         notes.extend(coverage.is_excerpt.then_some(Note::Excerpt));
         notes.extend(coverage.hides_locks.then_some(Note::HidesLocks));
     }
+    let is_blind = verdict == Verdict::None && coverage.hides_threads && !snapshot.is_inspected;
+    notes.extend(is_blind.then_some(Note::HidesThreads));
     let caller_runs = snapshot.threads.iter().filter(|it| it.stack.caller_runs).count();
     notes.extend((caller_runs > 0).then_some(Note::CallerRuns(caller_runs)));
     let causes = || (0..roles.len()).filter(|&thread| roles[thread] == Some(Role::Cause));
@@ -55,8 +57,8 @@ fn full(snapshot: &Snapshot, group: usize) -> Option<Note> {
     let ((place, wait), _) =
         places.into_iter().max_by_key(|(_, threads)| (threads.len(), threads[0]))?;
     let workers = pool.members.len();
-    // A pool of one is full whenever it does anything.
-    (workers > 1 || wait.is_some()).then(|| Note::Full {
+    // A pool of one is full whenever it does anything, and often runs a consumer's loop.
+    (workers > 1 || wait.is_some_and(|it| it != Wait::Take)).then(|| Note::Full {
         pool: pool.name.clone(),
         workers,
         place: place.cloned(),

@@ -44,6 +44,8 @@ pub struct Coverage {
     pub is_excerpt: bool,
     /// This form of dump cannot show that a thread waits for a lock.
     pub hides_locks: bool,
+    /// The program has lightweight threads, and this form of dump leaves out those that wait.
+    pub hides_threads: bool,
     /// So much was not understood that the absence of a cycle means nothing.
     pub gap: Option<Gap>,
 }

@@ -234,6 +234,27 @@ fn a_worker_that_is_blocked_in_an_unknown_way_is_waiting_unless_that_is_for_anot
 }
 
 #[test]
+fn kotlins_parked_workers_are_spares_and_64_blocked_ones_are_its_limit() {
+    const LOOP: (&str, u32) = ("kotlinx.coroutines.scheduling.CoroutineScheduler$Worker.run", 1);
+    const BLOCKED: Frames =
+        &[STARVED[0], ("kotlinx.coroutines.BlockingCoroutine.joinBlocking", 1), STARVED[4], LOOP];
+    const PARKED: Frames =
+        &[STARVED[0], ("kotlinx.coroutines.scheduling.CoroutineScheduler$Worker.park", 1), LOOP];
+    const BUSY: Frames = &[("shop.Reports.render", 1), LOOP];
+    for (blocked, other, verdict) in
+        [(1, PARKED, "none"), (2, PARKED, "suspected"), (63, BUSY, "none"), (64, BUSY, "suspected")]
+    {
+        let stacks = std::iter::repeat_n(BLOCKED, blocked).chain([other]).zip(1..);
+        let dump: String = stacks
+            .map(|(it, id)| format!("\"worker-{id}\" #{id} prio=5\n{}\n", plain(it)))
+            .collect();
+        let diagnosis = diagnose(dump).unwrap();
+        assert_eq!(diagnosis.verdict.name(), verdict, "{blocked}");
+        assert!(diagnosis.findings.iter().all(|it| !it.timed));
+    }
+}
+
+#[test]
 fn a_users_rows_name_a_pool_and_its_waits() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("libraries.toml");

@@ -61,6 +61,19 @@ fn a_deadlock_that_go_itself_reports_is_never_none() {
 }
 
 #[test]
+fn request_handlers_that_wait_for_goroutines_about_to_start_are_not_a_pool() {
+    let frames = |entry| {
+        format!("#\t0x4\tmain.gather+0x1\t/app/main.go:5\n#\t0x5\t{entry}+0x1\t/app/main.go:9\n\n")
+    };
+    let waiting = |entry| {
+        format!("goroutine profile: total 9\n5 @ 0x1 0x2 0x3 0x4 0x5 0x6\n{}", frames(entry))
+    };
+    assert!(gist(waiting("main.handle")).contains("Cause 5"));
+    assert!(!gist(waiting("main.API.ServeHTTP")).contains("Cause"));
+    assert!(!gist(waiting("main.handle") + "4 @ 0x6\n").contains("Cause"));
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_rust_process_is_told_the_command_that_takes_its_dump() {
     let pid = std::process::id();

@@ -29,6 +29,10 @@ pub(super) fn of(dump: &Dump, readings: &[Rc<Reading>]) -> Coverage {
             Language::Java => dump.threads.iter().all(|it| it.state.is_none()),
             language => language == Language::Python,
         },
+        // The JDK starts helpers with such names along with its first virtual thread.
+        hides_threads: dump.threads.iter().any(|it| it.name.starts_with("VirtualThread-"))
+            && dump.form != Form::ToFile
+            && dump.threads.iter().all(|it| it.container.is_none()),
         gap: gap(dump, readings),
     }
 }
@@ -64,7 +68,8 @@ fn gap(dump: &Dump, readings: &[Rc<Reading>]) -> Option<Gap> {
             Language::Java if thread.stack.is_empty() => is_blocked || dump.frames.is_empty(),
             Language::Java => reading.truncated && is_shallow,
             Language::Rust => thread.stack.len() < 2,
-            Language::Go | Language::Python => thread.stack.is_empty(),
+            Language::Go => thread.stack.is_empty() && is_blocked,
+            Language::Python => thread.stack.is_empty(),
         }
     });
     let mixed = count(&|thread, reading| {

@@ -256,7 +256,12 @@ impl Set<'_> {
         let blocked = members.iter().filter(|it| is_blocked(it)).count();
         let has_spares =
             self.may_be_several || rules.is_some_and(|it| it.idle_workers == IdleWorkers::Spare);
-        if kind == GroupKind::EventLoops && blocked > 0 {
+        let limit = if kind == GroupKind::EventLoops {
+            Some(1)
+        } else {
+            rules.and_then(|it| it.starved_at)
+        };
+        if limit.is_some_and(|limit| blocked >= limit.max(1)) {
             members.retain(is_blocked);
         } else if has_spares && blocked > 1 {
             members.retain(|&it| activities[it] != Activity::Idle);

@@ -47,9 +47,12 @@ pub(super) struct LiveThread {
     pub unstarted: bool,
     #[serde(default)]
     pub needs: Vec<Need>,
-    /// The stack of the virtual thread on it.
+    /// The stack of a virtual thread, or of the virtual thread on a carrier.
     #[serde(default)]
-    pub mounted: Vec<String>,
+    pub frames: Vec<String>,
+    /// The name and the state of a virtual thread that is on no carrier, and so in no thread dump.
+    pub name: Option<String>,
+    pub state: Option<String>,
     /// It was in another wait in the earlier report.
     #[serde(skip)]
     pub moved: bool,

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use super::live::Live;
 use super::snapshot;
 use crate::attach::{AttachError, Folder, Jvm, Refusal};
-use crate::dump::{self, Dump};
+use crate::dump::{self, Dump, State};
 use crate::libraries::{Language, Libraries};
 
 /// The pause after a diagnosis's first sample. Each later pause is twice as long, so that the agent is loaded rarely.
@@ -38,6 +38,8 @@ pub struct Sample {
     pub suspected: bool,
     /// For how long none of the likely causes has run. Zero if nothing is suspected.
     pub still_for: Duration,
+    /// The JVM has virtual threads, most of which only [`Monitor::diagnose`] can see.
+    pub hides_threads: bool,
 }
 
 impl<'a> Monitor<'a> {
@@ -56,8 +58,13 @@ impl<'a> Monitor<'a> {
     pub fn sample(&mut self) -> Result<Sample, AttachError> {
         let snapshot = snapshot::of(self.thread_dump()?, self.libraries, None);
         let still_for = self.progress.still_for(&snapshot, self.started.elapsed());
+        let hides_threads = snapshot.coverage.hides_threads;
         self.latest = Some(snapshot);
-        Ok(Sample { suspected: still_for.is_some(), still_for: still_for.unwrap_or_default() })
+        Ok(Sample {
+            suspected: still_for.is_some(),
+            still_for: still_for.unwrap_or_default(),
+            hides_threads,
+        })
     }
 
     /// The threads of the latest [`sample`](Self::sample).
@@ -82,7 +89,7 @@ impl<'a> Monitor<'a> {
                     live
                 })
             });
-            earlier.iter().for_each(|live| mount(&mut dump, live, self.libraries));
+            earlier.iter().for_each(|live| add_virtual_threads(&mut dump, live, self.libraries));
             let (mut diagnosis, may_poll) =
                 self.diagnose_once(dump, earlier.as_ref().ok(), &mut progress);
             diagnosis.notes.splice(0..0, earlier.as_ref().err().cloned().map(Note::NotInspected));
@@ -184,24 +191,36 @@ impl<'a> Agent<'a> {
     }
 }
 
-/// Puts virtual threads' stacks on their carriers, where the dump has left them out.
-fn mount(dump: &mut Dump, live: &Live, libraries: &Libraries) {
+/// Adds what the dump leaves out: the virtual threads that are on no carrier, and the stacks of those that are on one.
+fn add_virtual_threads(dump: &mut Dump, live: &Live, libraries: &Libraries) {
     let Dump { threads, frames, .. } = dump;
-    for carrier in live.threads.iter().filter(|thread| !thread.mounted.is_empty()) {
-        let hides_stack =
-            |top: &u32| frames[*top as usize].frame.name.ends_with("Continuation.run");
-        let thread = threads.iter_mut().find(|thread| thread.id == Some(carrier.id));
-        let Some(thread) = thread.filter(|it| it.stack.first().is_some_and(hides_stack)) else {
-            continue;
+    let mut indices = FxHashMap::default();
+    for report in live.threads.iter().filter(|thread| !thread.frames.is_empty()) {
+        let mut index = |text| {
+            *indices.entry(text).or_insert_with(|| {
+                frames.push(dump::known_frame(libraries, Language::Java, text)?);
+                Some(frames.len() as u32 - 1)
+            })
         };
-        let first = frames.len() as u32;
-        frames.extend(
-            carrier
-                .mounted
-                .iter()
-                .filter_map(|it| dump::known_frame(libraries, Language::Java, it)),
-        );
-        thread.stack.splice(0..0, first..frames.len() as u32);
+        let stack: Vec<_> = report.frames.iter().filter_map(|text| index(text.as_str())).collect();
+        let (id, state) = (Some(report.id), report.state.as_deref().and_then(State::parse));
+        if let Some(name) = report.name.clone() {
+            threads.push(dump::Thread {
+                name,
+                id,
+                state,
+                stack,
+                is_virtual: true,
+                ..Default::default()
+            });
+        } else if let Some(carrier) = threads.iter_mut().find(|thread| thread.id == id)
+            && carrier
+                .stack
+                .first()
+                .is_some_and(|&top| frames[top as usize].frame.name.ends_with("Continuation.run"))
+        {
+            carrier.stack.splice(0..0, stack);
+        }
     }
 }
 

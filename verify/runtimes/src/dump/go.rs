@@ -7,6 +7,9 @@ use super::text::Open;
 use super::types::{Dump, Form, Header, ReadError, State, Thread, file_name, hex, leading_number};
 use crate::libraries::{Language, Libraries};
 
+/// The most frames in a profile's stack, before Go 1.23 and since.
+const PROFILE_DEPTHS: [usize; 2] = [32, 128];
+
 /// Reads `goroutine 7 [chan send, 4 minutes]:` or `3 @ 0x43e 0x40a`, behind any prefix.
 pub(super) fn header(line: &str) -> Option<Header> {
     if let Some((before, _)) = line.split_once(" @ 0x") {
@@ -101,8 +104,10 @@ pub(super) fn add_copies(
     builder: &mut Builder,
     Open { mut thread, pending: header, .. }: Open,
 ) -> Result<(), ReadError> {
-    // The last address is that of `runtime.goexit`, which is never shown.
-    let hidden = addresses(&header).count().saturating_sub(thread.stack.len() + 1);
+    // The last address is that of `runtime.goexit`, which is never shown, unless the profile has cut the stack off.
+    let count = addresses(&header).count();
+    thread.truncated = PROFILE_DEPTHS.contains(&count);
+    let hidden = count.saturating_sub(thread.stack.len() + usize::from(!thread.truncated));
     let is_in_runtime =
         thread.stack.first().is_some_and(|&it| builder.known(it).frame.layer == Layer::Runtime);
     thread.state = Some(if hidden > 1 || is_in_runtime { State::Waiting } else { State::Runnable });

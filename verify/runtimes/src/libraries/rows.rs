@@ -40,6 +40,7 @@ pub(super) struct Library {
     pool: Option<String>,
     kind: Option<String>,
     idle_workers: IdleWorkers,
+    starved_at: Option<usize>,
     renames_threads: bool,
     server: bool,
 
@@ -83,6 +84,8 @@ pub(crate) struct PoolRules {
     /// The pool's `kind` in a draft scenario.
     pub kind: Option<String>,
     pub idle_workers: IdleWorkers,
+    /// This many blocked workers reach a limit of the pool, whatever its other workers do.
+    pub starved_at: Option<usize>,
     /// Its threads are named after their tasks, so their names do not tell pools apart.
     pub renames_threads: bool,
     /// It takes its tasks from the network.
@@ -205,8 +208,16 @@ impl Library {
     }
 
     pub fn into_pool_rules(self) -> PoolRules {
-        let Self { pool: label, kind, idle_workers, renames_threads, server: is_server, .. } = self;
-        PoolRules { label, kind, idle_workers, renames_threads, is_server }
+        let Self {
+            pool: label,
+            kind,
+            idle_workers,
+            starved_at,
+            renames_threads,
+            server: is_server,
+            ..
+        } = self;
+        PoolRules { label, kind, idle_workers, starved_at, renames_threads, is_server }
     }
 }
 

@@ -23,6 +23,7 @@ pub fn page_name(pid: u32) -> PathBuf {
 }
 
 /// Takes plain thread dumps, and loads the agent only once some threads have looked stuck for `patience`.
+/// Virtual threads are in no plain dump, so a JVM that has some is also inspected at growing intervals.
 pub fn until_hang(
     jvm: &Jvm,
     pid: u32,
@@ -45,8 +46,13 @@ pub fn until_hang(
                     sample.still_for >= patience
                         || since.elapsed() >= patience.saturating_mul(RESTLESS)
                 };
-                if suspected_since.is_some_and(is_due) && rested_since.elapsed() >= rest {
-                    if let Ok(mut diagnosis) = monitor.diagnose(patience.min(super::PATIENCE))
+                if (suspected_since.is_some_and(is_due) || sample.hides_threads)
+                    && rested_since.elapsed() >= rest
+                {
+                    let left = patience
+                        .saturating_sub(sample.still_for)
+                        .max(patience.min(super::PATIENCE));
+                    if let Ok(mut diagnosis) = monitor.diagnose(left)
                         && diagnosis.verdict != Verdict::None
                     {
                         if let Some(Note::Still(time)) = diagnosis.notes.first_mut() {

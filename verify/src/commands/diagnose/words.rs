@@ -359,6 +359,7 @@ fn notes(diagnosis: &Diagnosis, causes: &[&Finding], sources: &[String]) -> Vec<
         Note::Excerpt => "This is an excerpt: a free worker, or the real cause, may be among the threads that it leaves out.".to_owned(),
         Note::Gap(cause) => format!("The answer may be incomplete, because {}.", gap(cause)),
         Note::HidesLocks => "This form of dump does not show that a thread waits for a lock, so a hang on a lock cannot be seen in it.".to_owned(),
+        Note::HidesThreads => "The JVM has virtual threads, and this form of dump leaves out those that wait. `--pid` and `jcmd PID Thread.dump_to_file FILE` show them.".to_owned(),
         Note::Stalled => "The runtime itself has reported that no thread can run.".to_owned(),
         Note::NotInAnyQueue => "What the suspects wait for is in no queue that the agent knows. They wait for something slow, or for a library with a limit of its own.".to_owned(),
         Note::Still(time) => format!("None of the causes moved while the JVM was sampled, for {:.1} s. One long wait would explain that too.", time.as_secs_f64()),
@@ -373,7 +374,10 @@ fn notes(diagnosis: &Diagnosis, causes: &[&Finding], sources: &[String]) -> Vec<
         Note::Full { pool, workers, place, wait } => {
             let place = place.as_ref().map(|frame| format!(" in {}", short(frame))).unwrap_or_default();
             let doing = wait.map_or("at work".to_owned(), |wait| format!("waiting for {}", awaited(wait)));
-            format!("{} has no idle worker among its {workers}; they are mostly {doing}{place}.", name(pool))
+            match workers {
+                1 => format!("The only worker of {} is {doing}{place}.", name(pool)),
+                _ => format!("None of the {workers} workers of {} is idle; most are {doing}{place}.", name(pool)),
+            }
         }
         Note::Busy(pool) => format!("{} is at work on tasks from the same code, so the suspects may only be waiting for it.", name(pool)),
         Note::NotInspected(why) => format!("Only a thread dump could be taken, as the JVM would not be inspected: {why}."),

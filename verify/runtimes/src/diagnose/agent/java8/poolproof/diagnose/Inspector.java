@@ -1,5 +1,6 @@
 package poolproof.diagnose;
 
+import static poolproof.diagnose.VirtualThreads.isVirtual;
 import static poolproof.shared.Fields.className;
 import static poolproof.shared.Fields.read;
 
@@ -23,6 +24,7 @@ public final class Inspector {
     /** The virtual thread on each carrier that has one. */
     private final Map<Thread, Thread> mounted = new IdentityHashMap<>();
     private final Map<Thread, Long> tasksDone = new IdentityHashMap<>();
+    private final List<Thread> unmounted = VirtualThreads.unmounted();
     private Pool carriers;
     private Search search;
 
@@ -66,6 +68,7 @@ public final class Inspector {
     private Json report(boolean full) {
         List<Thread> waiters = new ArrayList<>(threads);
         waiters.addAll(mounted.values());
+        waiters.addAll(unmounted);
         search = new Search(waiters);
         List<Pool> shortestFirst = new ArrayList<>(full ? pools : pools.subList(0, 0));
         final long[] lengths = new long[pools.size()];
@@ -81,6 +84,7 @@ public final class Inspector {
         // Threads are read after the queues: one that is still in the wait of the earlier report was in it all along.
         List<Json> threadsJson = new ArrayList<>(), poolsJson = new ArrayList<>();
         for (Thread thread : threads) threadsJson.add(describe(thread, full));
+        for (Thread thread : unmounted) threadsJson.add(describe(thread, full));
         for (Pool pool : pools) poolsJson.add(pool.toJson());
         return new Json().put("threads", threadsJson).put("pools", poolsJson).put("connections", search.connections);
     }
@@ -99,10 +103,12 @@ public final class Inspector {
         if (other instanceof Thread) json.put("waits_for", id((Thread) other));
         json.put("unstarted", blocker instanceof FutureTask && other == null && Fields.number(blocker, "state") == 0);
         if (search.needs.containsKey(thread)) json.put("needs", search.needs.get(thread).values());
-        if (thread != platform && full) {
+        if (isVirtual(thread) && full) {
+            // VirtualThread is final, so these methods are the JDK's own.
+            if (thread == platform) json.put("name", thread.getName()).put("state", thread.getState().name());
             List<String> frames = new ArrayList<>();
             for (StackTraceElement frame : thread.getStackTrace()) frames.add(frame.toString());
-            json.put("mounted", frames);
+            json.put("frames", frames);
         }
         return json;
     }
@@ -113,9 +119,5 @@ public final class Inspector {
         if (className(blocker).endsWith(".TrustedListenableFutureTask")) return read(blocker, "task", "value");
         if (!(blocker instanceof FutureTask) || Fields.number(blocker, "state") != 0) return null;
         return read(blocker, className(blocker).endsWith("$ThreadBoundFuture") ? "thread" : "runner");
-    }
-
-    private static boolean isVirtual(Object thread) {
-        return className(thread).equals("java.lang.VirtualThread");
     }
 }
