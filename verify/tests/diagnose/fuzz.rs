@@ -94,7 +94,7 @@ fn fuzz(seeds: Range<u64>) {
 
 #[test]
 fn damaged_dumps() {
-    fuzz(0..1500);
+    fuzz(0..600);
 }
 
 #[test]

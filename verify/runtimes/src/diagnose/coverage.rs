@@ -12,6 +12,9 @@ use crate::libraries::Language;
 const JVM_THREADS: [&str; 5] =
     ["Reference Handler", "Finalizer", "Signal Dispatcher", "Signal Catcher", "Common-Cleaner"];
 
+/// The JDK starts threads with such names once a virtual thread sleeps or uses the network.
+const VIRTUAL_THREAD_HELPERS: [&str; 3] = ["VirtualThread-", "Read-Poller", "MasterPoller"];
+
 pub(super) fn of(dump: &Dump, readings: &[Rc<Reading>]) -> Coverage {
     let language = dump.form.language();
     let is_whole = match language {
@@ -29,8 +32,10 @@ pub(super) fn of(dump: &Dump, readings: &[Rc<Reading>]) -> Coverage {
             Language::Java => dump.threads.iter().all(|it| it.state.is_none()),
             language => language == Language::Python,
         },
-        // The JDK starts helpers with such names along with its first virtual thread.
-        hides_threads: dump.threads.iter().any(|it| it.name.starts_with("VirtualThread-"))
+        hides_threads: dump
+            .threads
+            .iter()
+            .any(|it| VIRTUAL_THREAD_HELPERS.iter().any(|name| it.name.starts_with(name)))
             && dump.form != Form::ToFile
             && dump.threads.iter().all(|it| it.container.is_none()),
         gap: gap(dump, readings),

@@ -35,20 +35,26 @@ const SOURCES: [&str; 12] = [
     "_PID",
     "pid",
 ];
+/// No stack that was joined into one line is shorter than this.
+const JOINED: usize = 160;
 /// Objects inside a record that may have such keys.
 const NESTED: [&str; 6] = ["kubernetes", "labels", "resource", "jsonPayload", "_source", "fields"];
 
+/// Whether [`line`] has nothing to undo.
+pub(super) fn is_plain(text: &str) -> bool {
+    let is_special = |byte: u8| matches!(byte, 0 | 0x1b | b'&' | b'\\' | 0x80..);
+    !text.bytes().fold(false, |any, byte| any | is_special(byte))
+        && !text.ends_with('>')
+        && !text.contains("#01")
+        && (text.len() < JOINED || !text.contains(" at "))
+}
+
 /// The line as the program printed it. The result may hold several lines.
 pub(super) fn line(text: &str) -> Cow<'_, str> {
-    let mut text = unjoined(text);
-    if text
-        .bytes()
-        .fold(true, |plain, byte| plain & !matches!(byte, 0 | 0x1b | b'&' | b'\\' | 0x80..))
-        && !text.contains("#01")
-        && !text.ends_with('>')
-    {
-        return text;
+    if is_plain(text) {
+        return text.into();
     }
+    let mut text = unjoined(text);
     if let Cow::Owned(decoded) = html_escape::decode_html_entities(&text) {
         text = decoded.into();
     }
@@ -84,7 +90,7 @@ pub(super) fn line(text: &str) -> Cow<'_, str> {
 
 /// Restores the line breaks of a Java stack that an editor or a ticket system has joined into one paragraph.
 fn unjoined(text: &str) -> Cow<'_, str> {
-    let may_be_joined = text.len() > 160 && text.contains(".java:");
+    let may_be_joined = text.len() >= JOINED && text.contains(".java:");
     if !may_be_joined
         || text.split(" at ").skip(1).filter(|it| it.trim_end().ends_with(')')).count() < 3
     {
@@ -108,10 +114,13 @@ fn unjoined(text: &str) -> Cow<'_, str> {
 pub(super) fn record(line: &str) -> Option<Vec<String>> {
     let start = line.ends_with('}').then(|| line.find("{\""))??;
     let record: Map<String, Value> = serde_json::from_str(&line[start..]).ok()?;
-    let nested = NESTED.iter().filter_map(|key| record.get(*key)?.as_object());
-    let objects: Vec<_> = [&record].into_iter().chain(nested).collect();
+    let nested = record
+        .iter()
+        .filter(|it| NESTED.contains(&it.0.as_str()))
+        .filter_map(|it| it.1.as_object());
+    let entries: Vec<_> = record.iter().chain(nested.flatten()).collect();
     let values = |keys: &'static [&str]| {
-        objects.iter().flat_map(move |object| keys.iter().filter_map(|key| object.get(*key)))
+        entries.iter().filter(move |it| keys.contains(&it.0.as_str())).map(|it| it.1)
     };
     let mut prefix = line[..start].to_owned();
     for source in values(&SOURCES) {

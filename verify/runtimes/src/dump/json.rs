@@ -16,7 +16,7 @@ use crate::libraries::Libraries;
 /// Whether a dump in JSON begins in this line, at or near its first key. If so, gives the log's prefix, the brackets
 /// that stood before the key, and the line from the key on.
 pub(super) fn start(line: &str) -> Option<(&str, &'static str, &str)> {
-    let (before, rest) = line.split_at(memchr::memmem::find(line.as_bytes(), b"\"thread")?);
+    let (before, rest) = line.split_at(line.contains("\"thread").then(|| line.find("\"thread"))??);
     let (key, value) = rest[1..].split_once('"')?;
     let value = value.trim_ascii_start().strip_prefix(':')?.trim_ascii_start();
     let prefix = before.trim_end_matches([' ', '\t', '{', '[']);

@@ -36,7 +36,7 @@ pub(crate) fn read(
 ) -> Result<(), ReadError> {
     let mut streams = Streams::new(libraries, found);
     let source = encoding_rs_io::DecodeReaderBytes::new(source);
-    input::for_each_line(source, |line| streams.line(line))?;
+    input::feed(source, &mut streams)?;
     streams.finish()
 }
 

@@ -1,40 +1,16 @@
-//! Sorts the lines of a log by the program that printed them, and skips quickly over lines far from any dump.
+//! Sorts the lines of a log by the program that printed them.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
-
+use super::input::SIGNS;
 use super::prefix::Prefix;
 use super::text::{self, Opening, TextReader};
 use super::types::{Dump, Form, ReadError, limits};
 use super::{clean, java, json};
 use crate::libraries::Libraries;
 
-/// Every dump has one of these within its first few lines.
-static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let signs = [
-        ".java",
-        "Native M",
-        ".park",
-        "park:",
-        ".wait",
-        "@bci",
-        "line:",
-        " tid=",
-        "Full thread",
-        "0SECTION",
-        "\"thread",
-        "goroutine ",
-        ".go:",
-        ".py",
-        "#0 ",
-        "#0:",
-    ];
-    AhoCorasick::new(signs).expect("the patterns are few")
-});
 /// How many lines before a frame are kept, since they may name its thread.
-const LOOK_BACK: usize = 10;
+pub(super) const LOOK_BACK: usize = 10;
 /// After this many lines of something else, the rest of a dump is not looked for.
 const FAR: u64 = 10_000;
 /// The same for a dump that has ended, which a report of deadlocks may still follow.
@@ -53,6 +29,22 @@ struct Stream<'a> {
     last_line: u64,
 }
 
+impl Stream<'_> {
+    /// Reads the commonest lines of a dump that no log has touched, or says that this line is not one of them.
+    fn plain_line(&mut self, bytes: &[u8]) -> Result<bool, ReadError> {
+        // A frame needs no decoding once it has been seen.
+        if let Some(frame) = bytes.strip_prefix(b"\tat ") {
+            return Ok(self.text.java_frame(frame.trim_ascii_end()));
+        }
+        match str::from_utf8(bytes) {
+            Ok(line) if !line.starts_with(['"', '{']) && clean::is_plain(line) => {
+                self.text.detail(line.trim_ascii_end())
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
 pub(super) struct Streams<'a> {
     libraries: &'a Libraries,
     output: Output<'a>,
@@ -60,10 +52,6 @@ pub(super) struct Streams<'a> {
     /// The stream of the latest line that was part of a dump.
     latest: usize,
     number: u64,
-    /// Lines are read closely up to this number, even if no dump is open.
-    alert_until: u64,
-    /// The latest lines that were skipped.
-    skipped: VecDeque<Vec<u8>>,
     /// The latest lines that were no part of any dump, without their stream's prefix.
     titles: Vec<String>,
     /// The frames that come now are those of an exception.
@@ -97,41 +85,30 @@ impl<'a> Streams<'a> {
             streams: Vec::new(),
             latest: 0,
             number: 0,
-            alert_until: NEAR,
-            skipped: VecDeque::new(),
             titles: Vec::new(),
             is_in_exception: false,
         }
     }
 
+    /// Whether no dump is being read.
+    pub fn is_empty(&self) -> bool {
+        self.streams.is_empty()
+    }
+
     pub fn line(&mut self, bytes: &[u8]) -> Result<(), ReadError> {
         self.number += 1;
-        // Most lines of a dump are frames, which need no decoding once they have been seen.
-        if let ([stream], Some(frame)) = (&mut self.streams[..], bytes.strip_prefix(b"\tat "))
+        if let [stream] = &mut self.streams[..]
             && stream.prefix.len() == 0
-            && stream.text.java_frame(frame.trim_ascii_end())
+            && stream.json.is_none()
+            && stream.plain_line(bytes)?
         {
-            stream.last_line = self.number;
-            self.titles.clear();
+            if !bytes.is_empty() {
+                stream.last_line = self.number;
+                self.titles.clear();
+            }
             return Ok(());
         }
-        if self.number.is_multiple_of(NEAR) {
-            self.end_quiet_streams()?;
-        }
-        if self.streams.is_empty() && self.number > self.alert_until {
-            if !SIGNS.is_match(bytes) {
-                let reused = (self.skipped.len() == LOOK_BACK).then(|| self.skipped.pop_front());
-                let mut copy = reused.flatten().unwrap_or_default();
-                copy.clear();
-                copy.extend_from_slice(&bytes[..bytes.len().min(limits::TEXT_LINE_BYTES)]);
-                self.skipped.push_back(copy);
-                return Ok(());
-            }
-            self.alert_until = self.number + LOOK_BACK as u64;
-            while let Some(earlier) = self.skipped.pop_front() {
-                self.logged_line(&String::from_utf8_lossy(&earlier), 0)?;
-            }
-        }
+        self.end_quiet_streams()?;
         match str::from_utf8(bytes) {
             Ok(line) => self.logged_line(line, 0),
             Err(_) => self.logged_line(&String::from_utf8_lossy(bytes), 0),

@@ -1,34 +1,42 @@
 //! Patterns for the names of functions and threads.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde::Deserialize;
 
 /// A name in which `*` stands for any text.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Pattern(String);
+pub(super) struct Pattern {
+    text: String,
+    /// Where its longest part without a wildcard is, which a name must contain.
+    literal: Range<usize>,
+}
 
 impl TryFrom<String> for Pattern {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match text.contains(|c| !matches!(c, '*' | '.' | ':')) {
-            true => Ok(Self(dotted(&text).into_owned())),
-            false => Err("a pattern must name something, such as `Worker.run`"),
+        if !text.contains(|c| !matches!(c, '*' | '.' | ':')) {
+            return Err("a pattern must name something, such as `Worker.run`");
         }
+        let text = dotted(&text).into_owned();
+        let longest = text.split('*').max_by_key(|part| part.len()).unwrap_or_default();
+        let start = text.find(longest).unwrap_or_default();
+        Ok(Self { literal: start..start + longest.len(), text })
     }
 }
 
 impl Pattern {
     /// The last part of the pattern, unless that has a wildcard.
     pub fn function(&self) -> Option<&str> {
-        self.0.rsplit('.').next().filter(|last| !last.contains('*'))
+        self.text.rsplit('.').next().filter(|last| !last.contains('*'))
     }
 
     /// Whether it matches all of `name`.
     pub fn matches(&self, name: &str) -> bool {
-        let Some((first, others)) = self.0.split_once('*') else { return self.0 == name };
+        let Some((first, others)) = self.text.split_once('*') else { return self.text == name };
         let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
         let between = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
         let skip = |rest, part: &str| str::find(rest, part).map(|at| &rest[at + part.len()..]);
@@ -37,9 +45,9 @@ impl Pattern {
 
     /// Whether it matches `name`, with or without some of the packages in front.
     pub fn matches_end(&self, name: &str) -> bool {
-        let literal = self.0.split('*').max_by_key(|part| part.len()).unwrap_or_default();
-        let mut starts = name.match_indices(['.', '/']).map(|(at, _)| at + 1).chain([0]);
-        name.contains(literal) && starts.any(|start| self.matches(&name[start..]))
+        let starts = || name.match_indices(['.', '/']).map(|(at, _)| at + 1).chain([0]);
+        name.contains(&self.text[self.literal.clone()])
+            && starts().any(|start| self.matches(&name[start..]))
     }
 }
 

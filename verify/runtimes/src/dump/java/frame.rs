@@ -77,8 +77,8 @@ pub fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
 
 /// A method's name, and the rest of the frame.
 fn split(text: &str) -> Option<(&str, &str)> {
-    let is_in_name = |c: char| c.is_alphanumeric() || "._$/@<>-+,".contains(c);
-    let (name, rest) = text.split_at(text.find(|c| !is_in_name(c))?);
+    let is_in_name = |byte: u8| matches!(byte, b'+'..=b'9' | b'@'..=b'Z' | b'a'..=b'z' | b'_' | b'$' | b'<' | b'>' | 0x80..);
+    let (name, rest) = text.split_at(text.bytes().position(|byte| !is_in_name(byte))?);
     let is_call = rest.starts_with('(')
         || rest.starts_with(" line:")
         || (rest.starts_with(" (") && rest.ends_with(')'));

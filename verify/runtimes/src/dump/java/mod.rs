@@ -37,6 +37,8 @@ pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool
             (thread.waits_on, thread.owner) = (lock(text), header::owner(text));
         }
         open.whole = false;
+    } else if text == "Locked ownable synchronizers:" {
+        open.sealed = true;
     } else if let Some(frame) = frame::unlabelled(text) {
         let known = |index: u32| builder.known(index).meaning.blocks;
         let follows_call =
