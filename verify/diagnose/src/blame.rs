@@ -1,5 +1,7 @@
 //! Tells causes from victims, by moving assumed edges from a thread's own pool to a likelier cause.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use crate::assume::{expects_task, unlinked};
@@ -17,11 +19,18 @@ pub(crate) fn downstream(snapshot: &Snapshot, links: &mut Links, stuck: &[bool])
     let assumed: Vec<_> = threads()
         .filter(|&it| links.why[it] == Some(Why::Pool) && snapshot.is_worker(it))
         .collect();
-    let mut feeds = FxHashMap::<_, bool>::default();
+    // Threads of one pool with one stack submit to the same pools.
+    let key =
+        |thread: usize| (snapshot.group_of(thread), Rc::as_ptr(&snapshot.threads[thread].stack));
+    let mut targets = FxHashMap::<_, Vec<_>>::default();
     for &thread in &assumed {
-        for (target, exact) in origins.fed_by(snapshot, thread) {
-            *feeds.entry((snapshot.group_of(thread), target)).or_default() |= exact;
-        }
+        targets.entry(key(thread)).or_insert_with(|| origins.fed_by(snapshot, thread).collect());
+    }
+    let mut feeds = FxHashMap::<_, bool>::default();
+    for (&(own, _), targets) in &targets {
+        targets
+            .iter()
+            .for_each(|&(target, exact)| *feeds.entry((own, target)).or_default() |= exact);
     }
     let mut nodes = FxHashMap::default();
     for thread in assumed {
@@ -29,7 +38,8 @@ pub(crate) fn downstream(snapshot: &Snapshot, links: &mut Links, stuck: &[bool])
         let fits = |&(target, _): &(usize, bool)| {
             target != own && feeds.get(&(own, target)) >= feeds.get(&(target, own))
         };
-        let Some((target, _)) = origins.fed_by(snapshot, thread).filter(fits).max_by_key(|it| it.1)
+        let Some((target, _)) =
+            targets[&key(thread)].iter().copied().filter(fits).max_by_key(|it| it.1)
         else {
             continue;
         };

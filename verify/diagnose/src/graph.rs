@@ -36,6 +36,9 @@ impl Graph {
             }
         };
         let mut lacking: Vec<_> = self.nodes.iter().map(lacks).collect();
+        if lacking.iter().all(|&count| count == 0) {
+            return vec![false; lacking.len()];
+        }
         let mut free: Vec<_> = (0..lacking.len()).filter(|&node| lacking[node] == 0).collect();
         let waiters = self.reversed();
         while let Some(node) = free.pop() {

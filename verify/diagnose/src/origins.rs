@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Frame, Layer, Snapshot};
 
@@ -15,11 +15,10 @@ impl<'a> Origins<'a> {
     /// The origins of the tasks that these threads run.
     pub fn of(snapshot: &'a Snapshot, threads: impl Iterator<Item = usize>) -> Self {
         let mut origins = FxHashMap::<_, Vec<_>>::default();
-        let mut previous = None;
+        let mut seen = FxHashSet::default();
         for worker in threads.filter(|&thread| snapshot.is_worker(thread)) {
             let (stack, group) = (snapshot.stack(worker), snapshot.group_of(worker));
-            let key = (std::ptr::from_ref(stack), group);
-            if previous.replace(key) == Some(key) {
+            if !seen.insert((std::ptr::from_ref(stack), group)) {
                 continue;
             }
             // A method reference has no frame of its own, but its generated class is named after the class that made it.

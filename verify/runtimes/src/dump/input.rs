@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::streams::{LOOK_BACK, Streams};
 use super::types::{ReadError, limits};
@@ -16,7 +16,6 @@ pub(super) static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
         ".park",
         "park:",
         ".wait",
-        "@bci",
         "line:",
         " tid=",
         "Full thread",
@@ -29,7 +28,11 @@ pub(super) static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
         "#0  ",
         "#0: ",
     ];
-    AhoCorasick::new(signs).expect("the patterns are few")
+    // This kind of match lets the search use vector instructions.
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostFirst)
+        .build(signs)
+        .expect("the patterns are few")
 });
 
 /// Gives `streams` each line that may be part of a dump, without its line feed.

@@ -11,6 +11,13 @@ pub(super) fn unlabelled(text: &str) -> Option<&str> {
     if let Some(frame) = text.strip_prefix("at ") {
         return split(frame.trim_ascii_start()).map(|_| frame.trim_ascii_start());
     }
+    // Notes about locks are the commonest other lines.
+    if ["- <", "- locked ", "- parking ", "- waiting ", "- None"]
+        .iter()
+        .any(|it| text.starts_with(it))
+    {
+        return None;
+    }
     let numbered = || Some(text.strip_prefix('[')?.split_once("] ").filter(|it| it.0.len() < 5)?.1);
     let frame = text.strip_prefix("- ").or_else(numbered).unwrap_or(text);
     // With no label, a line of a log that begins with a method's name must not pass for a frame.

@@ -7,7 +7,7 @@ use super::lock;
 
 /// Reads the line with the tag `3XMTHREADINFO`, cut at the quotes around the name.
 pub(super) fn header(before: &str, name: &str, rest: &str) -> Option<Header> {
-    let (start, rest) = (before.rfind("3XMTHREADINFO ")?, rest.strip_prefix(" J9VMThread:")?);
+    let (rest, start) = (rest.strip_prefix(" J9VMThread:")?, before.rfind("3XMTHREADINFO ")?);
     let state = match rest.split_once("state:")?.1.split(',').next()? {
         "B" => State::Blocked,
         "CW" | "P" => State::Waiting,

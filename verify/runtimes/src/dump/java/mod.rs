@@ -114,6 +114,9 @@ pub(super) fn lock(text: &str) -> Option<Lock> {
         }
     };
     // jhsdb writes some classes with slashes.
-    let class = if class.contains('/') { class.replace('/', ".") } else { class.to_owned() };
+    let class = match memchr::memchr(b'/', class.as_bytes()) {
+        Some(_) => class.replace('/', "."),
+        None => class.to_owned(),
+    };
     Some(Lock { id: hex(id)?, class })
 }
