@@ -18,7 +18,6 @@ pub struct LibraryFile {
 
 impl LibraryFile {
     /// The file, if one was named.
-    #[allow(dead_code)]
     pub fn path(&self) -> Option<&Path> {
         self.libraries.as_deref()
     }

@@ -44,14 +44,12 @@ impl<'a> Report<'a> {
     }
 
     /// The report on a running process, with no search for fixes.
-    #[allow(dead_code)]
     pub fn of_process(diagnosis: Diagnosis, pid: u32) -> Self {
         let account = Account::new(&diagnosis, &[format!("process {pid}")], None);
         Self { diagnosis, account, outlook: None }
     }
 
     /// The sentences about the causes, or about the victims if no cause was seen.
-    #[allow(dead_code)]
     pub fn cycle(&self) -> &[String] {
         if self.account.causes.is_empty() { &self.account.victims } else { &self.account.causes }
     }
