@@ -259,7 +259,7 @@ fn waits_outside(snapshot: &Snapshot, group: usize, thread: usize) -> bool {
     };
     let is_future = snapshot.waiting(thread).is_some_and(|it| it.wait == Wait::Future);
     pool.searched
-        && !snapshot.waiting(thread).is_some_and(|it| it.wait == Wait::Response)
+        && snapshot.waiting(thread).is_none_or(|it| it.wait != Wait::Response)
         && !facts.unstarted
         && (pool.queued == 0
             || (is_future && accounted() && !(0..snapshot.threads.len()).any(may_relay)))

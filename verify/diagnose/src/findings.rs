@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Analysis;
 use crate::links::Why;
-use crate::{Finding, Held, Lock, Role, SharedStack};
+use crate::{Finding, Lock, Role, SharedStack};
 
 /// How many others a finding names as what it waits for.
 const MOST_NEXT: usize = 4;
@@ -131,17 +131,16 @@ fn stacks(
     }
     let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_by_key(|&(_, (count, first))| (Reverse(count), first));
-    let shared =
-        |((_, holder, holds), (count, first)): ((_, Option<usize>, Vec<&Held>), (usize, usize))| {
-            let thread = &snapshot.threads[first];
-            SharedStack {
-                thread: thread.name.clone(),
-                count,
-                frames: thread.stack.frames.clone(),
-                waits_on: holder.and_then(|_| thread.waits_on.clone()),
-                holder: holder.map(|it| snapshot.threads[it].name.clone()),
-                holds: holds.into_iter().cloned().collect(),
-            }
-        };
-    counts.into_iter().map(shared).collect()
+    let shared = counts.into_iter().map(|((_, holder, holds), (count, first))| {
+        let thread = &snapshot.threads[first];
+        SharedStack {
+            thread: thread.name.clone(),
+            count,
+            frames: thread.stack.frames.clone(),
+            waits_on: holder.and_then(|_| thread.waits_on.clone()),
+            holder: holder.map(|it| snapshot.threads[it].name.clone()),
+            holds: holds.into_iter().cloned().collect(),
+        }
+    });
+    shared.collect()
 }

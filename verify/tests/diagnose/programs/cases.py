@@ -103,7 +103,7 @@ if __name__ == "__main__":
     for _ in range(globals()[sys.argv[1]]()):
         ARRIVED.acquire()
     print("ready", flush=True)
-    for _ in sys.stdin:
+    while sys.stdin.readline():
         faulthandler.dump_traceback(sys.stdout)
         print("end", flush=True)
     os._exit(0)
