@@ -58,6 +58,8 @@ fn nightly_a_pool_that_hangs_at_a_size_is_never_proved_safe_at_that_size() {
         };
         let is_expected = match case {
             "guavaAside" | "rxIo" => code == 0,
+            // Netty throws when an event loop waits for its own promise.
+            "netty" => report["runs"][0]["outcome"] == "failed",
             // Their hangs need two requests at once.
             "guavaCache" | "caffeine" => true,
             _ => code == 1,
