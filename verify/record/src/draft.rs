@@ -401,7 +401,7 @@ impl Drafter<'_> {
         let mut firsts: BTreeMap<_, Vec<(&String, &Unnamed)>> = BTreeMap::new();
         for (key, draft) in self.drafts.iter().filter(|(_, draft)| draft.depth > 0) {
             let (item, table) = (&self.seen[draft.id], &draft.table);
-            let place = (table.section != "tasks").then(|| &item.identity.exact);
+            let place = (table.section != "tasks").then_some(&item.identity.exact);
             let alike = firsts.entry((&table.name, place, table.meaning())).or_default();
             let is_same = |(_, other): &&(&String, &Unnamed)| {
                 table.section == "tasks"

@@ -30,9 +30,7 @@ pub fn check(before: &Findings, after: &Findings) -> Judgement {
         })
     });
     let worse: String = worse.collect();
-    let is_decided = |findings: &Findings| {
-        findings.parts.iter().all(|it| it.has_hazard || it.proved_up_to.is_some())
-    };
+    let is_decided = |findings: &Findings| findings.parts.iter().all(|it| it.is_decided);
     if !worse.is_empty() {
         (Exit::Found, worse)
     } else if !is_decided(after) {
