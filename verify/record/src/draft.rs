@@ -402,7 +402,10 @@ impl Drafter<'_> {
         for (key, draft) in self.drafts.iter().filter(|(_, draft)| draft.depth > 0) {
             let (item, table) = (&self.seen[draft.id], &draft.table);
             let place = (table.section != "tasks").then_some(&item.identity.exact);
-            let alike = firsts.entry((&table.name, place, table.meaning())).or_default();
+            // Levels of a recursion stay apart, or a later recording could make one submit an earlier one.
+            let level = self.seen.ancestors(draft.id).filter(|&it| self.seen[it].body == item.body);
+            let level = (table.section == "tasks").then(|| level.count());
+            let alike = firsts.entry((&table.name, place, level, table.meaning())).or_default();
             let is_same = |(_, other): &&(&String, &Unnamed)| {
                 table.section == "tasks"
                     || self.seen[other.id].process != item.process && !item.is(Flag::Private)

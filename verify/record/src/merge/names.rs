@@ -117,6 +117,9 @@ impl File<'_> {
             prints.iter().all(|print| !print.starts_with('@'))
                 && names.any(|it| without_number(it) == without_number(name))
         };
+        if level(name) != level(&table.name) {
+            return false;
+        }
         match how {
             Match::Exact => has(|it| &it.exact) && may_be(),
             Match::Loose => has(|it| &it.loose) && has_settings(),
@@ -137,6 +140,11 @@ impl File<'_> {
             _ => name == table.name,
         }
     }
+}
+
+/// The level of a recursion that a task's name gives.
+fn level(name: &str) -> Option<u32> {
+    name.split_once(" level ")?.1.split(' ').next()?.parse().ok()
 }
 
 /// `render 2` is the second table that would have been called `render`.
