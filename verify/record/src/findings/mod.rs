@@ -85,8 +85,6 @@ pub struct Part {
     pub run_once: Vec<String>,
     /// Whether any hazard is in it.
     pub has_hazard: bool,
-    /// Whether a hazard or a proof was found in time, at least without the locks that are guesses.
-    pub is_decided: bool,
     /// The load up to which it is proved to have no other hazard: `u64::MAX` for any load, and
     /// `None` for none. The proof leaves out the unexplained waits.
     pub proved_up_to: Option<u64>,
@@ -135,7 +133,7 @@ impl Findings {
 
     fn add(&mut self, part: &Scenario, outline: &Outline, search: &Search) {
         let explained = slice::without_unexplained(part);
-        let (found, mut proved_up_to, mut is_decided) = search.hazards(&explained);
+        let (found, mut proved_up_to) = search.hazards(&explained);
         let mut meets_requirement = search.meets_requirement(&explained);
         let mut hazards: Vec<_> =
             found.into_iter().map(|it| (it.bottlenecks.clone(), hazard(it, search))).collect();
@@ -148,8 +146,7 @@ impl Findings {
             for pool in &mut resized.pools {
                 scaled(pool).inspect(|scaling| scaling.apply(pool, processors));
             }
-            let (found, proved, is_also_decided) = search.hazards(&resized);
-            is_decided &= is_also_decided;
+            let (found, proved) = search.hazards(&resized);
             proved_up_to = proved_up_to.min(proved);
             meets_requirement = meets_requirement && search.meets_requirement(&resized);
             for found in found {
@@ -178,7 +175,6 @@ impl Findings {
             names: names.collect(),
             run_once: part.kinds.iter().filter(runs_once).map(|it| it.name.clone()).collect(),
             has_hazard: !hazards.is_empty(),
-            is_decided,
             proved_up_to,
             meets_requirement,
             unexplained: outline.unexplained(part),

@@ -36,10 +36,8 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The hazards, the load up to which there is proved to be no other, and whether the search for
-    /// the certain hazards reached an answer.
-    pub fn hazards(&self, part: &Scenario) -> (Vec<Found>, Option<u64>, bool) {
-        let mut is_decided = false;
+    /// The hazards, and the load up to which there is proved to be no other.
+    pub fn hazards(&self, part: &Scenario) -> (Vec<Found>, Option<u64>) {
         let permits = part.permits.iter().map(|permit| Bottleneck::Permit(permit.name.clone()));
         let guessed: Vec<_> = permits.filter(|it| self.outline.assumption(it).is_some()).collect();
         let (mut found, mut cured, mut proved) = (Vec::<Found>::new(), Vec::new(), None);
@@ -52,7 +50,6 @@ impl Search<'_> {
                     Ok(hazard) => hazard,
                     Err(load) => {
                         proved = load;
-                        is_decided |= load.is_some();
                         break;
                     }
                 };
@@ -60,8 +57,7 @@ impl Search<'_> {
                 let cure =
                     guess.or(hazard.bottlenecks.first()).filter(|it| !cured.contains(*it)).cloned();
                 found.push(hazard);
-                is_decided = true;
-                let Some(cure) = cure else { return (found, None, true) };
+                let Some(cure) = cure else { return (found, None) };
                 cured.push(cure);
             }
         }
@@ -69,7 +65,7 @@ impl Search<'_> {
             let others = cured.iter().filter(|it| !hazard.bottlenecks.contains(it));
             hazard.alone = relieved(&hazard.alone, others);
         }
-        (found, proved, is_decided)
+        (found, proved)
     }
 
     /// The tables that make requests, as opposed to start-up, timers and loops.

@@ -30,7 +30,9 @@ pub fn check(before: &Findings, after: &Findings) -> Judgement {
         })
     });
     let worse: String = worse.collect();
-    let is_decided = |findings: &Findings| findings.parts.iter().all(|it| it.is_decided);
+    let is_decided = |findings: &Findings| {
+        findings.parts.iter().all(|it| it.has_hazard || it.proved_up_to.is_some())
+    };
     if !worse.is_empty() {
         (Exit::Found, worse)
     } else if !is_decided(after) {
