@@ -29,7 +29,7 @@ const LIBRARIES: [&str; 20] = [
 ];
 
 /// The cases that hang exactly when this many requests have each taken a worker or a connection.
-const EXACT: [(&str, u64); 19] = [
+const EXACT: [(&str, u64); 18] = [
     ("guavaList", 3),
     ("guavaLoop", 3),
     ("scala", 3),
@@ -48,15 +48,15 @@ const EXACT: [(&str, u64); 19] = [
     ("druid", 3),
     ("apache", 3),
     ("jettyClient", 3),
-    ("reactorElastic", 3),
 ];
 
 /// The cases that are safe, or that hang only with a lane or a timing that a test cannot choose.
-const OTHERS: [(&str, Forecast); 6] = [
+const OTHERS: [(&str, Forecast); 7] = [
     ("guavaAside", Safe),
     ("rxIo", Safe),
     ("netty", HangsAt(1)),
     ("rxLanes", HangsAt(1)),
+    ("reactorElastic", HangsAt(1)),
     ("guavaCache", HangsAt(4)),
     ("caffeine", HangsAt(4)),
 ];
@@ -85,13 +85,12 @@ fn jvm_one_client_gives_the_load_at_which_each_library_hangs() {
     assert!(!folder.text().contains("blocks_on"), "{}", folder.text());
 }
 
-/// Below its limit, Reactor's elastic scheduler may still queue a task behind a blocked one.
 #[test]
 #[ignore = "nightly"]
 fn nightly_each_library_hangs_at_its_limit_and_not_one_below() {
     let folder = Folder::new();
     let program = frameworks(&folder);
-    for (case, load) in EXACT.into_iter().filter(|&(case, _)| case != "reactorElastic") {
+    for (case, load) in EXACT {
         for (clients, outcome) in [(load - 1, "finished"), (load, "hung")] {
             let output = folder.command(&program(clients, &[case])).output().unwrap();
             assert!(

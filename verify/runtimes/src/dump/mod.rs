@@ -3,7 +3,7 @@
 //! `input` cuts the bytes into lines, and `clean` undoes what logs and web pages do to a line. `streams` sorts the
 //! lines by their `prefix`, so that the output of several containers is read separately. Within one stream, `text`
 //! reads "a line that names a thread, and then its frames", and `json` reads the forms in JSON. The syntax of each
-//! language's headers and frames is in `java`, `go`, `python` and `native`. A `builder` collects each [`Dump`], which
+//! language's headers and frames is in `java`, `go`, `python` and `native`. A `builder` collects each `Dump`, which
 //! `crate::diagnose` then turns into a snapshot.
 
 mod builder;

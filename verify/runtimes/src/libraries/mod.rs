@@ -1,7 +1,7 @@
 //! The table of libraries: what each library's stack frames and methods mean.
 //!
 //! A library is a `[library.NAME]` table in TOML. `frames.toml` has the built-in rows for frames, and a user's file
-//! adds more. `rows` declares the keys. [`Libraries::meaning`] looks a frame up, and [`Libraries::methods`] hands the
+//! adds more. `rows` declares the keys. `Libraries::meaning` looks a frame up, and `Libraries::methods` hands the
 //! `[library.NAME.methods]` tables to the recorder.
 
 pub mod methods;

@@ -2,8 +2,8 @@
 //!
 //! Each language has a TOML file of Jinja templates. A table in it is a topic, such as `workers`,
 //! and each key of that table is a pool's `kind`, a family of kinds, or the language. `subject`
-//! names the topic of a remedy, [`keys`] lists the keys that suit its pool, and the first of those
-//! that the topic has is rendered with [`values`]. If it has none, the fix is printed without lines.
+//! names the topic of a remedy, `keys` lists the keys that suit its pool, and the first of those
+//! that the topic has is rendered with `values`. If it has none, the fix is printed without lines.
 //!
 //! `tests/recipes` puts every line of every template into a real program that hangs without it.
 
