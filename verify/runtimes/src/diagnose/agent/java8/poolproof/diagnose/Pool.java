@@ -41,7 +41,9 @@ final class Pool {
                 Object thread = read(node, "key", "thread");
                 if (!(thread instanceof Thread)) continue;
                 workers.add((Thread) thread);
-                tasksDone.put((Thread) thread, number(read(node, "key"), "completedTasks"));
+                // The count of a Tomcat worker cannot be read, as its own class never refers to the field.
+                long completed = number(read(node, "key"), "completedTasks");
+                if (completed >= 0) tasksDone.put((Thread) thread, completed);
             }
         }
     }
