@@ -25,6 +25,8 @@ final class Locks {
         Instance instance;
         /** Whether no thread had locked the object before. */
         boolean isFirst;
+        /** Whether it has been held across a step. If so, every outer lock has been too. */
+        boolean isAcrossStep;
         Held outer;
 
         Held(Object object, boolean isMonitor, Site site, Held outer) {
@@ -147,7 +149,8 @@ final class Locks {
 
     /** A lock that is held across another step may be on a cycle, so one that is not tracked must count as shared. */
     static void holdAcrossStep(Held innermost) {
-        for (Held held = innermost; held != null; held = held.outer) {
+        for (Held held = innermost; held != null && !held.isAcrossStep; held = held.outer) {
+            held.isAcrossStep = true;
             if (held.resource != null && held.instance == null) held.resource.mark(Flag.SHARED);
         }
     }
