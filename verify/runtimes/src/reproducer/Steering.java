@@ -80,7 +80,7 @@ final class Steering implements Director {
             find(word[0], where);
             return;
         }
-        if (word[1].equals("sleeps")) {
+        if (word[1].equals("misses-wake-up")) {
             find(word[0], where).workers.pool().hasMissedWakeUp = true;
             return;
         }

@@ -243,7 +243,7 @@ impl<'a> Script<'a> {
             Race::WillOffer => line.order("until:offering"),
             Race::Miscounts => line.order("miscount").order("until:offering"),
             Race::FindsFull | Race::MissesWorker => line.order("until:full"),
-            Race::MissesWakeUp => self.line(self.trace.steps[at].thread, "sleeps"),
+            Race::MissesWakeUp => self.line(self.trace.steps[at].thread, "misses-wake-up"),
             Race::CountsWorker => line.order("until:counted"),
             Race::FindsSaturated => match self.words.scenario.pools[pool].policy {
                 Policy::DiscardOldest => line.order("until:evicting"),
