@@ -251,13 +251,13 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
 }
 
 impl<T, B: Backend> ScopedHandle<'_, T, B> {
-    /// Waits for the outcome, helping as [`Handle::wait`] does.
+    /// Waits for the outcome, helping as [`Handle::wait`](crate::Handle::wait) does.
     #[track_caller]
     pub fn wait(self) -> Outcome<T> {
         self.wait_at(Location::caller(), WaitKind::HelpChildren)
     }
 
-    /// Waits for the outcome, helping as [`Handle::wait_only`] does.
+    /// Waits for the outcome, helping as [`Handle::wait_only`](crate::Handle::wait_only) does.
     #[track_caller]
     pub fn wait_only(self) -> Outcome<T> {
         self.wait_at(Location::caller(), WaitKind::HelpNeeded)
