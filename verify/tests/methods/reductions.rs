@@ -227,6 +227,18 @@ fn a_late_release_can_cause_a_time_out() {
 }
 
 #[test]
+fn a_late_end_can_start_a_spare_worker() {
+    let text = "pools.p = { kind = 'fork-join', core = 1, atomic = true }
+        pools.q.kind = 'cached'
+        tasks.leaf.pool = 'q'
+        tasks.parent.pool = 'p'
+        tasks.parent.steps = [{ submit = 'ab' }, { submit = 'ba' }, { submit = 'leaf' },
+            { wait = 'get', for = 'leaf', steals = false, spare = true }]
+        clients.main.steps = [{ submit = 'parent' }]";
+    assert_deadlocks(&format!("{RIVALS}\n{text}"), true);
+}
+
+#[test]
 fn another_thread_can_get_to_a_signal_first() {
     for (signal, own, other) in [
         ("capacity = 1", "{ put = 's' }, { take = 's', count = 2 }", "{ put = 's' }"),

@@ -68,8 +68,7 @@ impl<'a> Model<'a> {
         for (id, signal) in scenario.signals.iter().enumerate() {
             signal.per.iter().for_each(|&kind| owned[kind].push(id));
         }
-        let compensates =
-            program.pools.iter().any(|pool| pool.spares.is_some_and(|it| it.only_for_blocked));
+        let compensates = program.starts_spares_for_blocked();
         let usage = Usage { is_watched: compensates, ..Usage::default() };
         let mut model = Self {
             stations,

@@ -89,9 +89,15 @@ impl Program<'_> {
         }
     }
 
+    /// Whether some pool starts spare workers in place of blocked workers.
+    pub fn starts_spares_for_blocked(&self) -> bool {
+        self.pools.iter().any(|pool| pool.spares.is_some_and(|it| it.only_for_blocked))
+    }
+
     /// Fills in each point's [`Ahead`].
     pub(super) fn look_ahead(&mut self) {
         let least_to_steal = self.pools.iter().map(|pool| pool.joins_that_steal).min();
+        let starts_spares = self.starts_spares_for_blocked();
         for at in (0..self.points.len()).rev() {
             let point: &Point = &self.points[at];
             let mut ahead = Ahead::default();
@@ -108,8 +114,10 @@ impl Program<'_> {
                 ahead.help |= how == Wait::Help;
                 ahead.callback |= how == Wait::Callback;
                 ahead.busy_callback |= how == Wait::Callback && (ahead.work || point.escapes.any());
-                ahead.acts_while_blocked |=
-                    point.escapes.timeout || least_to_steal.is_some_and(|it| point.stealing >= it);
+                let may_get_spare = starts_spares && how != Wait::Callback;
+                ahead.acts_while_blocked |= point.escapes.timeout
+                    || may_get_spare
+                    || least_to_steal.is_some_and(|it| point.stealing >= it);
             }
             ahead.work |=
                 !matches!(point.op, Op::End { .. } | Op::Give { counter: Counter::Permit(_), .. });
