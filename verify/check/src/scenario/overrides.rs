@@ -80,8 +80,9 @@ impl Override {
             let element = key.parse::<usize>().ok().and_then(|index| item.get_mut(index));
             return element.ok_or_else(|| format!("`{parent}` has no `{key}`{hint}"));
         };
+        let is_top_level_value = depth == 0 && (key == "language" || key == "semaphores");
         let may_be_new = depth + 1 == self.path.len()
-            && (depth > 1 || self.value.is_inline_table() || self.path == ["language"]);
+            && (depth > 1 || self.value.is_inline_table() || is_top_level_value);
         if !table.contains_key(key) && !may_be_new {
             let noun = if depth == 1 { parent.trim_end_matches('s') } else { "key" };
             return Err(unknown(noun, key, table.iter().map(|(key, _)| key)));

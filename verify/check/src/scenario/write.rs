@@ -11,6 +11,10 @@ impl fmt::Display for Scenario {
         if let Some(language) = self.language {
             writeln!(f, "language = \"{}\"\n", language.name())?;
         }
+        if !self.semaphores.is_empty() {
+            let names = self.semaphores.iter().map(|&id| &self.permits[id].name);
+            writeln!(f, "semaphores = {}\n", Array::from_iter(names))?;
+        }
         if self.source != Default::default() {
             writeln!(f, "[source]")?;
             if self.source.recorded {
