@@ -2,7 +2,7 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 
-/** Hangs a pool of so many workers, says so, and ends when its standard input does. */
+/** Starves a pool with the given number of workers, prints "hung", and exits when its standard input closes. */
 public final class Starved {
     private Starved() {}
 

@@ -21,7 +21,7 @@ from measure import PATIENCE_SECONDS, ROOT, Run, figure, measure, print_table, s
 
 MEMORY_MIB = 4096
 TARGET_SECONDS = 60
-# A run this brief is mostly noise, so it is taken as the median of nine.
+# The time of a run this short is mostly noise, so the median of nine runs is used.
 BRIEF_SECONDS = 0.5
 
 
@@ -108,7 +108,7 @@ def run_spin(case: Case, folder: Path, quick: bool) -> Run | None:
 
 
 def decided(runs: Sequence[Run | None]) -> list[Run]:
-    """All the runs, or none if any was cut short."""
+    """Returns all the runs, or no run at all if any of them was cut short."""
     return [] if None in runs else [run for run in runs if run]
 
 
@@ -136,7 +136,7 @@ def row(case: Case, judges: bool) -> list[str]:
 
 
 def growth(case: Case) -> list[str]:
-    """A deadlock's cost for each worker, which does not rise if the whole is linear."""
+    """Returns a deadlock's cost per worker, which stays constant if the total cost is linear."""
     runs = decided(case.ours)
     microseconds = spread([run.seconds * 1e6 / case.n for run in runs])
     return [f"{case.n:,}", microseconds, figure(max(run.peak_mib for run in runs) * 1024 / case.n)]

@@ -58,7 +58,7 @@ class Inputs:
         return self.file(FAMILIES["a"](workers, False).scenario)
 
     def service(self, kinds: int) -> str:
-        """The first from the seed on whose mistake is of this sort, so that sizes compare."""
+        """Writes the first service whose mistake is a same-pool wait, so that sizes are comparable."""
         services = (Service(seed, kinds) for seed in itertools.count(self.seed))
         return self.file(next(it for it in services if it.mistake.startswith("same-pool")).toml())
 
@@ -134,13 +134,13 @@ def rows(inputs: Inputs, tdscope: str) -> Iterator[Row]:
 
 
 def peak_mib(command: Command, folder: Path) -> tuple[float, float]:
-    """Also the run's time. A child of this script would count the script's own memory."""
+    """Returns peak memory and time. GNU time measures, as a direct child would include our memory."""
     run = measure(["time", "-f", "%M", "-o", "peak", *command], folder)
     return int((folder / "peak").read_text().split()[-1]) / 1024, run.seconds
 
 
 def cell(row: Row, size: int, folder: Path, repeats: int) -> tuple[str, str]:
-    """Our median time and peak memory, and the median ratio of the best other's time to ours."""
+    """Returns poolproof's median time and peak memory, and the best peer's time divided by it."""
     ours, others = row.commands(size)
     peak, seconds = peak_mib(ours, folder)
     times, ratios = [], []

@@ -1,4 +1,4 @@
-"""Thread dumps of any size: the threads of a real one, of a starved Tomcat, under new numbers."""
+"""Generates thread dumps of any size, by repeating the threads of a real dump under new numbers."""
 
 import json
 import re
@@ -11,7 +11,7 @@ FIRST_WORKER = '"http-nio'
 
 
 def workers(count: int) -> Iterator[tuple[str, str]]:
-    """Names and blocks of text, of the sample's pool threads in turn."""
+    """Yields the name and the text of each thread, cycling through the sample's pool threads."""
     blocks = re.split(r'\n(?=")', SAMPLE.read_text())
     pooled = [block for block in blocks if re.match(r'"(render|.*-exec)-\d+"', block)]
     for number in range(count):

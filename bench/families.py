@@ -8,7 +8,7 @@ from dataclasses import dataclass
 class Problem:
     scenario: str
     deadlocks: bool
-    # A file in `spin/`, and what SPIN and then gcc are told.
+    # The model's file in `spin/`, the options for SPIN, and the options for gcc.
     promela: str
     defines: list[str]
     flags: list[str]
@@ -65,7 +65,8 @@ clients.request.steps = [{{ submit = "producer" }}, {{ submit = "consumer" }}, {
     return Problem(scenario, False, "channel.pml", [f"-DW={n}", f"-DN={n - 1}"], [], 1000 + 4 * n)
 
 
-# From the size, and whether SPIN's model forgets the queue's order; the last two always do.
+# Each family is a function of the size, and of whether SPIN's model ignores the queue's order.
+# The models of the last two families always ignore it.
 FAMILIES: dict[str, Callable[[int, bool], Problem]] = {
     "a": lambda n, bag: pipeline(n, n, n, 1, "get", bag),
     "b": lambda n, bag: pipeline(n, n - 1, 2 * n, 1, "get", bag),

@@ -21,7 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare
-      - run: ci/install-tools
+      - run: ci/install-tools --nightly
       - run: ci/nightly --budget 2h --shard ${{ matrix.shard }}/${{ strategy.job-total }}
       - name: Keep the logs and failing schedules
         if: always()
@@ -30,7 +30,7 @@ jobs:
           name: nightly-${{ matrix.shard }}
           path: target/nightly
 
-  # `scope` is the executor's only code that lends a stack to other threads.
+  # Miri checks the tasks that borrow from another thread's stack.
   miri:
     runs-on: ubuntu-latest
     timeout-minutes: 60

@@ -1,6 +1,6 @@
 /* pool_counted.pml with -DBAG and one image, for N clients whose requests never
- * stop and may time out. One that may time out at any moment loses no run by
- * doing so at once, so a client is busy only while CallerRuns has it. */
+ * stop and may time out. Timing out at once loses no behaviour, so a client is
+ * busy only while CallerRuns makes it run a task. */
 #define LENGTH (documents + for_worker + for_client)
 
 byte fresh = N, unstarted = W, idle;
