@@ -1,4 +1,4 @@
-//! The catalogue under shuttle at 8 to 64 workers: a slice with a fixed seed. `ci/nightly` runs the
+//! The catalogue under shuttle at 8 to 64 workers: a sample with a fixed seed. `ci/nightly` runs the
 //! long suite.
 #![cfg(not(loom))]
 
@@ -37,21 +37,36 @@ fn the_blocking_deadlock_is_found_at_every_size_and_replays() {
     }
 }
 
-/// The first needs a queue longer than the pool. The others are about one small size.
+/// The first claim needs a queue longer than the pool. Each other claim is about one small size.
 #[test]
-fn few_invariants_are_left_to_loom_alone() {
+fn only_these_invariants_are_not_sampled() {
     let is_unsampled = |it: &&'static Invariant| it.shuttle_cases(Sampling::SLICE).is_empty();
     let unsampled: Vec<_> = catalogue().filter(is_unsampled).map(|it| it.id).collect();
     assert_eq!(
         unsampled,
         [
             "submitter-gets-stuck",
+            "wait-across-pools-runs-children",
+            "wait-follows-nested-needs",
             "remedy-callbacks",
             "remedy-helping",
             "remedy-one-document",
             "failed-spawn-passes-its-place-on",
             "woken-submitter-is-not-stuck",
-            "hang-through-join-is-reported"
+            "timed-wait-is-not-stuck",
+            "hang-through-join-is-reported",
+            "growing-starts-workers",
+            "idle-moment-is-not-missed",
+            "drop-rejects-waiting-submitters",
+            "remove-finds-its-task",
+            "stats-count-each-event",
+            "wakers-may-use-the-pool",
+            "diverting-may-use-the-pool",
+            "thread-locals-may-use-the-pool",
+            "unreceived-panics-are-reported",
+            "deep-callbacks-are-deferred",
+            "waits-run-deferred-callbacks",
+            "helping-runs-deferred-callbacks",
         ]
     );
 }

@@ -1,6 +1,6 @@
 //! The loom proofs: `RUSTFLAGS="--cfg loom" cargo test --release`.
 //!
-//! Each run must give the outcome claimed, in exactly as many executions as
+//! Each run must give the claimed outcome, in exactly as many executions as
 //! `docs/invariants-appendix.md` says. After a change to the executor or a model,
 //! `POOLPROOF_UPDATE_DOCS=1` rewrites the pages.
 //!
@@ -64,7 +64,9 @@ proofs! {
     callbacks_keep_back_pressure fewer_documents_than_workers fewer_slots_than_workers wait_helps
     then_helps all_helps flatten_helps flatten_wakes_waiter invoke_all_helps invoke_any_helps
     scope_helps map_helps completion_service_helps wait_runs_later_children scope_runs_late_tasks
-    wait_runs_nothing_unrelated join_does_both_once spinning_thieves_do_both_once
+    wait_runs_nothing_unrelated
+    wait_across_pools_runs_children wait_follows_nested_needs
+    join_does_both_once spinning_thieves_do_both_once
     map_does_each_item_once idle_worker_gets_the_half freed_worker_gets_the_half
     every_worker_gets_a_half caller_shares_its_half join_waiter_helps
     join_waiter_runs_nothing_unrelated join_survives_failed_spawn remedy_retry
@@ -86,6 +88,12 @@ proofs! {
     shutdown_now_resolves shutdown_stops_workers termination_follows_work idle_follows_work
     drop_joins_workers drop_races_pipeline drop_inside_task_returns drop_in_another_pool_returns
     drop_waits_across_pools scope_outlives_tasks starved_pool_is_reported derived_waits_are_reported
-    blocked_submits_are_reported woken_submitter_is_not_stuck hang_through_join_is_reported
+    blocked_submits_are_reported woken_submitter_is_not_stuck timed_wait_is_not_stuck
+    hang_through_join_is_reported
     cycle_of_pools_is_reported drop_gives_way
+    growing_starts_workers only_surplus_workers_exit idle_moment_is_not_missed
+    termination_is_announced drop_rejects_waiting_submitters remove_finds_its_task
+    stats_count_each_event hooks_run_once_each wakers_may_use_the_pool diverting_may_use_the_pool
+    thread_locals_may_use_the_pool unreceived_panics_are_reported deep_callbacks_are_deferred
+    waits_run_deferred_callbacks helping_runs_deferred_callbacks
 }

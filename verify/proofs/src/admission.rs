@@ -1,4 +1,4 @@
-//! What becomes of a submitted task, and how many there can be.
+//! What becomes of a submitted task, and how many tasks a pool can hold.
 
 use std::sync::Arc;
 
@@ -55,8 +55,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "caller-runs-bounds-in-flight",
-            "Under CallerRuns, tasks that submit nothing are never more than max + queue + \
-             submitters at once.",
+            "Under CallerRuns, if tasks submit nothing, at most max + queue + submitters tasks are \
+             unfinished at once.",
             bounded_in_flight,
         )
         .loom(size(1, 1, 5, 0), &[AT_BOUND])
@@ -93,18 +93,18 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "blocked-submitters-resume",
-            "Under Block, submitters that wait for room are woken when a worker makes some, with a \
+            "Under Block, submitters that wait for room are woken when a worker frees a place, with a \
              queue or a hand-off.",
             |size| from_several_submitters(size, builder(size).policy(Policy::Block)),
         )
         .inject(Fault::WakeUp)
         .loom(size(1, 0, 3, 0), &[SATURATED])
-        .loom(size(1, 1, 4, 0), &[SATURATED])
+        .large(size(1, 1, 4, 0), &[SATURATED])
         .shuttle(crowded, &[]),
         Invariant::holds(
             "dozing-submitter-resumes",
-            "Under Block a submitter first holds out, briefly, for half the queue. It gets in even \
-             if only one slot ever becomes free.",
+            "Under Block a submitter first waits briefly for half the queue to be free. Its task is \
+             admitted even if only one slot ever becomes free.",
             one_slot_is_enough,
         )
         .inject(Fault::WakeUp)
@@ -129,8 +129,8 @@ pub fn invariants() -> Vec<Invariant> {
         }),
         Invariant::holds(
             "cancel-races-start",
-            "`cancel` and `remove` return true exactly when the task never runs, and its handle then \
-             says which it was.",
+            "`cancel` and `remove` return true exactly when the task never runs, and the task's handle \
+             then says whether it was cancelled or removed.",
             cancel_races_start,
         )
         .loom(size(1, 2, 4, 0), &[WITHDRAWN, TOO_LATE])
@@ -242,8 +242,8 @@ fn one_slot_is_enough(size: Size) {
     finish(pool);
 }
 
-/// Every worker is in a task. The last fills the queue and calls `free` on its newest entry, and
-/// none ends until the submitter has got one more task in.
+/// Every worker is in a task. The last task fills the queue and calls `free` on the newest
+/// entry. No task ends until the submitter has got one more task in.
 fn frees_a_slot(size: Size, free: fn(&Spawner, Handle<()>)) {
     keep_within(size.workers + 1, size.queue);
     let pool = build(builder(size).policy(Policy::Block));

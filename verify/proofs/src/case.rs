@@ -1,4 +1,4 @@
-//! One run of one invariant, and the judging of its report.
+//! Runs one invariant at one size, and compares the report with the claim.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use poolproof_harness::{Check, Fault, Outcome, Report, Search};
 /// The pool sizes at which shuttle runs each invariant.
 pub const SHUTTLE_WORKERS: [usize; 4] = [8, 16, 32, 64];
 
-/// A search for a deadlock ends at the first, so it can afford to be allowed far more.
+/// A search for a deadlock ends at the first deadlock, so it may be given many more schedules.
 const SCHEDULES_TO_FIND_A_DEADLOCK: usize = 2_000;
 
 /// Which schedules shuttle tries.
@@ -16,12 +16,12 @@ const SCHEDULES_TO_FIND_A_DEADLOCK: usize = 2_000;
 pub struct Sampling {
     /// The same seed gives the same schedules.
     pub seed: u64,
-    /// How many for each size and scheduler.
+    /// How many schedules to try for each size and scheduler.
     pub schedules: usize,
 }
 
 impl Sampling {
-    /// What runs on every commit.
+    /// The sample that runs on every commit.
     pub const SLICE: Self = Self { seed: 1, schedules: 10 };
 }
 
@@ -44,8 +44,8 @@ pub struct Case {
 pub struct Finding {
     /// The case.
     pub case: Case,
-    /// Its report. A pass that missed a place that it must reach is incomplete, and a deadlock
-    /// other than the claimed one is a violation.
+    /// The case's report. A pass that missed a required place counts as incomplete. A deadlock that
+    /// is not of the kind claimed counts as a violation.
     pub report: Report,
 }
 
@@ -67,7 +67,8 @@ impl Invariant {
         })
     }
 
-    /// The runs under shuttle. Only PCT looks for deadlocks: random choice misses them at these sizes.
+    /// The runs under shuttle. Only PCT looks for deadlocks: random choice misses them at these
+    /// sizes.
     pub fn shuttle_cases(&'static self, sampling: Sampling) -> Vec<Case> {
         let Some((size, reaches)) = self.shuttle else { return Vec::new() };
         let Sampling { seed, schedules } = sampling;
@@ -89,17 +90,17 @@ impl Invariant {
 }
 
 impl Case {
-    /// Whether it is too long for every commit.
+    /// Whether the case takes too long to run on every commit.
     pub fn is_nightly(&self) -> bool {
         self.invariant.nightly_cases().any(|it| it.size == self.size && it.search == self.search)
     }
 
-    /// Runs it.
+    /// Runs the case.
     pub fn run(&self) -> Finding {
         self.run_with(|check| check)
     }
 
-    /// Runs it, after `adjust` has added such things as a time limit.
+    /// Runs the case after `adjust` has changed its settings, for example to add a time limit.
     pub fn run_with(&self, adjust: impl FnOnce(Check) -> Check) -> Finding {
         let Self { invariant, size, .. } = *self;
         let mut check = Check::new(self.search.clone());

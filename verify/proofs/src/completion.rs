@@ -1,4 +1,4 @@
-//! How the end of a task reaches those who wait for it.
+//! How the end of a task reaches the threads and callbacks that wait for the task.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub fn invariants() -> Vec<Invariant> {
         Invariant::holds(
             "countdown-has-one-last",
             "When `when_all` waits for a task in each of several pools, exactly one thread finds that \
-             it is the last, and it sees what all the tasks wrote.",
+             it is the last, and that thread sees what all the tasks wrote.",
             countdown,
         )
         .loom(size(2, 0, 0, 0), &[])
@@ -61,8 +61,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "timed-wait-races-completion",
-            "A timed wait returns the outcome or a handle that still yields it. Inside a task it \
-             never runs the awaited one.",
+            "A timed wait returns the outcome or a handle that still yields the outcome. Inside a \
+             task, a timed wait never runs the awaited task.",
             timed_wait,
         )
         .inject(Fault::WakeUp)
@@ -84,7 +84,7 @@ pub fn invariants() -> Vec<Invariant> {
         )
         .inject(Fault::WakeUp)
         .loom(size(1, 1, 2, 0), &[TIMED_OUT, IN_TIME])
-        .loom(size(2, 1, 2, 0), &[TIMED_OUT, IN_TIME])
+        .large(size(2, 1, 2, 0), &[TIMED_OUT, IN_TIME])
         .shuttle(crowded, &[]),
         Invariant::holds(
             "panics-are-contained",
@@ -101,7 +101,7 @@ fn note_callback_thread() {
     reach(if this_thread() == 0 { ON_ATTACHER } else { ON_WORKER });
 }
 
-/// A task that sets a flag of its own, which only the pool orders before the reading of it.
+/// A task that sets a flag. Only the pool's synchronisation orders that write before a later read.
 fn writer() -> (impl FnOnce() + Send, Arc<Plain<bool>>) {
     let written = Arc::new(Plain::new(false));
     let flag = Arc::clone(&written);
@@ -219,8 +219,8 @@ fn completion_service(size: Size) {
     finish(pool);
 }
 
-/// By turns a task whose handle is dropped panics, a callback does, and a task that is waited for
-/// does. So does the hook of every worker that starts.
+/// Three kinds of code panic in turn: a task whose handle is dropped, a callback, and a task that is
+/// waited for. The start hook of every worker also panics.
 fn panics_are_contained(size: Size) {
     let (raised, reported) = (Tally::new(1), Tally::new(1));
     let (judged_raised, judged_reported) = (raised.clone(), reported.clone());

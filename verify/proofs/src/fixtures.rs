@@ -1,4 +1,4 @@
-//! What the models share.
+//! The pools, counters and threads that the models share.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -28,12 +28,12 @@ pub fn crowded(workers: usize) -> Size {
     size(workers, workers, 3 * workers + 8, 0)
 }
 
-/// A pool of `size`, with CallerRuns. An error that nobody sees fails the execution.
+/// A pool of `size`, with CallerRuns. A task's error that no handle receives fails the execution.
 pub fn builder(size: Size) -> Builder {
     strict(size).queue(size.queue)
 }
 
-/// The same with the default admission, and the size's queue as its backlog.
+/// A pool of `size` with the default admission. The size's queue is the pool's backlog.
 pub fn paced(size: Size) -> Builder {
     strict(size).backlog(size.queue)
 }
@@ -64,8 +64,9 @@ pub fn keep_within(workers: usize, queue: usize) {
     });
 }
 
-/// Lets the workers exit, once nothing else can move: the end of the pool rescues no model. The
-/// order in which they go is left to the models of a drop, which halves the others.
+/// Lets the workers exit, but only when no thread can move, so that closing the pool cannot hide a
+/// lost wake-up. The workers exit in one order only, which halves the executions. The models of a
+/// drop try every order.
 pub fn finish(pool: Pool) {
     harness::wind_down();
     pool.detach();
@@ -103,12 +104,12 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
-/// One thread for every two workers, since one alone does not saturate a large pool.
+/// How many threads submit: one for every two workers, since one thread cannot saturate a large pool.
 pub fn submitters(size: Size) -> usize {
     (size.workers / 2).max(1)
 }
 
-/// Shares `0..tasks` among the first `threads` threads, of which this is one.
+/// Shares `0..tasks` among the first `threads` threads, including the calling thread.
 pub fn share(threads: usize, tasks: usize, submit: impl Fn(Range<usize>) + Send + Sync + 'static) {
     let part = Arc::new(move |n: usize| submit(n * tasks / threads..(n + 1) * tasks / threads));
     for n in 1..threads {
@@ -118,7 +119,7 @@ pub fn share(threads: usize, tasks: usize, submit: impl Fn(Range<usize>) + Send 
     part(0);
 }
 
-/// Counts what becomes of each of several things. The checkers do not see it.
+/// A counter for each of several tasks or events. The checkers do not see these counters.
 #[derive(Clone)]
 pub struct Tally(Arc<[AtomicUsize]>);
 
@@ -127,7 +128,8 @@ impl Tally {
         Self((0..count).map(|_| AtomicUsize::new(0)).collect())
     }
 
-    /// A tally that must end at exactly one for each `what`.
+    /// A tally in which each counter must end at exactly 1. `what` names the counted items in a
+    /// failure.
     pub fn once_each(what: &'static str, count: usize) -> Self {
         let tally = Self::new(count);
         let judged = tally.clone();
@@ -159,8 +161,9 @@ impl Tally {
 
 /// Checks that no more than a bound of tasks are submitted and unfinished at once.
 ///
-/// A task counts from the lock that admits it until its thread next takes the pool's lock after
-/// it ends. That is never shorter than the truth, and loom tries every order of those locks.
+/// A task counts from the lock that admits it until its thread next takes the pool's lock after it
+/// ends. That interval is never shorter than the real one, and loom tries every order of those
+/// locks.
 #[derive(Clone)]
 pub struct InFlight {
     count: Arc<AtomicUsize>,
@@ -190,7 +193,7 @@ impl InFlight {
     }
 }
 
-/// Marks `place` as reached when a submission meets `rule` after an earlier one has.
+/// Marks `place` as reached when a submission meets `rule` for the second time.
 pub fn reach_on_second(rule: Rule, place: &'static str) {
     let seen = Rc::new(Cell::new(false));
     on_admission(move |met, _| {

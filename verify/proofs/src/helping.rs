@@ -1,4 +1,4 @@
-//! Which tasks a waiter runs besides the one that it waits for.
+//! Which tasks a waiter runs besides the task that it waits for.
 
 use crate::fixtures::{Spawner, Tally, build, builder, finish, occupy};
 use crate::{Invariant, Size, size};
@@ -16,8 +16,8 @@ pub fn invariants() -> Vec<Invariant> {
     vec![
         pipes(
             "wait-runs-later-children",
-            "While another worker has the awaited child, `wait` runs a later one, so two children \
-             that meet both end.",
+            "While another worker has the awaited child, `wait` runs a later child, so two children \
+             that wait for each other both end.",
             |size| {
                 children_meet(size, |pool, [first, second]| {
                     let children = [pool.spawn(first), pool.spawn(second)];
@@ -42,12 +42,25 @@ pub fn invariants() -> Vec<Invariant> {
         ),
         Invariant::holds(
             "wait-runs-nothing-unrelated",
-            "A waiter that holds a lock never runs another's task, nor a child whose handle it has \
+            "A waiter that holds a lock never runs a task that it did not submit, nor a child whose handle it has \
              dropped, although both are queued and need that lock.",
             waits_under_a_lock,
         )
         .loom(size(2, 4, 2, 1), &[])
         .shuttle(|workers| size(workers, 4 * workers, workers, 1), &[]),
+        Invariant::holds(
+            "wait-across-pools-runs-children",
+            "A task that waits for another pool's task runs its own queued children meanwhile.",
+            waits_for_another_pool,
+        )
+        .loom(size(1, 2, 1, 2), &[]),
+        Invariant::holds(
+            "wait-follows-nested-needs",
+            "A wait on a handle that is derived from other derived handles runs the queued tasks \
+             behind those handles, oldest first.",
+            waits_through_nested_handles,
+        )
+        .loom(size(1, 4, 1, 4), &[]),
     ]
 }
 
@@ -67,6 +80,31 @@ fn children_meet(size: Size, parent: fn(&Spawner, [Child; 2])) {
             met.count_down();
         };
         parent(&spawner, [Box::new(move || until.wait()), Box::new(second)]);
+    })));
+    finish(pool);
+}
+
+fn waits_for_another_pool(size: Size) {
+    let (near, far) = (build(builder(size)), build(builder(size).thread_name("far")));
+    let (home, away, children_ended) = (near.spawner(), far.spawner(), Latch::new(size.subtasks));
+    drop(near.spawn(named("parent", move || {
+        let child = |latch: Latch| home.spawn(move || latch.count_down());
+        let latches = std::iter::repeat_n(children_ended.clone(), size.subtasks);
+        let _children = Vec::from_iter(latches.map(child));
+        assert!(away.spawn(move || children_ended.wait()).wait().is_ok());
+    })));
+    finish(near);
+    finish(far);
+}
+
+fn waits_through_nested_handles(size: Size) {
+    let (pool, started) = (build(builder(size)), Tally::new(1));
+    let spawner = pool.spawner();
+    drop(pool.spawn(named("parent", move || {
+        let take_number =
+            |started: Tally| spawner.spawn(move || (started.get(0), started.add(0)).0);
+        let pair = || spawner.all([started.clone(), started.clone()].map(take_number));
+        assert_eq!(spawner.all([pair(), pair()]).wait_only(), Ok(vec![vec![0, 1], vec![2, 3]]));
     })));
     finish(pool);
 }

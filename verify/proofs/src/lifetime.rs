@@ -94,7 +94,7 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, 2 * workers, 2), &[]),
         Invariant::holds(
             "drop-races-pipeline",
-            "A pool given up at any moment of the callback pipeline still finishes every document.",
+            "A pool that is detached at any moment of the callback pipeline still finishes every document.",
             |size| {
                 let pool = build(builder(size));
                 Pipeline::new(&pool, size, Waiting::Callback).submit_to(&pool);
@@ -113,8 +113,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "drop-in-another-pool-returns",
-            "A pool dropped by another pool's task does not hang, although its own task waits for \
-             that one.",
+            "A pool dropped by another pool's task does not hang, although one of its own tasks waits \
+             for that task.",
             drop_in_another_pool,
         )
         .loom(size(1, 1, 1, 0), &[])
@@ -130,7 +130,7 @@ pub fn invariants() -> Vec<Invariant> {
         Invariant::holds(
             "scope-outlives-tasks",
             "A scope returns only when each closure spawned in it, nested ones included, has been \
-             run or dropped, also when `shutdown_now` races with it. The one `unsafe` block relies \
+             run or dropped, also when `shutdown_now` races with it. The scope's `unsafe` block relies \
              on this.",
             scope_outlives_tasks,
         )
@@ -175,7 +175,7 @@ fn shutdown_frees_submitter(size: Size) {
 
 fn shutdown_rejects(size: Size) {
     use Policy::{Abort, Block, CallerRuns, Discard, DiscardOldest};
-    // Only the first has work, since loom allows five threads.
+    // Only the first pool has work, since loom allows five threads.
     let policies = [CallerRuns, Abort, Discard, DiscardOldest, Block];
     let pools = policies.map(|policy| build(builder(size).policy(policy)));
     let runs = Tally::once_each("task", size.tasks);
@@ -206,7 +206,7 @@ fn shutdown_now_resolves(size: Size) {
     finish(pool);
 }
 
-/// It looks before the pool is given up, since that would wake a worker that was left asleep.
+/// The model reads the state before it detaches the pool, since that would wake a forgotten worker.
 fn shutdown_stops_workers(size: Size) {
     let (pool, runs) = (build(builder(size)), Tally::once_each("task", size.tasks));
     pool.prestart_all().expect("no spawn fails");
@@ -217,7 +217,7 @@ fn shutdown_stops_workers(size: Size) {
     finish(pool);
 }
 
-/// Flags that only the pool orders.
+/// Flags whose writes and reads only the pool's synchronisation orders.
 fn flags(count: usize) -> Arc<[Plain<bool>]> {
     (0..count).map(|_| Plain::new(false)).collect()
 }
@@ -239,7 +239,7 @@ fn termination_follows_work(size: Size) {
     finish(pool);
 }
 
-/// A pool of tasks that submit subtasks, and the flags that those set.
+/// A pool of tasks that submit subtasks, and the flags that the subtasks set.
 fn families(size: Size) -> (Pool, Arc<[Plain<bool>]>) {
     let (pool, ended) = (build(builder(size)), flags(size.tasks * size.subtasks));
     for task in 0..size.tasks {

@@ -5,8 +5,9 @@ use crate::pipeline::{self, HELPED, IN_SUBMITTER, IN_WORKER, Waiting};
 use crate::{Invariant, Size, size};
 use poolproof_harness::{Fault, Latch, named, this_thread};
 
-/// The size at which blocking get hangs.
-pub const STORY: Size = size(2, 2, 2, 1);
+/// The smallest size of the two headline claims: blocking get hangs at this size, and callbacks do
+/// not.
+pub const HEADLINE: Size = size(2, 2, 2, 1);
 
 /// The pipeline under shuttle: a queue as long as the pool, and 200 documents.
 pub fn busy(workers: usize) -> Size {
@@ -22,7 +23,7 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             |size| pipeline::run_on(builder(size), size, Waiting::BlockingGet),
             pipeline::workers_starve,
         )
-        .loom(STORY, &[])
+        .loom(HEADLINE, &[])
         .loom(size(2, 2, 5, 1), &[IN_WORKER, IN_SUBMITTER])
         .loom(size(4, 4, 4, 1), &[])
         .reduced(size(12, 12, 12, 1), &[])
@@ -30,8 +31,8 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         Invariant::deadlocks(
             "submitter-gets-stuck",
             "The submitting thread can itself be stuck, inside a document that CallerRuns gave it. \
-             If it gets through all its submissions it drains the queue, which frees the workers, \
-             so the search goes on past every other deadlock.",
+             In this model a submitter that finishes all its submissions drains the queue, which \
+             frees the workers, so the search goes on past every other deadlock.",
             only_the_submitter_can_hang,
             |trace, size| pipeline::waiting_for_queued_images(trace) == (size.workers, 1),
         )
@@ -44,7 +45,7 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             |size| pipeline::run_counted(size, 0),
         )
         .loom(size(1, 2, 4, 1), &[IN_WORKER, IN_SUBMITTER, AT_BOUND])
-        .loom(STORY, &[])
+        .loom(HEADLINE, &[])
         .loom(size(2, 2, 2, 2), &[IN_WORKER])
         .large(size(2, 2, 3, 1), &[IN_WORKER, IN_SUBMITTER])
         .loom(size(3, 0, 2, 1), &[IN_WORKER])
@@ -56,11 +57,11 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
             "callbacks-keep-back-pressure",
             "With callbacks and one more submitter, the unfinished documents, suspended ones included, \
              never exceed max + queue + submitters. `callbacks-cannot-deadlock` checks the same \
-             bound without that one.",
+             bound without the extra submitter.",
             |size| pipeline::run_counted(size, 1),
         )
         .loom(size(1, 0, 3, 1), &[AT_BOUND])
-        .loom(size(1, 1, 3, 1), &[SATURATED])
+        .large(size(1, 1, 3, 1), &[SATURATED])
         .loom_bounded(size(1, 1, 5, 1), 3, &[AT_BOUND])
         .shuttle(busy, &[SATURATED]),
         Invariant::holds(
@@ -80,9 +81,9 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         )
         .loom(size(1, 0, 3, 2), &[IN_WORKER, IN_SUBMITTER])
         .loom(size(2, 1, 2, 1), &[IN_WORKER])
-        .loom(size(2, 1, 3, 1), &[IN_WORKER, IN_SUBMITTER])
-        .loom(size(2, 0, 3, 1), &[IN_WORKER, IN_SUBMITTER])
-        .loom(size(2, 1, 2, 2), &[IN_WORKER])
+        .large(size(2, 1, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .large(size(2, 0, 3, 1), &[IN_WORKER, IN_SUBMITTER])
+        .large(size(2, 1, 2, 2), &[IN_WORKER])
         .shuttle(|workers| size(workers, workers - 1, 200, 2), &[SATURATED]),
     ]
 }
@@ -113,20 +114,20 @@ pub fn helping() -> Vec<Invariant> {
         helps("wait-helps", "Documents that `wait` for each image cannot deadlock.", |size| {
             pipeline::run(size, Waiting::Wait);
         })
-        .loom(STORY, &[HELPED])
+        .loom(HEADLINE, &[HELPED])
         .loom(size(1, 2, 4, 1), &[HELPED, IN_SUBMITTER])
-        .loom(size(2, 2, 2, 2), &[HELPED, IN_WORKER])
-        .loom(size(2, 2, 3, 1), &[HELPED, IN_SUBMITTER])
+        .large(size(2, 2, 2, 2), &[HELPED, IN_WORKER])
+        .large(size(2, 2, 3, 1), &[HELPED, IN_SUBMITTER])
         .loom_nightly(size(3, 3, 3, 1), &[HELPED]),
         helps("then-helps", "Documents that wait through `then` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::Then);
         })
-        .large(STORY, &[HELPED]),
+        .large(HEADLINE, &[HELPED]),
         helps("all-helps", "Documents that wait through `all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::All);
         })
-        .loom_bounded(STORY, 3, &[HELPED])
-        .loom_nightly(STORY, &[HELPED]),
+        .loom_bounded(HEADLINE, 3, &[HELPED])
+        .loom_nightly(HEADLINE, &[HELPED]),
         helps(
             "flatten-helps",
             "Documents that wait through `flatten`, for images that other tasks submit, cannot \
@@ -134,21 +135,22 @@ pub fn helping() -> Vec<Invariant> {
             |size| pipeline::run(size, Waiting::Flatten),
         )
         .loom(size(2, 2, 1, 1), &[HELPED])
-        .loom_bounded(STORY, 3, &[HELPED]),
+        .loom_bounded(HEADLINE, 3, &[HELPED]),
         Invariant::holds(
             "flatten-wakes-waiter",
             "A waiter that is already asleep when `flatten` comes to depend on a queued task wakes \
-             and runs it, although no other worker ever will.",
+             and runs that task, although no other worker ever will.",
             only_the_waiter_can_run_the_image,
         )
         .inject(Fault::WakeUp)
         .loom_bounded(size(2, 2, 1, 1), 3, &[])
+        .loom_bounded(size(2, 2, 1, 2), 2, &[])
         .large(size(2, 2, 1, 1), &[])
         .shuttle(|workers| size(workers, workers, 1, 1), &[]),
         helps("invoke-all-helps", "Documents that call `invoke_all` cannot deadlock.", |size| {
             pipeline::run(size, Waiting::InvokeAll);
         })
-        .loom(STORY, &[HELPED]),
+        .loom(HEADLINE, &[HELPED]),
         // An image that runs in its caller wins at once, and leaves nothing to help.
         Invariant::holds(
             "invoke-any-helps",
@@ -157,8 +159,8 @@ pub fn helping() -> Vec<Invariant> {
         )
         .loom(size(1, 2, 1, 3), &[IN_WORKER])
         .large(size(1, 2, 2, 2), &[HELPED, IN_WORKER])
-        .loom_bounded(STORY, 3, &[HELPED])
-        .loom_nightly(STORY, &[HELPED])
+        .loom_bounded(HEADLINE, 3, &[HELPED])
+        .loom_nightly(HEADLINE, &[HELPED])
         .shuttle(nested, &[HELPED]),
         helps(
             "scope-helps",
@@ -167,7 +169,7 @@ pub fn helping() -> Vec<Invariant> {
                 pipeline::run(size, Waiting::Scope);
             },
         )
-        .loom(STORY, &[HELPED]),
+        .loom(HEADLINE, &[HELPED]),
         Invariant::holds(
             "map-helps",
             "Documents that `map` their images cannot deadlock.",
@@ -183,11 +185,12 @@ pub fn helping() -> Vec<Invariant> {
             "Documents that call a completion service's `take_next` cannot deadlock.",
             |size| pipeline::run(size, Waiting::TakeNext),
         )
-        .large(STORY, &[HELPED]),
+        .large(HEADLINE, &[HELPED]),
     ]
 }
 
-/// The worker that fetches the image then takes a task that lasts until the document has ended.
+/// The worker that fetches the image then takes a task that lasts until the document has ended. With
+/// more than one subtask, the document waits through that many derived handles.
 fn only_the_waiter_can_run_the_image(size: Size) {
     let (pool, ended) = (build(builder(size)), Latch::new(1));
     occupy(&pool, size.workers - 2, &ended);
@@ -198,7 +201,11 @@ fn only_the_waiter_can_run_the_image(size: Size) {
             occupy(&inner, 1, &until);
             inner.spawn(named("image", this_thread))
         };
-        assert_eq!(spawner.spawn(named("fetch", fetch)).flatten().wait(), Ok(this_thread()));
+        let mut image = spawner.spawn(named("fetch", fetch)).flatten();
+        for _ in 1..size.subtasks {
+            image = image.then(|thread| thread);
+        }
+        assert_eq!(image.wait(), Ok(this_thread()));
         ended.count_down();
     };
     drop(pool.spawn(named("document", document)));

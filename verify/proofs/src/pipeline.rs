@@ -40,7 +40,7 @@ pub struct Pipeline {
     size: Size,
     submitters: usize,
     waiting: Waiting,
-    /// Where images go.
+    /// The pool to which documents submit their images.
     images: Spawner,
     documents_ended: Tally,
     images_run: Tally,
@@ -53,8 +53,8 @@ pub struct Pipeline {
 
 const NOBODY: usize = usize::MAX;
 
-/// The pipeline on a pool of `size` with CallerRuns, and enough submitters to saturate it. They do
-/// not wait for the documents.
+/// The pipeline on a pool of `size` with CallerRuns, and enough submitters to saturate it. The
+/// submitters do not wait for the documents.
 pub fn run(size: Size, waiting: Waiting) {
     keep_within(size.workers, size.queue);
     let pool = build(builder(size));
@@ -63,7 +63,7 @@ pub fn run(size: Size, waiting: Waiting) {
     finish(pool);
 }
 
-/// The pipeline on a pool of one's own, with one submitter.
+/// The pipeline on the pool that `builder` describes, with one submitter.
 pub fn run_on(builder: Builder, size: Size, waiting: Waiting) {
     let pool = build(builder);
     Pipeline::new(&pool, size, waiting).submit_to(&pool);
@@ -73,7 +73,7 @@ pub fn run_on(builder: Builder, size: Size, waiting: Waiting) {
 /// The callback pipeline, with its unfinished documents counted against their bound.
 ///
 /// Under PCT, one worker of high priority keeps a long queue empty. So the workers of a large pool
-/// start late, once it is saturated.
+/// start late, once the pool is saturated.
 pub fn run_counted(size: Size, extra_submitters: usize) {
     keep_within(size.workers, size.queue);
     let peak = (size.workers >= SHUTTLE_WORKERS[0]).then(|| Latch::new(1));
@@ -213,7 +213,10 @@ impl Pipeline {
     }
 
     fn end(&self, document: usize, results: Vec<Outcome<usize>>) {
-        assert!(results.into_iter().eq(self.images_of(document).map(Ok)), "a wrong result");
+        assert!(
+            results.into_iter().eq(self.images_of(document).map(Ok)),
+            "a document got the wrong results"
+        );
         self.documents_ended.add(document);
         self.in_flight.leave();
     }
@@ -245,7 +248,7 @@ fn stuck_in_documents(trace: &Trace, described: impl Fn(&Need) -> bool) -> (usiz
     (workers.len(), others.len())
 }
 
-/// The same, for documents that wait only for images that are queued.
+/// How many workers, and how many other threads, are in a document that waits only for queued images.
 pub fn waiting_for_queued_images(trace: &Trace) -> (usize, usize) {
     let is_queued =
         |task: &Actor| is_a(trace, task, "image") && trace.stuck.queues[0].contains(task);

@@ -1,10 +1,10 @@
-//! What people try when the pipeline hangs, and what they believe about it.
+//! What people try when the pipeline hangs, and whether each remedy works.
 
 use poolproof::Policy;
 use poolproof::state::Rule;
 
 use crate::fixtures::{build, builder, finish};
-use crate::nesting::{STORY, busy};
+use crate::nesting::{HEADLINE, busy};
 use crate::pipeline::{self, HELPED, Pipeline, Waiting, run_on, workers_starve};
 use crate::{Invariant, Size, size};
 use poolproof_harness::on_admission;
@@ -12,7 +12,7 @@ use poolproof_harness::on_admission;
 pub fn invariants() -> Vec<Invariant> {
     let still_hangs = |id, statement, model| {
         Invariant::deadlocks(id, statement, model, workers_starve)
-            .loom(STORY, &[])
+            .loom(HEADLINE, &[])
             .shuttle(|workers| size(workers, workers, workers, 1), &[])
     };
     vec![
@@ -38,22 +38,22 @@ pub fn invariants() -> Vec<Invariant> {
         ),
         Invariant::holds(
             "remedy-callbacks",
-            "Callbacks cure it. `callbacks-cannot-deadlock` has the larger sizes.",
+            "Callbacks remove the deadlock. `callbacks-cannot-deadlock` has the larger sizes.",
             |size| pipeline::run(size, Waiting::Callback),
         )
-        .loom(STORY, &[]),
+        .loom(HEADLINE, &[]),
         Invariant::holds(
             "remedy-helping",
-            "A helping wait cures it. `wait-helps` has the other sizes.",
+            "A helping wait removes the deadlock. `wait-helps` has the other sizes.",
             |size| pipeline::run(size, Waiting::Wait),
         )
-        .loom(STORY, &[HELPED]),
+        .loom(HEADLINE, &[HELPED]),
         Invariant::holds(
             "remedy-pool-per-level",
-            "A second pool for the images, with half as many workers, cures it.",
+            "A second pool for the images, with half as many workers, removes the deadlock.",
             pool_per_level,
         )
-        .loom(STORY, &[])
+        .loom(HEADLINE, &[])
         .shuttle(busy, &[]),
         Invariant::holds(
             "remedy-one-document",

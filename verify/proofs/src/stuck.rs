@@ -4,6 +4,7 @@
 //! unreported is still a deadlock to the checker.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use poolproof::{Blocker, Builder, Policy, StuckReport};
 
@@ -55,6 +56,19 @@ pub fn invariants() -> Vec<Invariant> {
         )
         .loom(size(1, 1, 1, 1), &[]),
         Invariant::holds(
+            "timed-wait-is-not-stuck",
+            "A wait that has a time-out is never reported, and it does time out.",
+            |size| {
+                let pool = build(builder(size).on_stuck(|report| panic!("{report}")));
+                let spawner = pool.spawner();
+                drop(pool.spawn(move || {
+                    assert!(spawner.spawn(|| ()).wait_timeout(Duration::from_secs(1)).is_err());
+                }));
+                finish(pool);
+            },
+        )
+        .loom(size(1, 1, 1, 1), &[]),
+        Invariant::holds(
             "hang-through-join-is-reported",
             "A hang is also reported if one of its workers waits for a stolen half of a `join`.",
             hangs_in_a_half,
@@ -69,8 +83,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers / 2, workers, workers / 2, 1), &[]),
         Invariant::holds(
             "drop-gives-way",
-            "A task that drops a pool which it built stops waiting for it, and nothing is reported, \
-             if that pool's work waits for the task's own worker.",
+            "A task that drops a pool which it built stops waiting if that pool's work waits for the \
+             task's own worker. No hang is reported in that case.",
             drop_gives_way,
         )
         .loom_bounded(size(1, 1, 1, 1), 3, &[])
@@ -78,7 +92,7 @@ pub fn invariants() -> Vec<Invariant> {
     ]
 }
 
-/// Judges the reports of some pools, and then drains them.
+/// Checks each report of a stuck pool, and then drains the pools so that the hang ends.
 #[derive(Clone)]
 struct Rescuer {
     pools: Arc<Mutex<Vec<Spawner>>>,
@@ -155,7 +169,7 @@ fn run_documents(
 fn starves(size: Size, document: fn(&Spawner)) {
     let pool = Rescuer::new(size.workers, is_queued_image).watch(builder(size));
     if size.tasks < size.workers {
-        // Or each image would start a worker, and never be queued while one is free.
+        // Otherwise each image would start a worker, and never be queued while one is free.
         pool.prestart_all().expect("a checker's threads start");
     }
     run_documents(size, vec![pool], document);
@@ -176,6 +190,9 @@ fn woken_submitter(size: Size) {
     drop(pool.spawn(move || (until.wait(), drop(spawner.spawn(|| ())))));
     let queued = pool.spawn(|| ());
     full.count_down();
+    harness::wait_until_idle();
+    // This wakes the submitter in vain, so its wait has to be listed again.
+    pool.purge();
     harness::wait_until_idle();
     assert!(pool.stuck().is_some() && queued.remove());
     assert_eq!(pool.stuck(), None);

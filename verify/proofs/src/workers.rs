@@ -47,8 +47,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[IDLE]),
         Invariant::holds(
             "spinner-wakes-the-next",
-            "A submitter wakes nobody while a worker spins, and still as many tasks as there are \
-             idle workers all run at once.",
+            "A submitter wakes nobody while a worker spins, and as many tasks as there are idle \
+             workers still all run at once.",
             |size| each_task_wakes_a_worker(size, builder(size).spin(true)),
         )
         .loom(size(2, 2, 2, 0), &[IDLE])
@@ -81,12 +81,13 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, workers, 0), &[]),
         Invariant::holds(
             "time-out-races-submit",
-            "A worker whose keep-alive ends as a task arrives never strands it, with a queue or a \
-             hand-off, even when it is the last worker. Each that exits joins the one before it.",
+            "A worker whose keep-alive ends as a task arrives never leaves that task unrun, with a \
+             queue or a hand-off, even if it is the last worker. Each worker that exits joins the \
+             worker that exited before it.",
             time_out_races_submit,
         )
         .inject(Fault::WakeUp)
-        .loom(size(1, 0, 3, 0), &[RESTARTED, IDLE])
+        .large(size(1, 0, 3, 0), &[RESTARTED, IDLE])
         .loom(size(1, 1, 3, 0), &[RESTARTED, IDLE])
         .loom(size(2, 1, 2, 0), &[RESTARTED])
         .shuttle(crowded, &[]),
