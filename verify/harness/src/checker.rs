@@ -1,16 +1,15 @@
-//! The harness as pools and the types of `poolproof-std` see it.
+//! Implements the interface through which pools and the types of `poolproof-std` reach the model.
 
 use std::any::Any;
 use std::io;
-use std::rc::Rc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use poolproof::Stats;
 use poolproof::state::Rule;
 use poolproof_std::hook::{
-    Access, ChannelUse, Checker, Copied, Count, End, EndEvent, Locals, Object, Operation, Payload,
-    Role, Site, Values, Woken,
+    Access, ChannelUse, Checker, Copied, Count, End, EndEvent, Object, Operation, Payload, Role,
+    Site, Values, Woken,
 };
 
 use crate::check::Fault;
@@ -134,10 +133,6 @@ unsafe impl Checker for Harness {
         })
     }
 
-    fn locals(&self) -> Rc<Locals> {
-        with(|execution| Rc::clone(&execution.state.thread().locals))
-    }
-
     fn is_panicking(&self) -> bool {
         with(|execution| execution.state.is_unwinding())
     }
@@ -182,6 +177,6 @@ unsafe impl Checker for Harness {
     }
 
     fn observe_wait(&self, at: Site, what: String) {
-        with(|execution| execution.state.strand().waits = Some((Awaited::Pool(what), at)));
+        with(|execution| execution.state.thread_record().waits = Some((Awaited::Pool(what), at)));
     }
 }

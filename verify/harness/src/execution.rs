@@ -1,8 +1,9 @@
 //! The execution under way: its steps, its choices, and how it fails.
 //!
-//! A *step* is one operation that another thread could observe, such as taking a lock, together with
-//! the code that follows up to the next such operation. A thread announces its next operation and
-//! pauses until the engine chooses it. Only one thread runs at a time, so all share one [`Execution`].
+//! A *step* is one operation that another thread could observe, such as taking a lock, together
+//! with the code that follows up to the next such operation. A thread announces its next operation
+//! and pauses until the engine chooses it. Only one thread runs at a time, so all threads share one
+//! [`Execution`].
 //!
 //! A failed execution is never unwound, because a destructor that synchronises after the checker has
 //! given up would abort the process. Its threads are frozen and their stacks leaked.
@@ -23,7 +24,7 @@ use crate::model::{Op, State, loops};
 use crate::outside::ID_SHIFT;
 use crate::replay::Replay;
 use crate::report::notes::Note;
-use crate::run::{Needs, OUT_OF_TIME, Run};
+use crate::run::{OUT_OF_TIME, Refinements, Run};
 
 /// The serial numbers of each search or replay within a check start at a multiple of this.
 const SERIALS_IN_A_SEARCH: u64 = 1 << 36;
@@ -33,15 +34,15 @@ pub struct Execution {
     pub run: Run,
     pub engine: Engine,
     pub state: State,
-    pub seen: Seen,
+    pub seen: Observations,
     pub failure: Option<Failure>,
     /// The real time at which each execution's virtual clock starts.
     pub began: Instant,
 }
 
-/// What some execution of a search did.
+/// What the executions of a search did, taken together.
 #[derive(Default)]
-pub struct Seen {
+pub struct Observations {
     pub reached: BTreeSet<&'static str>,
     pub kinds: BTreeSet<Kind>,
     pub full_pool: bool,
@@ -50,7 +51,7 @@ pub struct Seen {
     pub sharing: bool,
     /// The limits that cut the search.
     pub limits: BTreeSet<Limit>,
-    /// Where an early pointer into a cell made a data race uncertain.
+    /// Where an [early pointer](crate::model::cells::before_acquire_load) made a data race uncertain.
     pub early_pointers: BTreeSet<Site>,
     /// The 1st, 2nd, 4th, 8th and so on of the executions of a proof, to be run on real threads.
     pub samples: Vec<Sample>,
@@ -89,24 +90,24 @@ pub enum Failure {
     Refusal(String),
     /// The search ran out of time, steps or threads.
     CutShort(String),
-    /// The search has to start again, with these.
-    Restart(Needs),
+    /// The search has to start again with these settings.
+    Restart(Refinements),
 }
 
-/// What [`panic_on_purpose`](crate::panic_on_purpose) carries.
+/// The payload of [`panic_on_purpose`](crate::panic_on_purpose).
 pub struct OnPurpose;
 
-thread_local!(static EXECUTION: Cell<Shared> = const { Cell::new(Shared::NONE) });
+thread_local!(static EXECUTION: Cell<ExecutionPointer> = const { Cell::new(ExecutionPointer::NONE) });
 
 /// Points to the execution of a search, on each real thread that takes part in the search.
 #[derive(Clone, Copy)]
-pub struct Shared(*const RefCell<Execution>);
+pub struct ExecutionPointer(*const RefCell<Execution>);
 
 // SAFETY: real threads take part one at a time, and pass each turn through a channel.
 #[allow(unsafe_code)]
-unsafe impl Send for Shared {}
+unsafe impl Send for ExecutionPointer {}
 
-impl Shared {
+impl ExecutionPointer {
     pub const NONE: Self = Self(ptr::null());
 
     pub fn current() -> Self {
@@ -123,15 +124,15 @@ impl Shared {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn with_cell<R>(borrow: impl FnOnce(Option<&RefCell<Execution>>) -> R) -> R {
     // SAFETY: `host` keeps the execution alive for as long as a thread may use it.
     #[allow(unsafe_code)]
     borrow(unsafe { EXECUTION.get().0.as_ref() })
 }
 
-/// Borrows the execution. `borrow` must run no code of the workload's, and take no step.
-#[inline]
+/// Borrows the execution. `borrow` must not run the workload's code or take a step.
+#[inline(always)]
 pub fn with<R>(borrow: impl FnOnce(&mut Execution) -> R) -> R {
     with_cell(|cell| borrow(&mut cell.expect("this works only inside `Check::run`").borrow_mut()))
 }
@@ -142,6 +143,7 @@ pub fn note(note: Note) -> usize {
 }
 
 /// Whether this real thread has no execution that can go on.
+#[inline]
 pub fn is_over() -> bool {
     with_cell(|cell| cell.is_none_or(|execution| execution.borrow().failure.is_some()))
 }
@@ -154,13 +156,13 @@ pub fn host(run: &Run, engine: Engine, search: impl FnOnce()) -> Execution {
         run: run.clone(),
         state: State::new(first_serial, !engine.is_systematic()),
         engine,
-        seen: Seen::default(),
+        seen: Observations::default(),
         failure: None,
         began: Instant::now(),
     });
-    EXECUTION.set(Shared(&raw const execution));
+    EXECUTION.set(ExecutionPointer(&raw const execution));
     let result = panic::catch_unwind(AssertUnwindSafe(search));
-    EXECUTION.set(Shared::NONE);
+    EXECUTION.set(ExecutionPointer::NONE);
     let mut execution = execution.into_inner();
     if let Err(payload) = result {
         execution.engine_failed(message(&payload));
@@ -174,14 +176,16 @@ impl Execution {
         if self.run.must_stop() {
             self.fail(Failure::CutShort(OUT_OF_TIME.to_owned()));
         }
+        let (is_counted, begun) =
+            (self.engine.is_counted(), self.run.progress.executions.load(Relaxed));
+        if is_counted && begun >= self.run.check.execution_limit {
+            self.fail(Failure::CutShort("the limit on executions was reached".to_owned()));
+        }
         if self.failure.is_some() {
             return false;
         }
-        if self.engine.is_counted() {
-            let executions = &self.run.progress.executions;
-            executions.store(executions.load(Relaxed) + 1, Relaxed);
-        }
-        self.state.reset(self.run.needs.fine_steps);
+        self.run.progress.executions.store(begun + u64::from(is_counted), Relaxed);
+        self.state.reset(self.run.refinements.fine_steps);
         true
     }
 
@@ -195,7 +199,7 @@ impl Execution {
         }
     }
 
-    /// Records a failure, unless there has been one.
+    /// Records a failure, unless an earlier failure has been recorded.
     pub fn fail(&mut self, failure: Failure) {
         self.failure.get_or_insert(failure);
     }
@@ -211,19 +215,19 @@ impl Execution {
         }
     }
 
-    /// Asks for the search to start again, with its needs changed by `raise`.
-    pub fn restart(&mut self, raise: impl FnOnce(&mut Needs)) {
-        let mut needs = self.run.needs.clone();
-        raise(&mut needs);
-        self.fail(Failure::Restart(needs));
+    /// Asks for the search to start again, with its settings changed by `raise`.
+    pub fn restart(&mut self, raise: impl FnOnce(&mut Refinements)) {
+        let mut refinements = self.run.refinements.clone();
+        raise(&mut refinements);
+        self.fail(Failure::Restart(refinements));
     }
 
-    /// Whether a fault of this kind happens here. With no kind, it is one that every check injects.
+    /// Whether a fault of this kind happens here. `None` stands for a fault that every check injects.
     pub fn fault(&mut self, kind: Option<Fault>) -> bool {
         self.fault_if(kind.is_none_or(|kind| self.run.check.faults.contains(&kind)))
     }
 
-    /// The same, for a fault that only a replay can cause unless `is_possible`.
+    /// Whether a fault happens here. Unless `is_possible` is true, only a replay can cause the fault.
     pub fn fault_if(&mut self, is_possible: bool) -> bool {
         let Self { run, engine, state, seen, .. } = self;
         let site = (state.current as u32, state.thread().fault_sites);
@@ -241,6 +245,9 @@ impl Execution {
     /// Chooses a number up to `most`, where 0 is the usual case. A search tries only the numbers
     /// that `is_worth_trying` accepts.
     pub fn choose(&mut self, most: usize, is_worth_trying: impl Fn(&Self, usize) -> bool) -> usize {
+        if most == 0 {
+            return self.chose(0);
+        }
         let number = self.state.choice_points;
         let options: Vec<_> = (1..=most).filter(|&option| is_worth_trying(self, option)).collect();
         let chosen = self.engine.choose(number, &options);
@@ -256,21 +263,32 @@ impl Execution {
     }
 
     /// Starts the step that the running thread announced.
+    #[inline(always)]
     fn begin_step(&mut self, me: usize) {
-        let pulse = &self.run.progress.pulse;
-        pulse.store(pulse.load(Relaxed) + 1, Relaxed);
+        let steps_taken = &self.run.progress.steps_taken;
+        steps_taken.store(steps_taken.load(Relaxed) + 1, Relaxed);
         self.state.current = me;
+        // SAFETY: the state keeps these values until the execution has ended. No code of the
+        // workload runs after that, and each thread passes this point again whenever it is resumed.
+        #[allow(unsafe_code)]
+        unsafe {
+            self.state.thread().locals.make_current();
+        }
         self.engine.begin_step(&mut self.state);
         self.state.begin_step();
-        let most = self.engine.most_steps();
-        if self.state.trail.len() > most {
-            let at = self.state.thread().at;
-            let reason = format!(
-                "an execution took over {most} steps, the last at {at}; does it spin?{}",
-                self.state.hint_at_background_threads()
-            );
-            self.fail(Failure::CutShort(reason));
+        if self.state.trail.len() > self.engine.most_steps() {
+            self.fail_for_length();
         }
+    }
+
+    #[cold]
+    fn fail_for_length(&mut self) {
+        let (most, at) = (self.engine.most_steps(), self.state.thread().at);
+        let reason = format!(
+            "an execution took over {most} steps, the last at {at}; does it spin?{}",
+            self.state.hint_at_background_threads()
+        );
+        self.fail(Failure::CutShort(reason));
     }
 }
 
@@ -286,6 +304,7 @@ pub fn step(op: Op, at: Site) {
 }
 
 /// Starts the step for which the engine has just chosen this thread.
+#[inline(always)]
 pub fn take_turn(me: usize) {
     let has_failed = with(|execution| {
         if execution.failure.is_none() {
@@ -298,10 +317,10 @@ pub fn take_turn(me: usize) {
     }
 }
 
-/// Makes every event a step from the start of the search, unless that is so already.
+/// Makes every event a step from the start of the search, unless the search already does that.
 pub fn require_fine_steps() {
     if !with(|execution| execution.state.has_fine_steps) {
-        with(|execution| execution.restart(|needs| needs.fine_steps = true));
+        with(|execution| execution.restart(|refinements| refinements.fine_steps = true));
         Engine::freeze();
     }
 }
@@ -311,7 +330,7 @@ pub fn give_up(failure: Failure) -> ! {
     Engine::freeze()
 }
 
-/// Runs the workload's code. Any panic but one made on purpose fails the execution.
+/// Runs the workload's code. Any panic fails the execution, except that of `panic_on_purpose`.
 pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload> {
     let was_unwinding = with(|execution| execution.state.is_unwinding());
     let result = panic::catch_unwind(AssertUnwindSafe(body));

@@ -1,4 +1,4 @@
-//! Threads outside the pool, and what a workload's threads can block on besides the pool.
+//! Named threads, futures, latches and permits for workloads.
 
 use std::fmt;
 use std::panic::Location;
@@ -29,8 +29,8 @@ pub fn spawn<T: Send + 'static>(
     Client { thread: threads::spawn(role, Box::new(body), Location::caller()), result }
 }
 
-/// Runs a future on this thread. It polls again only when the future's waker is called, from any
-/// thread, so a lost wake-up is a deadlock.
+/// Runs a future on this thread. The future is polled again only when the future's waker is called,
+/// from any thread, so a lost wake-up is a deadlock.
 #[track_caller]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
     struct Signal(Monitor<bool>);
@@ -53,8 +53,8 @@ pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
 
 /// Blocks until every other thread has ended or is blocked. One thread at a time may do this.
 ///
-/// Call it before dropping a pool, unless the drop is under test: a drop that can come at any
-/// moment multiplies the executions, and can hide a lost wake-up by waking everyone.
+/// Call this before dropping a pool, unless the drop is under test. A drop that can come at any
+/// moment multiplies the executions, and can hide a lost wake-up by waking every thread.
 #[track_caller]
 pub fn wait_until_idle() {
     threads::wait_until_idle(Location::caller());
@@ -62,7 +62,7 @@ pub fn wait_until_idle() {
 
 /// Waits until idle, and then follows only one schedule to the end of the execution.
 ///
-/// Nothing after this is proved, which is why it is not public.
+/// The search proves nothing about the steps after this call, so only the executor's proofs use it.
 #[track_caller]
 pub fn wind_down() {
     wait_until_idle();
@@ -72,7 +72,7 @@ pub fn wind_down() {
     });
 }
 
-/// A thread that [`spawn`] started. An execution waits for it whether or not it is joined.
+/// A thread that [`spawn`] started. An execution waits for the thread even if nothing joins it.
 pub struct Client<T> {
     thread: usize,
     result: Arc<Mutex<Option<T>>>,
@@ -87,18 +87,18 @@ impl<T> Client<T> {
     }
 }
 
-/// Opens for good once it has been counted down to zero. Clones are the same latch.
+/// A latch that opens permanently when it has been counted down to zero. Clones share the count.
 #[derive(Clone)]
 pub struct Latch(Arc<Monitor<usize>>);
 
 impl Latch {
-    /// Opens after this many calls of [`count_down`](Self::count_down).
+    /// Makes a latch that opens after this many calls of [`count_down`](Self::count_down).
     #[track_caller]
     pub fn new(count: usize) -> Self {
         Self(Arc::new(Monitor::new(Kind::Latch, count)))
     }
 
-    /// Counts one down, unless the latch is open.
+    /// Lowers the count by one, unless the latch is open.
     #[track_caller]
     pub fn count_down(&self) {
         self.0.update(|count| *count = count.saturating_sub(1));
@@ -111,14 +111,14 @@ impl Latch {
     }
 }
 
-/// A counted resource, such as connections; with a count of 1, a lock. Clones share the permits.
+/// A counted resource, such as connections. With a count of 1 it is a lock. Clones share the permits.
 #[derive(Clone)]
 pub struct Permits {
     name: &'static str,
     free: Arc<Monitor<usize>>,
 }
 
-/// One of some [`Permits`], returned when dropped.
+/// One permit from [`Permits`]. Dropping the permit gives it back.
 #[must_use = "dropping a permit returns it"]
 pub struct Permit {
     free: Arc<Monitor<usize>>,
@@ -126,7 +126,7 @@ pub struct Permit {
 }
 
 impl Permits {
-    /// `count` permits, which timelines call `name`.
+    /// Makes `count` permits, which timelines call `name`.
     #[track_caller]
     pub fn new(name: &'static str, count: usize) -> Self {
         Self { name, free: Arc::new(Monitor::new(Kind::Permits, count)) }

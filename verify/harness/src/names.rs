@@ -1,4 +1,4 @@
-//! Gives tasks the names under which they appear in a timeline. None of this takes a step.
+//! Gives tasks the names under which they appear in a timeline. Naming a task takes no step.
 
 use std::mem;
 
@@ -9,29 +9,29 @@ use crate::report::notes::Note;
 ///
 /// Submit named tasks in the order in which they were named, from the task that named them.
 pub fn named<T>(kind: &'static str, task: impl FnOnce() -> T) -> impl FnOnce() -> T {
-    let unrun = Unrun(note(Note::Named(kind)));
-    move || unrun.enter(task)
+    let pending = PendingClosure(note(Note::Named(kind)));
+    move || pending.enter(task)
 }
 
 /// Marks `callback` as the rest of the named task that makes it, which then shows as suspended.
 pub fn continuation<A, T>(callback: impl FnOnce(A) -> T) -> impl FnOnce(A) -> T {
-    let unrun = Unrun(note(Note::Continued));
-    move |outcome| unrun.enter(|| callback(outcome))
+    let pending = PendingClosure(note(Note::Continued));
+    move |outcome| pending.enter(|| callback(outcome))
 }
 
-/// A closure that has not begun, by the number of the note that was made with it.
-struct Unrun(usize);
+/// A closure that has not begun. This holds the number of the note that recorded its creation.
+struct PendingClosure(usize);
 
-impl Unrun {
+impl PendingClosure {
     fn enter<T>(self, body: impl FnOnce() -> T) -> T {
         note(Note::Entered(self.0));
         mem::forget(self);
-        let _running = Running;
+        let _on_leaving = NoteOnLeaving;
         body()
     }
 }
 
-impl Drop for Unrun {
+impl Drop for PendingClosure {
     fn drop(&mut self) {
         if !is_over() {
             note(Note::Dropped(self.0));
@@ -39,9 +39,9 @@ impl Drop for Unrun {
     }
 }
 
-struct Running;
+struct NoteOnLeaving;
 
-impl Drop for Running {
+impl Drop for NoteOnLeaving {
     fn drop(&mut self) {
         note(Note::Left);
     }

@@ -15,10 +15,10 @@ use crate::run::Progress;
 /// The id of a check is in the bits of a serial number from this one up.
 pub const ID_SHIFT: u32 = 48;
 
-/// Runs `body` unseen by the check, with the checked types behaving as std's.
+/// Runs `body` outside the check, so that the checked types behave as std's do.
 ///
-/// Use it to collect results in a lock or atomic that was made outside the workload. `body` must not
-/// use anything that the rest of the workload uses.
+/// Use this function to collect results in a lock or atomic that was made outside the workload.
+/// `body` must not use anything that the rest of the workload uses.
 pub fn unchecked<R>(body: impl FnOnce() -> R) -> R {
     struct Restore(Option<&'static dyn hook::Checker>);
 

@@ -1,4 +1,4 @@
-//! Ways to look at an execution. None takes a step, so none adds to the executions.
+//! Ways to look at an execution. No probe takes a step, so probes do not add executions.
 
 use std::panic::{self, Location};
 use std::rc::Rc;
@@ -12,7 +12,7 @@ use crate::execution::{Execution, Failure, OnPurpose, give_up, with};
 use crate::model::clock::Ticks;
 
 /// Notes in the [coverage](crate::Coverage::reached) that some execution got here, so that a test
-/// can refuse a pass that never reached what it is about.
+/// can refuse a pass that never reached the code under test.
 pub fn reach(place: &'static str) {
     with(|Execution { seen, state, .. }| {
         seen.reached.insert(place);
@@ -22,11 +22,11 @@ pub fn reach(place: &'static str) {
 
 /// Calls `judge` once every thread of this execution has ended.
 pub fn finally(judge: impl FnOnce() + 'static) {
-    with(|execution| execution.state.judges.push(Box::new(judge)));
+    with(|execution| execution.state.final_checks.push(Box::new(judge)));
 }
 
-/// Shows `watch` each later submission to any pool: the rule that it met, and the pool's counts
-/// just after. It runs under the pool's lock, and must not use the pool.
+/// Calls `watch` for each later submission to any pool, with the rule that applied and the pool's
+/// counts just afterwards. `watch` runs under the pool's lock, and must not use the pool.
 pub fn on_admission(watch: impl Fn(Rule, &Stats) + 'static) {
     with(|execution| execution.state.watchers.push(Rc::new(watch)));
 }
@@ -39,12 +39,13 @@ pub fn under_next_lock(probe: impl FnOnce() + 'static) {
     with(|execution| execution.state.thread().under_next_lock.push(Box::new(probe)));
 }
 
-/// The number of the running thread: 0 for the workload's own, and the others as they started.
+/// The number of the running thread. The workload's first thread is 0, and the other threads are
+/// numbered in the order in which they started.
 pub fn this_thread() -> usize {
     with(|execution| execution.state.current)
 }
 
-/// How many threads have been started and not joined, the workload's own aside.
+/// How many threads have been started and not joined, not counting the workload's first thread.
 pub fn unjoined_threads() -> usize {
     with(|execution| execution.state.threads[1..].iter().filter(|thread| !thread.joined).count())
 }
@@ -59,8 +60,8 @@ pub fn panic_on_purpose() -> ! {
 
 /// A value that threads share with no lock of its own.
 ///
-/// Two uses of it that nothing orders fail the check as a data race, unless both only read. Races
-/// are found in executions of up to 16 threads.
+/// Two uses that no synchronisation orders fail the check as a data race, unless both only read.
+/// Races are found in executions of up to 16 threads.
 #[derive(Debug)]
 pub struct Plain<T>(Mutex<Uses<T>>);
 
@@ -73,7 +74,7 @@ struct Uses<T> {
 }
 
 impl<T: Clone> Plain<T> {
-    /// Starts with `value`.
+    /// Makes a shared value.
     pub fn new(value: T) -> Self {
         Self(Mutex::new(Uses { value, reads: Ticks::default(), writes: Ticks::default() }))
     }
@@ -81,17 +82,17 @@ impl<T: Clone> Plain<T> {
     /// Reads the value.
     #[track_caller]
     pub fn get(&self) -> T {
-        self.open(false).value.clone()
+        self.access(false).value.clone()
     }
 
     /// Writes the value.
     #[track_caller]
     pub fn set(&self, value: T) {
-        self.open(true).value = value;
+        self.access(true).value = value;
     }
 
     #[track_caller]
-    fn open(&self, writes: bool) -> MutexGuard<'_, Uses<T>> {
+    fn access(&self, writes: bool) -> MutexGuard<'_, Uses<T>> {
         let mut uses = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let clock = with(|Execution { state, seen, .. }| {
             seen.sharing |= state.current > 0;

@@ -1,4 +1,4 @@
-//! Keeps the panics by which the checkers report off standard error.
+//! loom and shuttle report failures by panicking. This module keeps those panics off standard error.
 
 use std::cell::Cell;
 use std::sync::Once;
@@ -13,7 +13,7 @@ thread_local!(static QUIET: Cell<bool> = const { Cell::new(false) });
 
 /// Runs `work` on a thread of its own, and returns the message of its panic instead of printing it.
 ///
-/// A checker that gives up can leave its thread in the middle of a panic, so none is used twice.
+/// A checker that gives up can leave its thread in the middle of a panic, so no thread is used twice.
 pub fn quietly<R: Send>(work: impl FnOnce() -> R + Send) -> Result<R, String> {
     let work = || {
         adopt_this_thread();
@@ -35,7 +35,7 @@ pub fn is_checkers_thread() -> bool {
 fn install_hook() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
-        // shuttle's first run installs a hook that prints on every panic. Ours replaces that one.
+        // shuttle's first run installs a hook that prints on every panic. The hook below replaces it.
         let previous = panic::take_hook();
         let once = shuttle::scheduler::RoundRobinScheduler::new(1);
         shuttle::Runner::new(once, config()).run(|| ());

@@ -1,4 +1,4 @@
-//! What lasts for a whole check.
+//! The state that lasts for a whole check, across its searches and replays.
 
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
@@ -15,7 +15,7 @@ pub const OUT_OF_TIME: &str = "the time limit was reached";
 pub struct Run {
     pub check: Check,
     pub workload: Arc<dyn Fn() + Send + Sync>,
-    pub needs: Needs,
+    pub refinements: Refinements,
     pub deadline: Option<Instant>,
     pub progress: Arc<Progress>,
 }
@@ -23,7 +23,7 @@ pub struct Run {
 /// Settings that cost time or coverage, and so stay off until the workload shows that it needs them.
 /// The search then starts again.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Needs {
+pub struct Refinements {
     /// A thread asks whether a lock is free, whether a thread has ended, or what an `Arc`'s count
     /// is. So every event that changes such an answer must be a step.
     pub fine_steps: bool,
@@ -33,18 +33,19 @@ pub struct Needs {
     pub real_threads: bool,
     /// Places where a race on a cell was only the reuse of freed memory.
     pub reused_cells: Vec<Site>,
-    /// How many atomics the first thread makes in advance. loom wants each made before all its uses.
+    /// How many loom atomics the first thread makes in advance. loom requires an atomic's creation to
+    /// happen before all its uses.
     pub loom_atomics: usize,
 }
 
 /// What the search shares with the thread that watches it, and with threads that it cannot see.
 #[derive(Default)]
 pub struct Progress {
-    /// Differs from that of every other running check, and is neither 0 nor `u16::MAX`.
+    /// Identifies the check among all running checks. The id is neither 0 nor `u16::MAX`.
     pub id: u16,
     pub executions: AtomicU64,
-    /// Rises with every step.
-    pub pulse: AtomicU64,
+    /// How many steps all executions have taken.
+    pub steps_taken: AtomicU64,
     /// How many searches and replays have begun, so that each can have its own serial numbers.
     pub searches: AtomicU64,
     /// Nobody waits for the result any more.

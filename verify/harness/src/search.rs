@@ -12,24 +12,25 @@ pub enum Search {
     Exhaustive,
     /// Every schedule, by loom's search. It repeats many equivalent schedules and allows 5 threads.
     Loom,
-    /// loom, but only the schedules that preempt a thread at most this often.
+    /// loom's search, limited to the schedules that preempt a thread at most this often.
     Bounded {
-        /// The bound.
+        /// The most preemptions in one schedule.
         preemptions: u8,
     },
-    /// shuttle, with random priorities that change twice in a schedule (PCT at depth 3). It finds
-    /// deadlocks that need many threads to line up.
+    /// A sample by shuttle's probabilistic concurrency testing (PCT) at depth 3. Each thread has a
+    /// random priority, and priorities change twice in a schedule. This search finds deadlocks that
+    /// need many threads to be at particular places at once.
     Pct {
         /// The same seed gives the same schedules.
         seed: u64,
-        /// How many to try.
+        /// How many schedules to try.
         schedules: usize,
     },
-    /// shuttle, choosing uniformly at each step.
+    /// A sample by shuttle, which chooses uniformly among the enabled threads at each step.
     Random {
         /// The same seed gives the same schedules.
         seed: u64,
-        /// How many to try.
+        /// How many schedules to try.
         schedules: usize,
     },
     /// One recorded execution from any search, run on real threads.

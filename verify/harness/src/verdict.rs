@@ -19,11 +19,11 @@ use rand::rngs::StdRng;
 use crate::engine::dpor::Dpor;
 use crate::engine::own::{self, NOT_DETERMINISTIC, Strategy};
 use crate::engine::{loom, shuttle};
-use crate::execution::{self, Execution, Failure, Sample, Seen};
+use crate::execution::{self, Execution, Failure, Observations, Sample};
 use crate::quiet::quietly;
 use crate::replay::Replay;
 use crate::report::{Coverage, Outcome, Report};
-use crate::run::{Needs, Run};
+use crate::run::{Refinements, Run};
 use crate::search::Search;
 
 /// How many random schedules audit a proof.
@@ -35,29 +35,29 @@ const NEEDS_REAL_THREADS: &str = "the result depends on std's own `thread_local!
     search shares between all threads; use `Search::Exhaustive`, or replace std with `poolproof test`";
 
 /// What a search or a replay ended with.
-struct Found {
+struct SearchResult {
     failure: Option<Failure>,
-    seen: Seen,
+    seen: Observations,
     /// The last execution.
     last: Sample,
     outcome: Outcome,
     timeline: String,
 }
 
-/// Searches until the workload has shown all that it needs.
+/// Runs the search, and starts it again whenever the workload turns out to need other settings.
 pub fn decide(mut run: Run) -> Report {
     loop {
         match search(&run).and_then(|found| test_result(&run, found)) {
-            Ok(Found { seen, outcome, timeline, .. }) => {
+            Ok(SearchResult { seen, outcome, timeline, .. }) => {
                 return Report { outcome, timeline, coverage: Coverage::of(&run, seen) };
             }
-            Err(needs) => run.needs = needs,
+            Err(refinements) => run.refinements = refinements,
         }
         run.progress.executions.store(0, Relaxed);
     }
 }
 
-fn search(run: &Run) -> Result<Found, Needs> {
+fn search(run: &Run) -> Result<SearchResult, Refinements> {
     match &run.check.search {
         Search::Exhaustive => {
             let strategy = || Strategy::Exhaustive(Dpor::new(run.check.reduces));
@@ -75,29 +75,34 @@ fn search(run: &Run) -> Result<Found, Needs> {
 }
 
 /// Runs a search on a real thread of its own, which starts with fresh thread-locals.
-fn find(search: impl FnOnce() -> Execution + Send) -> Result<Found, Needs> {
+fn find(search: impl FnOnce() -> Execution + Send) -> Result<SearchResult, Refinements> {
     let found = quietly(|| {
         let mut execution = search();
         let (outcome, timeline) = crate::report::describe(&execution);
         let (failure, last) = (execution.failure.clone(), execution.state.sample());
         let seen = std::mem::take(&mut execution.seen);
         execution::leak(execution);
-        Found { failure, seen, last, outcome, timeline }
+        SearchResult { failure, seen, last, outcome, timeline }
     });
     match found.expect("a search catches its own panics") {
-        Found { failure: Some(Failure::Restart(needs)), .. } => Err(needs),
+        SearchResult { failure: Some(Failure::Restart(refinements)), .. } => Err(refinements),
         found => Ok(found),
     }
 }
 
-fn replay(run: &Run, schedule: &Replay, on_real_threads: bool) -> Result<Found, Needs> {
+fn replay(
+    run: &Run,
+    schedule: &Replay,
+    on_real_threads: bool,
+) -> Result<SearchResult, Refinements> {
     let mut run = run.clone();
-    run.needs.fine_steps |= schedule.fine_steps;
-    run.needs.real_threads = on_real_threads && schedule.steps.len() <= MOST_STEPS_ON_REAL_THREADS;
+    run.refinements.fine_steps |= schedule.fine_steps;
+    run.refinements.real_threads =
+        on_real_threads && schedule.steps.len() <= MOST_STEPS_ON_REAL_THREADS;
     find(|| own::search(&run, Strategy::Replay(schedule.clone()), 1))
 }
 
-fn test_result(run: &Run, found: Found) -> Result<Found, Needs> {
+fn test_result(run: &Run, found: SearchResult) -> Result<SearchResult, Refinements> {
     match (&found.failure, &run.check.search) {
         (Some(Failure::CutShort(_)), _) | (_, Search::Replay(_)) => Ok(found),
         (Some(_), _) => confirm(run, found),
@@ -106,7 +111,7 @@ fn test_result(run: &Run, found: Found) -> Result<Found, Needs> {
     }
 }
 
-impl Found {
+impl SearchResult {
     fn incomplete(self, reason: &str) -> Self {
         Self { outcome: Outcome::Incomplete(reason.to_owned()), timeline: String::new(), ..self }
     }
@@ -120,18 +125,18 @@ impl Found {
 }
 
 /// The search has to start again on real threads, if its engine can.
-fn on_real_threads(run: &Run, found: Found) -> Result<Found, Needs> {
+fn on_real_threads(run: &Run, found: SearchResult) -> Result<SearchResult, Refinements> {
     match run.check.search {
-        _ if run.needs.real_threads => Ok(found.incomplete(NOT_DETERMINISTIC)),
-        Search::Exhaustive => Err(Needs { real_threads: true, ..run.needs.clone() }),
+        _ if run.refinements.real_threads => Ok(found.incomplete(NOT_DETERMINISTIC)),
+        Search::Exhaustive => Err(Refinements { real_threads: true, ..run.refinements.clone() }),
         _ => Ok(found.incomplete(NEEDS_REAL_THREADS)),
     }
 }
 
-fn confirm(run: &Run, mut found: Found) -> Result<Found, Needs> {
+fn confirm(run: &Run, mut found: SearchResult) -> Result<SearchResult, Refinements> {
     match (found.again(run, true), &found.failure) {
         (Some(_), Some(Failure::Refusal(_))) => Ok(found),
-        // The last drop of std's own `Arc` orders memory, unseen.
+        // The last drop of std's own `Arc` orders memory, and the checker cannot see that drop.
         (Some(_), Some(Failure::CellRace(race, _))) if !CHECKS_ARC => {
             let reason = format!(
                 "possible {race}, unless an `Arc` does; `poolproof test` can see `Arc`, and so decide"
@@ -150,11 +155,11 @@ fn confirm(run: &Run, mut found: Found) -> Result<Found, Needs> {
         }
         // Real threads allocate from separate caches, so they seldom reuse each other's memory.
         (None, Some(Failure::CellRace(_, at))) => {
-            let mut needs = run.needs.clone();
-            needs.reused_cells.push(at);
-            Err(needs)
+            let mut refinements = run.refinements.clone();
+            refinements.reused_cells.push(at);
+            Err(refinements)
         }
-        _ if run.needs.real_threads || run.must_stop() => Ok(found),
+        _ if run.refinements.real_threads || run.must_stop() => Ok(found),
         _ if run.check.search == Search::Exhaustive => on_real_threads(run, found),
         // A sampled workload may differ from one execution to the next, and then cannot be replayed.
         _ if found.again(run, false).is_none() => Ok(found),
@@ -162,10 +167,10 @@ fn confirm(run: &Run, mut found: Found) -> Result<Found, Needs> {
     }
 }
 
-fn audit(run: &Run, found: Found) -> Result<Found, Needs> {
+fn audit(run: &Run, found: SearchResult) -> Result<SearchResult, Refinements> {
     // The search itself is complete, so the time limit no longer applies.
     let mut run = Run { deadline: None, ..run.clone() };
-    if !run.needs.real_threads {
+    if !run.refinements.real_threads {
         let is_repeated = |sample: &Sample| {
             let again = replay(&run, &sample.replay, true);
             again.is_ok_and(|again| again.failure.is_none() && again.last == *sample)
@@ -174,11 +179,11 @@ fn audit(run: &Run, found: Found) -> Result<Found, Needs> {
             return on_real_threads(&run, found);
         }
     }
-    run.needs.fine_steps = true;
+    run.refinements.fine_steps = true;
     let strategy = || Strategy::Random(StdRng::seed_from_u64(0));
     let sampled = find(|| own::search(&run, strategy(), AUDIT_SCHEDULES))?;
     match sampled.failure {
         None => Ok(found),
-        Some(_) => confirm(&run, Found { seen: found.seen, ..sampled }),
+        Some(_) => confirm(&run, SearchResult { seen: found.seen, ..sampled }),
     }
 }

@@ -8,7 +8,6 @@ use std::any::Any;
 use std::cell::Cell;
 use std::panic::Location;
 use std::ptr::NonNull;
-use std::rc::Rc;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -34,6 +33,7 @@ pub const CHECKS_ARC: bool = cfg!(poolproof_test);
 ///
 /// Only one of the workload's threads may run at a time. `join` must not return before the thread
 /// has ended, because scopes lend their stacks until then. Locks must exclude as std's do.
+/// While the checker is installed, the running thread's [`Locals`] must be current.
 /// `static_copy` must return a pointer that `copy` returned for the same address and size.
 #[allow(unsafe_code)]
 pub unsafe trait Checker {
@@ -80,7 +80,6 @@ pub unsafe trait Checker {
     fn sleep(&self, duration: Duration, at: Site);
     fn spin(&self);
     fn now(&self) -> Instant;
-    fn locals(&self) -> Rc<Locals>;
     fn is_panicking(&self) -> bool;
     /// Runs the workload's code, and returns a panic only if the check allows that panic.
     fn catch(&self, body: &mut dyn FnMut()) -> Result<(), Payload>;
@@ -91,7 +90,8 @@ pub unsafe trait Checker {
     /// Ends the check as incomplete.
     fn refuse(&self, reason: String) -> !;
 
-    /// Shows the harness a pool's admission of a task, as a pair of its rule and its statistics.
+    /// Reports that a pool admitted a task. `admission` is a pair of the rule and the pool's
+    /// statistics.
     fn observe(&self, admission: &dyn Any);
     /// Whether the harness wants the two descriptions below, which are slow to build.
     fn wants_descriptions(&self) -> bool;
@@ -129,7 +129,7 @@ pub(crate) fn checker() -> Option<&'static dyn Checker> {
 /// before the object's serial number becomes [`Object::UNCHECKED`].
 pub static ON_UNCHECKED_USE: OnceLock<fn(&Object)> = OnceLock::new();
 
-/// What a checked object is to its user.
+/// The kind of primitive that a checked object belongs to, as its user would name it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Pool,
@@ -152,13 +152,13 @@ pub enum Kind {
     Waker,
 }
 
-/// The identity of a lock, condition variable or atomic, which it keeps when it is moved.
+/// The identity of a lock, condition variable or atomic, which does not change when the object moves.
 #[derive(Debug)]
 pub struct Object {
     pub kind: Kind,
     pub made: Site,
     /// The harness assigns this number when the object is first used, so that constructors can be
-    /// `const`. Until then it is zero.
+    /// `const`. Until then the number is zero.
     pub serial: AtomicU64,
 }
 
@@ -278,7 +278,7 @@ pub enum Role {
     Worker(String),
 }
 
-/// [`Checker::catch`], with the result.
+/// Calls [`Checker::catch`], and returns the result of `body`.
 pub fn catch<R>(checker: &dyn Checker, body: impl FnOnce() -> R) -> Result<R, Payload> {
     let (mut body, mut result) = (Some(body), None);
     checker.catch(&mut || result = body.take().map(|body| body()))?;

@@ -15,34 +15,37 @@
 //!
 //! An execution in which every enabled thread is asleep is redundant. It still runs to its end, since
 //! a workload frees its memory only then.
+//!
+//! Most of an execution repeats the beginning of the previous execution. The search keeps what it
+//! computed for those steps, and only checks that the workload takes the same steps again.
 
 use poolproof_std::hook::Access;
 
 use crate::model::clock::Ticks;
 use crate::model::op::{Footprint, Use};
-use crate::model::{Action, State};
+use crate::model::{Action, State, ThreadState};
 
-/// A step's number must fit a tick.
+/// A step's number must fit in one counter of a vector clock.
 pub const MOST_STEPS: usize = 10_000;
 
 /// A set of threads, with a bit for each.
 type Threads = u32;
 
 /// The state before a step.
-struct Node {
+struct BranchPoint {
     /// The thread that the current branch runs here.
     thread: usize,
     enabled: Threads,
-    /// The threads that some race asks to be run here.
+    /// The threads that must be run here to reverse some race.
     wanted: Threads,
     /// The threads that have been run here, or need not be.
     asleep: Threads,
-    /// Summarises the enabled threads' operations, to notice a workload that is not deterministic.
+    /// The [`fingerprint`]s of the enabled threads' operations, combined.
     fingerprint: usize,
 }
 
 /// A choice within a step, such as whether a wait wakes for no reason.
-struct Choice {
+struct DataChoice {
     /// How many steps had begun.
     step: usize,
     taken: usize,
@@ -50,17 +53,21 @@ struct Choice {
 }
 
 /// A step of the execution under way. Steps are numbered from 1.
-struct Event {
+struct RecordedStep {
     thread: usize,
-    /// The last step of each thread that it depends on, itself included.
+    /// For each thread, the last step that this step depends on. A step depends on itself.
     clock: Ticks,
-    /// The last other step that it depends on.
+    /// The last other step that this step depends on.
     last_cause: i16,
+    /// What the step depends on, apart from the steps that it races with.
+    causes: Ticks,
+    /// The [`fingerprint`] of its operation.
+    fingerprint: usize,
 }
 
-/// The last steps that used a slot.
+/// The last steps that used one [slot](Use).
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct LastUses {
     write: i16,
     /// Each thread's last read since that write.
     reads: Ticks,
@@ -71,21 +78,23 @@ struct Slot {
 pub struct Dpor {
     /// If false, every enabled thread is tried in every state.
     reduces: bool,
-    nodes: Vec<Node>,
-    choices: Vec<Choice>,
-    /// The steps before this one repeat the last execution, so their races are known.
-    first_new_step: usize,
+    nodes: Vec<BranchPoint>,
+    choices: Vec<DataChoice>,
+    /// The steps so far, followed by the steps of the previous execution that have yet to be
+    /// repeated.
+    events: Vec<RecordedStep>,
+    /// The uses of each slot by all of `events`.
+    slots: Vec<LastUses>,
+    /// For each change to `slots`: the step that made it, the slot, and the slot's previous value.
+    undo_log: Vec<(usize, usize, LastUses)>,
 
-    events: Vec<Event>,
-    slots: Vec<Slot>,
+    steps_begun: usize,
     choices_made: usize,
     /// The rest of this execution adds no node and no choice.
     is_linear: bool,
-    /// Nor can the rest race with any step so far, so its steps need not be recorded.
+    /// No later step of this execution can race with a step so far, so later steps are not recorded.
     is_winding_down: bool,
     last_footprint: Footprint,
-    /// What the step under way depends on, apart from the steps that it races with.
-    causes: Ticks,
 }
 
 /// The workload did not repeat what it did under the same schedule.
@@ -103,25 +112,45 @@ fn subset(threads: Threads, keep: impl Fn(usize) -> bool) -> Threads {
     members(threads).filter(|&thread| keep(thread)).map(|thread| 1 << thread).sum()
 }
 
+/// Summarises a thread's next operation, so that the search can notice a workload that is not
+/// deterministic.
+#[inline]
+fn fingerprint(thread: &ThreadState) -> usize {
+    thread.next.object + ((thread.at.line() as usize) << 12)
+}
+
 impl Dpor {
     pub fn new(reduces: bool) -> Self {
         Self { reduces, ..Self::default() }
     }
 
     /// Chooses the thread for the next step. Returns `None` if no thread is enabled.
+    #[inline]
     pub fn next_thread(&mut self, state: &State) -> Result<Option<usize>, NotDeterministic> {
+        if let Some(event) = self.events.get(self.steps_begun)
+            && state.threads.get(event.thread).map(fingerprint) == Some(event.fingerprint)
+            && state.is_enabled(event.thread)
+        {
+            return Ok(Some(event.thread));
+        }
+        self.next_thread_of_new_step(state)
+    }
+
+    fn next_thread_of_new_step(
+        &mut self,
+        state: &State,
+    ) -> Result<Option<usize>, NotDeterministic> {
         let (mut enabled, mut fingerprint) = (0, 0_usize);
         for (number, thread) in state.threads.iter().enumerate() {
             if state.is_enabled(number) {
                 enabled |= 1 << number;
-                let summary = thread.next.object + ((thread.at.line() as usize) << 12);
-                fingerprint = fingerprint.rotate_left(23) ^ summary;
+                fingerprint = fingerprint.rotate_left(23) ^ self::fingerprint(thread);
             }
         }
         if enabled == 0 {
             return Ok(None);
         }
-        if let Some(node) = self.nodes.get(self.events.len()) {
+        if let Some(node) = self.nodes.get(self.steps_begun) {
             let is_same = (node.enabled, node.fingerprint) == (enabled, fingerprint);
             return if is_same { Ok(Some(node.thread)) } else { Err(NotDeterministic) };
         }
@@ -135,7 +164,7 @@ impl Dpor {
         let thread = members(candidates).min_by_key(rank).expect("a thread is enabled");
         if !self.is_linear {
             let wanted = if self.reduces { 1 << thread } else { enabled };
-            self.nodes.push(Node { thread, enabled, wanted, asleep, fingerprint });
+            self.nodes.push(BranchPoint { thread, enabled, wanted, asleep, fingerprint });
         }
         Ok(Some(thread))
     }
@@ -146,13 +175,14 @@ impl Dpor {
             return 0;
         }
         if self.choices_made == self.choices.len() {
-            self.choices.push(Choice { step: self.events.len(), taken: 0, options });
+            self.choices.push(DataChoice { step: self.steps_begun, taken: 0, options });
         }
         self.choices_made += 1;
         self.choices[self.choices_made - 1].taken
     }
 
-    /// Every step so far must be ordered before the running thread's.
+    /// Follows one schedule to the end of the execution. Every step so far must be ordered before
+    /// the running thread's step.
     pub fn stop_branching(&mut self) {
         (self.is_linear, self.is_winding_down) = (true, true);
     }
@@ -160,10 +190,11 @@ impl Dpor {
     /// Whether the step with this number is ordered before the step under way by something other
     /// than a race between the two.
     pub fn must_precede(&self, step: usize) -> bool {
-        !self.reduces || self.is_linear || step == 0 || self.is_among(step as i16, &self.causes)
+        let is_cause = || self.is_among(step as i16, &self.events[self.steps_begun - 1].causes);
+        !self.reduces || self.is_linear || step == 0 || is_cause()
     }
 
-    fn event(&self, step: i16) -> &Event {
+    fn event(&self, step: i16) -> &RecordedStep {
         &self.events[step as usize - 1]
     }
 
@@ -171,16 +202,26 @@ impl Dpor {
         step <= clock.0[self.event(step).thread]
     }
 
-    /// Records the step that the running thread is about to take, and reverses its races.
+    /// Called when the running thread is about to take a step.
+    #[inline]
     pub fn begin_step(&mut self, state: &mut State) {
         if self.is_winding_down {
             return;
         }
+        match self.events.get(self.steps_begun) {
+            Some(repeated) => state.thread().depends_on = repeated.clock,
+            None => self.record_step(state),
+        }
+        self.steps_begun += 1;
+    }
+
+    /// Records a step that the previous execution did not take, and reverses its races.
+    fn record_step(&mut self, state: &mut State) {
         let (me, step) = (state.current, self.events.len() as i16 + 1);
         let (op, footprint) = (state.threads[me].next, state.footprint(me));
-        self.causes = state.threads[me].depends_on;
+        let (causes, fingerprint) = (state.threads[me].depends_on, fingerprint(&state.threads[me]));
 
-        let (object, mut clock) = (&state.objects[op.object], self.causes);
+        let (object, mut clock) = (&state.objects[op.object], causes);
         match op.action {
             Action::Join(thread) => clock.join(&state.threads[thread].depends_on),
             Action::Acquire(_) => clock.join(&object.release_steps),
@@ -197,24 +238,25 @@ impl Dpor {
             _ => {}
         }
         if self.slots.len() < 2 * state.objects.len() {
-            self.slots.resize(2 * state.objects.len(), Slot::default());
+            self.slots.resize(2 * state.objects.len(), LastUses::default());
         }
         for used in footprint.uses() {
             self.conflicts(used).for_each(|earlier| clock.join(&self.event(earlier).clock));
         }
         let last_cause = clock.0.into_iter().fold(0, i16::max);
         clock.0[me] = step;
-        self.events.push(Event { thread: me, clock, last_cause });
+        self.events.push(RecordedStep { thread: me, clock, last_cause, causes, fingerprint });
         state.threads[me].depends_on = clock;
         self.last_footprint = footprint;
 
         for used in footprint.uses() {
-            if self.reduces && step as usize > self.first_new_step {
-                self.reverse_races(used);
+            if self.reduces {
+                self.reverse_races(used, &causes);
             }
             let slot = &mut self.slots[used.slot];
+            self.undo_log.push((step as usize, used.slot, *slot));
             if used.writes {
-                *slot = Slot { write: step, ..Slot::default() };
+                *slot = LastUses { write: step, ..LastUses::default() };
             } else {
                 (slot.reads.0[me], slot.has_reads) = (step, true);
             }
@@ -231,12 +273,12 @@ impl Dpor {
         steps.iter().copied().filter(|&step| step != 0)
     }
 
-    fn reverse_races(&mut self, used: Use) {
+    fn reverse_races(&mut self, used: Use, causes: &Ticks) {
         let mut races = Ticks::default();
         for earlier in self.conflicts(used) {
             let orders =
                 |other| other != earlier && self.is_among(earlier, &self.event(other).clock);
-            if !self.is_among(earlier, &self.causes) && !self.conflicts(used).any(orders) {
+            if !self.is_among(earlier, causes) && !self.conflicts(used).any(orders) {
                 races.0[self.event(earlier).thread] = earlier;
             }
         }
@@ -248,8 +290,9 @@ impl Dpor {
         if earlier as usize > self.nodes.len() {
             return;
         }
-        // That branch keeps the steps between the two that do not depend on `earlier`. It can start
-        // with any of them that depends on no other, or with the newest step if that needs none.
+        // That branch keeps the steps between the two that do not depend on `earlier`. The branch
+        // can start with any such step that depends on no other such step. It can also start with
+        // the newest step, if the newest step depends on none of them.
         let (newest, between) = self.events[earlier as usize..].split_last().expect("it raced");
         let (mut first_threads, mut needs_none) = (0, true);
         for event in between.iter().filter(|event| !self.is_among(earlier, &event.clock)) {
@@ -261,7 +304,7 @@ impl Dpor {
         first_threads |= Threads::from(needs_none) << newest.thread;
 
         let node = &mut self.nodes[earlier as usize - 1];
-        // The thread of `earlier` is among them only if the newest step cannot run first.
+        // The thread of `earlier` is among these threads only if the newest step cannot run first.
         let first_threads = first_threads & node.enabled & !(1 << node.thread);
         if first_threads == 0 {
             node.wanted = node.enabled;
@@ -272,16 +315,18 @@ impl Dpor {
 
     /// Whether the execution that has just ended followed the whole of its planned beginning.
     pub fn followed_the_plan(&self) -> bool {
-        self.events.len() >= self.nodes.len() && self.choices_made == self.choices.len()
+        self.steps_begun >= self.nodes.len() && self.choices_made == self.choices.len()
     }
 
     /// Plans the next execution. Returns false if there is none.
     pub fn advance(&mut self) -> bool {
-        self.events.clear();
-        self.slots.clear();
-        (self.choices_made, self.is_linear, self.is_winding_down) = (0, false, false);
+        (self.steps_begun, self.choices_made) = (0, 0);
+        (self.is_linear, self.is_winding_down) = (false, false);
         while let depth @ 1.. = self.nodes.len() {
-            self.first_new_step = depth - 1;
+            self.events.truncate(depth - 1);
+            while let Some((_, slot, before)) = self.undo_log.pop_if(|change| change.0 >= depth) {
+                self.slots[slot] = before;
+            }
             if let Some(choice) = self.choices.last_mut().filter(|choice| choice.step == depth) {
                 choice.taken += 1;
                 if choice.taken < choice.options {

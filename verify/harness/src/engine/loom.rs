@@ -1,10 +1,11 @@
 //! Systematic search, by loom.
 //!
 //! The workload's threads are loom's, and each step is an operation on an object of loom's, so loom
-//! finds the races, chooses the schedules and reports deadlocks. A mutex is one of loom's, held for as
-//! long as the workload holds it. An atomic is one of loom's that holds the position of each store,
-//! so loom also chooses which store a load reads. Any other step briefly takes a mutex of loom's,
-//! because loom's own `try_lock`, `RwLock` and `Condvar` miss schedules.
+//! finds the races, chooses the schedules and reports deadlocks. A mutex maps to a loom mutex,
+//! which is held for as long as the workload holds the mutex. An atomic maps to a loom atomic that
+//! holds the position of each store, so loom also chooses which store a load reads. Any other step
+//! briefly takes a loom mutex, because loom's own `try_lock`, `RwLock` and `Condvar` miss
+//! schedules.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -19,7 +20,7 @@ use loom::sync::atomic::AtomicUsize;
 use loom::sync::{Mutex, MutexGuard};
 use poolproof_std::hook::Kind;
 
-use super::{Engine, STACK_BYTES, live};
+use super::{Engine, STACK_BYTES, run_to_end};
 use crate::execution::{self, Execution, Limit, with};
 use crate::model::{Action, Op, State, Status};
 use crate::replay::FaultSite;
@@ -31,36 +32,36 @@ pub const MOST_STEPS: usize = 2_000;
 pub struct Loom {
     /// Where this search has its fault.
     fault: Option<FaultSite>,
-    /// Where it could have had one.
+    /// Every site at which the search could have had a fault.
     fault_sites: BTreeSet<FaultSite>,
-    threads: Vec<Thread>,
-    objects: Vec<Object>,
-    spare_atomics: Vec<Rc<Atomic>>,
+    threads: Vec<LoomThread>,
+    objects: Vec<LoomObject>,
+    spare_atomics: Vec<Rc<LoomAtomic>>,
     /// The position of the store that the last load read.
     loaded: usize,
 }
 
-struct Thread {
+struct LoomThread {
     joiner: Option<loom::thread::JoinHandle<()>>,
     parked: Option<loom::thread::Thread>,
-    /// It has started or woken, and done nothing since that another thread could see.
+    /// The thread has started or woken, and has since done nothing that another thread could see.
     just_scheduled: bool,
     /// The ordering of its next atomic operation.
     order: Ordering,
 }
 
 #[derive(Default)]
-struct Object {
+struct LoomObject {
     lock: Option<Rc<Mutex<()>>>,
-    /// Dropping this leaks the guard, since its execution may be over.
-    held: Option<ManuallyDrop<Held>>,
-    atomic: Option<Rc<Atomic>>,
+    /// Dropping this field leaks the guard, because the guard's execution may be over.
+    held: Option<ManuallyDrop<HeldMutex>>,
+    atomic: Option<Rc<LoomAtomic>>,
 }
 
 /// loom remembers only an atomic's last access, so a thread's own load hides the race of its store
 /// with another's load. A failed exchange on `shadow` makes every two operations race, and orders no
 /// memory.
-struct Atomic {
+struct LoomAtomic {
     position: AtomicUsize,
     shadow: AtomicUsize,
 }
@@ -68,14 +69,14 @@ struct Atomic {
 type Guard<'a> = MutexGuard<'a, ()>;
 
 self_cell::self_cell!(
-    struct Held {
+    struct HeldMutex {
         owner: Rc<Mutex<()>>,
         #[not_covariant]
         dependent: Guard,
     }
 );
 
-/// Searches once with no fault, and then once for each site at which that search could have had one.
+/// Searches once with no fault, and then once for each site at which a fault could have happened.
 pub fn search(run: &Run, bound: Option<usize>) -> Execution {
     execution::host(run, Engine::Loom(Loom::default()), || {
         search_once(run, bound);
@@ -87,7 +88,7 @@ pub fn search(run: &Run, bound: Option<usize>) -> Execution {
 }
 
 fn search_once(run: &Run, bound: Option<usize>) {
-    // `new` fills the fields from the environment, and several of them end a search quietly.
+    // `new` fills the fields from the environment, and several fields end a search without a failure.
     let mut loom = loom::model::Builder::new();
     loom.max_threads = loom::MAX_THREADS;
     // A step takes at most four branches, so the harness meets its own limit first.
@@ -101,15 +102,15 @@ fn search_once(run: &Run, bound: Option<usize>) {
     loom.location = false;
     loom.log = false;
 
-    let (workload, atomics) = (Arc::clone(&run.workload), run.needs.loom_atomics);
+    let (workload, atomics) = (Arc::clone(&run.workload), run.refinements.loom_atomics);
     loom.check(move || {
         if !with(Execution::begin) {
             panic::resume_unwind(Box::new("stopped"));
         }
         with_loom(|loom, _| {
-            loom.threads = vec![Thread::new()];
+            loom.threads = vec![LoomThread::new()];
             loom.objects.clear();
-            loom.spare_atomics = (0..atomics).map(|_| Rc::new(Atomic::new())).collect();
+            loom.spare_atomics = (0..atomics).map(|_| Rc::new(LoomAtomic::new())).collect();
         });
         run_thread(0, &*workload);
     });
@@ -129,7 +130,7 @@ fn run_thread(me: usize, body: impl FnOnce()) {
     let new = || DefaultStack::new(STACK_BYTES).expect("there is memory for a stack");
     let mut stack = SPARES.with_borrow_mut(Vec::pop).unwrap_or_else(new);
     corosensei::on_stack(&mut stack, || {
-        live(me, body);
+        run_to_end(me, body);
         unpark_enabled();
     });
     SPARES.with_borrow_mut(|spares| spares.push(stack));
@@ -139,11 +140,11 @@ pub fn spawn(thread: usize, body: Box<dyn FnOnce() + Send>) {
     let joiner = Some(loom::thread::spawn(move || run_thread(thread, body)));
     with_loom(|loom, state| {
         loom.threads[state.current].just_scheduled = false;
-        loom.threads.push(Thread { joiner, ..Thread::new() });
+        loom.threads.push(LoomThread { joiner, ..LoomThread::new() });
     });
 }
 
-/// Whether this operation takes a mutex of loom's and keeps it.
+/// Whether this operation takes a loom mutex and keeps holding that mutex.
 fn holds_looms_mutex(state: &State, op: Op) -> bool {
     matches!(op.action, Action::Acquire(_))
         && match state.record.objects[op.object].kind {
@@ -210,7 +211,8 @@ fn attempt(me: usize, op: Op) -> bool {
             // loom has just chosen among the same threads, and would choose again here, which
             // repeats every schedule once more for each wake-up in it.
             let at_once = just_scheduled && with(|it| it.run.check.reduces && it.state.allows(op));
-            let take = || Held::new(lock(object), |lock| lock.lock().expect("none is poisoned"));
+            let take =
+                || HeldMutex::new(lock(object), |lock| lock.lock().expect("none is poisoned"));
             let held = if at_once { in_the_same_step(take) } else { take() };
             with_loom(|loom, _| loom.object(object).held = Some(ManuallyDrop::new(held)));
         }
@@ -224,7 +226,7 @@ fn lock(object: usize) -> Rc<Mutex<()>> {
 }
 
 /// Returns `None` if the search has to start again with more atomics.
-fn atomic(object: usize) -> Option<Rc<Atomic>> {
+fn atomic(object: usize) -> Option<Rc<LoomAtomic>> {
     let atomic = with_loom(|loom, _| {
         let own = loom.object(object).atomic.take().or_else(|| loom.spare_atomics.pop());
         loom.object(object).atomic.clone_from(&own);
@@ -233,17 +235,18 @@ fn atomic(object: usize) -> Option<Rc<Atomic>> {
     with(|execution| {
         execution.seen.limits.insert(Limit::LoomMemory);
         if atomic.is_none() {
-            execution.restart(|needs| needs.loom_atomics += needs.loom_atomics.max(2));
+            execution
+                .restart(|refinements| refinements.loom_atomics += refinements.loom_atomics.max(2));
         }
     });
     atomic
 }
 
-/// Runs an operation of loom's that cannot block, and lets no other thread go first.
+/// Runs a loom operation that cannot block, and lets no other thread go first.
 ///
 /// loom takes the races that it finds there back to its last choice of a thread, so no order of
-/// the steps is lost. It does not document that, so its version is pinned, and
-/// `tests/harness/witness.rs` compares the result with searches that do not rely on it.
+/// the steps is lost. loom does not document this, so its version is pinned, and
+/// `tests/harness/witness.rs` compares the result with searches that do not rely on this behaviour.
 fn in_the_same_step<R>(operation: impl FnOnce() -> R) -> R {
     loom::stop_exploring();
     let result = operation();
@@ -251,14 +254,14 @@ fn in_the_same_step<R>(operation: impl FnOnce() -> R) -> R {
     result
 }
 
-pub fn park_for_good() {
+pub fn park_permanently() {
     if panic::catch_unwind(loom::thread::park).is_err() {
         leave();
     }
 }
 
 /// loom raises a deadlock on the stack of the last thread to block. Going back to its scheduler
-/// from there makes it stop, without unwinding that stack.
+/// from there makes loom stop, without unwinding that stack.
 pub fn leave() {
     if with(|execution| matches!(execution.engine, Engine::Loom(_))) {
         #[allow(deprecated, reason = "it is the call by which loom itself switches threads")]
@@ -266,13 +269,13 @@ pub fn leave() {
     }
 }
 
-impl Thread {
+impl LoomThread {
     fn new() -> Self {
         Self { joiner: None, parked: None, just_scheduled: true, order: Relaxed }
     }
 }
 
-impl Atomic {
+impl LoomAtomic {
     fn new() -> Self {
         let position = AtomicUsize::new(0);
         // Otherwise loom would offer a `SeqCst` load the initial value after a `SeqCst` store.
@@ -286,8 +289,8 @@ impl Atomic {
 }
 
 impl Loom {
-    fn object(&mut self, index: usize) -> &mut Object {
-        self.objects.resize_with(self.objects.len().max(index + 1), Object::default);
+    fn object(&mut self, index: usize) -> &mut LoomObject {
+        self.objects.resize_with(self.objects.len().max(index + 1), LoomObject::default);
         &mut self.objects[index]
     }
 

@@ -17,10 +17,10 @@ use std::thread;
 
 use poolproof_std::hook;
 use rand::Rng;
-use rand::rngs::StdRng;
 
 use self::loom::Loom;
 use self::own::{Own, Strategy};
+use self::shuttle::Sampler;
 use crate::checker::Harness;
 use crate::execution::{Execution, message, with};
 use crate::model::State;
@@ -36,8 +36,7 @@ const ONE_IN: u32 = 12;
 pub enum Engine {
     Own(Own),
     Loom(Loom),
-    /// The generator is for faults and choices. shuttle chooses the threads.
-    Shuttle(StdRng),
+    Shuttle(Sampler),
 }
 
 /// What a thread that has announced an operation must do to get its turn.
@@ -74,14 +73,14 @@ fn in_engine<R>(call: impl FnOnce() -> R) -> R {
 }
 
 /// Runs one of the workload's threads with the checker on.
-fn live(me: usize, body: impl FnOnce()) {
+fn run_to_end(me: usize, body: impl FnOnce()) {
     hook::install(Some(&Harness));
-    crate::model::threads::live(me, body);
+    crate::model::threads::run_to_end(me, body);
     hook::install(None);
 }
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     pub fn pause(execution: &mut Execution) -> Pause {
         match execution.engine {
             _ if execution.failure.is_some() => Pause::None,
@@ -90,8 +89,10 @@ impl Engine {
                 false => Pause::Own,
             },
             Self::Loom(_) => Pause::Loom,
-            Self::Shuttle(_) if execution.state.can_only_current_move() => Pause::None,
-            Self::Shuttle(_) => Pause::Shuttle,
+            Self::Shuttle(_) => match shuttle::continues_this_thread(execution) {
+                true => Pause::None,
+                false => Pause::Shuttle,
+            },
         }
     }
 
@@ -111,13 +112,13 @@ impl Engine {
         }
     }
 
-    /// Stops this thread for good, after a failure. The others stop at their next step.
+    /// Stops this thread permanently, after a failure. Each other thread stops at its next step.
     pub fn freeze() -> ! {
         hook::install(None);
         let pause = Self::way_to_pause();
         for _ in 0..1_000_000 {
             match pause {
-                Pause::Loom => loom::park_for_good(),
+                Pause::Loom => loom::park_permanently(),
                 Pause::Shuttle => shuttle::park(),
                 Pause::Own | Pause::None => own::suspend(),
             }
@@ -126,7 +127,8 @@ impl Engine {
         panic::resume_unwind(Box::new("the checker lost track of the workload"))
     }
 
-    /// A panic poisons a lock of loom's that is held across steps, which loom does not survive.
+    /// Whether a panic would poison a loom mutex that is held across steps. loom cannot continue
+    /// then.
     pub fn would_be_poisoned() -> bool {
         thread::panicking() && matches!(Self::way_to_pause(), Pause::Loom)
     }
@@ -136,11 +138,12 @@ impl Engine {
     }
 
     /// Whether the search tries schedules in a fixed order until none is left.
+    #[inline]
     pub fn is_systematic(&self) -> bool {
         matches!(self, Self::Loom(_)) || matches!(self.strategy(), Some(Strategy::Exhaustive(_)))
     }
 
-    /// Whether the executions are those that the user asked for, and not checks of their result.
+    /// Whether the executions are those that the user asked for, as opposed to an audit or a replay.
     pub fn is_counted(&self) -> bool {
         self.is_systematic() || matches!(self, Self::Shuttle(_))
     }
@@ -185,7 +188,7 @@ impl Engine {
                 Strategy::Random(_) => false,
             },
             Self::Loom(loom) => is_allowed && loom.fault(site),
-            Self::Shuttle(rng) => is_allowed && rng.gen_ratio(1, ONE_IN),
+            Self::Shuttle(sampler) => is_allowed && sampler.rng.gen_ratio(1, ONE_IN),
         }
     }
 
@@ -205,13 +208,15 @@ impl Engine {
                 let chosen = dpor.choose(options.len() + 1).checked_sub(1);
                 return chosen.and_then(|index| options.get(index)).map_or(0, |&option| option);
             }
-            Self::Own(Own { strategy: Strategy::Random(rng), .. }) | Self::Shuttle(rng) => rng,
+            Self::Own(Own { strategy: Strategy::Random(rng), .. }) => rng,
+            Self::Shuttle(sampler) => &mut sampler.rng,
             Self::Loom(_) => return 0,
         };
         if rng.gen_ratio(1, ONE_IN) { options[rng.gen_range(0..options.len())] } else { 0 }
     }
 
-    /// False if the search is sure to try the step under way before the step with this number too.
+    /// Returns false if the search is sure to try another schedule, in which the step under way runs
+    /// before the step with this number.
     pub fn must_precede(&self, step: usize) -> bool {
         match self.strategy() {
             Some(Strategy::Exhaustive(dpor)) => dpor.must_precede(step),
@@ -250,8 +255,10 @@ impl Engine {
         }
     }
 
-    // loom finds races and stale loads on objects of its own, so it is told of these events.
+    // loom finds races and stale loads on its own objects, so the methods below pass events on to
+    // loom.
 
+    #[inline]
     pub fn released(&mut self, lock: usize) {
         self.tell_loom(|loom| loom.released(lock));
     }
@@ -260,6 +267,7 @@ impl Engine {
         self.tell_loom(|loom| loom.initialised(atomic));
     }
 
+    #[inline]
     pub fn will_use(&mut self, thread: usize, order: Ordering) {
         self.tell_loom(|loom| loom.will_use(thread, order));
     }

@@ -18,9 +18,9 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use super::dpor::{Dpor, NotDeterministic};
-use super::{Engine, STACK_BYTES, live};
-use crate::execution::{self, Execution, Failure, Shared, with};
-use crate::model::Status;
+use super::{Engine, STACK_BYTES, run_to_end};
+use crate::execution::{self, Execution, ExecutionPointer, Failure, with};
+use crate::model::{State, Status};
 use crate::quiet;
 use crate::replay::Replay;
 use crate::run::Run;
@@ -51,7 +51,7 @@ pub struct Own {
 thread_local!(static YIELDER: Cell<*const Yielder<(), ()>> = const { Cell::new(ptr::null()) });
 
 /// A depth-first search can spend hours on the ends of executions while a bug waits near their start.
-/// So from this many executions on, it also runs random ones.
+/// From this many executions on, the search therefore also runs random executions.
 const RANDOM_AFTER: usize = 1 << 10;
 const ONE_RANDOM_IN: usize = 32;
 
@@ -65,7 +65,7 @@ pub fn search(run: &Run, strategy: Strategy, most: usize) -> Execution {
                 let workload = Arc::clone(&run.workload);
                 with(|execution| own(execution).bodies.clear());
                 spawn(Box::new(move || workload()));
-                execute(run.needs.real_threads, &mut spare_stacks);
+                execute(run.refinements.real_threads, &mut spare_stacks);
                 with(advance)
             }
         };
@@ -93,7 +93,7 @@ pub fn spawn(body: Body) {
     with(|execution| own(execution).bodies.push(Some(body)));
 }
 
-/// Says whether another execution follows.
+/// Plans the next execution, and says whether there is one.
 fn advance(execution: &mut Execution) -> bool {
     let (taken, has_failed) = (execution.state.trail.len(), execution.failure.is_some());
     match &mut own(execution).strategy {
@@ -115,7 +115,7 @@ fn advance(execution: &mut Execution) -> bool {
 }
 
 /// Chooses the thread for the next step. Returns `None` if the execution has ended or failed.
-#[inline]
+#[inline(always)]
 pub fn choose_next(execution: &mut Execution) -> Option<usize> {
     let next = loop {
         match choose_enabled(execution) {
@@ -133,35 +133,41 @@ pub fn choose_next(execution: &mut Execution) -> Option<usize> {
     next
 }
 
-#[inline]
+#[inline(always)]
 fn choose_enabled(execution: &mut Execution) -> Result<Option<usize>, &'static str> {
     let Execution { engine: Engine::Own(own), state, .. } = execution else { return Ok(None) };
-    let mut enabled = (0..state.threads.len()).filter(|&thread| state.is_enabled(thread));
     match &mut own.strategy {
         Strategy::Exhaustive(dpor) => {
             dpor.next_thread(state).map_err(|NotDeterministic| NOT_DETERMINISTIC)
         }
-        Strategy::Random(rng) => {
-            let count = enabled.clone().count();
-            Ok(enabled.nth(rng.gen_range(0..count.max(1))))
+        Strategy::Random(rng) => Ok(choose_at_random(rng, state)),
+        Strategy::Replay(replay) => follow(replay, state),
+    }
+}
+
+fn choose_at_random(rng: &mut StdRng, state: &State) -> Option<usize> {
+    let mut enabled = (0..state.threads.len()).filter(|&thread| state.is_enabled(thread));
+    let count = enabled.clone().count();
+    enabled.nth(rng.gen_range(0..count.max(1)))
+}
+
+/// Chooses the thread that the recording names, or the first enabled thread after its end.
+fn follow(replay: &Replay, state: &mut State) -> Result<Option<usize>, &'static str> {
+    let mut enabled = (0..state.threads.len()).filter(|&thread| state.is_enabled(thread));
+    let Some(&wanted) = replay.steps.get(state.trail.len()) else {
+        return Ok(enabled.next());
+    };
+    let (wanted, is_idle) = (wanted as usize, enabled.next().is_none());
+    let thread = state.threads.get(wanted).ok_or(DOES_NOT_FIT)?;
+    // The recording may come from a search that blocked waiting loops, or delayed time-outs.
+    let is_ready = matches!(thread.status, Status::Ready | Status::Spinning);
+    match is_ready && state.allows(thread.next) {
+        true => {
+            state.threads[wanted].status = Status::Ready;
+            Ok(Some(wanted))
         }
-        Strategy::Replay(replay) => {
-            let Some(&wanted) = replay.steps.get(state.trail.len()) else {
-                return Ok(enabled.next());
-            };
-            let (wanted, is_idle) = (wanted as usize, enabled.next().is_none());
-            let thread = state.threads.get(wanted).ok_or(DOES_NOT_FIT)?;
-            // The recording may come from a search that blocked waiting loops, or delayed time-outs.
-            let is_ready = matches!(thread.status, Status::Ready | Status::Spinning);
-            match is_ready && state.allows(thread.next) {
-                true => {
-                    state.threads[wanted].status = Status::Ready;
-                    Ok(Some(wanted))
-                }
-                false if is_idle => Ok(None),
-                false => Err(DOES_NOT_FIT),
-            }
-        }
+        false if is_idle => Ok(None),
+        false => Err(DOES_NOT_FIT),
     }
 }
 
@@ -176,15 +182,15 @@ pub fn suspend() {
 }
 
 /// A coroutine that has not finished is leaked, not unwound.
-struct Suspended(ManuallyDrop<Coroutine<(), (), (), DefaultStack>>);
+struct LeakingCoroutine(ManuallyDrop<Coroutine<(), (), (), DefaultStack>>);
 
-impl Suspended {
+impl LeakingCoroutine {
     fn new(stack: Option<DefaultStack>, me: usize, body: Body) -> Self {
         let stack = stack.map_or_else(|| DefaultStack::new(STACK_BYTES), Ok);
         let stack = stack.expect("there is memory for a stack");
         Self(ManuallyDrop::new(Coroutine::with_stack(stack, move |yielder, ()| {
             YIELDER.set(yielder);
-            live(me, body);
+            run_to_end(me, body);
         })))
     }
 
@@ -216,10 +222,10 @@ enum Turn {
 impl OnRealThread {
     fn new(me: usize, body: Body) -> Self {
         let ((turn, turns), (report, has_ended)) = (mpsc::channel(), mpsc::channel());
-        let execution = Shared::current();
+        let execution = ExecutionPointer::current();
         let thread = thread::spawn(move || {
             quiet::adopt_this_thread();
-            let mut coroutine = Suspended::new(None, me, body);
+            let mut coroutine = LeakingCoroutine::new(None, me, body);
             for turn in turns {
                 if let Turn::Discard = turn {
                     drop(coroutine.into_stack());
@@ -229,7 +235,7 @@ impl OnRealThread {
                 let has_ended = unsafe {
                     execution.enter();
                     let has_ended = coroutine.resume();
-                    Shared::NONE.enter();
+                    ExecutionPointer::NONE.enter();
                     has_ended
                 };
                 _ = report.send(has_ended);
@@ -248,32 +254,36 @@ impl OnRealThread {
     }
 }
 
-enum Running {
-    Here(Suspended),
-    Elsewhere(OnRealThread),
+enum StartedThread {
+    Coroutine(LeakingCoroutine),
+    Real(OnRealThread),
 }
 
 /// Runs one execution to its end or failure.
 fn execute(on_real_threads: bool, spare_stacks: &mut Vec<DefaultStack>) {
-    let mut threads: Vec<Option<Running>> = Vec::new();
+    let mut threads: Vec<Option<StartedThread>> = Vec::new();
     let mut next = with(choose_next);
     while let Some(me) = next {
-        threads.resize_with(threads.len().max(me + 1), || None);
+        if me >= threads.len() {
+            threads.resize_with(me + 1, || None);
+        }
         let thread = threads[me].get_or_insert_with(|| {
             let body = with(|execution| own(execution).bodies[me].take()).expect("it starts once");
             match on_real_threads {
-                true => Running::Elsewhere(OnRealThread::new(me, body)),
-                false => Running::Here(Suspended::new(spare_stacks.pop(), me, body)),
+                true => StartedThread::Real(OnRealThread::new(me, body)),
+                false => {
+                    StartedThread::Coroutine(LeakingCoroutine::new(spare_stacks.pop(), me, body))
+                }
             }
         });
         let has_ended = match thread {
-            Running::Here(coroutine) => coroutine.resume(),
-            Running::Elsewhere(thread) => thread.resume(),
+            StartedThread::Coroutine(coroutine) => coroutine.resume(),
+            StartedThread::Real(thread) => thread.resume(),
         };
         match threads[me].take_if(|_| has_ended) {
-            Some(Running::Here(coroutine)) => spare_stacks.push(coroutine.into_stack()),
+            Some(StartedThread::Coroutine(coroutine)) => spare_stacks.push(coroutine.into_stack()),
             // The destructors of std's own thread-locals must finish before another thread runs.
-            Some(Running::Elsewhere(OnRealThread { thread, .. })) => _ = thread.join(),
+            Some(StartedThread::Real(OnRealThread { thread, .. })) => _ = thread.join(),
             None => {}
         }
         next = with(|execution| match execution.failure {
@@ -286,8 +296,8 @@ fn execute(on_real_threads: bool, spare_stacks: &mut Vec<DefaultStack>) {
     if with(|execution| execution.state.is_complete) {
         for background in threads.into_iter().flatten() {
             match background {
-                Running::Here(coroutine) => spare_stacks.push(coroutine.into_stack()),
-                Running::Elsewhere(thread) => _ = thread.turn.send(Turn::Discard),
+                StartedThread::Coroutine(coroutine) => spare_stacks.push(coroutine.into_stack()),
+                StartedThread::Real(thread) => _ = thread.turn.send(Turn::Discard),
             }
         }
     }

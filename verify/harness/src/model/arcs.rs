@@ -1,8 +1,8 @@
 //! The reference counts of `Arc`.
 //!
 //! Most changes of a count commute, so they are not steps. A drop is a step if the value has a
-//! destructor, because it matters which thread runs that. Once some thread inspects a count, every
-//! change is a step.
+//! destructor, because it matters which thread runs the destructor. Once some thread inspects a
+//! count, every change is a step.
 
 use poolproof_std::hook::{Count, Kind, Site};
 

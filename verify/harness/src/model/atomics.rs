@@ -31,22 +31,24 @@ struct Store {
     /// How many steps the execution had taken, this store included. For the initial value it is 0.
     step: usize,
     is_seq_cst: bool,
-    /// It is a read-modify-write, so no store can come between it and the store before.
+    /// This store is part of a read-modify-write, so no store can come between it and the previous
+    /// store.
     is_update: bool,
     /// What a load that acquires synchronises with.
     released: Clock,
-    /// When each thread first wrote or read it.
+    /// When each thread first wrote or read this store.
     seen: Ticks,
 }
 
-/// What a thread's fences work on.
+/// The state of one thread that its fences use.
 #[derive(Default)]
 pub struct Fences {
-    /// Its clock at its last release fence, which each later store releases.
+    /// The thread's clock at its last release fence. Each later store releases this clock.
     released: Clock,
-    /// What its loads would have acquired, which its next acquire fence does.
+    /// What the thread's relaxed loads would have acquired. Its next acquire fence acquires this
+    /// clock.
     unacquired: Clock,
-    /// The step of its last `SeqCst` fence.
+    /// The step of the thread's last `SeqCst` fence.
     last_seq_cst: usize,
 }
 
@@ -87,9 +89,11 @@ pub fn operate(object: &Object, stored: u64, operation: Operation, at: Site) -> 
     };
     with(|execution| {
         let history = &mut execution.state.objects[index].history;
-        // The two differ at the first use, and after a plain write through a pointer.
+        // The history and the memory differ at the first use, and after a plain write through a
+        // pointer.
         if history.stores.is_empty() || history.latest() != stored {
-            history.stores = vec![Store { value: stored, ..Store::default() }];
+            history.stores = Vec::with_capacity(8);
+            history.stores.push(Store { value: stored, ..Store::default() });
             execution.engine.initialised(index);
         }
         if matches!(action, Action::Load { .. }) && acquires(order) {
@@ -229,7 +233,7 @@ impl State {
     }
 }
 
-/// Only a `SeqCst` fence is a step, since the others affect their own thread alone.
+/// Only a `SeqCst` fence is a step, since any other fence affects only its own thread.
 pub fn fence(order: Ordering, at: Site) {
     if order == SeqCst {
         step(Action::Fence.alone(), at);

@@ -17,18 +17,18 @@ use super::State;
 use crate::execution::{Execution, Failure, give_up, with};
 
 /// The cells of an execution, by address and size. A cell has no room for a serial number.
-pub type Cells = BTreeMap<(usize, usize), Cell>;
+pub type Cells = BTreeMap<(usize, usize), CellState>;
 
-pub struct Cell {
+pub struct CellState {
     /// The contents at the last use.
     contents: Vec<MaybeUninit<u8>>,
-    last_use: Use,
+    last_use: CellUse,
     /// The last use that is known to have written.
-    last_write: Option<Use>,
+    last_write: Option<CellUse>,
 }
 
 #[derive(Clone, Copy)]
-struct Use {
+struct CellUse {
     thread: usize,
     tick: i16,
     at: Site,
@@ -52,21 +52,21 @@ pub unsafe fn use_cell(start: *const u8, size: usize, at: Site) {
         // SAFETY: the caller promises these bytes, and no other thread runs meanwhile.
         let contents = unsafe { slice::from_raw_parts(start.cast::<MaybeUninit<u8>>(), size) };
         let (thread, known) = (state.current, state.thread().clock.ticks);
-        let this = Use { thread, tick: known.0[thread], at, early: None };
+        let this = CellUse { thread, tick: known.0[thread], at, early: None };
         state.thread().last_cell = Some((start.addr(), size));
         let cell = state.cells.entry((start.addr(), size)).or_insert_with(|| {
             seen.kinds.insert(Kind::Cell);
-            Cell { contents: contents.to_vec(), last_use: this, last_write: None }
+            CellState { contents: contents.to_vec(), last_use: this, last_write: None }
         });
-        // SAFETY: both have `size` bytes.
+        // SAFETY: both ranges have `size` bytes.
         if unsafe { memcmp(start, cell.contents.as_ptr().cast(), size) } != 0 {
             cell.contents.copy_from_slice(contents);
             cell.last_write = Some(cell.last_use);
             cell.last_use.early = None;
         }
-        cell.last_use = Use { early: cell.last_use.early, ..this };
+        cell.last_use = CellUse { early: cell.last_use.early, ..this };
         let write = cell.last_write.filter(|write| write.tick > known.0[write.thread])?;
-        let is_excused = run.needs.reused_cells.contains(&at)
+        let is_excused = run.refinements.reused_cells.contains(&at)
             || state.has_shared_parts(start.addr()..start.addr() + size);
         if !is_excused {
             seen.early_pointers.extend(write.early);
@@ -84,8 +84,9 @@ pub unsafe fn use_cell(start: *const u8, size: usize, at: Site) {
 
 /// Called before an acquire load.
 ///
-/// Code that initialises a cell once often takes the pointer first, then checks with an acquire load
-/// whether it may write, and writes much later. The last use of such a cell need not be the writer.
+/// Code that initialises a cell once often takes the pointer first (an *early pointer*), then
+/// checks with an acquire load whether it may write, and writes much later. The last use of such a
+/// cell need not be the writer.
 pub fn before_acquire_load(state: &mut State) {
     if let Some(cell) = state.thread().last_cell.and_then(|key| state.cells.get_mut(&key)) {
         cell.last_use.early = Some(cell.last_use.at);

@@ -16,9 +16,9 @@ use crate::report::notes::Awaited;
 
 /// What one end of a channel has done.
 #[derive(Default)]
-pub struct Events {
+pub struct EndHistory {
     counted: Vec<Event>,
-    /// The drops of all its handles, together.
+    /// The drops of all the end's handles, merged into one event.
     drops: Event,
     is_gone: bool,
 }
@@ -30,7 +30,8 @@ pub struct Event {
 }
 
 impl ObjectState {
-    /// The event with this number, counted from 1, or the loss of the end if it will never come.
+    /// The event with this number, counted from 1. If the end was dropped before that event, this
+    /// returns the drop.
     pub fn event(&self, end: End, number: u64) -> Option<&Event> {
         let events = &self.ends.as_ref()?[end as usize];
         events.counted.get(number as usize - 1).or(events.is_gone.then_some(&events.drops))
@@ -67,10 +68,10 @@ pub fn record(channel: &Object, end: End, event: EndEvent) {
 /// Returns whether the thread could have had to block.
 pub fn await_event(channel: &Object, end: End, number: u64, at: Site) -> bool {
     let index = index(channel);
-    with(|execution| execution.state.strand().waits = Some((Awaited::Object(index), at)));
+    with(|execution| execution.state.thread_record().waits = Some((Awaited::Object(index), at)));
     step(Action::AwaitEvent(end, number).on(index), at);
     with(|Execution { state, .. }| {
-        state.strand().waits = None;
+        state.thread_record().waits = None;
         let released = state.objects[index].event(end, number).expect("it is enabled").released;
         let clock = &mut state.thread().clock;
         let could_block = released.ticks.is_ahead_of(&clock.ticks);
@@ -84,7 +85,7 @@ pub fn poll_within(channel: &Object, number: u64, timeout: Duration, at: Site) {
     let index = index(channel);
     let timer = with(|execution| {
         let state = &mut execution.state;
-        state.strand().waits = Some((Awaited::Object(index), at));
+        state.thread_record().waits = Some((Awaited::Object(index), at));
         if state.objects[index].event(End::Sending, number).is_none() {
             state.objects[index].waiters.push_back(state.current);
         }
@@ -92,7 +93,7 @@ pub fn poll_within(channel: &Object, number: u64, timeout: Duration, at: Site) {
     });
     step(Action::UseChannel(ChannelUse::Poll).on(index), at);
     with(|Execution { state, .. }| {
-        state.strand().waits = None;
+        state.thread_record().waits = None;
         if let Some(timer) = state.objects[index].waiters.pop_front().and(timer) {
             state.advance_to(timer.deadline);
         }

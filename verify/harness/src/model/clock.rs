@@ -15,7 +15,9 @@ impl Ticks {
 
     /// Whether some thread has a tick here, and `other` has reached that tick.
     pub fn any_reached_by(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).any(|(&tick, &reached)| tick != 0 && tick <= reached)
+        // Unlike `any`, this has no branch, so it compiles to a few vector instructions.
+        let is_reached = |(&tick, &reached): (&i16, &i16)| (tick != 0) & (tick <= reached);
+        self.0.iter().zip(&other.0).fold(false, |found, pair| found | is_reached(pair))
     }
 
     /// Whether some thread has a tick here that `other` has not reached.

@@ -1,8 +1,9 @@
 //! Condition variables.
 //!
-//! std's may be notified at any moment, so each use of one is a step. Those of pools and barriers
-//! are used under their mutex, which orders their uses, so they take no step. If a pool's is used
-//! without its mutex after all, the search starts again with steps.
+//! A `Condvar` may be notified at any moment, so each use of a `Condvar` is a step. The condition
+//! variables of pools and barriers are used only under their mutex. The mutex orders those uses, so
+//! they are not steps. If a pool's condition variable is ever used without its mutex, the search
+//! starts again and makes each use a step.
 
 use std::time::Duration;
 
@@ -31,8 +32,8 @@ fn takes_steps(condvar: &Object) -> bool {
     }
 }
 
-/// std promises nothing about why its condition variable wakes, so that is always tried.
-fn odd_wake_up(condvar: &Object) -> bool {
+/// Whether this wait ends in an unusual way. std allows that of a `Condvar`, so every check tries it.
+fn has_unusual_wake_up(condvar: &Object) -> bool {
     with(|execution| execution.fault((condvar.kind != Kind::Condvar).then_some(Fault::WakeUp)))
 }
 
@@ -59,14 +60,14 @@ pub fn wait(condvar: &Object, lock: &Object, timeout: Option<Duration>, at: Site
     with(|Execution { state, .. }| {
         state.thread().admitting.then(|| state.note(Note::WaitsForRoom))
     });
-    let woken = if odd_wake_up(condvar) {
+    let woken = if has_unusual_wake_up(condvar) {
         release(lock, at);
         acquire(lock, Access::Exclusive, at);
         Woken::Notified
     } else {
         block(condvar, lock, timeout, at)
     };
-    with(|execution| execution.state.strand().waits = None);
+    with(|execution| execution.state.thread_record().waits = None);
     woken
 }
 
@@ -81,7 +82,7 @@ fn block(condvar: &Object, lock: &Object, timeout: Option<Duration>, at: Site) -
     };
     let timer = with(|execution| {
         if let Some(object) = awaited {
-            execution.state.strand().waits = Some((Awaited::Object(object), at));
+            execution.state.thread_record().waits = Some((Awaited::Object(object), at));
         }
         fall_asleep(execution, own, timeout)
     });
@@ -100,7 +101,7 @@ fn block(condvar: &Object, lock: &Object, timeout: Option<Duration>, at: Site) -
         expire()
     };
     // A time-out can come just as a notification does, and swallow it.
-    if woken == Woken::Notified && odd_wake_up(condvar) {
+    if woken == Woken::Notified && has_unusual_wake_up(condvar) {
         with(|execution| execution.state.advance_to(timer.deadline));
         return Woken::TimedOut;
     }
@@ -125,7 +126,8 @@ pub fn fall_asleep(
     if state.objects[condvar].waiters.contains(&state.current) {
         let me = state.current;
         let mut recent = state.trail.iter().rev().take(8).filter(|step| step.thread == me);
-        // A thread that polls must be let run, so that its loop is soon recognised.
+        // The engine must not delay a thread that polls, or the thread's loop would be recognised
+        // late.
         let is_polling = recent.any(|step| step.follows_a_pause);
         let thread = state.thread();
         thread.can_wait = !is_polling && !thread.has_paused;
@@ -191,8 +193,9 @@ pub fn notify(condvar: &Object, all: bool, at: Site) {
     });
 }
 
-/// std's condition variable can wake any waiter. loom cannot branch on that, so there, as for a
-/// pool's, waking the newest instead of the oldest is a fault.
+/// A `Condvar` can wake any waiter. loom cannot branch on that choice, so under loom, waking the
+/// newest waiter instead of the oldest counts as a fault. For a pool it counts as a fault in every
+/// search.
 fn choose_waiter(execution: &mut Execution, kind: Kind, waiting: usize) -> usize {
     let is_newest = match kind {
         Kind::Condvar => execution.fault_if(execution.engine.is_loom()),

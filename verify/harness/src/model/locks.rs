@@ -17,7 +17,7 @@ pub fn acquire(lock: &Object, access: Access, at: Site) {
     // A thread that still waits for a notification is not yet waiting for the lock.
     let outer = with(|Execution { state, .. }| {
         (is_users_lock(lock.kind) && state.thread().status == Status::Ready)
-            .then(|| state.strand().waits.replace((Awaited::Object(index), at)))
+            .then(|| state.thread_record().waits.replace((Awaited::Object(index), at)))
     });
     step(Action::Acquire(access).on(index), at);
     if lock.kind == Kind::RwLock && access == Access::Exclusive {
@@ -26,7 +26,7 @@ pub fn acquire(lock: &Object, access: Access, at: Site) {
         step(Action::Drain.on(index), at);
     }
     if let Some(outer) = outer {
-        with(|execution| execution.state.strand().waits = outer);
+        with(|execution| execution.state.thread_record().waits = outer);
     }
     hold(index, access, at);
 }
@@ -54,17 +54,18 @@ pub fn release(lock: &Object, at: Site) {
     }
     let index = prepare_release(lock, at);
     with(|execution| {
-        execution.state.let_go(index);
+        execution.state.unlock(index);
         execution.engine.released(index);
     });
 }
 
 pub fn downgrade(lock: &Object, at: Site) {
     let index = prepare_release(lock, at);
-    with(|execution| execution.state.let_go(index));
+    with(|execution| execution.state.unlock(index));
     hold(index, Access::Shared, at);
 }
 
+#[inline(always)]
 fn prepare_release(lock: &Object, at: Site) -> usize {
     let index = index(lock);
     if is_users_lock(lock.kind) {
@@ -78,8 +79,9 @@ fn prepare_release(lock: &Object, at: Site) -> usize {
     index
 }
 
+#[inline(always)]
 fn hold(index: usize, access: Access, at: Site) {
-    let due = with(|execution| {
+    let has_probes = with(|execution| {
         let state = &mut execution.state;
         let (lock, thread) = (&mut state.objects[index], &mut state.threads[state.current]);
         thread.clock.join(&lock.released);
@@ -92,22 +94,26 @@ fn hold(index: usize, access: Access, at: Site) {
         }
         thread.locks.push((index, access));
         (thread.last_lock, thread.admitting) = (index, false);
-        let label = &mut state.record.objects[index];
-        if is_users_lock(label.kind) {
-            label.holders.push((state.current, at));
+        let object = &mut state.record.objects[index];
+        if is_users_lock(object.kind) {
+            object.holders.push((state.current, at));
             state.note(Note::Locked(index));
         }
-        mem::take(&mut state.thread().under_next_lock)
+        !state.thread().under_next_lock.is_empty()
     });
-    due.into_iter().for_each(|run| run());
+    if has_probes {
+        let probes = with(|execution| mem::take(&mut execution.state.thread().under_next_lock));
+        probes.into_iter().for_each(|probe| probe());
+    }
 }
 
 impl State {
-    fn let_go(&mut self, index: usize) {
+    #[inline(always)]
+    fn unlock(&mut self, index: usize) {
         let (me, clock) = (self.current, self.release());
         let (lock, thread) = (&mut self.objects[index], &mut self.threads[me]);
         let place = thread.locks.iter().rposition(|&(held, _)| held == index);
-        match thread.locks.remove(place.expect("a guard stays on its thread")).1 {
+        match thread.locks.swap_remove(place.expect("a guard stays on its thread")).1 {
             Access::Shared => {
                 lock.readers -= 1;
                 lock.released_by_readers.join(&clock);
@@ -120,7 +126,7 @@ impl State {
         }
         let holders = &mut self.record.objects[index].holders;
         if let Some(place) = holders.iter().rposition(|&(holder, _)| holder == me) {
-            holders.remove(place);
+            holders.swap_remove(place);
             self.note(Note::Unlocked(index));
         }
     }

@@ -48,7 +48,7 @@ pub fn on_announcement(execution: &mut Execution) {
     {
         mark_endless_loop(execution);
     }
-    let marked = &execution.run.needs.waiting_loops;
+    let marked = &execution.run.refinements.waiting_loops;
     if !marked.is_empty() {
         let state = &mut execution.state;
         wake_spinners(state);
@@ -60,18 +60,18 @@ pub fn on_announcement(execution: &mut Execution) {
 
 fn mark_endless_loop(execution: &mut Execution) {
     let places = endless_loop(&execution.state).into_iter().flatten().rev().map(|step| step.at);
-    let mut marked = execution.run.needs.waiting_loops.clone();
+    let mut marked = execution.run.refinements.waiting_loops.clone();
     for place in places {
         if !marked.contains(&place) {
             marked.push(place);
         }
     }
-    if marked != execution.run.needs.waiting_loops {
-        execution.restart(|needs| needs.waiting_loops = marked);
+    if marked != execution.run.refinements.waiting_loops {
+        execution.restart(|refinements| refinements.waiting_loops = marked);
     }
 }
 
-/// One waiting loop does not wake another, or two of them would take turns for ever.
+/// One waiting loop does not wake another, or two such loops would take turns for ever.
 fn wakes(step: &Step) -> bool {
     step.changes && !step.repeats
 }

@@ -28,22 +28,24 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use self::clock::{Clock, MOST_TRACKED_THREADS, Ticks};
 pub use self::op::{Action, Op};
-use crate::execution::{Failure, Sample, give_up, with};
+use crate::execution::{Failure, Observations, Sample, give_up, with};
 use crate::replay::{FaultSite, Replay};
-use crate::report::notes::{Awaited, Label, Note, Record, Strand, is_users_lock, noun};
+use crate::report::notes::{
+    Awaited, Note, ObjectRecord, Record, ThreadRecord, is_users_lock, noun,
+};
 
 /// Sleeps and time-outs whose deadlines are this close, in nanoseconds, can end in either order.
 const SIMULTANEOUS: u64 = 1_000_000;
 
-/// Is told of each submission: the rule that applied, and the counts after it.
+/// A function that is called after each submission, with the rule that applied and the pool's counts.
 type Watcher = Rc<dyn Fn(Rule, &Stats)>;
 
-/// What each execution starts afresh.
+/// The state of one execution.
 #[derive(Default)]
 pub struct State {
-    /// The serial number of the first of `objects`. The others follow it.
+    /// The serial number of the first of `objects`. The other objects' numbers follow in order.
     first_serial: u64,
-    /// See [`Needs::fine_steps`](crate::run::Needs::fine_steps).
+    /// See [`Refinements::fine_steps`](crate::run::Refinements::fine_steps).
     pub has_fine_steps: bool,
     /// False once there are too many threads or events for the clocks. Every load then reads the
     /// latest value, and no data race is found.
@@ -74,7 +76,7 @@ pub struct State {
     /// A systematic search takes no notes, since it replays a failure before reporting it.
     pub takes_notes: bool,
     pub record: Record,
-    pub judges: Vec<Box<dyn FnOnce()>>,
+    pub final_checks: Vec<Box<dyn FnOnce()>>,
     pub watchers: Vec<Watcher>,
 }
 
@@ -100,13 +102,13 @@ pub struct Step {
     pub locks_held: usize,
 }
 
-/// A lock, a condition variable, an atomic, an `Arc` or a channel. Each uses the fields that it needs.
+/// A lock, a condition variable, an atomic, an `Arc` or a channel. Each kind uses only some fields.
 #[derive(Default)]
 pub struct ObjectState {
     pub address: usize,
     /// What an acquiring thread synchronises with.
     pub released: Clock,
-    /// The same from the readers of a read-write lock, which only a writer synchronises with.
+    /// What the readers of a read-write lock released. Only a writer synchronises with this clock.
     pub released_by_readers: Clock,
     /// The steps in which those releases happened.
     pub release_steps: Ticks,
@@ -120,12 +122,12 @@ pub struct ObjectState {
     pub guard: Option<usize>,
     pub history: atomics::History,
     pub strong: usize,
-    pub ends: Option<Box<[channels::Events; 2]>>,
+    pub ends: Option<Box<[channels::EndHistory; 2]>>,
 }
 
 pub struct ThreadState {
     pub status: Status,
-    /// The operation that it has announced, and where.
+    /// The operation that the thread has announced. `at` is its place in the source.
     pub next: Op,
     pub at: Site,
     /// The engine should first try the schedules in which this thread goes last.
@@ -137,21 +139,21 @@ pub struct ThreadState {
 
     pub clock: Clock,
     pub fences: atomics::Fences,
-    /// The last cell that it has used in this step.
+    /// The last cell that the thread has used in this step.
     pub last_cell: Option<(usize, usize)>,
-    /// For each thread, how many steps the execution had when the last of that thread's steps that
-    /// this one depends on had begun. Only the harness's own search keeps this up to date.
+    /// For each thread, the number of its last step that this thread depends on.
+    /// Only the harness's own search keeps this up to date.
     pub depends_on: Ticks,
 
     pub locals: Rc<Locals>,
     pub is_unwinding: bool,
-    /// The locks that it holds.
+    /// The locks that the thread holds.
     pub locks: Vec<(usize, Access)>,
     pub last_lock: usize,
-    /// It has made a submission under that lock.
+    /// The thread has made a submission while holding `last_lock`.
     pub admitting: bool,
     pub under_next_lock: Vec<Box<dyn FnOnce()>>,
-    /// The object on which its end is ordered with the questions whether it has ended.
+    /// The object that orders the thread's end with other threads' calls of `is_finished`.
     pub exit: usize,
     pub has_exited: bool,
     pub joined: bool,
@@ -160,13 +162,14 @@ pub struct ThreadState {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Status {
-    /// It runs, or will as soon as its next operation is possible.
+    /// The thread runs, or will run as soon as its next operation is possible.
     Ready,
     AwaitsNotification,
-    /// It waits for a notification, or until nothing can move and this deadline is the earliest.
+    /// The thread waits for a notification, or until nothing can move and this deadline is the
+    /// earliest.
     AwaitsDeadline(u64),
     AwaitsIdle,
-    /// It is in a loop that waits, and nothing that the loop reads has changed.
+    /// The thread is in a loop that waits, and nothing that the loop reads has changed.
     Spinning,
     Ended,
 }
@@ -182,7 +185,7 @@ impl State {
         Self { first_serial, takes_notes, ..Self::default() }
     }
 
-    /// Starts a new execution with one thread, and keeps the memory of the last.
+    /// Starts a new execution with one thread, and reuses the last execution's memory.
     pub fn reset(&mut self, has_fine_steps: bool) {
         self.first_serial += self.objects.len() as u64;
         (self.has_fine_steps, self.tracks_memory) = (has_fine_steps, true);
@@ -207,7 +210,7 @@ impl State {
         &mut self.threads[self.current]
     }
 
-    pub fn strand(&mut self) -> &mut Strand {
+    pub fn thread_record(&mut self) -> &mut ThreadRecord {
         &mut self.record.threads[self.current]
     }
 
@@ -217,7 +220,7 @@ impl State {
     }
 
     /// Records what the running thread did, and returns the note's number.
-    #[inline]
+    #[inline(always)]
     pub fn note(&mut self, note: Note) -> usize {
         let number = self.record.notes.len();
         if self.takes_notes {
@@ -227,12 +230,12 @@ impl State {
     }
 
     pub fn add_object(&mut self, kind: Kind, made: Site) -> usize {
-        self.record.objects.push(Label { kind, made, holders: Vec::new() });
+        self.record.objects.push(ObjectRecord { kind, made, holders: Vec::new() });
         self.objects.push(ObjectState::default());
         self.objects.len() - 1
     }
 
-    /// Adds a thread that the running one is about to start, and returns its number.
+    /// Adds a thread that the running thread is about to start, and returns its number.
     pub fn add_thread(&mut self, role: Role, at: Site) -> usize {
         let number = self.threads.len();
         let (mut clock, depends_on) = match number {
@@ -265,7 +268,7 @@ impl State {
             joined: false,
             fault_sites: 0,
         });
-        self.record.threads.push(Strand { role, waits: None });
+        self.record.threads.push(ThreadRecord { role, waits: None });
         self.unfinished += 1;
         number
     }
@@ -296,7 +299,7 @@ impl State {
         (thread.next, thread.at, thread.is_unwinding) = (next, at, is_unwinding);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn begin_step(&mut self) {
         let me = self.current;
         let is_alone = self.trail.last().is_some_and(|step| step.thread == me);
@@ -341,7 +344,7 @@ impl State {
     }
 
     /// Called when no thread can move. Wakes the threads that waited for that, and says whether
-    /// there were any. If not, the execution has ended or is deadlocked.
+    /// there were any. If there were none, the execution has ended or is deadlocked.
     pub fn wake_on_idle(&mut self) -> bool {
         let deadline = |thread: &ThreadState| match thread.status {
             Status::AwaitsDeadline(deadline) => Some(deadline),
@@ -385,7 +388,7 @@ impl State {
         })
     }
 
-    /// Advice for a failure in which the workload itself has returned, or else nothing.
+    /// Returns advice if the workload's closure has already returned, and otherwise an empty string.
     pub fn hint_at_background_threads(&self) -> &'static str {
         match self.threads[0].status {
             Status::Ended => {
@@ -416,23 +419,27 @@ impl State {
 
 /// The object's index in this execution. An object that was used before the execution is refused,
 /// since what it holds would make executions differ in more than their schedule.
-#[inline]
+#[inline(always)]
 pub fn index(object: &Object) -> usize {
     let index = with(|execution| {
         let state = &mut execution.state;
         let index = match object.serial.load(Relaxed) {
-            0 => {
-                execution.seen.kinds.insert(object.kind);
-                let index = state.add_object(object.kind, object.made);
-                object.serial.store(state.first_serial + index as u64, Relaxed);
-                index
-            }
+            0 => register(object, state, &mut execution.seen),
             serial => serial.wrapping_sub(state.first_serial).try_into().ok()?,
         };
         state.objects.get_mut(index)?.address = ptr::from_ref(object).addr();
         Some(index)
     });
     index.unwrap_or_else(|| refuse(object))
+}
+
+/// Gives an object its index and its serial number, at its first use.
+#[inline(never)]
+fn register(object: &Object, state: &mut State, seen: &mut Observations) -> usize {
+    seen.kinds.insert(object.kind);
+    let index = state.add_object(object.kind, object.made);
+    object.serial.store(state.first_serial + index as u64, Relaxed);
+    index
 }
 
 #[cold]

@@ -4,7 +4,8 @@ use poolproof_std::hook::{Access, ChannelUse, Count, End};
 
 use super::{State, Status};
 
-/// The object on which `SeqCst` fences take their steps. Operations on no object also name it.
+/// The object on which `SeqCst` fences take their steps. An operation that has no object also uses
+/// this index.
 pub const FENCES: usize = 0;
 
 /// An operation, with the index of its object.
@@ -83,13 +84,13 @@ impl Footprint {
 
 impl State {
     /// Whether this thread could take its next step now.
-    #[inline]
+    #[inline(always)]
     pub fn is_enabled(&self, thread: usize) -> bool {
         let thread = &self.threads[thread];
         thread.status == Status::Ready && self.allows(thread.next)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn allows(&self, Op { action, object }: Op) -> bool {
         match action {
             Action::Acquire(_) => !self.objects[object].is_exclusive,
@@ -103,9 +104,9 @@ impl State {
     /// What the next operation of this thread would use if it ran now.
     ///
     /// A lock has a second slot, which says whether the lock is held. Acquiring and releasing count
-    /// as reads of that slot and trying as a write, so a release conflicts only with a try.
-    /// A channel's first slot orders its sends. Its second is written by the operations whose result
-    /// depends on how far the other end has got.
+    /// as reads of that slot and trying as a write, so a release conflicts only with a try. A
+    /// channel's first slot orders its sends. Its second slot is written by the operations whose
+    /// result depends on how far the other end has got.
     #[inline]
     pub fn footprint(&self, thread: usize) -> Footprint {
         let Op { action, object: index } = self.threads[thread].next;

@@ -37,8 +37,8 @@ pub fn spawn(role: Role, body: Box<dyn FnOnce() + Send>, at: Site) -> usize {
     thread
 }
 
-/// A thread's whole life. The last thread to end calls the judges.
-pub fn live(me: usize, body: impl FnOnce()) {
+/// Runs a thread from its start to its end. The last thread to end runs the closures of `finally`.
+pub fn run_to_end(me: usize, body: impl FnOnce()) {
     take_turn(me);
     must_not_panic(body);
     let locals = with(|execution| Rc::clone(&execution.state.thread().locals));
@@ -53,7 +53,7 @@ pub fn live(me: usize, body: impl FnOnce()) {
     if let Some((exit, at)) = exit {
         step(Action::Exit.on(exit), at);
     }
-    let last_words = with(|Execution { state, .. }| {
+    let final_work = with(|Execution { state, .. }| {
         state.thread().has_exited = true;
         state.note(Note::Ended);
         state.unfinished -= 1;
@@ -61,12 +61,12 @@ pub fn live(me: usize, body: impl FnOnce()) {
             let mut clock = Clock::default();
             state.threads.iter().for_each(|thread| clock.join(&thread.clock));
             state.thread().clock = clock;
-            (mem::take(&mut state.judges), mem::take(&mut state.watchers))
+            (mem::take(&mut state.final_checks), mem::take(&mut state.watchers))
         })
     });
-    if let Some((judges, watchers)) = last_words {
+    if let Some((final_checks, watchers)) = final_work {
         must_not_panic(|| {
-            judges.into_iter().for_each(|judge| judge());
+            final_checks.into_iter().for_each(|judge| judge());
             drop(watchers);
         });
         with(Execution::passed);
@@ -82,7 +82,7 @@ pub fn live(me: usize, body: impl FnOnce()) {
     }
 }
 
-/// Gives up the threads that are left, as the exit of a process does.
+/// Abandons the threads that are left, as the exit of a process does.
 fn leave_background_threads(execution: &mut Execution) {
     if execution.state.unfinished == 1 {
         return;
@@ -109,7 +109,7 @@ fn must_not_panic(body: impl FnOnce()) {
 
 pub fn join(thread: usize, at: Site) {
     let is_known = with(|Execution { state, .. }| {
-        state.strand().waits = Some((Awaited::Thread(thread), at));
+        state.thread_record().waits = Some((Awaited::Thread(thread), at));
         state.threads.get(thread).is_some_and(|thread| !thread.joined)
     });
     if !is_known {
@@ -117,14 +117,14 @@ pub fn join(thread: usize, at: Site) {
     }
     step(Action::Join(thread).alone(), at);
     with(|Execution { state, .. }| {
-        state.strand().waits = None;
+        state.thread_record().waits = None;
         state.threads[thread].joined = true;
         let clock = state.threads[thread].clock;
         state.thread().clock.join(&clock);
     });
 }
 
-/// The answer orders no memory, as in std.
+/// Whether the thread has ended. As in std, the answer does not synchronise with that thread.
 pub fn has_ended(thread: usize, at: Site) -> bool {
     require_fine_steps();
     step(Action::AskIfEnded.on(with(|execution| execution.state.threads[thread].exit)), at);
@@ -156,6 +156,6 @@ pub fn wait_until_idle(at: Site) {
         state.thread().status = Status::AwaitsIdle;
         is_first
     });
-    assert!(is_first, "two threads wait until the rest are idle");
+    assert!(is_first, "only one thread at a time may call `wait_until_idle`");
     step(Action::Proceed.alone(), at);
 }

@@ -1,4 +1,8 @@
 //! What a check finds, and how much it covered.
+//!
+//! An execution leaves [`notes`] of what its threads did. After a failure, [`timeline`] turns the
+//! notes into a trace of tasks, [`steps`] lists the operations that led to the failure, and [`waits`]
+//! says which thread waits for what. This module puts those texts into a [`Report`].
 
 pub mod notes;
 mod steps;
@@ -13,7 +17,7 @@ use poolproof_trace::{Trace, paragraph};
 
 use self::notes::noun;
 use crate::check::Timeouts;
-use crate::execution::{Execution, Failure, Limit, Seen};
+use crate::execution::{Execution, Failure, Limit, Observations};
 use crate::model::atomics::MOST_STALE_LOADS;
 use crate::replay::Replay;
 use crate::run::Run;
@@ -25,9 +29,9 @@ use crate::search::Search;
 pub struct Report {
     /// What was found.
     pub outcome: Outcome,
-    /// What was tried until then.
+    /// What the search tried before it ended.
     pub coverage: Coverage,
-    /// After a violation, the steps that led to it. Otherwise it is empty.
+    /// After a violation, the steps that led to it. For any other outcome this is empty.
     pub timeline: String,
 }
 
@@ -42,10 +46,10 @@ pub enum Outcome {
     Violated {
         /// The panic's message and place.
         message: String,
-        /// That execution.
+        /// The execution that panicked.
         replay: Replay,
     },
-    /// The search was cut short, or refused the workload, for this reason. It shows nothing.
+    /// The search was cut short, or refused the workload, for this reason. Nothing is proved.
     Incomplete(String),
 }
 
@@ -56,7 +60,7 @@ pub struct Deadlock {
     pub message: String,
     /// What the [named](crate::named) tasks did, and who waits for what.
     pub trace: Trace,
-    /// What this very execution [reached](crate::reach).
+    /// What the deadlocked execution [reached](crate::reach).
     pub reached: BTreeSet<&'static str>,
     /// The execution, to be run again.
     pub replay: Replay,
@@ -94,22 +98,22 @@ pub(crate) fn describe(Execution { state, failure, .. }: &Execution) -> (Outcome
             shorten(it)
         }
     };
-    let (mut told, replay) = (timeline::tell(&state.record), state.replay());
+    let (mut failed, replay) = (timeline::build(&state.record), state.replay());
     if let Some(Failure::Deadlock(_)) = failure {
         let steps = steps::that_mattered(state, (0..state.threads.len()).collect());
-        let mut text = waits::describe(&state.record, &told);
+        let mut text = waits::describe(&state.record, &failed);
         if steps.iter().copied().any(steps::is_beyond_the_table) {
-            text = format!("{}\n{text}", steps::list(state, &told, &steps));
+            text = format!("{}\n{text}", steps::list(state, &failed, &steps));
         }
         let reached = state.reached.iter().copied().collect();
-        let deadlock = Deadlock { message, text, trace: told.trace, reached, replay };
+        let deadlock = Deadlock { message, text, trace: failed.trace, reached, replay };
         return (Outcome::Deadlock(Box::new(deadlock)), String::new());
     }
     let steps = steps::that_mattered(state, [state.current].into());
-    let mut parts = vec![steps::list(state, &told, &steps)];
-    told.trace.stuck = Default::default();
-    if state.record.has_named_tasks() && waits::fits_a_table(&told.trace) {
-        parts.insert(0, poolproof_trace::timeline(&told.trace));
+    let mut parts = vec![steps::list(state, &failed, &steps)];
+    failed.trace.stuck = Default::default();
+    if state.record.has_named_tasks() && waits::fits_a_table(&failed.trace) {
+        parts.insert(0, poolproof_trace::timeline(&failed.trace));
     }
     parts.retain(|part| !part.is_empty());
     (Outcome::Violated { message, replay }, parts.join("\n"))
@@ -154,7 +158,7 @@ fn places(sites: &[Site]) -> String {
 }
 
 impl Coverage {
-    /// That of a search that never began.
+    /// The coverage of a search that never began.
     pub fn none(search: Search) -> Self {
         let (reached, primitives, limits) = Default::default();
         Self {
@@ -168,26 +172,26 @@ impl Coverage {
         }
     }
 
-    pub(crate) fn of(run: &Run, seen: Seen) -> Self {
+    pub(crate) fn of(run: &Run, seen: Observations) -> Self {
         let saw_too_little = seen.kinds.is_empty() || (seen.several_threads && !seen.sharing);
-        let Seen { reached, kinds, full_pool, limits, early_pointers, .. } = seen;
+        let Observations { reached, kinds, full_pool, limits, early_pointers, .. } = seen;
         let mut limits: Vec<_> = limits.into_iter().map(|limit| limit.sentence(run)).collect();
-        if !run.needs.waiting_loops.is_empty() {
+        if !run.refinements.waiting_loops.is_empty() {
             limits.push(format!(
-                "The steps at {} were taken for a loop that waits: after two identical iterations, \
-                 it went on only when something had changed.",
-                places(&run.needs.waiting_loops)
+                "The steps at {} were treated as a loop that waits: after two identical iterations, \
+                 the thread went on only when something had changed.",
+                places(&run.refinements.waiting_loops)
             ));
         }
-        if !run.needs.reused_cells.is_empty() {
+        if !run.refinements.reused_cells.is_empty() {
             limits.push(format!(
                 "Data races at {} were not looked for, since freed memory is reused there.",
-                places(&run.needs.reused_cells)
+                places(&run.refinements.reused_cells)
             ));
         }
         if !early_pointers.is_empty() {
             limits.push(format!(
-                "A possible data race on a cell was let go: the pointer at {} is taken just before an \
+                "A possible data race on a cell was not reported: the pointer at {} is taken just before an \
                  acquire load, so the writer is not known.",
                 places(&Vec::from_iter(early_pointers))
             ));
@@ -229,7 +233,7 @@ impl Coverage {
 }
 
 impl Report {
-    /// The report of a search that shows nothing, for this reason.
+    /// The report of a search that proves nothing, for this reason.
     pub fn incomplete(coverage: Coverage, reason: String) -> Self {
         Self { outcome: Outcome::Incomplete(reason), coverage, timeline: String::new() }
     }
@@ -265,7 +269,8 @@ impl Outcome {
 }
 
 impl fmt::Display for Deadlock {
-    /// A column for each thread and who waits for what or, where that is too large, a summary.
+    /// Writes a table with a column for each thread, and then says which thread waits for what. If
+    /// the table would be too large, this writes a summary.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
     }

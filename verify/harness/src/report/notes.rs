@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use poolproof::state::Rule;
 use poolproof_std::hook::{Kind, Role, Site};
 
-/// Threads are numbered as they start, objects as they are first used, and a pool goes by its lock.
+/// Threads are numbered as they start, and objects as they are first used. A pool is identified by
+/// the number of its lock.
 #[derive(Default)]
 pub struct Record {
-    pub threads: Vec<Strand>,
-    pub objects: Vec<Label>,
+    pub threads: Vec<ThreadRecord>,
+    pub objects: Vec<ObjectRecord>,
     pub notes: Vec<(usize, Note)>,
 }
 
@@ -30,10 +31,10 @@ impl Record {
         self.names([])
     }
 
-    /// The same, and further names for `others`.
+    /// The names of the [involved](Self::involved) objects, and of `others`.
     pub fn names(&self, others: impl IntoIterator<Item = usize>) -> BTreeMap<usize, String> {
         let is_involved = |&index: &usize| {
-            let mut waits = self.threads.iter().filter_map(|strand| strand.waits.as_ref());
+            let mut waits = self.threads.iter().filter_map(|thread| thread.waits.as_ref());
             waits.any(|(awaited, _)| matches!(awaited, Awaited::Object(it) if *it == index))
                 || !self.objects[index].holders.is_empty()
         };
@@ -55,10 +56,10 @@ pub fn is_users_lock(kind: Kind) -> bool {
     matches!(kind, Kind::Mutex | Kind::RwLock)
 }
 
-/// One thread.
-pub struct Strand {
+/// What a report says of a thread.
+pub struct ThreadRecord {
     pub role: Role,
-    /// What it is blocked on, and where.
+    /// What the thread is blocked on, and where.
     pub waits: Option<(Awaited, Site)>,
 }
 
@@ -66,19 +67,19 @@ pub struct Strand {
 pub enum Awaited {
     Object(usize),
     Thread(usize),
-    /// In the pool's own words.
+    /// The pool's own description of the wait.
     Pool(String),
 }
 
 /// What a report says of a lock, channel or the like.
-pub struct Label {
+pub struct ObjectRecord {
     pub kind: Kind,
     pub made: Site,
-    /// The threads that hold it, and where each took it.
+    /// The threads that hold the lock, and where each thread took the lock.
     pub holders: Vec<(usize, Site)>,
 }
 
-/// Something that a thread did. Closures and permits go by the number of their first note.
+/// Something that a thread did. A closure or permit is identified by the number of its first note.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Note {
     Named(&'static str),
@@ -88,7 +89,7 @@ pub enum Note {
     Dropped(usize),
     /// A task, callback or hook begins, named or not.
     Called,
-    /// The pool's name for it.
+    /// The pool's name for the task that has just begun.
     Is(String),
     Returned,
     Admitted {
@@ -108,7 +109,7 @@ pub enum Note {
     Ended,
 }
 
-/// A kind of object in a report's words.
+/// What a report calls this kind of object.
 pub fn noun(kind: Kind) -> &'static str {
     match kind {
         Kind::Pool => "pool",

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use poolproof_std::hook::{Access, ChannelUse, Count, End, Kind, Site};
 use poolproof_trace::Words;
 
-use super::timeline::Told;
+use super::timeline::Timeline;
 use crate::model::op::FENCES;
 use crate::model::{Action, State, Step};
 
@@ -61,27 +61,28 @@ pub fn is_beyond_the_table(step: &Step) -> bool {
 }
 
 /// A line for each of the last steps, with its thread, what it did, and its place in the source.
-pub fn list(state: &State, told: &Told, steps: &[&Step]) -> String {
+pub fn list(state: &State, failed: &Timeline, steps: &[&Step]) -> String {
     let (earlier, steps) = steps.split_at(steps.len().saturating_sub(MOST_LINES));
     let names = state.record.names(steps.iter().map(|step| step.op.object));
-    let words = Words::new(&told.trace);
+    let words = Words::new(&failed.trace);
     let row = |step: &&Step| {
         let kind = state.record.objects[step.op.object].kind;
         (
-            words.thread(told.threads[step.thread].0),
-            deed(step, kind, &names[&step.op.object]),
+            words.thread(failed.threads[step.thread].0),
+            describe(step, kind, &names[&step.op.object]),
             step.at,
         )
     };
     let rows: Vec<_> = steps.iter().map(row).collect();
     let thread_width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
-    let deed_width = rows.iter().map(|row| row.1.len()).max().unwrap_or(0);
+    let description_width = rows.iter().map(|row| row.1.len()).max().unwrap_or(0);
     let mut text = match earlier.len() {
         0 => String::new(),
         count => format!("  ({count} earlier steps)\n"),
     };
-    for (thread, deed, at) in rows {
-        let line = format!("  {thread:thread_width$}  {deed:deed_width$}  {}", place(at));
+    for (thread, description, at) in rows {
+        let line =
+            format!("  {thread:thread_width$}  {description:description_width$}  {}", place(at));
         _ = writeln!(text, "{}", line.trim_end());
     }
     text
@@ -97,7 +98,7 @@ fn number(value: u64) -> String {
     if value > LARGEST_DECIMAL { format!("{value:#x}") } else { value.to_string() }
 }
 
-fn deed(step: &Step, kind: Kind, name: &str) -> String {
+fn describe(step: &Step, kind: Kind, name: &str) -> String {
     let value = number(step.value);
     match (step.op.action, step.written.map(number)) {
         (Action::Acquire(Access::Shared), _) => format!("locks {name} to read"),

@@ -13,60 +13,60 @@ use super::notes::{Awaited, Note, Record};
 /// What a timeline calls a task that was given no name.
 pub const UNNAMED: &str = "unnamed task";
 
-/// A deadlock's trace, and what ties it to its record.
-pub struct Told {
+/// A failed execution's trace, and how the trace's threads correspond to those of the record.
+pub struct Timeline {
     pub trace: Trace,
-    /// By thread number: its name in the trace, and the pool's name for the task that it is in.
+    /// For each thread, its name in the trace and the pool's name for the task that the thread runs.
     pub threads: Vec<(Thread, Option<String>)>,
-    /// The threads that wait for something that only the record can place.
+    /// The threads whose waits the trace cannot express, such as a wait for a channel.
     pub on_objects: Vec<usize>,
 }
 
-pub fn tell(record: &Record) -> Told {
-    let mut story = Story::new(record);
+pub fn build(record: &Record) -> Timeline {
+    let mut builder = TimelineBuilder::new(record);
     for (index, (thread, note)) in record.notes.iter().enumerate() {
-        story.read(index, *thread, note);
+        builder.read(index, *thread, note);
     }
-    story.finish()
+    builder.finish()
 }
 
 /// A task, callback or hook on a thread's stack, as the pool sees it.
 #[derive(Default)]
 struct Call {
     name: Option<String>,
-    /// It has a frame only because the story needed one.
-    is_unnamed_frame: bool,
+    /// The call has no named closure, so the trace has added a stand-in for it to the thread's stack.
+    has_stand_in: bool,
 }
 
 /// A named closure on a thread's stack.
-struct Frame {
+struct NamedClosure {
     actor: Actor,
-    /// Its continuation has begun, and tells the rest.
+    /// The closure's continuation has begun, so later events of the task belong to the continuation.
     superseded: bool,
-    /// The tasks that it has named and not yet submitted, by note.
+    /// The tasks that the closure has named and not yet submitted, by the numbers of their notes.
     unsubmitted: VecDeque<usize>,
 }
 
-struct Strand {
+struct ThreadStack {
     thread: Thread,
-    stack: Vec<Frame>,
+    stack: Vec<NamedClosure>,
     calls: Vec<Call>,
-    /// What it last asked for, if that was not its children and it has not got it.
+    /// The permit or queue slot that the thread is waiting for.
     needs: Option<Need>,
 }
 
-struct Story<'a> {
+struct TimelineBuilder<'a> {
     record: &'a Record,
     trace: Trace,
-    strands: Vec<Strand>,
+    stacks: Vec<ThreadStack>,
     /// The locks of the pools, by [`PoolId`].
     pools: Vec<usize>,
     counts: BTreeMap<KindId, u64>,
-    /// Whom each closure and permit belongs to, by note.
+    /// The task that each closure and permit belongs to, by the number of its note.
     owners: BTreeMap<usize, Actor>,
-    /// The tasks that have not ended, each with the one that submitted it, oldest first.
+    /// The tasks that have not ended, each with the task that submitted it, oldest first.
     unfinished: Vec<(Actor, Actor)>,
-    /// Those whose continuation has yet to begin.
+    /// The tasks whose continuation has yet to begin.
     continued: BTreeSet<Actor>,
     holders: BTreeMap<(usize, Actor), u64>,
     /// The objects that the deadlock is about, with their names. Other locks are left out.
@@ -80,18 +80,18 @@ fn index_of<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
     })
 }
 
-impl Frame {
+impl NamedClosure {
     fn new(actor: Actor) -> Self {
         Self { actor, superseded: false, unsubmitted: VecDeque::new() }
     }
 }
 
-impl<'a> Story<'a> {
+impl<'a> TimelineBuilder<'a> {
     fn new(record: &'a Record) -> Self {
-        let mut story = Self {
+        let mut builder = Self {
             record,
             trace: Trace::default(),
-            strands: Vec::new(),
+            stacks: Vec::new(),
             pools: Vec::new(),
             counts: BTreeMap::new(),
             owners: BTreeMap::new(),
@@ -106,19 +106,19 @@ impl<'a> Story<'a> {
                 _ => None,
             })
         };
-        for (number, strand) in record.threads.iter().enumerate() {
-            let (thread, stack) = match &strand.role {
+        for (number, thread) in record.threads.iter().enumerate() {
+            let (thread, stack) = match &thread.role {
                 Role::Client(kind) => {
-                    let request @ Actor { kind, number } = story.new_actor(kind);
-                    (Thread::Client { kind, number }, vec![Frame::new(request)])
+                    let request @ Actor { kind, number } = builder.new_actor(kind);
+                    (Thread::Client { kind, number }, vec![NamedClosure::new(request)])
                 }
                 Role::Worker(name) => {
-                    (story.new_worker(pool_of(number).unwrap_or(0), name), Vec::new())
+                    (builder.new_worker(pool_of(number).unwrap_or(0), name), Vec::new())
                 }
             };
-            story.strands.push(Strand { thread, stack, calls: Vec::new(), needs: None });
+            builder.stacks.push(ThreadStack { thread, stack, calls: Vec::new(), needs: None });
         }
-        story
+        builder
     }
 
     fn new_actor(&mut self, kind: &str) -> Actor {
@@ -128,7 +128,7 @@ impl<'a> Story<'a> {
         Actor { kind, number: *count }
     }
 
-    /// A pool takes its name from its threads, unless they have the default one.
+    /// A pool takes its name from its threads, unless the threads have the default name.
     fn new_worker(&mut self, lock: usize, name: &str) -> Thread {
         let pool = self.pool(lock);
         let (prefix, number) = name.rsplit_once('-').unwrap_or((name, ""));
@@ -152,20 +152,20 @@ impl<'a> Story<'a> {
         index_of(&mut self.trace.names.permits, name.to_owned())
     }
 
-    fn tell(&mut self, thread: usize, event: Event) {
-        self.trace.steps.push(TraceStep { thread: self.strands[thread].thread, event });
+    fn add_step(&mut self, thread: usize, event: Event) {
+        self.trace.steps.push(TraceStep { thread: self.stacks[thread].thread, event });
     }
 
     fn innermost(&self, thread: usize) -> Option<Actor> {
-        self.strands[thread].stack.last().map(|frame| frame.actor)
+        self.stacks[thread].stack.last().map(|running| running.actor)
     }
 
-    /// The same, with a stand-in for a task that has no name. `None` for an idle worker.
+    /// The thread's innermost task, with a stand-in if the task has no name. An idle worker has none.
     fn innermost_or_unnamed(&mut self, thread: usize) -> Option<Actor> {
-        if self.strands[thread].stack.is_empty() {
-            self.strands[thread].calls.first_mut()?.is_unnamed_frame = true;
+        if self.stacks[thread].stack.is_empty() {
+            self.stacks[thread].calls.first_mut()?.has_stand_in = true;
             let task = self.new_actor(UNNAMED);
-            self.strands[thread].stack.push(Frame::new(task));
+            self.stacks[thread].stack.push(NamedClosure::new(task));
         }
         self.innermost(thread)
     }
@@ -174,23 +174,23 @@ impl<'a> Story<'a> {
         let Some(name) = self.shown.get(&lock).cloned() else { return };
         if let Some(actor) = self.innermost_or_unnamed(thread) {
             let permit = self.permit(&name);
-            self.tell(thread, event(actor, permit, 1));
+            self.add_step(thread, event(actor, permit, 1));
         }
     }
 
     fn read(&mut self, index: usize, thread: usize, note: &Note) {
         let innermost = self.innermost(thread);
         match (note.clone(), innermost) {
-            (Note::Called, _) => self.strands[thread].calls.push(Call::default()),
+            (Note::Called, _) => self.stacks[thread].calls.push(Call::default()),
             (Note::Is(name), _) => {
-                if let Some(call) = self.strands[thread].calls.last_mut() {
+                if let Some(call) = self.stacks[thread].calls.last_mut() {
                     call.name = Some(name);
                 }
             }
             (Note::Returned, _) => {
-                let strand = &mut self.strands[thread];
-                if strand.calls.pop().is_some_and(|call| call.is_unnamed_frame) {
-                    strand.stack.pop();
+                let thread = &mut self.stacks[thread];
+                if thread.calls.pop().is_some_and(|call| call.has_stand_in) {
+                    thread.stack.pop();
                 }
             }
             (Note::Locked(lock), _) => self.lock(thread, lock, Event::Acquire),
@@ -198,8 +198,8 @@ impl<'a> Story<'a> {
             (Note::Named(kind), _) => {
                 let task = self.new_actor(kind);
                 self.owners.insert(index, task);
-                if let Some(frame) = self.strands[thread].stack.last_mut() {
-                    frame.unsubmitted.push_back(index);
+                if let Some(running) = self.stacks[thread].stack.last_mut() {
+                    running.unsubmitted.push_back(index);
                 }
             }
             (Note::Continued, Some(actor)) => {
@@ -208,31 +208,31 @@ impl<'a> Story<'a> {
             }
             (Note::Entered(closure), _) => self.enter(thread, closure),
             (Note::Left, _) => self.leave(thread),
-            (Note::Ended, _) => self.strands[thread].stack.clear(),
+            (Note::Ended, _) => self.stacks[thread].stack.clear(),
             (Note::Dropped(closure), _) => {
                 if let Some(&task) = self.owners.get(&closure) {
                     self.dequeue(task);
                     self.unfinished.retain(|&(other, _)| other != task);
                 }
-                for frame in &mut self.strands[thread].stack {
-                    frame.unsubmitted.retain(|&other| other != closure);
+                for running in &mut self.stacks[thread].stack {
+                    running.unsubmitted.retain(|&other| other != closure);
                 }
             }
             (Note::Admitted { pool, rule }, Some(actor)) => {
-                self.strands[thread].needs = None;
+                self.stacks[thread].needs = None;
                 let pool = self.pool(pool);
                 self.submit(index, thread, actor, pool, rule);
             }
             (Note::Wants(name), _) => {
-                self.strands[thread].needs = Some(Need::Permit(self.permit(name), 1));
+                self.stacks[thread].needs = Some(Need::Permit(self.permit(name), 1));
             }
             (Note::Acquired(name), _) => {
-                self.strands[thread].needs = None;
+                self.stacks[thread].needs = None;
                 if let Some(actor) = self.innermost_or_unnamed(thread) {
                     let permit = self.permit(name);
                     self.owners.insert(index, actor);
                     *self.holders.entry((permit, actor)).or_default() += 1;
-                    self.tell(thread, Event::Acquire(actor, permit, 1));
+                    self.add_step(thread, Event::Acquire(actor, permit, 1));
                 }
             }
             (Note::Released(acquired), _) => {
@@ -241,14 +241,14 @@ impl<'a> Story<'a> {
                 {
                     let permit = self.permit(name);
                     self.holders.entry((permit, actor)).and_modify(|held| *held -= 1);
-                    self.tell(thread, Event::Release(actor, permit, 1));
+                    self.add_step(thread, Event::Release(actor, permit, 1));
                 }
             }
             _ => {}
         }
     }
 
-    /// Takes `task` out of its queue, and says whether it was in one.
+    /// Takes `task` out of its queue, and says whether the task was queued.
     fn dequeue(&mut self, task: Actor) -> bool {
         self.trace.stuck.queues.iter_mut().any(|queue| {
             let place = queue.iter().position(|&queued| queued == task);
@@ -262,47 +262,49 @@ impl<'a> Story<'a> {
         if self.record.notes[closure].1 == Note::Continued {
             self.supersede(task, thread);
             self.continued.remove(&task);
-            self.tell(thread, Event::Waited(task));
+            self.add_step(thread, Event::Waited(task));
         } else if self.dequeue(task) {
             let helper = self.innermost(thread);
-            self.tell(
+            self.add_step(
                 thread,
                 helper.map_or(Event::Take(task), |actor| Event::Help { actor, task }),
             );
         }
-        self.strands[thread].stack.push(Frame::new(task));
+        self.stacks[thread].stack.push(NamedClosure::new(task));
     }
 
     /// A continuation can begin before the closure that made it has returned.
     fn supersede(&mut self, task: Actor, resumed_on: usize) {
-        for thread in 0..self.strands.len() {
-            let mut frames = self.strands[thread].stack.iter_mut();
-            if let Some(frame) = frames.find(|frame| frame.actor == task && !frame.superseded) {
-                frame.superseded = true;
+        for thread in 0..self.stacks.len() {
+            let mut closures = self.stacks[thread].stack.iter_mut();
+            if let Some(running) =
+                closures.find(|running| running.actor == task && !running.superseded)
+            {
+                running.superseded = true;
                 if thread != resumed_on {
-                    self.tell(thread, Event::Suspend(task));
+                    self.add_step(thread, Event::Suspend(task));
                 }
             }
         }
     }
 
     fn leave(&mut self, thread: usize) {
-        match self.strands[thread].stack.pop() {
-            Some(Frame { superseded: true, .. }) | None => {}
-            Some(Frame { actor, .. }) if self.continued.contains(&actor) => {
-                self.tell(thread, Event::Suspend(actor));
+        match self.stacks[thread].stack.pop() {
+            Some(NamedClosure { superseded: true, .. }) | None => {}
+            Some(NamedClosure { actor, .. }) if self.continued.contains(&actor) => {
+                self.add_step(thread, Event::Suspend(actor));
             }
-            Some(Frame { actor, .. }) => {
+            Some(NamedClosure { actor, .. }) => {
                 self.unfinished.retain(|&(task, _)| task != actor);
-                self.tell(thread, Event::End(actor));
+                self.add_step(thread, Event::End(actor));
             }
         }
     }
 
     /// The pool shows only which rule applied. What its policy did is read from the next note.
     fn submit(&mut self, index: usize, thread: usize, actor: Actor, pool: PoolId, rule: Rule) {
-        let frame = self.strands[thread].stack.len() - 1;
-        let Some(&closure) = self.strands[thread].stack[frame].unsubmitted.front() else { return };
+        let running = self.stacks[thread].stack.len() - 1;
+        let Some(&closure) = self.stacks[thread].stack[running].unsubmitted.front() else { return };
         let task = self.owners[&closure];
         let later = &self.record.notes[index + 1..];
         let own = later.iter().filter(|(other, _)| *other == thread).map(|(_, note)| note.clone());
@@ -315,10 +317,10 @@ impl<'a> Story<'a> {
         let outcome = match (rule, next, runner) {
             (Rule::NewWorker, Some(Note::Spawned { thread: worker, .. }), _)
             | (Rule::HandOff, _, Some(&(worker, _))) => {
-                Outcome::Started(self.strands[worker].thread)
+                Outcome::Started(self.stacks[worker].thread)
             }
             (Rule::Queue, Some(Note::Spawned { thread: worker, .. }), _) => {
-                let started = self.strands[worker].thread;
+                let started = self.stacks[worker].thread;
                 queued(None, matches!(started, Thread::Worker { .. }).then_some(started))
             }
             (Rule::Queue, ..) => queued(None, None),
@@ -331,26 +333,26 @@ impl<'a> Story<'a> {
                 queued(oldest.copied(), None)
             }
             (Rule::Saturated, Some(Note::WaitsForRoom), _) => {
-                self.strands[thread].needs = Some(Need::Room { pool, task: task.kind });
+                self.stacks[thread].needs = Some(Need::Room { pool, task: task.kind });
                 return;
             }
             _ => Outcome::Rejected,
         };
         if outcome != Outcome::Rejected {
-            self.strands[thread].stack[frame].unsubmitted.pop_front();
+            self.stacks[thread].stack[running].unsubmitted.pop_front();
             self.unfinished.push((task, actor));
         }
         if let Outcome::Queued { .. } = outcome {
             self.trace.stuck.queues[pool].push(task);
         }
-        self.tell(thread, Event::Submit { actor, task, pool, outcome });
+        self.add_step(thread, Event::Submit { actor, task, pool, outcome });
     }
 
     fn children(&self, parent: Actor) -> Vec<Actor> {
         self.unfinished.iter().filter(|(_, of)| *of == parent).map(|&(task, _)| task).collect()
     }
 
-    /// What a stuck thread needs, unless that is the business of named tasks and permits.
+    /// What a stuck thread waits for, unless the thread waits for its named children.
     fn other_need(&mut self, thread: usize, has_children: bool) -> Option<Need> {
         let name = match &self.record.threads[thread].waits {
             Some((Awaited::Object(object), _)) => self.shown[object].clone(),
@@ -361,19 +363,19 @@ impl<'a> Story<'a> {
         Some(Need::Permit(self.permit(&name), 1))
     }
 
-    fn finish(mut self) -> Told {
+    fn finish(mut self) -> Timeline {
         let mut on_objects = Vec::new();
-        for index in 0..self.strands.len() {
+        for index in 0..self.stacks.len() {
             let Some(innermost) = self.innermost_or_unnamed(index) else { continue };
-            let mut stack: Vec<_> = self.strands[index].stack.iter().map(|f| f.actor).collect();
+            let mut stack: Vec<_> = self.stacks[index].stack.iter().map(|f| f.actor).collect();
             stack.dedup();
-            let needs = self.strands[index].needs.take().unwrap_or_else(|| {
+            let needs = self.stacks[index].needs.take().unwrap_or_else(|| {
                 let children = self.children(innermost);
                 let other = self.other_need(index, !children.is_empty());
                 on_objects.extend(other.is_some().then_some(index));
                 other.unwrap_or(Need::Children(children))
             });
-            let thread = self.strands[index].thread;
+            let thread = self.stacks[index].thread;
             self.trace.stuck.threads.push(StuckThread { thread, stack, needs });
         }
         let threads = &self.trace.stuck.threads;
@@ -385,7 +387,7 @@ impl<'a> Story<'a> {
             self.trace.stuck.holders[permit].push((actor, held));
         }
         let task = |calls: Vec<Call>| calls.into_iter().rev().find_map(|call| call.name);
-        let threads = self.strands.into_iter().map(|it| (it.thread, task(it.calls))).collect();
-        Told { trace: self.trace, threads, on_objects }
+        let threads = self.stacks.into_iter().map(|it| (it.thread, task(it.calls))).collect();
+        Timeline { trace: self.trace, threads, on_objects }
     }
 }

@@ -5,7 +5,7 @@ use poolproof_trace::words::listed;
 use poolproof_trace::{Trace, Words, explanation, paragraph, timeline, who_waits};
 
 use super::notes::{Awaited, Record};
-use super::timeline::{Told, UNNAMED};
+use super::timeline::{Timeline, UNNAMED};
 
 const MOST_THREADS_IN_A_TABLE: usize = 5;
 const MOST_STEPS_IN_A_TABLE: usize = 60;
@@ -16,13 +16,13 @@ pub fn fits_a_table(trace: &Trace) -> bool {
         && trace.steps.len() <= MOST_STEPS_IN_A_TABLE
 }
 
-pub fn describe(record: &Record, told: &Told) -> String {
-    let whole = &told.trace;
+pub fn describe(record: &Record, failed: &Timeline) -> String {
+    let whole = &failed.trace;
     if whole.stuck.threads.is_empty() {
         return "Only idle workers are left, and nothing will make them exit.\n".to_owned();
     }
     let mut of_tasks = whole.clone();
-    let is_on_object = |thread| told.on_objects.iter().any(|&it| told.threads[it].0 == thread);
+    let is_on_object = |thread| failed.on_objects.iter().any(|&it| failed.threads[it].0 == thread);
     of_tasks.stuck.threads.retain(|stuck| !is_on_object(stuck.thread));
 
     let mut text = match (fits_a_table(whole), of_tasks.stuck.threads.is_empty()) {
@@ -31,7 +31,7 @@ pub fn describe(record: &Record, told: &Told) -> String {
         (false, false) => explanation(&of_tasks),
         (false, true) => String::new(),
     };
-    for sentences in [waiters(record, told), objects(record, told)] {
+    for sentences in [waiters(record, failed), objects(record, failed)] {
         let more = sentences.len().checked_sub(MOST_SENTENCES).filter(|&more| more > 0);
         let more = more.map(|more| format!("and {more} more"));
         let shown = sentences.into_iter().take(MOST_SENTENCES).chain(more);
@@ -41,11 +41,11 @@ pub fn describe(record: &Record, told: &Told) -> String {
 }
 
 /// "worker 1, in transfer 1, waits at bank.rs:13:40 for mutex 2".
-fn waiters(record: &Record, told: &Told) -> Vec<String> {
-    let (words, names) = (Words::new(&told.trace), record.involved());
+fn waiters(record: &Record, failed: &Timeline) -> Vec<String> {
+    let (words, names) = (Words::new(&failed.trace), record.involved());
     let sentence = |&number: &usize| {
-        let (thread, task) = &told.threads[number];
-        let stuck = told.trace.stuck.threads.iter().find(|stuck| stuck.thread == *thread);
+        let (thread, task) = &failed.threads[number];
+        let stuck = failed.trace.stuck.threads.iter().find(|stuck| stuck.thread == *thread);
         let is_worker = matches!(thread, poolproof_trace::Thread::Worker { .. });
         let actor = stuck.and_then(|it| it.stack.get(usize::from(!is_worker)..)?.last());
         let inside = match (actor.map(|&actor| words.actor(actor)), task) {
@@ -60,27 +60,27 @@ fn waiters(record: &Record, told: &Told) -> Vec<String> {
             }
             Some((Awaited::Object(object), at)) => format!("at {at} for {}", names[object]),
             Some((Awaited::Thread(other), at)) => {
-                format!("at {at} for {} to end", words.thread(told.threads[*other].0))
+                format!("at {at} for {} to end", words.thread(failed.threads[*other].0))
             }
             Some((Awaited::Pool(what), at)) => format!("at {at} for {what}"),
             None => "for the pool".to_owned(),
         };
         format!("{}{inside} waits {waits}", words.thread(*thread))
     };
-    told.on_objects.iter().map(sentence).collect()
+    failed.on_objects.iter().map(sentence).collect()
 }
 
 /// "mutex 2, made at bank.rs:10:24, is held by worker 2 since bank.rs:13:18".
-fn objects(record: &Record, told: &Told) -> Vec<String> {
-    let words = Words::new(&told.trace);
+fn objects(record: &Record, failed: &Timeline) -> Vec<String> {
+    let words = Words::new(&failed.trace);
     let sentence = |(index, name): (usize, String)| {
-        let label = &record.objects[index];
+        let object = &record.objects[index];
         let since = |&(thread, at): &(usize, _)| {
-            format!("{} since {at}", words.thread(told.threads[thread].0))
+            format!("{} since {at}", words.thread(failed.threads[thread].0))
         };
-        match &label.holders.iter().map(since).collect::<Vec<_>>()[..] {
-            [] => format!("{name} was made at {}", label.made),
-            holders => format!("{name}, made at {}, is held by {}", label.made, listed(holders)),
+        match &object.holders.iter().map(since).collect::<Vec<_>>()[..] {
+            [] => format!("{name} was made at {}", object.made),
+            holders => format!("{name}, made at {}, is held by {}", object.made, listed(holders)),
         }
     };
     record

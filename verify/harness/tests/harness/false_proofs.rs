@@ -1,4 +1,5 @@
-//! Broken programs that a checker is apt to pass. Each is found or refused.
+//! Broken programs that a checker could easily pass. The harness must find each bug or refuse the
+//! program.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
@@ -178,7 +179,8 @@ fn a_thread_can_have_finished_or_not() {
     each_search("violated", "already", || assert!(!thread::spawn(|| ()).is_finished(), "already"));
 }
 
-/// The report's sentences, on one line, with each place in this file as its line's offset from `base`.
+/// The report's sentences, on one line, with each place in this file as its line's offset from
+/// `base`.
 fn sentences(text: &str, base: u32) -> String {
     let word = |word: &str| match word.split_once("false_proofs.rs:") {
         Some((_, place)) => {

@@ -40,7 +40,7 @@ enum Op {
     NotifyAll,
     Initialise,
     Peek,
-    /// Takes a spin lock, and inside it the value of the second atomic.
+    /// Takes a spin lock, and reads the second atomic while holding that lock.
     SpinLock,
     /// Starts a thread that takes the first mutex, and asks whether it has ended.
     SpawnAndAsk,
@@ -48,7 +48,7 @@ enum Op {
     TrySend,
     /// Drops this thread's sender.
     HangUp,
-    // These use the receiver under a lock, as the workers of a pool do.
+    // The operations below use the receiver under a lock, as the workers of a pool do.
     TryReceive,
     TimedReceive,
     Receive,
@@ -166,7 +166,7 @@ fn execute(program: &Program, sink: impl FnOnce(Vec<usize>) + 'static) {
     });
 }
 
-/// Gives up after `most` executions. Also returns their number.
+/// Gives up after `most` executions. Also returns the number of executions.
 fn search(program: &Program, check: Check, most: usize) -> (Found, u64) {
     let (program, all) = (program.clone(), Arc::new(std::sync::Mutex::new((0, Behaviours::new()))));
     let sink = Arc::clone(&all);
@@ -207,7 +207,7 @@ fn random_op(rng: &mut fastrand::Rng, family: usize) -> Op {
     *rng.choice(ops).unwrap()
 }
 
-/// Each program draws on two families of operations, so that its threads meet.
+/// Each program draws on two families of operations, so that its threads interact.
 fn random_program(rng: &mut fastrand::Rng, shapes: &[&[usize]]) -> Program {
     let families = [rng.usize(..11), rng.usize(..11)];
     let (shape, channel_bound) = (*rng.choice(shapes).unwrap(), rng.usize(..3));

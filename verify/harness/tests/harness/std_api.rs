@@ -8,7 +8,8 @@ use std::process::Command;
 use std::rc::Rc;
 use std::{fmt, fs};
 
-/// Whether a type has each trait. The inherent constant wins over the trait's if its bound holds.
+/// Whether a type has each trait. If its bound holds, the inherent constant hides the trait's
+/// constant.
 macro_rules! traits_of {
     ($type:ty: $($bound:path),*) => {[$({
         #[allow(dead_code)]
@@ -24,7 +25,8 @@ macro_rules! traits_of {
     };
 }
 
-/// Lists each trait that std's type has and ours lacks, and each difference in `Send` or `Sync`.
+/// Lists each trait that std's type has and the checked type lacks, and each difference in `Send`
+/// or `Sync`.
 macro_rules! differences {
     ($($type:ty),* $(,)?) => {{
         let mut found = Vec::new();

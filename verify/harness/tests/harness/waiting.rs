@@ -30,7 +30,7 @@ fn a_loop_that_waits_for_a_flag_ends_however_it_pauses() {
     each_search("holds", "", || wait_for_a_flag(|| (), true));
     let report = exhaustive().run(|| wait_for_a_flag(poolproof_std::hint::spin_loop, true));
     assert!(report.is_proof(), "{report}");
-    expect(&report, "holds", "taken for a loop that waits");
+    expect(&report, "holds", "treated as a loop that waits");
 }
 
 #[test]

@@ -17,7 +17,7 @@ use crate::exhaustive;
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Op {
     Lock(usize),
-    /// This mutex, and inside it the other.
+    /// Takes this mutex, and then the other mutex while holding the first.
     LockBoth(usize),
     TryLock(usize),
     Read,
@@ -41,7 +41,7 @@ enum Op {
     TrySend,
     Unpark,
     Meet,
-    // Only the first thread does these.
+    // Only the first thread performs the operations below.
     Receive,
     TryReceive,
     Hangup,
@@ -229,7 +229,7 @@ fn by_shuttle(program: &Program) -> (Behaviours, bool) {
     }
 }
 
-/// Each program draws on two families of operations, so that its threads meet.
+/// Each program draws on two families of operations, so that its threads interact.
 fn random_program(rng: &mut fastrand::Rng) -> Program {
     use Op::*;
     let families: [&[Op]; 7] = [

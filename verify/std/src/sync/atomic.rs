@@ -17,7 +17,7 @@ pub fn fence(order: Ordering) {
     }
 }
 
-/// A value as an [`Operation`] holds it.
+/// Converts a value to and from the form in which an [`Operation`] holds it.
 trait Bits: Copy {
     fn to_bits(self) -> u64;
     fn from_bits(bits: u64) -> Self;
@@ -66,7 +66,7 @@ macro_rules! atomic {
                 Self { plain: atomic::$name::new(value), object: Object::new(kind) }
             }
 
-            /// Returns std's own atomic, since the memory has no room for a checked one. A check
+            /// Returns std's own atomic, since the memory has no room for a checked atomic. A check
             /// that calls this is incomplete.
             ///
             /// # Safety
@@ -104,7 +104,8 @@ macro_rules! atomic {
                 })
             }
 
-            /// Exclusive access shows that every earlier operation is over, so a check forgets them.
+            /// Exclusive access shows that every earlier operation is over, so a check forgets
+            /// those operations.
             pub fn get_mut(&mut self) -> &mut $value {
                 *self.object.serial.get_mut() = 0;
                 self.plain.get_mut()

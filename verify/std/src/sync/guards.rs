@@ -5,9 +5,9 @@ use std::sync::{LockResult, PoisonError, TryLockError, TryLockResult};
 
 use crate::hook::{Access, Object, Site, installed};
 
-/// The checker's side of a guard. It comes after std's guard in a struct, so that it is dropped
+/// The checker's side of a guard. In a struct this field follows std's guard, so that it is dropped
 /// later and std's lock is never contended.
-pub struct Held<'a> {
+pub struct CheckerGuard<'a> {
     pub lock: &'a Object,
     at: Site,
 }
@@ -15,7 +15,7 @@ pub struct Held<'a> {
 /// Another thread holds the lock.
 pub struct Busy;
 
-impl<'a> Held<'a> {
+impl<'a> CheckerGuard<'a> {
     /// Returns `None` outside a check.
     #[inline]
     #[track_caller]
@@ -32,7 +32,7 @@ impl<'a> Held<'a> {
     }
 }
 
-impl Drop for Held<'_> {
+impl Drop for CheckerGuard<'_> {
     fn drop(&mut self) {
         if let Some(checker) = installed() {
             checker.release(self.lock, self.at);
@@ -62,7 +62,7 @@ impl<G> From<Busy> for TryLockError<G> {
     }
 }
 
-/// What a lock with a field `plain` does as std's does.
+/// Implements the methods and traits that a lock forwards to std's lock in its field `plain`.
 macro_rules! lock_traits {
     ($lock:ident) => {
         impl<T> $lock<T> {
@@ -99,7 +99,7 @@ macro_rules! lock_traits {
     };
 }
 
-/// What a guard with a field `plain` does as std's does.
+/// Implements the traits that a guard forwards to std's guard in its field `plain`.
 macro_rules! guard_traits {
     (mut $guard:ident) => {
         guard_traits!($guard);

@@ -1,4 +1,4 @@
-//! The one way in which barriers, `Once`, parked threads and the harness's permits wait.
+//! The monitor on which barriers, `Once`, parked threads and the harness's permits all wait.
 
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use super::mutex::{Condvar, Mutex};
 use crate::hook::Kind;
 use crate::time::Instant;
 
-/// A value under a lock, whose every change wakes those who wait for it.
+/// A value under a lock. Every change to the value wakes all the threads that wait on the monitor.
 #[derive(Debug)]
 pub struct Monitor<T> {
     value: Mutex<T>,
@@ -28,7 +28,8 @@ impl<T> Monitor<T> {
         result
     }
 
-    /// Waits until `attempt` gives a result. Once its flag says that the time is up, it must give one.
+    /// Waits until `attempt` gives a result. The second argument of `attempt` says whether the
+    /// time-out has passed, and `attempt` must give a result in that case.
     #[track_caller]
     pub fn wait_for<R>(
         &self,

@@ -23,7 +23,8 @@ struct Channel<T> {
 }
 
 struct State<T> {
-    /// By their order of sending. Those that have no room yet belong to blocked senders.
+    /// The messages, in the order of sending. A message that has no room yet belongs to a blocked
+    /// sender.
     messages: BTreeMap<u64, T>,
     sent: u64,
     received: u64,
@@ -151,7 +152,7 @@ impl<T> Sender<T> {
             return Err(SendError(message));
         }
         let number = channel.push(state, message);
-        // The message has room once this many have been received.
+        // The message has room once this many messages have been received.
         let needed @ 1.. = (number + 1).saturating_sub(channel.bound) else { return Ok(()) };
         channel.wait(End::Receiving, needed, None).then(consume_park_token);
         let mut state = channel.state();
@@ -213,7 +214,8 @@ impl<T> Receiver<T> {
         self.0.wait(End::Sending, next, timeout)
     }
 
-    /// Takes what a poll has found. Only a poll that finds something synchronises with a sender.
+    /// Takes the message or the disconnection that a poll has found. Only a poll that finds
+    /// something synchronises with a sender.
     #[track_caller]
     fn take(&self) -> Result<T, TryRecvError> {
         let state = self.0.state();

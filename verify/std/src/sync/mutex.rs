@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::{self, LockResult, TryLockResult};
 use std::time::Duration;
 
-use super::guards::{Held, guard_traits, lock_traits, try_wrap, wrap};
+use super::guards::{CheckerGuard, guard_traits, lock_traits, try_wrap, wrap};
 use crate::hook::{Access, Kind, Object, Woken, its_checker};
 use crate::statics::instance;
 use crate::time::Instant;
@@ -19,7 +19,7 @@ pub struct Mutex<T: ?Sized> {
 #[must_use = "dropping a guard unlocks its mutex"]
 pub struct MutexGuard<'a, T: ?Sized> {
     plain: sync::MutexGuard<'a, T>,
-    held: Option<Held<'a>>,
+    held: Option<CheckerGuard<'a>>,
     mutex: &'a Mutex<T>,
 }
 
@@ -48,27 +48,27 @@ impl<T: ?Sized> Mutex<T> {
     #[track_caller]
     pub fn lock(&self) -> LockResult<MutexGuard<'_, T>> {
         let mutex = instance(self);
-        let held = Held::acquire(&mutex.object, Access::Exclusive);
+        let held = CheckerGuard::acquire(&mutex.object, Access::Exclusive);
         wrap(mutex.plain.lock(), |plain| MutexGuard { plain, held, mutex })
     }
 
     #[track_caller]
     pub fn try_lock(&self) -> TryLockResult<MutexGuard<'_, T>> {
         let mutex = instance(self);
-        let held = Held::try_acquire(&mutex.object, Access::Exclusive)?;
+        let held = CheckerGuard::try_acquire(&mutex.object, Access::Exclusive)?;
         try_wrap(mutex.plain.try_lock(), |plain| MutexGuard { plain, held, mutex })
     }
 
     /// Poison is set as a guard is dropped, so a check orders this as it does a `try_lock`.
     pub fn is_poisoned(&self) -> bool {
         let mutex = instance(self);
-        let _tried = Held::try_acquire(&mutex.object, Access::Exclusive);
+        let _tried = CheckerGuard::try_acquire(&mutex.object, Access::Exclusive);
         mutex.plain.is_poisoned()
     }
 
     pub fn clear_poison(&self) {
         let mutex = instance(self);
-        let _tried = Held::try_acquire(&mutex.object, Access::Exclusive);
+        let _tried = CheckerGuard::try_acquire(&mutex.object, Access::Exclusive);
         mutex.plain.clear_poison();
     }
 }

@@ -3,12 +3,12 @@
 use std::panic::Location;
 use std::sync::{self, LockResult, PoisonError, TryLockError, TryLockResult};
 
-use super::guards::{Held, guard_traits, lock_traits, try_wrap, wrap};
+use super::guards::{CheckerGuard, guard_traits, lock_traits, try_wrap, wrap};
 use crate::hook::{Access, Kind, Object, its_checker};
 use crate::statics::instance;
 
-/// As [`std::sync::RwLock`], and seen by a check. There a waiting writer holds back new readers,
-/// as it does on Linux.
+/// As [`std::sync::RwLock`], and seen by a check. In a check, a waiting writer holds back new
+/// readers, as it does on Linux.
 pub struct RwLock<T: ?Sized> {
     object: Object,
     /// Held with every write guard, so that no writer can enter while a guard is downgraded. std's
@@ -21,7 +21,7 @@ pub struct RwLock<T: ?Sized> {
 #[must_use = "dropping a guard unlocks its lock"]
 pub struct RwLockReadGuard<'a, T: ?Sized> {
     plain: sync::RwLockReadGuard<'a, T>,
-    _held: Option<Held<'a>>,
+    _held: Option<CheckerGuard<'a>>,
 }
 
 /// As [`std::sync::RwLockWriteGuard`].
@@ -29,7 +29,7 @@ pub struct RwLockReadGuard<'a, T: ?Sized> {
 pub struct RwLockWriteGuard<'a, T: ?Sized> {
     plain: sync::RwLockWriteGuard<'a, T>,
     _writer: sync::MutexGuard<'a, ()>,
-    _held: Option<Held<'a>>,
+    _held: Option<CheckerGuard<'a>>,
     lock: &'a sync::RwLock<T>,
 }
 
@@ -67,21 +67,21 @@ impl<T: ?Sized> RwLock<T> {
     #[track_caller]
     pub fn read(&self) -> LockResult<RwLockReadGuard<'_, T>> {
         let lock = instance(self);
-        let _held = Held::acquire(&lock.object, Access::Shared);
+        let _held = CheckerGuard::acquire(&lock.object, Access::Shared);
         wrap(lock.plain.read(), |plain| RwLockReadGuard { plain, _held })
     }
 
     #[track_caller]
     pub fn try_read(&self) -> TryLockResult<RwLockReadGuard<'_, T>> {
         let lock = instance(self);
-        let _held = Held::try_acquire(&lock.object, Access::Shared)?;
+        let _held = CheckerGuard::try_acquire(&lock.object, Access::Shared)?;
         try_wrap(lock.plain.try_read(), |plain| RwLockReadGuard { plain, _held })
     }
 
     #[track_caller]
     pub fn write(&self) -> LockResult<RwLockWriteGuard<'_, T>> {
         let lock = instance(self);
-        let _held = Held::acquire(&lock.object, Access::Exclusive);
+        let _held = CheckerGuard::acquire(&lock.object, Access::Exclusive);
         let _writer = lock.writer.lock().unwrap_or_else(PoisonError::into_inner);
         wrap(lock.plain.write(), |plain| RwLockWriteGuard {
             plain,
@@ -94,7 +94,7 @@ impl<T: ?Sized> RwLock<T> {
     #[track_caller]
     pub fn try_write(&self) -> TryLockResult<RwLockWriteGuard<'_, T>> {
         let lock = instance(self);
-        let _held = Held::try_acquire(&lock.object, Access::Exclusive)?;
+        let _held = CheckerGuard::try_acquire(&lock.object, Access::Exclusive)?;
         let _writer = match lock.writer.try_lock() {
             Ok(guard) => guard,
             Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
@@ -111,13 +111,13 @@ impl<T: ?Sized> RwLock<T> {
     /// Poison is set as a guard is dropped, so a check orders this as it does a `try_read`.
     pub fn is_poisoned(&self) -> bool {
         let lock = instance(self);
-        let _tried = Held::try_acquire(&lock.object, Access::Shared);
+        let _tried = CheckerGuard::try_acquire(&lock.object, Access::Shared);
         lock.plain.is_poisoned()
     }
 
     pub fn clear_poison(&self) {
         let lock = instance(self);
-        let _tried = Held::try_acquire(&lock.object, Access::Shared);
+        let _tried = CheckerGuard::try_acquire(&lock.object, Access::Shared);
         lock.plain.clear_poison();
     }
 }

@@ -1,12 +1,14 @@
-//! Thread-local values. A check runs many threads on one real thread, so it keeps their values.
+//! Thread-local values. A check runs many threads on one real thread, so the check keeps each
+//! thread's values itself.
+#![allow(unsafe_code)]
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 use std::{error, fmt, mem, ptr, thread};
 
 use super::Thread;
-use crate::hook::installed;
+use crate::hook::{Checker, installed};
 
 /// As [`std::thread_local!`].
 #[macro_export]
@@ -42,17 +44,38 @@ macro_rules! thread_local {
 #[derive(Default)]
 pub struct Locals {
     pub(super) thread: OnceCell<Thread>,
-    slots: RefCell<Vec<Slot>>,
+    slots: RefCell<Vec<LocalValue>>,
 }
 
-struct Slot {
+struct LocalValue {
     key: usize,
+    /// The type of `value`. Comparing this is faster than a downcast.
+    type_id: TypeId,
     needs_drop: bool,
     /// `None` once the value has been destroyed.
     value: Option<Rc<dyn Any>>,
 }
 
+std::thread_local!(static CURRENT: Cell<*const Locals> = const { Cell::new(ptr::null()) });
+
 impl Locals {
+    /// Makes these the values that `thread_local!` gives access to while a checker is installed.
+    ///
+    /// # Safety
+    ///
+    /// The values must stay alive until their thread has run for the last time.
+    #[inline]
+    pub unsafe fn make_current(&self) {
+        CURRENT.set(self);
+    }
+
+    /// Lends the running thread's values. The first argument shows that a checker is installed.
+    #[inline]
+    pub(super) fn with<R>(_installed: &dyn Checker, borrow: impl FnOnce(&Self) -> R) -> R {
+        // SAFETY: an installed checker has made the running thread's values current.
+        borrow(unsafe { &*CURRENT.get() })
+    }
+
     /// Runs the destructors, newest first, as the end of a real thread does.
     pub fn destroy(&self) {
         let take_newest = || {
@@ -62,14 +85,28 @@ impl Locals {
         std::iter::from_fn(take_newest).for_each(drop);
     }
 
+    /// Returns `None` if the value has been destroyed.
+    #[inline]
     fn cell<T: 'static>(&self, key: usize) -> Option<Rc<OnceCell<T>>> {
-        let mut slots = self.slots.borrow_mut();
-        let index = slots.iter().position(|slot| slot.key == key).unwrap_or_else(|| {
-            let value: Rc<dyn Any> = Rc::new(OnceCell::<T>::new());
-            slots.push(Slot { key, needs_drop: mem::needs_drop::<T>(), value: Some(value) });
-            slots.len() - 1
+        let is_wanted = |slot: &&LocalValue| slot.key == key && slot.type_id == TypeId::of::<T>();
+        if let Some(slot) = self.slots.borrow().iter().find(is_wanted) {
+            // SAFETY: `add_cell` stored a cell of this type.
+            return Some(unsafe { Rc::from_raw(Rc::into_raw(slot.value.clone()?).cast()) });
+        }
+        Some(self.add_cell(key))
+    }
+
+    #[cold]
+    fn add_cell<T: 'static>(&self, key: usize) -> Rc<OnceCell<T>> {
+        let (cell, needs_drop) = (Rc::new(OnceCell::<T>::new()), mem::needs_drop::<T>());
+        let value = Some(Rc::clone(&cell) as Rc<dyn Any>);
+        self.slots.borrow_mut().push(LocalValue {
+            key,
+            type_id: TypeId::of::<T>(),
+            needs_drop,
+            value,
         });
-        slots[index].value.clone()?.downcast().ok()
+        cell
     }
 }
 
@@ -110,7 +147,8 @@ impl<T> LocalKey<T> {
         let Some(checker) = installed() else {
             return self.plain.try_with(borrow).map_err(|_| AccessError);
         };
-        let cell = checker.locals().cell(ptr::from_ref((self.identity)()).addr());
+        let key = ptr::from_ref((self.identity)()).addr();
+        let cell = Locals::with(checker, |locals| locals.cell(key));
         cell.map(|cell| borrow(&cell)).ok_or(AccessError)
     }
 

@@ -1,17 +1,17 @@
-//! Threads that borrow.
+//! Scoped threads, which can borrow from the stack of the thread that started them.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fmt, io, panic, thread};
 
-use super::spawn::{Builder, JoinHandle, Slot, Thread, attempt, consume_park_token};
+use super::spawn::{Builder, Handover, JoinHandle, Thread, catch_panic, consume_park_token};
 use crate::hook::{Kind, Monitor};
 
 /// As [`std::thread::Scope`].
 pub struct Scope<'scope, 'env: 'scope> {
     /// The threads that the scope has yet to join.
-    threads: Arc<Slot<Vec<JoinHandle<()>>>>,
+    threads: Arc<Handover<Vec<JoinHandle<()>>>>,
     /// How many threads no handle has joined.
     unjoined: AtomicUsize,
     /// The panics that no handle has received.
@@ -33,9 +33,9 @@ pub fn scope<'env, F, T>(body: F) -> T
 where
     F: for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> T,
 {
-    let (threads, unjoined, panics) = (Slot::new(None), 0.into(), 0.into());
+    let (threads, unjoined, panics) = (Handover::new(None), 0.into(), 0.into());
     let scope = Scope { threads, unjoined, panics, invariant: PhantomData };
-    let result = attempt(|| body(&scope));
+    let result = catch_panic(|| body(&scope));
     while let Some(threads) = scope.threads.take() {
         for thread in threads {
             _ = thread.join();
@@ -74,7 +74,7 @@ impl Builder {
         let (result, panics) = (Arc::new(Monitor::new(Kind::Thread, None)), &scope.panics);
         let place = Arc::clone(&result);
         let body = move || {
-            let result = attempt(body);
+            let result = catch_panic(body);
             panics.fetch_add(result.is_err().into(), Relaxed);
             place.update(|place| *place = Some(result));
         };
@@ -84,7 +84,7 @@ impl Builder {
         #[allow(unsafe_code)]
         let handle = unsafe { self.spawn_unchecked(body) }?;
         let (thread, unjoined) = (handle.thread().clone(), &scope.unjoined);
-        scope.threads.open().get_or_insert_default().push(handle);
+        scope.threads.lock().get_or_insert_default().push(handle);
         unjoined.fetch_add(1, Relaxed);
         Ok(ScopedJoinHandle { thread, result, panics, unjoined })
     }

@@ -8,7 +8,7 @@ use std::sync::{self, Arc, PoisonError};
 use std::time::Duration;
 use std::{fmt, io, mem, thread};
 
-use crate::hook::{self, Checker, Kind, Monitor, Role, checker};
+use crate::hook::{self, Checker, Kind, Locals, Monitor, Role, checker};
 
 /// A value that belongs either to real threads or to a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,7 +88,7 @@ impl Thread {
 #[track_caller]
 pub fn current() -> Thread {
     let Some(checker) = checker() else { return Thread(Either::Plain(thread::current())) };
-    checker.locals().thread.get_or_init(|| Thread::checked(None)).clone()
+    Locals::with(checker, |locals| locals.thread.get_or_init(|| Thread::checked(None)).clone())
 }
 
 /// As [`std::thread::park`].
@@ -134,16 +134,16 @@ pub fn start_checked(
     let thread = Thread::checked(name);
     let own = thread.clone();
     let body = move || {
-        hook::installed().map(|checker| checker.locals().thread.set(own));
+        hook::installed().map(|checker| Locals::with(checker, |locals| locals.thread.set(own)));
         body();
     };
     Ok((checker.spawn(role, Box::new(body), Location::caller())?, thread))
 }
 
-/// A thread, whatever its result.
-pub(super) struct Running(Either<thread::JoinHandle<()>, usize>);
+/// A thread that can be joined, whatever the type of its result.
+pub(super) struct JoinableThread(Either<thread::JoinHandle<()>, usize>);
 
-impl Running {
+impl JoinableThread {
     #[track_caller]
     pub(super) fn join(self) {
         match self.0 {
@@ -153,31 +153,31 @@ impl Running {
     }
 }
 
-/// The checker of something that was made in a check.
+/// Returns the installed checker, for the use of a pool or thread that was made in a check.
 pub fn its_checker() -> &'static dyn Checker {
     hook::installed().expect("a pool or thread that was made in a check is used outside it")
 }
 
 /// Passes a value from one thread to another, unseen by a check. No thread pauses while it holds
 /// this lock.
-pub(super) struct Slot<T>(sync::Mutex<Option<T>>);
+pub(super) struct Handover<T>(sync::Mutex<Option<T>>);
 
-impl<T> Slot<T> {
+impl<T> Handover<T> {
     pub(super) fn new(value: Option<T>) -> Arc<Self> {
         Arc::new(Self(sync::Mutex::new(value)))
     }
 
-    pub(super) fn open(&self) -> sync::MutexGuard<'_, Option<T>> {
+    pub(super) fn lock(&self) -> sync::MutexGuard<'_, Option<T>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn take(&self) -> Option<T> {
-        self.open().take()
+        self.lock().take()
     }
 }
 
 /// Runs a thread's body, and catches its panic.
-pub(super) fn attempt<T>(body: impl FnOnce() -> T) -> thread::Result<T> {
+pub(super) fn catch_panic<T>(body: impl FnOnce() -> T) -> thread::Result<T> {
     match hook::installed() {
         Some(checker) => hook::catch(checker, body),
         None => panic::catch_unwind(AssertUnwindSafe(body)),
@@ -224,11 +224,11 @@ impl Builder {
         F: FnOnce() -> T + Send,
         T: Send,
     {
-        let result = Slot::new(None);
+        let result = Handover::new(None);
         let place = Arc::clone(&result);
         let body: Box<dyn FnOnce() + Send + '_> = Box::new(move || {
-            let result = attempt(body);
-            *place.open() = Some(result);
+            let result = catch_panic(body);
+            *place.lock() = Some(result);
         });
         // SAFETY: the caller promises that the borrows outlast the thread.
         let body: Box<dyn FnOnce() + Send> = unsafe { mem::transmute(body) };
@@ -237,17 +237,17 @@ impl Builder {
     }
 
     #[track_caller]
-    fn start(self, body: Box<dyn FnOnce() + Send>) -> io::Result<(Running, Thread)> {
+    fn start(self, body: Box<dyn FnOnce() + Send>) -> io::Result<(JoinableThread, Thread)> {
         if let Some(checker) = checker() {
             let role = Role::Client(self.name.clone().unwrap_or_else(|| "spawned".to_owned()));
             let (number, thread) = start_checked(checker, role, self.name, body)?;
-            return Ok((Running(Either::Checked(number)), thread));
+            return Ok((JoinableThread(Either::Checked(number)), thread));
         }
         let plain = self.name.into_iter().fold(thread::Builder::new(), thread::Builder::name);
         let handle = self.stack_size.into_iter().fold(plain, |it, size| it.stack_size(size));
         let handle = handle.spawn(body)?;
         let thread = Thread(Either::Plain(handle.thread().clone()));
-        Ok((Running(Either::Plain(handle)), thread))
+        Ok((JoinableThread(Either::Plain(handle)), thread))
     }
 }
 
@@ -259,9 +259,9 @@ pub fn spawn<F: FnOnce() -> T + Send + 'static, T: Send + 'static>(body: F) -> J
 
 /// As [`std::thread::JoinHandle`].
 pub struct JoinHandle<T> {
-    running: Running,
+    running: JoinableThread,
     thread: Thread,
-    result: Arc<Slot<thread::Result<T>>>,
+    result: Arc<Handover<thread::Result<T>>>,
 }
 
 // SAFETY: a handle exists only for a `T` that is `Send`, and a shared handle never reaches the `T`.
