@@ -53,12 +53,12 @@ fn by_loom(workload: fn()) -> u64 {
     executions.load(Relaxed)
 }
 
-fn row(name: &str, ours: impl Fn() -> u64, bare: impl Fn() -> u64) {
+fn row(name: &str, harness: impl Fn() -> u64, bare: impl Fn() -> u64) {
     let time = |search: &dyn Fn() -> u64| {
         let began = Instant::now();
         (search(), began.elapsed().as_secs_f64())
     };
-    let ((our_count, our_time), (bare_count, bare_time)) = (time(&ours), time(&bare));
+    let ((our_count, our_time), (bare_count, bare_time)) = (time(&harness), time(&bare));
     let ratio = bare_time / our_time;
     println!("| {name} | {our_count}, {our_time:.3} | {bare_count}, {bare_time:.3} | {ratio:.1} |");
 }

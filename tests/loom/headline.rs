@@ -1,7 +1,8 @@
 //! The project's two claims, as plain loom tests on the public [`Pool`].
 //!
 //! Under `--cfg loom` the pool is built on loom's own `Mutex`, `Condvar`, atomics and threads, so
-//! loom schedules the code that ships. The `std` atomics here only watch; nothing waits on them.
+//! loom schedules the code that ships. The `std` atomics here only record what happened, and no
+//! thread waits on them.
 
 use std::cell::Cell;
 use std::panic;
@@ -14,7 +15,7 @@ const WORKERS: usize = 1;
 const QUEUE: usize = 2;
 const DOCUMENTS: usize = 4;
 
-/// The rest of a document, given what its images came to.
+/// The rest of a document's work, which receives the outcomes of its images.
 type Rest = Box<dyn FnOnce(Vec<Outcome<usize>>) + Send>;
 /// How a document waits for its images. Nothing else differs between the two claims.
 type Wait = fn(&Spawner, Vec<Handle<usize>>, Rest);
@@ -41,7 +42,7 @@ struct Seen {
 loom::thread_local!(static IS_SUBMITTER: Cell<bool> = Cell::new(false));
 
 /// Submits documents, each of which submits an image to the same pool and waits for it. Returns
-/// once the last has been submitted.
+/// once the last document has been submitted.
 fn pipeline(wait: Wait, seen: &Arc<Seen>) -> Pool {
     let pool = Pool::builder().workers(WORKERS).queue(QUEUE).policy(Policy::CallerRuns);
     let pool = pool.on_unobserved(drop).build().unwrap();
@@ -63,7 +64,8 @@ fn pipeline(wait: Wait, seen: &Arc<Seen>) -> Pool {
     pool
 }
 
-/// Runs `model` under every schedule. `loom::model` would let `LOOM_*` variables cut that short.
+/// Runs `model` under every schedule. `loom::model` would let `LOOM_*` variables end the search
+/// early.
 fn every_schedule(seen: &Arc<Seen>, model: fn(&Arc<Seen>)) {
     let mut loom = loom::model::Builder::new();
     (loom.max_permutations, loom.max_duration, loom.preemption_bound) = (None, None, None);
@@ -77,8 +79,8 @@ fn blocking_get_deadlocks_with_the_submitter_inside_a_document_that_caller_runs_
     let seen = Arc::new(Seen::default());
     let failure = panic::catch_unwind(|| {
         every_schedule(&seen, |seen| {
-            // loom stops at its first deadlock. A submitter that gets through frees a stuck worker
-            // here, so the search goes on to the deadlock that takes the submitter down too.
+            // loom stops at its first deadlock. A submitter that finishes frees a stuck worker here,
+            // so the search goes on to the deadlock in which the submitter is stuck too.
             pipeline(blocking_get, seen).shutdown_now();
         });
     });

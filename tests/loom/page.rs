@@ -1,8 +1,8 @@
 //! Keeps `docs/invariants.md` and its appendix equal to the catalogue.
 //!
-//! The appendix is the one place that holds the numbers of executions. The test here takes them as
-//! they stand and compares all the rest, and each proof compares its own number. Nightly runs have
-//! none, so that a change to the executor need not wait for them.
+//! The appendix is the one place that holds the numbers of executions. The test here compares
+//! everything except those numbers, and each proof compares its own number. The nightly runs have no
+//! number, so that a change to the executor does not have to wait for a nightly run.
 
 use std::fmt::Write;
 use std::{env, fs};
@@ -28,7 +28,7 @@ pub fn check_executions(run: &Case, executions: u64) {
     });
 }
 
-/// `render` is given the generated part of the page as it is, and returns it as it should be.
+/// `render` is given the generated part of the page as it is, and returns what that part should be.
 fn compare(name: &str, render: impl Fn(&str) -> String) {
     let alone = fs::File::create(concat!(env!("CARGO_TARGET_TMPDIR"), "/invariants.lock")).unwrap();
     alone.lock().unwrap();
@@ -61,7 +61,8 @@ fn claims() -> String {
     text
 }
 
-/// The strongest of each kind of run. A stronger run hides a weaker one of the same size.
+/// Lists each kind of run with its most workers. A weaker kind is left out unless it has more
+/// workers.
 fn strength(invariant: &'static Invariant) -> String {
     let most_workers =
         |cases: &mut dyn Iterator<Item = Case>| cases.map(|it| it.size.workers).max();

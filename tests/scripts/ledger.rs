@@ -1,4 +1,4 @@
-//! What became of each task, and the rules that must hold of that at the end.
+//! What became of each task, and the rules that those records must satisfy at the end.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -6,7 +6,7 @@ use poolproof::{Outcome, Policy, RejectReason, RunState, Stats, TaskError};
 
 use crate::script::{Call, Script, WhenFull};
 
-/// Its `std` lock only records, and is never held across a call to the pool.
+/// The `std` lock only guards the records, and is never held across a call to the pool.
 #[derive(Clone, Default)]
 pub struct Ledger(Arc<Mutex<Books>>);
 
@@ -25,7 +25,7 @@ pub struct Entry {
     pub runs: usize,
     pub drops: usize,
     pub panics: bool,
-    /// Nobody looks at its outcome, so an error must go to `on_unobserved`.
+    /// Nobody takes the task's outcome, so an error must go to `on_unobserved`.
     pub is_unobserved: bool,
     pub outcomes: Vec<Outcome<()>>,
     /// What a successful `cancel` or `remove` promised.

@@ -1,7 +1,8 @@
 //! One general invariant: whatever short script of calls two or three threads run, on a pool of
 //! whatever settings, the pool keeps its accounting rules (`ledger.rs` and `play.rs`).
 //!
-//! Hand-picked models leave holes, so proptest picks these. A seeded slice runs on every commit.
+//! Models that are chosen one by one can leave gaps, so proptest generates these scripts. A sample
+//! with a fixed seed runs on every commit.
 
 mod ledger;
 mod play;

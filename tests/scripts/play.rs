@@ -1,4 +1,4 @@
-//! Runs a script in a check, and holds the pool to its rules whenever it has come to rest.
+//! Runs a script in a check, and checks the pool's rules whenever no thread can move.
 
 use std::time::Duration;
 

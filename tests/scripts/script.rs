@@ -1,17 +1,17 @@
-//! Scripts, and how they are drawn.
+//! Scripts of calls to a pool, and how proptest generates them.
 
 use poolproof::Policy;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-/// The owner makes the `prologue` calls, letting the pool come to rest after each. Then the
-/// `threads` make theirs at the same time.
+/// The owner makes the `prologue` calls, and waits after each call until no thread can move. Then the
+/// `threads` make their calls at the same time.
 #[derive(Clone, Debug)]
 pub struct Script {
     pub settings: Settings,
     pub prologue: Vec<Call>,
-    /// A last task of the prologue keeps a worker until all else has come to rest.
+    /// A last task of the prologue occupies a worker until no other thread can move.
     pub holds_a_worker: bool,
     pub threads: Vec<Vec<Call>>,
     /// The owner drops the pool while the threads run.
@@ -22,7 +22,7 @@ pub struct Script {
 pub struct Settings {
     pub core: usize,
     pub max: usize,
-    /// `None` leaves the default, as for `when_full`. With neither, the backlog is 1.
+    /// `None` leaves the default, as for `when_full`. If both are `None`, the backlog is 1.
     pub queue: Option<usize>,
     pub when_full: Option<WhenFull>,
     pub core_times_out: bool,

@@ -1,4 +1,4 @@
-//! `poolproof verify`
+//! Tests of the command `poolproof verify`.
 
 use std::process::Command;
 
@@ -116,7 +116,7 @@ fn a_saved_schedule_replays() {
     assert!(code == 2 && out.is_empty() && err.contains("missing field"), "{err}");
 }
 
-/// Users keep these files, so this one is never recorded again.
+/// Users keep these files, so this test's file must never be recorded again.
 #[test]
 fn a_schedule_saved_by_the_first_release_opens_whole() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/saved-0.1.0.json");

@@ -1,4 +1,5 @@
-//! `poolproof test` on published crates, and the one-line replacement of std.
+//! The three ways to replace std: `poolproof test`, one dev-dependency, and imports with
+//! `clippy.toml`.
 //!
 //! The nightly tests fetch their crates from the registry, and build the harness again.
 #![cfg(not(loom))]
@@ -56,7 +57,7 @@ fn project(manifest: &str, source: &str) -> tempfile::TempDir {
     folder
 }
 
-/// Gives the dependency `helper` and the crate itself a test of which `Mutex` each has.
+/// The crate's test passes only if its dependency `helper` was built with the checked std.
 #[test]
 fn only_the_workspace_and_the_named_crates_get_the_checked_std() {
     let helper = project(
@@ -77,7 +78,7 @@ fn only_the_workspace_and_the_named_crates_get_the_checked_std() {
             assert!(helper::name().starts_with("poolproof_std"));
         }"#,
     );
-    let unchecked = ["Checked: shop.", "Unchecked, so unseen: helper.", "poolproof_std::sync::arc"];
+    let unchecked = ["Checked: shop.", "locks and threads: helper.", "poolproof_std::sync::arc"];
     expect(&mut poolproof_test(shop.path()), 1, &unchecked);
     expect(poolproof_test(shop.path()).args(["-p", "helper"]), 0, &["shop, helper.", "1 passed"]);
     // Cargo must notice that the dependency is no longer named.
@@ -128,4 +129,55 @@ fn nightly_one_dev_dependency_replaces_std_in_unit_tests() {
     let mut cargo = in_project(env!("CARGO"), shop.path());
     cargo.args(["test", "--lib", "--", "--nocapture"]);
     expect(&mut cargo, 0, &["violated", "the same number", "locks mutex 1"]);
+}
+
+/// Uses every lock, channel and thread function that `poolproof` replaces, from the crate `ROOT`.
+const REPLACEABLE: &str = r#"
+    use ROOT::sync::{Barrier, Condvar, LazyLock, Mutex, Once, OnceLock, RwLock, atomic::*, mpsc};
+    use ROOT::thread;
+    pub type Locks = (Mutex<u8>, RwLock<u8>, Condvar, Barrier, Once, OnceLock<u8>, LazyLock<u8>);
+    pub type Ends = (mpsc::Sender<u8>, mpsc::SyncSender<u8>, mpsc::Receiver<u8>);
+    pub type Signed = (AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicBool);
+    pub type Unsigned = (AtomicU8, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, AtomicPtr<u8>);
+    pub type Threads = (thread::Builder, thread::Thread);
+    pub fn calls(time: std::time::Duration) {
+        _ = (mpsc::channel::<u8>(), mpsc::sync_channel::<u8>(1), Mutex::new(0));
+        _ = (thread::spawn(|| ()), thread::current(), thread::panicking());
+        fence(Ordering::SeqCst);
+        thread::scope(|_| ());
+        thread::park();
+        thread::park_timeout(time);
+        thread::sleep(time);
+        thread::yield_now();
+    }"#;
+
+/// Uses everything else that a check through imports cannot see.
+const IRREPLACEABLE: &str = r#"
+    use std::sync::{Arc, Weak};
+    thread_local!(pub static CELL: std::cell::UnsafeCell<u8> = Default::default());
+    pub fn counts(mut arc: Arc<u8>, weak: Weak<u8>) {
+        _ = (Arc::strong_count(&arc), Arc::weak_count(&arc), Arc::try_unwrap(arc.clone()));
+        _ = (Arc::into_inner(arc.clone()), Arc::unwrap_or_clone(arc.clone()));
+        _ = Arc::get_mut(&mut arc);
+        _ = Arc::make_mut(&mut arc);
+        _ = (weak.upgrade(), weak.strong_count(), weak.weak_count());
+        _ = (std::time::Instant::now().elapsed(), std::time::SystemTime::now());
+    }"#;
+
+#[test]
+#[ignore = "builds the executor again"]
+fn nightly_clippy_flags_each_listed_item_of_std_and_none_of_their_replacements() {
+    let settings = include_str!("../../../examples/clippy.toml");
+    let shop = project("[dependencies]\npoolproof.path = 'HERE/..'", "");
+    fs::write(shop.path().join("clippy.toml"), settings).unwrap();
+    let lint = |source: String, code: i32, texts: &[&str]| {
+        fs::write(shop.path().join("src/lib.rs"), source).unwrap();
+        let mut cargo = in_project(env!("CARGO"), shop.path());
+        expect(cargo.args(["clippy", "--", "-D", "warnings"]), code, texts);
+    };
+    let paths = settings.split("path = \"").skip(1).map(|rest| rest.split('"').next().unwrap());
+    let quoted = Vec::from_iter(paths.map(|path| format!("`{path}`")));
+    let quoted = Vec::from_iter(quoted.iter().map(String::as_str));
+    lint(REPLACEABLE.replace("ROOT", "std") + IRREPLACEABLE, 101, &quoted);
+    lint(REPLACEABLE.replace("ROOT", "poolproof"), 0, &[]);
 }

@@ -86,7 +86,7 @@ fn cannot_run(command: &Command, error: &io::Error) -> Failure {
     Failure::new(format!("cannot run {}: {error}", command.get_program().display()))
 }
 
-/// What the command prints. Its own errors go straight to the user.
+/// Returns the command's standard output. The command's errors go straight to the user.
 fn output(command: &mut Command, purpose: &str) -> Result<String, Failure> {
     let output = command.stderr(Stdio::inherit()).output();
     match output.map_err(|error| cannot_run(command, &error))? {
@@ -116,9 +116,10 @@ impl Args {
         let own_path = env::current_exe().map_err(Failure::new)?;
         let cargo_test = || {
             let mut cargo = self.cargo("test");
-            // With a target, cargo builds macros and build scripts apart, and those keep the real std.
+            // With a target, cargo builds macros and build scripts separately, so they keep the
+            // real std.
             cargo.args(["--target", host, "--target-dir"]).arg(&folder);
-            // A search is some ten times slower without optimisation.
+            // A search is about ten times slower without optimisation.
             cargo.env(OPT_LEVEL, env::var_os(OPT_LEVEL).unwrap_or_else(|| "1".into()));
             // rustdoc is not wrapped, so doctests are left out.
             let all_tests = !self.lib && self.test.is_empty();
@@ -159,7 +160,11 @@ fn announcement(Selection { own, dependencies, unchecked, .. }: &Selection) -> S
         false => paragraph("", "  ", &format!("{heading}: {}.", names.join(", "))),
     };
     let checked = own.iter().chain(dependencies).copied().collect();
-    line("Checked", checked) + &line("Unchecked, so unseen", unchecked.iter().copied().collect())
+    line("Checked", checked)
+        + &line(
+            "Not checked, so a check cannot see their locks and threads",
+            unchecked.iter().copied().collect(),
+        )
 }
 
 /// Compiles `poolproof-std`, unless that has been done for the same source and compiler.

@@ -1,4 +1,4 @@
-//! Running cases side by side.
+//! Runs several cases in parallel.
 
 use std::env;
 use std::process::Command;
@@ -48,7 +48,7 @@ pub fn run_all(
 /// Runs this command again for one of its cases. A child that dies leaves the case incomplete.
 ///
 /// loom maps and unmaps a stack for each thread of each execution. Two searches in one process
-/// wait on its memory map, and take longer than one after the other.
+/// contend for the process's memory map, and take longer than they would in sequence.
 pub fn in_own_process(
     index: usize,
     case: &Case,

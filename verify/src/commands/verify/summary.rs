@@ -20,7 +20,7 @@ pub struct Summary {
     pub json: Value,
 }
 
-/// From best to worst.
+/// How a case ended. The variants are ordered from best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Status {
     Expected,
