@@ -13,6 +13,7 @@ use crate::roles::{self, Role};
 use crate::seen::{Seen, has_ended};
 use crate::steps::{self, Step, Word};
 use crate::table::{ASSUMES, Table, on_pool, word};
+use crate::throttles;
 use crate::translate::{Paths, Translator, key, keyed};
 
 /// In the order of the file.
@@ -35,6 +36,8 @@ pub fn draft(events: Events) -> Draft {
     let mut seen = Seen::new(events);
     let roles = roles::assign(&seen, &Load::new(&seen));
     seen.explain_by_wakeups(|resource| roles.get(&resource) == Some(&Role::Unknown));
+    let unknown = roles.iter().filter(|(_, role)| **role == Role::Unknown);
+    throttles::turn_into_pools(&mut seen, unknown.map(|(&resource, _)| resource));
     let tables = tables(&seen);
     let pools = seen.events.list.iter().filter_map(|event| recorded_pool(event, &tables)).collect();
     let Events { guesses, guessed_processors, language, .. } = seen.events;
@@ -252,11 +255,11 @@ impl Drafter<'_> {
             (_, Some(&Role::Permits { count, is_one_object })) => {
                 let name = if is_twin { format!("other {name}") } else { name };
                 if !is_one_object && assumption.is_empty() {
-                    assumption = "two tasks can meet at the same one".to_owned();
+                    assumption = "two tasks can use the same instance".to_owned();
                 }
                 let comment = match &*item.family {
-                    _ if !is_one_object => "There may be several.".to_owned(),
-                    "connections" => String::new(),
+                    _ if !is_one_object => "The program may have several instances.".to_owned(),
+                    "connections" | "limiter" => String::new(),
                     _ if item.is_lock() => "A static lock.".to_owned(),
                     _ if item.parent.is_none() => {
                         "At least: it was made before the recording began.".to_owned()

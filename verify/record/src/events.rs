@@ -275,8 +275,10 @@ pub struct Event {
     pub location: Location,
     /// Who submitted a task, made a resource, or was woken.
     pub parent: Option<Id>,
-    /// Where a task runs.
+    /// The pool on which a task runs. For a pool with no threads of its own, the pool beneath it.
     pub pool: Option<Id>,
+    /// For a task: the resources of the family `limiter` of which it holds one permit while it runs.
+    pub limiters: Vec<Id>,
     /// For a stage: the tasks whose end starts it.
     pub follows: Vec<Id>,
     /// For a step: the step before it, or else its task or client.

@@ -19,6 +19,7 @@ mod roles;
 mod seen;
 mod steps;
 mod table;
+mod throttles;
 mod translate;
 
 use std::collections::BTreeMap;

@@ -106,6 +106,8 @@ impl Judge<'_> {
         match &*resource.family {
             _ if resource.is_lock() || is_throttle => Role::Harmless,
             "block" => Role::Unknown,
+            "limiter" if self.has_only_trivial_tasks(id) => Role::Harmless,
+            "limiter" => permits(resource.size),
             "semaphore" | "connections"
                 if is_returned && self.uses(id).any(|(_, act)| act.most > resource.size) =>
             {
@@ -127,6 +129,17 @@ impl Judge<'_> {
             "queue" if self.is_drained(id) => Role::Harmless,
             _ => Role::Unknown,
         }
+    }
+
+    /// Whether every task of a limiter just runs to its end, so that the limiter's slots always come free.
+    fn has_only_trivial_tasks(&self, limiter: Id) -> bool {
+        let seen = self.seen;
+        let tasks = seen.events.all(EventKind::Task);
+        tasks.filter(|(_, task)| task.limiters.contains(&limiter)).all(|(id, task)| {
+            task.is(Flag::Ended)
+                && seen.stages_after(id).next().is_none()
+                && seen.acts_of(id).all(|act| act.verb == Verb::End)
+        })
     }
 
     fn can_block(&self, act: &Act) -> bool {

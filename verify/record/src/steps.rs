@@ -64,6 +64,11 @@ impl Step {
         })
     }
 
+    /// Whether the task gives its thread back while it waits at this step.
+    pub fn suspends(&self) -> bool {
+        self.keys.contains(&("suspend".to_owned(), Word::Literal("true".to_owned())))
+    }
+
     pub fn uses_signal(&self) -> bool {
         ["put", "take", "await"].iter().any(|verb| self.get(verb).is_some())
     }

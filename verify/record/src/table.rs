@@ -66,6 +66,16 @@ impl Table {
         }
     }
 
+    /// For a server's pool, which is written as `atomic`: the guess that its race does not happen.
+    pub fn guess_about_race(&self) -> Option<String> {
+        let is_server = |(key, value): &(String, Word)| {
+            key == "kind"
+                && matches!(value, Word::Text(kind) if kind == "tomcat" || kind == "jetty")
+        };
+        let guess = format!("no idle thread of {} exits just as a request arrives", self.name);
+        self.values.iter().any(is_server).then_some(guess)
+    }
+
     /// Renames the table and the tables that it refers to. `new_name` is given a section and a name.
     pub fn rename(&mut self, new_name: &impl Fn(&str, &str) -> Option<String>) {
         let rename = |keys: &mut Vec<(String, Word)>| {

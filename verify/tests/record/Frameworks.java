@@ -15,8 +15,11 @@ import java.net.*;
 import java.sql.Connection;
 import java.util.*;
 import java.util.concurrent.*;
+import java.util.concurrent.atomic.AtomicInteger;
 import javax.sql.DataSource;
 import kotlinx.coroutines.*;
+import org.apache.commons.pool2.*;
+import org.apache.commons.pool2.impl.*;
 import org.apache.hc.client5.http.impl.io.PoolingHttpClientConnectionManagerBuilder;
 import org.eclipse.jetty.client.InputStreamResponseListener;
 import reactor.core.publisher.Mono;
@@ -135,9 +138,17 @@ public final class Frameworks {
 
     // Executors from the table of libraries
 
+    private static Request nested(CoroutineDispatcher parents, CoroutineDispatcher children) {
+        return () -> BuildersKt.runBlocking(parents, (outer, a) -> work(() -> BuildersKt.runBlocking(children, (inner, b) -> 1)));
+    }
+
     static Request kotlin() {
         CoroutineDispatcher limited = Dispatchers.getIO().limitedParallelism(3, null);
-        return () -> BuildersKt.runBlocking(limited, (outer, a) -> work(() -> BuildersKt.runBlocking(limited, (inner, b) -> 1)));
+        return nested(limited, limited);
+    }
+
+    static Request kotlinDefault() {
+        return nested(Dispatchers.getDefault(), Dispatchers.getDefault());
     }
 
     static Request netty() {
@@ -155,13 +166,23 @@ public final class Frameworks {
         return () -> Single.fromCallable(() -> Single.fromCallable(() -> 1).subscribeOn(threads).blockingGet()).subscribeOn(threads).blockingGet();
     }
 
+    static Request rxNewThread() {
+        io.reactivex.rxjava3.core.Scheduler threads = io.reactivex.rxjava3.schedulers.Schedulers.newThread();
+        return () -> Single.fromCallable(() -> Single.fromCallable(() -> 1).subscribeOn(threads).blockingGet()).subscribeOn(threads).blockingGet();
+    }
+
+    static Request rx2() {
+        return () -> io.reactivex.Single.fromCallable(() -> io.reactivex.Single.fromCallable(() -> 1)
+                .subscribeOn(io.reactivex.schedulers.Schedulers.newThread()).blockingGet()).subscribeOn(io.reactivex.schedulers.Schedulers.io()).blockingGet();
+    }
+
     static Request reactorElastic() {
         reactor.core.scheduler.Scheduler elastic = reactor.core.scheduler.Schedulers.newBoundedElastic(3, 1000, "elastic");
-        return () -> Mono.fromCallable(() -> Mono.fromCallable(() -> 1).subscribeOn(elastic).block()).subscribeOn(elastic).block();
+        return () -> Mono.fromCallable(() -> work(() -> Mono.fromCallable(() -> 1).subscribeOn(elastic).block())).subscribeOn(elastic).block();
     }
 
     private static Request nested(Executor executor) {
-        return () -> CompletableFuture.supplyAsync(() -> work(() -> CompletableFuture.supplyAsync(() -> 1, executor).join()), executor).join();
+        return nested(executor, executor);
     }
 
     static Request quartz() throws Exception {
@@ -176,8 +197,18 @@ public final class Frameworks {
         return nested(executor);
     }
 
+    static Request springThrottle() {
+        org.springframework.core.task.SyncTaskExecutor executor = new org.springframework.core.task.SyncTaskExecutor();
+        executor.setConcurrencyLimit(3);
+        return () -> executor.execute(() -> work(Executors.callable(() -> executor.execute(() -> {}))));
+    }
+
     static Request okhttp() throws Exception {
-        okhttp3.OkHttpClient http = new okhttp3.OkHttpClient.Builder().proxy(Proxy.NO_PROXY).build();
+        return nestedCalls(new okhttp3.Dispatcher());
+    }
+
+    private static Request nestedCalls(okhttp3.Dispatcher dispatcher) throws Exception {
+        okhttp3.OkHttpClient http = new okhttp3.OkHttpClient.Builder().dispatcher(dispatcher).proxy(Proxy.NO_PROXY).build();
         okhttp3.Request get = new okhttp3.Request.Builder().url(serve(2)).build();
         Callable<CompletableFuture<Integer>> call = () -> {
             CompletableFuture<Integer> code = new CompletableFuture<>();
@@ -191,6 +222,112 @@ public final class Frameworks {
             return code;
         };
         return () -> call.call().thenApply(code -> work(() -> call.call().join())).join();
+    }
+
+    // Limiters, which bound how many of their tasks run on another executor
+
+    static Request kotlinOverSmallPool() {
+        CoroutineDispatcher view = ExecutorsKt.from(pool("kotlinOverSmallPool", 3)).limitedParallelism(8, null);
+        return nested(view, view);
+    }
+
+    static Request kotlinOverLargePool() {
+        CoroutineDispatcher view = ExecutorsKt.from(pool("kotlinOverLargePool", 8)).limitedParallelism(3, null);
+        return nested(view, view);
+    }
+
+    /** The view lets three parents block at most, so the fourth worker is always free for their children. */
+    static Request kotlinOverDefault() {
+        return nested(Dispatchers.getDefault().limitedParallelism(3, null), Dispatchers.getDefault());
+    }
+
+    /** Two views of two slots each can together take all three slots of the view beneath them. */
+    static Request kotlinViewOfView() {
+        CoroutineDispatcher beneath = Dispatchers.getDefault().limitedParallelism(3, null);
+        CoroutineDispatcher first = beneath.limitedParallelism(2, null), second = beneath.limitedParallelism(2, null);
+        Request viaFirst = nested(first, beneath), viaSecond = nested(second, beneath);
+        AtomicInteger requests = new AtomicInteger();
+        return () -> (requests.getAndIncrement() % 2 == 0 ? viaFirst : viaSecond).run();
+    }
+
+    /** Each request has a view of its own, so the views do not limit the requests. */
+    static Request kotlinViewPerRequest() {
+        CoroutineDispatcher base = ExecutorsKt.from(pool("kotlinViewPerRequest", 3));
+        return () -> nested(base.limitedParallelism(1, null), base).run();
+    }
+
+    static Request okhttpOverPool() throws Exception {
+        return nestedCalls(new okhttp3.Dispatcher(pool("okhttpOverPool", 3)));
+    }
+
+    private static Request nested(Executor parents, Executor children) {
+        return () -> CompletableFuture.supplyAsync(() -> work(() -> CompletableFuture.supplyAsync(() -> 1, children).join()), parents).join();
+    }
+
+    static Request sequentialOverSamePool() {
+        ExecutorService pool = pool("sequentialOverSamePool", 3);
+        return nested(pool, MoreExecutors.newSequentialExecutor(pool));
+    }
+
+    static Request sequentialOverDirect() {
+        ExecutorService pool = pool("sequentialOverDirect", 3);
+        Executor sequential = MoreExecutors.newSequentialExecutor(MoreExecutors.directExecutor());
+        return nested(pool, task -> {
+            sequential.execute(() -> {});
+            pool.execute(task);
+        });
+    }
+
+    /** One request holds the only slot and waits for the pool, whose three workers wait for that slot. */
+    static Request sequentialCycle() {
+        ExecutorService pool = pool("sequentialCycle", 3);
+        Executor sequential = MoreExecutors.newSequentialExecutor(Executors.newCachedThreadPool());
+        Request there = nested(sequential, pool), back = nested(pool, sequential);
+        return () -> { there.run(); back.run(); };
+    }
+
+    /** A limiter that the table of libraries does not have. A quiet run never reaches its queue. */
+    private static final class Limiter implements Executor {
+        private final Executor base = Executors.newCachedThreadPool();
+        private final Queue<Runnable> waiting = new ArrayDeque<>();
+        private int free = 8;
+
+        @Override
+        public synchronized void execute(Runnable task) {
+            if (free == 0) {
+                waiting.add(task);
+                return;
+            }
+            free--;
+            base.execute(() -> { try { task.run(); } finally { runNext(); } });
+        }
+
+        private synchronized void runNext() {
+            free++;
+            if (!waiting.isEmpty()) execute(waiting.remove());
+        }
+    }
+
+    static Request unknownLimiter() {
+        return nested(new Limiter());
+    }
+
+    /** The submitter takes a permit, and the task returns it. */
+    private static Executor bounded(Executor base, Semaphore slots) {
+        return task -> {
+            slots.acquireUninterruptibly();
+            base.execute(() -> { try { task.run(); } finally { slots.release(); } });
+        };
+    }
+
+    static Request semaphoreWrapper() {
+        return nested(bounded(pool("semaphoreWrapper", 8), new Semaphore(3)));
+    }
+
+    /** Only three parents run at once, so the fourth worker is always free for their children. */
+    static Request semaphoreInFront() {
+        ExecutorService pool = pool("semaphoreInFront", 4);
+        return nested(bounded(pool, new Semaphore(3)), pool);
     }
 
     // Pools of connections, each with three
@@ -233,6 +370,26 @@ public final class Frameworks {
         return twoConnections(pool);
     }
 
+    static Request tomcatDbcp() {
+        org.apache.tomcat.dbcp.dbcp2.BasicDataSource pool = new org.apache.tomcat.dbcp.dbcp2.BasicDataSource();
+        pool.setUrl("jdbc:h2:mem:tomcatDbcp");
+        pool.setMaxTotal(3);
+        return twoConnections(pool);
+    }
+
+    static Request keyedPool() {
+        GenericKeyedObjectPool<String, Object> pool = new GenericKeyedObjectPool<>(new BaseKeyedPooledObjectFactory<String, Object>() {
+            @Override public Object create(String key) { return new Object(); }
+            @Override public PooledObject<Object> wrap(Object object) { return new DefaultPooledObject<>(object); }
+        });
+        pool.setMaxTotalPerKey(3);
+        return () -> {
+            Object first = pool.borrowObject("key");
+            pool.returnObject("key", work(() -> pool.borrowObject("key")));
+            pool.returnObject("key", first);
+        };
+    }
+
     static Request h2() {
         org.h2.jdbcx.JdbcConnectionPool pool = org.h2.jdbcx.JdbcConnectionPool.create("jdbc:h2:mem:h2", "", "");
         pool.setMaxConnections(3);
@@ -263,6 +420,13 @@ public final class Frameworks {
                 .setConnectionManager(PoolingHttpClientConnectionManagerBuilder.create().setMaxConnPerRoute(3).build()).build();
         Callable<org.apache.hc.core5.http.ClassicHttpRequest> get = () -> new org.apache.hc.client5.http.classic.methods.HttpGet(url);
         return () -> http.execute(get.call(), list -> work(() -> http.execute(get.call(), item -> item.getCode())));
+    }
+
+    static Request apache4() throws Exception {
+        String url = serve(2);
+        org.apache.http.client.HttpClient http = org.apache.http.impl.client.HttpClients.custom().setMaxConnPerRoute(3).build();
+        Callable<org.apache.http.client.methods.HttpGet> get = () -> new org.apache.http.client.methods.HttpGet(url);
+        return () -> http.execute(get.call(), list -> work(() -> http.execute(get.call(), item -> item.getStatusLine())));
     }
 
     static Request jettyClient() throws Exception {

@@ -5,7 +5,7 @@ use crate::patterns::assert_forecasts;
 use crate::support::Forecast::{self, *};
 use crate::support::{Folder, compile_with, java, jdks, printed, root, version};
 
-const LIBRARIES: [&str; 20] = [
+pub const LIBRARIES: [&str; 22] = [
     "com.alibaba:druid:1.2.28",
     "com.github.ben-manes.caffeine:caffeine:3.3.1",
     "com.google.guava:guava:33.8.0-jre",
@@ -17,8 +17,10 @@ const LIBRARIES: [&str; 20] = [
     "io.grpc:grpc-stub:1.85.1",
     "io.netty:netty-transport:4.2.21.Final",
     "io.projectreactor:reactor-core:3.9.0",
+    "io.reactivex.rxjava2:rxjava:2.2.21",
     "io.reactivex.rxjava3:rxjava:3.1.12",
     "org.apache.commons:commons-dbcp2:2.14.0",
+    "org.apache.httpcomponents:httpclient:4.5.14",
     "org.apache.httpcomponents.client5:httpclient5:5.6.5",
     "org.apache.tomcat:tomcat-jdbc:11.0.29",
     "org.eclipse.jetty:jetty-client:12.1.15",
@@ -28,8 +30,11 @@ const LIBRARIES: [&str; 20] = [
     "org.springframework:spring-context:7.0.8",
 ];
 
+/// Debian's build of Tomcat's copy of DBCP.
+pub const TOMCAT_DBCP: &str = "/usr/share/java/tomcat10-dbcp.jar";
+
 /// The cases that hang exactly when this many requests have each taken a worker or a connection.
-const EXACT: [(&str, u64); 18] = [
+const EXACT: [(&str, u64); 31] = [
     ("guavaList", 3),
     ("guavaLoop", 3),
     ("scala", 3),
@@ -37,6 +42,19 @@ const EXACT: [(&str, u64); 18] = [
     ("reactor", 3),
     ("grpc", 3),
     ("kotlin", 3),
+    ("kotlinDefault", 4),
+    ("kotlinOverSmallPool", 3),
+    ("kotlinOverLargePool", 3),
+    ("kotlinViewOfView", 3),
+    ("kotlinViewPerRequest", 3),
+    ("okhttpOverPool", 3),
+    ("sequentialOverSamePool", 3),
+    ("sequentialOverDirect", 3),
+    ("semaphoreWrapper", 3),
+    ("springThrottle", 3),
+    ("tomcatDbcp", 3),
+    ("keyedPool", 3),
+    ("apache4", 3),
     ("quartz", 3),
     ("springLimit", 3),
     ("okhttp", 5),
@@ -51,9 +69,15 @@ const EXACT: [(&str, u64); 18] = [
 ];
 
 /// The cases that are safe, or that hang only with a lane or a timing that a test cannot choose.
-const OTHERS: [(&str, Forecast); 7] = [
+const OTHERS: [(&str, Forecast); 13] = [
     ("guavaAside", Safe),
     ("rxIo", Safe),
+    ("rxNewThread", Safe),
+    ("rx2", Safe),
+    ("kotlinOverDefault", Safe),
+    ("sequentialCycle", HangsAt(4)),
+    ("unknownLimiter", HangsAt(1)),
+    ("semaphoreInFront", Safe),
     ("netty", HangsAt(1)),
     ("rxLanes", HangsAt(1)),
     ("reactorElastic", HangsAt(1)),
@@ -65,7 +89,8 @@ const OTHERS: [(&str, Forecast); 7] = [
 fn frameworks(folder: &Folder) -> impl Fn(u64, &[&str]) -> Vec<String> + use<> {
     let jdk = jdks().into_iter().find(|jdk| version(jdk) >= 17).unwrap();
     let source = root().join("verify/tests/record/Frameworks.java");
-    let classes = compile_with(&jdk, folder, &maven::classpath(&LIBRARIES), &[source]);
+    let jars = format!("{}:{TOMCAT_DBCP}", maven::classpath(&LIBRARIES));
+    let classes = compile_with(&jdk, folder, &jars, &[source]);
     move |clients, cases| {
         let clients = format!("-Dclients={clients}");
         let start = ["-XX:ActiveProcessorCount=4", &clients, "com.example.frameworks.Frameworks"];
@@ -90,8 +115,11 @@ fn jvm_one_client_gives_the_load_at_which_each_library_hangs() {
 fn nightly_each_library_hangs_at_its_limit_and_not_one_below() {
     let folder = Folder::new();
     let program = frameworks(&folder);
-    for (case, load) in EXACT {
-        for (clients, outcome) in [(load - 1, "finished"), (load, "hung")] {
+    // Three threads hang at two requests if one request's child finds the third thread busy, so
+    // `reactorElastic` is certain to finish only at one request, and certain to hang at three.
+    let exact = EXACT.map(|(case, load)| (case, load - 1, load));
+    for (case, safe_load, load) in exact.into_iter().chain([("reactorElastic", 1, 3)]) {
+        for (clients, outcome) in [(safe_load, "finished"), (load, "hung")] {
             let output = folder.command(&program(clients, &[case])).output().unwrap();
             assert!(
                 printed(&output).contains(outcome),

@@ -32,6 +32,8 @@ pub struct Context {
     pub most_loads: BTreeMap<String, u64>,
     /// The full name of the function at each place.
     pub functions: BTreeMap<String, String>,
+    /// The guesses about the whole program, which no search can check.
+    pub unchecked_guesses: Vec<String>,
 }
 
 /// A cycle of waits that can hang.
@@ -55,6 +57,11 @@ pub struct Hazard {
     pub by_processors: Vec<(u64, u64)>,
     /// What must be true of the program for the cycle to exist. With any, it is only possible.
     pub assumptions: Vec<String>,
+    /// Whether a bottleneck is a pool that queues a task behind a blocked thread once all its threads
+    /// are busy. The deadlock can then come below `load`.
+    pub may_come_earlier: bool,
+    /// Whether the hazard's part has unexplained waits, which the search has left out.
+    pub ignores_waits: bool,
     /// The hazard's part of the scenario, in which no other hazard can hang.
     pub alone: Scenario,
 }
@@ -88,6 +95,9 @@ pub struct Part {
     /// The load up to which it is proved to have no other hazard: `u64::MAX` for any load, and
     /// `None` for none. The proof leaves out the unexplained waits.
     pub proved_up_to: Option<u64>,
+    /// Whether the search ran to its end: each hazard's lowest load is proved, and there is proved to
+    /// be no other hazard up to a load of at least 1,024.
+    pub is_fully_searched: bool,
     /// Whether it is proved safe at the required load, hazards and all, apart from the unexplained waits.
     pub meets_requirement: bool,
     /// Its `blocks_on` steps.
@@ -116,7 +126,7 @@ impl Findings {
     /// Searches a file within the budget. If a load is `required`, the search also tries to prove it.
     pub fn of(file: &File, context: &Context, required: Option<u64>, budget: &Budget) -> Self {
         let outline = Outline::new(&file.document, context);
-        let mut parts = slice::parts(&file.scenario);
+        let mut parts = slice::parts(&slice::with_server_races(&file.scenario));
         // The small parts are quick, and leave their share of the time to the large ones.
         parts.sort_by_key(|part| part.kinds.len());
         let mut findings = Self::default();
@@ -135,6 +145,7 @@ impl Findings {
         let explained = slice::without_unexplained(part);
         let (found, mut proved_up_to) = search.hazards(&explained);
         let mut meets_requirement = search.meets_requirement(&explained);
+        let mut are_loads_exact = found.iter().all(|hazard| hazard.is_exact);
         let mut hazards: Vec<_> =
             found.into_iter().map(|it| (it.bottlenecks.clone(), hazard(it, search))).collect();
         let scaled = |pool: &Pool| search.context.scalings.get(&pool.name).copied();
@@ -148,6 +159,7 @@ impl Findings {
             }
             let (found, proved) = search.hazards(&resized);
             proved_up_to = proved_up_to.min(proved);
+            are_loads_exact &= found.iter().all(|hazard| hazard.is_exact);
             meets_requirement = meets_requirement && search.meets_requirement(&resized);
             for found in found {
                 let load = found.load_without_races.unwrap_or(found.load);
@@ -161,7 +173,9 @@ impl Findings {
                 hazards[index].1.by_processors.extend(depends.then_some((processors, load)));
             }
         }
+        let unexplained = outline.unexplained(part);
         for (_, hazard) in &mut hazards {
+            hazard.ignores_waits = !unexplained.is_empty();
             let load = hazard.load_without_races.unwrap_or(hazard.load);
             if hazard.by_processors.iter().all(|&(_, other)| other == load) {
                 hazard.by_processors.clear();
@@ -177,7 +191,8 @@ impl Findings {
             has_hazard: !hazards.is_empty(),
             proved_up_to,
             meets_requirement,
-            unexplained: outline.unexplained(part),
+            is_fully_searched: are_loads_exact && proved_up_to >= Some(search::MOST_LOAD),
+            unexplained,
         });
         self.hazards.extend(hazards.into_iter().map(|(_, hazard)| hazard));
     }
@@ -212,18 +227,46 @@ impl Findings {
     }
 }
 
+/// The file without the guessed permits that no line of the project's own code takes or holds.
+///
+/// Those permits are the locks inside libraries. Which of them appear varies from run to run, and a
+/// search over all of them rarely ends, so they are no basis for failing or passing a build.
+pub fn without_library_guesses(
+    file: &File,
+    context: &Context,
+    is_in_project: impl Fn(&Line) -> bool,
+) -> File {
+    let outline = Outline::new(&file.document, context);
+    let mut guessed = outline.guessed_permits(&file.scenario);
+    if !guessed.is_empty() {
+        let own = outline.permits_used_on(&file.scenario, is_in_project);
+        guessed.retain(|permit| !own.contains(permit));
+    }
+    let mut file = file.clone();
+    file.scenario = slice::relieved(&file.scenario, &guessed);
+    file
+}
+
 fn hazard(found: Found, search: &Search) -> Hazard {
-    let Found { bottlenecks, waiters, load, is_exact, load_without_races, clients, alone } = found;
+    let Found { bottlenecks, waiters, load, clients, alone, shared_lanes, .. } = found;
     let most_loads = clients.iter().map(|name| search.context.most_loads.get(name).copied());
+    let all_busy =
+        shared_lanes.iter().map(|pool| format!("{pool}: other work keeps all its threads busy"));
+    let guesses = bottlenecks.iter().filter_map(|it| search.outline.assumption(it));
+    let mut elastic = alone.pools.iter().filter(|pool| slice::prefers_idle_lanes(pool));
+    let may_come_earlier = shared_lanes.is_empty()
+        && elastic.any(|pool| bottlenecks.contains(&Bottleneck::Pool(pool.name.clone())));
     Hazard {
         bottlenecks: bottlenecks.iter().map(|it| it.describe(&alone)).collect(),
         lines: search.outline.cycle(&alone, &bottlenecks, &waiters),
         most_load: most_loads.collect::<Option<Vec<_>>>().and_then(|it| it.into_iter().max()),
         by_processors: Vec::new(),
-        assumptions: bottlenecks.iter().filter_map(|it| search.outline.assumption(it)).collect(),
+        assumptions: guesses.chain(all_busy).collect(),
         load,
-        is_exact,
-        load_without_races,
+        is_exact: found.is_exact && !may_come_earlier,
+        load_without_races: found.load_without_races,
+        may_come_earlier,
+        ignores_waits: false,
         clients,
         alone,
     }

@@ -1,6 +1,6 @@
 //! The source lines of a scenario's waits, which a recorded file keeps in its comments.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use poolproof_check::scenario::{Kind, Role, Scenario};
 use toml_edit::{DocumentMut, Item, Key};
@@ -78,8 +78,36 @@ impl<'a> Outline<'a> {
         let stated = comment.and_then(|it| it.as_str()?.split_once(ASSUMES)?.1.lines().next());
         Some(format!(
             "{name}: {}",
-            stated.unwrap_or("the file describes it rightly").trim_end_matches('.')
+            stated.unwrap_or("the file describes it correctly").trim_end_matches('.')
         ))
+    }
+
+    /// The permits that rest on a guess.
+    pub fn guessed_permits(&self, part: &Scenario) -> Vec<Bottleneck> {
+        let permits = part.permits.iter().map(|permit| Bottleneck::Permit(permit.name.clone()));
+        permits.filter(|permit| self.assumption(permit).is_some()).collect()
+    }
+
+    /// The permits that are taken or held on any of the chosen source lines.
+    pub fn permits_used_on(
+        &self,
+        scenario: &Scenario,
+        is_chosen: impl Fn(&Line) -> bool,
+    ) -> BTreeSet<Bottleneck> {
+        let (mut used, mut chosen) = (BTreeSet::new(), BTreeMap::new());
+        for kind in &scenario.kinds {
+            let start = Holding { held: Vec::new(), children: Vec::new() };
+            walk(&self.steps(kind), BTreeSet::from([start]), &mut |step, holding| {
+                let line = self.line(kind, step, String::new());
+                if *chosen.entry(line.place.clone()).or_insert_with(|| is_chosen(&line)) {
+                    used.extend(holding.held.iter().cloned());
+                    used.extend(
+                        step.get("acquire").map(|name| Bottleneck::Permit(name.to_owned())),
+                    );
+                }
+            });
+        }
+        used
     }
 
     fn line(&self, kind: &Kind, step: &Step, what: String) -> Line {
@@ -120,7 +148,9 @@ impl<'a> Outline<'a> {
             let start = Holding { held: pool.into_iter().collect(), children: Vec::new() };
             walk(&self.steps(kind), BTreeSet::from([start]), &mut |step, holding| {
                 let Some((wanted, needs)) = self.wanted(part, step, holding) else { return };
-                let held = holding.held.iter().rfind(|it| bottlenecks.contains(it));
+                let is_kept =
+                    |it: &&Bottleneck| !step.suspends() || matches!(it, Bottleneck::Permit(_));
+                let held = holding.held.iter().filter(is_kept).rfind(|it| bottlenecks.contains(it));
                 let what = match held {
                     Some(Bottleneck::Pool(name)) => {
                         format!("holds a worker of {name} and waits for {wanted}")

@@ -7,14 +7,14 @@ use poolproof_trace::Trace;
 
 use super::Context;
 use super::outline::Outline;
-use super::slice::{Bottleneck, relieved};
+use super::slice::{Bottleneck, prefers_idle_lanes, relieved, without_shared_lanes};
 
 /// The most hazards that are looked for in one part, of the certain and of the possible ones each.
-const MOST_HAZARDS: usize = 6;
+const MOST_HAZARDS: usize = 32;
 /// The longest turn of a search, in the checker's units of work.
 const WORK: u64 = 1 << 20;
 /// The highest load that is tried on all client tables together.
-const MOST_LOAD: u64 = 1024;
+pub const MOST_LOAD: u64 = 1024;
 
 /// A deadlock, and what runs out in it.
 pub struct Found {
@@ -26,6 +26,14 @@ pub struct Found {
     pub load_without_races: Option<u64>,
     pub clients: Vec<String>,
     pub alone: Scenario,
+    /// The pools among the bottlenecks in which the deadlock needs a task to queue behind a busy thread.
+    pub shared_lanes: Vec<String>,
+}
+
+impl Found {
+    fn with_proof_up_to(self, proved: Option<u64>) -> Self {
+        Self { is_exact: self.is_exact || proved >= self.load.checked_sub(1), ..self }
+    }
 }
 
 pub struct Search<'a> {
@@ -38,21 +46,24 @@ pub struct Search<'a> {
 impl Search<'_> {
     /// The hazards, and the load up to which there is proved to be no other.
     pub fn hazards(&self, part: &Scenario) -> (Vec<Found>, Option<u64>) {
-        let permits = part.permits.iter().map(|permit| Bottleneck::Permit(permit.name.clone()));
-        let guessed: Vec<_> = permits.filter(|it| self.outline.assumption(it).is_some()).collect();
+        let guessed = self.outline.guessed_permits(part);
         let (mut found, mut cured, mut proved) = (Vec::<Found>::new(), Vec::new(), None);
-        // Without the guessed locks first, so that a certain hazard is never reported as a possible one.
-        for left_out in [&guessed[..], &[]].into_iter().skip(usize::from(guessed.is_empty())) {
+        // The first pass makes no guess, so that a certain hazard is never reported as a possible one.
+        let certain = without_shared_lanes(&relieved(part, &guessed));
+        let passes = if certain == *part { vec![part] } else { vec![&certain, part] };
+        for pass in passes {
             proved = None;
             for _ in 0..MOST_HAZARDS {
-                let scenario = relieved(part, cured.iter().chain(left_out));
-                let hazard = match self.lowest(&scenario) {
+                let scenario = relieved(pass, &cured);
+                let mut hazard = match self.lowest(&scenario) {
                     Ok(hazard) => hazard,
                     Err(load) => {
                         proved = load;
                         break;
                     }
                 };
+                // A fix has to hold for the pools as they really are.
+                hazard.alone.pools = relieved(part, &cured).pools;
                 let guess = hazard.bottlenecks.iter().find(|it| guessed.contains(it));
                 let cure =
                     guess.or(hazard.bottlenecks.first()).filter(|it| !cured.contains(*it)).cloned();
@@ -91,7 +102,7 @@ impl Search<'_> {
         if counting::prove_any_load(scenario, self.budget).is_ok() {
             return Err(Some(u64::MAX));
         }
-        let (mut lowest, mut proved) = (None::<Found>, None);
+        let (mut lowest, mut proved) = (None::<Found>, Some(u64::MAX));
         for &table in &tables {
             let others: Vec<_> = tables.iter().copied().filter(|&other| other != table).collect();
             let mut quiet = scenario.clone();
@@ -99,20 +110,15 @@ impl Search<'_> {
                 .iter()
                 .for_each(|&it| quiet.kinds[it].role = Role::Client { count: 0, rounds: None });
             let limit = limit_within(&quiet, table, WORK, self.budget);
-            proved =
-                limit.safe.as_ref().filter(|_| others.is_empty()).map(|(safe, _)| match *safe {
-                    SafeUpTo::Load(load) => load,
-                    SafeUpTo::Any => u64::MAX,
-                });
+            proved = proved.min(limit.safe.as_ref().map(|(safe, _)| match *safe {
+                SafeUpTo::Load(load) => load,
+                SafeUpTo::Any => u64::MAX,
+            }));
             let Some((load, _, trace)) = &limit.deadlock else { continue };
             if lowest.as_ref().is_none_or(|it| *load < it.load) {
                 let calm = limit.without_races.as_ref().and_then(|it| it.deadlock.as_ref());
                 let clients = if *load == 0 { Vec::new() } else { vec![table] };
                 lowest = Some(Found {
-                    is_exact: limit
-                        .safe
-                        .as_ref()
-                        .is_some_and(|it| it.0 >= SafeUpTo::Load(load.saturating_sub(1))),
                     load_without_races: calm.map(|it| it.0).filter(|calm| calm > load),
                     ..found(&quiet, trace, &clients, *load)
                 });
@@ -121,7 +127,7 @@ impl Search<'_> {
         if tables.len() > 1 && lowest.is_none() {
             return self.lowest_together(scenario, &tables);
         }
-        lowest.ok_or(proved)
+        lowest.map(|hazard| hazard.with_proof_up_to(proved)).ok_or(proved)
     }
 
     /// Whether the required load is proved safe in all the tables that make requests at once.
@@ -168,10 +174,13 @@ impl Search<'_> {
                     (Verdict::Deadlock { trace: lower, .. }, at) => {
                         (high, trace, loaded) = (middle, lower, at)
                     }
-                    _ => low = middle,
+                    (verdict, _) => {
+                        proved = matches!(verdict, Verdict::Safe(_)).then_some(middle).or(proved);
+                        low = middle;
+                    }
                 }
             }
-            return Ok(found(&loaded, &trace, tables, high));
+            return Ok(found(&loaded, &trace, tables, high).with_proof_up_to(proved));
         }
         Err(proved)
     }
@@ -186,11 +195,16 @@ fn found(scenario: &Scenario, trace: &Trace, clients: &[KindId], load: u64) -> F
     bottlenecks.sort();
     let names =
         |kinds: &[KindId]| kinds.iter().map(|&it| scenario.kinds[it].name.clone()).collect();
+    let pools = suspects.pools.iter().map(|&pool| &scenario.pools[pool]);
     Found {
+        shared_lanes: pools
+            .filter(|pool| prefers_idle_lanes(pool))
+            .map(|it| it.name.clone())
+            .collect(),
         bottlenecks,
         waiters: names(&suspects.waiters),
         load,
-        is_exact: false,
+        is_exact: load <= 1,
         load_without_races: None,
         clients: names(clients),
         alone: scenario.clone(),

@@ -37,7 +37,11 @@ impl Bottleneck {
             Self::Permit(name) => {
                 let permit = scenario.permits.iter().find(|it| it.name == *name);
                 permit.map(|it| {
-                    if it.count == 1 { "a lock".to_owned() } else { counted(it.count, "permit") }
+                    if it.count == 1 {
+                        "one holder at a time".to_owned()
+                    } else {
+                        counted(it.count, "permit")
+                    }
                 })
             }
         };
@@ -61,6 +65,30 @@ fn retain_steps(steps: &mut Vec<Step>, keeps: &impl Fn(&Step) -> bool) {
             *branches = distinct;
         }
     }
+}
+
+/// Puts back the races that a recording leaves out of Tomcat's and Jetty's pools.
+pub fn with_server_races(scenario: &Scenario) -> Scenario {
+    let mut scenario = scenario.clone();
+    for pool in &mut scenario.pools {
+        pool.atomic &= !matches!(pool.runtime, Some(Runtime::Tomcat | Runtime::Jetty));
+    }
+    scenario
+}
+
+/// Whether a task shares a thread's queue only when every thread of the pool is busy. The model
+/// allows that at any load, so a deadlock that needs a shared queue may need a higher load than it says.
+pub fn prefers_idle_lanes(pool: &Pool) -> bool {
+    pool.lanes && pool.runtime == Some(Runtime::ReactorElastic)
+}
+
+/// The scenario in which no such pool queues a task behind a busy thread while another thread is idle.
+pub fn without_shared_lanes(scenario: &Scenario) -> Scenario {
+    let mut scenario = scenario.clone();
+    for pool in scenario.pools.iter_mut().filter(|pool| prefers_idle_lanes(pool)) {
+        *pool = Runtime::Fixed.pool(&pool.name, pool.limits.core);
+    }
+    scenario
 }
 
 pub fn without_unexplained(scenario: &Scenario) -> Scenario {

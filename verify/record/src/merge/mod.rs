@@ -51,6 +51,7 @@ pub fn merge(existing: &str, draft: &Draft) -> Merged {
         let processors = draft.guessed_processors.filter(|_| is_scaled(&table));
         guesses.extend(processors.map(|count| format!("production has {count} processors")));
         guesses.extend(table.is_guess.then(|| path(table)));
+        guesses.extend(table.guess_about_race());
         merger.merge(table);
     }
     merger.merge_guesses(guesses);
@@ -79,6 +80,7 @@ pub fn merge(existing: &str, draft: &Draft) -> Merged {
             .filter_map(|it| Some((named(it), it.scaling?)))
             .collect(),
         most_loads: tables.iter().filter_map(|it| Some((named(it), it.most_load?))).collect(),
+        unchecked_guesses: draft.guesses.clone(),
         ..Context::default()
     };
     Merged { text, news: merger.news, context }
@@ -289,7 +291,10 @@ impl Merger {
                 own.clone_from(new);
             }
             if steps::add(&mut own, new) || is_first {
-                self.news.push(format!("{} has a new path: {}", path(table), steps::line(new)));
+                let change = format!("{} has a new path.", path(table));
+                if !self.news.contains(&change) {
+                    self.news.push(change);
+                }
             }
         }
         for fan_out @ (task, count) in &fan_outs(table) {

@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use poolproof_check::scenario::Limits;
 use walk::Walk;
 
 use crate::events::{EventKind, Flag, Id, Verb};
@@ -75,8 +76,36 @@ impl<'a> Translator<'a> {
         let stages = self.stages_after(kind);
         let mut paths = self.own_paths(kind);
         paths.iter_mut().for_each(|path| path.extend(stages.iter().cloned()));
-        let paths = Rc::new(paths);
+        let paths = Rc::new(self.within_limiters(kind, paths));
         self.done.borrow_mut().insert(kind, Rc::clone(&paths));
+        paths
+    }
+
+    /// Makes each path of a task hold a permit of each of the task's limiters until it leaves its thread.
+    fn within_limiters(&self, task: Id, mut paths: Paths) -> Paths {
+        let Some(pool) = self.seen[task].pool else { return paths };
+        let settings = self.seen[pool].settings();
+        // A task that waits in a limiter's queue has no thread, which matters only in a bounded pool.
+        let suspends = settings.workers().is_some() || self.pinned.contains(&pool);
+        for &limiter in self.seen[task].limiters.iter().rev() {
+            let Role::Permits { is_one_object, .. } = self.roles[&limiter] else { continue };
+            let place = &self.seen[task].location.place;
+            if settings.workers().is_some() && settings.pool.limits.queue != Limits::UNBOUNDED {
+                let wait = format!("{}, over a pool with a bounded queue", self.seen[limiter].name);
+                let wait = Step::new("blocks_on", wait).noting(place);
+                paths.iter_mut().for_each(|path| path.insert(0, wait.clone()));
+                continue;
+            }
+            let acquire =
+                Step::new("acquire", key(limiter)).flag("suspend", suspends).noting(place);
+            let unlimited = if is_one_object { Vec::new() } else { paths.clone() };
+            for path in &mut paths {
+                let leaves = path.iter().position(|step| step.get("wait") == Some("callback"));
+                path.insert(leaves.unwrap_or(path.len()), Step::new("release", key(limiter)));
+                path.insert(0, acquire.clone());
+            }
+            paths.extend(unlimited);
+        }
         paths
     }
 
@@ -165,7 +194,14 @@ impl<'a> Translator<'a> {
 
     /// What keeps a pool's table from saying all about a submission to it.
     pub fn admission(&self, task: Id) -> Option<Step> {
-        let pool = &self.seen[self.seen[task].pool?];
+        let id = self.seen[task].pool?;
+        let pool = &self.seen[id];
+        if pool.pool.is_some() && self.pinned.contains(&id) {
+            return Some(Step::new(
+                "blocks_on",
+                format!("the carrier threads beneath {}", pool.name),
+            ));
+        }
         let is_private = pool.is(Flag::Private) && !self.is_inert(task);
         let private = is_private.then(|| "a pool that each request makes for itself".to_owned());
         Some(Step::new("blocks_on", pool.settings().custom_admission.clone().or(private)?))

@@ -8,7 +8,7 @@ use poolproof_record::events::{Event, EventKind, Events, Flag, Id, Identity, Pha
 use super::log::Log;
 use super::names::Namer;
 use super::stack::Call;
-use super::{Recorder, pools};
+use super::{Recorder, limiters, pools};
 
 /// A Rust program's own locks and channels are not seen, and every verdict has to say so.
 const RUST_GUESS: &str = "no task waits for another by a lock, a channel or a thread";
@@ -73,7 +73,8 @@ pub fn of(mut log: Log, recorder: &Recorder) -> Events {
         }
         list.push(event);
     }
-    unite_pools(&mut list);
+    merge_equal_pools(&mut list);
+    limiters::turn_into_permits(&mut list, &log);
     let is_rust = log.all("runtime").any(|(_, runtime)| runtime.event.name == "rust");
     Events {
         list,
@@ -111,29 +112,31 @@ fn pool_identity(log: &Log, id: Id, namer: &Namer) -> Identity {
     Identity { former_name: namer.former_pool_name(id), ..identity(&name, &origin, None) }
 }
 
-/// Makes one pool of those that each test, or each process, makes for itself in the same way.
-fn unite_pools(list: &mut [Event]) {
-    let (mut firsts, mut same) = (BTreeMap::new(), BTreeMap::new());
-    for (id, pool) in list.iter_mut().enumerate().filter(|(_, it)| it.kind == EventKind::Pool) {
-        if pool.location.phase != Phase::Service {
-            pool.flags.retain(|&flag| flag != Flag::Private);
+/// Merges the pools that each test, or each process, makes for itself in the same way.
+fn merge_equal_pools(list: &mut [Event]) {
+    let pools: Vec<_> = (0..list.len()).filter(|&id| list[id].kind == EventKind::Pool).collect();
+    let (mut firsts, mut merged_into) = (BTreeMap::new(), BTreeMap::new());
+    for &id in &pools {
+        let base = list[id].pool.map(|base| list[base].identity.exact.clone());
+        let pool = &mut list[id];
+        let is_in_service = pool.location.phase == Phase::Service;
+        pool.flags.retain(|flag| is_in_service || !matches!(flag, Flag::Private | Flag::Several));
+        if pool.is(Flag::Private) {
+            continue;
         }
-        let key = (pool.identity.exact.clone(), pool.settings().pool.to_string());
-        if !pool.is(Flag::Private) {
-            same.insert(id, *firsts.entry(key).or_insert(id));
-        }
-    }
-    for (&other, &first) in same.iter().filter(|(other, first)| other != first) {
-        let (process, phase) = (list[other].process, list[other].location.phase);
-        if process == list[first].process
-            && phase == Phase::Service
-            && list[first].assumption.is_empty()
-        {
-            list[first].assumption = "the pools that are made here stand for one".to_owned();
+        let key = (pool.identity.exact.clone(), pool.settings().pool.to_string(), base);
+        let first = *firsts.entry(key).or_insert(id);
+        merged_into.insert(id, first);
+        if first != id && is_in_service && list[id].process == list[first].process {
+            list[first].flags.push(Flag::Several);
         }
     }
     for event in list {
-        event.pool = event.pool.map(|pool| same.get(&pool).copied().unwrap_or(pool));
+        event.pool = event.pool.map(|pool| merged_into.get(&pool).copied().unwrap_or(pool));
+        if event.kind == EventKind::Pool && event.is(Flag::Several) && event.assumption.is_empty() {
+            event.assumption =
+                "all tasks go to the same one of the pools that are made here".to_owned();
+        }
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Entry {
     pub queue: String,
     pub policy: String,
     pub core_times_out: bool,
+    /// For a library's executor: the request that made the executor was also the first to use it.
+    pub used_by_maker: bool,
     /// For a lock, from its verb: no thread had locked the object before.
     pub is_first: bool,
 }
@@ -156,6 +158,7 @@ fn set(
         "queue" => entry.queue = value.to_owned(),
         "policy" => entry.policy = value.to_owned(),
         "core_times_out" => entry.core_times_out = value == "true",
+        "used_by_maker" => entry.used_by_maker = value == "true",
         "flag" => event.flags.push(value.parse().ok()?),
         _ => return None,
     }
@@ -164,7 +167,7 @@ fn set(
 
 fn kind(word: &str) -> Option<EventKind> {
     Some(match word {
-        "runtime" | "lambda" | "processors" => EventKind::Other,
+        "runtime" | "lambda" | "processors" | "task queue" => EventKind::Other,
         "client" => EventKind::Client,
         "timer" => EventKind::Timer,
         "outside" => EventKind::Outside,

@@ -5,6 +5,7 @@
 //! is a list of events that names no runtime, which `poolproof_record` turns into a scenario.
 
 mod events;
+mod limiters;
 mod log;
 mod names;
 mod pools;

@@ -148,7 +148,14 @@ fn prefix(pattern: &str) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
 }
 
-fn without_package(name: &str) -> String {
+pub fn without_package(name: &str) -> String {
+    // Scala writes a private field as `package.Class.package$Class$$name`.
+    if let Some((owner, field)) = name.rsplit_once("$$")
+        && field.starts_with(char::is_lowercase)
+        && let Some((class, _)) = owner.rsplit_once('.')
+    {
+        return format!("{}.{field}", without_package(class));
+    }
     let parts: Vec<_> = name.split("$$").next().unwrap_or(name).split('.').collect();
     let class = parts.iter().position(|part| part.starts_with(char::is_uppercase));
     parts[class.unwrap_or(parts.len() - 1)..].join(".").replace('$', ".")

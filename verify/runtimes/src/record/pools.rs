@@ -17,8 +17,8 @@ const MOST_MAKERS: usize = 6;
 const FORMULAS: [(u64, i64); 8] =
     [(2, 0), (4, 0), (2, 1), (2, -1), (8, 0), (20, 0), (4, 1), (1, 0)];
 
-const SERVER_RACES: &str = "`atomic` leaves out a race that can keep one request queued until the \
-    next one arrives and makes the pool grow.";
+const SERVER_RACES: &str = "`atomic` leaves out a race in which an idle thread exits just as a request is \
+    queued for it. `record` checks that race too. For the other commands to check it, delete that line.";
 
 /// The queues that admit tasks as the scenario format says.
 const QUEUES: [&str; 9] = [

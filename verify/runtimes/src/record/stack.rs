@@ -39,7 +39,10 @@ impl Call {
     /// `Class.method`. A lambda counts as the method that it is written in.
     pub fn function(&self) -> String {
         let class = self.simple_class();
-        match self.method().trim_start_matches("lambda$").split('$').next().unwrap_or_default() {
+        // Scala writes a lambda as `$anonfun$name$1`, and a private method as `package$Class$$name`.
+        let method = self.method().rsplit("$$").next().unwrap_or_default();
+        let method = method.trim_start_matches("lambda$").trim_start_matches("$anonfun$");
+        match method.split('$').next().unwrap_or_default() {
             "" | "<init>" | "<clinit>" | "new" | "static" | "null" => class.to_owned(),
             method => format!("{class}.{method}"),
         }

@@ -1,27 +1,40 @@
-//! What `--check` and `--require` make of the findings.
+//! Decides from the findings whether `--check` and `--require` pass.
 
 use std::cell::LazyCell;
 use std::path::Path;
 
-use poolproof_record::findings::{Findings, Hazard, Part, Regression};
+use poolproof_check::scenario::File;
+use poolproof_record::findings::{
+    Context, Findings, Hazard, Line, Part, Regression, without_library_guesses,
+};
 use poolproof_trace::prose::counted;
 use poolproof_verify::report::sarif::Sources;
 
 use super::report::{headline, place};
 use crate::commands::Exit;
 
-/// An exit code, and the lines that say why.
+/// An exit code, and the lines of text that explain it.
 pub type Judgement = (Exit, String);
 
-/// Fails only for a new hazard or a lower limit. Whether a library's locks meet varies from run to
-/// run, so a hazard that is only possible counts only if it has a line in the project's own files.
-pub fn check(before: &Findings, after: &Findings) -> Judgement {
+/// Fails if the file `after` has a hazard that `before` lacks, or a hazard at a lower load.
+///
+/// A hazard that rests on a guess counts only if it has a line in the project's own source files.
+/// `search` finds a file's hazards, and `findings_after` is what it gave for `after`.
+pub fn check(
+    [before, after]: [&File; 2],
+    findings_after: &Findings,
+    context: &Context,
+    search: impl Fn(&File) -> Findings,
+) -> Judgement {
     let sources = LazyCell::new(|| Sources::under(Path::new(".")));
-    let counts = |hazard: &&Hazard| {
-        let mut places = hazard.lines.iter().filter_map(place);
-        hazard.assumptions.is_empty() || places.any(|it| sources.path_of(&it).is_some())
-    };
-    let worse = after.hazards.iter().filter(counts).filter_map(|hazard| {
+    let is_in_project = |line: &Line| place(line).is_some_and(|it| sources.path_of(&it).is_some());
+    let narrowed = without_library_guesses(after, context, is_in_project);
+    let searched_again = (narrowed.scenario != after.scenario).then(|| search(&narrowed));
+    let after = searched_again.as_ref().unwrap_or(findings_after);
+    let counts =
+        |hazard: &&Hazard| hazard.assumptions.is_empty() || hazard.lines.iter().any(is_in_project);
+    let before = LazyCell::new(|| search(&without_library_guesses(before, context, is_in_project)));
+    let regressions = after.hazards.iter().filter(counts).filter_map(|hazard| {
         Some(match before.regression(hazard)? {
             Regression::New => format!("--check: a new hazard, {}\n", headline(hazard)),
             Regression::Lower(load) => {
@@ -29,20 +42,19 @@ pub fn check(before: &Findings, after: &Findings) -> Judgement {
             }
         })
     });
-    let worse: String = worse.collect();
-    let is_decided = |findings: &Findings| {
-        findings.parts.iter().all(|it| it.has_hazard || it.proved_up_to.is_some())
-    };
-    if !worse.is_empty() {
-        (Exit::Found, worse)
-    } else if !is_decided(after) {
-        (Exit::Unknown, "--check: the time ran out before the new paths were checked.\n".to_owned())
-    } else {
-        unchanged()
+    let regressions: String = regressions.collect();
+    let is_complete = |findings: &Findings| findings.parts.iter().all(|it| it.is_fully_searched);
+    match regressions.is_empty() {
+        true if is_complete(after) => unchanged(),
+        false if is_complete(&before) => (Exit::Found, regressions),
+        _ => (Exit::Unknown, format!("{regressions}{CUT_SHORT}")),
     }
 }
 
-/// What `--check` says of a run that is no worse than the file.
+const CUT_SHORT: &str = "--check: undecided, because the search for hazards did not finish. Try a \
+    longer `--timeout`.\n";
+
+/// The result of `--check` for a run that is no worse than the file.
 pub fn unchanged() -> Judgement {
     (Exit::Success, "--check: no new hazard, and no lower limit.\n".to_owned())
 }
@@ -54,7 +66,7 @@ pub fn require(findings: &Findings, load: u64) -> Judgement {
     let (exit, finding) = if within.iter().any(|hazard| hazard.assumptions.is_empty()) {
         (Exit::Found, "can deadlock")
     } else if !within.is_empty() {
-        (Exit::Unknown, "may deadlock, if a guess above holds")
+        (Exit::Unknown, "may deadlock, if a guess above is true")
     } else if findings.parts.iter().all(is_proved) {
         (Exit::Success, "is proved safe, on the paths that ran")
     } else {

@@ -1,4 +1,7 @@
 //! `poolproof record`.
+//!
+//! [`watch`] runs the program and returns its recording, which is merged into the scenario file.
+//! [`report`] describes the hazards in that file, and [`gate`] decides `--check` and `--require`.
 
 mod gate;
 pub mod report;
@@ -39,7 +42,7 @@ pub struct Args {
     #[arg(value_hint = ValueHint::FilePath)]
     out: PathBuf,
 
-    /// Change nothing, and fail if this run shows a hazard that the file lacks, or a lower limit
+    /// Leave the file unchanged, and fail if this run shows a new hazard or a hang at a lower load
     #[arg(long)]
     check: bool,
 
@@ -51,7 +54,7 @@ pub struct Args {
     #[arg(long, value_name = "PACKAGE")]
     only: Vec<String>,
 
-    /// The processors that production has, for the pools whose size depends on them
+    /// The number of processors in production, for pools whose size depends on that number
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
     processors: Option<u64>,
 
@@ -62,33 +65,35 @@ pub struct Args {
     #[command(flatten)]
     libraries: LibraryFile,
 
-    /// Stop after this long, and end the command
+    /// Stop recording after this long, and end the command
     #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     duration: Option<Duration>,
 
-    /// Record this running JVM
+    /// Record the running JVM that has this process id
     #[arg(long, group = "program")]
     pid: Option<u32>,
 
     #[command(flatten)]
     effort: Effort,
 
-    /// The command to run and record, with all that it starts
+    /// The command to run; the processes that it starts are recorded too
     #[arg(last = true, group = "program", value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
 const AFTER_HELP: &str = "\
-Exit codes: 0 recorded, whatever the verdict; 1 the command failed, --check found a new hazard or a lower
-limit, or the load of --require can deadlock; 2 bad input, or nothing could be recorded; 3 --check or
---require could not decide.";
+Exit codes:
+  0  The run was recorded, and passed --check and --require if you gave them.
+  1  The command failed, --check found a new hazard or a lower limit, or the required load can deadlock.
+  2  The input was invalid, or no process could be recorded.
+  3  --check or --require could not decide.";
 
 const NOTHING_RECORDED: &str = "nothing was recorded: the command started no JVM that honours \
     JAVA_TOOL_OPTIONS, and used no poolproof::Pool built with `--features poolproof/record`. If a JVM \
     failed to start, its runtime may lack the module java.instrument";
 
 const NOTHING_SEEN: &str = "Nothing that ran submitted a task or waited for one, so this run shows \
-nothing.\nIf the tests were skipped as up to date, make them run.\n";
+nothing.\nIf your build tool skipped the tests because they were up to date, force it to run them.\n";
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
@@ -123,7 +128,11 @@ impl Args {
         let report = self.effort.spend(|budget| Report::new(findings, self.require, budget));
         let mut text = format!(
             "\n{}",
-            if recording.is_empty() { NOTHING_SEEN.to_owned() } else { report.text() }
+            if recording.is_empty() {
+                NOTHING_SEEN.to_owned()
+            } else {
+                report.text(&merged.context.unchecked_guesses)
+            }
         );
         text += &self.coverage(&file.scenario, &recording, &existing, &merged.news);
         let mut judgements = Vec::new();
@@ -137,8 +146,9 @@ impl Args {
                 .push((Exit::Unknown, "A run that shows nothing does not pass.\n".to_owned()));
         } else {
             judgements.extend(self.require.map(|load| gate::require(&report.findings, load)));
-            judgements
-                .extend(self.check.then(|| self.compare(&existing, &merged, &report.findings)));
+            judgements.extend(
+                self.check.then(|| self.compare(&existing, &merged, &file, &report.findings)),
+            );
         }
         text.extend(judgements.iter().map(|(_, why)| &**why));
         output::print(&text)?;
@@ -163,10 +173,17 @@ impl Args {
     }
 
     /// Compares the findings with those of the file as it is.
-    fn compare(&self, existing: &str, merged: &Merged, after: &Findings) -> gate::Judgement {
+    fn compare(
+        &self,
+        existing: &str,
+        merged: &Merged,
+        after: &File,
+        findings: &Findings,
+    ) -> gate::Judgement {
+        let search = |file: &File| self.findings(file, &merged.context);
         match File::parse(existing, &[]) {
-            Ok(file) if !merged.news.is_empty() => {
-                gate::check(&self.findings(&file, &merged.context), after)
+            Ok(before) if !merged.news.is_empty() => {
+                gate::check([&before, after], findings, &merged.context, search)
             }
             _ => gate::unchanged(),
         }
@@ -242,11 +259,13 @@ impl Args {
         let change = match (existing, news.len()) {
             ("", _) => format!("Recorded {name}{processes}."),
             (_, 0) => format!("Recorded nothing{processes} that {name} lacked."),
-            (_, news) if self.check => format!("{name} lacks {} of this run.", count(news, "fact")),
-            (_, news) => format!("Added {} to {name}{processes}.", count(news, "fact")),
+            (_, news) if self.check => {
+                format!("This run would make {} to {name}.", count(news, "change"))
+            }
+            (_, news) => format!("Made {} to {name}{processes}.", count(news, "change")),
         };
         let summary = format!(
-            "{change} It covers the paths that ran: {}, {}, {} and {}. For all the fixes: poolproof advise {}",
+            "{change} The file covers the paths that ran: {}, {}, {} and {}. To list all the fixes, run: poolproof advise {}",
             count(pools, "pool"),
             count(scenario.permits.len(), "permit"),
             count(tasks, "task"),

@@ -14,8 +14,12 @@ use poolproof_verify::report::sarif::{Finding, Place, Rule};
 
 /// How much the terminal shows, so that the report fits one screen.
 const MOST_HAZARDS: usize = 4;
+const MOST_ROWS_OF_HAZARDS: usize = 18;
 const MOST_LINES: usize = 3;
-const MOST_NAMES: usize = 6;
+const MOST_NAMES: usize = 4;
+
+const EARLIER: &str = "Once every thread is busy, this pool queues tasks behind blocked threads, so \
+    it can hang at about half this load, or lower if other work shares the pool.";
 
 const DEADLOCK: Rule =
     Rule { id: "deadlock", description: "A cycle of waits hangs under load.", level: "error" };
@@ -48,47 +52,83 @@ impl Report {
         Self { fixes: findings.hazards.iter().take(shown).enumerate().map(fix).collect(), findings }
     }
 
-    /// The hazards, then what is safe, and then what is unknown.
-    pub fn text(&self) -> String {
-        let Findings { hazards, parts } = &self.findings;
-        let mut text = String::new();
-        for (hazard, fix) in hazards.iter().zip(&self.fixes) {
+    /// The hazards, then what is safe provided that the `guesses` are true, and then what is unknown.
+    pub fn text(&self, guesses: &[String]) -> String {
+        self.hazards_text()
+            + &self.safe_text(guesses)
+            + &self.unproved_text()
+            + &self.unexplained_text()
+    }
+
+    fn hazards_text(&self) -> String {
+        let (mut text, mut shown) = (String::new(), 0);
+        for (hazard, fix) in self.findings.hazards.iter().zip(&self.fixes) {
             let (colour, title) = title(hazard);
-            text += &heading(colour, title, &headline(hazard));
-            text += &lines(hazard.lines.iter());
-            text.extend(
+            let mut entry = heading(colour, title, &headline(hazard)) + &lines(hazard.lines.iter());
+            entry.extend(
                 details(hazard, fix.as_deref()).iter().map(|it| paragraph("  ", "    ", it)),
             );
+            if shown > 0 && text.lines().count() + entry.lines().count() > MOST_ROWS_OF_HAZARDS {
+                break;
+            }
+            text += &entry;
+            shown += 1;
         }
-        if hazards.len() > MOST_HAZARDS {
-            let more = counted((hazards.len() - MOST_HAZARDS) as u64, "more hazard");
-            _ = writeln!(text, "And {more}, which `--sarif FILE` lists.");
+        if let hidden @ 1.. = self.findings.hazards.len() - shown {
+            let more = counted(hidden as u64, "more hazard");
+            _ = writeln!(text, "The search found {more}. `--sarif FILE` lists them all.");
         }
-        let is_clear = |part: &&Part| !part.has_hazard && part.unexplained.is_empty();
-        let (safe, open): (Vec<_>, Vec<_>) =
-            parts.iter().filter(is_clear).partition(|part| part.proved_up_to == Some(u64::MAX));
-        if let Some(names) = names(&safe) {
-            let once =
-                prose::all(safe.iter().flat_map(|part| &part.run_once).map(|it| printable(it)));
-            let once = once.map(|it| {
-                format!(" The steps of {it} are taken to run once, and not for each request.")
-            });
-            let headline =
-                format!("at any load, on the paths that ran: {names}.{}", once.unwrap_or_default());
-            text += &heading(AnsiColor::Green, "SAFE", &headline);
+        text
+    }
+
+    fn safe_text(&self, guesses: &[String]) -> String {
+        let is_safe = |part: &&Part| {
+            !part.has_hazard && part.unexplained.is_empty() && part.proved_up_to == Some(u64::MAX)
+        };
+        let safe: Vec<_> = self.findings.parts.iter().filter(is_safe).collect();
+        let is_all_safe = safe.len() == self.findings.parts.len();
+        let no_limits = is_all_safe.then(|| "no task uses a bounded pool or a permit".to_owned());
+        let Some(names) = names(&safe).or(no_limits) else { return String::new() };
+        let mut headline = format!("at any load, on the paths that ran: {names}.");
+        let run_once = safe.iter().flat_map(|part| &part.run_once).map(|it| printable(it));
+        if let Some(clients) = prose::all(run_once) {
+            _ = write!(
+                headline,
+                " This assumes that the steps of {clients} run once, and not for each request."
+            );
         }
-        if !open.is_empty() {
-            let proved = open.iter().map(|part| part.proved_up_to).min().flatten();
-            let proved = proved
+        guesses.iter().for_each(|guess| _ = write!(headline, " This assumes that {guess}."));
+        heading(AnsiColor::Green, "SAFE", &headline)
+    }
+
+    /// The parts in which the search ended with no proof that there is no hazard, or no further hazard.
+    fn unproved_text(&self) -> String {
+        let is_unproved = |part: &&Part| match part.has_hazard {
+            true => !part.is_fully_searched,
+            false => part.proved_up_to != Some(u64::MAX),
+        };
+        let unproved: Vec<_> = self.findings.parts.iter().filter(is_unproved).collect();
+        if unproved.is_empty() {
+            return String::new();
+        }
+        let subject = names(&unproved).unwrap_or("this run".to_owned());
+        let finding = if unproved.iter().any(|part| part.has_hazard) {
+            ": the search did not finish, so there may be more hazards or lower limits".to_owned()
+        } else {
+            let proved = unproved.iter().map(|part| part.proved_up_to).min().flatten();
+            let above = proved
                 .filter(|&load| load > 0)
                 .map(|it| format!(" above {}", counted(it, "request")));
-            let (proved, names) = (proved.unwrap_or_default(), names(&open).unwrap_or_default());
-            let headline = format!(
-                "for {names}{proved}: no deadlock was found, and no proof. Try a longer `--timeout`."
-            );
-            text += &heading(AnsiColor::Yellow, "UNKNOWN", &headline);
-        }
-        text + &self.unexplained_text()
+            format!(
+                "{}: the search found neither a deadlock nor a proof",
+                above.unwrap_or_default()
+            )
+        };
+        heading(
+            AnsiColor::Yellow,
+            "UNKNOWN",
+            &format!("for {subject}{finding}. Try a longer `--timeout`."),
+        )
     }
 
     fn unexplained(&self) -> Vec<&Line> {
@@ -113,8 +153,8 @@ impl Report {
             if hidden > 0 { format!(", {hidden} of them outside `--only`") } else { String::new() };
         let headline =
             format!("{subject}: {}{hidden}.", counted(all.len() as u64, "unexplained wait"));
-        let advice = "Each is a `blocks_on` step in the file. Replace it with the steps that it stands \
-            for, or describe its library with `--libraries`.";
+        let advice = "Each wait is a `blocks_on` step in the file. Replace that step with the steps that \
+            the wait stands for, or describe the library that waits with `--libraries`.";
         heading(AnsiColor::Yellow, "UNKNOWN", &headline)
             + &lines(all.into_iter().filter(|line| !line.is_hidden))
             + &paragraph("  ", "  ", advice)
@@ -195,22 +235,28 @@ pub fn headline(hazard: &Hazard) -> String {
 
 fn details(hazard: &Hazard, fix: Option<&str>) -> Vec<String> {
     let mut details: Vec<_> =
-        hazard.assumptions.iter().map(|it| format!("It rests on a guess about {it}.")).collect();
+        hazard.assumptions.iter().map(|it| format!("This rests on a guess about {it}.")).collect();
     if hazard.load_without_races.is_some() {
         details.push(format!(
-            "A rare race in the pool can hang it at {}.",
+            "A rare race in the pool can cause this deadlock at {}.",
             counted(hazard.load, "request")
         ));
+    }
+    if hazard.may_come_earlier {
+        details.push(EARLIER.to_owned());
+    }
+    if hazard.ignores_waits {
+        details.push("The unexplained waits below may change this load.".to_owned());
     }
     let loads =
         hazard.by_processors.iter().map(|(processors, load)| format!("{load} on {processors}"));
     details.extend(prose::all(loads).map(|it| {
-        format!("The load depends on the processors: {it}. Give yours with `--processors`.")
+        format!("The load depends on the number of processors: {it}. Give your number with `--processors`.")
     }));
     let out_of_reach = hazard.most_load.filter(|&most| most < hazard.least_load());
     details.extend(
         out_of_reach
-            .map(|most| format!("The server lets in only {} at once.", counted(most, "request"))),
+            .map(|most| format!("The server handles only {} at once.", counted(most, "request"))),
     );
     details.extend(fix.map(|fix| format!("First fix: {fix}.")));
     details.iter().map(|it| printable(it)).collect()

@@ -16,6 +16,10 @@ final class Call {
     Object lock;
     /** The pool that executors made inside the call belong to. */
     Pool owner;
+    /** The library's executor to which this call submits a task, or null. */
+    Pool submitsTo;
+    /** Whether that executor is running a task on this thread, inside this call. */
+    boolean runsTask;
 
     Call(Call outer, Run task) {
         this.outer = outer;
@@ -28,7 +32,13 @@ final class Call {
         run.hushed++;
     }
 
+    void endTask(Actor actor) {
+        if (runsTask) actor.leave();
+        runsTask = false;
+    }
+
     void end(Actor actor) {
+        endTask(actor);
         if (hushed != null) hushed.hushed--;
         if (actor.run == null) return;
         if (permit != null) actor.run.release(permit);

@@ -98,7 +98,7 @@ public final class Hook {
 
             case WORKER_STARTS: Tasks.work(actor, self, Fields.get(argument, "firstTask")); break;
             case WORKER_TAKES: Tasks.work(actor, self, argument); break;
-            case WORKER_RESTS: actor.rest(); break;
+            case WORKER_RESTS: LibraryCalls.endTask(actor); break;
             case RUN: Tasks.run(actor, self, argument); break;
             case RUN_FORKED: Tasks.runForked(actor, self); break;
             case SERVE: Tasks.serve(actor, self); break;
@@ -167,7 +167,7 @@ public final class Hook {
             case HOLD_LOCK: LibraryCalls.holdLock(actor, self, siteOf(code)); break;
             case LIBRARY_SUBMIT: LibraryCalls.submit(actor, self, argument, siteOf(code).row); break;
             case LIBRARY_RUN: Tasks.runPlaced(actor, argument != null ? argument : self); break;
-            case WORKER: Tasks.work(actor, null, self); break;
+            case WORKER: LibraryCalls.beginTask(actor, self); break;
             case MAKES_WORKERS: LibraryCalls.makeWorkers(actor, self, siteOf(code).row); break;
         }
     }

@@ -45,7 +45,7 @@ final class Libraries {
         long size(Object pool) {
             long least = sizePaths.length == 0 ? Integer.MAX_VALUE : -1;
             for (String path : sizePaths) {
-                long size = FieldPaths.number(pool, path, Long.MIN_VALUE);
+                long size = path.matches("[0-9]{1,9}") ? Long.parseLong(path) : FieldPaths.number(pool, path, Long.MIN_VALUE);
                 if (size == Long.MIN_VALUE) continue;
                 if (size <= 0) size = Integer.MAX_VALUE;
                 least = least < 0 ? size : Math.min(least, size);
@@ -73,6 +73,8 @@ final class Libraries {
             rule.row = new Row(columns);
             if (!rules.containsKey(columns[1])) rules.put(columns[1], new ArrayList<Rule>());
             rules.get(columns[1]).add(rule);
+            // Where an executor is made tells whether each request has its own.
+            if (rule.entry == Event.LIBRARY_SUBMIT && rule.row.objectPath.isEmpty()) rules.get(columns[1]).add(new Rule("<init>(").exit(Event.POOL_MADE));
         }
     }
 

@@ -68,10 +68,52 @@ final class LibraryCalls {
     }
 
     static void submit(Actor actor, Object self, Object task, Row row) {
-        if (task == null || actor.run().hushed > 0) return;
+        if (task == null) return;
+        boolean isHandedOver = actor.run().hushed > 0;
+        if (isHandedOver && submission(actor) == null) return;
         Pool pool = poolOf(actor, self, row);
         if (pool.isUnlimited) return;
-        Tasks.place(actor, pool, task);
+        if (isHandedOver) handOver(actor, pool);
+        else Tasks.place(actor, pool, task);
+        actor.call.submitsTo = pool;
+    }
+
+    /** The innermost call in which the current task submits to a library's executor, or null. */
+    static Call submission(Actor actor) {
+        for (Call call = actor.call; call != null && call.task == actor.task(); call = call.outer) if (call.submitsTo != null) return call;
+        return null;
+    }
+
+    /** If a library's executor is taking a task, logs that the executor passes its work on to {@code base}. */
+    static void handOver(Actor actor, Pool base) {
+        Call call = submission(actor);
+        if (call != null && call.submitsTo != base) call.submitsTo.runsOn(base);
+    }
+
+    /** A library's worker loop begins a task. Over a direct executor, that loop runs inside the submitter's call. */
+    static void beginTask(Actor actor, Object task) {
+        Call call = enclosingSubmission(actor);
+        if (call == null) {
+            Tasks.work(actor, null, task);
+            return;
+        }
+        call.endTask(actor);
+        call.submitsTo.runsOn(call.submitsTo);
+        call.runsTask = true;
+        Tasks.runPlaced(actor, task);
+    }
+
+    /** A worker loop is between tasks. */
+    static void endTask(Actor actor) {
+        Call call = enclosingSubmission(actor);
+        if (call == null) actor.rest();
+        else call.endTask(actor);
+    }
+
+    private static Call enclosingSubmission(Actor actor) {
+        Call call = actor.call;
+        while (call != null && call.submitsTo == null) call = call.outer;
+        return call;
     }
 
     /** The executors that are made inside this call are the workers of one pool. */
@@ -82,6 +124,6 @@ final class LibraryCalls {
     /** An event loop that belongs to no group stands for itself. */
     private static Pool poolOf(Actor actor, Object self, Row row) {
         Object group = FieldPaths.follow(self, row.objectPath);
-        return actor.recording.pools.ofLibrary(group == null ? self : group, row, group == null);
+        return actor.recording.pools.ofLibrary(actor, group == null ? self : group, row, group == null);
     }
 }

@@ -67,6 +67,33 @@ final class Placement {
             watchSkippedWaits(method.getKey(), method.getValue());
             if (scope == Scope.FULL) watch(method.getKey());
         }
+        if (scope == Scope.FULL) noteTaskQueue(watched);
+    }
+
+    /**
+     * Logs a class that takes tasks and can put them in a queue, with its methods that take a task. Such a class may limit
+     * how many tasks run at once, although a healthy run never reaches the limit.
+     */
+    private void noteTaskQueue(Map<Code, Map<Integer, Member>> methods) {
+        StringBuilder frames = new StringBuilder();
+        boolean queues = false;
+        for (Map.Entry<Code, Map<Integer, Member>> method : methods.entrySet()) {
+            Code code = method.getKey();
+            if (!takesTask(code.descriptor) || code.isConstructor() || code.name.startsWith("lambda$")) continue;
+            frames.append(frame(code, 0));
+            for (Member call : method.getValue().values()) {
+                boolean isQueue = call.owner.endsWith("Queue") || call.owner.endsWith("Deque") || call.owner.endsWith("LinkedList");
+                queues |= isQueue && (call.name.startsWith("add") || call.name.startsWith("offer") || call.name.startsWith("put") || call.name.equals("push"));
+            }
+        }
+        if (queues) recording.log.declare("task queue", "calls", frames);
+    }
+
+    private static boolean takesTask(String descriptor) {
+        for (String type : new String[] {"Ljava/lang/Runnable;", "Ljava/util/concurrent/Callable;", "Ljava/util/function/Supplier;"}) {
+            if (descriptor.lastIndexOf(type, descriptor.indexOf(')')) >= 0) return true;
+        }
+        return false;
     }
 
     private static Rule find(List<Rule> rules, String name, String descriptor) {

@@ -54,8 +54,8 @@ final class Pools {
     private final Map<String, Batch> batches = new HashMap<>();
     /** By place, settings and index: the latest executor of each pool. */
     private final Map<List<?>, Known> latest = new HashMap<>();
-    /** By library and size: how many pools there have been, and the last. */
-    private final Map<List<?>, List<Pool>> ofLibraries = new HashMap<>();
+    /** The pool for each library, size and place. */
+    private final Map<List<?>, Pool> ofLibraries = new HashMap<>();
     private volatile Pool threads, virtualThreads;
 
     Pools(Recording recording) {
@@ -99,29 +99,29 @@ final class Pools {
     }
 
     /** The pool that a library's object is, by its row in the table. */
-    Pool ofLibrary(Object object, Libraries.Row row, boolean isAlone) {
+    Pool ofLibrary(Actor actor, Object object, Libraries.Row row, boolean isAlone) {
         Known known = executors.get(object);
-        if (known != null) return known.pool;
+        if (known != null && known.pool != null) return known.pool;
         long size = isAlone ? 1 : row.size(object);
         if (size < 0) recording.gap("the size of " + row.name + " could not be read");
         synchronized (this) {
             known = executors.get(object);
-            if (known != null) return known.pool;
-            List<?> key = Arrays.asList(row.name, size);
-            if (!ofLibraries.containsKey(key)) ofLibraries.put(key, new ArrayList<Pool>());
-            List<Pool> alike = ofLibraries.get(key);
-            if (alike.size() < MOST_ALIKE) {
-                Pool pool = new Pool(recording, "library", Stacks.here());
-                pool.isUnlimited = size < 0 || size >= Integer.MAX_VALUE;
-                pool.workersServe = row.workersServe;
-                pool.name(row.name);
-                pool.note("library", row.name, "core", pool.isUnlimited ? Integer.MAX_VALUE : size);
-                alike.add(pool);
+            if (known == null) known = know(object);
+            if (known.pool != null) return known.pool;
+            List<?> key = Arrays.asList(row.name, size, known.stack);
+            Pool pool = ofLibraries.get(key);
+            if (pool != null) {
+                pool.mark(LogEntry.Flag.SEVERAL);
+                return known.pool = pool;
             }
-            known = new Known(object);
-            known.pool = alike.get(alike.size() - 1);
-            executors.put(object, known);
-            return known.pool;
+            pool = new Pool(recording, "library", known.stack);
+            pool.isUnlimited = size < 0 || size >= Integer.MAX_VALUE;
+            pool.workersServe = row.workersServe;
+            pool.name(row.name);
+            pool.note("library", row.name, "core", pool.isUnlimited ? Integer.MAX_VALUE : size);
+            if (known.batch.maker == actor || actor.run().descendsFrom(known.batch.maker)) pool.note("used_by_maker", true);
+            ofLibraries.put(key, pool);
+            return known.pool = pool;
         }
     }
 

@@ -12,8 +12,10 @@ final class Tasks {
     private Tasks() {}
 
     static void submit(Actor actor, Object executor, Object task) {
-        if (task == null || carriesPlacedTask(actor.recording, task, task)) return;
+        if (task == null) return;
         Object body = Body.innermost(task);
+        if (LibraryCalls.submission(actor) != null && !Body.of(body).isInternal) LibraryCalls.handOver(actor, actor.recording.pools.of(executor));
+        if (carriesPlacedTask(actor.recording, task, task)) return;
         if (body instanceof Stage) ((Stage) body).runsOn(actor, actor.recording.pools.of(executor));
         if (body instanceof Stage || Body.of(body).isInternal || actor.run != null && actor.run.hushed > 0) return;
         Pool pool = actor.recording.pools.of(executor);
@@ -63,10 +65,16 @@ final class Tasks {
         return ticket.original;
     }
 
-    /** A library's worker runs a task inside a call. The library may have wrapped the task. */
-    static void runPlaced(Actor actor, Object task) {
+    /** Like {@link #take}, for a task that a library may have wrapped. */
+    private static Ticket takeWrapped(Recording recording, Object task) {
         Ticket ticket = null;
-        for (int depth = 0; ticket == null && task != null; task = Body.of(task).inner(task, depth++)) ticket = take(actor.recording, task);
+        for (int depth = 0; ticket == null && task != null; task = Body.of(task).inner(task, depth++)) ticket = take(recording, task);
+        return ticket;
+    }
+
+    /** A library's worker runs a task inside a call. */
+    static void runPlaced(Actor actor, Object task) {
+        Ticket ticket = takeWrapped(actor.recording, task);
         if (ticket != null && ticket.kind.pool.workersServe) actor.serveFor(ticket.kind.pool);
         actor.enter();
         if (ticket != null) actor.begin(ticket);
@@ -140,9 +148,10 @@ final class Tasks {
     }
 
     static void startVirtualThread(Actor actor, Object thread, Object task) {
+        Pool pool = actor.recording.pools.virtualThreads(thread);
+        LibraryCalls.handOver(actor, pool);
         if (carriesPlacedTask(actor.recording, thread, task)) return;
         Object body = Body.innermost(task);
-        Pool pool = actor.recording.pools.virtualThreads(thread);
         if (body instanceof Stage) ((Stage) body).runsOn(actor, pool);
         else submit(actor, pool, thread, task, body);
     }
@@ -163,9 +172,17 @@ final class Tasks {
     /** A worker begins a task. The executor is null for a library's own worker loop. */
     static void work(Actor actor, Object executor, Object task) {
         // A library may hand its worker the first task inside a wrapper, and then that task has begun already.
-        if (task == null || executor == null && actor.run != null && actor.run.ticket != null && actor.run.ticket.get() == task) return;
+        if (task == null || executor == null && hasBegun(actor.run, task)) return;
         actor.rest();
-        begin(actor, executor, task);
+        Ticket placed = executor == null ? takeWrapped(actor.recording, task) : null;
+        if (placed != null) actor.begin(placed);
+        else begin(actor, executor, task);
+    }
+
+    private static boolean hasBegun(Run run, Object task) {
+        if (run == null || run.ticket == null) return false;
+        for (int depth = 0; task != null; task = Body.of(task).inner(task, depth++)) if (run.ticket.get() == task) return true;
+        return false;
     }
 
     /** A task runs inside a call: Jetty's runJob, or a policy that runs it in the caller. */
