@@ -23,7 +23,7 @@ public class NoSpare {
         try { gate.await(); } catch (InterruptedException e) { throw new IllegalStateException(e); }
     }
 
-    /** Called with every gate open: HUNG if the work does not end. */
+    /** Called after the program has released every thread that it held back. Prints HUNG if the work does not end. */
     static void watchdog(Future<?> work) throws Exception {
         try { work.get(3, TimeUnit.SECONDS); } catch (TimeoutException e) {
             System.out.println("HUNG");

@@ -1,6 +1,7 @@
-//! Which threads of one snapshot cannot go on, and which of them are to blame.
+//! Runs the stages of the analysis on one snapshot, and decides which threads are causes and which
+//! are victims.
 
-use crate::links::{Links, Why};
+use crate::links::{EdgeReason, ThreadGraph};
 use crate::{Activity, Diagnosis, Note, Role, Snapshot, Verdict};
 use crate::{assume, blame, draft, findings, holders, notes};
 
@@ -9,24 +10,28 @@ pub fn diagnose(snapshot: &Snapshot) -> Diagnosis {
     Analysis::of(snapshot).diagnosis()
 }
 
-/// Diagnoses an inspected process, given the same threads with and without what the inspection has shown.
+/// Diagnoses a process that an agent has inspected. `inspected` includes what the agent reported,
+/// and `stacks_alone` has the same threads without that information.
 ///
-/// An inspection can name a cause exactly, but it sees only the pools and futures that it knows. So finding no cause
-/// does not clear what the stacks alone suspect. A suspect is cleared only if its own task is seen to be on its way:
-/// running, or queued behind tasks that are running.
+/// An inspection can identify a cause exactly, but it sees only the kinds of pool and future that
+/// the agent knows. So if the inspection finds no cause, the stacks are analysed again on their
+/// own. A thread that the stacks suspect is cleared only if its awaited task is seen to be running,
+/// or to be queued behind running tasks.
 pub fn diagnose_inspected(inspected: &Snapshot, mut stacks_alone: Snapshot) -> Diagnosis {
     let analysis = Analysis::of(inspected);
     let diagnosis = analysis.diagnosis();
     if diagnosis.verdict != Verdict::None {
         return diagnosis;
     }
-    let Links { mut graph, why, .. } = analysis.links;
+    let ThreadGraph { mut graph, why, .. } = analysis.links;
+    // Treat every wait that has no known target as endless. The threads that are then stuck depend
+    // on such a wait, so the inspection cannot clear them.
     for (thread, _) in inspected.waiters().filter(|&(thread, _)| why[thread].is_none()) {
         graph.nodes[thread].next = vec![thread];
     }
     let is_unexplained = graph.stuck(|_| true);
     for (index, thread) in stacks_alone.threads.iter_mut().enumerate() {
-        let is_served = matches!(why[index], Some(Why::Runner | Why::Queued(_)));
+        let is_served = matches!(why[index], Some(EdgeReason::Runner | EdgeReason::Queued(_)));
         if inspected.threads[index].activity == Activity::Working
             || (is_served && !is_unexplained[index])
         {
@@ -41,20 +46,21 @@ pub fn diagnose_inspected(inspected: &Snapshot, mut stacks_alone: Snapshot) -> D
     Diagnosis { pools: diagnosis.pools, ..suspicion }
 }
 
+/// The finished wait-for graph of a snapshot, and what follows from it.
 pub(crate) struct Analysis<'a> {
     pub snapshot: &'a Snapshot,
-    pub links: Links,
-    /// The role of each thread that cannot go on.
+    pub links: ThreadGraph,
+    /// For each thread, its role in the hang, or `None` if the thread is not stuck.
     pub roles: Vec<Option<Role>>,
     /// The threads of each cycle that is a cause.
     pub cycles: Vec<Vec<usize>>,
-    /// For each node, whether it is stuck with no assumption made.
+    /// For each node, whether the known edges alone make it stuck.
     pub certain: Vec<bool>,
 }
 
 impl<'a> Analysis<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let mut links = Links::known(snapshot);
+        let mut links = ThreadGraph::known(snapshot);
         let certain = links.graph.stuck(|node| node.known);
 
         holders::assume(snapshot, &mut links);
@@ -64,10 +70,10 @@ impl<'a> Analysis<'a> {
         assume::runners_wait_for_each_other(snapshot, &mut links);
         assume::possible_pools_wait_for_themselves(snapshot, &mut links);
 
-        // From here on, links only move between stuck nodes or are added to victims.
+        // The remaining stages only redirect edges between stuck nodes, or add edges to victims.
         let stuck = links.graph.stuck(|_| true);
         blame::downstream(snapshot, &mut links, &stuck);
-        let cycles = links.graph.closed_cycles(&links.graph.stuck(|_| true));
+        let cycles = links.graph.sink_components(&links.graph.stuck(|_| true));
         let mut cycles = blame::causes(snapshot, &mut links, cycles);
 
         let count = snapshot.threads.len();
@@ -77,7 +83,7 @@ impl<'a> Analysis<'a> {
         cycles.iter_mut().for_each(|cycle| cycle.retain(|&node| node < count));
         cycles.iter().flatten().for_each(|&thread| roles[thread] = Some(Role::Cause));
         if cycles.is_empty() {
-            let victims = blame::victims_of_the_unseen(snapshot, &mut links);
+            let victims = blame::victims_of_unknown_cause(snapshot, &mut links);
             victims.into_iter().for_each(|thread| roles[thread] = Some(Role::Victim));
         }
         Self { snapshot, links, roles, cycles, certain }

@@ -1,30 +1,38 @@
-//! Tells causes from victims, by moving assumed edges from a thread's own pool to a likelier cause.
+//! Separates causes from victims.
+//!
+//! `assume` links every fully blocked pool to itself, so each such pool first looks like a cause.
+//! This module redirects that edge if the pool more probably waits for some other stuck pool.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::assume::{expects_task, unlinked};
-use crate::links::{Links, Why};
-use crate::origins::Origins;
+use crate::assume::{expects_task, has_no_edge};
+use crate::links::{EdgeReason, ThreadGraph};
+use crate::origins::TaskOrigins;
 use crate::{Snapshot, Wait};
 
-/// Workers that seem to submit to another pool with stuck workers wait for those, and not for their own pool.
-pub(crate) fn downstream(snapshot: &Snapshot, links: &mut Links, stuck: &[bool]) {
+/// Redirects workers that appear to submit to another pool with stuck workers, so that they wait
+/// for that pool instead of their own. If two pools appear to submit to each other, an edge is
+/// redirected only if its evidence is at least as good as the evidence for the opposite direction.
+pub(crate) fn downstream(snapshot: &Snapshot, links: &mut ThreadGraph, stuck: &[bool]) {
     let threads = || (0..snapshot.threads.len()).filter(|&thread| stuck[thread]);
-    let origins = Origins::of(
+    let origins = TaskOrigins::of(
         snapshot,
         threads().filter(|&it| !snapshot.groups[snapshot.group_of(it)].serves_requests),
     );
     let assumed: Vec<_> = threads()
-        .filter(|&it| links.why[it] == Some(Why::Pool) && snapshot.is_worker(it))
+        .filter(|&it| links.why[it] == Some(EdgeReason::Pool) && snapshot.is_worker(it))
         .collect();
-    // Threads of one pool with one stack submit to the same pools.
+    // Threads with the same pool and the same stack submit to the same pools, so compute the
+    // targets once.
     let key =
         |thread: usize| (snapshot.group_of(thread), Rc::as_ptr(&snapshot.threads[thread].stack));
     let mut targets = FxHashMap::<_, Vec<_>>::default();
     for &thread in &assumed {
-        targets.entry(key(thread)).or_insert_with(|| origins.fed_by(snapshot, thread).collect());
+        targets
+            .entry(key(thread))
+            .or_insert_with(|| origins.pools_submitted_to(snapshot, thread).collect());
     }
     let mut feeds = FxHashMap::<_, bool>::default();
     for (&(own, _), targets) in &targets {
@@ -49,73 +57,87 @@ pub(crate) fn downstream(snapshot: &Snapshot, links: &mut Links, stuck: &[bool])
             };
             let pool = links.group_node(target);
             if stuck[pool] {
-                (pool, Why::Pool)
+                (pool, EdgeReason::Pool)
             } else {
-                (links.graph.any_of(workers(), false), Why::Subtasks)
+                (links.graph.any_of(workers(), false), EdgeReason::Subtasks)
             }
         });
         links.link(thread, vec![*node], why.clone(), false);
     }
 }
 
-/// Makes victims of a web server's workers if there is another cause, and of others who wait for some task.
-/// Returns the cycles that remain causes.
+/// Returns the cycles that are causes, and links victims to those cycles.
+///
+/// A cycle that consists only of a web server's workers becomes a set of victims if there is
+/// another cause. Any other thread that waits for some task and has no edge yet also becomes a
+/// victim.
 pub(crate) fn causes(
     snapshot: &Snapshot,
-    links: &mut Links,
+    links: &mut ThreadGraph,
     cycles: Vec<Vec<usize>>,
 ) -> Vec<Vec<usize>> {
     let count = snapshot.threads.len();
-    let is_front = |cycle: &Vec<usize>| {
+    let is_server = |cycle: &Vec<usize>| {
         let mut threads = cycle.iter().filter(|&&node| node < count);
-        threads
-            .clone()
-            .all(|&it| !matches!(links.why[it], Some(Why::Queued(_) | Why::Runner | Why::Subtasks)))
-            && threads.find(|&&it| links.why[it] == Some(Why::Pool)).is_some_and(|&it| {
-                let group = snapshot.group_of(it);
-                snapshot.groups[group].serves_requests
-                    && cycle.iter().all(|&node| node >= count || snapshot.group_of(node) == group)
-            })
+        threads.clone().all(|&it| {
+            !matches!(
+                links.why[it],
+                Some(EdgeReason::Queued(_) | EdgeReason::Runner | EdgeReason::Subtasks)
+            )
+        }) && threads.find(|&&it| links.why[it] == Some(EdgeReason::Pool)).is_some_and(|&it| {
+            let group = snapshot.group_of(it);
+            snapshot.groups[group].serves_requests
+                && cycle.iter().all(|&node| node >= count || snapshot.group_of(node) == group)
+        })
     };
-    let (fronts, causes): (Vec<_>, Vec<_>) = cycles.into_iter().partition(is_front);
-    let (fronts, causes) = if causes.is_empty() { (causes, fronts) } else { (fronts, causes) };
+    let (server_cycles, causes): (Vec<_>, Vec<_>) = cycles.into_iter().partition(is_server);
+    let (server_cycles, causes) =
+        if causes.is_empty() { (causes, server_cycles) } else { (server_cycles, causes) };
     if causes.is_empty() {
         return causes;
     }
     let node = links
         .graph
         .any_of(causes.iter().flatten().copied().filter(|&node| node < count).collect(), false);
-    let busy = Origins::of(snapshot, snapshot.working());
-    let front = fronts
+    let busy = TaskOrigins::of(snapshot, snapshot.working());
+    let front = server_cycles
         .iter()
         .flatten()
         .copied()
-        .filter(|&it| it < count && links.why[it] == Some(Why::Pool));
-    let is_loose = |&it: &usize| {
+        .filter(|&it| it < count && links.why[it] == Some(EdgeReason::Pool));
+    let waits_for_some_task = |&it: &usize| {
         snapshot.is_in_application(it)
-            && unlinked(snapshot, links, it)
+            && has_no_edge(snapshot, links, it)
             && expects_task(snapshot, it)
-            && !busy.any_fed_by(snapshot, it)
+            && !busy.has_task_from(snapshot, it)
     };
-    let victims: Vec<_> = front.chain((0..count).filter(is_loose)).collect();
-    victims.into_iter().for_each(|thread| links.link(thread, vec![node], Why::Cause, false));
+    let victims: Vec<_> = front.chain((0..count).filter(waits_for_some_task)).collect();
+    victims.into_iter().for_each(|thread| links.link(thread, vec![node], EdgeReason::Cause, false));
     causes
 }
 
-/// The threads that may be stuck behind a cause that the snapshot does not show, either because it is an excerpt or
-/// because the runtime has reported a deadlock that was not found.
-pub(crate) fn victims_of_the_unseen(snapshot: &Snapshot, links: &mut Links) -> Vec<usize> {
+/// Returns the threads that may be stuck because of a cause that was not found. There are such
+/// threads if the snapshot is only an excerpt, or if the runtime itself has reported a deadlock.
+pub(crate) fn victims_of_unknown_cause(snapshot: &Snapshot, links: &mut ThreadGraph) -> Vec<usize> {
+    // A deadlock that the runtime reports must have victims, even if only libraries' frames are on the stacks.
+    let is_any_in_application = snapshot.waiters().any(|it| snapshot.is_in_application(it.0));
     let may_be_stuck = |thread: usize, wait: Wait| {
-        let lacks_holder = wait.is_for_holder() && links.why[thread] != Some(Why::Holder);
-        let is_needy =
+        let lacks_holder = wait.is_for_holder() && links.why[thread] != Some(EdgeReason::Holder);
+        let needs_task =
             lacks_holder || (expects_task(snapshot, thread) && !snapshot.threads[thread].is_main);
-        let is_hidden =
-            snapshot.coverage.is_excerpt && links.exhausted[snapshot.group_of(thread)] && is_needy;
-        snapshot.is_in_application(thread) && (snapshot.is_stalled || is_hidden)
+        let is_hidden = snapshot.coverage.is_excerpt
+            && links.exhausted[snapshot.group_of(thread)]
+            && needs_task;
+        match snapshot.is_in_application(thread) {
+            true => snapshot.is_stalled || is_hidden,
+            false => snapshot.is_stalled && !is_any_in_application,
+        }
     };
     let victims = snapshot.waiters().filter(|&(thread, it)| may_be_stuck(thread, it.wait));
     let victims: Vec<_> = victims.map(|it| it.0).collect();
     let nobody = links.graph.any_of(Vec::new(), false);
-    victims.iter().for_each(|&thread| links.link(thread, vec![nobody], Why::NotShown, false));
+    victims
+        .iter()
+        .for_each(|&thread| links.link(thread, vec![nobody], EdgeReason::NotShown, false));
     victims
 }

@@ -1,26 +1,27 @@
-//! What was found.
+//! The result of the analysis.
 
 use std::rc::Rc;
 use std::time::Duration;
 
 use poolproof_check::scenario::{Language, Scenario};
 
-use crate::{Frame, Gap, GroupKind, Held, Lock, Settings, Wait, Why};
+use crate::{EdgeReason, Frame, GroupKind, HeldLock, Lock, PoolState, Unreadable, Wait};
 
-/// The answer, from best to worst. None of them means "safe".
+/// The verdict on a snapshot, ordered from best to worst. No verdict means that the program is
+/// safe.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     /// No starvation was seen.
     #[default]
     None,
-    /// There is a cycle if an assumption holds.
+    /// Threads wait in a cycle if an assumption holds.
     Suspected,
-    /// The evidence shows a cycle.
+    /// Threads wait in a cycle, and no assumption is needed to show that.
     Deadlock,
 }
 
 impl Verdict {
-    /// How JSON spells it.
+    /// Returns the verdict's name in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "none",
@@ -30,10 +31,10 @@ impl Verdict {
     }
 }
 
-/// The answer, and its grounds.
+/// A verdict, together with the evidence for it.
 #[derive(Debug, Default)]
 pub struct Diagnosis {
-    /// The answer.
+    /// The verdict.
     pub verdict: Verdict,
     /// How many threads each dump has.
     pub threads: Vec<usize>,
@@ -41,13 +42,13 @@ pub struct Diagnosis {
     pub dump: usize,
     /// The language of that dump.
     pub language: Option<Language>,
-    /// The threads that cannot go on, causes first.
+    /// The groups of stuck threads, with the causes first.
     pub findings: Vec<Finding>,
-    /// What else bears on the answer.
+    /// Other observations that affect how the verdict should be read.
     pub notes: Vec<Note>,
-    /// The pools by name, if a running process was inspected.
-    pub pools: Option<Vec<(String, Settings)>>,
-    /// The causes as a scenario, with its guesses marked.
+    /// Each pool's name and state, if a running process was inspected.
+    pub pools: Option<Vec<(String, PoolState)>>,
+    /// A scenario that models the causes. Values that were not observed are marked as guesses.
     pub draft: Option<Scenario>,
 }
 
@@ -57,10 +58,12 @@ impl Diagnosis {
         self.notes.iter().any(|note| matches!(note, Note::CutShort(_)))
     }
 
-    /// Why the input cannot support the verdict `None`, if that is the verdict. It must then not be reported.
-    pub fn refusal(&self) -> Option<&Gap> {
+    /// If the verdict is `None` but too much of the input was unreadable to support that verdict,
+    /// returns the reason. The caller must then report an error instead of the verdict.
+    pub fn refusal(&self) -> Option<&Unreadable> {
         let mut notes = self.notes.iter();
-        let gap = notes.find_map(|note| if let Note::Gap(gap) = note { Some(gap) } else { None });
+        let gap =
+            notes.find_map(|note| if let Note::Unreadable(gap) = note { Some(gap) } else { None });
         gap.filter(|_| self.verdict == Verdict::None)
     }
 
@@ -73,44 +76,45 @@ impl Diagnosis {
 /// A thread's part in a hang.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Role {
-    /// It is in the cycle.
+    /// The thread is part of the cycle.
     Cause,
-    /// It waits for the cycle.
+    /// The thread is stuck only because it waits for the cycle.
     Victim,
 }
 
-/// Threads of one pool that wait in one place, for one reason.
+/// Stuck threads that belong to the same group and wait at the same line for the same reason.
 #[derive(Debug)]
 pub struct Finding {
-    /// Their part.
+    /// Whether the threads are causes or victims.
     pub role: Role,
-    /// What their names begin with. For a cause outside every pool, that of the pool in its cycle.
+    /// The name of the affected pool. This is usually `group`, but for a cause outside any pool it
+    /// names the pool in the same cycle.
     pub pool: String,
-    /// What their own names begin with.
+    /// The name of the threads' own group, which is usually the prefix of their names.
     pub group: String,
-    /// How many threads have such a name.
+    /// How many threads that group has in total.
     pub group_size: usize,
-    /// What sort of threads they are.
+    /// The kind of that group.
     pub kind: GroupKind,
-    /// Their names.
+    /// The names of the threads.
     pub threads: Vec<String>,
     /// The application's innermost frame, if the dump reaches it.
     pub waits_in: Option<Rc<Frame>>,
-    /// Their distinct stacks, the most common first.
+    /// The threads' distinct stacks, with the most common first.
     pub stacks: Vec<SharedStack>,
     /// The kind of wait.
     pub wait: Wait,
-    /// Whether it has a time-out.
+    /// Whether the wait has a time-out.
     pub timed: bool,
-    /// The class of the object that they wait on.
+    /// The class of the object that the threads wait on.
     pub lock: Option<String>,
-    /// What links them to the rest.
-    pub why: Why,
-    /// The pool, or the threads, at the other end of that link.
+    /// Why the threads are thought to wait for `target`.
+    pub why: EdgeReason,
+    /// The name of the pool, group or thread that the threads wait for.
     pub target: String,
-    /// No assumption is needed to show that they cannot go on.
+    /// Whether the threads are stuck without any assumption.
     pub certain: bool,
-    /// The indices of some findings that they wait for.
+    /// The indices of a few of the findings that these threads wait for.
     pub next: Vec<usize>,
 }
 
@@ -128,10 +132,10 @@ pub struct SharedStack {
     /// The name of the thread that holds what they wait for.
     pub holder: Option<String>,
     /// The locks that the thread holds and that another stuck thread waits for.
-    pub holds: Vec<Held>,
+    pub holds: Vec<HeldLock>,
 }
 
-/// Something that bears on the answer.
+/// An observation that affects how the verdict should be read.
 #[derive(Debug, PartialEq)]
 pub enum Note {
     /// The dump with this index lacks its start or its end.
@@ -139,40 +143,42 @@ pub enum Note {
     /// The input shows only some of the process's threads.
     Excerpt,
     /// Much of the input was not understood.
-    Gap(Gap),
-    /// The form of the dump cannot show that a thread waits for a lock.
+    Unreadable(Unreadable),
+    /// The dump's format cannot show that a thread waits for a lock.
     HidesLocks,
-    /// The form of the dump leaves out the lightweight threads that wait.
+    /// The dump's format omits virtual threads that are waiting.
     HidesThreads,
     /// The runtime itself has reported that no thread can run.
     Stalled,
-    /// Inspection found nothing for the suspects in a pool's queue, so the limit that they ran into is elsewhere.
+    /// The agent found no queued task that the suspected threads wait for, so they are held up by
+    /// something other than a known pool.
     NotInAnyQueue,
-    /// None of the causes moved while the process was sampled for this long.
-    Still(Duration),
-    /// The causes have not run since the dump before, which is this many seconds older if known.
+    /// No cause made progress during this much sampling.
+    NoProgress(Duration),
+    /// No cause has run since the previous dump. The value is the number of seconds between the
+    /// dumps, if known.
     Unchanged(Option<i64>),
-    /// The causes have run since the dump before, but time-outs would explain that.
+    /// The causes have run since the previous dump, but their waits may only have timed out.
     MayHaveTimedOut,
-    /// This pool looked starved, but a later dump shows that it has got on.
+    /// This pool looked starved, but a later dump shows that it has made progress.
     Cleared(String),
-    /// This many threads run a task that a full pool has handed back.
+    /// This many threads are running a task themselves because the task's pool was full.
     CallerRuns(usize),
     /// This many virtual threads have not had a carrier yet.
-    Unstarted(usize),
-    /// A pool has no free worker, yet shows no cycle.
-    Full {
-        /// Its name.
+    NeverScheduled(usize),
+    /// A pool has no idle worker, but is not part of a cycle.
+    NoIdleWorker {
+        /// The pool's name.
         pool: String,
-        /// How many workers it has.
+        /// How many workers the pool has.
         workers: usize,
-        /// Where most of them are.
+        /// The frame that most of the workers are in.
         place: Option<Rc<Frame>>,
-        /// What those wait on, if they do.
+        /// What the workers in that frame wait for, or `None` if they are working.
         wait: Option<Wait>,
     },
-    /// This pool is at work on what may be the tasks that a suspect waits for.
-    Busy(String),
-    /// The process gave a dump, but would not be inspected, for this reason.
+    /// This pool is running tasks that a suspected thread may be waiting for.
+    RelatedPoolIsBusy(String),
+    /// Only thread dumps were available, because the agent could not be used for this reason.
     NotInspected(String),
 }

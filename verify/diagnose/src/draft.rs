@@ -1,41 +1,52 @@
-//! The causes of a hang as a scenario, in which whatever was not seen is marked as a guess.
+//! Builds a draft scenario from the causes of a hang. Every value that was not observed is marked
+//! as a guess.
+//!
+//! Causes that behave alike form a [`CauseGroup`], which becomes one kind of task or client. That
+//! kind acquires what its threads hold. It then either acquires what they are waiting for, or
+//! submits subtasks and waits for them.
 
 use poolproof_check::scenario::{
     self, Amount, Blocking, Kind, KindId, Permit, PermitId, PoolId, Runtime, Scenario, Step,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::links::{Links, Why};
+use crate::links::{EdgeReason, ThreadGraph};
 use crate::{Group, GroupKind, Lock, Role, Snapshot, Wait};
 
-/// A draft stays small enough to read, so it has at most this many kinds of cause.
-const MOST_COHORTS: usize = 24;
+/// The maximum number of cause groups in a draft, which keeps the draft short enough to read.
+const MAX_CAUSE_GROUPS: usize = 24;
 
-/// Something that threads hold and wait for.
+/// Identifies a resource that threads hold and wait for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Resource<'a> {
+enum ResourceId<'a> {
     Lock(&'a Lock),
-    /// A resource with no identity, which is known by its node in the graph.
+    /// A resource that the dump does not identify, such as a connection pool. The value is its node
+    /// in the wait-for graph.
     Node(usize),
 }
 
 /// Causes that wait at the same line, and that hold and want the same resources.
-struct Cohort<'a> {
+struct CauseGroup<'a> {
     threads: Vec<usize>,
-    holds: Vec<Resource<'a>>,
-    wants: Option<Resource<'a>>,
+    holds: Vec<ResourceId<'a>>,
+    wants: Option<ResourceId<'a>>,
 }
 
 struct Draft<'a> {
     snapshot: &'a Snapshot,
-    links: &'a Links,
+    links: &'a ThreadGraph,
     scenario: Scenario,
     pools: FxHashMap<usize, PoolId>,
-    permits: FxHashMap<Resource<'a>, PermitId>,
+    permits: FxHashMap<ResourceId<'a>, PermitId>,
 }
 
-pub(crate) fn of(snapshot: &Snapshot, links: &Links, roles: &[Option<Role>]) -> Option<Scenario> {
-    let cohorts = cohorts(snapshot, links, roles);
+/// Returns the draft, or `None` if there are no causes.
+pub(crate) fn of(
+    snapshot: &Snapshot,
+    links: &ThreadGraph,
+    roles: &[Option<Role>],
+) -> Option<Scenario> {
+    let cause_groups = cause_groups(snapshot, links, roles);
     let mut draft = Draft {
         snapshot,
         links,
@@ -43,36 +54,42 @@ pub(crate) fn of(snapshot: &Snapshot, links: &Links, roles: &[Option<Role>]) -> 
         pools: FxHashMap::default(),
         permits: FxHashMap::default(),
     };
-    // A cohort's kind has the cohort's index.
-    cohorts.iter().for_each(|cohort| draft.declare(cohort));
-    for (kind, cohort) in cohorts.iter().enumerate() {
-        draft.scenario.kinds[kind].steps = draft.steps(kind, cohort, &cohorts);
+    // Declare one kind for each cause group first, so that the kind's id equals the group's index.
+    cause_groups.iter().for_each(|cause_group| draft.declare(cause_group));
+    for (kind, cause_group) in cause_groups.iter().enumerate() {
+        draft.scenario.kinds[kind].steps = draft.steps(kind, cause_group, &cause_groups);
     }
     let is_child = |kind| {
         draft.scenario.kinds.iter().any(|parent| parent.children().any(|child| child == kind))
     };
-    let roots: Vec<_> = cohorts.iter().enumerate().filter(|&(kind, _)| !is_child(kind)).collect();
+    let roots: Vec<_> =
+        cause_groups.iter().enumerate().filter(|&(kind, _)| !is_child(kind)).collect();
     let is_outside = |&thread: &usize| {
         roles[thread] == Some(Role::Victim)
             && snapshot.waiting(thread).is_some_and(|it| it.wait == Wait::Future)
     };
     let callers = (0..roles.len()).filter(is_outside).count();
-    let causes: usize = roots.iter().map(|(_, cohort)| cohort.threads.len()).sum();
-    for (kind, cohort) in roots {
-        draft.load(kind, cohort, (callers * cohort.threads.len()).div_ceil(causes));
+    let causes: usize = roots.iter().map(|(_, cause_group)| cause_group.threads.len()).sum();
+    for (kind, cause_group) in roots {
+        draft.load(kind, cause_group, (callers * cause_group.threads.len()).div_ceil(causes));
     }
-    (!cohorts.is_empty()).then_some(draft.scenario)
+    (!cause_groups.is_empty()).then_some(draft.scenario)
 }
 
-fn cohorts<'a>(snapshot: &'a Snapshot, links: &Links, roles: &[Option<Role>]) -> Vec<Cohort<'a>> {
+/// Groups the causes by their pool, their source line, and the resources that they hold and want.
+fn cause_groups<'a>(
+    snapshot: &'a Snapshot,
+    links: &ThreadGraph,
+    roles: &[Option<Role>],
+) -> Vec<CauseGroup<'a>> {
     let causes = || (0..roles.len()).filter(|&thread| roles[thread] == Some(Role::Cause));
     let wants = |thread: usize| {
-        let node = Resource::Node(links.graph.nodes[thread].next[0]);
+        let node = ResourceId::Node(links.graph.nodes[thread].next[0]);
         match links.why[thread] {
-            Some(Why::Holder) => {
-                Some(snapshot.threads[thread].waits_on.as_ref().map_or(node, Resource::Lock))
+            Some(EdgeReason::Holder) => {
+                Some(snapshot.threads[thread].waits_on.as_ref().map_or(node, ResourceId::Lock))
             }
-            Some(Why::Permits) => Some(node),
+            Some(EdgeReason::Permits) => Some(node),
             _ => None,
         }
     };
@@ -85,7 +102,7 @@ fn cohorts<'a>(snapshot: &'a Snapshot, links: &Links, roles: &[Option<Role>]) ->
         }
     }
     let mut index = FxHashMap::default();
-    let mut cohorts: Vec<Cohort> = Vec::new();
+    let mut cause_groups: Vec<CauseGroup> = Vec::new();
     for thread in causes() {
         let (holds, wants) = (holds.remove(&thread).unwrap_or_default(), wants(thread));
         let pool = wants
@@ -94,25 +111,30 @@ fn cohorts<'a>(snapshot: &'a Snapshot, links: &Links, roles: &[Option<Role>]) ->
             .filter(|&node| node >= roles.len());
         let key =
             (snapshot.group_of(thread), &snapshot.stack(thread).site, holds.clone(), wants, pool);
-        let at = *index.entry(key).or_insert(cohorts.len());
-        if at == cohorts.len() && at < MOST_COHORTS {
-            cohorts.push(Cohort { threads: Vec::new(), holds, wants });
+        let at = *index.entry(key).or_insert(cause_groups.len());
+        if at == cause_groups.len() && at < MAX_CAUSE_GROUPS {
+            cause_groups.push(CauseGroup { threads: Vec::new(), holds, wants });
         }
-        cohorts.get_mut(at).into_iter().for_each(|cohort| cohort.threads.push(thread));
+        cause_groups
+            .get_mut(at)
+            .into_iter()
+            .for_each(|cause_group| cause_group.threads.push(thread));
     }
-    cohorts
+    cause_groups
 }
 
 impl<'a> Draft<'a> {
-    fn declare(&mut self, cohort: &Cohort<'a>) {
-        let thread = cohort.threads[0];
+    /// Adds the kind for a cause group, still without steps, and the pool and the permit that it
+    /// needs.
+    fn declare(&mut self, cause_group: &CauseGroup<'a>) {
+        let thread = cause_group.threads[0];
         let group = self.snapshot.group_of(thread);
-        let site = self.snapshot.stack(thread).own.first().map(|site| site.enclosing());
+        let site = self.snapshot.stack(thread).app_frames.first().map(|site| site.enclosing());
         let name =
             site.map_or("work".to_owned(), |(class, method)| format!("{}-{method}", simple(class)));
         let needs_own_group = self.links.graph.nodes[thread].next == [self.links.group_node(group)];
         let is_task = (self.snapshot.is_worker(thread) || needs_own_group)
-            && (cohort.wants.is_none() || !self.snapshot.groups[group].serves_requests);
+            && (cause_group.wants.is_none() || !self.snapshot.groups[group].serves_requests);
         let role = match is_task {
             true => scenario::Role::Task { pool: self.pool(group) },
             false => scenario::Role::Client {
@@ -121,22 +143,28 @@ impl<'a> Draft<'a> {
             },
         };
         self.kind(&name, role, Vec::new());
-        if let Some(resource) = cohort.wants {
+        if let Some(resource) = cause_group.wants {
             self.permit(resource, thread);
         }
     }
 
-    fn steps(&mut self, kind: KindId, cohort: &Cohort<'a>, cohorts: &[Cohort]) -> Vec<Step> {
-        let thread = cohort.threads[0];
+    /// Returns the steps of a cause group's kind. This may add a kind for its subtasks.
+    fn steps(
+        &mut self,
+        kind: KindId,
+        cause_group: &CauseGroup<'a>,
+        cause_groups: &[CauseGroup],
+    ) -> Vec<Step> {
+        let thread = cause_group.threads[0];
         let waiting = self.snapshot.waiting(thread).expect("a cause waits");
         let blocking = Blocking { timeout: waiting.timed, ..Blocking::PLAIN };
-        let mut steps: Vec<_> = cohort
+        let mut steps: Vec<_> = cause_group
             .holds
             .iter()
             .filter_map(|held| self.permits.get(held).copied())
             .map(Step::acquire)
             .collect();
-        if let Some(resource) = &cohort.wants {
+        if let Some(resource) = &cause_group.wants {
             steps.push(Step::Acquire {
                 permit: self.permits[resource],
                 count: Amount::Exactly(1),
@@ -155,12 +183,13 @@ impl<'a> Draft<'a> {
         let group = self.snapshot.group_of(target);
         let (name, why) = (self.scenario.kinds[kind].name.clone(), &self.links.why[thread]);
         let is_subtask = |&kind: &usize| {
-            let is_task = self.scenario.pool_of(kind).is_some() && cohorts[kind].wants.is_some();
+            let is_task =
+                self.scenario.pool_of(kind).is_some() && cause_groups[kind].wants.is_some();
             is_task
-                && matches!(why, Some(Why::Runner | Why::Subtasks))
-                && cohorts[kind].threads.contains(&target)
+                && matches!(why, Some(EdgeReason::Runner | EdgeReason::Subtasks))
+                && cause_groups[kind].threads.contains(&target)
         };
-        let (child, count) = match (0..cohorts.len()).find(is_subtask) {
+        let (child, count) = match (0..cause_groups.len()).find(is_subtask) {
             Some(child) => {
                 let is_alike = |&&it: &&usize| {
                     self.snapshot.stack(it).site == self.snapshot.stack(target).site
@@ -175,9 +204,11 @@ impl<'a> Draft<'a> {
                 )
             }
         };
-        let count = count.div_ceil(cohort.threads.len()).max(1);
+        let count = count.div_ceil(cause_group.threads.len()).max(1);
         self.guess(format!("that {name} submits {count} at a time"));
-        if waiting.wait != Wait::Future || !matches!(why, Some(Why::Queued(_) | Why::Runner)) {
+        if waiting.wait != Wait::Future
+            || !matches!(why, Some(EdgeReason::Queued(_) | EdgeReason::Runner))
+        {
             self.guess(format!("that {name} waits for {}", self.scenario.kinds[child].name));
         }
         steps.extend([
@@ -187,10 +218,11 @@ impl<'a> Draft<'a> {
         steps
     }
 
-    /// How many queued tasks are like the one that a thread waits for, less those that are for other code.
+    /// Counts the queued tasks that have the same class as the task which `thread` waits for. Tasks
+    /// that threads at other source lines wait for are subtracted.
     fn queued(&self, group: usize, thread: usize) -> usize {
         let (Self { snapshot, links, .. }, why) = (self, &self.links.why[thread]);
-        let (Some(pool), Some(Why::Queued(class))) = (snapshot.settings(group), why) else {
+        let (Some(pool), Some(EdgeReason::Queued(class))) = (snapshot.settings(group), why) else {
             return 0;
         };
         let alike: usize =
@@ -201,12 +233,13 @@ impl<'a> Draft<'a> {
         alike.saturating_sub((0..snapshot.threads.len()).filter(is_other).count())
     }
 
-    /// Gives a cohort that no other submits the clients that keep it going.
-    fn load(&mut self, kind: KindId, cohort: &Cohort, callers: usize) {
+    /// Adds the load for a kind that no other kind submits. A task gets a client table that submits
+    /// it. In either case the number of clients is a guess.
+    fn load(&mut self, kind: KindId, cause_group: &CauseGroup, callers: usize) {
         let mut clients = kind;
         if self.scenario.pool_of(kind).is_some() {
             let role = scenario::Role::Client {
-                count: callers.max(cohort.threads.len()) as u64,
+                count: callers.max(cause_group.threads.len()) as u64,
                 rounds: None,
             };
             clients = self.kind(
@@ -218,6 +251,7 @@ impl<'a> Draft<'a> {
         self.guess(format!("clients.{}.count", self.scenario.kinds[clients].name));
     }
 
+    /// Returns the scenario's pool for a group of threads, and adds the pool on first use.
     fn pool(&mut self, group: usize) -> PoolId {
         if let Some(&pool) = self.pools.get(&group) {
             return pool;
@@ -246,13 +280,14 @@ impl<'a> Draft<'a> {
         *self.pools.entry(group).or_insert(self.scenario.pools.len() - 1)
     }
 
-    fn permit(&mut self, resource: Resource<'a>, waiter: usize) {
+    /// Adds a permit for a resource, unless the resource already has one.
+    fn permit(&mut self, resource: ResourceId<'a>, waiter: usize) {
         if self.permits.contains_key(&resource) {
             return;
         }
         let wait = self.snapshot.waiting(waiter).expect("a cause waits").wait;
         let name = match resource {
-            Resource::Lock(lock) if wait == Wait::Monitor => simple(&lock.class),
+            ResourceId::Lock(lock) if wait == Wait::Monitor => simple(&lock.class),
             _ => wait.resource(),
         };
         let name = unique(name, self.scenario.permits.iter().map(|permit| &permit.name));
@@ -264,7 +299,7 @@ impl<'a> Draft<'a> {
                 self.links.graph.nodes[self.links.graph.nodes[waiter].next[0]].next.len() as u64
             }
         };
-        if self.links.why[waiter] == Some(Why::Permits) {
+        if self.links.why[waiter] == Some(EdgeReason::Permits) {
             self.guess(format!("who holds {name}"));
         }
         self.permits.insert(resource, self.scenario.permits.len());
@@ -282,12 +317,12 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// A class without its package.
+/// Returns a class name without its package.
 fn simple(class: &str) -> &str {
     class.rsplit(['.', ':', '/']).next().unwrap_or(class)
 }
 
-/// A name that needs no quotes in TOML or in `--set`, and that is not taken.
+/// Derives a name that is not yet taken and needs no quotes in TOML or in `--set`.
 fn unique<'a>(name: &str, taken: impl Iterator<Item = &'a String> + Clone) -> String {
     let words: Vec<_> =
         name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();

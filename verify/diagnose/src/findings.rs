@@ -1,4 +1,4 @@
-//! Stuck threads, gathered into findings.
+//! Groups stuck threads into findings.
 
 use std::cmp::Reverse;
 use std::rc::Rc;
@@ -6,20 +6,22 @@ use std::rc::Rc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Analysis;
-use crate::links::Why;
+use crate::links::EdgeReason;
 use crate::{Finding, Lock, Role, SharedStack};
 
-/// How many others a finding names as what it waits for.
-const MOST_NEXT: usize = 4;
+/// The maximum length of [`Finding::next`].
+const MAX_NEXT: usize = 4;
 
+/// Returns the findings: certain causes first, then suspected causes, then victims.
 pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
     let Analysis { snapshot, links, roles, cycles, certain } = analysis;
     let count = snapshot.threads.len();
-    // The threads behind a node: itself, or those of a set.
-    let behind = |thread: usize| {
+    // The threads that a thread's first edge leads to: either one thread, or the members of a set.
+    let targets_of = |thread: usize| {
         let next = &links.graph.nodes[thread].next[..1];
         if next[0] < count { next } else { &links.graph.nodes[next[0]].next[..] }
     };
+    // A cause outside any pool is reported under the pool of a worker in the same cycle.
     let mut pool_of = FxHashMap::default();
     for cycle in cycles {
         let worker = cycle.iter().find(|&&thread| snapshot.is_worker(thread));
@@ -34,9 +36,10 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
     let mut sets = FxHashMap::<_, Vec<_>>::default();
     for (thread, waiting) in snapshot.waiters() {
         let (Some(role), Some(why)) = (roles[thread], &links.why[thread]) else { continue };
-        // Victims are told apart only by where they wait.
+        // Causes are also grouped by what they wait for. Victims are grouped only by where they
+        // wait.
         let link = (role == Role::Cause).then(|| {
-            (why, behind(thread).first().map(|&it| snapshot.group_of(it)), certain[thread])
+            (why, targets_of(thread).first().map(|&it| snapshot.group_of(it)), certain[thread])
         });
         sets.entry((
             role,
@@ -50,7 +53,8 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
     }
     let mut sets: Vec<_> =
         sets.into_iter().map(|((role, .., wait, _), threads)| (role, wait, threads)).collect();
-    // A wait for a task comes before the waits for what its thread holds, as it is the one to remove.
+    // Among causes, a wait for a task is listed before waits for locks and permits, because it is
+    // usually the wait to remove.
     sets.sort_by_key(|(role, wait, threads)| {
         let rank = (*role == Role::Cause).then(|| (!certain[threads[0]], wait.is_for_holder()));
         (*role, rank, Reverse(threads.len()), threads[0])
@@ -61,7 +65,7 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
     }
 
     let at_locks =
-        (0..count).filter(|&it| roles[it].is_some() && links.why[it] == Some(Why::Holder));
+        (0..count).filter(|&it| roles[it].is_some() && links.why[it] == Some(EdgeReason::Holder));
     let contended: FxHashSet<_> =
         at_locks.filter_map(|it| snapshot.threads[it].waits_on.as_ref()).collect();
     let finding = |(role, wait, threads): (Role, _, Vec<usize>)| {
@@ -70,16 +74,16 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
         let mut next = Vec::new();
         for index in threads
             .iter()
-            .take(MOST_NEXT)
-            .flat_map(|&it| behind(it).iter().take(256))
+            .take(MAX_NEXT)
+            .flat_map(|&it| targets_of(it).iter().take(256))
             .filter_map(|&it| finding_of[it])
         {
-            if next.len() < MOST_NEXT && !next.contains(&index) {
+            if next.len() < MAX_NEXT && !next.contains(&index) {
                 next.push(index);
             }
         }
-        let is_one = matches!(why, Why::Holder | Why::Runner)
-            && threads.iter().all(|&it| behind(it) == behind(first));
+        let is_one = matches!(why, EdgeReason::Holder | EdgeReason::Runner)
+            && threads.iter().all(|&it| targets_of(it) == targets_of(first));
         let name = |&it: &usize| {
             if is_one {
                 &snapshot.threads[it].name
@@ -98,13 +102,13 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
             kind: group.kind,
             threads: threads.iter().map(|&it| snapshot.threads[it].name.clone()).collect(),
             waits_in: (snapshot.stack(first).site.clone()).filter(|_| {
-                !snapshot.threads[first].truncated || !snapshot.stack(first).own.is_empty()
+                !snapshot.threads[first].truncated || !snapshot.stack(first).app_frames.is_empty()
             }),
             stacks: stacks(analysis, &threads, &contended),
             wait,
             timed: snapshot.waiting(first)?.timed,
             lock: snapshot.threads[first].waits_on.as_ref().map(|lock| lock.class.clone()),
-            target: behind(first).first().map(name).cloned().unwrap_or_default(),
+            target: targets_of(first).first().map(name).cloned().unwrap_or_default(),
             why,
             certain: threads.iter().all(|&it| certain[it]),
             next,
@@ -113,7 +117,8 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
     sets.into_iter().filter_map(finding).collect()
 }
 
-/// The distinct stacks of some threads. Threads that hold or want different contended locks are kept apart.
+/// Returns the distinct stacks of some threads. Threads with the same frames are listed separately
+/// if they hold or want different contended locks.
 fn stacks(
     analysis: &Analysis,
     threads: &[usize],
@@ -123,8 +128,8 @@ fn stacks(
     let mut counts = FxHashMap::default();
     for &index in threads {
         let thread = &snapshot.threads[index];
-        let holder =
-            (links.why[index] == Some(Why::Holder)).then(|| links.graph.nodes[index].next[0]);
+        let holder = (links.why[index] == Some(EdgeReason::Holder))
+            .then(|| links.graph.nodes[index].next[0]);
         let holds: Vec<_> = thread.holds.iter().filter(|it| contended.contains(&it.lock)).collect();
         let key = (Rc::as_ptr(&thread.stack), holder, holds);
         counts.entry(key).or_insert((0, index)).0 += 1;

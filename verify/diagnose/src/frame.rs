@@ -1,8 +1,8 @@
-//! One call on a stack.
+//! One frame of a call stack.
 
 use std::fmt;
 
-/// A function, and a place in it.
+/// A function, and a position in its source code.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Frame {
     /// The function's full name, such as `package.Class.method` or `crate::module::function`.
@@ -11,36 +11,37 @@ pub struct Frame {
     pub file: Option<String>,
     /// The line, if known.
     pub line: Option<u32>,
-    /// Whose code it is.
+    /// Who owns the function's code.
     pub layer: Layer,
 }
 
-/// Whose code a frame is.
+/// Who owns a frame's code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Layer {
-    /// The application's, or that of a library which is not in the table of libraries.
+    /// The application, or a library that is not in the table of libraries.
     #[default]
     Application,
-    /// A known library's.
+    /// A library in the table of libraries.
     Library,
-    /// The standard library's, or the operating system's.
+    /// The standard library or the operating system.
     Runtime,
     /// A proxy or another piece of generated code, which has no source line to report.
     Generated,
 }
 
 impl Frame {
-    /// The class, type or module that has the function, with its package.
+    /// Returns the class, type or module that contains the function, with its package.
     pub fn class(&self) -> &str {
         split_last(&self.name).0
     }
 
-    /// The function's own name.
+    /// Returns the function's name without its class.
     pub fn method(&self) -> &str {
         split_last(&self.name).1
     }
 
-    /// The class without its package, its outer classes, or the number of an anonymous class.
+    /// Returns the class without its package, its outer classes, or the number of an anonymous
+    /// class.
     pub fn simple_class(&self) -> &str {
         let class = self.class().split("$$").next().unwrap_or_default();
         let is_name = |part: &&str| part.starts_with(|c: char| !c.is_ascii_digit());
@@ -57,7 +58,8 @@ impl Frame {
         self.enclosing().1
     }
 
-    /// The outermost class around the function, and [`enclosing_method`](Self::enclosing_method).
+    /// Returns the outermost class that contains the function, together with
+    /// [`enclosing_method`](Self::enclosing_method).
     pub fn enclosing(&self) -> (&str, &str) {
         let (mut class, mut method) = split_last(&self.name);
         while is_closure(method) && !class.is_empty() {
@@ -76,7 +78,8 @@ fn before_dollar(name: &str) -> &str {
     name.split('$').next().unwrap_or(name)
 }
 
-/// Compilers name closures `{{closure}}`, `{closure#0}`, `func1`, `1` or `<lambda>`.
+/// Returns whether a segment of a name denotes a closure, as `{{closure}}`, `{closure#0}`, `func1`,
+/// `1` and `<lambda>` do.
 fn is_closure(segment: &str) -> bool {
     let number = segment.strip_prefix("func").unwrap_or(segment);
     let is_numbered = !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());

@@ -1,34 +1,38 @@
-//! The wait-for graph: who waits for whom, and who therefore cannot go on.
+//! An AND-OR wait-for graph, and the algorithms that find its stuck nodes and their cycles.
 
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 
-/// A thread, or a set of threads.
+/// A node of the graph: a thread, or a set of threads such as a pool.
 #[derive(Clone, Default)]
-pub(crate) struct Node {
-    /// What it waits for. A node that waits for nothing is free.
+pub(crate) struct WaitNode {
+    /// The nodes that this node waits for. A node that waits for nothing is free.
     pub next: Vec<usize>,
-    /// It needs all of them, as a thread does. Otherwise any one will do, as with a pool's workers.
+    /// Whether the node is freed only when all of `next` are free, as a thread is. Otherwise one
+    /// free node is enough, as one free worker is for a pool.
     pub needs_all: bool,
-    /// Its edges rest on no assumption.
+    /// Whether the node's edges were observed rather than assumed.
     pub known: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Graph {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<WaitNode>,
 }
 
 impl Graph {
-    /// Adds a node that any of `next` frees.
+    /// Adds a node that is free as soon as any node in `next` is free, and returns its index.
     pub fn any_of(&mut self, next: Vec<usize>, known: bool) -> usize {
-        self.nodes.push(Node { next, needs_all: false, known });
+        self.nodes.push(WaitNode { next, needs_all: false, known });
         self.nodes.len() - 1
     }
 
-    /// For each node, whether nothing frees it. A node for which `counts` is false is taken to be free.
-    pub fn stuck(&self, counts: impl Fn(&Node) -> bool) -> Vec<bool> {
-        let lacks = |node: &Node| {
+    /// Returns for each node whether it is stuck. Starting from the free nodes, this repeatedly
+    /// frees the nodes that wait for them; whatever remains is stuck. A node for which `counts`
+    /// returns false is treated as free.
+    pub fn stuck(&self, counts: impl Fn(&WaitNode) -> bool) -> Vec<bool> {
+        // How many of a node's targets must still be freed before the node is free.
+        let lacks = |node: &WaitNode| {
             if counts(node) {
                 node.next.len().min(if node.needs_all { usize::MAX } else { 1 })
             } else {
@@ -52,8 +56,9 @@ impl Graph {
         lacking.into_iter().map(|count| count > 0).collect()
     }
 
-    /// The strongly connected components of stuck nodes that wait for no other stuck node.
-    pub fn closed_cycles(&self, stuck: &[bool]) -> Vec<Vec<usize>> {
+    /// Returns the strongly connected components of the stuck nodes that have no edge to any other
+    /// stuck node. These components are the root causes.
+    pub fn sink_components(&self, stuck: &[bool]) -> Vec<Vec<usize>> {
         let targets = |node: usize| self.nodes[node].next.iter().copied().filter(|&it| stuck[it]);
         let sources = (0..stuck.len()).filter(|&node| stuck[node]);
         let edges = sources.flat_map(|node| targets(node).map(move |it| (node as u32, it as u32)));
@@ -91,7 +96,8 @@ impl Graph {
     }
 }
 
-/// Who waits for each node, in one list.
+/// The reversed edges, in compressed sparse row form: the nodes that wait for node `n` are
+/// `all[starts[n]..starts[n + 1]]`.
 struct Waiters {
     starts: Vec<usize>,
     all: Vec<usize>,

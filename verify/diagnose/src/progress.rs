@@ -1,4 +1,4 @@
-//! Which threads of a running program have moved from one sample to the next.
+//! Compares successive samples of a running program, to see which threads are making progress.
 
 use std::time::Duration;
 
@@ -9,13 +9,14 @@ use crate::{Activity, Snapshot, Thread, Wait, Waiting};
 
 /// Remembers each thread as it was in the previous sample.
 #[derive(Default)]
-pub struct Progress {
+pub struct ProgressTracker {
     /// Each thread by its id, with the time at which it was last seen to have run.
     previous: FxHashMap<u64, (Thread, Duration)>,
 }
 
-impl Progress {
-    /// Takes in a sample from the time `now`. If it has suspects, gives how long none of the causes has run.
+impl ProgressTracker {
+    /// Adds a sample that was taken at time `now`. If some threads look stuck in it, returns the
+    /// time since any of the causes last ran.
     pub fn still_for(&mut self, snapshot: &Snapshot, now: Duration) -> Option<Duration> {
         self.remember(snapshot, now);
         let roles = Analysis::of(snapshot).roles;
@@ -26,11 +27,14 @@ impl Progress {
         Some(now - last_run.max().unwrap_or(now))
     }
 
-    /// Takes in a sample of an inspected process, and corrects its threads' activities by what the previous sample shows.
+    /// Adds a sample of an inspected process, and corrects its threads' activities by comparing it
+    /// with the previous sample.
     ///
-    /// A waiting thread that has got through a wait since then is working. The workers of a pool that all keep waking
-    /// from a sleep at one line, and finish no task while others are queued, are polling and so waiting. Returns
-    /// whether some pool's workers may be polling, which only another sample can tell.
+    /// A waiting thread that has got past a wait since the previous sample is marked as working. A
+    /// pool's sleeping workers are marked as waiting if they are polling: they all keep waking at
+    /// the same line and finish no task, although tasks are queued.
+    ///
+    /// Returns whether some pool's workers may be polling. Only another sample can confirm that.
     pub fn apply(&mut self, snapshot: &mut Snapshot) -> bool {
         let then = |thread: &Thread| Some(&self.previous.get(&thread.id?)?.0);
         let mut changes = Vec::new();
@@ -67,13 +71,15 @@ impl Progress {
         may_poll
     }
 
+    /// Stores the sample's threads, each with the time at which it last ran.
     fn remember(&mut self, snapshot: &Snapshot, now: Duration) {
         let entry = |thread: &Thread| {
             let previous = self.previous.get(&thread.id?).filter(|(then, _)| {
-                // Such a wait wakes up by itself, so only a change of stack counts.
-                let is_restless = thread.stack.is_asleep || waits_for(thread, Wait::Monitor);
-                match is_restless {
-                    true => then.stack.own == thread.stack.own,
+                // A thread that sleeps or waits for a monitor wakes up periodically, so only a
+                // change of stack counts as progress.
+                let wakes_by_itself = thread.stack.is_asleep || waits_for(thread, Wait::Monitor);
+                match wakes_by_itself {
+                    true => then.stack.app_frames == thread.stack.app_frames,
                     false => has_run(then, thread, snapshot.has_stable_lock_ids) != Some(true),
                 }
             });
@@ -88,21 +94,23 @@ fn waits_for(thread: &Thread, wait: Wait) -> bool {
 }
 
 fn is_in_same_task(then: &Thread, now: &Thread) -> bool {
-    let done = |thread: &Thread| thread.facts.as_ref().map(|it| it.tasks_done);
-    then.stack.own == now.stack.own && done(then) == done(now)
+    let done = |thread: &Thread| thread.inspection.as_ref().map(|it| it.tasks_done);
+    then.stack.app_frames == now.stack.app_frames && done(then) == done(now)
 }
 
-/// Whether a thread has got through a wait. To have run is no proof of that if the wait wakes up by itself.
+/// Returns whether a thread has got past a wait between two samples. Merely having run does not
+/// count for timed waits and for waits on locks or permits, which can wake up and wait again.
 fn has_progressed(then: &Thread, now: &Thread, waiting: Waiting) -> bool {
-    let blocker = |thread: &Thread| thread.facts.as_ref().map(|it| it.blocker);
-    let is_restless = waiting.timed || waiting.wait.is_for_holder();
+    let blocker = |thread: &Thread| thread.inspection.as_ref().map(|it| it.blocker);
+    let wakes_by_itself = waiting.timed || waiting.wait.is_for_holder();
     then.activity.waiting().is_some()
         && (!is_in_same_task(then, now)
             || blocker(then) != blocker(now)
-            || (!is_restless && then.run_count != now.run_count))
+            || (!wakes_by_itself && then.run_count != now.run_count))
 }
 
-/// Whether a thread has run between two snapshots, if they tell. Equal stacks alone do not tell.
+/// Returns whether a thread has run between two snapshots, or `None` if the snapshots do not tell.
+/// Equal stacks alone do not tell, because the thread may have returned to the same line.
 pub(crate) fn has_run(then: &Thread, now: &Thread, has_stable_lock_ids: bool) -> Option<bool> {
     let is_elsewhere = then.truncated == now.truncated && then.stack.frames != now.stack.frames;
     let locks = then.waits_on.as_ref().zip(now.waits_on.as_ref()).filter(|_| has_stable_lock_ids);

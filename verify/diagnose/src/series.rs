@@ -1,4 +1,5 @@
-//! Several saved dumps, of which each confirms or clears the one before.
+//! Diagnoses a series of saved dumps, in which each dump can confirm or clear the suspicions from
+//! the previous dump.
 
 use rustc_hash::FxHashMap;
 
@@ -6,64 +7,71 @@ use crate::analysis::{Analysis, diagnose};
 use crate::progress::has_run;
 use crate::{Activity, Diagnosis, Note, Role, Snapshot, Thread, Verdict, Wait};
 
-/// How many notes of one kind are kept.
-const MOST_NOTES: usize = 4;
+/// The limit on notes about cleared pools. Twice as many notes are allowed about dumps that are cut
+/// short.
+const MAX_NOTES: usize = 4;
 
-/// Takes dumps one at a time, and keeps only the latest.
+/// Diagnoses dumps one at a time. Only the latest dump is kept in memory.
 #[derive(Default)]
-pub struct Series {
+pub struct DumpSeries {
     threads: Vec<usize>,
     notes: Vec<Note>,
-    latest: Option<Step>,
-    /// The worst answer that no later dump can clear.
-    standing: Option<Diagnosis>,
+    latest: Option<AnalysedDump>,
+    /// The worst diagnosis so far that no later dump can clear.
+    worst_so_far: Option<Diagnosis>,
 }
 
-struct Step {
+/// A dump, together with its diagnosis.
+struct AnalysedDump {
     dump: Snapshot,
-    /// For each thread that looked stuck in this dump alone: whether its wait is timed, and the size of its group.
+    /// For each thread that looked stuck in this dump on its own: whether its wait has a time-out,
+    /// and the size of its group.
     suspects: Vec<Option<(bool, usize)>>,
     diagnosis: Diagnosis,
 }
 
-impl Series {
-    /// Adds a dump. One that is dated before the latest of the same process takes its place before that.
+impl DumpSeries {
+    /// Adds a dump. If its timestamp is earlier than that of the latest dump of the same process,
+    /// the two dumps are compared in timestamp order.
     pub fn add(&mut self, dump: Snapshot) {
         let index = self.threads.len();
         self.threads.push(dump.threads.len());
-        if dump.coverage.cut_short && self.notes.len() < 2 * MOST_NOTES {
+        if dump.coverage.cut_short && self.notes.len() < 2 * MAX_NOTES {
             self.notes.push(Note::CutShort(index));
         }
         self.latest = Some(match self.latest.take() {
-            None => Step::new(dump, index, None),
+            None => AnalysedDump::new(dump, index, None),
             Some(other) if !is_same_process(&other.dump, &dump) => {
                 self.keep(other.diagnosis);
-                Step::new(dump, index, None)
+                AnalysedDump::new(dump, index, None)
             }
             Some(later) if dump.time.zip(later.dump.time).is_some_and(|(new, old)| new < old) => {
-                self.follow(Step::new(dump, index, None), later.dump, later.diagnosis.dump)
+                self.follow(AnalysedDump::new(dump, index, None), later.dump, later.diagnosis.dump)
             }
             Some(earlier) => self.follow(earlier, dump, index),
         });
     }
 
-    /// The answer, if there was a dump.
+    /// Returns the overall diagnosis, or `None` if no dump was added.
     pub fn finish(mut self) -> Option<Diagnosis> {
         let latest = self.latest.take()?;
         self.keep(latest.diagnosis);
-        let mut diagnosis = self.standing?;
-        let is_news = |note: &Note| !matches!(note, Note::Cleared(pool) if diagnosis.findings.iter().any(|it| it.pool == *pool));
-        self.notes.retain(is_news);
-        let is_told = |note: &Note| matches!(note, Note::Full { pool, .. } if self.notes.contains(&Note::Cleared(pool.clone())));
-        diagnosis.notes.retain(|note| !is_told(note));
+        let mut diagnosis = self.worst_so_far?;
+        let is_still_relevant = |note: &Note| !matches!(note, Note::Cleared(pool) if diagnosis.findings.iter().any(|it| it.pool == *pool));
+        self.notes.retain(is_still_relevant);
+        let is_redundant = |note: &Note| matches!(note, Note::NoIdleWorker { pool, .. } if self.notes.contains(&Note::Cleared(pool.clone())));
+        diagnosis.notes.retain(|note| !is_redundant(note));
         diagnosis.notes.splice(0..0, self.notes);
         Some(Diagnosis { threads: self.threads, ..diagnosis })
     }
 
-    fn follow(&mut self, earlier: Step, dump: Snapshot, index: usize) -> Step {
-        let step = Step::new(dump, index, Some(&earlier));
+    /// Diagnoses `dump` in the light of an earlier dump of the same process.
+    fn follow(&mut self, earlier: AnalysedDump, dump: Snapshot, index: usize) -> AnalysedDump {
+        let step = AnalysedDump::new(dump, index, Some(&earlier));
         let before = earlier.diagnosis;
-        // A pool that time-outs free for a moment looks healthy in that moment, and what is cut off may be the stuck part.
+        // Keep the earlier diagnosis if the later dump cannot disprove it. A pool whose waits time
+        // out looks healthy for a moment after each time-out, and an incomplete dump may omit the
+        // stuck threads.
         if before.verdict == Verdict::Deadlock
             || before.in_role(Role::Cause).any(|it| it.timed)
             || step.dump.coverage.is_excerpt
@@ -73,22 +81,30 @@ impl Series {
         } else if let Some(note) =
             before.findings.first().map(|cause| Note::Cleared(cause.pool.clone()))
         {
-            let is_new = !self.notes.contains(&note) && self.notes.len() < MOST_NOTES;
+            let is_new = !self.notes.contains(&note) && self.notes.len() < MAX_NOTES;
             self.notes.extend(is_new.then_some(note));
         }
         step
     }
 
+    /// Keeps a diagnosis if it is at least as bad as the worst so far. An unreadable dump ranks
+    /// above a readable dump that shows nothing.
     fn keep(&mut self, diagnosis: Diagnosis) {
         let rank = |it: &Diagnosis| (it.verdict, it.refusal().is_some());
-        if self.standing.as_ref().is_none_or(|standing| rank(&diagnosis) >= rank(standing)) {
-            self.standing = Some(diagnosis);
+        if self
+            .worst_so_far
+            .as_ref()
+            .is_none_or(|worst_so_far| rank(&diagnosis) >= rank(worst_so_far))
+        {
+            self.worst_so_far = Some(diagnosis);
         }
     }
 }
 
-impl Step {
-    fn new(mut dump: Snapshot, index: usize, earlier: Option<&Step>) -> Self {
+impl AnalysedDump {
+    /// Diagnoses a dump. If there is an earlier dump, suspected threads that have run since then
+    /// are treated as working.
+    fn new(mut dump: Snapshot, index: usize, earlier: Option<&AnalysedDump>) -> Self {
         let alone = Analysis::of(&dump);
         let suspect = |thread: usize| {
             let waiting = dump.waiting(thread).filter(|_| alone.roles[thread].is_some())?;
@@ -109,7 +125,8 @@ impl Step {
         Self { dump, suspects, diagnosis }
     }
 
-    /// The suspects of a later dump that have got through such a wait since this dump, and a note on the others.
+    /// Compares a later dump with this dump. Returns the threads that look stuck in both dumps but
+    /// have run in between, and a note about the remaining causes.
     fn compare(
         &self,
         later: &Analysis,
@@ -118,7 +135,8 @@ impl Step {
         let dump = later.snapshot;
         let mut before = FxHashMap::default();
         for (thread, suspect) in self.dump.threads.iter().zip(&self.suspects) {
-            // Threads that cannot be told apart cannot be followed from one dump to the next.
+            // Threads with the same name and id cannot be matched between dumps, so they are
+            // ignored.
             let entry = before.entry(identity(thread)).and_modify(|twin| *twin = None);
             entry.or_insert(suspect.map(|suspect| (thread, suspect)));
         }
@@ -127,13 +145,15 @@ impl Step {
             let (now, is_cause) = (&dump.threads[index], later.roles[index] == Some(Role::Cause));
             let then = before.get(&identity(now)).copied().flatten();
             let ran = then.and_then(|(then, _)| match waiting.wait {
-                // A thread that is blocked on a monitor is woken now and then.
+                // A thread that is blocked on a monitor wakes up periodically, so its CPU time is
+                // no sign of progress.
                 Wait::Monitor => (then.stack.frames == now.stack.frames).then_some(false),
                 _ => has_run(then, now, dump.has_stable_lock_ids),
             });
             unchanged &= !is_cause || ran == Some(false);
             timed_out |= is_cause && waiting.timed && ran == Some(true);
-            // A pool that has grown meanwhile was freed by that, and may be stuck again.
+            // If the pool's size has changed, a new worker may have freed the thread, and the pool
+            // may now be stuck again.
             let as_before = then.map(|(_, suspect)| suspect) == suspects[index];
             if ran == Some(true) && as_before && !waiting.timed && waiting.wait != Wait::Lock {
                 moved.push(index);
@@ -149,7 +169,8 @@ fn identity(thread: &Thread) -> (&str, Option<u64>) {
     (&thread.name, thread.id)
 }
 
-/// Without ids, nothing shows that two dumps are of one process.
+/// Returns whether two dumps come from the same tool and the same process: more than half of the
+/// threads must match. Threads without ids never match.
 fn is_same_process(one: &Snapshot, other: &Snapshot) -> bool {
     let origins: FxHashMap<_, _> =
         one.threads.iter().map(|thread| (identity(thread), thread.origin)).collect();

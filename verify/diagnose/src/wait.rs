@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use strum::IntoStaticStr;
 
-/// What a thread waits for. JSON and the table of libraries spell these in lower case.
+/// What a thread waits for. JSON and the table of libraries use these names in lower case.
+///
+/// The order matters: the variants up to `Load` are the waits for which
+/// [`is_for_holder`](Self::is_for_holder) is true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -16,11 +19,12 @@ pub enum Wait {
     Initializer,
     /// A connection, or another pooled object.
     Connection,
-    /// A client's response, or a connection to send the request on; the stack does not say which.
+    /// Either the response to an HTTP request or a connection to send the request on. The stack
+    /// does not show which.
     Exchange,
     /// A permit of a semaphore.
     Permit,
-    /// A place under a limit on concurrent tasks.
+    /// A free slot under a limit on concurrent tasks.
     Slot,
     /// A cache entry that another thread loads.
     Load,
@@ -32,15 +36,15 @@ pub enum Wait {
     Barrier,
     /// Room in a queue or a channel.
     Put,
-    /// An item from a queue, as an idle consumer does.
+    /// An item from a queue. An idle consumer waits like this.
     Take,
     /// A message on a channel, which is the usual way to wait for a result where there are no futures.
     Message,
     /// The end of a thread or of a pool.
     End,
-    /// The response to a request that it has sent over the network.
+    /// The response to a request that the thread has sent over the network.
     Response,
-    /// A condition that it checks between sleeps.
+    /// A condition that the thread checks between sleeps.
     Poll,
     /// Anything else: the thread is blocked, in a way that is not in the table of libraries.
     Condition,
@@ -49,12 +53,12 @@ pub enum Wait {
 }
 
 impl Wait {
-    /// How JSON spells it.
+    /// Returns the wait's name in JSON.
     pub fn name(self) -> &'static str {
         self.into()
     }
 
-    /// What threads that wait like this may have run out of.
+    /// Returns the name of the resource that threads with this wait may have run out of.
     pub fn resource(self) -> &'static str {
         match self {
             Self::Exchange => "connection",
@@ -63,38 +67,41 @@ impl Wait {
         }
     }
 
-    /// Whether the wait ends when a holder gives something back, and not when a task gets somewhere.
+    /// Returns whether the wait ends when another thread releases a resource, rather than when a
+    /// task makes progress.
     pub fn is_for_holder(self) -> bool {
         self <= Self::Load
     }
 }
 
-/// A wait, and how it is made.
+/// The details of a thread's wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Waiting {
     /// What the thread waits for.
     pub wait: Wait,
-    /// The wait has a time-out.
+    /// Whether the wait has a time-out.
     pub timed: bool,
-    /// The thread's pool knows of the wait, and may start a spare worker.
+    /// Whether the thread's pool knows about the wait and may start a spare worker, as a
+    /// `ForkJoinPool` does.
     pub compensated: bool,
 }
 
 /// What a thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// It is ready for a task.
+    /// The thread is ready for a task.
     Idle,
-    /// It is running, asleep or in I/O, and so needs no other thread.
+    /// The thread is running, sleeping or doing I/O, so it needs no other thread.
     Working,
-    /// It cannot go on until another thread does something.
+    /// The thread cannot continue until another thread acts.
     Waiting(Waiting),
-    /// It is of no use to its pool, as a server's acceptor thread is, or its stack is not shown.
-    Absent,
+    /// The thread does not count towards its pool: either it never runs tasks, like a server's
+    /// acceptor, or its stack is not shown.
+    Unavailable,
 }
 
 impl Activity {
-    /// A plain wait, with no time-out.
+    /// Returns a wait with no time-out and no spare worker.
     pub fn waiting_for(wait: Wait) -> Self {
         Self::Waiting(Waiting { wait, timed: false, compensated: false })
     }

@@ -1,4 +1,4 @@
-//! `poolproof check`.
+//! `poolproof check`: decides whether each scenario can deadlock at the load that it states.
 
 use clap::ValueEnum;
 use poolproof_check::decide::advice::lost_work;
@@ -11,21 +11,22 @@ use poolproof_verify::report::{Summary, json};
 use super::Exit;
 use super::options::{Effort, Input, Inputs};
 use super::output::{self, Failure};
-use super::present::{Formats, Outcome};
+use super::present::{CheckResult, Formats};
 
-/// Decide whether a scenario can deadlock: a proof that it cannot, or a schedule that does
+/// Prove that a scenario cannot deadlock, or show a schedule that deadlocks
 #[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
 
-    /// Fail a safe scenario too, if it may reject or drop work at its load
+    /// Also fail if a pool may reject or drop tasks at the scenario's load
     #[arg(long)]
     deny_lost_work: bool,
 
-    /// Use only this method
+    /// Use only this method [default: try all three]
     #[arg(long)]
-    method: Option<Only>,
+    method: Option<MethodArg>,
 
     #[command(flatten)]
     effort: Effort,
@@ -34,13 +35,20 @@ pub struct Args {
     formats: Formats,
 }
 
+const AFTER_HELP: &str = "\
+Exit codes:
+  0  Every scenario is proved safe.
+  1  A scenario can deadlock, or fails --deny-lost-work.
+  2  The input is invalid.
+  3  A scenario was not decided within --timeout and --memory.";
+
 #[derive(Clone, Copy, ValueEnum)]
-enum Only {
-    /// Proves safety at any size, and finds no deadlocks
+enum MethodArg {
+    /// Can prove a scenario of any size safe, but cannot find a deadlock
     Counting,
-    /// Finds deadlocks at any size, and proves nothing safe
+    /// Can find a deadlock in a scenario of any size, but cannot prove safety
     Guided,
-    /// Visits every state, so it suits small scenarios
+    /// Can do both by visiting every state, but only in a small scenario
     Search,
 }
 
@@ -49,10 +57,10 @@ impl Args {
         let inputs = self.inputs.each();
         if self.formats.destination()?.is_some() && inputs.len() > 1 {
             return Err(Failure::new(
-                "--html writes the page of one scenario, and there are several",
+                "--html writes a page for one scenario, but several files were given",
             ));
         }
-        // Every bad file is named before any time is spent.
+        // Report every invalid file before spending time on any check.
         let loaded = inputs.iter().map(|input| input.load().inspect_err(Failure::report).ok());
         let loaded: Vec<_> = loaded.collect();
         let Some(files) = loaded.into_iter().collect::<Option<Vec<_>>>() else {
@@ -68,30 +76,31 @@ impl Args {
             exits.push(self.check(input, file, true)?);
             self.say("\n")?;
         }
-        let mut tally = String::new();
+        let mut summary = String::new();
         for (input, exit) in inputs.iter().zip(&exits) {
             let word = match exit {
                 Exit::Success => "passed ",
                 Exit::Found | Exit::BadInput => "FAILED ",
                 Exit::Unknown => "UNKNOWN",
             };
-            tally += &format!("{word}  {}\n", printable(&input.name()));
+            summary += &format!("{word}  {}\n", printable(&input.name()));
         }
-        self.say(&tally)?;
+        self.say(&summary)?;
         let worst = [Exit::Found, Exit::Unknown].into_iter().find(|exit| exits.contains(exit));
         Ok(worst.unwrap_or(Exit::Success))
     }
 
+    /// Checks one file and prints its report.
     fn check(&self, input: &Input, file: &File, is_one_of_many: bool) -> Result<Exit, Failure> {
         let scenario = &file.scenario;
-        let method = self.method.map(|only| match only {
-            Only::Counting => Method::Counting,
-            Only::Guided => Method::Guided,
-            Only::Search => Method::Search,
+        let method = self.method.map(|method| match method {
+            MethodArg::Counting => Method::Counting,
+            MethodArg::Guided => Method::Guided,
+            MethodArg::Search => Method::Search,
         });
         let verdict = self.effort.spend(|budget| decide::check(scenario, method, budget));
         let summary = Summary::of_verdict(scenario, &verdict);
-        let mut outcome = Outcome::new(summary, json::verdict(scenario, &verdict));
+        let mut outcome = CheckResult::new(summary, json::verdict(scenario, &verdict));
         if is_one_of_many {
             outcome.json.keys["file"] = input.name().into();
         }
@@ -102,12 +111,12 @@ impl Args {
                 true => (Exit::Success, "no work is lost".to_owned()),
                 false => (Exit::Found, format!("{} may reject or drop work", listed(&pools))),
             };
-            outcome.judge("--deny-lost-work", exit, &format!("{finding} at this load"));
+            outcome.apply_requirement("--deny-lost-work", exit, &format!("{finding} at this load"));
         }
         self.formats.present(input, file, &self.effort, outcome)
     }
 
-    /// Prints text that stands around the reports, which JSON does without.
+    /// Prints a heading or the final summary. With `--json`, prints nothing.
     fn say(&self, text: &str) -> Result<(), Failure> {
         if self.formats.json { Ok(()) } else { output::print(text) }
     }

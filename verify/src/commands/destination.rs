@@ -1,4 +1,5 @@
-//! The files that options name for output. Only what poolproof itself wrote is ever replaced.
+//! Output files that the user names in options. An existing file is replaced only if it is empty or
+//! poolproof wrote it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -9,19 +10,21 @@ use tempfile::NamedTempFile;
 
 use super::output::Failure;
 
-/// How much of an existing file is read to tell whose it is: more than any scenario holds.
-const MOST_READ: u64 = 2 << 20;
+/// How many bytes of an existing file are read to decide whether poolproof wrote it. This is more
+/// than the largest scenario file.
+const MAX_BYTES_READ: u64 = 2 << 20;
 
-/// A kind of output.
+/// A kind of output file, and how to recognise an existing file of that kind.
 #[derive(Clone, Copy)]
 pub struct Format {
-    /// What it is called in an error: "a page that poolproof wrote".
+    /// How an error message describes the kind, as in "a page that poolproof wrote".
     pub description: &'static str,
-    /// Whether a file that starts with this text can be replaced with nothing lost.
+    /// Returns whether a file that starts with this text can be replaced without losing the user's
+    /// work.
     pub is_ours: fn(&str) -> bool,
 }
 
-/// A place to write to, claimed before any time is spent.
+/// An output path that was checked before the command started its work.
 pub struct Destination {
     option: &'static str,
     path: PathBuf,
@@ -29,17 +32,20 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Fails unless `path` can be written, and is new, empty or ours. It leaves no file behind.
+    /// Checks that `path` can be written, and that the file is new, is empty or was written by
+    /// poolproof. The check leaves no file behind.
     pub fn claim(option: &'static str, path: &Path, format: Format) -> Result<Self, Failure> {
         let destination = Self { option, path: path.to_owned(), format };
         if path == Path::new("-") {
-            return Err(destination.refusal("this output needs a file of its own"));
+            return Err(
+                destination.refusal("this output cannot go to standard output; name a file")
+            );
         }
         destination.stage()?;
         Ok(destination)
     }
 
-    /// Claims the value of `--html`.
+    /// Checks the path that was given to `--html`.
     pub fn page(path: &Path) -> Result<Self, Failure> {
         let format = Format { description: "a page that poolproof wrote", is_ours: html::is_page };
         let page = Self::claim("--html", path, format)?;
@@ -50,7 +56,7 @@ impl Destination {
         Ok(page)
     }
 
-    /// Replaces the file in one step, so that a crash or a full disk leaves the old one whole.
+    /// Replaces the file atomically, so that a crash or a full disk leaves the old contents intact.
     pub fn write(&self, contents: &str) -> Result<(), Failure> {
         let written = match self.stage()? {
             Some((mut staged, target)) => (staged.write_all(contents.as_bytes()))
@@ -60,8 +66,9 @@ impl Destination {
         written.map_err(|error| self.unwritable(&error))
     }
 
-    /// An empty file beside the target, and the target behind any links. `None` for a device or a
-    /// pipe, which holds nothing to lose.
+    /// Creates an empty temporary file in the target's folder, and returns it together with the
+    /// target's path after resolving symbolic links. Returns `None` if the target is a device or a
+    /// pipe, which has no contents to lose and is written directly.
     fn stage(&self) -> Result<Option<(NamedTempFile, PathBuf)>, Failure> {
         let unwritable = |error| self.unwritable(&error);
         let (target, permissions) = match fs::metadata(&self.path) {
@@ -72,13 +79,14 @@ impl Destination {
                 if !start.is_empty() && !(self.format.is_ours)(&start) {
                     let what = self.format.description;
                     return Err(self.refusal(&format!(
-                        "this file is not {what}, so it is left as it is; name another file"
+                        "this file is not {what}, so it is left as it is; choose another name"
                     )));
                 }
                 (self.path.canonicalize().map_err(unwritable)?, Some(found.permissions()))
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                // Only making the file shows that its name is allowed.
+                // The only way to learn whether the file system accepts a name is to create the
+                // file.
                 File::create_new(&self.path).map_err(unwritable)?;
                 fs::remove_file(&self.path).map_err(unwritable)?;
                 (std::path::absolute(&self.path).map_err(unwritable)?, None)
@@ -86,7 +94,7 @@ impl Destination {
             Err(error) => return Err(unwritable(error)),
         };
         let folder = target.parent().expect("an absolute path to a file has a parent");
-        // Unlike the library's own, a file that is made this way has the usual permissions.
+        // `tempfile` would make the file private. `make_in` gives it the usual permissions.
         let staged = tempfile::Builder::new().make_in(folder, |path| File::create_new(path));
         let staged = staged.map_err(unwritable)?;
         if let Some(permissions) = permissions {
@@ -95,11 +103,12 @@ impl Destination {
         Ok(Some((staged, target)))
     }
 
-    /// The start of the existing file. Opening it to append shows that it may be written.
+    /// Reads the start of the existing file. The file is also opened for appending, which fails if
+    /// it is read-only.
     fn start(&self) -> io::Result<String> {
         let mut bytes = Vec::new();
         let file = File::options().read(true).append(true).open(&self.path)?;
-        file.take(MOST_READ).read_to_end(&mut bytes)?;
+        file.take(MAX_BYTES_READ).read_to_end(&mut bytes)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 

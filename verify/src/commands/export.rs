@@ -1,4 +1,4 @@
-//! `poolproof export`.
+//! `poolproof export`: prints a program that reproduces a scenario's verdict on a JVM.
 
 use clap::Subcommand;
 use poolproof_check::decide::{self, Verdict};
@@ -9,7 +9,7 @@ use super::Exit;
 use super::options::{Effort, Input};
 use super::output::{self, Failure};
 
-/// Print a program that shows the verdict on another runtime
+/// Print a Java program that reproduces a scenario's verdict on a real JVM
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -18,7 +18,7 @@ pub struct Args {
 
 #[derive(Subcommand)]
 enum Language {
-    /// Print a Java source file that reproduces the deadlock, or stresses a safe scenario
+    /// Print a Java source file that reproduces the deadlock, or stress-tests a safe scenario
     #[command(after_help = JAVA_HELP)]
     Java {
         #[command(flatten)]
@@ -31,7 +31,10 @@ enum Language {
 const JAVA_HELP: &str = "\
 Save the output as Repro.java, and run `java Repro.java` with a JDK of version 17 or later.
 
-Exit codes: 0 the file was printed, 2 bad input or too large for a JVM, 3 unknown (the budget ran out).";
+Exit codes:
+  0  The program was printed.
+  2  The input is invalid, or the scenario is too large for a JVM.
+  3  The scenario was not decided within --timeout and --memory.";
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {

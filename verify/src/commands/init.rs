@@ -1,4 +1,4 @@
-//! `poolproof init`.
+//! `poolproof init`: writes a starter scenario file.
 
 use std::fs::File;
 use std::io::{ErrorKind, Write};
@@ -9,21 +9,22 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use minijinja::render;
 use poolproof_check::scenario::{Limits, Runtime};
 use poolproof_trace::printable;
+use poolproof_verify::report::text::shell_word;
 
 use super::Exit;
 use super::output::{self, Failure};
 
 const STARTER: &str = include_str!("starter.toml.jinja");
-/// The size to start from where a runtime has no default.
+/// The pool size in the starter file, for runtimes that have no default size.
 const SIZE: usize = 8;
 
 /// Write a commented scenario file to start from
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to write it, or - for standard output; an existing file is never overwritten
+    /// The file to create, or - for standard output; an existing file is never overwritten
     #[arg(default_value = "poolproof.toml", value_hint = ValueHint::FilePath)]
     file: PathBuf,
-    /// The runtime of its pool [default: a ThreadPoolExecutor]
+    /// The kind of pool to start from [default: a plain ThreadPoolExecutor]
     #[arg(long, value_name = "NAME", value_parser = runtimes())]
     kind: Option<Runtime>,
 }
@@ -33,7 +34,7 @@ fn runtimes() -> impl TypedValueParser<Value = Runtime> {
         .try_map(|name| Runtime::ALL.into_iter().find(|it| it.name() == name).ok_or("no such kind"))
 }
 
-/// The file, with the sizes that a runtime has by default as comments.
+/// Renders the starter file. A runtime's default sizes appear in it as comments.
 fn starter(kind: Option<Runtime>) -> String {
     let size = |size: usize| match size {
         Limits::UNBOUNDED => "\"unbounded\"".to_owned(),
@@ -66,7 +67,8 @@ impl Args {
             _ => Failure::new(format!("cannot write {name}: {error}")),
         })?;
         output::print(&format!(
-            "Wrote {name}. Describe your pools in it, then run `poolproof check` on it.\n"
+            "Wrote {name}. Edit the file to describe your pools, then run `poolproof check {}`.\n",
+            shell_word(&name)
         ))?;
         Ok(Exit::Success)
     }

@@ -1,4 +1,4 @@
-//! The option that adds rows to the table of libraries.
+//! The `--libraries` option, which adds the user's entries to the table of libraries.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use poolproof_runtimes::libraries::Libraries;
 
 use super::output::Failure;
 
-/// A user's own rows.
+/// The `--libraries` option.
 #[derive(clap::Args)]
 pub struct LibraryFile {
     /// A TOML file that describes your own pools and libraries
@@ -17,12 +17,12 @@ pub struct LibraryFile {
 }
 
 impl LibraryFile {
-    /// The file, if one was named.
+    /// The path of the user's file, if the option was given.
     pub fn path(&self) -> Option<&Path> {
         self.libraries.as_deref()
     }
 
-    /// The built-in rows, and those of the file if there is one.
+    /// Loads the built-in table together with the entries of the user's file.
     pub fn load(&self) -> Result<Libraries, Failure> {
         let Some(path) = &self.libraries else { return Ok(Libraries::built_in()) };
         let name = path.display();

@@ -1,4 +1,4 @@
-//! `poolproof limit`.
+//! `poolproof limit`: finds the lowest load at which a scenario deadlocks.
 
 use poolproof_check::decide::{self, SafeUpTo};
 use poolproof_check::scenario::Role;
@@ -7,10 +7,11 @@ use poolproof_verify::report::{Summary, json};
 use super::Exit;
 use super::options::{Clients, Effort, Input};
 use super::output::Failure;
-use super::present::{Formats, Outcome};
+use super::present::{CheckResult, Formats};
 
 /// Find the lowest load at which a scenario deadlocks, or prove it safe at any load
 #[derive(clap::Args)]
+#[command(after_help = AFTER_HELP)]
 pub struct Args {
     #[command(flatten)]
     input: Input,
@@ -18,7 +19,7 @@ pub struct Args {
     #[command(flatten)]
     clients: Clients,
 
-    /// Succeed if this many requests at once are proved safe, and fail otherwise
+    /// Exit with code 0 only if N requests at once are proved safe
     #[arg(long, value_name = "N")]
     require: Option<u64>,
 
@@ -28,6 +29,16 @@ pub struct Args {
     #[command(flatten)]
     formats: Formats,
 }
+
+const AFTER_HELP: &str = "\
+The load is the number of requests that are in progress at once: the `count` of a [clients.NAME]
+table in the scenario.
+
+Exit codes:
+  0  The scenario is safe at any load. With --require N, a load of N is safe.
+  1  The lowest load that deadlocks was found. With --require N, a load of N can deadlock.
+  2  The input is invalid.
+  3  Some loads were not decided within --timeout and --memory.";
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
@@ -40,7 +51,7 @@ impl Args {
             None => decide::limit_of_service(scenario, u64::MAX, budget),
         });
         let summary = Summary::of_limit(scenario, &limit);
-        let mut outcome = Outcome::new(summary, json::limit(scenario, &limit));
+        let mut outcome = CheckResult::new(summary, json::limit(scenario, &limit));
         let deadlocks_at = limit.deadlock.as_ref().map(|&(load, ..)| load);
 
         if let Some(required) = self.require {
@@ -53,7 +64,11 @@ impl Args {
                 }
                 _ => (Exit::Unknown, "is not proved safe"),
             };
-            outcome.judge("--require", exit, &format!("a load of {required} {finding}"));
+            outcome.apply_requirement(
+                "--require",
+                exit,
+                &format!("a load of {required} {finding}"),
+            );
         }
         for table in limit.tables().map(|table| &scenario.kinds[table]) {
             let Role::Client { count, rounds } = table.role else { continue };

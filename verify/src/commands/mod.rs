@@ -1,4 +1,9 @@
-//! The subcommands, one to a file, and what they share.
+//! The command line: one module for each subcommand, and the modules that they share.
+//!
+//! A subcommand parses its arguments (`options`, `libraries`), checks that its output files can be
+//! written (`destination`), and calls the crate that does the work. It then prints the result
+//! (`present`, `output`) and returns an [`Exit`]. `supervise` runs the user's own command for
+//! `record` and `provoke`.
 
 mod advise;
 mod check;
@@ -24,7 +29,7 @@ use clap::{Parser, Subcommand};
 use output::Failure;
 pub use test::wrap_rustc;
 
-/// Proves that thread pools cannot hang, or shows how they do.
+/// Prove that thread pools cannot hang, or show how they hang
 #[derive(Parser)]
 #[command(name = "poolproof", version, after_help = AFTER_HELP)]
 pub struct Cli {
@@ -33,8 +38,13 @@ pub struct Cli {
 }
 
 const AFTER_HELP: &str = "\
-If your service is hung, start with `poolproof diagnose`. To learn whether it can hang, run
-`poolproof record -- mvn test`, or describe its pools in the file that `poolproof init` writes.
+Where to start:
+  Your service is hung now:        poolproof diagnose --pid PID
+  You ask whether it can hang:     poolproof record -- mvn test
+  You want to describe it by hand: poolproof init
+
+A scenario is a TOML file that describes a service's pools, tasks and load. `record` and `init`
+write a scenario, and `check`, `limit` and `advise` read it.
 
 Exit codes: 0 safe, 1 deadlock, 2 bad input, 3 unknown.";
 
@@ -77,12 +87,12 @@ impl Cli {
 /// The process's exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// Safe, or done as asked.
+    /// The scenario is safe, or the command did what was asked.
     Success = 0,
-    /// A deadlock, or another outcome that is not the expected one.
+    /// The command found a deadlock, or a check such as `--require` failed.
     Found = 1,
-    /// Bad input or usage.
+    /// The input or the arguments were invalid.
     BadInput = 2,
-    /// Nothing was decided.
+    /// The command could not decide.
     Unknown = 3,
 }

@@ -14,32 +14,32 @@ use poolproof_verify::report::text::shell_word;
 
 use super::output::{Failure, with_progress};
 
-/// A scenario file, and changes to it.
+/// The arguments that name one scenario file and override its values.
 #[derive(Args)]
 pub struct Input {
     /// The scenario file, or - for standard input
     #[arg(value_hint = ValueHint::FilePath)]
     file: PathBuf,
 
-    /// Override a value of the file, as in pools.render.core=8; may be repeated
+    /// Override a value in the file, as in pools.render.core=8; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<Override>,
 }
 
-/// Scenario files, and changes to each of them.
+/// The arguments that name several scenario files. The overrides apply to each file.
 #[derive(Args)]
 pub struct Inputs {
     /// The scenario files, or - for standard input
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     files: Vec<PathBuf>,
 
-    /// Override a value of each file, as in pools.render.core=8; may be repeated
+    /// Override a value in each file, as in pools.render.core=8; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<Override>,
 }
 
 impl Inputs {
-    /// Each file, in order and once.
+    /// Returns the files in the order given, without duplicates.
     pub fn each(&self) -> Vec<Input> {
         let mut seen = BTreeSet::new();
         let files = self.files.iter().filter(|&file| seen.insert(file));
@@ -48,17 +48,17 @@ impl Inputs {
 }
 
 impl Input {
-    /// The overrides, as they are typed in a shell.
+    /// Returns the `--set` options, quoted for a shell.
     pub fn overrides(&self) -> Vec<String> {
         self.set.iter().map(|it| format!("--set {}", shell_word(&it.to_string()))).collect()
     }
 
-    /// The file's path, unless it is standard input.
+    /// Returns the file's path, or `None` for standard input.
     pub fn path(&self) -> Option<&Path> {
         (self.file != Path::new("-")).then_some(&self.file)
     }
 
-    /// What to call the file in a message.
+    /// Returns the name of the file for use in messages.
     pub fn name(&self) -> String {
         self.path().map_or("<stdin>".to_owned(), |path| path.display().to_string())
     }
@@ -82,7 +82,8 @@ impl Input {
         })
     }
 
-    /// Stops one byte past the limit, so that an endless input is refused too.
+    /// Reads the file, but at most one byte past the size limit, so that even endless input is
+    /// refused.
     fn read(&self) -> io::Result<Vec<u8>> {
         let source: Box<dyn Read> = match self.path() {
             Some(path) => Box::new(std::fs::File::open(path)?),
@@ -94,29 +95,29 @@ impl Input {
     }
 }
 
-/// How much a decision may cost.
+/// The options that limit the time and memory of a search.
 #[derive(Args)]
 pub struct Effort {
-    /// Give up after this long
+    /// Stop the search after this many seconds
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
     #[arg(allow_negative_numbers = true)]
     timeout: Duration,
 
-    /// Give up rather than hold more states than fit in this much memory
+    /// Stop the search when it needs more than this much memory
     #[arg(long, value_name = "MIB", default_value_t = (Budget::DEFAULT_MEMORY >> 20) as u32)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     memory: u32,
 }
 
 impl Effort {
-    /// Runs `work` within the budget, with its progress on a terminal.
+    /// Runs `work` with a fresh budget, and shows its progress if standard error is a terminal.
     pub fn spend<T>(&self, work: impl FnOnce(&Budget) -> T) -> T {
         let memory = (self.memory as usize).saturating_mul(1 << 20);
         with_progress(|progress| work(&Budget { memory, progress, ..Budget::new(self.timeout) }))
     }
 }
 
-/// Parses the value of a `--timeout`.
+/// Parses an option's value as a number of seconds.
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     match text.parse::<f64>() {
         Ok(seconds) if seconds >= 0.0 && seconds.is_finite() => {
@@ -126,16 +127,16 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     }
 }
 
-/// The client table whose load varies.
+/// The `--clients` option, which selects the client table whose load is varied.
 #[derive(Args)]
 pub struct Clients {
-    /// Vary the count of only this client table, and leave the others as written
+    /// Vary the load of only this client table, and leave the other client tables as written
     #[arg(long, value_name = "NAME")]
     clients: Option<String>,
 }
 
 impl Clients {
-    /// The table that was named, if any.
+    /// Returns the client table that the option names, or `None` if the option was not given.
     pub fn named(&self, scenario: &Scenario, input: &Input) -> Result<Option<KindId>, Failure> {
         let Some(wanted) = &self.clients else { return Ok(None) };
         let kinds = scenario.kinds.iter().enumerate();

@@ -1,4 +1,4 @@
-//! How a command hands over a result: as text or JSON, and as a web page.
+//! Presents the result of `check` or `limit` as text or JSON, and optionally as a web page.
 
 use std::path::{Path, PathBuf};
 
@@ -16,11 +16,11 @@ use super::destination::Destination;
 use super::options::{Effort, Input};
 use super::output::{self, Failure};
 
-/// The memory that one step of a finished trace takes, with its share of the stuck state and of what
-/// the search has freed but the allocator keeps.
+/// An estimate of the memory that a finished trace uses for each step. It includes the stuck state,
+/// and memory that the search has freed but the allocator has not returned.
 const BYTES_PER_STEP: usize = 400;
 
-/// The forms that a result takes.
+/// The options that select the output format.
 #[derive(clap::Args)]
 pub struct Formats {
     /// Print JSON instead of text
@@ -32,13 +32,15 @@ pub struct Formats {
     html: Option<PathBuf>,
 }
 
-/// What `check` or `limit` found.
-pub struct Outcome<'a> {
+/// The result of `check` or `limit`, ready to be presented.
+pub struct CheckResult<'a> {
     summary: Summary<'a>,
     pub json: json::Report<'a>,
-    /// How what was checked differs from the scenario, for a reader who did not type the command.
+    /// Sentences for the web page that say how the checked scenario differs from the file. The
+    /// page's reader may not know which command was run.
     pub changes: Vec<String>,
-    /// The client table that the limits of fixes are about, if it matters.
+    /// The client table for which each fix's safe load is given, or `None` to let the advice
+    /// choose.
     pub clients: Option<KindId>,
     exit: Exit,
 }
@@ -53,13 +55,14 @@ impl From<Answer> for Exit {
     }
 }
 
-impl<'a> Outcome<'a> {
+impl<'a> CheckResult<'a> {
     pub fn new(summary: Summary<'a>, json: json::Report<'a>) -> Self {
         Self { exit: summary.answer.into(), summary, json, changes: Vec::new(), clients: None }
     }
 
-    /// Lets an option decide the exit code, and says why right under the verdict.
-    pub fn judge(&mut self, option: &str, exit: Exit, finding: &str) {
+    /// Records the result of an option such as `--require`: sets the exit code, and adds a sentence
+    /// directly under the verdict.
+    pub fn apply_requirement(&mut self, option: &str, exit: Exit, finding: &str) {
         let passed = exit == Exit::Success;
         let word = if passed { "Passes" } else { "Fails" };
         self.summary.notes.insert(0, format!("{word} `{option}`: {finding}."));
@@ -69,22 +72,24 @@ impl<'a> Outcome<'a> {
 }
 
 impl Formats {
-    /// Where the page goes. Ask before any time is spent, as it may be refused.
+    /// Checks and returns the `--html` path. Call this before a long search, because the path may
+    /// be refused.
     pub fn destination(&self) -> Result<Option<Destination>, Failure> {
         self.html.as_deref().map(Destination::page).transpose()
     }
 
-    /// Prints the result, and writes the page if one is wanted.
+    /// Prints the result, and writes the web page if `--html` was given.
     pub fn present(
         &self,
         input: &Input,
         file: &File,
         effort: &Effort,
-        Outcome { summary, json, changes, clients, exit }: Outcome,
+        CheckResult { summary, json, changes, clients, exit }: CheckResult,
     ) -> Result<Exit, Failure> {
         if let Some(destination) = self.destination()? {
             let mut page = effort.spend(|budget| {
-                // The deadlock that was found stays in memory until the end.
+                // The trace stays in memory while fixes are searched for, so it counts against the
+                // budget.
                 let held = summary.trace.map_or(0, |trace| trace.steps.len() * BYTES_PER_STEP);
                 let memory = budget.memory.saturating_sub(held);
                 let outlook = summary.trace.map(|trace| {
@@ -114,7 +119,8 @@ impl Formats {
     }
 }
 
-/// Whether a schedule that was found at another load is sure to be possible at the scenario's own.
+/// Returns whether a trace that `limit` found at some other load is certainly also possible at the
+/// load that the scenario states.
 fn fits_load(scenario: &Scenario, trace: &Trace) -> bool {
     scenario.kinds.iter().enumerate().all(|(id, kind)| match kind.role {
         Role::Client { count, rounds } => rounds.is_none() && peak_load(trace, id) <= count,
@@ -122,18 +128,20 @@ fn fits_load(scenario: &Scenario, trace: &Trace) -> bool {
     })
 }
 
-/// What a page is about: the file's name, without the folders of this machine.
+/// Returns the page's subject: the file's name without its folders, since the page may be shared.
 pub fn subject(input: &Input) -> String {
     let name = input.path().and_then(Path::file_name);
     name.map_or(input.name(), |name| name.to_string_lossy().into_owned())
 }
 
-/// The text of a page, ended with the scenario that it is about.
+/// Appends the scenario and any `--set` overrides to a page, and renders the page.
 pub fn finish_page(mut page: Page, input: &Input, file: &File) -> String {
     let overrides = input.overrides().join(" ");
     if !overrides.is_empty() {
         page.quotes(&overrides);
-        page.note(format!("These are not the file's own values: it was changed by `{overrides}`."));
+        page.note(format!(
+            "The scenario below differs from the file: it was changed by `{overrides}`."
+        ));
     }
     page.code("The scenario", file.document.to_string());
     page.render()

@@ -1,4 +1,4 @@
-//! `poolproof replay`.
+//! `poolproof replay`: reproduces a scenario's verdict on the real executor.
 
 use poolproof_check::decide::{self, Budget, Verdict};
 use poolproof_check::scenario::Scenario;
@@ -11,7 +11,7 @@ use super::Exit;
 use super::options::{Effort, Input};
 use super::output::{self, Failure};
 
-/// Run a scenario on the real executor under shuttle, to see its verdict come true
+/// Reproduce a scenario's verdict on poolproof's Rust executor, under the shuttle model checker
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP, mut_arg("timeout", |arg| arg.default_value("60")))]
 pub struct Args {
@@ -21,22 +21,26 @@ pub struct Args {
     #[command(flatten)]
     effort: Effort,
 
-    /// Picks the schedules that a safe scenario is tried on
+    /// The seed for the random schedules on which a safe scenario is run
     #[arg(long, default_value_t = 0)]
     seed: u64,
 
-    /// Print the result as JSON
+    /// Print JSON instead of text
     #[arg(long)]
     json: bool,
 }
 
 const AFTER_HELP: &str = "\
-Exit codes: 0 safe and never hung, 1 hung on the real executor, 2 bad input, 3 not shown (the trace
-needs the JDK, a step has no counterpart, or the budget ran out).";
+Exit codes:
+  0  The scenario is safe, and the executor did not hang in any schedule that was tried.
+  1  The executor hung.
+  2  The input is invalid.
+  3  The verdict was not reproduced: it depends on behaviour that only the JDK has, it uses a step
+     that the executor lacks, or the run exceeded --timeout or --memory.";
 
-/// What the real executor showed.
-struct Shown {
-    /// As the JSON has it.
+/// The result of running the scenario on the real executor.
+struct ReplayResult {
+    /// The value of the JSON key `replay`.
     name: &'static str,
     detail: String,
     exit: Exit,
@@ -47,10 +51,10 @@ impl Args {
         let scenario = self.input.load()?.scenario;
         let (verdict, shown) = self.effort.spend(|budget| {
             let verdict = decide::check(&scenario, None, budget);
-            let shown = show(&scenario, &verdict, self.seed, budget);
+            let shown = reproduce(&scenario, &verdict, self.seed, budget);
             (verdict, shown)
         });
-        let Shown { name, detail, exit } = shown;
+        let ReplayResult { name, detail, exit } = shown;
         if self.json {
             let verdict = Answer::of_verdict(&verdict).name();
             let result = json!({ "verdict": verdict, "replay": name, "detail": detail });
@@ -64,13 +68,13 @@ impl Args {
     }
 }
 
-fn show(scenario: &Scenario, verdict: &Verdict, seed: u64, budget: &Budget) -> Shown {
-    let shown = |name, exit, detail| Shown { name, detail, exit };
+fn reproduce(scenario: &Scenario, verdict: &Verdict, seed: u64, budget: &Budget) -> ReplayResult {
+    let shown = |name, exit, detail| ReplayResult { name, detail, exit };
     let incomplete =
-        |reason: &str| shown("incomplete", Exit::Unknown, format!("Not shown: {reason}."));
+        |reason: &str| shown("incomplete", Exit::Unknown, format!("Not reproduced: {reason}."));
     let unsupported = |what: &str| {
         let detail =
-            format!("Not shown: this executor has no counterpart for {}.", printable(what));
+            format!("Not reproduced: poolproof's executor does not support {}.", printable(what));
         shown("unsupported", Exit::Unknown, detail)
     };
     let bug = |exit, what: String| {
@@ -89,13 +93,16 @@ fn show(scenario: &Scenario, verdict: &Verdict, seed: u64, budget: &Budget) -> S
             Sample::NoHang { schedules, clients } => {
                 let detail = format!(
                     "No hang: all work ended in every schedule that shuttle tried (schedules: \
-                     {schedules}, client threads: {clients}, seed: {seed}). The verdict is the \
-                     proof; this is a sample."
+                     {schedules}, client threads: {clients}, seed: {seed}). This run is only a \
+                     sample; the proof is the verdict above."
                 );
                 shown("no-hang", Exit::Success, detail)
             }
             Sample::Unsupported(what) => unsupported(&what),
-            Sample::Failed(report) => bug(Exit::Found, format!("Seed {seed} gives: {report}")),
+            Sample::Failed(report) => bug(
+                Exit::Found,
+                format!("The scenario was proved safe, but failed with seed {seed}: {report}"),
+            ),
             Sample::Incomplete(reason) => incomplete(&reason),
         },
     }
@@ -103,8 +110,8 @@ fn show(scenario: &Scenario, verdict: &Verdict, seed: u64, budget: &Budget) -> S
 
 fn reproduced(blocked: usize) -> String {
     format!(
-        "Reproduced: once the steering ended, shuttle itself reported a deadlock, in the same stuck \
-         state (blocked threads, idle workers included: {blocked})."
+        "Reproduced: the executor followed the schedule above, and shuttle then reported a deadlock \
+         in the predicted state (blocked threads, including idle workers: {blocked})."
     )
 }
 
@@ -112,26 +119,26 @@ fn needs_jdk(scenario: &Scenario, difference: Difference) -> String {
     let (pool, jdk, ours) = match difference {
         Difference::ResolvesDropped(pool) => (
             pool,
-            "drops a task, and a wait for it lasts for ever",
+            "drops a task, so a wait for that task never ends",
             "resolves a dropped task with an error",
         ),
         Difference::RejectsAfterShutdown(pool) => (
             pool,
-            "drops a task after its shutdown, and the submitter is not told",
+            "silently drops a task that is submitted after shutdown",
             "rejects after shutdown, under every policy",
         ),
         Difference::NoGap(pool) => (
             pool,
-            "has a worker whose task has ended, but which has not yet looked for the next",
-            "does both in one step, unless a callback runs in between",
+            "has a worker that has finished one task and has not yet looked for the next",
+            "finishes a task and takes the next in one step, unless a callback runs in between",
         ),
         Difference::NoRace(pool) => (
             pool,
             "has a submission that races with another, a shutdown or a worker's exit",
-            "does each under one lock",
+            "performs each of these operations under one lock",
         ),
         Difference::NoInterrupt(pool) => {
-            (pool, "interrupts its workers when it is shut down", "interrupts nothing")
+            (pool, "interrupts its workers when it is shut down", "never interrupts a worker")
         }
         Difference::NoEarlyResume(pool) => (
             pool,
@@ -141,7 +148,7 @@ fn needs_jdk(scenario: &Scenario, difference: Difference) -> String {
     };
     let pool = printable(&scenario.pools[pool].name);
     format!(
-        "This trace needs the JDK. There, {pool} {jdk}; this executor {ours}. `poolproof export \
-         java` shows it on a JVM."
+        "This schedule needs the JDK. On the JDK, pool {pool} {jdk}, whereas poolproof's executor \
+         {ours}. Run `poolproof export java` to reproduce the deadlock on a JVM."
     )
 }

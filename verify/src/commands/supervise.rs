@@ -15,12 +15,12 @@ use super::output::Failure;
 
 const POLL: Duration = Duration::from_millis(10);
 
-/// Says why the command's JVMs cannot be watched, if they cannot.
+/// Returns a failure if the command's Java runtime cannot load agents.
 pub fn cannot_take_agent(command: &Command) -> Option<Failure> {
     why_no_agent(command).map(Failure::new)
 }
 
-/// The same, as text.
+/// Returns the reason why the command's Java runtime cannot load agents, if it cannot.
 pub fn why_no_agent(command: &Command) -> Option<String> {
     runtime_without_agents(command).map(|home| {
         format!(
@@ -31,17 +31,21 @@ pub fn why_no_agent(command: &Command) -> Option<String> {
     })
 }
 
-/// A running command.
+/// The user's command, while it runs as a child process.
 pub struct Program {
     child: Child,
     status: Option<ExitStatus>,
+    /// Whether the command leads its own process group.
     has_group: bool,
-    /// The children that this process had before, as after a shell's `exec`. They are not the command's.
-    strangers: Vec<u32>,
+    /// The children that poolproof already had before the command started, as happens after a
+    /// shell's `exec`. They do not belong to the command and are never signalled.
+    inherited_children: Vec<u32>,
 }
 
 impl Program {
-    /// Starts a command. If `may_read_terminal`, the command shares this process's group, as that requires.
+    /// Starts a command. If `may_read_terminal` is true and standard input is a terminal, the
+    /// command stays in poolproof's process group, because only the foreground group can read the
+    /// terminal.
     pub fn start(command: &mut Command, may_read_terminal: bool) -> io::Result<Self> {
         let has_group = !may_read_terminal || !io::stdin().is_terminal();
         if has_group && io::stdin().is_terminal() {
@@ -51,18 +55,20 @@ impl Program {
         if has_group {
             std::os::unix::process::CommandExt::process_group(command, 0);
         }
-        // A process whose parent has ended then becomes a child of this one, and can still be found.
+        // As a subreaper, poolproof adopts the command's orphaned processes and can still find
+        // them.
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-        let strangers = descendants(&[]);
-        Ok(Self { child: command.spawn()?, status: None, has_group, strangers })
+        let inherited_children = descendants(&[]);
+        Ok(Self { child: command.spawn()?, status: None, has_group, inherited_children })
     }
 
-    /// How the command ended, if it has.
+    /// Returns the command's exit status, or `None` if the command is still running.
     #[cfg(unix)]
     pub fn status(&mut self) -> Option<ExitStatus> {
         use rustix::process::{Pid, WaitOptions, wait};
-        // Waiting for any child also buries the orphans, which would otherwise seem to be alive.
+        // Waiting for any child also reaps adopted orphans, which would otherwise remain as
+        // zombies.
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             if pid == Pid::from_child(&self.child) && self.status.is_none() {
                 self.status =
@@ -72,26 +78,26 @@ impl Program {
         self.status
     }
 
-    /// The living processes that the command started, itself included. Only Linux lists them.
+    /// Lists the command's process and its living descendants. The list is empty except on Linux.
     pub fn processes(&self) -> Vec<u32> {
-        descendants(&self.strangers)
+        descendants(&self.inherited_children)
     }
 
-    /// Asks all the command's processes to end, and after `grace` kills those that have not.
+    /// Sends SIGTERM to all the command's processes, and SIGKILL to any that remain after `grace`.
     #[cfg(unix)]
     pub fn stop(&mut self, grace: Duration) {
         use rustix::process::{Pid, Signal, kill_process, kill_process_group};
         let (leader, start) = (Pid::from_child(&self.child), Instant::now());
-        let mut is_asked = false;
+        let mut has_sent_term = false;
         loop {
             let (is_running, processes) = (self.status().is_none(), self.processes());
-            // A process that is stuck in the kernel outlasts even SIGKILL.
+            // Give up eventually, because a process that is stuck in the kernel survives SIGKILL.
             if !is_running && processes.is_empty() || start.elapsed() > grace + 500 * POLL {
                 return;
             }
             let signal = if start.elapsed() < grace { Signal::TERM } else { Signal::KILL };
-            if !is_asked || signal == Signal::KILL {
-                is_asked = true;
+            if !has_sent_term || signal == Signal::KILL {
+                has_sent_term = true;
                 for pid in processes.iter().filter_map(|&pid| Pid::from_raw(pid.try_into().ok()?)) {
                     _ = kill_process(pid, signal);
                 }
@@ -115,12 +121,13 @@ impl Program {
     }
 }
 
-/// The living descendants of this process, without the `excluded` ones and theirs.
+/// Lists the living descendants of this process, omitting the `excluded` processes and their
+/// descendants.
 fn descendants(excluded: &[u32]) -> Vec<u32> {
     let with_parent = |entry: io::Result<fs::DirEntry>| {
         let pid: u32 = entry.ok()?.file_name().to_str()?.parse().ok()?;
         let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The state and the parent follow the name, which may hold any bytes.
+        // The state and the parent's id follow the process name, which may contain any bytes.
         let stat = String::from_utf8_lossy(&stat);
         let mut fields = stat.rsplit_once(") ")?.1.split(' ');
         let (state, parent) = (fields.next()?, fields.next()?.parse::<u32>().ok()?);
@@ -138,7 +145,8 @@ fn descendants(excluded: &[u32]) -> Vec<u32> {
     found
 }
 
-/// Catches Ctrl-C, SIGTERM and the loss of the terminal. Once this is dropped, the first two end poolproof as usual.
+/// Catches Ctrl-C, SIGTERM and SIGHUP, so that poolproof can clean up before it exits. After this
+/// value is dropped, Ctrl-C and SIGTERM end poolproof immediately again.
 pub struct Interrupt {
     has_come: Arc<AtomicBool>,
     is_fatal: Arc<AtomicBool>,
@@ -153,7 +161,8 @@ impl Interrupt {
             register_conditional_default(signal, Arc::clone(&this.is_fatal)).map_err(cannot)?;
             register(signal, Arc::clone(&this.has_come)).map_err(cannot)?;
         }
-        // A closing terminal sends SIGHUP twice, so the second one must not end poolproof before it has saved its work.
+        // A closing terminal sends SIGHUP twice. SIGHUP therefore never becomes fatal, or the
+        // second signal could end poolproof before it has saved its results.
         #[cfg(unix)]
         if !ignores_sighup() {
             register(signal_hook::consts::SIGHUP, Arc::clone(&this.has_come)).map_err(cannot)?;
@@ -165,7 +174,7 @@ impl Interrupt {
         self.has_come.load(Ordering::Relaxed)
     }
 
-    /// Returns when a signal has come, `duration` has passed, or `is_over` says so.
+    /// Blocks until a signal arrives, `duration` passes, or `is_over` returns true.
     pub fn wait(&self, duration: Option<Duration>, mut is_over: impl FnMut() -> bool) {
         let start = Instant::now();
         while !self.has_come() && !is_over() && duration.is_none_or(|it| start.elapsed() < it) {
@@ -180,7 +189,8 @@ impl Drop for Interrupt {
     }
 }
 
-/// Under `nohup`, both poolproof and the command, which inherits the setting, must go on ignoring the signal.
+/// Returns whether SIGHUP is ignored, as under `nohup`. poolproof must then install no handler, so
+/// that both it and the command, which inherits the setting, keep ignoring the signal.
 #[cfg(unix)]
 fn ignores_sighup() -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();

@@ -1,13 +1,15 @@
-//! Permits and signals, as a service would build them from a lock.
+//! A blocking counter, built from a mutex and a condition variable, that implements a scenario's
+//! permits and signals.
 
 use std::time::Duration;
 
 use poolproof::sync::Backend;
 
-/// Any length will do: a checker's timed wait can end at any moment.
-pub const A_WHILE: Duration = Duration::from_secs(1);
+/// The duration of every timed wait. The value is irrelevant, because a model checker can end a
+/// timed wait at any moment.
+pub const ANY_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A number that threads wait on.
+/// A number whose value threads can wait for.
 pub struct Counter<B: Backend> {
     count: B::Mutex<Count>,
     changed: B::Condvar,
@@ -15,14 +17,15 @@ pub struct Counter<B: Backend> {
 
 pub struct Count {
     pub value: u64,
-    /// For permits: how many each waiter wants.
+    /// For permits, the number that each waiting thread has asked for.
     pub wanted: Vec<u64>,
 }
 
 impl Count {
-    pub fn leave_line(&mut self, amount: u64) {
+    /// Removes one waiter that asked for `amount` permits.
+    pub fn remove_waiter(&mut self, amount: u64) {
         let place = self.wanted.iter().position(|&wanted| wanted == amount);
-        self.wanted.swap_remove(place.expect("it is in line"));
+        self.wanted.swap_remove(place.expect("the waiter has registered"));
     }
 }
 
@@ -35,7 +38,8 @@ impl<B: Backend> Counter<B> {
         self.when(false, |_| true, change);
     }
 
-    /// Waits until `is_ready`, and makes the change. Says whether it did, and did not time out.
+    /// Waits until `is_ready` returns true, and then applies `change`. Returns `false` if the wait
+    /// timed out instead.
     pub fn when(
         &self,
         times_out: bool,
@@ -47,7 +51,7 @@ impl<B: Backend> Counter<B> {
             if timed_out {
                 return false;
             }
-            let timeout = times_out.then_some(A_WHILE);
+            let timeout = times_out.then_some(ANY_TIMEOUT);
             (count, timed_out) = B::wait(&self.changed, &self.count, count, timeout);
         }
         change(&mut count);

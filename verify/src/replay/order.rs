@@ -1,4 +1,4 @@
-//! Which steps of a trace have to come before which.
+//! The partial order of a trace's steps: which steps must come before which others.
 
 use std::mem;
 
@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use poolproof_check::scenario::{KindId, PermitId, PoolId, Scenario};
 use poolproof_trace::{Actor, Event, SignalId, Thread, TraceStep};
 
-/// Steps that share one of these keep their order.
+/// Something that a step uses. Two steps that use the same value must keep their order.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Shared {
-    /// A thread, until it is next idle: any idle worker can stand in for another.
+enum Dependency {
+    /// A thread, but only until it next becomes idle, because idle workers are interchangeable.
     Thread(Thread),
     Actor(Actor),
     Pool(PoolId),
@@ -20,17 +20,17 @@ enum Shared {
     Requests(KindId),
 }
 
-/// A trace's steps, by index, as a graph without cycles.
-pub struct Order {
-    /// The steps that wait for each one.
-    pub followers: Vec<Vec<usize>>,
-    /// How many steps each one waits for.
-    pub unmet: Vec<usize>,
-    /// For a step after which its worker has nothing to do: that worker's pool.
+/// A directed acyclic graph over the indices of a trace's steps.
+pub struct StepOrder {
+    /// For each step, the steps that must come after it.
+    pub successors: Vec<Vec<usize>>,
+    /// For each step, the number of earlier steps that have not been planned yet.
+    pub unplanned_predecessors: Vec<usize>,
+    /// For each step that leaves its worker idle, the pool of that worker.
     pub frees_worker_of: Vec<Option<PoolId>>,
 }
 
-impl Order {
+impl StepOrder {
     pub fn new(scenario: &Scenario, steps: &[TraceStep]) -> Self {
         let next_on_thread = next_on_thread(steps);
         let frees = |next: &Option<Event>| match *next {
@@ -38,32 +38,33 @@ impl Order {
             _ => None,
         };
         let mut order = Self {
-            followers: vec![Vec::new(); steps.len()],
-            unmet: vec![0; steps.len()],
+            successors: vec![Vec::new(); steps.len()],
+            unplanned_predecessors: vec![0; steps.len()],
             frees_worker_of: next_on_thread.iter().map(frees).collect(),
         };
         let mut last_use = FxHashMap::default();
         let mut barrier = None;
         let mut parents = FxHashMap::default();
-        // By parent: the ends of its children that none of its steps has needed yet.
+        // For each parent, the steps at which its subtasks ended and which no later step depends on
+        // yet.
         let mut ends: FxHashMap<Actor, Vec<usize>> = FxHashMap::default();
         for (index, step) in steps.iter().enumerate() {
             let mut shared = shared_by(scenario, step);
             let mut needs_ends_of = None;
             match step.event {
-                Event::Idle(_) => _ = last_use.remove(&Shared::Thread(step.thread)),
+                Event::Idle(_) => _ = last_use.remove(&Dependency::Thread(step.thread)),
                 Event::Submit { actor, task, .. } => _ = parents.insert(task, actor),
                 Event::Waited(actor) | Event::Help { actor, .. } | Event::Fail(actor) => {
                     needs_ends_of = Some(actor)
                 }
                 Event::End(task) => match parents.remove(&task) {
-                    // The last child decides where a suspended parent goes on.
+                    // A suspended parent resumes on the thread of the subtask that ends last.
                     Some(parent)
                         if next_on_thread[index].is_some_and(|it| {
                             [Event::Waited(parent), Event::Fail(parent)].contains(&it)
                         }) =>
                     {
-                        shared.push(Shared::Actor(parent));
+                        shared.push(Dependency::Actor(parent));
                         needs_ends_of = Some(parent);
                     }
                     Some(parent) => ends.entry(parent).or_default().push(index),
@@ -73,7 +74,7 @@ impl Order {
             }
             let ends = needs_ends_of.and_then(|parent| ends.get_mut(&parent)).map(mem::take);
             let uses = shared.into_iter().filter_map(|shared| last_use.insert(shared, index));
-            // These depend on what has or has not ended, so they keep their place among all steps.
+            // These events depend on which tasks have ended, so no other step may move past them.
             let is_barrier = matches!(step.event, Event::Terminated(..) | Event::GiveUp { .. });
             let since = if is_barrier {
                 barrier.unwrap_or(0)..index
@@ -82,14 +83,15 @@ impl Order {
             };
             barrier = is_barrier.then_some(index).or(barrier);
             for earlier in uses.chain(ends.into_iter().flatten()).chain(since) {
-                order.followers[earlier].push(index);
-                order.unmet[index] += 1;
+                order.successors[earlier].push(index);
+                order.unplanned_predecessors[index] += 1;
             }
         }
         order
     }
 }
 
+/// For each step, returns the next event on the same thread.
 fn next_on_thread(steps: &[TraceStep]) -> Vec<Option<Event>> {
     let mut later = FxHashMap::default();
     let mut next: Vec<_> =
@@ -98,9 +100,9 @@ fn next_on_thread(steps: &[TraceStep]) -> Vec<Option<Event>> {
     next
 }
 
-fn shared_by(scenario: &Scenario, step: &TraceStep) -> Vec<Shared> {
-    use Shared::{Actor, Permit, Pool, Requests, Signal};
-    let thread = Shared::Thread(step.thread);
+fn shared_by(scenario: &Scenario, step: &TraceStep) -> Vec<Dependency> {
+    use Dependency::{Actor, Permit, Pool, Requests, Signal};
+    let thread = Dependency::Thread(step.thread);
     match step.event {
         Event::Request(actor) => vec![thread, Actor(actor), Requests(actor.kind)],
         Event::End(actor)

@@ -1,88 +1,94 @@
-//! Reorders a trace for an executor that has no gap between a task's end and the next take.
+//! Reorders a trace for an executor whose workers finish one task and take the next in a single
+//! step.
 //!
-//! On the JDK a task ends, later its worker becomes idle, and later still it takes a task. Here
-//! that is one step, unless the queue is empty and the worker sleeps. So a step that frees a worker
-//! is put off until the trace needs that worker, along with whatever depends on it. When nothing
-//! else is left it is taken early, which is harmless if every submit still has its outcome.
+//! On the JDK there are three separate steps: a task ends, its worker becomes idle, and the worker
+//! takes another task. In poolproof's executor they are one step, unless the queue is empty and the
+//! worker goes to sleep. The planner therefore postpones a step that would free a worker, together
+//! with the steps that depend on it, until the trace needs that worker. If only postponed steps
+//! remain, the planner takes one early. That is harmless as long as every later submission still
+//! has the outcome that the trace gives it.
 
 use std::collections::BTreeSet;
 
 use poolproof::state::{Admission, State};
 use rustc_hash::FxHashSet;
 
-use super::order::Order;
+use super::order::StepOrder;
 use super::{Difference, Replay};
 use poolproof_check::scenario::{PoolId, Scenario};
 use poolproof_trace::{Actor, Event, Outcome, Thread, TraceStep};
 
 /// A step for the executor to take.
 #[derive(Clone, Copy)]
-pub struct Move {
-    /// Its place in the trace, from 0.
+pub struct PlannedStep {
+    /// The step's index in the original trace.
     pub index: usize,
     pub step: TraceStep,
-    /// The task that the worker, once this step has freed it, goes straight on to.
+    /// The task that the worker takes immediately after this step frees it.
     pub then_takes: Option<Actor>,
 }
 
-/// The moves, or why the executor cannot follow the trace.
-pub fn without_gaps(scenario: &Scenario, steps: &[TraceStep]) -> Result<Vec<Move>, Replay> {
-    let order = Order::new(scenario, steps);
+/// Returns the reordered steps, or the reason why the executor cannot follow the trace.
+pub fn without_gaps(scenario: &Scenario, steps: &[TraceStep]) -> Result<Vec<PlannedStep>, Replay> {
+    let order = StepOrder::new(scenario, steps);
     let pool = |limits| PlannedPool {
         state: State::new(limits),
         started: 0,
-        put_off: [].into(),
+        postponed: [].into(),
         freed_early: false,
     };
     let mut planner = Planner {
         scenario,
         steps,
-        ready: (0..steps.len()).filter(|&index| order.unmet[index] == 0).collect(),
+        ready: (0..steps.len()).filter(|&index| order.unplanned_predecessors[index] == 0).collect(),
         order,
         pools: scenario.pools.iter().map(|definition| pool(definition.limits)).collect(),
         taken: FxHashSet::default(),
-        moves: Vec::new(),
+        plan: Vec::new(),
     };
     while planner.advance()? {}
     if let Some(&index) = planner.ready.first() {
         return Err(Replay::Mismatch(format!("no worker is free for step {}", index + 1)));
     }
-    Ok(planner.moves)
+    Ok(planner.plan)
 }
 
 struct Planner<'a> {
     scenario: &'a Scenario,
     steps: &'a [TraceStep],
-    order: Order,
-    /// Steps that wait for no other, and are neither planned nor put off.
+    order: StepOrder,
+    /// The steps whose predecessors are all planned, and which are neither planned nor postponed
+    /// themselves.
     ready: BTreeSet<usize>,
     pools: Vec<PlannedPool>,
-    /// Tasks that a freed worker went straight on to.
+    /// The tasks that a freed worker has already taken, ahead of the trace's own `Take` step.
     taken: FxHashSet<Actor>,
-    moves: Vec<Move>,
+    plan: Vec<PlannedStep>,
 }
 
 struct PlannedPool {
     state: State<Actor>,
     started: u64,
-    /// Steps that would free one of its workers.
-    put_off: BTreeSet<usize>,
-    /// Whether one of those had to be taken before the trace needed its worker.
+    /// The postponed steps, each of which would free one of this pool's workers.
+    postponed: BTreeSet<usize>,
+    /// Whether a postponed step had to be taken before the trace needed its worker.
     freed_early: bool,
 }
 
 impl Planner<'_> {
-    /// Plans or puts off one step, and says whether there was any.
+    /// Plans or postpones one step. Returns `false` if no step is left.
     fn advance(&mut self) -> Result<bool, Replay> {
+        // If the queue is empty, a freed worker just goes to sleep. That changes the outcome of a
+        // submission only in a pool with direct hand-off.
         let harmless = |pool: &PlannedPool| {
             let sleeps_unseen = pool.state.queue().is_empty() && pool.state.limits().queue > 0;
-            sleeps_unseen && !pool.put_off.is_empty()
+            sleeps_unseen && !pool.postponed.is_empty()
         };
         if let Some(pool) = self.pools.iter().position(harmless) {
             self.free_worker(pool);
             return Ok(true);
         }
-        let has_worker = |pool: PoolId| !self.pools[pool].put_off.is_empty();
+        let has_worker = |pool: PoolId| !self.pools[pool].postponed.is_empty();
         let possible = |&index: &usize| self.lacks_worker_of(index).is_none_or(has_worker);
         match self.ready.iter().copied().find(possible) {
             Some(index) => match self.lacks_worker_of(index) {
@@ -91,7 +97,8 @@ impl Planner<'_> {
             },
             None => {
                 let pools = self.pools.iter().enumerate();
-                let oldest = pools.filter_map(|(id, pool)| Some((pool.put_off.first()?, id))).min();
+                let oldest =
+                    pools.filter_map(|(id, pool)| Some((pool.postponed.first()?, id))).min();
                 let Some((_, pool)) = oldest else { return Ok(false) };
                 self.pools[pool].freed_early = true;
                 self.free_worker(pool);
@@ -100,7 +107,7 @@ impl Planner<'_> {
         Ok(true)
     }
 
-    /// The pool whose idle worker this step needs, if it has none.
+    /// If the step needs an idle worker and its pool has none, returns that pool.
     fn lacks_worker_of(&self, index: usize) -> Option<PoolId> {
         let pool = match self.steps[index].event {
             Event::Take(task) if !self.taken.contains(&task) => self.scenario.home(task.kind),
@@ -112,19 +119,19 @@ impl Planner<'_> {
     }
 
     fn free_worker(&mut self, pool: PoolId) {
-        let PlannedPool { state, put_off, .. } = &mut self.pools[pool];
-        let index = put_off.pop_first().expect("a step was put off");
+        let PlannedPool { state, postponed, .. } = &mut self.pools[pool];
+        let index = postponed.pop_first().expect("a step was put off");
         state.rest();
         let then_takes = state.take();
         self.taken.extend(then_takes);
-        self.moves.push(Move { index, step: self.steps[index], then_takes });
+        self.plan.push(PlannedStep { index, step: self.steps[index], then_takes });
         self.finish(index);
     }
 
     fn plan(&mut self, index: usize) -> Result<(), Replay> {
         self.ready.remove(&index);
         if let Some(pool) = self.order.frees_worker_of[index] {
-            self.pools[pool].put_off.insert(index);
+            self.pools[pool].postponed.insert(index);
             return Ok(());
         }
         let is_move = self.apply(self.steps[index].event).map_err(|pool| {
@@ -135,19 +142,20 @@ impl Planner<'_> {
             }
         })?;
         if is_move {
-            self.moves.push(Move { index, step: self.steps[index], then_takes: None });
+            self.plan.push(PlannedStep { index, step: self.steps[index], then_takes: None });
         }
         self.finish(index);
         Ok(())
     }
 
-    /// Follows an event in its pool's state, and says whether the executor has to be driven to it.
-    /// The error is the pool in which it cannot happen.
+    /// Applies an event to the simulated state of its pool, and returns whether the executor must
+    /// be driven through the event. If the event is impossible, the error is the pool.
     fn apply(&mut self, event: Event) -> Result<bool, PoolId> {
         match event {
             Event::Idle(_) => return Ok(false),
             Event::Take(task) if self.taken.remove(&task) => return Ok(false),
-            // The workers of a closed pool leave by themselves, and no admission counts them.
+            // The workers of a closed pool exit by themselves, and no later submission depends on
+            // their number.
             Event::Exit(pool) if self.pools[pool].state.is_closed() => return Ok(false),
             Event::Exit(pool) => self.pools[pool].state.exit(),
             Event::Shutdown(_, pool) => self.pools[pool].state.close(),
@@ -177,22 +185,25 @@ impl Planner<'_> {
         Ok(true)
     }
 
+    /// Marks a step as planned, which may make its successors ready.
     fn finish(&mut self, index: usize) {
-        for &follower in &self.order.followers[index] {
-            self.order.unmet[follower] -= 1;
-            if self.order.unmet[follower] == 0 {
-                self.ready.insert(follower);
+        for &successor in &self.order.successors[index] {
+            self.order.unplanned_predecessors[successor] -= 1;
+            if self.order.unplanned_predecessors[successor] == 0 {
+                self.ready.insert(successor);
             }
         }
     }
 }
 
 impl PlannedPool {
+    /// Returns whether the task went to an existing worker rather than to a new one.
     fn is_hand_off(&self, outcome: Outcome) -> bool {
         matches!(outcome, Outcome::Started(Thread::Worker { number, .. }) if number <= self.started)
     }
 
-    /// Whether an admission is the trace's. Counts the worker that it starts.
+    /// Returns whether the pool's decision matches the outcome in the trace. Also counts a worker
+    /// that the decision starts.
     fn agrees(&mut self, admission: Admission<Actor>, outcome: Outcome) -> bool {
         let is_hand_off = self.is_hand_off(outcome);
         let starts =

@@ -4,39 +4,41 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::service::{Service, Stage};
+use super::service::{ObservedBackend, Service};
 use poolproof_check::decide::Budget;
 use poolproof_check::load::{Caps, Load};
 use poolproof_check::scenario::{KindId, Role, Scenario};
 use poolproof_harness::{self, Check, Checked, Fault, Outcome, Search};
 
-/// What shuttle gets through in a few seconds.
+/// Limits that keep a run under shuttle to a few seconds.
 const CAPS: Caps = Caps { threads: 256, tasks: 4_000, tasks_wanted: 12_000, rounds: 3, runs: 400 };
-/// Schedules in a row with the same traffic and the same way of choosing.
+/// How many consecutive schedules use the same traffic and the same scheduler.
 const BATCH: u64 = 25;
 
-impl Stage for Checked {}
+impl ObservedBackend for Checked {}
 
-/// What sampled schedules showed. Unlike a verdict, it says nothing of those that were not tried.
+/// The result of running sampled schedules. Unlike a verdict, it says nothing about other
+/// schedules.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sample {
-    /// All work ended in each of them.
+    /// All work ended in every schedule.
     NoHang {
-        /// How many were tried.
+        /// How many schedules were run.
         schedules: u64,
-        /// The most client threads in one; a running service's may be fewer than its `count`.
+        /// The largest number of client threads in one schedule. This may be less than the
+        /// scenario's `count`.
         clients: u64,
     },
-    /// The scenario has this key or step, which has no counterpart here.
+    /// The scenario uses this key or step, which the executor does not support.
     Unsupported(String),
-    /// One of them hung or panicked, with this report.
+    /// One schedule hung or panicked, with this report.
     Failed(String),
     /// The sample was cut short for this reason, and shows nothing.
     Incomplete(String),
 }
 
-/// Tries schedules by PCT and at random, with time-outs and spurious wake-ups. The same seed gives
-/// the same schedules.
+/// Runs the scenario under random schedules and under PCT (probabilistic concurrency testing), with
+/// time-outs and spurious wake-ups. The same seed gives the same schedules.
 pub fn sample(scenario: &Scenario, seed: u64, budget: &Budget) -> Sample {
     if let Some(what) = super::unsupported(scenario) {
         return Sample::Unsupported(what);
@@ -48,7 +50,7 @@ pub fn sample(scenario: &Scenario, seed: u64, budget: &Budget) -> Sample {
     };
     let scenario = Arc::new(scenario.clone());
     let (mut rng, mut tried) = (fastrand::Rng::with_seed(seed), 0);
-    // PCT's first schedule is a fixed one.
+    // Run at least two schedules, because PCT's first schedule is always the same.
     let schedules = load.runs.clamp(2, BATCH) as usize;
     for batch in 0..load.runs.div_ceil(BATCH).next_multiple_of(2) {
         (budget.progress)(&format!("{tried} schedules on the real executor"));
@@ -57,7 +59,8 @@ pub fn sample(scenario: &Scenario, seed: u64, budget: &Budget) -> Sample {
             0 => Search::Pct { seed, schedules },
             _ => Search::Random { seed, schedules },
         };
-        // The first two batches have all the traffic; in the others it stops anywhere.
+        // The first two batches make every request. In later batches, each client stops after a
+        // random number of requests.
         let clients =
             traffic(&scenario, &load, |most| if batch < 2 { most } else { rng.u64(0..=most) });
         let time_left = budget.deadline.saturating_duration_since(Instant::now());
@@ -76,7 +79,7 @@ pub fn sample(scenario: &Scenario, seed: u64, budget: &Budget) -> Sample {
     Sample::NoHang { schedules: tried, clients: load.clients.iter().map(|it| it.threads).sum() }
 }
 
-/// Each client thread's kind, and how many requests it makes.
+/// Returns the kind of each client thread, and how many requests the thread makes.
 fn traffic(
     scenario: &Scenario,
     load: &Load,
@@ -90,6 +93,7 @@ fn traffic(
     rounds.collect()
 }
 
+/// Runs one execution: prestarts a random number of core workers, and then starts the clients.
 fn serve(scenario: &Arc<Scenario>, clients: &[(KindId, u64)], seed: u64) {
     let service = Service::<Checked>::new(Arc::clone(scenario), seed);
     for (id, pool) in scenario.pools.iter().enumerate() {

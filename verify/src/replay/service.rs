@@ -1,4 +1,4 @@
-//! A scenario as a program on the real executor, written the way its users would write it.
+//! Interprets a scenario as a program on the real executor, using only the executor's public API.
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
@@ -9,36 +9,40 @@ use std::time::Duration;
 use poolproof::sync::Backend;
 use poolproof::{Builder, Handle, Pool, Spawner, TaskId};
 
-use super::counter::{A_WHILE, Count, Counter};
+use super::counter::{ANY_TIMEOUT, Count, Counter};
 use poolproof_check::scenario::{
     KindId, PermitId, Policy, PoolId, Role, Scenario, SignalAction, Step, Wait,
 };
 use poolproof_trace::{Actor, Cause, Event, Need, SignalId};
 
-/// A back end that may also watch a [`Service`], hold its threads and make its choices.
-pub trait Stage: Backend {
-    /// The calling thread is about to take a step, which may block for want of this.
+/// A back end that can also observe a [`Service`], pause its threads and make its choices. The
+/// default methods do nothing.
+pub trait ObservedBackend: Backend {
+    /// Called before each step. `need` is what the step may block on. The back end can pause the
+    /// thread here.
     fn gate(_need: Option<Need>) {}
 
-    /// The calling thread did this.
-    fn note(_note: Note) {}
+    /// Reports what the calling thread has just done.
+    fn note(_note: Observation) {}
 
-    /// What is to happen next, where the scenario leaves a choice. Otherwise chance decides.
+    /// Returns the event that should happen next where the scenario allows a choice, or `None` for
+    /// a random choice.
     fn intent() -> Option<Event> {
         None
     }
 }
 
-/// What a [`Stage`] is told.
+/// An event that a service reports to its [`ObservedBackend`].
 #[derive(Clone, Copy)]
-pub enum Note {
+pub enum Observation {
     /// The thread is a new worker of this pool.
     WorkerOf(PoolId),
     /// A task or request begins on the thread.
     Began(Actor),
-    /// It has come to a wait for its children, or for those of one kind.
+    /// A task or request has reached a wait for its subtasks, optionally limited to subtasks of one
+    /// kind.
     Waits(Actor, Option<KindId>),
-    /// A task goes on after a callback wait.
+    /// A task resumes after a callback wait.
     Resumed(Actor),
     /// The innermost task or request leaves the thread.
     Left,
@@ -48,60 +52,63 @@ pub enum Note {
     Did(Event),
 }
 
-/// What is left of a task when its closure returns.
-enum Rest<B: Backend> {
+/// The state of a task when its closure returns.
+enum Continuation<B: Backend> {
     Ended {
         failed: bool,
     },
-    /// It gave its thread back. This handle yields its end.
-    Later(Handle<Rest<B>, B>),
+    /// The task has freed its thread and will continue in a callback. This handle yields the rest
+    /// of the task.
+    Later(Handle<Continuation<B>, B>),
 }
 
-/// A step throws.
+/// The error of a step that throws an exception in the scenario.
 struct Failed;
 
-/// A scenario's pools and permits. Every unfinished task and client holds it, so its pools close
-/// exactly when all work has ended.
-pub struct Service<B: Stage> {
+/// A scenario's pools and permits. Every unfinished task and client holds a reference to the
+/// service, so the pools close exactly when all work has ended.
+pub struct Service<B: ObservedBackend> {
     scenario: Arc<Scenario>,
     pools: Vec<Pool<B>>,
     permits: Vec<Counter<B>>,
-    /// Those that belong to the whole service.
+    /// The signals that the whole service shares.
     signals: Signals<B>,
-    /// How many of each kind there have been. No checker needs to see this, or `chance`.
+    /// How many tasks or requests of each kind have been created. This field and `chance` use std's
+    /// types, so that the model checker does not explore their interleavings.
     made: Vec<AtomicU64>,
     chance: Mutex<fastrand::Rng>,
 }
 
-/// By [`SignalId`].
+/// The signals that a task can use, indexed by [`SignalId`].
 type Signals<B> = Vec<Option<Arc<Counter<B>>>>;
 
 /// A task or request, part of the way through its steps.
-struct Running<B: Stage> {
+struct Running<B: ObservedBackend> {
     service: Arc<Service<B>>,
     actor: Actor,
-    /// The next is last.
+    /// The remaining steps in reverse order, so that `pop` gives the next step.
     steps: Vec<Step>,
     children: Vec<Child<B>>,
     signals: Signals<B>,
-    /// In the order in which they were taken: the permit, how many, and `finally`.
+    /// The permits that are held, oldest first: which permit, how many, and whether a failure
+    /// releases them (`finally`).
     held: Vec<(PermitId, u64, bool)>,
 }
 
-struct Child<B: Stage> {
+struct Child<B: ObservedBackend> {
     actor: Actor,
-    handle: Handle<Rest<B>, B>,
-    /// Whether the handle is that of a task in its parent's own pool.
+    handle: Handle<Continuation<B>, B>,
+    /// Whether the subtask is in its parent's own pool, so that the waiting parent can run it.
     can_be_helped: bool,
 }
 
-impl<B: Stage> Service<B> {
+impl<B: ObservedBackend> Service<B> {
     pub fn new(scenario: Arc<Scenario>, seed: u64) -> Arc<Self> {
         let pools = scenario.pools.iter().enumerate().map(|(id, pool)| {
             let sized = Builder::default().core(pool.limits.core).max(pool.limits.max);
             let builder = sized.queue(pool.limits.queue).policy(pool.policy);
             let builder = builder.core_times_out(pool.core_times_out).on_thread_start(move || {
-                B::note(Note::WorkerOf(id));
+                B::note(Observation::WorkerOf(id));
                 B::gate(None);
             });
             builder.build_on().expect("a valid scenario has valid pools")
@@ -123,7 +130,7 @@ impl<B: Stage> Service<B> {
         &self.pools[pool]
     }
 
-    /// The body of a client's thread.
+    /// Runs on a client's thread, and makes `rounds` requests.
     pub fn make_requests(self: &Arc<Self>, client: KindId, rounds: u64) {
         for _ in 0..rounds {
             B::gate(None);
@@ -131,7 +138,8 @@ impl<B: Stage> Service<B> {
         }
     }
 
-    /// A number in `range`: the one that the stage intends, or any.
+    /// Chooses a number in `range`. `read` extracts the number from the event that the back end
+    /// intends; if there is none, the choice is random.
     pub fn pick(&self, range: RangeInclusive<u64>, read: impl Fn(Event) -> Option<u64>) -> u64 {
         let intended = B::intent().and_then(read).filter(|number| range.contains(number));
         intended.unwrap_or_else(|| {
@@ -155,30 +163,33 @@ impl<B: Stage> Service<B> {
     }
 }
 
-impl<B: Stage> Drop for Service<B> {
-    /// This runs inside the last task or client, which need not wait for the pools.
+impl<B: ObservedBackend> Drop for Service<B> {
+    /// Detaches the pools. This runs inside the last task or client, which must not wait for the
+    /// workers to exit.
     fn drop(&mut self) {
         self.pools.drain(..).for_each(Pool::detach);
     }
 }
 
-impl<B: Stage> Running<B> {
-    fn begin(self) -> Rest<B> {
-        B::note(Note::Began(self.actor));
+impl<B: ObservedBackend> Running<B> {
+    fn begin(self) -> Continuation<B> {
+        B::note(Observation::Began(self.actor));
         self.proceed(Ok(()))
     }
 
-    fn proceed(mut self, mut result: Result<(), Failed>) -> Rest<B> {
+    /// Runs the remaining steps until the task ends or suspends. If `result` is an error, only the
+    /// clean-up runs.
+    fn proceed(mut self, mut result: Result<(), Failed>) -> Continuation<B> {
         while result.is_ok()
             && let Some(step) = self.steps.pop()
         {
             result = match step {
                 Step::Wait { how: Wait::Callback, only, .. } => {
-                    let children = self.cover(only);
+                    let children = self.take_awaited(only);
                     B::gate(None);
                     match self.told_to_give_up() {
                         Some(result) => result,
-                        None => return Rest::Later(self.suspend(children.into())),
+                        None => return Continuation::Later(self.suspend(children.into())),
                     }
                 }
                 step => self.take_step(step),
@@ -189,9 +200,9 @@ impl<B: Stage> Running<B> {
             self.release(newest);
         }
         B::gate(None);
-        B::note(Note::Did(Event::End(self.actor)));
-        B::note(Note::Left);
-        Rest::Ended { failed }
+        B::note(Observation::Did(Event::End(self.actor)));
+        B::note(Observation::Left);
+        Continuation::Ended { failed }
     }
 
     fn take_step(&mut self, step: Step) -> Result<(), Failed> {
@@ -206,7 +217,7 @@ impl<B: Stage> Running<B> {
                         Event::Count(_, number) => Some(number),
                         _ => None,
                     });
-                    B::note(Note::Did(Event::Count(actor, number)));
+                    B::note(Observation::Did(Event::Count(actor, number)));
                 }
                 (0..number).try_for_each(|_| self.submit(task, catch))?;
             }
@@ -230,29 +241,31 @@ impl<B: Stage> Running<B> {
                     _ => None,
                 }) as usize;
                 self.steps.extend(branches.swap_remove(branch).into_iter().rev());
-                B::note(Note::Did(Event::Branch(actor, branch)));
+                B::note(Observation::Did(Event::Branch(actor, branch)));
             }
             Step::Fail => {
                 B::gate(None);
-                B::note(Note::Did(Event::Fail(actor)));
+                B::note(Observation::Did(Event::Fail(actor)));
                 return Err(Failed);
             }
             Step::Shutdown { pool, now: false } => {
                 B::gate(None);
                 service.pools[pool].shutdown();
-                B::note(Note::Did(Event::Shutdown(actor, pool)));
+                B::note(Observation::Did(Event::Shutdown(actor, pool)));
             }
             Step::Shutdown { pool, now: true } => {
                 B::gate(None);
                 service.pools[pool].shutdown_now();
-                B::note(Note::Did(Event::ShutdownNow(actor, pool)));
+                B::note(Observation::Did(Event::ShutdownNow(actor, pool)));
             }
             Step::AwaitTermination { pool, .. } => {
-                let timeout = if times_out { A_WHILE } else { Duration::MAX };
+                let timeout = if times_out { ANY_TIMEOUT } else { Duration::MAX };
                 let attempt = || service.pools[pool].await_termination(timeout);
                 self.block(Need::Termination(pool), Event::Terminated(actor, pool), attempt)?;
             }
-            Step::Resubmit(_) | Step::BlocksOn(_) => unreachable!("it was refused as unsupported"),
+            Step::Resubmit(_) | Step::BlocksOn(_) => {
+                unreachable!("`unsupported` has refused this step")
+            }
         }
         Ok(())
     }
@@ -265,8 +278,9 @@ impl<B: Stage> Running<B> {
         let actor = child.actor;
         let handle = self.service.pools[pool].submit(move || child.begin()).ok();
         let id = handle.as_ref().and_then(Handle::id);
-        B::note(Note::Submitted { parent: self.actor, task: actor, id });
-        // Under the other policies only a closed pool rejects, where the JDK tells nobody.
+        B::note(Observation::Submitted { parent: self.actor, task: actor, id });
+        // Under the other policies, this executor rejects only after shutdown. The JDK then drops
+        // the task silently, so the step must not throw.
         let throws = matches!(scenario.pools[pool].policy, Policy::Abort | Policy::Block) && !catch;
         let can_be_helped = scenario.kinds[self.actor.kind].role == Role::Task { pool };
         match handle {
@@ -277,14 +291,14 @@ impl<B: Stage> Running<B> {
         Ok(())
     }
 
-    /// Takes out the children that a wait is for.
-    fn cover(&mut self, only: Option<KindId>) -> VecDeque<Child<B>> {
-        B::note(Note::Waits(self.actor, only));
+    /// Removes and returns the subtasks that a wait applies to.
+    fn take_awaited(&mut self, only: Option<KindId>) -> VecDeque<Child<B>> {
+        B::note(Observation::Waits(self.actor, only));
         self.children.extract_if(.., |child| only.is_none_or(|it| it == child.actor.kind)).collect()
     }
 
     fn wait(&mut self, how: Wait, only: Option<KindId>, times_out: bool) -> Result<(), Failed> {
-        let (mut children, mut has_failed) = (self.cover(only), false);
+        let (mut children, mut has_failed) = (self.take_awaited(only), false);
         loop {
             B::gate(None);
             if let Some(result) = self.told_to_give_up() {
@@ -303,66 +317,80 @@ impl<B: Stage> Running<B> {
                 Wait::Help if can_be_helped => handle.wait_only(),
                 Wait::HelpAny if can_be_helped => handle.wait(),
                 _ if !times_out => handle.blocking_get(),
-                _ => match handle.wait_timeout(A_WHILE) {
+                _ => match handle.wait_timeout(ANY_TIMEOUT) {
                     Ok(outcome) => outcome,
                     Err(_) => return self.time_out(),
                 },
             };
             match outcome {
-                Ok(Rest::Later(handle)) => {
+                Ok(Continuation::Later(handle)) => {
                     children.push_front(Child { actor, handle, can_be_helped: false });
                 }
-                Ok(Rest::Ended { failed }) => has_failed |= failed,
+                Ok(Continuation::Ended { failed }) => has_failed |= failed,
                 Err(_) => {}
             }
         }
     }
 
-    /// Once all its children have ended, a waiter may rethrow the failure of one.
+    /// Completes a wait whose subtasks have all ended. If one of them failed, the waiter may
+    /// rethrow that failure.
     fn pass_wait(&self, has_failed: bool) -> Result<(), Failed> {
         let read = |event| Some(u64::from(matches!(event, Event::Fail(_))));
         let fails = self.service.pick(0..=u64::from(has_failed), read) == 1;
-        B::note(Note::Did(if fails { Event::Fail(self.actor) } else { Event::Waited(self.actor) }));
+        B::note(Observation::Did(if fails {
+            Event::Fail(self.actor)
+        } else {
+            Event::Waited(self.actor)
+        }));
         if fails { Err(Failed) } else { Ok(()) }
     }
 
-    fn suspend(self, children: Vec<Child<B>>) -> Handle<Rest<B>, B> {
+    /// Frees the thread, and registers a callback that resumes this task when all the subtasks have
+    /// ended.
+    fn suspend(self, children: Vec<Child<B>>) -> Handle<Continuation<B>, B> {
         let actor = self.actor;
-        B::note(Note::Left);
+        B::note(Observation::Left);
         let home = self.service.pool(self.service.scenario.home(actor.kind)).clone();
-        let ends: Vec<_> = children.into_iter().map(|child| whole(&home, child.handle)).collect();
+        let ends: Vec<_> =
+            children.into_iter().map(|child| task_end(&home, child.handle)).collect();
         let resumed = Arc::new(AtomicBool::new(false));
         let resuming = Arc::clone(&resumed);
         let rest = home.all(ends).then_outcome(move |ends| {
             resuming.store(true, Relaxed);
-            B::note(Note::Resumed(actor));
+            B::note(Observation::Resumed(actor));
             B::gate(None);
             let mut ends = ends.into_iter().flatten();
             let result =
-                self.pass_wait(ends.any(|end| matches!(end, Rest::Ended { failed: true })));
+                self.pass_wait(ends.any(|end| matches!(end, Continuation::Ended { failed: true })));
             Ok(self.proceed(result))
         });
         if !resumed.load(Relaxed) {
-            B::note(Note::Did(Event::Suspend(actor)));
+            B::note(Observation::Did(Event::Suspend(actor)));
         }
-        whole(&home, rest)
+        task_end(&home, rest)
     }
 
+    /// If the back end intends this task to abandon its wait, returns the result of doing so.
     fn told_to_give_up(&self) -> Option<Result<(), Failed>> {
         let event @ Event::GiveUp { actor, fails, .. } = B::intent()? else { return None };
         (actor == self.actor).then(|| {
-            B::note(Note::Did(event));
+            B::note(Observation::Did(event));
             if fails { Err(Failed) } else { Ok(()) }
         })
     }
 
     fn time_out(&self) -> Result<(), Failed> {
         let fails = self.service.pick(0..=1, |_| None) == 1;
-        B::note(Note::Did(Event::GiveUp { actor: self.actor, cause: Cause::TimeOut, fails }));
+        B::note(Observation::Did(Event::GiveUp {
+            actor: self.actor,
+            cause: Cause::TimeOut,
+            fails,
+        }));
         if fails { Err(Failed) } else { Ok(()) }
     }
 
-    /// Takes a step whose `attempt` can block or time out. Says whether it was taken, or skipped.
+    /// Performs a step whose `attempt` can block or time out. Returns `true` if the step succeeded,
+    /// and `false` if the task gave up and continues without it.
     fn block(
         &self,
         need: Need,
@@ -373,14 +401,15 @@ impl<B: Stage> Running<B> {
         match self.told_to_give_up().or_else(|| (!attempt()).then(|| self.time_out())) {
             Some(result) => result.map(|()| false),
             None => {
-                B::note(Note::Did(done));
+                B::note(Observation::Did(done));
                 Ok(true)
             }
         }
     }
 
-    /// A waiter that cannot be served may be first in line, so unless the stage intends otherwise,
-    /// it holds up the others.
+    /// Acquires permits. In a fair semaphore, a waiter that cannot be served may be first in the
+    /// queue and block all the others. So unless the back end intends this very acquisition, a
+    /// waiter proceeds only when every waiter could.
     fn acquire(&self, permit: PermitId, amount: u64, times_out: bool) -> Result<(), Failed> {
         let permits = &self.service.permits[permit];
         let done = Event::Acquire(self.actor, permit, amount);
@@ -390,14 +419,14 @@ impl<B: Stage> Running<B> {
             false => count.wanted.iter().all(|&wanted| count.value >= wanted),
         };
         let take = |count: &mut Count| {
-            count.leave_line(amount);
+            count.remove_waiter(amount);
             count.value -= amount;
         };
         let attempt = || permits.when(times_out, is_served, take);
         if let Ok(true) = self.block(Need::Permit(permit, amount), done, attempt) {
             return Ok(());
         }
-        permits.change(|count| count.leave_line(amount));
+        permits.change(|count| count.remove_waiter(amount));
         Err(Failed)
     }
 
@@ -405,7 +434,7 @@ impl<B: Stage> Running<B> {
         B::gate(None);
         let (permit, amount, _) = self.held.remove(place);
         self.service.permits[permit].change(|count| count.value += amount);
-        B::note(Note::Did(Event::Release(self.actor, permit, amount)));
+        B::note(Observation::Did(Event::Release(self.actor, permit, amount)));
     }
 
     fn signal(
@@ -438,11 +467,15 @@ impl<B: Stage> Running<B> {
     }
 }
 
-/// A handle to the end of a task, from one to the return of its closure.
-fn whole<B: Backend>(pool: &Spawner<B>, first: Handle<Rest<B>, B>) -> Handle<Rest<B>, B> {
+/// Turns a handle that resolves when a task's closure returns into a handle that resolves when the
+/// whole task ends, including its callbacks.
+fn task_end<B: Backend>(
+    pool: &Spawner<B>,
+    first: Handle<Continuation<B>, B>,
+) -> Handle<Continuation<B>, B> {
     let pool = pool.clone();
     let rest = move |rest| match rest {
-        Rest::Later(handle) => handle,
+        Continuation::Later(handle) => handle,
         ended => pool.all(Vec::<Handle<(), B>>::new()).then(|_| ended),
     };
     first.then(rest).flatten()

@@ -1,4 +1,5 @@
-//! Takes the executor through a plan, checking each move, and then leaves it to shuttle.
+//! Drives the executor through a plan and checks each step. Afterwards shuttle alone decides
+//! whether the threads are deadlocked.
 
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
@@ -9,8 +10,8 @@ use poolproof::{Stats, TaskId};
 use rustc_hash::FxHashMap;
 
 use super::Replay;
-use super::ledger::{ThreadId, anonymous};
-use super::plan::Move;
+use super::execution_log::{ThreadId, normalised};
+use super::plan::PlannedStep;
 use super::service::Service;
 use super::steered::{self, Hold, OneAtATime, Steered, with};
 use poolproof_check::scenario::{PoolId, Role, Scenario};
@@ -19,18 +20,24 @@ use poolproof_trace::{Actor, Event, Outcome, Stuck, Thread};
 
 const SHUTTLE_DEADLOCK: &str = "deadlock! blocked tasks:";
 
-/// What the conductor saw last.
-struct LastLook {
+/// The state of the pools after the last planned step.
+struct FinalState {
     queues: Vec<Vec<TaskId>>,
     submits: u64,
 }
 
-pub fn run(scenario: &Scenario, moves: Vec<Move>, stuck: &Stuck, deadline: Instant) -> Replay {
+/// Runs the planned steps under shuttle, and compares the result with the predicted state `stuck`.
+pub fn run(
+    scenario: &Scenario,
+    plan: Vec<PlannedStep>,
+    stuck: &Stuck,
+    deadline: Instant,
+) -> Replay {
     let steered = Arc::new(OnceLock::new());
     let (shared, result) = (Arc::new(scenario.clone()), Arc::clone(&steered));
     let execution = move || {
-        let mut conductor = Conductor::new(&shared, &moves);
-        let followed = result.get_or_init(|| conductor.follow(&moves, deadline)).is_ok();
+        let mut driver = Driver::new(&shared, &plan);
+        let followed = result.get_or_init(|| driver.follow(&plan, deadline)).is_ok();
         with(|steering| (steering.open, steering.abandoned) = (followed, !followed));
     };
     let mut config = shuttle::Config::new();
@@ -50,22 +57,25 @@ pub fn run(scenario: &Scenario, moves: Vec<Move>, stuck: &Stuck, deadline: Insta
     judged.unwrap_or_else(Replay::Incomplete)
 }
 
-fn judge(scenario: &Scenario, last: &LastLook, report: Option<String>, stuck: &Stuck) -> Replay {
+/// Confirms that shuttle reported a deadlock, that no thread moved after the last step, and that
+/// the state is the predicted one.
+fn judge(scenario: &Scenario, last: &FinalState, report: Option<String>, stuck: &Stuck) -> Replay {
     let mismatch = |reason: &str| Replay::Mismatch(reason.to_owned());
-    let ledger = with(|steering| mem::take(&mut steering.ledger));
+    let log = with(|steering| mem::take(&mut steering.log));
     let Some(report) = report.filter(|report| report.starts_with(SHUTTLE_DEADLOCK)) else {
-        return mismatch("shuttle reported no deadlock once the steering ended");
+        return mismatch("shuttle reported no deadlock after the last step of the trace");
     };
-    if !ledger.events.is_empty() || ledger.submits != last.submits {
-        return mismatch("a thread went on once the steering ended");
+    if !log.events.is_empty() || log.submits != last.submits {
+        return mismatch("a thread went on after the last step of the trace");
     }
-    if ledger.stuck(scenario, &last.queues) != anonymous(stuck.clone()) {
+    if log.stuck(scenario, &last.queues) != normalised(stuck.clone()) {
         return mismatch("the executor is stuck in another state than the trace's");
     }
     Replay::Deadlock { blocked: report.matches(" (task ").count(), report }
 }
 
-struct Conductor<'a> {
+/// Releases one thread for each planned step, and checks what the thread does.
+struct Driver<'a> {
     scenario: &'a Scenario,
     service: Arc<Service<Steered>>,
     clients: FxHashMap<Thread, ThreadId>,
@@ -73,18 +83,18 @@ struct Conductor<'a> {
     requests: FxHashMap<Thread, u64>,
 }
 
-impl<'a> Conductor<'a> {
-    fn new(scenario: &'a Arc<Scenario>, moves: &[Move]) -> Self {
+impl<'a> Driver<'a> {
+    fn new(scenario: &'a Arc<Scenario>, plan: &[PlannedStep]) -> Self {
         let mut requests = FxHashMap::default();
-        for next in moves.iter().filter(|next| matches!(next.step.event, Event::Request(_))) {
+        for next in plan.iter().filter(|next| matches!(next.step.event, Event::Request(_))) {
             *requests.entry(next.step.thread).or_default() += 1;
         }
         let service = Service::new(Arc::clone(scenario), 0);
         Self { scenario, service, clients: FxHashMap::default(), requests }
     }
 
-    fn follow(&mut self, moves: &[Move], deadline: Instant) -> Result<LastLook, Replay> {
-        for next in moves {
+    fn follow(&mut self, plan: &[PlannedStep], deadline: Instant) -> Result<FinalState, Replay> {
+        for next in plan {
             if Instant::now() >= deadline {
                 return Err(Replay::Incomplete("the time limit was reached".to_owned()));
             }
@@ -96,11 +106,12 @@ impl<'a> Conductor<'a> {
         with(|steering| steering.intent = None);
         let pools = 0..self.scenario.pools.len();
         let queues = pools.map(|pool| self.service.pool(pool).queued()).collect();
-        Ok(LastLook { queues, submits: with(|steering| steering.ledger.submits) })
+        Ok(FinalState { queues, submits: with(|steering| steering.log.submits) })
     }
 
-    /// Returns `None` unless the executor does exactly this.
-    fn make(&mut self, next: &Move) -> Option<()> {
+    /// Performs one planned step. Returns `None` if the executor does anything other than that
+    /// step.
+    fn make(&mut self, next: &PlannedStep) -> Option<()> {
         let mut expected = Vec::new();
         with(|steering| steering.intent = Some(next.step.event));
         match next.step.event {
@@ -159,9 +170,10 @@ impl<'a> Conductor<'a> {
             | Event::Race(..) => return None,
         }
         expected.extend(next.then_takes.map(Event::Take));
-        (with(|steering| mem::take(&mut steering.ledger.events)) == expected).then_some(())
+        (with(|steering| mem::take(&mut steering.log.events)) == expected).then_some(())
     }
 
+    /// Returns shuttle's id for a client thread, and starts the thread on first use.
     fn client(&mut self, thread: Thread, request: Actor) -> ThreadId {
         *self.clients.entry(thread).or_insert_with(|| {
             let rounds = match self.scenario.kinds[request.kind].role {
@@ -170,12 +182,12 @@ impl<'a> Conductor<'a> {
             };
             let service = Arc::clone(&self.service);
             let id = steered::start(move || service.make_requests(request.kind, rounds));
-            with(|steering| steering.ledger.threads.entry(id).or_default().thread = Some(thread));
+            with(|steering| steering.log.threads.entry(id).or_default().thread = Some(thread));
             id
         })
     }
 
-    /// Judges the outcome by the pool's own statistics.
+    /// Lets `actor` submit a task, and checks the outcome against the pool's own statistics.
     fn submit(&self, actor: Actor, pool: PoolId, outcome: Outcome) -> Option<()> {
         let before = self.service.pool(pool).stats();
         steered::release(thread_of(actor)?);
@@ -197,19 +209,20 @@ impl<'a> Conductor<'a> {
 }
 
 fn thread_of(actor: Actor) -> Option<ThreadId> {
-    with(|steering| steering.ledger.thread_of.get(&actor).copied())
+    with(|steering| steering.log.thread_of.get(&actor).copied())
 }
 
 fn idle_worker(pool: PoolId) -> Option<ThreadId> {
-    with(|steering| steering.ledger.idle.get_mut(&pool)?.pop())
+    with(|steering| steering.log.idle.get_mut(&pool)?.pop())
 }
 
-/// Runs an actor's thread until something happens: a wait has a gate for each child.
+/// Runs an actor's thread until it reports an event. That can take several releases, because a wait
+/// has one gate for each subtask.
 fn run_to_event(actor: Actor) -> Option<()> {
     let thread = thread_of(actor)?;
     loop {
         let hold = steered::release(thread);
-        if with(|steering| !steering.ledger.events.is_empty()) {
+        if with(|steering| !steering.log.events.is_empty()) {
             return Some(());
         }
         (hold == Some(Hold::Gate)).then_some(())?;

@@ -1,8 +1,10 @@
-//! shuttle, with a scheduler that moves one thread at a time for as long as it is told to.
+//! A shuttle back end whose scheduler runs only the thread that the driver selects.
 //!
-//! While steering, a thread that reaches a gate or a wait is *held*: it stays runnable, but the
-//! scheduler passes it over. Letting a waiter go is a spurious wake-up, which any back end may
-//! make. When the steering ends, every wait is shuttle's own again.
+//! A *gate* is the point before each step of a scenario. During steering, a thread that reaches a
+//! gate or a condition variable is *held*: shuttle still considers it runnable, but the scheduler
+//! never picks it. Releasing a thread from a condition variable is a spurious wake-up, which every
+//! back end is allowed to make. After the steering ends, waits are shuttle's real waits again, so
+//! shuttle can detect the deadlock.
 
 use std::cell::RefCell;
 use std::io;
@@ -12,29 +14,30 @@ use std::time::{Duration, Instant};
 use poolproof::sync::{Backend, Payload, Shuttle, ThreadContext};
 use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
 
-use super::ledger::{Ledger, ThreadId};
-use super::service::{Note, Stage};
+use super::execution_log::{ExecutionLog, ThreadId};
+use super::service::{Observation, ObservedBackend};
 use poolproof_trace::{Event, Need};
 
-/// The thread that steers. It runs when no other can.
-const CONDUCTOR: ThreadId = 0;
+/// The thread that steers the others. It is scheduled only when no other thread can run.
+const DRIVER: ThreadId = 0;
 
 thread_local! {
-    /// All of shuttle's threads are coroutines on one real thread, so they share this.
+    /// shuttle runs all its threads as coroutines on one real thread, so they all see this value.
     static STEERING: RefCell<Steering> = RefCell::default();
 }
 
-/// What the conductor, the scheduler and the threads share.
+/// The state that the driver, the scheduler and the service's threads share.
 #[derive(Default)]
 pub struct Steering {
-    pub ledger: Ledger,
-    /// The steering has ended.
+    pub log: ExecutionLog,
+    /// Whether the steering has ended, so that all threads run freely.
     pub open: bool,
-    /// The steering has failed, and the execution is to stop: what is left of it has no bound.
+    /// Whether the steering has failed. The execution must then stop, because the remaining work
+    /// may be unbounded.
     pub abandoned: bool,
-    /// The thread whose timed wait is to time out.
+    /// The thread whose next timed wait must time out.
     pub expiring: Option<ThreadId>,
-    /// What the thread that is being moved is to do.
+    /// The event that the released thread should produce.
     pub intent: Option<Event>,
     held: Vec<Option<Hold>>,
 }
@@ -46,12 +49,14 @@ pub enum Hold {
     Wait,
 }
 
-/// Borrows the steering. `borrow` must not call shuttle.
+/// Calls `borrow` with the shared state. `borrow` must not call shuttle, which could switch to
+/// another thread that borrows the state too.
 pub fn with<R>(borrow: impl FnOnce(&mut Steering) -> R) -> R {
     STEERING.with_borrow_mut(borrow)
 }
 
-/// Lets a thread, and those that it starts, run until each is held or has ended. Says where it is.
+/// Runs a thread, and any threads that it starts, until each is held or has ended. Returns where
+/// the thread is now held, or `None` if it has ended.
 pub fn release(thread: ThreadId) -> Option<Hold> {
     with(|steering| steering.held[thread] = None);
     shuttle::thread::yield_now();
@@ -78,7 +83,7 @@ fn hold(at: Hold) {
     shuttle::thread::yield_now();
 }
 
-/// Runs one execution, in which held threads wait for the conductor.
+/// A scheduler for one execution, which skips held threads.
 #[derive(Default)]
 pub struct OneAtATime {
     started: bool,
@@ -93,11 +98,11 @@ impl Scheduler for OneAtATime {
         with(|Steering { open, abandoned, held, .. }| {
             let may_run = |task: &TaskId| {
                 let thread = usize::from(*task);
-                *open || thread != CONDUCTOR && held.get(thread).is_none_or(Option::is_none)
+                *open || thread != DRIVER && held.get(thread).is_none_or(Option::is_none)
             };
             let mut free = tasks.iter().map(|task| task.id()).filter(may_run);
             let next = free.clone().find(|&task| Some(task) == current).or_else(|| free.next());
-            (!*abandoned).then(|| next.unwrap_or(CONDUCTOR.into()))
+            (!*abandoned).then(|| next.unwrap_or(DRIVER.into()))
         })
     }
 
@@ -106,13 +111,13 @@ impl Scheduler for OneAtATime {
     }
 }
 
-/// [`Shuttle`], with gates.
+/// The [`Shuttle`] back end, extended to hold threads at gates and waits.
 pub struct Steered;
 
-impl Stage for Steered {
+impl ObservedBackend for Steered {
     fn gate(need: Option<Need>) {
         let me = me();
-        with(|steering| steering.ledger.at_gate(me, need));
+        with(|steering| steering.log.at_gate(me, need));
         if !with(|steering| steering.open) {
             hold(Hold::Gate);
         }
@@ -122,9 +127,9 @@ impl Stage for Steered {
         with(|steering| steering.intent)
     }
 
-    fn note(note: Note) {
+    fn note(note: Observation) {
         let me = me();
-        with(|steering| steering.ledger.record(me, note));
+        with(|steering| steering.log.record(me, note));
     }
 }
 
@@ -151,7 +156,7 @@ unsafe impl Backend for Steered {
             return (guard, true);
         }
         drop(guard);
-        with(|steering| steering.ledger.sleeps(me));
+        with(|steering| steering.log.sleeps(me));
         hold(Hold::Wait);
         (Self::lock(mutex), false)
     }

@@ -1,4 +1,4 @@
-//! Results as JSON. The keys are those of `docs/commands.md`.
+//! Formats results as JSON. `docs/commands.md` documents the keys.
 
 use std::io::{self, Write};
 
@@ -13,17 +13,18 @@ use poolproof_trace::stuck;
 use poolproof_trace::wait_graph::WaitGraph;
 use poolproof_trace::words::Words;
 
-/// One result. It serialises as an object with `keys`, and then any `trace`, which is streamed.
+/// One result. It serialises as an object with the entries of `keys`, followed by the trace if
+/// there is one. A trace can be very long, so it is streamed.
 #[derive(Serialize)]
 pub struct Report<'a> {
-    /// An object, to which a command may add.
+    /// A JSON object, to which a command may add keys.
     #[serde(flatten)]
     pub keys: Value,
     #[serde(skip_serializing_if = "Option::is_none")]
     trace: Option<Steps<'a>>,
 }
 
-/// What a check found.
+/// Returns the JSON for the result of `check`.
 pub fn verdict<'a>(scenario: &Scenario, verdict: &'a Verdict) -> Report<'a> {
     let answer = Answer::of_verdict(verdict).name();
     let (mut keys, trace) = match verdict {
@@ -46,7 +47,7 @@ pub fn verdict<'a>(scenario: &Scenario, verdict: &'a Verdict) -> Report<'a> {
     Report { keys, trace }
 }
 
-/// What is known of a limit.
+/// Returns the JSON for the result of `limit`.
 pub fn limit(scenario: &Scenario, limit: &Limit) -> Report<'static> {
     let (safe, stuck) = bounds(limit);
     let mut object = json!({
@@ -72,7 +73,7 @@ pub fn limit(scenario: &Scenario, limit: &Limit) -> Report<'static> {
     Report { keys: object, trace: None }
 }
 
-/// A number, or `"any"`.
+/// Returns the highest safe load as a number, or as `"any"`.
 pub fn safe_up_to(load: SafeUpTo) -> Value {
     match load {
         SafeUpTo::Load(load) => load.into(),
@@ -89,12 +90,13 @@ pub fn line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     out.flush()
 }
 
-/// What every verdict on this file has to say of it.
+/// Returns the warnings about the scenario file, which accompany every verdict.
 pub(super) fn warnings(scenario: &Scenario) -> Value {
     let caveats = scenario.caveats().into_iter().filter(|it| it.kind != CaveatKind::Assumption);
     caveats.map(|it| json!({ "kind": it.kind.name(), "text": it.text })).collect()
 }
 
+/// Adds the keys of a safe verdict to `object`.
 fn merged(mut object: Value, scenario: &Scenario, proof: &Proof) -> Value {
     object["method"] = method_name(proof.method).into();
     object["any_load"] = proof.any_load.into();

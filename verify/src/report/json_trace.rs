@@ -1,4 +1,4 @@
-//! A trace's steps as JSON. The keys are those of `docs/commands.md`.
+//! Formats the steps of a trace as JSON. `docs/commands.md` documents the keys.
 
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
@@ -26,14 +26,15 @@ struct Step<'a> {
     cause: Option<&'static str>,
 }
 
-/// `NAME#n`, or a pool's bare name.
+/// The name of an actor: `NAME#n` for a task or a request, or just the name of a pool.
 #[derive(Default)]
 struct Label<'a>(&'a str, Option<u64>);
 
 impl Serialize for Label<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match *self {
-            // `format_args!` would take a third of the time of a long trace.
+            // With `format_args!`, this line would take a third of the time that a long trace
+            // needs.
             Self(name, Some(number)) => {
                 serializer.serialize_str(&[name, "#", itoa::Buffer::new().format(number)].concat())
             }
@@ -44,7 +45,7 @@ impl Serialize for Label<'_> {
 
 impl Serialize for Steps<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (names, renumbered) = (&self.0.names, self.namesakes());
+        let (names, renumbered) = (&self.0.names, self.renumber_shared_names());
         let label = |actor: Actor| {
             Label(&names.kinds[actor.kind], Some(*renumbered.get(&actor).unwrap_or(&actor.number)))
         };
@@ -126,7 +127,8 @@ fn outcome_name(outcome: Outcome) -> &'static str {
     }
 }
 
-/// A plain `take` is that of a worker, from its queue.
+/// These names have a prefix, because `take` already means that a worker takes a task from its
+/// queue.
 fn signal_event(action: SignalAction) -> &'static str {
     match action {
         SignalAction::Put => "signal-put",
@@ -163,12 +165,14 @@ fn race_name(race: Race) -> &'static str {
 }
 
 impl Steps<'_> {
-    /// Tasks and requests that share a name share one count, so that `NAME#n` is one actor.
-    fn namesakes(&self) -> FxHashMap<Actor, u64> {
+    /// Renumbers the actors of a task kind and a client kind that have the same name. They share
+    /// one sequence of numbers, so that `NAME#n` identifies one actor.
+    fn renumber_shared_names(&self) -> FxHashMap<Actor, u64> {
         let kinds = &self.0.names.kinds;
-        let twin =
+        let same_name =
             |kind: usize| (0..kinds.len()).find(|&it| it != kind && kinds[it] == kinds[kind]);
-        let counters: Vec<_> = (0..kinds.len()).map(|kind| Some(twin(kind)?.min(kind))).collect();
+        let counters: Vec<_> =
+            (0..kinds.len()).map(|kind| Some(same_name(kind)?.min(kind))).collect();
         let (mut counts, mut numbers) = (vec![0; kinds.len()], FxHashMap::default());
         for step in &self.0.steps {
             if let Event::Request(new) | Event::Submit { task: new, .. } = step.event

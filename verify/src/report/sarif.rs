@@ -1,4 +1,5 @@
-//! Results as SARIF 2.1.0, which code hosts show on the source lines of a change.
+//! Writes results as SARIF 2.1.0, the format that GitHub and other code hosts use to annotate
+//! source lines.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,15 +7,15 @@ use std::path::{Path, PathBuf};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-/// The characters that a path in a URI may have as they are, beside letters and digits.
+/// The characters that must be percent-encoded in the path of a URI.
 const PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// A kind of result.
 #[derive(Clone, Copy, Debug)]
 pub struct Rule {
-    /// Its stable name.
+    /// The rule's stable identifier.
     pub id: &'static str,
-    /// One sentence that says what it means.
+    /// One sentence that describes the rule.
     pub description: &'static str,
     /// `error`, `warning` or `note`.
     pub level: &'static str,
@@ -25,31 +26,33 @@ pub struct Rule {
 pub struct Place {
     /// The file's name, or its path.
     pub file: String,
-    /// Counted from 1.
+    /// The line number, counted from 1.
     pub line: u32,
-    /// The function's full name. Its package tells apart files of one name.
+    /// The function's full name. Its package distinguishes files that have the same name.
     pub function: String,
-    /// What happens there.
+    /// What happens at this line.
     pub message: String,
 }
 
 /// One result.
 #[derive(Clone, Debug)]
 pub struct Finding {
-    /// Its kind.
+    /// The rule that the result belongs to.
     pub rule: Rule,
-    /// What it is, in a few sentences.
+    /// A description of the result, in a few sentences.
     pub message: String,
-    /// The result is shown on the first of these that is in the project, and links to the others.
+    /// The source lines that are involved. The result is shown on the first line that belongs to
+    /// the project, and links to the other lines.
     pub places: Vec<Place>,
 }
 
-/// Whether this is the start of a file that [`write`] made.
+/// Returns whether `text` is the start of a file that [`write()`] produced.
 pub fn is_ours(text: &str) -> bool {
     text.contains("sarif-2.1.0") && text.contains("\"poolproof\"")
 }
 
-/// The log, with paths relative to `root`. A result with no line there is shown on `fallback`.
+/// Returns the SARIF log, with paths relative to `root`. A result that has no source line under
+/// `root` is attached to the file `fallback`.
 pub fn write(findings: &[Finding], root: &Path, fallback: &str) -> String {
     let sources = Sources::under(root);
     let result = |finding: &Finding| {
@@ -92,7 +95,8 @@ fn location(path: &str, line: u32, message: &str) -> Value {
 pub struct Sources(Vec<PathBuf>);
 
 impl Sources {
-    /// Leaves out what the project's ignore files do, such as copies in build folders.
+    /// Lists the files under `root`. Files that the project's ignore rules exclude, such as copies
+    /// in build folders, are omitted.
     pub fn under(root: &Path) -> Self {
         let entries =
             ignore::WalkBuilder::new(root).require_git(false).sort_by_file_name(Ord::cmp).build();
@@ -104,7 +108,8 @@ impl Sources {
         )
     }
 
-    /// A file in its package's folder, or else the only file of that name.
+    /// Finds the source file of a frame: the file in the folder of the frame's package, or else the
+    /// only file with that name.
     pub fn path_of(&self, place: &Place) -> Option<String> {
         let named: Vec<_> = self.0.iter().filter(|path| path.ends_with(&place.file)).collect();
         let package = place.function.rsplitn(3, '.').nth(2).unwrap_or_default().replace('.', "/");

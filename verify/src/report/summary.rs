@@ -1,4 +1,4 @@
-//! What a verdict or a limit says, in sentences that the text and the HTML report share.
+//! Turns a verdict or a limit into the sentences that the text report and the web page share.
 
 use poolproof_check::decide::{Coverage, Limit, Method, Proof, SafeUpTo, Verdict};
 use poolproof_check::model::peak_load;
@@ -10,35 +10,36 @@ use poolproof_trace::prose::{self, counted};
 use poolproof_trace::words::{Crew, listed, qualified};
 use poolproof_trace::{Need, Trace, explanation};
 
-/// The three answers.
+/// The overall answer of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
-    /// Proved.
+    /// The scenario is proved safe.
     Safe,
-    /// Shown by a schedule.
+    /// A schedule that deadlocks was found.
     Deadlock,
-    /// Neither, or for a limit, not at every load.
+    /// There is neither a proof nor a deadlock. For a limit, some loads are undecided.
     Unknown,
 }
 
-/// A result in words, apart from the explanation of its deadlock.
+/// The sentences that describe a result. The explanation of a deadlock is generated separately,
+/// from `trace`.
 pub struct Summary<'a> {
     /// The answer.
     pub answer: Answer,
-    /// What follows the answer on the first line.
+    /// The rest of the first line, after the answer.
     pub(super) headline: String,
-    /// Sentences that qualify it.
+    /// The sentences directly under the first line.
     pub notes: Vec<String>,
     /// The deadlock, if there is one.
     pub trace: Option<&'a Trace>,
-    /// Whether that deadlock is in a pool or permit that a recording only guessed.
+    /// Whether the deadlock involves a pool or permit whose settings a recording only guessed.
     pub rests_on_guess: bool,
-    /// Titled lists of sentences.
+    /// The remaining sections, each with a title and sentences.
     pub(super) sections: Vec<(&'static str, Vec<String>)>,
 }
 
 impl Answer {
-    /// "safe", "deadlock" or "unknown".
+    /// Returns "safe", "deadlock" or "unknown".
     pub fn name(self) -> &'static str {
         match self {
             Self::Safe => "safe",
@@ -56,7 +57,8 @@ impl Answer {
         }
     }
 
-    /// Safe at any load, a deadlock at a load that is known to be the lowest, or else unknown.
+    /// The answer of a search for the limit. It is `Safe` if every load is safe, `Deadlock` if the
+    /// lowest load that deadlocks is known exactly, and `Unknown` otherwise.
     pub fn of_limit(limit: &Limit) -> Self {
         match bounds(limit) {
             (Some(SafeUpTo::Any), _) => Self::Safe,
@@ -67,7 +69,7 @@ impl Answer {
     }
 }
 
-/// The highest safe load and the lowest that deadlocks.
+/// Returns the highest load that is proved safe, and the lowest load that is known to deadlock.
 pub(super) fn bounds(limit: &Limit) -> (Option<SafeUpTo>, Option<u64>) {
     let stuck = limit.deadlock.as_ref().map(|&(load, ..)| load);
     let safe = limit.safe.as_ref().map(|&(load, _)| load);
@@ -92,7 +94,7 @@ fn by(method: Method) -> &'static str {
 }
 
 impl<'a> Summary<'a> {
-    /// What a check found.
+    /// Summarises the result of `check`.
     pub fn of_verdict(scenario: &Scenario, verdict: &'a Verdict) -> Self {
         let load = load(scenario);
         let mut summary = Self::new(scenario, Answer::of_verdict(verdict));
@@ -119,38 +121,41 @@ impl<'a> Summary<'a> {
         summary
     }
 
-    /// What a search for the limit found.
+    /// Summarises the result of `limit`. If a race lowers the limit, the headline gives the load
+    /// that deadlocks without the race, because that is the hang which users are likely to see.
     pub fn of_limit(scenario: &Scenario, limit: &'a Limit) -> Self {
         let is_joint = !limit.together_with.is_empty();
         let table = if is_joint { "" } else { &scenario.kinds[limit.clients].name };
         let noun = qualified(table, "request");
         let requests = |load| format!("{} at once", counted(load, &noun));
         let mut summary = Self::new(scenario, Answer::of_limit(limit));
-        let mut in_doubt = 0;
+        let mut first_undecided = 0;
         match &limit.safe {
             Some((SafeUpTo::Any, proof)) => {
                 summary.headline =
                     format!("with any number of {noun}s (proved {})", by(proof.method));
                 summary.add_proof(scenario, proof);
             }
-            Some((SafeUpTo::Load(0), _)) => in_doubt = 1,
+            Some((SafeUpTo::Load(0), _)) => first_undecided = 1,
             Some((SafeUpTo::Load(load), proof)) => {
-                in_doubt = load.saturating_add(1);
+                first_undecided = load.saturating_add(1);
                 let (load, method) = (requests(*load), by(proof.method));
                 summary.notes.push(format!("Safe with up to {load} (proved {method})."));
-                summary.notes.extend(shedding(scenario, proof));
+                summary.notes.extend(lost_work(scenario, proof));
             }
             None => {}
         }
         if let Some((load, method, trace)) = &limit.deadlock {
             let (load, method) = (requests(*load), by(*method));
-            let calm = limit.without_races.as_deref();
-            let higher =
-                calm.and_then(|it| it.deadlock.as_ref()).filter(|it| Some(it.0) > bounds(limit).1);
-            if let (Answer::Deadlock, Some((calm_load, calm_method, _))) = (summary.answer, higher)
+            let race_free = limit.without_races.as_deref();
+            let higher = race_free
+                .and_then(|it| it.deadlock.as_ref())
+                .filter(|it| Some(it.0) > bounds(limit).1);
+            if let (Answer::Deadlock, Some((race_free_load, race_free_method, _))) =
+                (summary.answer, higher)
             {
                 summary.headline =
-                    format!("with {} (found {})", requests(*calm_load), by(*calm_method));
+                    format!("with {} (found {})", requests(*race_free_load), by(*race_free_method));
                 let remarks = explanation::remarks(trace).into_iter().take(1);
                 let rare = format!("More rarely, with {load} (found {method}).");
                 summary
@@ -159,12 +164,13 @@ impl<'a> Summary<'a> {
             } else if summary.answer == Answer::Deadlock {
                 summary.headline = format!("with {load} (found {method})");
             } else {
-                summary.headline = format!("limit: the first deadlock takes {in_doubt} to {load}");
+                summary.headline =
+                    format!("limit: the first deadlock takes {first_undecided} to {load}");
                 summary.notes.push(format!("Deadlock with {load} (found {method})."));
             }
-            let leads = higher.filter(|_| summary.answer == Answer::Deadlock);
-            if leads.is_none() {
-                summary.notes.extend(calm.and_then(|calm| match bounds(calm) {
+            let headline_deadlock = higher.filter(|_| summary.answer == Answer::Deadlock);
+            if headline_deadlock.is_none() {
+                summary.notes.extend(race_free.and_then(|race_free| match bounds(race_free) {
                     (_, Some(load)) => {
                         Some(format!("Without a race it deadlocks with {}.", requests(load)))
                     }
@@ -177,9 +183,11 @@ impl<'a> Summary<'a> {
                     (None, None) => None,
                 }));
             }
-            summary.add_deadlock(scenario, leads.map_or(trace, |calm| &calm.2));
+            summary
+                .add_deadlock(scenario, headline_deadlock.map_or(trace, |race_free| &race_free.2));
         } else if summary.answer == Answer::Unknown {
-            summary.headline = format!("with {in_doubt} or more {noun}s at once: {UNDECIDED}");
+            summary.headline =
+                format!("with {first_undecided} or more {noun}s at once: {UNDECIDED}");
         }
         if summary.answer == Answer::Unknown {
             summary.add_coverage(&limit.coverage);
@@ -187,7 +195,7 @@ impl<'a> Summary<'a> {
         if is_joint {
             let names = limit.tables().map(|table| scenario.kinds[table].name.clone());
             summary.notes.push(format!(
-                "That is the load of each of {}. To vary one client table only, name it with --clients.",
+                "This load applies to each of the client tables {}. To vary one client table only, name it with --clients.",
                 listed(&names.collect::<Vec<_>>())
             ));
         }
@@ -218,14 +226,15 @@ impl<'a> Summary<'a> {
     fn add_proof(&mut self, scenario: &Scenario, proof: &Proof) {
         self.sections.extend([
             ("Why", callbacks(scenario).into_iter().chain(proof.reasons.clone()).collect()),
-            ("Work may be lost", shedding(scenario, proof)),
+            ("Work may be lost", lost_work(scenario, proof)),
             ("Assuming that", assumptions(scenario)),
         ]);
         self.sections.retain(|(_, sentences)| !sentences.is_empty());
     }
 
     fn add_coverage(&mut self, coverage: &Coverage) {
-        let advice = "Allow more with --timeout or --memory, or check a smaller copy with --set.";
+        let advice =
+            "Raise --timeout or --memory, or use --set to check the scenario with smaller sizes.";
         self.notes.push(advice.to_owned());
         let attempts = coverage.attempts.iter();
         let attempts: Vec<_> =
@@ -236,7 +245,8 @@ impl<'a> Summary<'a> {
     }
 }
 
-/// Whether a recording lists among its guesses a pool or permit that a deadlock waits for.
+/// Returns whether the deadlock involves a pool or permit that a recorded scenario lists under
+/// `guesses`.
 fn rests_on_guess(scenario: &Scenario, trace: &Trace) -> bool {
     let key = |section, name: &String| format!("{section}.{}", toml_edit::Key::new(name));
     let queues = trace.stuck.queues.iter().zip(&scenario.pools).filter(|it| !it.0.is_empty());
@@ -251,7 +261,8 @@ fn rests_on_guess(scenario: &Scenario, trace: &Trace) -> bool {
 
 const UNDECIDED: &str = "no deadlock found, and no proof";
 
-/// What every verdict on this file has to say of it: slips, guesses, and that it is a recording.
+/// Returns the warnings that accompany every verdict on this file: likely mistakes, guessed values,
+/// and the limits of a recording.
 pub(super) fn warnings(scenario: &Scenario) -> Vec<String> {
     let sentence = |Caveat { kind, text }| match kind {
         CaveatKind::Slip => Some(format!("Check the file: {text}")),
@@ -261,15 +272,14 @@ pub(super) fn warnings(scenario: &Scenario) -> Vec<String> {
     scenario.caveats().into_iter().filter_map(sentence).collect()
 }
 
-/// What must be true of the real code for a proof to hold.
+/// Returns the conditions that the real code must meet for a proof to apply to it.
 pub(super) fn assumptions(scenario: &Scenario) -> Vec<String> {
-    let general =
-        "The file lists all that blocks or uses these pools; I/O ends, and threads can be started.";
+    let general = "The file lists every blocking call and every use of these pools, I/O always ends, and new threads can always be started.";
     let own = scenario.caveats().into_iter().filter(|it| it.kind == CaveatKind::Assumption);
     own.map(|it| it.text).chain([general.to_owned()]).collect()
 }
 
-/// Each client table's name, count and rounds.
+/// Returns the name, `count` and `rounds` of each client table.
 fn clients(scenario: &Scenario) -> impl Iterator<Item = (&str, u64, Option<u64>)> {
     scenario.kinds.iter().filter_map(|kind| match kind.role {
         Role::Client { count, rounds } => Some((&*kind.name, count, rounds)),
@@ -277,7 +287,8 @@ fn clients(scenario: &Scenario) -> impl Iterator<Item = (&str, u64, Option<u64>)
     })
 }
 
-/// "up to 200 handler requests at once and 2 batch threads making 5 requests each".
+/// Describes the scenario's load, as in "up to 200 handler requests at once and 2 batch threads
+/// making 5 requests each".
 fn load(scenario: &Scenario) -> String {
     let parts = clients(scenario).map(|(name, count, rounds)| match rounds {
         None => {
@@ -293,7 +304,7 @@ fn load(scenario: &Scenario) -> String {
     listed(&parts.collect::<Vec<_>>())
 }
 
-/// Says so if the schedule never has as many requests at once as the scenario allows.
+/// Returns a note if the trace deadlocks with fewer concurrent requests than the scenario allows.
 fn smaller_load(scenario: &Scenario, trace: &Trace) -> Option<String> {
     let kinds = scenario.kinds.iter().enumerate();
     let tables = kinds.filter(|(_, kind)| matches!(kind.role, Role::Client { .. }));
@@ -303,7 +314,8 @@ fn smaller_load(scenario: &Scenario, trace: &Trace) -> Option<String> {
         .then(|| format!("This schedule needs only {} at once.", counted(peak, "request")))
 }
 
-/// Says why `max` does not help, for the first pool that is stuck below it.
+/// If a pool is stuck with fewer workers than its `max`, returns a note that explains why the pool
+/// does not grow.
 fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
     scenario.pools.iter().zip(&trace.stuck.queues).enumerate().find_map(|(id, (pool, queue))| {
         let crews = trace.stuck.threads.iter().map(|stuck| Crew::from(stuck.thread));
@@ -321,18 +333,21 @@ fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
     })
 }
 
-/// Names the callbacks, which a proof by any method leans on without a word.
+/// Returns a sentence that names the tasks which wait by callback. Every method's proof depends on
+/// those waits not blocking, but no method lists that among its reasons.
 fn callbacks(scenario: &Scenario) -> Option<String> {
     let calls_back = |kind: &&Kind| {
         kind.all_steps().any(|step| matches!(step, Step::Wait { how: Wait::Callback, .. }))
     };
     let names = scenario.kinds.iter().filter(calls_back).map(|kind| kind.name.clone());
     let names = prose::all(names)?;
-    Some(format!("The wait in {names} is a callback: its thread goes on to other work."))
+    Some(format!(
+        "The wait in {names} is a callback, so the thread is free to run other tasks in the meantime."
+    ))
 }
 
-/// A sentence for each pool that may reject or drop work.
-fn shedding(scenario: &Scenario, proof: &Proof) -> Vec<String> {
+/// Returns a sentence for each pool that may reject or drop tasks.
+fn lost_work(scenario: &Scenario, proof: &Proof) -> Vec<String> {
     let sentence = |&id: &usize| {
         let pool = &scenario.pools[id];
         let closes = (scenario.kinds.iter().flat_map(Kind::all_steps))

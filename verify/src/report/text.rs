@@ -1,4 +1,4 @@
-//! Results as text for a terminal.
+//! Formats results as text for a terminal.
 
 use anstyle::{AnsiColor, Style};
 use poolproof_trace::explanation::parts;
@@ -6,7 +6,7 @@ use poolproof_trace::{paragraph, printable};
 
 use super::summary::{Answer, Summary};
 
-/// The whole report, with ANSI styles.
+/// Formats the whole report, with ANSI styles.
 pub fn report(summary: &Summary) -> String {
     let is_uncertain = summary.rests_on_guess && summary.answer == Answer::Deadlock;
     let qualifier = if is_uncertain { "POSSIBLE " } else { "" };
@@ -21,7 +21,7 @@ pub fn report(summary: &Summary) -> String {
     text
 }
 
-/// The verdict's own lines.
+/// Formats the opening of a report: the answer, the rest of its line, and the notes under it.
 pub(super) fn opening(answer: Answer, headline: &str, notes: &[String]) -> String {
     qualified_opening("", answer, headline, notes)
 }
@@ -44,7 +44,7 @@ pub(super) fn heading(title: &str) -> String {
     format!("\n{bold}{title}{bold:#}\n")
 }
 
-/// `text` as one word of a shell's command line.
+/// Quotes `text` so that a shell reads it as one word.
 pub fn shell_word(text: &str) -> String {
     let text = printable(text);
     shlex::try_quote(&text).expect("printable text has no NUL").into_owned()

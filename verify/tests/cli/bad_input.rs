@@ -1,3 +1,6 @@
+//! Invalid scenario files and options are refused, with a message that names the cause and its
+//! line.
+
 use poolproof_check::scenario::limits;
 
 use crate::support::{PIPELINE, run, run_with};

@@ -1,4 +1,4 @@
-//! What a build uses: many files at once, `--require` and `--deny-lost-work`.
+//! The features for CI: checking several files at once, `--require` and `--deny-lost-work`.
 
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ fn every_bad_file_is_named_before_any_is_checked() {
 fn one_page_cannot_hold_many_files() {
     let page = tempfile::NamedTempFile::new().unwrap();
     let page = crate::support::quoted(page.path());
-    run(&format!("check {SAFE} {HANGS} --html {page}")).refuses("there are several");
+    run(&format!("check {SAFE} {HANGS} --html {page}")).refuses("several files were given");
 }
 
 #[test]

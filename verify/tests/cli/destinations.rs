@@ -1,4 +1,4 @@
-//! Output options replace only what poolproof wrote, and fail before any search.
+//! An output option replaces only a file that poolproof wrote, and fails before the search starts.
 
 use std::fs;
 use std::path::Path;
@@ -50,7 +50,7 @@ fn an_unwritable_path_is_found_before_the_scenario_is_read() {
             let refusal = format!("cannot write {path}");
             run(&format!("{command} missing.toml --html {path}")).refuses(&refusal);
         }
-        run(&format!("{command} missing.toml --html -")).refuses("needs a file of its own");
+        run(&format!("{command} missing.toml --html -")).refuses("cannot go to standard output");
     }
 }
 

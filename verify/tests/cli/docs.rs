@@ -1,8 +1,9 @@
-//! Keeps the manual's printed outputs true.
+//! Checks that the command output shown in the docs is what the command really prints.
 //!
-//! In a `console` block, each `$ poolproof ...` is run from the root of the repository, and the
-//! lines under it must be its standard output and then its standard error. A line of `...` stands
-//! for any lines. `POOLPROOF_UPDATE_DOCS=1` rewrites the outputs that have no such line.
+//! In a `console` block, each `$ poolproof ...` is run from the root of the repository. The lines
+//! under it must equal its standard output followed by its standard error, where a line of `...`
+//! stands for any number of lines. `POOLPROOF_UPDATE_DOCS=1` rewrites the outputs that contain no
+//! `...`.
 
 use std::fs;
 
@@ -72,6 +73,16 @@ fn the_readme_shows_the_file_that_it_checks() {
     let page = fs::read_to_string(root().join("README.md")).unwrap();
     let (_comment, scenario) = PIPELINE.split_once('\n').unwrap();
     assert_eq!(blocks(&page, "toml"), [scenario]);
+}
+
+#[test]
+fn the_page_of_commands_shows_the_file_that_it_checks() {
+    let read = |path| fs::read_to_string(root().join(path)).unwrap();
+    let page = read("docs/commands.md");
+    assert_eq!(
+        parse(blocks(&page, "toml")[0]).unwrap(),
+        parse(&read("examples/pdf-pipeline-200.toml")).unwrap()
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What an engineer reads.
+//! The text reports of `check` and `limit`.
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ fn every_known_deadlock_fits_a_screen_and_has_a_cycle_or_a_drop() {
 }
 
 #[test]
-fn like_threads_are_grouped_and_like_steps_folded() {
+fn similar_threads_and_similar_steps_are_grouped() {
     run("check examples/blocking-pool-512.toml")
         .says("DEADLOCK with up to 512 requests at once")
         .says("512 blocking workers, each in a call, waiting for a state-read that is queued in")
@@ -81,7 +81,7 @@ fn a_deadlock_says_when_it_needs_less_than_the_load() {
 }
 
 #[test]
-fn safe_says_for_which_loads_why_and_at_what_price() {
+fn safe_gives_its_loads_its_reasons_and_any_lost_work() {
     let any = case("short-queue-200");
     any.says("SAFE at any load").says("Why").says("199").says("Assuming that");
     assert!(!any.out.contains("Work may be lost"));
@@ -97,7 +97,7 @@ fn unknown_says_what_was_tried() {
 }
 
 #[test]
-fn limit_gives_both_sides() {
+fn limit_gives_the_safe_load_and_the_load_that_deadlocks() {
     run("limit examples/arrow-copy.toml")
         .says("DEADLOCK with 8 requests at once")
         .says("Safe with up to 7 requests at once")
@@ -157,7 +157,8 @@ fn control_characters_in_names_never_reach_the_terminal() {
     }
 }
 
-/// Threads in a ring, each of its own kind, holding one lock and waiting for the next.
+/// Builds a deadlock in which each thread has a different kind, holds one lock and waits for the
+/// next thread's lock.
 fn ring(size: usize) -> Trace {
     let names = |prefix| (0..size).map(|index| format!("{prefix}{index}")).collect();
     let actor = |kind| Actor { kind, number: 1 };

@@ -1,4 +1,4 @@
-//! One scenario, however it is saved, typed or overridden.
+//! A scenario means the same however its file is saved, written or overridden.
 
 use std::collections::BTreeSet;
 

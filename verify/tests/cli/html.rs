@@ -1,5 +1,5 @@
-//! `--html`, as headless Chromium shows it. `cargo test -- --ignored browser_` runs the tests that
-//! need it, and `CHROMIUM` names the browser if it is not on the path.
+//! Tests of `--html`, most of them in headless Chromium. `cargo test -- --ignored browser_` runs
+//! the tests that need the browser. Set `CHROMIUM` if the browser is not on the path.
 
 use std::fs;
 use std::process::Command;
@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 
 use crate::support::{PIPELINE, quoted, root, run_with};
 
-/// Helpers for a probe, which hands its result to the frame around it.
+/// A script that is appended to the page under test. It defines helpers, runs `BODY`, and posts the
+/// result to the enclosing frame.
 const PROBE: &str = r##"<script type="module">
 const all = (selector, inside = document) => [...inside.querySelectorAll(selector)];
 const texts = (query) => all(query).map((node) => node.textContent.trim().replace(/\s+/g, " "));
 const click = (id) => document.getElementById(id).click();
-const filled = () => all(".tray").map((tray) => all(".cells .cell:not(.vacant)", tray).length);
+const filled = () => all(".panel").map((panel) => all(".cells .cell:not(.vacant)", panel).length);
 const overflows = () => document.documentElement.scrollWidth > innerWidth;
 const clipped = (query) => all(query).filter((it) => it.scrollWidth > it.clientWidth + 1 || it.scrollHeight > it.clientHeight + 1).length;
 const position = () => texts("#position")[0];
@@ -22,8 +23,8 @@ const run = async () => { BODY };
 parent.postMessage(JSON.stringify(await run().catch(String)), "*");
 </script>"##;
 
-/// A window cannot be as narrow as a phone, but a frame can. The result is printed as bytes, which
-/// survive being printed as HTML.
+/// A page that shows the report in a frame, because a browser window cannot be as narrow as a
+/// phone. The result is printed as a list of bytes, which HTML escaping cannot change.
 const FRAME: &str = r#"<script>
 onmessage = ({ data }) => document.body.append("RESULT" + new TextEncoder().encode(data).join() + "RESULT");
 </script><iframe src="report.html" width="WIDTH" height="800"></iframe>"#;
@@ -36,7 +37,8 @@ fn read(path: &str) -> String {
     fs::read_to_string(root().join(path)).unwrap()
 }
 
-/// Writes the page for a scenario, loads it, and returns what the script `body` returns there.
+/// Writes the page for a scenario, loads it in the browser, and returns the result of running the
+/// script `body` in it.
 fn probe(width: u32, args: &str, scenario: &str, body: &str) -> Value {
     let folder = tempfile::tempdir().unwrap();
     let [page, frame] = ["report.html", "frame.html"].map(|name| folder.path().join(name));
@@ -88,7 +90,7 @@ fn browser_steps_through_a_small_deadlock_and_shows_who_is_blocked() {
         "start": [0, 0, 0],
         "at": "step 2 of 6",
         "second": [1, 0, 1],
-        "waiting": ["request thread 1 request 1 waits for what it submitted"],
+        "waiting": ["request thread 1 request 1 waits for its subtasks"],
         "end": [2, 2, 2],
         "again": [2, 2, 2],
         "stuck": "render worker 1 document 1 waits for an image that is queued in render",
@@ -97,13 +99,14 @@ fn browser_steps_through_a_small_deadlock_and_shows_who_is_blocked() {
     assert_eq!(probe(DESKTOP, "check", PIPELINE, body), expected);
 }
 
-/// For each step of a deadlock, the step and then what each blocked thread waits for.
+/// Returns a line for each step of a deadlock: the step, and then what each blocked thread waits
+/// for.
 fn waits_by_step(scenario: &str) -> Vec<String> {
     let body = r##"
         const lines = [];
         for (click("first"); !position().endsWith("stuck"); ) {
             click("next");
-            const waits = texts(".tray .labelled .blocked").map((it) => it.split("waits for ")[1]);
+            const waits = texts(".panel .labelled .blocked").map((it) => it.split("waits for ")[1]);
             lines.push(`${texts("#steps .current")[0].split(": ").at(-1)} [${waits}]`);
         }
         return lines;"##;
@@ -172,15 +175,16 @@ fn browser_fits_512_workers_on_a_phone() {
     let body = r##"
         const node = all(".node")[0];
         all(".cells .cell")[0].click();
-        return [filled(), overflows(), all("#trays")[0].offsetHeight < innerHeight,
+        return [filled(), overflows(), all("#panels")[0].offsetHeight < innerHeight,
                 node.querySelector("b").getBoundingClientRect().height >= 14,
                 all("#back")[0].offsetHeight >= 40, texts("#picked")[0].includes("waits for")];"##;
     let found = probe(PHONE, "limit", &read("examples/blocking-pool-512.toml"), body);
     assert_eq!(found, json!([[512, 512, 512], false, true, true, true, true]));
 }
 
-/// Twenty kinds with Java's long names, which hang on one lock and a pool of the largest size.
-fn crowd() -> String {
+/// A scenario with twenty kinds of task that have long Java names. They hang on one lock, in a pool
+/// of the largest possible size.
+fn many_long_names() -> String {
     let name =
         |n| format!("'com.example.billing.invoices.MonthlyInvoiceRenderer{n}.renderAttachment'");
     let submits: String = (0..20).map(|n| format!("{{ submit = {} }},", name(n))).collect();
@@ -198,10 +202,10 @@ fn crowd() -> String {
 #[ignore = "needs Chromium"]
 fn browser_draws_every_group_whole_and_in_its_own_colour() {
     let body = r##"
-        const colours = all(".tray:first-child .legend .cell").map((it) => it.style.getPropertyValue("--colour"));
-        return [all(".node").length, clipped(".node, #steps"), overflows(), new Set(colours).size, texts(".tray h3")[0]];"##;
+        const colours = all(".panel:first-child .legend .cell").map((it) => it.style.getPropertyValue("--colour"));
+        return [all(".node").length, clipped(".node, #steps"), overflows(), new Set(colours).size, texts(".panel h3")[0]];"##;
     let expected = json!([22, 0, false, 20, format!("p workers: 20 of {}", i64::MAX)]);
-    assert_eq!(probe(PHONE, "check", &crowd(), body), expected);
+    assert_eq!(probe(PHONE, "check", &many_long_names(), body), expected);
 }
 
 #[test]
@@ -213,13 +217,13 @@ fn browser_prints_every_line_and_square() {
         }
         const style = getComputedStyle(all(".cells .cell")[0]);
         return [clipped("pre, .node, #steps"), overflows(), style.printColorAdjust, all("#play")[0].offsetHeight];"##;
-    assert_eq!(probe(PAPER, "check", &crowd(), body), json!([0, false, "exact", 0]));
+    assert_eq!(probe(PAPER, "check", &many_long_names(), body), json!([0, false, "exact", 0]));
 }
 
 #[test]
 #[ignore = "needs Chromium"]
 fn browser_draws_permits_and_suspended_tasks() {
-    let body = r#"return [texts(".tray h3").slice(2, 4), texts(".legend")[0]];"#;
+    let body = r#"return [texts(".panel h3").slice(2, 4), texts(".legend")[0]];"#;
     let found = probe(DESKTOP, "check", &read("tests/data/scenarios/connection-kept.toml"), body);
     assert_eq!(found[0], json!(["connection permits held: 15 of 15", "suspended tasks: 15"]));
     assert!(found[1].as_str().unwrap().contains("waiting for a connection permit"), "{found}");

@@ -1,4 +1,4 @@
-//! The keys of a trace, as `docs/commands.md` lists them.
+//! The JSON reports have the keys that `docs/commands.md` lists.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::{PIPELINE, run, run_with, small_cases};
 
-/// Asserts that each step has its event's keys, and that actors are numbered as they appear.
-/// Returns the events and outcomes that it met.
+/// Asserts that each step has the keys for its event, and that actors are numbered in order of
+/// appearance. Returns the events and outcomes that occur in the trace.
 fn validate(trace: &Value) -> BTreeSet<String> {
     let (mut counts, mut met) = (HashMap::<&str, u64>::new(), BTreeSet::new());
     for step in trace.as_array().unwrap() {
@@ -103,7 +103,7 @@ fn a_limit_leads_with_the_load_that_needs_no_race() {
 }
 
 #[test]
-fn slips_and_guesses_stand_in_the_first_lines_of_every_report() {
+fn likely_mistakes_and_guesses_are_in_the_first_lines_of_every_report() {
     let text = format!(
         "{PIPELINE}[tasks.unused]\npool = 'render'\n[source]\nguesses = ['pools.render.core']"
     );

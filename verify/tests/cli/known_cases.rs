@@ -1,5 +1,5 @@
-//! Scenarios whose answers come from a separate checker. The generous time-outs are for busy
-//! machines: every case must be decided.
+//! Scenarios whose expected verdicts come from a separate checker. The time-outs are generous so
+//! that every case is decided even on a busy machine.
 
 use serde_json::json;
 
@@ -18,7 +18,7 @@ fn assert_verdict(run: &Run, deadlocks: bool, case: &str) {
 fn every_small_case_is_right() {
     for (scenario, deadlocks) in small_cases() {
         let run = run_with("check - --json --timeout 300", &scenario);
-        // The search that made the answers left out the races of a shutdown.
+        // The checker that produced the expected verdicts did not model races with a shutdown.
         let needs_such_a_race = scenario.contains("shutdown") && run.json()["race"] == true;
         assert_verdict(&run, deadlocks || needs_such_a_race, &scenario);
     }

@@ -1,4 +1,4 @@
-//! The `poolproof` command, run as a user runs it.
+//! End-to-end tests of the `poolproof` command.
 #![cfg(not(loom))]
 
 mod bad_input;

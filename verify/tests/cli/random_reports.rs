@@ -1,4 +1,4 @@
-//! The reports of deadlocks in random scenarios.
+//! Checks the text report and the web page's player against deadlocks in random scenarios.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -39,7 +39,7 @@ fn player_data(scenario: &Scenario, trace: &Trace) -> Value {
     serde_json::from_str(data).unwrap()
 }
 
-/// What each holder holds, by label, once a page's player has made every move.
+/// Applies every step of the player's data, and returns what each holder then contains, by label.
 fn played(data: &Value) -> BTreeMap<String, Vec<String>> {
     let label = |id: &Value| data["entities"][id.as_u64().unwrap() as usize][0].as_str().unwrap();
     let mut contents = BTreeMap::<String, Vec<String>>::new();
@@ -98,7 +98,8 @@ fn the_player_shows_who_is_blocked_at_every_step() {
         assert_eq!(data["stride"], 1);
         let mut shown = BTreeSet::new();
         trace.for_each_state(|done, blocked| {
-            // Whatever the model says, a step that needs nothing to be given up was not blocked.
+            // An actor that performs one of these steps cannot have been blocked, whatever the
+            // model says.
             if let Event::Signal(actor, ..) | Event::Waited(actor) | Event::Release(actor, ..) =
                 trace.steps[done - 1].event
             {

@@ -1,3 +1,5 @@
+//! Helpers that run the `poolproof` command and check its output.
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -11,7 +13,7 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The command, in the root of the repository and with no colour settings.
+/// Returns a command that runs poolproof in the root of the repository, with no colour settings.
 pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_poolproof"));
     command.current_dir(root());
@@ -42,7 +44,7 @@ impl Run {
         serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
     }
 
-    /// Asserts that the output holds these words, however its lines are wrapped.
+    /// Asserts that standard output contains these words, ignoring how lines are wrapped.
     #[track_caller]
     pub fn says(&self, words: &str) -> &Self {
         let flat = self.out.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -63,7 +65,7 @@ pub fn run(args: &str) -> Run {
     run_with(args, "")
 }
 
-/// The same, with this on standard input.
+/// Runs `poolproof ARGS` with `input` on standard input.
 pub fn run_with(args: &str, input: impl AsRef<[u8]>) -> Run {
     let mut command = command();
     command.args(shlex::split(args).unwrap());
@@ -91,14 +93,14 @@ pub fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// The small cases, each with whether it deadlocks.
+/// Returns the text of each small known scenario, and whether it deadlocks.
 pub fn small_cases() -> Vec<(String, bool)> {
     let lines = include_str!("../../../tests/data/scenarios/small.jsonl").lines();
     let cases = lines.map(|line| serde_json::from_str::<Value>(line).unwrap());
     cases.map(|it| (it["scenario"].as_str().unwrap().into(), it["verdict"] == "deadlock")).collect()
 }
 
-/// The large cases' paths, each with its first deadlocking load.
+/// Returns the path of each large known scenario, and the lowest load at which it deadlocks.
 pub fn large_cases() -> Vec<(String, Option<u64>)> {
     let loads = include_str!("../../../tests/data/scenarios/deadlocks-at.json");
     let loads: serde_json::Map<_, _> = serde_json::from_str(loads).unwrap();

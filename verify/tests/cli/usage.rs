@@ -1,3 +1,5 @@
+//! `init`, `completions`, the common options, and how the command behaves in pipes and terminals.
+
 use std::fs;
 
 use poolproof_check::scenario::{Runtime, parse};

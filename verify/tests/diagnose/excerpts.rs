@@ -1,9 +1,9 @@
-//! Stacks as people paste them: in the forms of other tools, shortened, or mixed with a log.
+//! Stacks as people paste them: in the formats of other tools, shortened, or mixed with a log.
 
 use serde_json::{Value, json};
 
 use crate::support::{quoted, run_with};
-use crate::{diagnose, gist, text};
+use crate::{diagnose, summarise, text};
 
 type Frames = &'static [(&'static str, u32)];
 
@@ -24,7 +24,8 @@ const IDLE: Frames = &[
     ("java.lang.Thread.run", 840),
 ];
 
-/// Each tool's header and frame. `NAME` and `ID` are the thread's; `F` is a frame's `PACKAGE.CLASS.METHOD`.
+/// The header and the frame of each tool. `NAME` and `ID` stand for the thread's name and id, and
+/// `F` for a frame's `PACKAGE.CLASS.METHOD`.
 const FORMS: [(&str, &str, &str); 19] = [
     ("elided", "\"NAME\" #ID prio=5 ... waiting on condition", "\tat F(CLASS.java:LINE)"),
     ("name alone", "\"NAME\"", "    at F(CLASS.java:LINE)"),
@@ -113,7 +114,7 @@ fn pool(header: &str, frame: &str, stacks: [Frames; 2], gap: &str) -> String {
 }
 
 fn without_cut(input: &str) -> String {
-    gist(input).replace(" cut", "")
+    summarise(input).replace(" cut", "")
 }
 
 #[test]
@@ -156,7 +157,7 @@ fn stacks_with_no_names_are_read() {
         plain(STARVED).repeat(2),
         format!("They are all here:\n{0}\nand here:\n{0}", plain(STARVED)),
     ] {
-        assert_eq!(gist(&input), "suspected [2]; Cause 2  total", "{input}");
+        assert_eq!(summarise(&input), "suspected [2]; Cause 2  total", "{input}");
     }
 }
 
@@ -174,6 +175,8 @@ fn the_json_of_spark_and_flink_is_read() {
     let flink = threads(
         &|name, id| json!({ "threadName": name, "stringifiedThreadInfo": format!("\"{name}\" Id={id} WAITING\n{}\n", plain(STARVED)) }),
     );
+    let whole = json!({ "threadInfos": flink }).to_string();
+    assert!(diagnose(&whole[..whole.rfind("billing-2").unwrap()]).unwrap().is_cut_short());
     let elements = json!({ "elems": Value::from_iter(trace.lines()) });
     for document in [spark(trace.clone().into()), spark(elements), json!({ "threadInfos": flink })]
     {
@@ -182,7 +185,7 @@ fn the_json_of_spark_and_flink_is_read() {
         let logged =
             json!({ "level": "WARN", "threadName": "dog", "message": document.to_string() });
         for input in [document.to_string(), pretty, prefixed, logged.to_string()] {
-            assert_eq!(gist(&input), "suspected [2]; Cause 2 billing- total", "{input}");
+            assert_eq!(summarise(&input), "suspected [2]; Cause 2 billing- total", "{input}");
         }
     }
 }
@@ -192,7 +195,7 @@ fn a_watchdogs_warning_is_a_stack_and_an_exception_is_not() {
     let warning = "WARN Thread Thread[vert.x-eventloop-thread-0,5,main] has been blocked for 64000 ms\n\
         io.vertx.core.VertxException: Thread blocked\n";
     assert_eq!(
-        gist(warning.to_owned() + &plain(STARVED)),
+        summarise(warning.to_owned() + &plain(STARVED)),
         "suspected [1]; Cause 1 vert.x-eventloop-thread- total"
     );
     assert!(
@@ -211,7 +214,7 @@ fn a_request_thread_alone_is_a_victim_of_what_is_not_shown() {
     run_with("diagnose", excerpt).says("no cause is seen in this excerpt of 1 thread");
 }
 
-/// Two workers that are blocked in these calls, innermost first.
+/// Returns a dump of two workers that are blocked in these calls, which are listed innermost first.
 fn blocked_in(calls: &[&str]) -> String {
     let calls: String = calls.iter().map(|call| format!("\tat {call}(Source.java:1)\n")).collect();
     let header =
@@ -231,6 +234,15 @@ fn a_worker_that_is_blocked_in_an_unknown_way_is_waiting_unless_that_is_for_anot
         "suspected [2]; Cause 2 billing- total"
     );
     assert_eq!(without_cut(&blocked_in(&[wait, "java.lang.ProcessImpl.waitFor"])), "none [2]");
+}
+
+#[test]
+fn workers_that_all_wait_for_room_in_a_queue_are_suspected() {
+    let dump = blocked_in(&[
+        "jdk.internal.misc.Unsafe.park",
+        "java.util.concurrent.ArrayBlockingQueue.put",
+    ]);
+    run_with("diagnose", dump).says("All 2 `billing-` workers wait for room in a queue");
 }
 
 #[test]
@@ -269,7 +281,21 @@ fn a_users_rows_name_a_pool_and_its_waits() {
     assert_eq!([&cause["waits_for"], &cause["waits_in"]], ["connection", "shop.Invoices.total"]);
     assert_eq!(with("idle = ['Gate.pass']").json()["verdict"], "none");
     with("idel = ['Gate.pass']").refuses("unknown field `idel`");
+    with("kind = 'tomkat'").refuses("did you mean `tomcat`?");
     with("idle = ['*']").refuses("a pattern must name something");
+}
+
+#[test]
+fn the_page_of_libraries_shows_the_report_for_its_example() {
+    let page = include_str!("../../../docs/libraries.md");
+    let blocks: Vec<_> =
+        page.split("```").skip(1).step_by(2).map(|it| it.split_once('\n').unwrap().1).collect();
+    let [stack, entries, report] = blocks[..] else { panic!("{blocks:?}") };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, entries).unwrap();
+    let dump = format!("{stack}\n{}", stack.replace("1\" #21", "2\" #22"));
+    let report = report.split_whitespace().collect::<Vec<_>>().join(" ");
+    run_with(&format!("diagnose --libraries {}", quoted(file.path())), dump).says(&report);
 }
 
 #[test]
@@ -280,7 +306,11 @@ fn an_exception_in_the_middle_of_a_stack_is_taken_out() {
     for (offset, _) in clean[start..].match_indices('\n').take(16) {
         for end in ["", "\tat java.base/java.lang.Thread.run(Thread.java:840)\n"] {
             let (before, after) = clean.split_at(start + offset + 1);
-            assert_eq!(gist([before, exception, end, after].concat()), gist(&clean), "{offset}");
+            assert_eq!(
+                summarise([before, exception, end, after].concat()),
+                summarise(&clean),
+                "{offset}"
+            );
         }
     }
 }
@@ -305,7 +335,11 @@ fn the_dumps_of_two_containers_are_read_apart() {
             .collect();
         let diagnosis = diagnose(&mixed).unwrap();
         assert_eq!((diagnosis.threads.len(), diagnosis.is_cut_short()), (2, false));
-        assert!(gist(&mixed).contains("]; Cause 8 task- place; Victim 12"), "{}", gist(&mixed));
+        assert!(
+            summarise(&mixed).contains("]; Cause 8 task- place; Victim 12"),
+            "{}",
+            summarise(&mixed)
+        );
     }
 }
 
@@ -316,7 +350,7 @@ fn input_that_is_not_understood_is_refused_and_never_none() {
     refuses(hung.lines().rev().map(|line| format!("{line}\n")).collect(), "in reverse order");
     refuses(
         hung.replace("\tat ", "\tbei der Methode "),
-        "missing, too short, or in a form that is not known",
+        "missing, too short, or in an unknown format",
     );
     refuses(
         hung.lines()
@@ -331,6 +365,6 @@ fn input_that_is_not_understood_is_refused_and_never_none() {
     );
     refuses(
         "TID 7:\n#0  0x01 pthread_cond_wait\n#1  0x02 take_gil\n".into(),
-        "not those of a Rust program",
+        "not from a Rust program",
     );
 }

@@ -1,11 +1,11 @@
-//! One dump gives one answer, however it was written, logged or saved.
+//! A dump gives the same result however it was written, logged or saved.
 
 use std::io::{self, Read};
 
 use poolproof_runtimes::dump::{self, ReadError};
 use serde_json::json;
 
-use crate::{diagnose, gist, snapshots, text};
+use crate::{diagnose, snapshots, summarise, text};
 
 #[test]
 fn prefixes_line_ends_and_encodings_change_nothing() {
@@ -56,7 +56,11 @@ fn prefixes_line_ends_and_encodings_change_nothing() {
             format!("{0}{clean}{0}", "INFO GET /invoices 200\n".repeat(200)),
         ];
         for (index, variant) in variants.iter().enumerate() {
-            assert_eq!(gist(variant), gist(&clean), "variant {index} of {service} {name}");
+            assert_eq!(
+                summarise(variant),
+                summarise(&clean),
+                "variant {index} of {service} {name}"
+            );
         }
     }
 }
@@ -67,8 +71,8 @@ fn utf_16_is_read_as_powershell_saves_it() {
         let saved = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
         for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
             assert_eq!(
-                gist(saved.encode_utf16().flat_map(bytes).collect::<Vec<_>>()),
-                gist(&clean)
+                summarise(saved.encode_utf16().flat_map(bytes).collect::<Vec<_>>()),
+                summarise(&clean)
             );
         }
     }
@@ -85,17 +89,23 @@ fn dumps_with_no_banner_are_told_apart() {
 fn a_dump_that_is_cut_short_is_read_as_far_as_it_goes() {
     for name in ["jdk17-jstack-l.txt", "jdk17-mxbean.txt", "jdk25-tofile.json"] {
         let whole = text("h10", name);
-        let gist =
-            gist(&whole[..whole.rfind("Unsafe.park").max(whole.rfind("FutureTask.get")).unwrap()]);
-        assert!(gist.starts_with("suspected") && gist.contains(" cut; "), "{name}: {gist}");
+        let summary = summarise(
+            &whole[..whole.rfind("Unsafe.park").max(whole.rfind("FutureTask.get")).unwrap()],
+        );
+        assert!(
+            summary.starts_with("suspected") && summary.contains(" cut; "),
+            "{name}: {summary}"
+        );
     }
     let whole = text("h02", "jdk17-jcmd.txt");
     assert!(
-        gist(&whole[whole.find("\"task-1\"").unwrap()..]).contains(" cut; Cause 8 task- place")
+        summarise(&whole[whole.find("\"task-1\"").unwrap()..])
+            .contains(" cut; Cause 8 task- place")
     );
 }
 
-/// Two threads that want each other's monitors, in a form whose thread is `thread(name, id, other id)`.
+/// Returns two threads that each want the other's monitor. `thread(name, id, other_id)` formats one
+/// thread.
 fn pair(thread: impl Fn(&str, u8, u8) -> String) -> [String; 2] {
     [thread("pay-1", 1, 2), thread("pay-2", 2, 1)]
 }
@@ -142,7 +152,7 @@ fn other_tools_and_jvms_show_the_same_cycle() {
         format!("HTTP/1.1 200\r\n\r\n{{\"threads\":[{}]}}", actuator.join(",")),
         format!("[{}]", actuator.join(",")),
     ] {
-        assert_eq!(gist(&dump), "deadlock [2]; Cause 2 pay- credit", "{dump}");
+        assert_eq!(summarise(&dump), "deadlock [2]; Cause 2 pay- credit", "{dump}");
     }
 }
 

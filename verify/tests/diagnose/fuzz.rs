@@ -1,4 +1,5 @@
-//! Damaged dumps: no panic, and no answer that contradicts itself.
+//! Randomly damaged dumps must cause no panic, and must not give a diagnosis that contradicts
+//! itself.
 
 use std::ops::Range;
 

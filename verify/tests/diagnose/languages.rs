@@ -1,11 +1,12 @@
-//! Rust, Go and Python: saved dumps of the programs in `programs/`, and in the nightly the programs themselves.
+//! Dumps of Rust, Go and Python programs. CI reads saved dumps of the programs in `programs/`, and
+//! the nightly tests run the programs themselves.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::gist;
 use crate::process::Process;
+use crate::summarise;
 use crate::support::{files, root, run_with};
 
 /// The cases that hang. In each, the cause waits in a function whose name begins with `total`.
@@ -25,16 +26,16 @@ const HUNG: [&str; 12] = [
 ];
 
 fn is_right(case: &str, dump: &str) -> bool {
-    let gist = gist(dump);
+    let summary = summarise(dump);
     match HUNG.contains(&case) {
         true => {
-            gist.starts_with("suspected")
-                && gist
+            summary.starts_with("suspected")
+                && summary
                     .split("; ")
                     .nth(1)
                     .is_some_and(|it| it.starts_with("Cause") && it.contains(" total"))
         }
-        false => gist.starts_with("none"),
+        false => summary.starts_with("none"),
     }
 }
 
@@ -45,10 +46,10 @@ fn each_tools_dump_has_its_verdict_behind_any_prefix_and_no_advice_for_java() {
     for path in paths {
         let (name, dump) =
             (path.file_name().unwrap().to_str().unwrap(), fs::read_to_string(&path).unwrap());
-        assert!(is_right(name.split('.').next().unwrap(), &dump), "{name}: {}", gist(&dump));
+        assert!(is_right(name.split('.').next().unwrap(), &dump), "{name}: {}", summarise(&dump));
         let logged: String =
             dump.lines().map(|line| format!("2026-01-02T03:04:05Z stderr F {line}\n")).collect();
-        assert_eq!(gist(logged), gist(&dump), "{name}");
+        assert_eq!(summarise(logged), summarise(&dump), "{name}");
         let shown = run_with("diagnose", &dump).out;
         assert!(!["jcmd", "JVM", "--pid"].iter().any(|it| shown.contains(it)), "{shown}");
     }
@@ -57,7 +58,11 @@ fn each_tools_dump_has_its_verdict_behind_any_prefix_and_no_advice_for_java() {
 #[test]
 fn a_deadlock_that_go_itself_reports_is_never_none() {
     let dump = "fatal error: all goroutines are asleep - deadlock!\n\ngoroutine 1 [chan receive]:\nmain.main()\n\t/app/main.go:5 +0x1d\n";
-    run_with("diagnose", dump).says("SUSPECTED").says("has reported that no thread can run");
+    // After `go install`, even the main package is in the module cache, so no frame is the application's.
+    let installed = dump.replace("/app/", "/go/pkg/mod/example.com/tool@v1.2.0/");
+    for dump in [dump, &installed] {
+        run_with("diagnose", dump).says("SUSPECTED").says("has reported that no thread can run");
+    }
 }
 
 #[test]
@@ -68,9 +73,9 @@ fn request_handlers_that_wait_for_goroutines_about_to_start_are_not_a_pool() {
     let waiting = |entry| {
         format!("goroutine profile: total 9\n5 @ 0x1 0x2 0x3 0x4 0x5 0x6\n{}", frames(entry))
     };
-    assert!(gist(waiting("main.handle")).contains("Cause 5"));
-    assert!(!gist(waiting("main.API.ServeHTTP")).contains("Cause"));
-    assert!(!gist(waiting("main.handle") + "4 @ 0x6\n").contains("Cause"));
+    assert!(summarise(waiting("main.handle")).contains("Cause 5"));
+    assert!(!summarise(waiting("main.API.ServeHTTP")).contains("Cause"));
+    assert!(!summarise(waiting("main.handle") + "4 @ 0x6\n").contains("Cause"));
 }
 
 #[test]
@@ -97,7 +102,8 @@ fn output(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
-/// A program says that it is ready just before its threads block, so the first dumps may be too early.
+/// Takes dumps until one gives the right verdict, and then checks one more. A program prints
+/// "ready" just before its threads block, so the first dumps may be too early.
 fn assert_settles(case: &str, mut take_dump: impl FnMut() -> String) {
     assert!((0..20).any(|_| is_right(case, &take_dump())), "{case}:\n{}", take_dump());
     let dump = take_dump();

@@ -1,4 +1,5 @@
-//! Services on current releases of real libraries, hung and under a load that they bear. They are in `programs/Shop.java`.
+//! Services that use current releases of real libraries, each run at a load that hangs and at a
+//! load that does not. The services are in `programs/Shop.java`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -99,7 +100,7 @@ fn try_cases(cases: &[(&str, &str)]) {
 
 #[test]
 #[ignore = "needs a JDK and Maven"]
-fn jvm_a_hang_in_a_library_is_found_and_the_same_service_under_less_load_is_not_accused() {
+fn jvm_a_hang_in_a_library_is_found_and_the_same_service_under_less_load_is_not_suspected() {
     try_cases(&CASES[..3]);
 }
 

@@ -1,4 +1,4 @@
-//! A program that a test has started. It ends when its input does.
+//! A process that a test has started. The process exits when its standard input is closed.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -41,13 +41,13 @@ impl Process {
         line
     }
 
-    /// Sends it an empty line, and gives the next line that it prints.
+    /// Sends the process an empty line, and returns the next line that it prints.
     pub fn answer(&mut self) -> String {
         writeln!(self.child.stdin.as_ref().unwrap()).unwrap();
         self.line()
     }
 
-    /// Sends it a line, and gives what it prints before the line "end".
+    /// Sends the process a line, and returns what it prints before the line "end".
     pub fn ask(&mut self, line: &str) -> String {
         writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
         std::iter::repeat_with(|| self.line())
@@ -59,7 +59,8 @@ impl Process {
         run(&format!("diagnose --pid {} {options}", self.pid()))
     }
 
-    /// The answer from a JVM's plain dump, as `kill -3` gives it.
+    /// Takes a plain dump of the JVM, as `kill -3` would, and returns the JSON diagnosis of that
+    /// dump.
     pub fn diagnose_dump(&self) -> Value {
         let dump = Jvm::attach(self.pid()).unwrap().command("threaddump", [""; 3]).unwrap();
         run_with("diagnose --json", dump).json()

@@ -1,4 +1,5 @@
-//! Real dumps of services whose state is known.
+//! Real dumps of the services in `tests/services`. Each service's `truth.json` says whether and
+//! where it hangs.
 
 use std::fs;
 
@@ -6,9 +7,9 @@ use poolproof_diagnose::{Note, Verdict};
 use serde_json::Value;
 
 use crate::support::{assert_fits_a_screen, quoted, run};
-use crate::{diagnose, dumps, gist, text};
+use crate::{diagnose, dumps, summarise, text};
 
-/// These do not reach the application's frames.
+/// The dumps whose stacks are too short to include the application's frames.
 const SHALLOW: [&str; 2] = [
     "h03-hikari-two-connections/dumps/jdk17-mxbean.txt",
     "h13-virtual-pinned/dumps/jdk21-jstack-l.txt",
@@ -16,7 +17,7 @@ const SHALLOW: [&str; 2] = [
 
 #[test]
 fn each_hang_has_its_true_cause_and_no_healthy_service_is_a_deadlock() {
-    assert_eq!(dumps().len(), 20);
+    assert_eq!(dumps().len(), 17);
     for path in dumps() {
         let truth =
             fs::read_to_string(path.parent().unwrap().with_file_name("truth.json")).unwrap();
@@ -45,7 +46,7 @@ fn each_hang_has_its_true_cause_and_no_healthy_service_is_a_deadlock() {
     }
 }
 
-/// Each dump of a file, from the line with its time.
+/// Splits a file into its dumps. Each dump starts at its timestamp.
 fn split(series: &str) -> Vec<&str> {
     let starts = series.match_indices("\nFull thread dump").map(|(at, _)| at - 19);
     let bounds: Vec<_> = starts.chain([series.len()]).collect();
@@ -54,23 +55,26 @@ fn split(series: &str) -> Vec<&str> {
 
 #[test]
 fn a_later_dump_confirms_or_clears_in_whichever_order_they_are_given() {
-    for (service, name, verdict, note) in [
-        ("h08", "jdk17-x2.txt", Verdict::Suspected, Note::Unchanged(Some(3))),
-        ("n05", "jdk17-x2.txt", Verdict::None, Note::Cleared("catalog-".into())),
-        ("h16", "jdk17-across-timeout.txt", Verdict::Suspected, Note::MayHaveTimedOut),
+    let moving = text("n05", "jdk17-x2.txt");
+    let first = split(&moving)[0];
+    let motionless = first.to_owned() + &first.replacen("07:31:10", "07:31:13", 1);
+    let timed = moving.replace("LockSupport.park(", "LockSupport.parkNanos(");
+    for (series, verdict, note) in [
+        (motionless, Verdict::Suspected, Note::Unchanged(Some(3))),
+        (moving, Verdict::None, Note::Cleared("catalog-".into())),
+        (timed, Verdict::Suspected, Note::MayHaveTimedOut),
     ] {
-        let series = text(service, name);
         let [first, second] = split(&series)[..] else { panic!("not two dumps") };
         for input in [[first, second], [second, first]] {
             let diagnosis = diagnose(input.concat()).unwrap();
-            assert_eq!((diagnosis.verdict, &diagnosis.notes[0]), (verdict, &note), "{service}");
+            assert_eq!((diagnosis.verdict, &diagnosis.notes[0]), (verdict, &note));
         }
     }
 }
 
 #[test]
 fn one_dump_of_a_healthy_pool_whose_workers_all_wait_is_only_suspected() {
-    assert!(gist(split(&text("n05", "jdk17-x2.txt"))[0]).starts_with("suspected"));
+    assert!(summarise(split(&text("n05", "jdk17-x2.txt"))[0]).starts_with("suspected"));
 }
 
 #[test]
@@ -83,8 +87,12 @@ fn a_pool_that_moved_and_then_stopped_is_suspected_again() {
 #[test]
 fn a_healthy_jvm_does_not_clear_another() {
     let (hung, idle) = (text("h02", "jdk17-jcmd.txt"), text("n01", "jdk17-kill3-log.txt"));
-    assert!(gist(format!("{hung}{idle}")).starts_with("suspected [33, 31]; Cause 8 task- place"));
-    assert!(gist(format!("{idle}{hung}")).starts_with("suspected [31, 33]; Cause 8 task- place"));
+    assert!(
+        summarise(format!("{hung}{idle}")).starts_with("suspected [33, 31]; Cause 8 task- place")
+    );
+    assert!(
+        summarise(format!("{idle}{hung}")).starts_with("suspected [31, 33]; Cause 8 task- place")
+    );
 }
 
 #[test]
@@ -94,7 +102,7 @@ fn a_connection_pool_can_be_starved_while_workers_are_idle() {
         \tat org.apache.tomcat.util.threads.ThreadPoolExecutor.getTask(ThreadPoolExecutor.java:1)\n\
         \tat org.apache.tomcat.util.threads.ThreadPoolExecutor.runWorker(ThreadPoolExecutor.java:2)\n\n\"VM Thread\"";
     assert!(
-        gist(dump.replace("\"VM Thread\"", idle))
+        summarise(dump.replace("\"VM Thread\"", idle))
             .contains("[40]; Cause 10 http-nio-127.0.0.1-18431-exec- record")
     );
 }

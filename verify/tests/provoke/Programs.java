@@ -73,7 +73,7 @@ public class Programs {
         }
     }
 
-    /** The only worker waits, with a task queued behind it, for a thread that takes its time. */
+    /** When shrunk, the only worker waits for a slow thread while another task is queued. */
     static void slowSignal() throws Exception {
         CountDownLatch go = new CountDownLatch(1);
         Future<?> first = POOL.submit(() -> { go.await(); return null; }), second = POOL.submit(() -> 1);
@@ -96,7 +96,13 @@ public class Programs {
 
     static void usesNoPool() {}
 
-    /** A pool that no built-in row describes. */
+    /** Creates a second pool, but only the first time that it runs in a folder. */
+    static void secondPoolOnlyOnce() throws Exception {
+        POOL.submit(() -> 1).get();
+        if (new java.io.File("ran-before").createNewFile()) Executors.newFixedThreadPool(3).submit(() -> 1).get();
+    }
+
+    /** A pool that the built-in table of libraries does not describe. */
     static final class Licences {
         int seats = 3, taken;
 

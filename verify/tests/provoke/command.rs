@@ -1,4 +1,4 @@
-//! Bad input, and commands that are no Java or Rust programs.
+//! Invalid input, and commands that are not Java or Rust programs.
 
 use crate::provoke;
 use crate::support::{Folder, Outcome};
@@ -8,7 +8,7 @@ fn a_command_that_fails_by_itself_is_bad_input_and_its_output_is_shown() {
     let folder = Folder::new();
     let outcome =
         Outcome::of(folder.poolproof("provoke -- sh -c").arg("echo 2 tests failed; exit 7"));
-    outcome.was_refused("fails by itself (exit status: 7)");
+    outcome.was_refused("fails with no pool shrunk (exit status: 7)");
     outcome.was_refused("2 tests failed");
 }
 

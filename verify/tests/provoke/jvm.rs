@@ -1,5 +1,7 @@
-//! Programs on the JVM: those that more load can hang, those that only a tiny pool hangs, and those that are just slow.
+//! Java programs of three sorts: programs that hang under more load, programs that hang only with a
+//! tiny pool, and programs that are merely slow.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use rustix::process::Signal;
@@ -80,7 +82,7 @@ fn jvm_the_printed_command_repeats_the_hang_and_ctrl_c_leaves_nothing_behind() {
 
 #[test]
 #[ignore = "needs a JDK"]
-fn jvm_a_hang_that_only_a_tiny_pool_has_gives_the_least_safe_size() {
+fn jvm_a_hang_of_only_a_tiny_pool_gives_the_smallest_safe_size() {
     let folder = programs();
     for (name, needs) in [
         ("loopOwnsWorker", 2),
@@ -96,7 +98,7 @@ fn jvm_a_hang_that_only_a_tiny_pool_has_gives_the_least_safe_size() {
 
 #[test]
 #[ignore = "needs a JDK"]
-fn jvm_a_hang_that_the_recording_cannot_explain_is_accused() {
+fn jvm_a_hang_that_the_recording_cannot_explain_fails_the_run() {
     let folder = programs();
     folder.write(
         "rows.toml",
@@ -124,7 +126,21 @@ fn jvm_a_slow_or_failing_test_is_no_stall() {
             "{name}: {report:#}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs a JDK"]
+fn jvm_a_pool_that_was_not_shrunk_is_unknown_even_if_another_pool_passes() {
+    let folder = programs();
     assert_eq!(provoke(&folder, "", &program("usesNoPool")).0, 3);
+    let (code, report) = provoke(&folder, "--all", &program("secondPoolOnlyOnce"));
+    let outcomes =
+        report["runs"].as_array().unwrap().iter().map(|run| run["outcome"].as_str().unwrap());
+    assert_eq!(
+        (code, outcomes.collect()),
+        (3, BTreeSet::from(["not-shrunk", "passed"])),
+        "{report:#}"
+    );
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `poolproof provoke`, on real programs.
+//! Tests of `poolproof provoke`, on real programs.
 #![cfg(all(target_os = "linux", not(loom)))]
 
 mod command;
@@ -7,7 +7,7 @@ mod jvm;
 mod maven;
 mod published;
 mod rust;
-#[allow(dead_code, reason = "the other half serves the tests that it belongs to")]
+#[allow(dead_code, reason = "these tests use only some of the shared helpers")]
 #[path = "../harmless/support.rs"]
 mod support;
 
@@ -16,7 +16,7 @@ use std::ffi::OsStr;
 use serde_json::Value;
 use support::{Folder, Outcome};
 
-/// The exit code and the JSON report.
+/// Runs `provoke` on a program, and returns the exit code and the JSON report.
 fn provoke(folder: &Folder, options: &str, program: &[impl AsRef<OsStr>]) -> (i32, Value) {
     let outcome = Outcome::of(
         folder.poolproof(&format!("provoke --json --timeout 100 {options} --")).args(program),

@@ -1,4 +1,4 @@
-//! Other people's libraries and servers, in the programs that the tests of `record` also use.
+//! `provoke` on published libraries and servers, using the same programs as the tests of `record`.
 
 use std::fs;
 
@@ -34,7 +34,8 @@ fn hung(report: &Value) -> Vec<&Value> {
     report["runs"].as_array().unwrap().iter().filter(|run| run["outcome"] == "hung").collect()
 }
 
-/// `provoke` as the judge of `record`.
+/// Uses `provoke` to check `record`: if a shrunk pool really hangs, its recording must not be
+/// proved safe at that size.
 #[test]
 #[ignore = "takes minutes"]
 fn nightly_a_pool_that_hangs_at_a_size_is_never_proved_safe_at_that_size() {
@@ -71,7 +72,7 @@ fn nightly_a_pool_that_hangs_at_a_size_is_never_proved_safe_at_that_size() {
     assert!(faults.is_empty(), "{faults:#?}");
 }
 
-fn is_not_accused(file: &str, artifacts: &[&str], arguments: &[&str]) {
+fn is_not_reported(file: &str, artifacts: &[&str], arguments: &[&str]) {
     let (folder, java) = compile(file, artifacts);
     let (code, report) = provoke(&folder, "", &with(&java, arguments));
     println!("{report}");
@@ -80,10 +81,10 @@ fn is_not_accused(file: &str, artifacts: &[&str], arguments: &[&str]) {
 
 #[test]
 #[ignore = "takes minutes"]
-fn nightly_healthy_zookeeper_is_not_accused() {
+fn nightly_healthy_zookeeper_is_not_reported() {
     let mut artifacts = artifacts_in(include_str!("../record/healthy.rs"));
     artifacts.retain(|it| !it.contains("spark"));
-    is_not_accused(
+    is_not_reported(
         "../record/Healthy.java",
         &artifacts,
         &["com.example.healthy.Healthy", "zookeeper"],
@@ -92,12 +93,12 @@ fn nightly_healthy_zookeeper_is_not_accused() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn nightly_healthy_spark_is_not_accused() {
+fn nightly_healthy_spark_is_not_reported() {
     let mut artifacts = artifacts_in(include_str!("../record/healthy.rs"));
     artifacts.retain(|it| it.contains("spark"));
     let arguments =
         ["--add-opens=java.base/sun.nio.ch=ALL-UNNAMED", "com.example.healthy.HealthySpark"];
-    is_not_accused("../record/HealthySpark.java", &artifacts, &arguments);
+    is_not_reported("../record/HealthySpark.java", &artifacts, &arguments);
 }
 
 #[test]
@@ -128,14 +129,16 @@ fn nightly_the_spring_shops_two_hangs_are_provoked_until_they_are_fixed() {
         assert!(text.contains(old), "{file} lacks `{old}`");
         fs::write(path, text.replace(old, new)).unwrap();
     };
-    // The first fixes: wait by callback, and use the connection that is already held.
+    // Apply the best fix for each hang: wait by callback, and reuse the connection that is already
+    // held.
     edit("Quotes.java", "int price = prices.of(item).join();", "");
     edit(
         "Quotes.java",
         "CompletableFuture.completedFuture(stock",
         "prices.of(item).thenApply(price -> stock",
     );
-    // Spring blocks a worker on the future that an `@Async` method returns, so that method must not be one.
+    // Spring blocks a worker on the future that an `@Async` method returns, so the annotation must
+    // go too.
     edit("Quotes.java", "    @Async\n", "");
     edit("Audit.java", "(propagation = Propagation.REQUIRES_NEW)", "");
     let (code, report) = provoke(&folder, "", &maven);

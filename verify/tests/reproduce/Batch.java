@@ -2,8 +2,8 @@ import java.nio.file.*;
 import java.util.regex.*;
 
 /**
- * Runs many exported files in one JVM, since compiling each takes far longer than running it. They
- * differ only in their data, which this reads from their text blocks and passes to one compiled copy.
+ * Runs many exported files in one JVM, because compiling a file takes much longer than running it. The files differ
+ * only in their data, so this class extracts the data from each file's text blocks and passes it to one compiled copy.
  */
 public class Batch {
     public static void main(String[] files) throws Exception {

@@ -1,4 +1,4 @@
-//! Scenarios with their verdicts: the known cases, and random ones.
+//! The scenarios that these tests use, with their verdicts: the known cases and random scenarios.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -18,11 +18,11 @@ use crate::read;
 pub struct Case {
     pub name: String,
     pub scenario: Scenario,
-    /// `None` if it is proved safe.
+    /// The deadlock's trace, or `None` if the scenario is proved safe.
     pub trace: Option<Trace>,
 }
 
-/// More time than any test needs, so that no result depends on the clock.
+/// A budget with more time than any test needs, so that no result depends on the clock.
 pub fn ample() -> Budget<'static> {
     Budget::new(Duration::from_secs(3600))
 }
@@ -48,7 +48,8 @@ pub fn small(verdict: &str) -> Vec<Case> {
     suite("small.jsonl", verdict)
 }
 
-/// The known small cases over all steps with this verdict, which may also be `race`.
+/// The known small cases that use every kind of step and have this verdict. The verdict may also be
+/// `race`.
 pub fn rich(verdict: &str) -> Vec<Case> {
     suite("rich.jsonl", verdict)
 }
@@ -63,7 +64,8 @@ fn suite(file: &str, verdict: &str) -> Vec<Case> {
     expecting(verdict, cases.collect())
 }
 
-/// The known large cases with this verdict, but for the safe one that no method has to decide.
+/// The known large cases with this verdict. Safe cases named `hard-*` are omitted, because no
+/// method is required to decide them.
 pub fn large(verdict: &str) -> Vec<Case> {
     let loads: serde_json::Map<_, _> =
         serde_json::from_str(&read("tests/data/scenarios/deadlocks-at.json")).unwrap();
@@ -78,14 +80,16 @@ pub fn large(verdict: &str) -> Vec<Case> {
 fn expecting(verdict: &str, cases: Vec<Case>) -> Vec<Case> {
     assert!(!cases.is_empty());
     for case in &cases {
-        // The known answers leave out some races. The JVM has to confirm such a trace instead.
+        // The stored verdicts ignore some races. A trace with a race is accepted here, and the JVM
+        // must confirm it.
         let has_race = case.trace.as_ref().is_some_and(Trace::has_race);
         assert!(has_race || case.trace.is_none() == (verdict == "safe"), "{}", case.name);
     }
     cases
 }
 
-/// Deadlocks of small random scenarios. The two methods find very different traces.
+/// Deadlocks in small random scenarios. Half come from each search method, because the methods find
+/// very different traces.
 pub fn random_deadlocks(seeds: Range<u64>) -> Vec<Case> {
     let cases = seeds.filter_map(|seed| {
         let scenario = random::small(seed);
@@ -125,7 +129,7 @@ pub fn random_safe(seeds: Range<u64>) -> Vec<Case> {
     seeds.map(case).filter(|case| is_safe(&case.scenario)).collect()
 }
 
-/// Small random scenarios over all steps, with this verdict.
+/// Small random scenarios that use every kind of step and have this verdict.
 pub fn random_rich(seeds: Range<u64>, verdict: &str) -> Vec<Case> {
     let cases = seeds.filter_map(|seed| {
         let scenario = random::small_rich(seed);
@@ -139,7 +143,8 @@ pub fn random_rich(seeds: Range<u64>, verdict: &str) -> Vec<Case> {
     cases.collect()
 }
 
-/// Fails unless, apart from `except`, every sort of step and of stuck state is in these traces.
+/// Asserts that the traces include every kind of step and of stuck state, other than those in
+/// `except`.
 pub fn assert_cover_everything<'a>(cases: impl IntoIterator<Item = &'a Case>, except: &[&str]) {
     let mut missing: BTreeSet<_> = "request end take help suspend waited acquire release shutdown \
         idle exit started hand-off queued first-worker evicted ran-in-caller dropped rejected \

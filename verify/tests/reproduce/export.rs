@@ -1,5 +1,5 @@
-//! `poolproof export java`. A case that the JVM does not confirm means that the model misdescribes
-//! the JDK.
+//! Tests of `poolproof export java`. If the JVM does not confirm a case, the model describes the
+//! JDK wrongly.
 
 use poolproof_check::scenario;
 use poolproof_runtimes::reproducer::{TooLarge, reproducer};
@@ -107,10 +107,10 @@ fn jvm_hangs_on_every_deadlock_of_the_rich_suite() {
 #[ignore = "needs a JDK"]
 fn jvm_exits_with_1_when_the_hang_is_not_real() {
     let source = export(&read("examples/pdf-pipeline.toml"));
-    // The same steps happen, but once the gates are open each document runs its own image.
+    // The same steps happen, but after the last step each document runs its own image.
     let ran = java(&source.replacen("wait get", "wait help", 1));
     assert_eq!(ran.code, 1, "{ran:?}");
-    assert!(ran.out.starts_with("NOT REPRODUCED: with the gates open, render/"), "{}", ran.out);
+    assert!(ran.out.starts_with("NOT REPRODUCED: after the last step, render/"), "{}", ran.out);
 }
 
 #[test]

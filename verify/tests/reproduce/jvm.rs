@@ -13,11 +13,11 @@ use crate::{Ran, path};
 
 /// Short runs gain nothing from the optimising compiler or a parallel collector.
 const QUICK_START: [&str; 2] = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"];
-/// A hang leaves its threads behind, so one JVM gets only this much source.
+/// The threads of a hang never exit, so each JVM runs at most this many bytes of exported source.
 const BATCH_BYTES: usize = 16 << 20;
 
 pub struct Jdk {
-    /// Its `bin` folder; empty for the one on the `PATH`.
+    /// The JDK's `bin` folder, or an empty path for the JDK on the `PATH`.
     bin: PathBuf,
     pub version: u32,
 }
@@ -30,7 +30,8 @@ impl Jdk {
     }
 }
 
-/// Those of `POOLPROOF_TEST_JDKS`, or else the one on the `PATH`, that are at least this version.
+/// Returns the JDKs of version `least` or later. They come from `POOLPROOF_TEST_JDKS`, or else from
+/// the `PATH`.
 pub fn jdks(least: u32) -> Vec<&'static Jdk> {
     static ALL: LazyLock<Vec<Jdk>> = LazyLock::new(|| {
         let bins = match env::var_os("POOLPROOF_TEST_JDKS") {
@@ -63,12 +64,12 @@ pub fn compile(folder: &Path, arguments: &[&OsStr]) {
     assert_eq!(compiled.code, 0, "{}", compiled.err);
 }
 
-/// `java FILE`, in the plainest locale.
+/// Runs `java FILE` in the C locale.
 pub fn java_file(file: &Path) -> Ran {
     run(jdks(17)[0].java().arg(file).env("LC_ALL", "C"))
 }
 
-/// `java Repro.java`, as a user runs it.
+/// Runs `java Repro.java`, as a user would.
 pub fn java(source: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("Repro.java");
@@ -83,7 +84,7 @@ pub fn export(case: &Case) -> String {
     }
 }
 
-/// Compiles the code of both sorts of export, and `Batch.java`, with warnings as errors.
+/// Compiles the reproducer, the stress test and `Batch.java`, with warnings as errors.
 fn compile_into(folder: &Path) {
     let both = export(&Case::file("examples/pdf-pipeline.toml"))
         + include_str!("../../runtimes/src/reproducer/Stress.java");
@@ -91,7 +92,7 @@ fn compile_into(folder: &Path) {
     compile(folder, &["Repro.java".as_ref(), path("verify/tests/reproduce/Batch.java").as_ref()]);
 }
 
-/// What `java Repro.java` would do with each source, at a fraction of the cost.
+/// Returns what `java Repro.java` would give for each source, but runs many sources in one JVM.
 pub fn batch(jdk: &Jdk, sources: &[String]) -> Vec<Ran> {
     static CLASSES: LazyLock<PathBuf> = LazyLock::new(|| {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
@@ -124,7 +125,7 @@ pub fn batch(jdk: &Jdk, sources: &[String]) -> Vec<Ran> {
     results
 }
 
-/// Requires the JVM to show each case's verdict, and returns what it printed.
+/// Asserts that the JVM confirms each case's verdict, and returns what it printed for each case.
 pub fn confirm(cases: &[Case]) -> Vec<String> {
     confirm_on(jdks(17)[0], cases)
 }
@@ -137,7 +138,7 @@ pub fn confirm_on(jdk: &Jdk, cases: &[Case]) -> Vec<String> {
     results.into_iter().map(|ran| ran.out).collect()
 }
 
-/// What happened, unless that was the case's verdict.
+/// Returns a description of the run if it did not confirm the case's verdict.
 pub fn refutation((case, ran): (&Case, &Ran)) -> Option<String> {
     let headline = if case.trace.is_some() { "HANG on Java" } else { "ALL WORK ENDED on Java" };
     let Case { name, scenario, .. } = case;

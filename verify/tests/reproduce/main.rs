@@ -1,4 +1,5 @@
-//! Verdicts against the things that they describe: the JDK, other runtimes, and this crate's executor.
+//! Checks the model's verdicts against real implementations: the JDK, other runtimes, and
+//! poolproof's executor.
 
 #![cfg(not(loom))]
 
@@ -26,7 +27,7 @@ fn read(relative: &str) -> String {
     std::fs::read_to_string(path(relative)).unwrap_or_else(|error| panic!("{relative}: {error}"))
 }
 
-/// How a command ended.
+/// The exit code and the output of a command.
 #[derive(Debug)]
 struct Ran {
     code: i32,

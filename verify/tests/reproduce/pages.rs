@@ -1,4 +1,5 @@
-//! Keeps `docs/remedies.md`, `docs/reproduce.md` and the examples of `docs/scenario-format.md` true.
+//! Checks the claims in `docs/remedies.md` and `docs/reproduce.md`, and the examples in
+//! `docs/scenario-format.md`.
 
 use std::collections::BTreeSet;
 
@@ -69,7 +70,8 @@ fn jvm_and_checks_confirm_every_cell_of_the_table_of_remedies() {
         let file = link(remedy).1.trim_start_matches("../");
         let (outcome, anchor) = link(loom);
         let invariant = invariants::find(anchor.trim_start_matches("invariants.md#")).unwrap();
-        // The catalogue's own tests run it.
+        // The tests of the invariants run this check, so here only its expected outcome is
+        // compared.
         assert_eq!(invariant.expected(), outcome, "{row}");
         let is_described = |case: invariants::Case| {
             matches!(case.search, Search::Exhaustive | Search::Loom)
@@ -96,7 +98,8 @@ fn jvm_gives_the_evidence_against_the_three_beliefs() {
     for line in quoted(&page) {
         assert!(claims.out.lines().any(|printed| printed == line), "{line}\n{claims:?}");
     }
-    // A scenario cannot tell `take()` from `get()`, but the JDK runs the real thing.
+    // A scenario cannot distinguish `take()` from `get()`, so this claim is checked only on the
+    // JDK.
     assert!(claims.out.contains("ExecutorCompletionService.take() hangs"), "{claims:?}");
     for cited in page.split("(invariants.md#").skip(1) {
         assert!(invariants::find(cited.split_once(')').unwrap().0).is_some(), "{cited}");

@@ -1,4 +1,4 @@
-//! `poolproof replay`. A mismatch means that the model and the executor disagree.
+//! Tests of `poolproof replay`. A mismatch means that the model and the executor disagree.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ fn replayed(case: &Case) -> Replay {
     replay::deadlock(&case.scenario, case.trace.as_ref().unwrap(), &ample())
 }
 
-/// The cases that hang the real executor, and those that need the JDK.
+/// Replays every case. Returns the cases that hang the real executor, and the cases that need the
+/// JDK.
 fn replay_all(cases: Vec<Case>) -> (Vec<Case>, Vec<(Case, Difference)>) {
     let (mut reproduced, mut need_jdk) = (Vec::new(), Vec::new());
     for case in cases {
@@ -100,7 +101,8 @@ fn every_step_with_a_counterpart_is_performed() {
     never_hang(&safe, 0);
 }
 
-/// The first child waits for the second, which only the parent has a thread for.
+/// The first subtask waits for the second, and only the parent's thread is available to run the
+/// second.
 #[test]
 fn help_is_wait_only_and_help_any_is_wait() {
     let scenario = |wait| {
@@ -159,7 +161,7 @@ fn a_false_trace_is_a_mismatch() {
     assert!(cut_short.contains("went on"), "{cut_short}");
     let reordered = mismatch(&|case| case.trace.as_mut().unwrap().stuck.queues[0].reverse());
     assert!(reordered.contains("another state"), "{reordered}");
-    // Left to run, these documents would never be done.
+    // These documents would never finish, so the replay must stop at the first difference.
     let endless = vec![Step::wait(Wait::Get), Step::submit(document + 1, u64::MAX)];
     let other_steps = mismatch(&|case| case.scenario.kinds[document].steps = endless.clone());
     assert!(other_steps.contains("did not take step"), "{other_steps}");
@@ -191,7 +193,7 @@ fn the_command_calls_a_safe_run_a_sample() {
     let (code, replay, detail) =
         command(&read("examples/pdf-pipeline.toml").replace("\"get\" }]\n\n", "\"help\" }]\n\n"));
     assert_eq!((code, &*replay), (0, "no-hang"));
-    assert!(detail.contains("this is a sample"), "{detail}");
+    assert!(detail.contains("only a sample"), "{detail}");
 }
 
 #[test]

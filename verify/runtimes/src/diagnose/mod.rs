@@ -1,15 +1,17 @@
-//! Turns a dump or a running JVM into the snapshots that `poolproof-diagnose` analyses.
+//! Turns a thread dump or a running JVM into the snapshots that `poolproof-diagnose` analyses.
 //!
-//! `snapshot` drives the conversion of one dump. With the table of libraries, `stack` decides what each thread is
-//! doing, and `groups` which pool it is in. `virtual_threads` finds a JVM's carriers, and `coverage` measures how much
-//! of the dump was understood.
+//! `snapshot` converts one dump. It uses `stack` to decide what each thread is doing, and `groups`
+//! to decide which pool each thread belongs to; both consult the table of libraries.
+//! `virtual_threads` identifies a JVM's carrier threads, and `coverage` measures how much of the
+//! dump was understood.
 //!
-//! A [`Monitor`] samples a running JVM. It loads the agent in `agent/`, whose report `live` reads. For any other
-//! process, [`dump_command`] says how to take a dump.
+//! A [`Monitor`] samples a running JVM. It loads the Java agent in `agent/`, and `agent_report`
+//! parses the agent's output. For a process that is not a JVM, [`dump_command`] tells the user how
+//! to take a dump.
 
+mod agent_report;
 mod coverage;
 mod groups;
-mod live;
 mod monitor;
 mod other_process;
 mod snapshot;
@@ -26,7 +28,8 @@ pub use other_process::dump_command;
 use crate::dump::{self, ReadError};
 use crate::libraries::Libraries;
 
-/// Streams `source`, and hands over a snapshot of each dump in it as that dump ends. Anything else is skipped.
+/// Reads `source` as a stream, and calls `found` with a snapshot of each dump as soon as that dump
+/// ends. Text between dumps is skipped.
 pub fn read(
     source: impl Read,
     libraries: &Libraries,

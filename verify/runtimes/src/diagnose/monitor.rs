@@ -1,25 +1,28 @@
 //! Samples a running JVM.
 //!
-//! Nothing stops the JVM while the agent reads it, so the agent reports twice, with a thread dump in between. A thread
-//! counts as waiting only if it is in the same wait in both reports. Then all the edges of a cycle held at one moment,
-//! which a healthy JVM cannot show.
+//! The JVM keeps running while the agent reads it, so a single report could combine waits that
+//! never existed at the same time. The agent therefore reports twice, with a thread dump in
+//! between, and a thread counts as waiting only if it is in the same wait in both reports. All the
+//! waits of a cycle then existed at one moment, which cannot happen in a healthy JVM.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use poolproof_diagnose::{
-    Diagnosis, Note, Progress, Role, Snapshot, Verdict, Wait, diagnose, diagnose_inspected,
+    Diagnosis, Note, ProgressTracker, Role, Snapshot, Verdict, Wait, diagnose, diagnose_inspected,
 };
 use rustc_hash::FxHashMap;
 
-use super::live::Live;
+use super::agent_report::AgentReport;
 use super::snapshot;
 use crate::attach::{AttachError, Folder, Jvm, Refusal};
 use crate::dump::{self, Dump, State};
 use crate::libraries::{Language, Libraries};
 
-/// The pause after a diagnosis's first sample. Each later pause is twice as long, so that the agent is loaded rarely.
+/// The pause after the first sample of a diagnosis. Each later pause is twice as long, so that the
+/// agent is loaded only a few times.
 const FIRST_PAUSE: Duration = Duration::from_millis(125);
 
 /// Samples one JVM, and remembers when each of its threads last ran.
@@ -27,29 +30,29 @@ pub struct Monitor<'a> {
     jvm: &'a Jvm,
     libraries: &'a Libraries,
     started: Instant,
-    progress: Progress,
+    progress: ProgressTracker,
     latest: Option<Snapshot>,
 }
 
-/// What one thread dump shows, in the light of the earlier ones.
+/// What one thread dump shows when it is compared with the earlier dumps.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
-    /// Some threads look stuck.
+    /// Whether some threads look stuck.
     pub suspected: bool,
-    /// For how long none of the likely causes has run. Zero if nothing is suspected.
+    /// The time since any of the likely causes last ran. It is zero if nothing is suspected.
     pub still_for: Duration,
-    /// The JVM has virtual threads, most of which only [`Monitor::diagnose`] can see.
+    /// Whether the JVM has virtual threads. Only [`Monitor::diagnose`] can see the unmounted ones.
     pub hides_threads: bool,
 }
 
 impl<'a> Monitor<'a> {
-    /// A monitor that has taken no sample yet.
+    /// Creates a monitor that has not taken a sample yet.
     pub fn new(jvm: &'a Jvm, libraries: &'a Libraries) -> Self {
         Self {
             jvm,
             libraries,
             started: Instant::now(),
-            progress: Progress::default(),
+            progress: ProgressTracker::default(),
             latest: None,
         }
     }
@@ -72,13 +75,15 @@ impl<'a> Monitor<'a> {
         self.latest.as_ref()
     }
 
-    /// Inspects the JVM with the agent. While a hang is only suspected, this goes on sampling for up to `patience`,
-    /// and clears the suspects if they make progress. If the JVM takes no agent, its dumps alone are used.
+    /// Inspects the JVM with the agent. While a hang is only suspected, this keeps sampling for up
+    /// to `patience`, and clears the suspected threads if they make progress. If the agent cannot
+    /// be loaded, only thread dumps are used.
     pub fn diagnose(&self, patience: Duration) -> Result<Diagnosis, AttachError> {
         let agent = Agent::install(self.jvm);
         let report = |name| agent.as_ref().map_err(String::clone)?.report(name);
         let mut earlier = report("first");
-        let (mut progress, mut pause, mut first_sample) = (Progress::default(), FIRST_PAUSE, None);
+        let (mut progress, mut pause, mut first_sample) =
+            (ProgressTracker::default(), FIRST_PAUSE, None);
         let (mut suspicion, mut clear_samples) = (None::<Diagnosis>, 0);
         loop {
             let mut dump = self.thread_dump()?;
@@ -102,10 +107,12 @@ impl<'a> Monitor<'a> {
                 (Verdict::None, None) => {}
                 (Verdict::None, Some(before)) => {
                     let causes = || before.in_role(Role::Cause);
-                    // Threads that poll may sleep through a whole sample.
+                    // Polling workers may sleep through a whole sample, so a sample in which they
+                    // still might be polling does not clear them.
                     clear_samples +=
                         usize::from(!(may_poll && causes().any(|it| it.wait == Wait::Poll)));
-                    // A time-out ends a wait too, so one sign of progress is not enough.
+                    // A timed wait may have ended by timing out, so it takes two clear samples to
+                    // drop the suspicion.
                     if clear_samples > usize::from(causes().any(|it| it.timed)) {
                         let cleared =
                             before.findings.first().map(|it| Note::Cleared(it.pool.clone()));
@@ -115,8 +122,11 @@ impl<'a> Monitor<'a> {
                 }
             }
             if let Some(mut diagnosis) = suspicion.take_if(|_| is_over) {
-                let note =
-                    if clear_samples > 0 { Note::MayHaveTimedOut } else { Note::Still(watched) };
+                let note = if clear_samples > 0 {
+                    Note::MayHaveTimedOut
+                } else {
+                    Note::NoProgress(watched)
+                };
                 diagnosis.notes.splice(0..0, (!patience.is_zero()).then_some(note));
                 return Ok(diagnosis);
             }
@@ -125,12 +135,12 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// The diagnosis of one sample, and whether some pool's workers may be polling.
+    /// Diagnoses one sample. Also returns whether some pool's workers may be polling.
     fn diagnose_once(
         &self,
         dump: Dump,
-        live: Option<&Live>,
-        progress: &mut Progress,
+        live: Option<&AgentReport>,
+        progress: &mut ProgressTracker,
     ) -> (Diagnosis, bool) {
         let stacks_alone = live.map(|_| snapshot::of(dump.clone(), self.libraries, None));
         let mut snapshot = snapshot::of(dump, self.libraries, live);
@@ -142,16 +152,17 @@ impl<'a> Monitor<'a> {
         )
     }
 
-    /// Without `-l`, for which the JVM may stop to search its whole heap. The agent finds the owners of locks.
+    /// Takes a thread dump. It omits `-l`, which can pause the JVM for a search of the whole heap;
+    /// the agent finds the owners of locks instead.
     fn thread_dump(&self) -> Result<Dump, AttachError> {
         let text = self.jvm.command("threaddump", ["", "", ""])?;
         let mut found = None::<Dump>;
         let read =
             dump::read(&text[..], self.libraries, &mut |dump| found = found.take().or(Some(dump)));
         let unreadable =
-            || self.jvm.error(Refusal::Said("no thread dump that can be read".to_owned()));
+            || self.jvm.error(Refusal::Said("a thread dump that could not be read".to_owned()));
         let mut dump = read.ok().and(found).ok_or_else(unreadable)?;
-        // JDK 8 prints no processor times.
+        // JDK 8 prints no CPU times, so count context switches to see whether a thread has run.
         if dump.threads.iter().all(|it| it.cpu.is_none()) {
             let counts = context_switches(self.jvm.pid());
             dump.threads
@@ -162,7 +173,7 @@ impl<'a> Monitor<'a> {
     }
 }
 
-/// The agent's jar, in a folder that is deleted with this value.
+/// The agent's jar, in a temporary folder that is deleted when this value is dropped.
 struct Agent<'a> {
     jvm: &'a Jvm,
     jar: PathBuf,
@@ -174,25 +185,29 @@ impl<'a> Agent<'a> {
         let install = |folder: Folder| {
             Ok(Self { jvm, jar: folder.install(include_bytes!("agent/agent.jar"))?, folder })
         };
-        jvm.folder().and_then(install).map_err(|error| format!("cannot write to its /tmp: {error}"))
+        jvm.folder()
+            .and_then(install)
+            .map_err(|error| format!("cannot write to the JVM's /tmp: {error}"))
     }
 
-    /// Only the report that is named "full" looks into the queues.
-    fn report(&self, name: &str) -> Result<Live, String> {
+    /// Runs the agent, which writes its report to the file `name`. The agent searches the pools'
+    /// queues only if `name` is "full".
+    fn report(&self, name: &str) -> Result<AgentReport, String> {
         let path = self.folder.path_in_jvm().join(name);
         self.jvm
             .load_agent(&self.jar, &path.to_string_lossy())
             .map_err(|error| error.why.to_string())?;
-        let report = fs::read_to_string(self.folder.path().join(name)).map_err(|_| {
-            "the agent wrote no report, as it does under a custom security manager".to_owned()
-        })?;
-        // In place of a report, the agent writes the exception that it has caught.
-        serde_json::from_str(&report).map_err(|_| report.chars().take(200).collect())
+        let report = fs::read_to_string(self.folder.path().join(name)).map_err(|error| match error.kind() {
+ErrorKind::NotFound => "the agent wrote no report, probably because the JVM has a custom security manager".to_owned(),
+_ => format!("the agent's report could not be read: {error}"),
+})?;
+        AgentReport::parse(&report)
     }
 }
 
-/// Adds what the dump leaves out: the virtual threads that are on no carrier, and the stacks of those that are on one.
-fn add_virtual_threads(dump: &mut Dump, live: &Live, libraries: &Libraries) {
+/// Adds what a thread dump omits: the unmounted virtual threads, and the stacks of the mounted
+/// ones.
+fn add_virtual_threads(dump: &mut Dump, live: &AgentReport, libraries: &Libraries) {
     let Dump { threads, frames, .. } = dump;
     let mut indices = FxHashMap::default();
     for report in live.threads.iter().filter(|thread| !thread.frames.is_empty()) {
@@ -224,7 +239,8 @@ fn add_virtual_threads(dump: &mut Dump, live: &Live, libraries: &Libraries) {
     }
 }
 
-/// How often each thread of a process has blocked, by the id that the process itself knows the thread by.
+/// Returns how often each thread of a process has blocked. The key is the thread's id inside the
+/// process's own PID namespace, which is the id that a dump shows.
 fn context_switches(pid: u32) -> FxHashMap<u64, u64> {
     let count = |task: fs::DirEntry| {
         let status = fs::read_to_string(task.path().join("status")).ok()?;

@@ -1,14 +1,15 @@
-//! How to take a dump of a process that is not a JVM.
+//! Tells the user how to take a dump of a process that is not a JVM.
 
 use std::fs::{self, File};
 use std::io::Read;
 
 use aho_corasick::AhoCorasick;
 
-/// No more of an executable is searched than this.
-const MOST_BYTES: u64 = 1 << 30;
+/// How many bytes of an executable are searched for signs of its language.
+const MAX_BYTES: u64 = 1 << 30;
 
-/// If the process is a Python, Go or Rust program, says so and gives the command that diagnoses it.
+/// If the process is a Python, Go or Rust program, returns a message that names the language and
+/// the command that takes a dump.
 pub fn dump_command(pid: u32) -> Option<String> {
     let maps = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
     let executable = format!("/proc/{pid}/exe");
@@ -20,11 +21,12 @@ pub fn dump_command(pid: u32) -> Option<String> {
             "it is a Python program; run `py-spy dump --pid {pid} | poolproof diagnose`"
         ));
     }
-    // The first of these strings is put together here, so that this program's own executable does not have it.
+    // Go's marker is assembled at run time. Otherwise poolproof's own executable would contain it
+    // and look like a Go program.
     let signs = [["Go ", "buildinf:"].concat(), "net/http/pprof".to_owned(), "/rustc/".to_owned()];
     let searcher = AhoCorasick::new(signs).expect("the patterns are few");
     let mut found = [false; 3];
-    for hit in searcher.stream_find_iter(File::open(executable).ok()?.take(MOST_BYTES)) {
+    for hit in searcher.stream_find_iter(File::open(executable).ok()?.take(MAX_BYTES)) {
         found[hit.ok()?.pattern().as_usize()] = true;
     }
     Some(match found {
@@ -35,7 +37,7 @@ pub fn dump_command(pid: u32) -> Option<String> {
             )
         }
         [true, false, _] => format!(
-            "it is a Go program without net/http/pprof; `kill -QUIT {pid}` ENDS it and makes it print its goroutines to standard error, which `poolproof diagnose` reads"
+            "it is a Go program without net/http/pprof; `kill -QUIT {pid}` prints its goroutines to its standard error for `poolproof diagnose` to read, but also ENDS the program"
         ),
         [false, _, true] => {
             format!(

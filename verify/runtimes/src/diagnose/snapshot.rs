@@ -1,34 +1,36 @@
-//! Makes a snapshot of a dump, and of what the agent has reported beside it.
+//! Converts a dump, and the agent's report if there is one, into a snapshot.
 
 use std::rc::Rc;
 
 use poolproof_check::scenario;
-use poolproof_diagnose::{Activity, Facts, Gap, Need, Snapshot, Thread, Wait};
+use poolproof_diagnose::{Activity, AwaitedTask, Inspection, Snapshot, Thread, Unreadable, Wait};
 use rustc_hash::FxHashMap;
 
-use super::live::Live;
-use super::stack::Reading;
+use super::agent_report::AgentReport;
+use super::stack::StackAnalysis;
 use super::{coverage, groups, virtual_threads};
-use crate::dump::{Dump, Form};
+use crate::dump::{Dump, DumpFormat};
 use crate::libraries::{Language, Libraries};
 
-pub(super) fn of(dump: Dump, libraries: &Libraries, live: Option<&Live>) -> Snapshot {
-    let readings = readings(&dump);
-    let mut activities: Vec<_> = readings.iter().map(|it| it.activity).collect();
+pub(super) fn of(dump: Dump, libraries: &Libraries, live: Option<&AgentReport>) -> Snapshot {
+    let analyses = analyses(&dump);
+    let mut activities: Vec<_> = analyses.iter().map(|it| it.activity).collect();
     let reports: FxHashMap<_, _> =
         live.iter().flat_map(|it| &it.threads).map(|it| (Some(it.id), it)).collect();
+    // A thread whose wait differs between the agent's two reports is making progress.
     for (thread, activity) in dump.threads.iter().zip(&mut activities).filter(|_| live.is_some()) {
         if activity.waiting().is_some() && reports.get(&thread.id).is_none_or(|it| it.moved) {
             *activity = Activity::Working;
         }
     }
-    let coverage = coverage::of(&dump, &readings);
-    if coverage.gap == Some(Gap::Reversed) {
-        // Each stack then stands under another thread's header.
-        activities.fill(Activity::Absent);
+    let coverage = coverage::of(&dump, &analyses);
+    if coverage.gap == Some(Unreadable::Reversed) {
+        // In reversed input, each stack follows the header of a different thread, so no activity
+        // can be trusted.
+        activities.fill(Activity::Unavailable);
     }
-    let mut sets = groups::sort(&dump, &readings, &activities, libraries, live);
-    virtual_threads::seat(&dump, &readings, &mut activities, &mut sets);
+    let mut sets = groups::partition(&dump, &analyses, &activities, libraries, live);
+    virtual_threads::mark_carriers(&dump, &analyses, &mut activities, &mut sets);
 
     let mut group_of = vec![0; dump.threads.len()];
     let mut group_of_pool = FxHashMap::default();
@@ -36,26 +38,26 @@ pub(super) fn of(dump: Dump, libraries: &Libraries, live: Option<&Live>) -> Snap
         set.threads.iter().for_each(|&thread| group_of[thread] = index);
         group_of_pool.extend(set.live.map(|pool| (pool, index)));
     }
-    let finish = |set: groups::Set| set.into_group(&readings, &mut activities, live);
+    let finish = |set: groups::ThreadSet| set.into_group(&analyses, &mut activities, live);
     let groups = sets.into_iter().map(finish).collect();
 
     let holders = Holders::of(&dump, live.is_some());
     let (form, never_scheduled) = (dump.form, virtual_threads::never_scheduled(&dump));
     let thread = |(index, thread): (usize, crate::dump::Thread)| {
-        let (reading, report) = (&readings[index], reports.get(&thread.id));
+        let (analysis, report) = (&analyses[index], reports.get(&thread.id));
         let stated = report.and_then(|it| holders.by_id.get(&it.waits_for?)).copied();
         let holder = match activities[index].waiting().map(|it| it.wait) {
             Some(Wait::Initializer) => holders.initializer(&thread, index),
             Some(Wait::Lock) if stated.is_some() => stated.map(|it| (it, true)),
             _ => thread.owner.and_then(|id| Some((*holders.by_id.get(&id)?, true))),
         };
-        let facts = report.map(|it| {
-            let need = |need: &super::live::Need| {
+        let inspection = report.map(|it| {
+            let need = |need: &super::agent_report::AwaitedTask| {
                 let group = *group_of_pool.get(&need.pool)?;
-                Some(Need { group, class: need.class.clone(), certain: need.certain })
+                Some(AwaitedTask { group, class: need.class.clone(), certain: need.certain })
             };
             let needs = it.needs.iter().filter_map(need).collect();
-            Facts {
+            Inspection {
                 blocker: it.blocker,
                 tasks_done: it.tasks_done,
                 runner: stated,
@@ -64,7 +66,7 @@ pub(super) fn of(dump: Dump, libraries: &Libraries, live: Option<&Live>) -> Snap
             }
         });
         Thread {
-            is_main: reading.is_main || (thread.name == "main" && reading.pool.is_none()),
+            is_main: analysis.is_main || (thread.name == "main" && analysis.pool.is_none()),
             name: match thread.id {
                 Some(id) if thread.name.is_empty() => format!("thread {id}"),
                 _ => thread.name,
@@ -72,15 +74,15 @@ pub(super) fn of(dump: Dump, libraries: &Libraries, live: Option<&Live>) -> Snap
             id: thread.id,
             os_id: thread.os_id,
             origin: thread.origin,
-            stack: Rc::clone(&reading.stack),
-            truncated: reading.truncated,
+            stack: Rc::clone(&analysis.stack),
+            truncated: analysis.truncated,
             activity: activities[index],
             group: group_of[index],
             waits_on: thread.waits_on,
             holder,
             holds: thread.holds,
             run_count: thread.cpu.map(f64::to_bits).or(thread.waits),
-            facts: facts.map(Box::new),
+            inspection: inspection.map(Box::new),
         }
     };
     Snapshot {
@@ -95,19 +97,20 @@ pub(super) fn of(dump: Dump, libraries: &Libraries, live: Option<&Live>) -> Snap
         }),
         time: dump.time,
         format: form as u8,
-        // These forms give a lock's address, which the garbage collector changes.
-        has_stable_lock_ids: !matches!(form, Form::HotSpot | Form::Javacore),
+        // These formats identify a lock by its address, which changes when the garbage collector
+        // moves the object.
+        has_stable_lock_ids: !matches!(form, DumpFormat::HotSpot | DumpFormat::Javacore),
         is_stalled: dump.is_stalled,
         is_inspected: live.is_some(),
-        connections: live.and_then(Live::connections),
+        connections: live.and_then(AgentReport::connections),
         never_scheduled,
     }
 }
 
-/// Reads each distinct stack once.
-fn readings(dump: &Dump) -> Vec<Rc<Reading>> {
+/// Analyses each thread's stack. Threads with the same stack and state share one result.
+fn analyses(dump: &Dump) -> Vec<Rc<StackAnalysis>> {
     let mut known = FxHashMap::default();
-    let mut readings = Vec::with_capacity(dump.threads.len());
+    let mut analyses = Vec::with_capacity(dump.threads.len());
     for it in &dump.threads {
         let key = (
             &it.stack[..],
@@ -117,16 +120,18 @@ fn readings(dump: &Dump) -> Vec<Rc<Reading>> {
             it.truncated,
             it.is_virtual,
         );
-        readings
-            .push(Rc::clone(known.entry(key).or_insert_with(|| Rc::new(Reading::of(dump, it)))));
+        analyses.push(Rc::clone(
+            known.entry(key).or_insert_with(|| Rc::new(StackAnalysis::of(dump, it))),
+        ));
     }
-    readings
+    analyses
 }
 
-/// Finds the threads that a dump names as holders.
+/// An index for finding the thread that holds a lock or is initializing a class.
 struct Holders {
     by_id: FxHashMap<u64, usize>,
-    /// The threads that initialize each class. Under the empty name are those that initialize any class.
+    /// The threads that are initializing each class. The empty name lists the threads that are
+    /// initializing any class.
     initializers: FxHashMap<String, Vec<usize>>,
 }
 
@@ -153,7 +158,8 @@ impl Holders {
         Self { by_id: ids.collect(), initializers }
     }
 
-    /// The thread that initializes the class which `thread` waits for, and whether the dump names that class.
+    /// Returns the thread that is initializing the class which `thread` waits for. The flag is
+    /// false if the dump does not name that class, so that the result is a guess.
     fn initializer(&self, thread: &crate::dump::Thread, index: usize) -> Option<(usize, bool)> {
         let class = thread.initializing.as_ref()?;
         let other = self.initializers.get(class)?.iter().find(|&&it| it != index)?;

@@ -1,7 +1,7 @@
-//! What one thread is doing, read from its stack.
+//! Decides from its stack what a thread is doing.
 //!
-//! Only a known idle frame makes a worker idle. A thread that is blocked anywhere else is waiting, whether or not the
-//! table of libraries has a name for its wait.
+//! A worker is idle only if it is in a known idle frame. A thread that is blocked anywhere else is
+//! waiting, even if the table of libraries does not know the kind of wait.
 
 use std::rc::Rc;
 
@@ -10,40 +10,43 @@ use poolproof_diagnose::{Activity, Layer, Stack, Wait, Waiting};
 use crate::dump::{Dump, KnownFrame, State, Thread};
 use crate::libraries::Language;
 
-/// A stack that is cut off after this many frames may show only the call that blocks.
+/// A truncated stack with at most this many frames may show nothing but the call that blocks.
 pub(super) const SHALLOW: usize = 3;
 
-/// What a stack shows. Threads with the same frames and the same state share one.
-pub(super) struct Reading {
+/// The result of analysing a stack. Threads with the same frames and the same state share one
+/// result.
+pub(super) struct StackAnalysis {
     pub stack: Rc<Stack>,
     pub activity: Activity,
-    /// The rules of the pool whose loop is innermost on the stack.
+    /// The index of the rules of the pool whose worker loop is innermost on the stack.
     pub pool: Option<usize>,
-    /// The thread handles a server's request.
+    /// Whether the thread is handling a server's request.
     pub serves: bool,
     pub is_main: bool,
-    /// The thread waits for the response to a request over the network.
+    /// Whether the thread is waiting for the response to a request that it sent over the network.
     pub calls_out: bool,
-    /// Outer frames are missing, whether or not the dump says so.
+    /// Whether outer frames are missing, even if the dump does not say so.
     pub truncated: bool,
 }
 
-/// What the calls above the application's innermost frame say about a wait.
+/// What the library calls that the application has made show about its wait.
 #[derive(Default)]
-struct Calls {
+struct WaitCalls {
     wait: Option<Wait>,
-    /// The wait is for time, the network or another process.
+    /// Whether the wait is for a timer, the network or another process.
     is_outside: bool,
     timed: Option<bool>,
     starts_spare: Option<bool>,
-    /// How many frames are known to be the wait's own, counted from the top.
+    /// How many of the innermost frames implement the wait. The report points to a frame outside
+    /// them.
     depth: usize,
 }
 
-impl Reading {
+impl StackAnalysis {
     pub fn of(dump: &Dump, thread: &Thread) -> Self {
         let language = dump.form.language();
         let frames: Vec<_> = thread.stack.iter().map(|&it| &dump.frames[it as usize]).collect();
+        // The frames inside the innermost worker loop belong to the current task.
         let loop_at = frames.iter().position(|it| it.meaning.worker.is_some());
         let (task, pool_loop) =
             (&frames[..loop_at.unwrap_or(frames.len())], loop_at.map(|it| frames[it]));
@@ -53,7 +56,7 @@ impl Reading {
         let truncated = thread.truncated
             || (language == Language::Java && frames.last().is_some_and(|it| !is_bottom(it)));
 
-        let mut calls = Calls::of(task, thread.stated_wait);
+        let mut calls = WaitCalls::of(task, thread.stated_wait);
         let top = || {
             task.iter().take_while(|it| {
                 it.frame.layer == Layer::Runtime || it.meaning.blocks || it.meaning.sleeps
@@ -64,7 +67,8 @@ impl Reading {
             || task.first().is_some_and(|it| it.meaning.waits.is_some());
         let is_blocked = match thread.state {
             Some(State::Waiting | State::TimedWaiting) => true,
-            // A thread that polls for a connection is often caught just as it wakes up.
+            // A thread that polls for a connection with `sleep` is often reported as runnable just
+            // as it wakes up.
             Some(State::Runnable) => sleeps && calls.wait == Some(Wait::Connection),
             Some(_) => false,
             None => is_parked || sleeps,
@@ -77,7 +81,7 @@ impl Reading {
         let mut stack = stack(&frames, &calls, sleeps);
         // The compiler may inline all of a task into the pool's own frames.
         stack.is_direct |=
-            language == Language::Rust && pool_loop.is_some() && stack.own.is_empty();
+            language == Language::Rust && pool_loop.is_some() && stack.app_frames.is_empty();
         let is_main = pool_loop.is_none() && frames.iter().any(|it| it.meaning.main);
 
         let has = |sign: fn(&KnownFrame) -> bool| task.iter().any(|it| sign(it));
@@ -91,13 +95,13 @@ impl Reading {
             let is_hidden = truncated
                 || thread.is_virtual
                 || thread.state.is_some_and(|it| it != State::Runnable);
-            if is_hidden { Activity::Absent } else { Activity::Working }
+            if is_hidden { Activity::Unavailable } else { Activity::Working }
         } else if has(|it| it.meaning.idle)
             || (pool_loop.is_some_and(|it| it.meaning.idle_in) && !has(runs_something))
         {
             Activity::Idle
         } else if has(|it| it.meaning.reserved) {
-            Activity::Absent
+            Activity::Unavailable
         } else if frames[0].frame.name == "jdk.internal.vm.Continuation.run" {
             Activity::waiting_for(Wait::Unseen)
         } else if thread.state == Some(State::Blocked) {
@@ -108,27 +112,37 @@ impl Reading {
             Activity::Working
         } else {
             let wait = match calls.wait.unwrap_or(Wait::Condition) {
-                // An asynchronous program's main thread waits for its main future for as long as it runs.
+                // An asynchronous program's main thread waits for its main future until the program
+                // ends.
                 Wait::Future if is_main && language == Language::Rust => Wait::End,
-                // A goroutine that receives in its own first function is a consumer.
-                Wait::Message if language == Language::Go && stack.own.len() < 2 => Wait::Take,
+                // A goroutine that receives directly in its entry function is a consumer.
+                Wait::Message if language == Language::Go && stack.app_frames.len() < 2 => {
+                    Wait::Take
+                }
                 wait => wait,
             };
             let timed = calls.timed.unwrap_or(sleeps || thread.state == Some(State::TimedWaiting));
             let forks = pool_loop.is_some_and(|it| it.frame.class().contains("ForkJoin"));
-            // Outside a known pool, a library's thread that waits for no particular task is in that library's own loop.
-            let is_vague = matches!(wait, Wait::Take | Wait::Message | Wait::Condition)
-                || language == Language::Rust;
-            match pool_loop.is_none() && stack.own.is_empty() && !truncated && is_vague {
+            // A library's background thread, which is outside any known pool and waits for no
+            // particular task, is idle in the library's own loop. That does not apply if the
+            // runtime has reported a deadlock.
+            let is_background_wait = !dump.is_stalled
+                && (matches!(wait, Wait::Take | Wait::Message | Wait::Condition)
+                    || language == Language::Rust);
+            match pool_loop.is_none()
+                && stack.app_frames.is_empty()
+                && !truncated
+                && is_background_wait
+            {
                 true => Activity::Idle,
-                // So few frames do not even tell a waiting worker from an idle one.
+                // With so few frames, a waiting worker cannot be told from an idle worker.
                 false
                     if truncated
                         && frames.len() <= SHALLOW
-                        && stack.own.is_empty()
+                        && stack.app_frames.is_empty()
                         && wait == Wait::Condition =>
                 {
-                    Activity::Absent
+                    Activity::Unavailable
                 }
                 false => Activity::Waiting(Waiting {
                     wait,
@@ -149,8 +163,10 @@ impl Reading {
     }
 }
 
-impl Calls {
-    /// The outermost call that has a name says most: a connection pool waits on a queue, which waits on a condition.
+impl WaitCalls {
+    /// Reads the frames inside the innermost application frame. The outermost known wait decides,
+    /// because it is the most specific: a connection pool waits on a queue, which in turn waits on
+    /// a condition.
     fn of(frames: &[&KnownFrame], stated: Option<Wait>) -> Self {
         let mut calls = Self { wait: stated, ..Self::default() };
         let known = frames.iter().take_while(|it| it.frame.layer != Layer::Application);
@@ -167,7 +183,9 @@ impl Calls {
         calls
     }
 
-    /// Names a wait after the functions that make it, where those belong to a library that has no rows.
+    /// Refines the kind of wait from the names of the calling functions, using the `may_wait`
+    /// patterns. This handles libraries that are not in the table, whose frames look like the
+    /// application's.
     fn guess(&mut self, frames: &[&KnownFrame]) {
         let unknown =
             frames.iter().enumerate().skip_while(|(_, it)| it.frame.layer != Layer::Application);
@@ -189,14 +207,14 @@ impl Calls {
     }
 }
 
-fn stack(frames: &[&KnownFrame], calls: &Calls, is_asleep: bool) -> Stack {
+fn stack(frames: &[&KnownFrame], calls: &WaitCalls, is_asleep: bool) -> Stack {
     let in_layer = |from: usize, layer: Layer| {
         let matching = frames[from..].iter().filter(move |it| it.frame.layer == layer);
         matching.map(|it| Rc::clone(&it.frame))
     };
-    let mut own: Vec<_> = in_layer(calls.depth, Layer::Application).collect();
-    if own.is_empty() {
-        own.extend(in_layer(0, Layer::Application));
+    let mut app_frames: Vec<_> = in_layer(calls.depth, Layer::Application).collect();
+    if app_frames.is_empty() {
+        app_frames.extend(in_layer(0, Layer::Application));
     }
     let is_written = |layer: &Layer| matches!(layer, Layer::Application | Layer::Library);
     let caller = frames[calls.depth..].iter().map(|it| it.frame.layer).find(is_written);
@@ -204,8 +222,8 @@ fn stack(frames: &[&KnownFrame], calls: &Calls, is_asleep: bool) -> Stack {
     holds.dedup();
     Stack {
         frames: frames.iter().map(|it| Rc::clone(&it.frame)).collect(),
-        site: own.first().cloned().or_else(|| in_layer(0, Layer::Library).next()),
-        own,
+        site: app_frames.first().cloned().or_else(|| in_layer(0, Layer::Library).next()),
+        app_frames,
         is_direct: caller == Some(Layer::Application),
         holds,
         is_asleep,

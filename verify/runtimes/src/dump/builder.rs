@@ -1,8 +1,8 @@
-//! A dump under construction, within its limits.
+//! Collects the threads and frames of one dump, and enforces the limits on its size.
 
 use std::rc::Rc;
 
-use poolproof_diagnose::{Frame, Held, Layer};
+use poolproof_diagnose::{Frame, HeldLock, Layer};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::types::{Dump, KnownFrame, ReadError, Thread, limits};
@@ -22,7 +22,7 @@ pub(crate) fn known_frame(
         Language::Rust => native::frame(libraries, text),
     }?;
     let meaning = libraries.meaning(language, &frame.name);
-    // Some debuggers leave the packages out, and then only the table can tell that a class is the JDK's.
+    // Some debuggers omit packages. A frame that the table knows is then assumed to be the JDK's.
     let is_known = meaning.blocks
         || meaning.sleeps
         || meaning.idle
@@ -37,12 +37,15 @@ pub(crate) fn known_frame(
 pub(super) struct Builder<'a> {
     libraries: &'a Libraries,
     pub dump: Dump,
-    /// Most frames recur, so each is parsed once. This is the index of each, by its text.
+    /// The index of each frame, by its text. Most frames occur many times, and each is parsed only
+    /// once.
     indices: FxHashMap<Rc<[u8]>, u32>,
-    /// For each frame, its text and the frame that last came after it, which probably will again.
+    /// For each frame, its text and the frame that most recently followed it. The same frame
+    /// usually follows again, which saves a hash look-up.
     texts: Vec<(Rc<[u8]>, u32)>,
     /// The index of the latest frame.
     latest: u32,
+    /// An estimate of the memory that the dump uses.
     bytes: usize,
 }
 
@@ -60,7 +63,8 @@ impl<'a> Builder<'a> {
         &self.dump.frames[index as usize]
     }
 
-    /// The index of the frame with this text, or `None` if the text is not a frame.
+    /// Returns the index of the frame with this text, and adds the frame if it is new. Returns
+    /// `None` if the text is not a frame.
     pub fn look_up(&mut self, text: &[u8]) -> Option<u32> {
         let guess = self.texts.get(self.latest as usize).map(|it| it.1);
         let index = match guess.filter(|&it| *self.texts[it as usize].0 == *text) {
@@ -86,13 +90,13 @@ impl<'a> Builder<'a> {
         Some(index)
     }
 
-    /// Adds an outer frame to a thread, and says whether the text was a frame.
+    /// Appends a frame to a thread's stack. Returns `false` if the text is not a frame.
     pub fn frame(&mut self, thread: &mut Thread, text: &[u8]) -> bool {
         if thread.stack.len() == limits::FRAMES {
             return true;
         }
         let Some(index) = self.look_up(text) else { return false };
-        // Most stacks then need no second allocation.
+        // Reserve enough that most stacks need only one allocation.
         thread.stack.reserve(if thread.stack.is_empty() { 32 } else { 1 });
         thread.stack.push(index);
         thread.truncated |= thread.stack.len() == limits::FRAMES;
@@ -100,7 +104,8 @@ impl<'a> Builder<'a> {
     }
 
     pub fn add(&mut self, mut thread: Thread) -> Result<(), ReadError> {
-        // `Object.wait` gives its monitor up, yet most forms list that monitor as held, and some list it only so.
+        // `Object.wait` releases its monitor, but most formats still list the monitor as held. Some
+        // formats do not name it anywhere else.
         let top = thread.stack.first().map(|&top| &self.known(top).frame);
         if thread.waits_on.is_none()
             && top.is_some_and(|it| it.name.starts_with("java.lang.Object.wait"))
@@ -113,34 +118,36 @@ impl<'a> Builder<'a> {
         self.bytes += size_of::<Thread>()
             + thread.name.len()
             + size_of::<u32>() * thread.stack.capacity()
-            + locks.map(|lock| size_of::<Held>() + lock.class.len()).sum::<usize>();
+            + locks.map(|lock| size_of::<HeldLock>() + lock.class.len()).sum::<usize>();
         self.dump.threads.push(thread);
         if self.bytes > limits::DUMP_BYTES { Err(ReadError::TooLarge) } else { Ok(()) }
     }
 
-    /// The dump, unless it has no threads.
+    /// Returns the dump, or `None` if it has no threads.
     pub fn finish(mut self) -> Option<Dump> {
-        unmix(&mut self.dump);
+        remove_logged_exceptions(&mut self.dump);
         (!self.dump.threads.is_empty()).then_some(self.dump)
     }
 }
 
-/// Takes the frames of exceptions out of the stacks that they were logged in, where it is clear which those are.
-fn unmix(Dump { threads, frames, .. }: &mut Dump) {
+/// If an exception was logged in the middle of a stack, removes the exception's frames from that
+/// stack. A stack is left marked as mixed if it is unclear where those frames end.
+fn remove_logged_exceptions(Dump { threads, frames, .. }: &mut Dump) {
     let (mixed, clean): (Vec<_>, Vec<_>) =
         threads.iter_mut().partition(|it| it.mixed_after.is_some());
     if mixed.is_empty() {
         return;
     }
-    let twins: FxHashSet<_> = clean.iter().map(|thread| &thread.stack[..]).collect();
+    let clean_stacks: FxHashSet<_> = clean.iter().map(|thread| &thread.stack[..]).collect();
     for thread in mixed {
         let (before, after) = thread.stack.split_at(thread.mixed_after.unwrap_or_default());
         let known = |index: &u32| &frames[*index as usize];
         let without = |count: usize| [before, &after[count..]].concat();
-        // The best evidence is another thread with the same stack. Otherwise the exception's frames end at the
-        // bottom of its own thread, or the dump's frames begin with the call that blocks.
+        // Find how many frames belong to the exception. The best evidence is that removing them
+        // gives the stack of another thread. Failing that, the exception ends at a thread's entry
+        // function, or the real stack begins at a blocking call.
         let count = (0..after.len())
-            .find(|&count| twins.contains(&without(count)[..]))
+            .find(|&count| clean_stacks.contains(&without(count)[..]))
             .or_else(|| {
                 let bottom = after.iter().position(|it| java::is_bottom(&known(it).frame))?;
                 (bottom + 1 < after.len()).then_some(bottom + 1)

@@ -1,11 +1,11 @@
-//! Undoes what logs, terminals and web pages do to a line.
+//! Restores a line that a log, a terminal or a web page has escaped or decorated.
 
 use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-/// Keys under which a JSON log record has its text.
-const MESSAGES: [&str; 13] = [
+/// The keys under which JSON log records store their message.
+const MESSAGE_KEYS: [&str; 13] = [
     "log",
     "message",
     "msg",
@@ -20,8 +20,8 @@ const MESSAGES: [&str; 13] = [
     "stack_trace",
     "exception",
 ];
-/// Keys whose values tell the sources of JSON log records apart.
-const SOURCES: [&str; 12] = [
+/// The keys that identify the process or container that wrote a JSON log record.
+const SOURCE_KEYS: [&str; 12] = [
     "host",
     "hostname",
     "HOSTNAME",
@@ -35,30 +35,32 @@ const SOURCES: [&str; 12] = [
     "_PID",
     "pid",
 ];
-/// No stack that was joined into one line is shorter than this.
-const JOINED: usize = 160;
-/// Objects inside a record that may have such keys.
-const NESTED: [&str; 6] = ["kubernetes", "labels", "resource", "jsonPayload", "_source", "fields"];
+/// The minimum length of a line that may be a whole stack with its line breaks removed.
+const MIN_JOINED_STACK: usize = 160;
+/// The nested objects of a log record that are also searched for the keys above.
+const NESTED_KEYS: [&str; 6] =
+    ["kubernetes", "labels", "resource", "jsonPayload", "_source", "fields"];
 
-/// Whether [`line`] has nothing to undo.
+/// Returns whether [`line()`] would leave the text unchanged.
 pub(super) fn is_plain(text: &str) -> bool {
     let is_special = |byte: u8| matches!(byte, 0 | 0x1b | b'&' | b'\\' | 0x80..);
     !text.bytes().fold(false, |any, byte| any | is_special(byte))
         && !text.ends_with('>')
         && !text.contains("#01")
-        && (text.len() < JOINED || !text.contains(" at "))
+        && (text.len() < MIN_JOINED_STACK || !text.contains(" at "))
 }
 
-/// The line as the program printed it. The result may hold several lines.
+/// Returns the line as the program printed it. The result may contain several lines.
 pub(super) fn line(text: &str) -> Cow<'_, str> {
     if is_plain(text) {
         return text.into();
     }
-    let mut text = unjoined(text);
+    let mut text = restore_line_breaks(text);
     if let Cow::Owned(decoded) = html_escape::decode_html_entities(&text) {
         text = decoded.into();
     }
-    // syslog writes control characters in octal, and some loggers write them as in a string literal.
+    // syslog writes control characters in octal, web pages use `<br>`, and some loggers use the
+    // escapes of a string literal.
     let escapes =
         [("#011", "\t"), ("#012", "\n"), ("<br>", "\n"), ("<br/>", "\n"), ("<br />", "\n")];
     let literals = [("\\n", "\n"), ("\\t", "\t"), ("\\r", ""), ("\\\"", "\"")];
@@ -68,6 +70,7 @@ pub(super) fn line(text: &str) -> Cow<'_, str> {
             text = text.replace(escape, meaning).into();
         }
     }
+    // Remove ANSI colour codes.
     let mut parts = text.split('\x1b');
     let mut uncoloured = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -89,8 +92,8 @@ pub(super) fn line(text: &str) -> Cow<'_, str> {
 }
 
 /// Restores the line breaks of a Java stack that an editor or a ticket system has joined into one paragraph.
-fn unjoined(text: &str) -> Cow<'_, str> {
-    let may_be_joined = text.len() >= JOINED && text.contains(".java:");
+fn restore_line_breaks(text: &str) -> Cow<'_, str> {
+    let may_be_joined = text.len() >= MIN_JOINED_STACK && text.contains(".java:");
     if !may_be_joined
         || text.split(" at ").skip(1).filter(|it| it.trim_end().ends_with(')')).count() < 3
     {
@@ -110,25 +113,26 @@ fn unjoined(text: &str) -> Cow<'_, str> {
     broken.replace(") \"", ")\n\n\"").replace("- None \"", "\n\n\"").into()
 }
 
-/// If the line ends in a JSON log record, the lines of its message, each behind a prefix that names the record's source.
+/// If the line ends with a JSON log record, returns the lines of the record's message. Each line
+/// gets a prefix that identifies the record's source.
 pub(super) fn record(line: &str) -> Option<Vec<String>> {
     let start = line.ends_with('}').then(|| line.find("{\""))??;
     let record: Map<String, Value> = serde_json::from_str(&line[start..]).ok()?;
     let nested = record
         .iter()
-        .filter(|it| NESTED.contains(&it.0.as_str()))
+        .filter(|it| NESTED_KEYS.contains(&it.0.as_str()))
         .filter_map(|it| it.1.as_object());
     let entries: Vec<_> = record.iter().chain(nested.flatten()).collect();
     let values = |keys: &'static [&str]| {
         entries.iter().filter(move |it| keys.contains(&it.0.as_str())).map(|it| it.1)
     };
     let mut prefix = line[..start].to_owned();
-    for source in values(&SOURCES) {
+    for source in values(&SOURCE_KEYS) {
         prefix.push('@');
         prefix.extend(source.to_string().chars().filter(|c| c.is_alphanumeric()));
         prefix.push(' ');
     }
-    let mut messages = values(&MESSAGES).filter_map(Value::as_str).peekable();
+    let mut messages = values(&MESSAGE_KEYS).filter_map(Value::as_str).peekable();
     messages.peek()?;
     let lines = messages.flat_map(|text| text.strip_suffix('\n').unwrap_or(text).split('\n'));
     Some(lines.map(|line| format!("{prefix}{line}")).collect())

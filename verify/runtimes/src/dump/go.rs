@@ -1,22 +1,26 @@
-//! The syntax of Go's goroutine dumps: tracebacks and pprof's `debug=2`, and pprof's `debug=1`.
+//! Parses Go's goroutine dumps. Tracebacks and pprof's `debug=2` share one syntax, and pprof's
+//! `debug=1`, here called a *profile*, has another.
 
 use poolproof_diagnose::{Frame, Layer, Wait};
 
 use super::builder::Builder;
-use super::text::Open;
-use super::types::{Dump, Form, Header, ReadError, State, Thread, file_name, hex, leading_number};
+use super::text::PartialThread;
+use super::types::{
+    Dump, DumpFormat, Header, ReadError, State, Thread, file_name, hex, leading_number,
+};
 use crate::libraries::{Language, Libraries};
 
-/// The most frames in a profile's stack, before Go 1.23 and since.
+/// The depths at which a profile truncates stacks: 32 before Go 1.23, and 128 since then.
 const PROFILE_DEPTHS: [usize; 2] = [32, 128];
 
-/// Reads `goroutine 7 [chan send, 4 minutes]:` or `3 @ 0x43e 0x40a`, behind any prefix.
+/// Parses a header such as `goroutine 7 [chan send, 4 minutes]:` or `3 @ 0x43e 0x40a`, after any
+/// log prefix.
 pub(super) fn header(line: &str) -> Option<Header> {
     if let Some((before, _)) = line.split_once(" @ 0x") {
         let start = before.trim_end_matches(|c: char| c.is_ascii_digit()).len();
         let is_whole = start < before.len() && addresses(line).all(|it| it.is_some());
         let thread = Thread { origin: addresses(line).next()?, ..Thread::default() };
-        return is_whole.then_some(Header { form: Form::GoProfile, start, thread });
+        return is_whole.then_some(Header { form: DumpFormat::GoProfile, start, thread });
     }
     let start = line.ends_with(':').then(|| line.find("goroutine "))??;
     let rest = &line[start + "goroutine ".len()..];
@@ -37,7 +41,7 @@ pub(super) fn header(line: &str) -> Option<Header> {
         stated_wait,
         ..Thread::default()
     };
-    Some(Header { form: Form::Goroutines, start, thread })
+    Some(Header { form: DumpFormat::Goroutines, start, thread })
 }
 
 fn addresses(header: &str) -> impl Iterator<Item = Option<u64>> {
@@ -50,11 +54,12 @@ pub(super) fn is_function(text: &str) -> bool {
         && text.rsplit_once('(').is_some_and(|(name, _)| !name.is_empty() && !name.contains(' '))
 }
 
-/// Reads a line about the open goroutine, or says that the line is none.
-pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool {
-    if open.sealed {
+/// Reads a line that belongs to the current goroutine. Returns `false` if the line does not belong
+/// to it.
+pub(super) fn read_line(builder: &mut Builder, open: &mut PartialThread, text: &str) -> bool {
+    if open.stack_ended {
         return false;
-    } else if open.form == Form::GoProfile {
+    } else if open.form == DumpFormat::GoProfile {
         let Some(rest) = text.strip_prefix('#') else { return false };
         let mut words = rest.split_ascii_whitespace();
         if let (Some(Some(_)), Some(function), Some(place)) =
@@ -77,11 +82,11 @@ pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool
     } else {
         return false;
     }
-    open.whole = false;
+    open.saw_blank_line = false;
     true
 }
 
-/// Reads a function, a tab and `path:line`.
+/// Parses a frame from the text that [`read_line`] builds: a function, a tab, and `path:line`.
 pub(super) fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
     let (function, place) = text.split_once('\t')?;
     let (path, line) = place.rsplit_once(':')?;
@@ -96,13 +101,15 @@ pub(super) fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
     Some(Frame { name, file: Some(file_name(path)), line: leading_number(line), layer })
 }
 
-/// Adds the goroutines of one record of a profile.
+/// Adds the goroutines of one record in a profile. A record stands for all the goroutines that have
+/// the same stack.
 ///
-/// A profile has no states, and hides the runtime's innermost frames but not their addresses. An operation on a channel
-/// hides three frames, and a `select` two.
+/// A profile has no goroutine states, so the state is inferred. The profile omits the runtime's
+/// innermost frames but still lists their addresses. A channel operation has three such hidden
+/// frames, and a `select` has two.
 pub(super) fn add_copies(
     builder: &mut Builder,
-    Open { mut thread, pending: header, .. }: Open,
+    PartialThread { mut thread, pending: header, .. }: PartialThread,
 ) -> Result<(), ReadError> {
     // The last address is that of `runtime.goexit`, which is never shown, unless the profile has cut the stack off.
     let count = addresses(&header).count();
@@ -112,12 +119,15 @@ pub(super) fn add_copies(
         thread.stack.first().is_some_and(|&it| builder.known(it).frame.layer == Layer::Runtime);
     thread.state = Some(if hidden > 1 || is_in_runtime { State::Waiting } else { State::Runnable });
     thread.stated_wait = (hidden > 1).then_some(Wait::Message);
+    // `find_running` reads this count from `waits`, and then clears the field.
     thread.waits = Some(hidden as u64);
     thread.name = "goroutine".to_owned();
     (0..leading_number(&header).unwrap_or(1_u64)).try_for_each(|_| builder.add(thread.clone()))
 }
 
-/// Marks the goroutines of a profile that were only preempted. Those that are parked all share their first address.
+/// Marks as runnable the goroutines of a profile that have hidden frames only because they were
+/// preempted. Every parked goroutine has the same innermost address, so a goroutine with another
+/// address is not parked.
 pub(super) fn find_running(Dump { threads, frames, .. }: &mut Dump) {
     let is_surely_parked = |thread: &&Thread| {
         let top = thread.stack.first().map(|&it| &frames[it as usize].frame.name);

@@ -1,4 +1,5 @@
-//! Cuts a stream into lines, and skips quickly over the parts of a log that are far from any dump.
+//! Splits the input into lines. Parts of a log that contain no dump are skipped without being
+//! split.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::sync::LazyLock;
@@ -8,9 +9,9 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use super::streams::{LOOK_BACK, Streams};
 use super::types::{ReadError, limits};
 
-/// Every dump has one of these within its first few lines.
-pub(super) static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let signs = [
+/// Every dump contains one of these strings within its first few lines.
+pub(super) static DUMP_MARKERS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    let markers = [
         ".java",
         "Native M",
         ".park",
@@ -31,11 +32,11 @@ pub(super) static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     // This kind of match lets the search use vector instructions.
     AhoCorasick::builder()
         .match_kind(MatchKind::LeftmostFirst)
-        .build(signs)
+        .build(markers)
         .expect("the patterns are few")
 });
 
-/// Gives `streams` each line that may be part of a dump, without its line feed.
+/// Passes each line that may be part of a dump to `streams`, without its line feed.
 pub(super) fn feed(source: impl Read, streams: &mut Streams) -> Result<(), ReadError> {
     let mut source = BufReader::with_capacity(1 << 17, source);
     // The start of a line that began in an earlier buffer.
@@ -46,13 +47,15 @@ pub(super) fn feed(source: impl Read, streams: &mut Streams) -> Result<(), ReadE
             Err(error) if error.kind() == ErrorKind::Interrupted => continue,
             other => other?,
         };
-        let (mut start, mut next_sign) = (0, 0);
+        let (mut start, mut next_marker) = (0, 0);
         loop {
-            if start > next_sign && streams.is_empty() {
-                next_sign =
-                    SIGNS.find(&buffer[start..]).map_or(buffer.len(), |it| start + it.start());
+            // While no dump is being read, jump to a few lines before the next marker.
+            if start > next_marker && streams.is_empty() {
+                next_marker = DUMP_MARKERS
+                    .find(&buffer[start..])
+                    .map_or(buffer.len(), |it| start + it.start());
                 let earlier_end =
-                    memchr::memrchr_iter(b'\n', &buffer[start..next_sign]).nth(LOOK_BACK);
+                    memchr::memrchr_iter(b'\n', &buffer[start..next_marker]).nth(LOOK_BACK);
                 start += earlier_end.map_or(0, |end| end + 1);
             }
             let Some(length) = memchr::memchr(b'\n', &buffer[start..]) else { break };

@@ -1,4 +1,5 @@
-//! Dumps in JSON: `Thread.dump_to_file`, Spring's actuator, and the REST APIs of Spark and Flink.
+//! Parses dumps in JSON: `Thread.dump_to_file`, Spring's actuator, and the REST APIs of Spark and
+//! Flink.
 
 use std::fmt;
 use std::rc::Rc;
@@ -10,11 +11,11 @@ use serde_json::Value;
 
 use super::builder::Builder;
 use super::java::lock;
-use super::types::{Dump, Form, ReadError, State, Thread, leading_number, limits};
+use super::types::{Dump, DumpFormat, ReadError, State, Thread, leading_number, limits};
 use crate::libraries::Libraries;
 
-/// Whether a dump in JSON begins in this line, at or near its first key. If so, gives the log's prefix, the brackets
-/// that stood before the key, and the line from the key on.
+/// Checks whether this line has the first key of a JSON dump. If so, returns the log prefix, the
+/// opening brackets that belong before the key, and the rest of the line from the key on.
 pub(super) fn start(line: &str) -> Option<(&str, &'static str, &str)> {
     let (before, rest) = line.split_at(line.contains("\"thread").then(|| line.find("\"thread"))??);
     let (key, value) = rest[1..].split_once('"')?;
@@ -26,7 +27,7 @@ pub(super) fn start(line: &str) -> Option<(&str, &'static str, &str)> {
         "threadDump" | "threads" | "threadInfos" if value.starts_with(['{', '[']) => {
             Some((if is_first { prefix } else { "" }, "{", rest))
         }
-        // A log record may have these keys too, but not inside a list.
+        // A JSON log record can have these keys too, but a log record is not inside a list.
         "threadName" | "threadId"
             if is_first && (brackets.contains('[') || !brackets.contains('{')) =>
         {
@@ -36,7 +37,8 @@ pub(super) fn start(line: &str) -> Option<(&str, &'static str, &str)> {
     }
 }
 
-/// Whether a line can be a part of a JSON document, and is not a log's own line or the header of a thread.
+/// Returns whether a line can be part of a JSON document, rather than a log message or a thread's
+/// header.
 pub(super) fn may_continue(text: &str) -> bool {
     let text = text.trim_ascii();
     match text.as_bytes() {
@@ -47,7 +49,7 @@ pub(super) fn may_continue(text: &str) -> bool {
     }
 }
 
-/// The text of a document, collected until its brackets close.
+/// The text of a JSON document, which is collected line by line until its brackets are balanced.
 pub(super) struct Document {
     text: String,
     depth: usize,
@@ -59,7 +61,7 @@ impl Document {
         Self { text: opening.to_owned(), depth: opening.len(), is_in_string: false }
     }
 
-    /// Adds a line. If the document ends in it, gives the rest of the line.
+    /// Adds a line. If the document ends in this line, returns the text that follows the document.
     pub fn add<'a>(&mut self, line: &'a str) -> Result<Option<&'a str>, ReadError> {
         let line = line.trim_ascii_start();
         let (bytes, mut at) = (line.as_bytes(), 0);
@@ -84,23 +86,27 @@ impl Document {
         }
     }
 
-    /// Reads the document, as far as it is well formed.
+    /// Parses the document, and passes its dump to `found`. If the document is malformed, the
+    /// threads before the error are kept and the dump is marked as cut short.
     pub fn read(self, libraries: &Libraries, found: &mut dyn FnMut(Dump)) -> Result<(), ReadError> {
         let (process, container, printed) = Default::default();
-        let mut sink = Sink {
+        let mut sink = ThreadSink {
             builder: Builder::new(libraries),
             process,
             container,
             printed,
             too_large: false,
         };
-        sink.builder.dump.form = Form::Json;
-        let outcome = Part { sink: &mut sink, lists_threads: true }
+        sink.builder.dump.form = DumpFormat::Json;
+        let outcome = EnclosingValue { sink: &mut sink, lists_threads: true }
             .deserialize(&mut serde_json::Deserializer::from_str(&self.text));
         if sink.too_large {
             return Err(ReadError::TooLarge);
         } else if !sink.printed.is_empty() {
-            return super::read(sink.printed.as_bytes(), libraries, found);
+            return super::read(sink.printed.as_bytes(), libraries, &mut |mut dump| {
+                dump.cut_short |= outcome.is_err();
+                found(dump);
+            });
         }
         sink.builder.dump.cut_short = outcome.is_err();
         sink.builder.finish().filter(|dump| !dump.frames.is_empty()).into_iter().for_each(found);
@@ -108,23 +114,25 @@ impl Document {
     }
 }
 
-/// Threads are handed over as they are parsed, so that they outlast an error.
-struct Sink<'a> {
+/// Receives each thread as soon as it is parsed, so that a later syntax error does not lose it.
+struct ThreadSink<'a> {
     builder: Builder<'a>,
     process: Option<u64>,
     container: Option<Rc<str>>,
-    /// Flink gives each thread as the text that `ThreadInfo` prints.
+    /// Flink stores each thread as the text that `ThreadInfo` prints. That text is collected here
+    /// and parsed afterwards.
     printed: String,
     too_large: bool,
 }
 
-/// An object or a list on the way to the threads.
-struct Part<'a, 'b> {
-    sink: &'a mut Sink<'b>,
+/// A serde visitor for the objects and lists that enclose the threads.
+struct EnclosingValue<'a, 'b> {
+    sink: &'a mut ThreadSink<'b>,
+    /// Whether the elements of this list are threads, rather than containers of threads.
     lists_threads: bool,
 }
 
-impl<'de> DeserializeSeed<'de> for Part<'_, '_> {
+impl<'de> DeserializeSeed<'de> for EnclosingValue<'_, '_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -132,7 +140,7 @@ impl<'de> DeserializeSeed<'de> for Part<'_, '_> {
     }
 }
 
-impl<'de> Visitor<'de> for Part<'_, '_> {
+impl<'de> Visitor<'de> for EnclosingValue<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -143,7 +151,7 @@ impl<'de> Visitor<'de> for Part<'_, '_> {
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "threadDump" | "threadContainers" | "threads" | "threadInfos" => {
-                    map.next_value_seed(Part {
+                    map.next_value_seed(EnclosingValue {
                         sink: self.sink,
                         lists_threads: matches!(&*key, "threads" | "threadInfos"),
                     })?;
@@ -158,25 +166,26 @@ impl<'de> Visitor<'de> for Part<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
         if self.lists_threads {
-            while let Some(entry) = list.next_element::<Entry>()? {
+            while let Some(entry) = list.next_element::<JsonThread>()? {
                 self.sink.too_large = entry.add_to(self.sink).is_err();
                 if self.sink.too_large {
                     return Err(A::Error::custom(ReadError::TooLarge));
                 }
             }
         } else {
-            while list.next_element_seed(Part { sink: self.sink, lists_threads: false })?.is_some()
-            {
-            }
+            while list
+                .next_element_seed(EnclosingValue { sink: self.sink, lists_threads: false })?
+                .is_some()
+            {}
         }
         Ok(())
     }
 }
 
-/// A thread, under the keys of any of these forms.
+/// One thread. The fields cover the keys of all the supported formats.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Entry {
+struct JsonThread {
     #[serde(alias = "threadName")]
     name: String,
     #[serde(alias = "threadId", default)]
@@ -226,8 +235,8 @@ struct LockInfo {
     identity_hash_code: i64,
 }
 
-impl Entry {
-    fn add_to(self, sink: &mut Sink) -> Result<(), ReadError> {
+impl JsonThread {
+    fn add_to(self, sink: &mut ThreadSink) -> Result<(), ReadError> {
         if let Some(printed) = &self.stringified_thread_info {
             sink.printed.extend([printed, "\n"]);
             return Ok(());
@@ -254,7 +263,8 @@ impl Entry {
         for frame in &self.stack {
             sink.builder.frame(&mut thread, frame.as_bytes());
         }
-        // Spark has given one string, a list of strings, and an object with that list.
+        // Depending on Spark's version, the stack is one string, a list of strings, or an object
+        // that holds such a list.
         let trace = self.stack_trace.get("elems").unwrap_or(&self.stack_trace);
         for element in trace.as_array().map_or(std::slice::from_ref(trace), Vec::as_slice) {
             let text = |key| element[key].as_str().unwrap_or_default();
@@ -281,12 +291,12 @@ impl Entry {
     }
 }
 
-/// The JDK writes numbers as strings.
+/// Reads a number, which the JDK writes as a string.
 fn number(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| value.as_str()?.parse().ok())
 }
 
-/// Reads `Monitor(Class@123)`, whose number is decimal.
+/// Parses Spark's `Monitor(Class@123)`, in which the hash is decimal.
 fn sparks_lock(text: &str) -> Option<Lock> {
     let (class, id) = text.split_once('(')?.1.split_once('@')?;
     Some(Lock { class: class.to_owned(), id: leading_number(id)? })

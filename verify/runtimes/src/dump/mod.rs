@@ -1,10 +1,15 @@
-//! Reads the threads and frames of a dump, in whatever form a runtime, a tool or a log has left it.
+//! Parses thread dumps, in any format that a runtime, a tool or a log produces.
 //!
-//! `input` cuts the bytes into lines, and `clean` undoes what logs and web pages do to a line. `streams` sorts the
-//! lines by their `prefix`, so that the output of several containers is read separately. Within one stream, `text`
-//! reads "a line that names a thread, and then its frames", and `json` reads the forms in JSON. The syntax of each
-//! language's headers and frames is in `java`, `go`, `python` and `native`. A `builder` collects each `Dump`, which
-//! `crate::diagnose` then turns into a snapshot.
+//! Input passes through these modules in order:
+//!
+//! - `input` splits the bytes into lines, and `clean` undoes the escaping that logs and web pages
+//!   add.
+//! - `streams` sorts the lines by their log `prefix`, so that the output of each container is read
+//!   separately.
+//! - Within one stream, `json` reads the JSON formats. `text` reads all other formats, in which a
+//!   header line names a thread and its frames follow. The syntax of each language is in `java`,
+//!   `go`, `python` and `native`.
+//! - `builder` collects the threads into a `Dump`, which [`crate::diagnose`] turns into a snapshot.
 
 mod builder;
 mod clean;
@@ -22,13 +27,14 @@ mod types;
 use std::io::Read;
 
 pub(crate) use builder::known_frame;
-pub(crate) use types::{Dump, Form, KnownFrame, State, Thread};
+pub(crate) use types::{Dump, DumpFormat, KnownFrame, State, Thread};
 pub use types::{ReadError, limits};
 
 use crate::libraries::Libraries;
 use streams::Streams;
 
-/// Streams `source`, and hands over each dump in it as that dump ends. Anything else is skipped.
+/// Reads `source` as a stream, and calls `found` with each dump as soon as that dump ends. Text
+/// between dumps is skipped.
 pub(crate) fn read(
     source: impl Read,
     libraries: &Libraries,
@@ -40,7 +46,7 @@ pub(crate) fn read(
     streams.finish()
 }
 
-/// Whether these bytes hold a thread dump, or a part of one.
+/// Returns whether the bytes contain a thread dump or part of one.
 pub fn is_in(bytes: &[u8]) -> bool {
     let mut any = false;
     read(bytes, &Libraries::built_in(), &mut |_| any = true).is_ok() && any

@@ -1,15 +1,16 @@
-//! The syntax of gdb's, lldb's and eu-stack's backtraces, and of the Rust symbols in them.
+//! Parses the backtraces of gdb, lldb and eu-stack, and the Rust symbols in them.
 
 use std::borrow::Cow;
 
 use poolproof_diagnose::{Frame, Layer};
 
 use super::builder::Builder;
-use super::text::Open;
-use super::types::{Form, Header, Thread, file_name, leading_number};
+use super::text::PartialThread;
+use super::types::{DumpFormat, Header, Thread, file_name, leading_number};
 use crate::libraries::{Language, Libraries};
 
-/// Reads `Thread 5 (Thread 0x7f (LWP 12) "name"):`, `* thread #5, name = 'name'` or `TID 12:`, behind any prefix.
+/// Parses a header such as `Thread 5 (Thread 0x7f (LWP 12) "name"):`, `* thread #5, name = 'name'`
+/// or `TID 12:`, after any log prefix.
 pub(super) fn header(line: &str) -> Option<Header> {
     let after = |label: &str| line.find(label).map(|at| (at, &line[at + label.len()..]));
     let is_gdbs = |rest: &str| {
@@ -38,11 +39,12 @@ pub(super) fn header(line: &str) -> Option<Header> {
     let os_id = after("LWP ").and_then(|it| leading_number(it.1));
     let (name, id) = (name.unwrap_or_default().to_owned(), Some(leading_number(rest)?));
     let thread = Thread { name, id, os_id, origin: os_id, ..Thread::default() };
-    Some(Header { form: Form::Native, start, thread })
+    Some(Header { form: DumpFormat::Native, start, thread })
 }
 
-/// Reads `#1  0x55 in name (arguments) at file:line` or ``frame #1: 0x55 module`name at file:line``.
-pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool {
+/// Reads a frame such as `#1  0x55 in name (arguments) at file:line`, or lldb's equivalent. Returns
+/// `false` if the line is not a frame of the current thread.
+pub(super) fn read_line(builder: &mut Builder, open: &mut PartialThread, text: &str) -> bool {
     let text = text.trim_start_matches("* ").trim_start_matches("frame ");
     let Some(rest) =
         text.strip_prefix('#').filter(|it| it.starts_with(|c: char| c.is_ascii_digit()))
@@ -53,22 +55,23 @@ pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool
     if rest.starts_with("0x") {
         rest = rest.split_once(' ').map_or("", |it| it.1).trim_start().trim_start_matches("in ");
     }
-    // Arguments differ from thread to thread, so only the name and the place are looked up.
+    // Drop the arguments, which differ between threads, so that equal frames have equal text.
     let (call, place) = rest.rsplit_once(" at ").unwrap_or((rest, ""));
     let call = call.split_once('`').filter(|it| !it.0.contains(' ')).map_or(call, |it| it.1);
     let call = call.rsplit_once(" [inlined] ").map_or(call, |it| it.1);
-    open.whole = false;
-    !open.sealed && builder.frame(&mut open.thread, format!("{}\t{place}", symbol(call)).as_bytes())
+    open.saw_blank_line = false;
+    !open.stack_ended
+        && builder.frame(&mut open.thread, format!("{}\t{place}", symbol(call)).as_bytes())
 }
 
-/// The start of a call, up to its arguments.
+/// Returns the function's symbol without its arguments.
 fn symbol(call: &str) -> &str {
     let mut brackets = Brackets::default();
     let end = call.find(|c| brackets.is_outside(c) && matches!(c, ' ' | '('));
     &call[..end.unwrap_or(call.len())]
 }
 
-/// Follows the nesting of `<>` and `[]` through a name.
+/// Tracks the nesting of `<>` and `[]` while a name is scanned.
 #[derive(Default)]
 struct Brackets {
     depth: usize,
@@ -88,14 +91,16 @@ impl Brackets {
     }
 }
 
-/// Reads a symbol, a tab and `path:line`. An unknown symbol is named `??`.
+/// Parses a frame from the text that [`read_line`] builds: a symbol, a tab, and `path:line`. An
+/// unknown symbol is named `??`.
 pub(super) fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
     let (symbol, place) = text.split_once('\t')?;
     let is_unknown = matches!(symbol, "" | "-") || symbol.starts_with("___lldb_unnamed");
     let name = if is_unknown { "??".to_owned() } else { plain(&demangled(symbol)) };
     let (path, line) = place.split_once(':').unwrap_or((place, ""));
     let is_standard = path.starts_with("/rustc/") || path.starts_with("library/");
-    // With only line tables, an inlined function has a bare name. Other bare names are the C library's.
+    // If the program has only line tables, an inlined Rust function has a name without a path. Any
+    // other name without a path belongs to the C library.
     let is_rust = name.contains("::") || (path.ends_with(".rs") && path.contains('/'));
     let layer = match libraries.layer(Language::Rust, &name) {
         Layer::Application if is_standard || !is_rust => Layer::Runtime,
@@ -110,7 +115,8 @@ pub(super) fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
     })
 }
 
-/// Debuggers leave some symbols mangled, and others half demangled as if they were C++.
+/// Demangles a Rust symbol. Debuggers leave some symbols mangled, and partly demangle others as if
+/// they were C++.
 fn demangled(symbol: &str) -> Cow<'_, str> {
     let mangled = match symbol.contains('$') && symbol.contains("::") {
         true => format!(
@@ -122,7 +128,8 @@ fn demangled(symbol: &str) -> Cow<'_, str> {
     rustc_demangle::try_demangle(&mangled).map_or(symbol.into(), |it| format!("{it:#}").into())
 }
 
-/// A path without generic arguments or hashes. `<Type as Trait>::f` becomes `Type::f`, or `Trait::f` for a bare `F`.
+/// Removes generic arguments and hashes from a name. `<Type as Trait>::f` becomes `Type::f`, or
+/// `Trait::f` if the type is only a parameter such as `F`.
 fn plain(name: &str) -> String {
     let outside = |text: &str| {
         let mut brackets = Brackets::default();

@@ -1,6 +1,7 @@
-//! What a log puts before each line of one program's output.
+//! The prefix that a log puts before each line of one program's output.
 
-/// The words of a prefix. A timestamp or a counter matches any other.
+/// The words of a log prefix. `None` stands for a timestamp or a counter, which matches any other
+/// timestamp or counter.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Prefix(Vec<Option<String>>);
 
@@ -17,12 +18,12 @@ impl Prefix {
         self.0.len()
     }
 
-    /// The first words alone.
+    /// Returns the prefix that consists of only the first `words` words.
     pub fn shortened(&self, words: usize) -> Self {
         Self(self.0[..words].to_vec())
     }
 
-    /// The rest of a line that begins with this prefix.
+    /// If the line starts with this prefix, returns the rest of the line.
     pub fn strip<'a>(&self, line: &'a str) -> Option<&'a str> {
         self.0.iter().try_fold(line, |rest, word| {
             let rest = rest.trim_ascii_start();

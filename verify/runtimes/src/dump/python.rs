@@ -1,11 +1,12 @@
-//! The syntax of py-spy's and faulthandler's dumps.
+//! Parses the dumps of py-spy and faulthandler.
 
 use poolproof_diagnose::{Frame, Layer};
 
-use super::types::{Form, Header, Thread, file_name, hex};
+use super::types::{DumpFormat, Header, Thread, file_name, hex};
 use crate::libraries::{Language, Libraries};
 
-/// Reads `Thread 12 (idle): "name"` or `Thread 0x7f [name] (most recent call first):`, behind any prefix.
+/// Parses a header such as `Thread 12 (idle): "name"` or
+/// `Thread 0x7f [name] (most recent call first):`, after any log prefix.
 pub(super) fn header(line: &str) -> Option<Header> {
     let (start, label) =
         ["Thread ", "Current thread "].iter().find_map(|it| Some((line.find(it)?, it)))?;
@@ -19,10 +20,11 @@ pub(super) fn header(line: &str) -> Option<Header> {
         name.trim_start_matches([':', ' ']).trim_matches('"')
     };
     let thread = Thread { name: name.to_owned(), id: Some(id), ..Thread::default() };
-    Some(Header { form: Form::Python, start, thread })
+    Some(Header { form: DumpFormat::Python, start, thread })
 }
 
-/// Reads `File "/app/h.py", line 5 in total` or `Class.total (h.py:5)`. Either is named `h.total`.
+/// Parses `File "/app/h.py", line 5 in total` or `Class.total (h.py:5)`. Both give the name
+/// `h.total`.
 pub(super) fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
     let (path, line, function) = match text.strip_prefix("File \"") {
         Some(rest) => {
@@ -35,7 +37,8 @@ pub(super) fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
             (path, line, function.rsplit('.').next()?)
         }
     };
-    // A traceback of an exception has a comma after the number.
+    // An exception's traceback has a comma after the line number, so its frames fail to parse here,
+    // as intended.
     let line = if line == "???" { None } else { Some(line.parse().ok()?) };
     let path = path.replace('\\', "/");
     let package = path.rsplit_once("-packages/").map(|it| it.1);

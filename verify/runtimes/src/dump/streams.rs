@@ -1,78 +1,85 @@
-//! Sorts the lines of a log by the program that printed them.
+//! Separates the interleaved lines of a log into one stream for each program, using the lines'
+//! prefixes.
 
 use std::collections::VecDeque;
 
-use super::input::SIGNS;
+use super::input::DUMP_MARKERS;
 use super::prefix::Prefix;
-use super::text::{self, Opening, TextReader};
-use super::types::{Dump, Form, ReadError, limits};
+use super::text::{self, StartLine, TextReader};
+use super::types::{Dump, DumpFormat, ReadError, limits};
 use super::{clean, java, json};
 use crate::libraries::Libraries;
 
-/// How many lines before a frame are kept, since they may name its thread.
+/// How many lines before a frame are kept, because one of them may name the frame's thread.
 pub(super) const LOOK_BACK: usize = 10;
-/// After this many lines of something else, the rest of a dump is not looked for.
-const FAR: u64 = 10_000;
-/// The same for a dump that has ended, which a report of deadlocks may still follow.
-const NEAR: u64 = 64;
-/// How many dumps without proper headers are kept.
-const MOST_LOOSE: usize = 16;
+/// An unfinished dump is given up after this many unrelated lines.
+const MAX_GAP_INSIDE_DUMP: u64 = 10_000;
+/// A finished dump is closed after this many unrelated lines. Until then, the JVM's deadlock report
+/// may still follow it.
+const MAX_GAP_AFTER_DUMP: u64 = 64;
+/// How many of the most recent dumps without proper headers are kept.
+const MAX_HEADERLESS: usize = 16;
 
 /// The output of one program.
 struct Stream<'a> {
     prefix: Prefix,
-    /// A logger that prints several lines at once gives only the first line this longer prefix.
+    /// The prefix of the dump's first line. It is longer than `prefix` if a logger printed the
+    /// whole dump as one message.
     first_prefix: Prefix,
     text: TextReader<'a>,
     json: Option<json::Document>,
-    /// The number of the last line that was part of its dump.
+    /// The number of the last input line that belonged to this stream's dump.
     last_line: u64,
 }
 
 impl Stream<'_> {
-    /// Reads the commonest lines of a dump that no log has touched, or says that this line is not one of them.
+    /// A fast path for the most common lines of a dump that has no log prefix. Returns `false` if
+    /// the line needs the general path.
     fn plain_line(&mut self, bytes: &[u8]) -> Result<bool, ReadError> {
-        // A frame needs no decoding once it has been seen.
+        // A frame that has been seen before is found by its bytes, without decoding them.
         if let Some(frame) = bytes.strip_prefix(b"\tat ") {
             return Ok(self.text.java_frame(frame.trim_ascii_end()));
         }
         match str::from_utf8(bytes) {
             Ok(line) if !line.starts_with(['"', '{']) && clean::is_plain(line) => {
-                self.text.detail(line.trim_ascii_end())
+                self.text.read_line(line.trim_ascii_end())
             }
             _ => Ok(false),
         }
     }
 }
 
+/// Routes each input line to its stream, and passes on the finished dumps.
 pub(super) struct Streams<'a> {
     libraries: &'a Libraries,
     output: Output<'a>,
     streams: Vec<Stream<'a>>,
     /// The stream of the latest line that was part of a dump.
     latest: usize,
+    /// The number of the current line.
     number: u64,
-    /// The latest lines that were no part of any dump, without their stream's prefix.
-    titles: Vec<String>,
-    /// The frames that come now are those of an exception.
+    /// The most recent lines that did not belong to a dump, without their stream's prefix.
+    preceding_lines: Vec<String>,
+    /// Whether the current frames belong to a logged exception.
     is_in_exception: bool,
 }
 
-/// Stacks without proper headers also occur in ordinary logs, so they count only if the input has no other dump.
+/// Passes finished dumps to the caller. Ordinary logs also contain stacks without proper headers,
+/// so such stacks are held back and are used only if the input has no other dump.
 struct Output<'a> {
     found: &'a mut dyn FnMut(Dump),
-    /// `None` once a proper dump has been found.
-    loose: Option<VecDeque<Dump>>,
+    /// The dumps that are held back, or `None` once a proper dump has been found.
+    headerless: Option<VecDeque<Dump>>,
 }
 
 impl Output<'_> {
     fn add(&mut self, dump: Dump) {
-        if dump.form != Form::Loose {
-            self.loose = None;
+        if dump.form != DumpFormat::Headerless {
+            self.headerless = None;
             (self.found)(dump);
-        } else if let Some(loose) = &mut self.loose {
-            loose.drain(..loose.len().saturating_sub(MOST_LOOSE - 1));
-            loose.push_back(dump);
+        } else if let Some(headerless) = &mut self.headerless {
+            headerless.drain(..headerless.len().saturating_sub(MAX_HEADERLESS - 1));
+            headerless.push_back(dump);
         }
     }
 }
@@ -81,11 +88,11 @@ impl<'a> Streams<'a> {
     pub fn new(libraries: &'a Libraries, found: &'a mut dyn FnMut(Dump)) -> Self {
         Self {
             libraries,
-            output: Output { found, loose: Some(VecDeque::new()) },
+            output: Output { found, headerless: Some(VecDeque::new()) },
             streams: Vec::new(),
             latest: 0,
             number: 0,
-            titles: Vec::new(),
+            preceding_lines: Vec::new(),
             is_in_exception: false,
         }
     }
@@ -104,7 +111,7 @@ impl<'a> Streams<'a> {
         {
             if !bytes.is_empty() {
                 stream.last_line = self.number;
-                self.titles.clear();
+                self.preceding_lines.clear();
             }
             return Ok(());
         }
@@ -119,11 +126,12 @@ impl<'a> Streams<'a> {
         while !self.streams.is_empty() {
             self.end_stream(0)?;
         }
-        self.output.loose.into_iter().flatten().for_each(self.output.found);
+        self.output.headerless.into_iter().flatten().for_each(self.output.found);
         Ok(())
     }
 
-    /// Reads a line that is inside `depth` JSON log records.
+    /// Reads a line that may be JSON or may need cleaning. `depth` counts the JSON log records or
+    /// documents that the line was extracted from, and limits the recursion.
     fn logged_line(&mut self, line: &str, depth: usize) -> Result<(), ReadError> {
         let line = line.trim_ascii_end();
         let route = self.route(line);
@@ -137,7 +145,7 @@ impl<'a> Streams<'a> {
         } else if let Some(lines) = (depth < 3).then(|| clean::record(line)).flatten() {
             return lines.iter().try_for_each(|line| self.logged_line(line, depth + 1));
         } else if let Some((index, rest)) = route.filter(|_| is_in_json) {
-            if !SIGNS.is_match(rest) || json::may_continue(rest) {
+            if !DUMP_MARKERS.is_match(rest) || json::may_continue(rest) {
                 return if json::may_continue(rest) {
                     self.json_text(index, rest, depth)
                 } else {
@@ -156,6 +164,7 @@ impl<'a> Streams<'a> {
         }
     }
 
+    /// Adds text to a stream's JSON document, and parses the document if it is now complete.
     fn json_text(&mut self, index: usize, text: &str, depth: usize) -> Result<(), ReadError> {
         let stream = &mut self.streams[index];
         stream.last_line = self.number;
@@ -172,6 +181,8 @@ impl<'a> Streams<'a> {
         document.map_or(Ok(()), |it| it.read(libraries, &mut |dump| output.add(dump)))
     }
 
+    /// Reads a cleaned line. It either continues its stream's current thread, starts a new thread
+    /// or dump, or is unrelated text.
     fn text_line(&mut self, line: &str) -> Result<(), ReadError> {
         if line.len() > limits::TEXT_LINE_BYTES {
             return Ok(());
@@ -180,31 +191,33 @@ impl<'a> Streams<'a> {
         let route = self.route(line);
         let text = route.map_or(line, |it| it.1);
         if let Some((index, _)) = route
-            && self.streams[index].text.detail(text)?
+            && self.streams[index].text.read_line(text)?
         {
             if !text.is_empty() {
                 (self.streams[index].last_line, self.latest) = (self.number, index);
-                self.titles.clear();
+                self.preceding_lines.clear();
             }
             return Ok(());
         }
         let before = &line[..line.len() - text.len()];
-        let opening = text::opening(text, &self.titles);
+        let opening = text::opening(text, &self.preceding_lines);
         let is_frame = opening.is_none() && java::find_stack(text).is_some();
         let opening = opening.or_else(|| {
             let is_new_stack = is_frame && !self.is_in_exception;
             is_new_stack.then(|| {
-                java::loose_header(self.libraries, text, &self.titles).map(Opening::Stack)
+                java::infer_header(self.libraries, text, &self.preceding_lines)
+                    .map(StartLine::Stack)
             })?
         });
         self.is_in_exception = is_frame && opening.is_none();
         let Some(opening) = opening else {
             if is_frame {
-                self.titles.clear();
+                self.preceding_lines.clear();
             } else if !text.is_empty() {
                 route.into_iter().for_each(|(index, _)| self.streams[index].text.other_line(text));
-                self.titles.drain(..self.titles.len().saturating_sub(LOOK_BACK - 1));
-                self.titles.push(text.trim_ascii_start().to_owned());
+                self.preceding_lines
+                    .drain(..self.preceding_lines.len().saturating_sub(LOOK_BACK - 1));
+                self.preceding_lines.push(text.trim_ascii_start().to_owned());
             }
             return Ok(());
         };
@@ -213,23 +226,25 @@ impl<'a> Streams<'a> {
             Some((index, _)) if own_prefix.trim_ascii().is_empty() => index,
             _ => self.stream_for(&line[..before.len() + own_prefix.len()])?,
         };
-        let Self { streams, output, titles, number, .. } = self;
+        let Self { streams, output, preceding_lines, number, .. } = self;
         let stream = &mut streams[index];
-        let is_near = *number - stream.last_line < NEAR;
-        stream.text.open(opening, rest, titles, is_near, &mut |dump| output.add(dump))?;
+        let is_near = *number - stream.last_line < MAX_GAP_AFTER_DUMP;
+        stream.text.open(opening, rest, preceding_lines, is_near, &mut |dump| output.add(dump))?;
         (stream.last_line, self.latest) = (*number, index);
-        self.titles.clear();
+        self.preceding_lines.clear();
         Ok(())
     }
 
-    /// The stream with the longest prefix that the line begins with, and the rest of the line.
+    /// Returns the stream with the longest prefix that the line starts with, and the rest of the
+    /// line.
     fn route<'l>(&self, line: &'l str) -> Option<(usize, &'l str)> {
         let streams = self.streams.iter().enumerate();
         let matching = streams.filter_map(|(index, it)| Some((index, it.prefix.strip(line)?)));
         matching.min_by_key(|(_, rest)| rest.len())
     }
 
-    /// Learns that only the first line of a dump had the whole prefix, if this line goes on with a part of that prefix.
+    /// Shortens the latest stream's prefix if this line continues its dump but has only part of
+    /// that prefix. That happens when a logger prints a whole dump as one message.
     fn shorten_prefix(&mut self, line: &str) -> Result<(), ReadError> {
         let Some(stream) = self.streams.get(self.latest) else { return Ok(()) };
         if !stream.text.awaits_first_frame() || stream.prefix.strip(line).is_some() {
@@ -244,6 +259,8 @@ impl<'a> Streams<'a> {
         older.map_or(Ok(()), |index| self.end_stream(index))
     }
 
+    /// Returns the stream with this prefix, and creates it if necessary. If there are too many
+    /// streams, the one that has been silent for longest is closed.
     fn stream_for(&mut self, prefix: &str) -> Result<usize, ReadError> {
         let prefix = Prefix::of(prefix);
         let is_it = |it: &Stream| it.prefix == prefix || it.first_prefix == prefix;
@@ -268,7 +285,11 @@ impl<'a> Streams<'a> {
     fn end_quiet_streams(&mut self) -> Result<(), ReadError> {
         let is_quiet = |number: u64, it: &Stream| {
             number - it.last_line
-                > if it.json.is_some() || it.text.expects_more() { FAR } else { NEAR }
+                > if it.json.is_some() || it.text.expects_more() {
+                    MAX_GAP_INSIDE_DUMP
+                } else {
+                    MAX_GAP_AFTER_DUMP
+                }
         };
         while let Some(index) = self.streams.iter().position(|it| is_quiet(self.number, it)) {
             self.end_stream(index)?;

@@ -1,39 +1,40 @@
-//! What every form of dump is read into.
+//! The data types that every dump format is parsed into.
 
 use std::io;
 use std::rc::Rc;
 
-use poolproof_diagnose::{Frame, Held, Lock, Wait};
+use poolproof_diagnose::{Frame, HeldLock, Lock, Wait};
 
 use crate::libraries::{Language, Meaning};
 
-/// How much is read. A log around the dumps may be of any length.
+/// The limits on the size of a dump. The log that contains the dumps may have any length.
 pub mod limits {
-    /// The most memory that one dump may take, and the longest dump in JSON.
+    /// The maximum memory that one dump may use, which is also the maximum length of a JSON dump.
     pub const DUMP_BYTES: usize = 1 << 30;
-    /// The most frames that are kept of one stack, which is also the most that HotSpot prints.
+    /// The maximum number of frames that are kept of one stack. HotSpot prints no more than this by
+    /// default.
     pub const FRAMES: usize = 1024;
-    /// Input with a longer line is not text.
+    /// The maximum length of a line. Input with a longer line is refused as not being text.
     pub const LINE_BYTES: usize = 1 << 28;
-    /// A longer line is neither a header nor a frame, though it may be JSON.
+    /// The maximum length of a header or a frame. A longer line is skipped unless it is JSON.
     pub const TEXT_LINE_BYTES: usize = 1 << 16;
-    /// The most log prefixes whose dumps are read at the same time.
+    /// The maximum number of programs whose interleaved dumps are read at the same time.
     pub const STREAMS: usize = 64;
 }
 
 /// The threads of a process at one moment, as the input gives them.
 #[derive(Clone, Default)]
 pub(crate) struct Dump {
-    /// Its threads, without those that a JVM runs for itself.
+    /// The threads, without the JVM's internal threads.
     pub threads: Vec<Thread>,
-    /// Its distinct frames. Stacks refer to them by index.
+    /// The distinct frames. Stacks refer to them by index.
     pub frames: Vec<KnownFrame>,
-    pub form: Form,
-    /// Its start or its end is missing.
+    pub form: DumpFormat,
+    /// Whether the start or the end of the dump is missing.
     pub cut_short: bool,
-    /// When it was taken, in seconds on the process's clock.
+    /// When the dump was taken, in seconds on the process's clock.
     pub time: Option<i64>,
-    /// The runtime has reported that no thread can run.
+    /// Whether the runtime has reported that no thread can run.
     pub is_stalled: bool,
     /// How many lines inside threads look like frames but could not be read.
     pub unread_frames: usize,
@@ -46,22 +47,22 @@ pub(crate) struct KnownFrame {
     pub meaning: Meaning,
 }
 
-/// What wrote a dump.
+/// The format of a dump, which depends on the tool that wrote it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Form {
+pub(crate) enum DumpFormat {
     /// jstack, `Thread.print`, `kill -3`, jhsdb and IntelliJ: `"name" #1 prio=5 tid=0x…`.
     HotSpot,
-    /// Whatever prints a `ThreadInfo`: `"name" Id=1 WAITING`, or `"name" - Thread t@1`.
-    Bean,
+    /// Any tool that prints a `ThreadInfo`: `"name" Id=1 WAITING`, or `"name" - Thread t@1`.
+    ThreadInfo,
     /// `Thread.dump_to_file`: `#1 "name"`.
     ToFile,
     /// OpenJ9.
     Javacore,
     /// `Thread.dump_to_file -format=json`, Spring's actuator or Spark.
     Json,
-    /// Java frames below any other line, or below none.
+    /// Java frames with a non-standard header, or with no header.
     #[default]
-    Loose,
+    Headerless,
     /// A Go traceback, or pprof's `debug=2`: `goroutine 1 [running]:`.
     Goroutines,
     /// pprof's `debug=1`: `3 @ 0x… 0x…`.
@@ -72,7 +73,7 @@ pub(crate) enum Form {
     Native,
 }
 
-impl Form {
+impl DumpFormat {
     pub fn language(self) -> Language {
         match self {
             Self::Goroutines | Self::GoProfile => Language::Go,
@@ -83,48 +84,50 @@ impl Form {
     }
 }
 
-/// One thread. Forms differ in how much of this they give.
+/// One thread. Each format provides only some of these fields.
 #[derive(Clone, Default)]
 pub(crate) struct Thread {
-    /// Empty if the form has no names.
+    /// The thread's name, which is empty if the format has no names.
     pub name: String,
     pub id: Option<u64>,
     pub os_id: Option<u64>,
-    /// A number that a thread of another process is unlikely to share: an address, or the process id.
+    /// A number that helps to tell processes apart, such as the thread's address or the process id.
     pub origin: Option<u64>,
     pub state: Option<State>,
-    /// The kind of wait that its header states.
+    /// The kind of wait, if the thread's header states it.
     pub stated_wait: Option<Wait>,
     /// Indices into [`Dump::frames`], innermost first. A carrier's frames begin with those of its virtual thread.
     pub stack: Vec<u32>,
-    /// Outer frames are missing.
+    /// Whether the outer frames are missing.
     pub truncated: bool,
-    /// An exception was logged after this many of its frames, so some of the later frames may be the exception's.
+    /// Set if an exception was logged after this many of the thread's frames. Some of the later
+    /// frames may then be the exception's.
     pub mixed_after: Option<usize>,
-    /// The monitor or the synchronizer that it waits on.
+    /// The monitor or synchronizer that the thread waits on.
     pub waits_on: Option<Lock>,
     /// The id of the thread that owns `waits_on`.
     pub owner: Option<u64>,
-    /// The monitors and synchronizers that it has entered, innermost first.
-    pub holds: Vec<Held>,
-    /// The class whose initialization it waits for; empty if the dump does not say which.
+    /// The monitors and synchronizers that the thread holds, innermost first.
+    pub holds: Vec<HeldLock>,
+    /// The class whose initialization the thread waits for. The name is empty if the dump does not
+    /// give it.
     pub initializing: Option<String>,
-    /// Milliseconds on a processor.
+    /// The thread's CPU time, in milliseconds.
     pub cpu: Option<f64>,
-    /// Seconds since it started.
+    /// The time since the thread started, in seconds.
     pub age: Option<f64>,
-    /// How many waits it has begun.
+    /// How many times the thread has waited. A change shows that the thread has run.
     pub waits: Option<u64>,
-    /// The executor that owns it, or the function that started it.
+    /// The executor that owns the thread, or the function that started the goroutine.
     pub container: Option<Rc<str>>,
     pub is_virtual: bool,
 }
 
 impl Thread {
-    /// Notes a lock that the thread holds, at the frame that came last.
+    /// Records that the thread holds a lock, which it took in the frame that was added last.
     pub fn hold(&mut self, lock: Option<Lock>) {
         if self.holds.len() < limits::FRAMES {
-            self.holds.extend(lock.map(|lock| Held { lock, depth: self.stack.len() }));
+            self.holds.extend(lock.map(|lock| HeldLock { lock, depth: self.stack.len() }));
         }
     }
 }
@@ -157,10 +160,10 @@ impl State {
     }
 }
 
-/// The line that begins a thread.
+/// A parsed header, which is the line that starts a thread.
 pub(super) struct Header {
-    pub form: Form,
-    /// Where it starts in its line. What stands before is a log's prefix.
+    pub form: DumpFormat,
+    /// The header's offset in its line. The text before it is the log prefix.
     pub start: usize,
     pub thread: Thread,
 }
@@ -182,13 +185,13 @@ pub(super) fn file_name(path: &str) -> String {
 /// Why input could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
-    /// The system's reason.
+    /// An I/O error.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// A dump is past [`limits::DUMP_BYTES`].
+    /// A dump is larger than [`limits::DUMP_BYTES`].
     #[error("one dump is larger than {} GiB", limits::DUMP_BYTES >> 30)]
     TooLarge,
-    /// A line is past [`limits::LINE_BYTES`].
+    /// A line is longer than [`limits::LINE_BYTES`].
     #[error("a line is longer than {} MiB, so this is not text", limits::LINE_BYTES >> 20)]
     NotText,
 }

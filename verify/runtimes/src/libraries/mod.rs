@@ -1,8 +1,9 @@
-//! The table of libraries: what each library's stack frames and methods mean.
+//! The table of libraries, which says what each library's stack frames and methods mean.
 //!
-//! A library is a `[library.NAME]` table in TOML. `frames.toml` has the built-in rows for frames, and a user's file
-//! adds more. `rows` declares the keys. `Libraries::meaning` looks a frame up, and `Libraries::methods` hands the
-//! `[library.NAME.methods]` tables to the recorder.
+//! Each library is a `[library.NAME]` table in TOML. `frames.toml` has the built-in entries for
+//! frames, and the user's `--libraries` file adds more. `rows` declares the keys, and `pattern`
+//! matches names against them. [`Libraries`] indexes all the entries. The dump readers use it to
+//! look up frames, and `record` and `provoke` get their `[library.NAME.methods]` tables from it.
 
 pub mod methods;
 mod pattern;
@@ -19,32 +20,35 @@ use serde::de::DeserializeOwned;
 use pattern::Pattern;
 pub use rows::Language;
 use rows::Library;
-pub(crate) use rows::{IdleWorkers, Meaning, PoolRules, Sign};
+pub(crate) use rows::{FrameProperty, IdleWorkers, Meaning, PoolRules};
 
-/// The built-in rows, and those of a user's file.
+/// The built-in table of libraries, together with the entries of the user's file.
 #[derive(Clone, Default)]
 pub struct Libraries {
     /// The rules of each library's pool. A [`Meaning`] refers to these by index.
     pools: Vec<PoolRules>,
-    /// The rows whose pattern names one function, by that name.
+    /// The rows whose pattern ends in a literal function name, indexed by that name.
     by_function: FxHashMap<String, Vec<Row>>,
     /// The rows with a wildcard in the function's name.
     wildcards: Vec<Row>,
-    /// Prefixes of frames' names, and whose code each is. The longest prefix that matches decides.
+    /// Prefixes of function names, each with the owner of that code. The longest matching prefix
+    /// decides.
     packages: Vec<(String, Option<Language>, Layer)>,
-    /// Patterns of thread names.
+    /// The rows whose patterns match thread names.
     threads: Vec<Row>,
     /// The text of the user's file.
     added: String,
 }
 
+/// One pattern of the table, and what a match means.
 #[derive(Clone)]
 struct Row {
     pattern: Pattern,
     language: Option<Language>,
-    /// The index of its library. A later library overrides an earlier one.
+    /// The index of the library that the row belongs to. A later library overrides an earlier
+    /// library.
     library: usize,
-    sign: Sign,
+    property: FrameProperty,
 }
 
 /// Why a file of libraries was refused. The message quotes the line.
@@ -60,7 +64,7 @@ struct File<T> {
 }
 
 impl Libraries {
-    /// The built-in rows alone.
+    /// Returns the built-in table.
     pub fn built_in() -> Self {
         static BUILT_IN: LazyLock<Libraries> = LazyLock::new(|| {
             let mut libraries = Libraries::default();
@@ -70,7 +74,7 @@ impl Libraries {
         BUILT_IN.clone()
     }
 
-    /// The built-in rows and those of a user's file, which override them.
+    /// Returns the built-in table extended by a user's file, whose entries take precedence.
     pub fn with_file(text: &str) -> Result<Self, Error> {
         let mut libraries = Self::built_in();
         text.trim_start_matches('\u{feff}').clone_into(&mut libraries.added);
@@ -78,7 +82,8 @@ impl Libraries {
         Ok(libraries)
     }
 
-    /// Every `[library.NAME.methods]` table with its name: those of `built_in`, and then the user's.
+    /// Returns every `[library.NAME.methods]` table with its name: first the tables in the TOML
+    /// text `built_in`, and then the user's tables.
     pub fn methods<T: DeserializeOwned>(&self, built_in: &str) -> Result<Vec<(String, T)>, Error> {
         #[derive(Deserialize)]
         struct Methods<T> {
@@ -92,7 +97,7 @@ impl Libraries {
         Ok(tables)
     }
 
-    /// A JVM's frame, with its layer. `name` is `package.Class.method`.
+    /// Creates a Java frame and determines its layer. `name` has the form `package.Class.method`.
     pub fn frame(&self, name: &str, file: Option<String>, line: Option<u32>) -> Frame {
         let is_proxy = line.is_none() && (name.contains("$$") || name.contains("$Proxy"));
         let layer = match self.layer(Language::Java, name) {
@@ -103,7 +108,7 @@ impl Libraries {
         Frame { name: name.to_owned(), file, line, layer }
     }
 
-    /// Whose code the function of this name is.
+    /// Returns who owns the code of the function with this name.
     pub fn layer(&self, language: Language, name: &str) -> Layer {
         let matching = self.packages.iter().filter(|(prefix, only, _)| {
             only.is_none_or(|it| it == language) && name.starts_with(prefix)
@@ -111,7 +116,7 @@ impl Libraries {
         matching.max_by_key(|(prefix, ..)| prefix.len()).map_or(Layer::Application, |it| it.2)
     }
 
-    /// What it means that this function is on a stack.
+    /// Returns what the table says about the function with this name.
     pub(crate) fn meaning(&self, language: Language, name: &str) -> Meaning {
         let name = pattern::dotted(name);
         let function = name.rsplit('.').next().unwrap_or_default();
@@ -119,7 +124,7 @@ impl Libraries {
         matching(rows, language, |pattern| pattern.matches_end(&name))
     }
 
-    /// What the name of a thread says about its pool.
+    /// Returns what the table says about a thread with this name prefix.
     pub(crate) fn meaning_of_thread(&self, language: Language, name: &str) -> Meaning {
         matching(self.threads.iter(), language, |pattern| pattern.matches(name))
     }
@@ -132,7 +137,7 @@ impl Libraries {
     fn add(&mut self, text: &str) -> Result<(), Error> {
         for mut source in toml::from_str::<File<Library>>(text)?.library.into_values() {
             let (language, library) = (source.language, self.pools.len());
-            let row = |(pattern, sign)| Row { pattern, language, library, sign };
+            let row = |(pattern, property)| Row { pattern, language, library, property };
             for row in source.take_frames().map(row) {
                 match row.pattern.function() {
                     Some(name) => self.by_function.entry(name.to_owned()).or_default().push(row),
@@ -147,6 +152,7 @@ impl Libraries {
     }
 }
 
+/// Combines all the matching rows into one [`Meaning`], applying later libraries last.
 fn matching<'a>(
     rows: impl Iterator<Item = &'a Row>,
     language: Language,
@@ -155,5 +161,6 @@ fn matching<'a>(
     let applies = |row: &&Row| row.language.is_none_or(|it| it == language);
     let mut rows: Vec<_> = rows.filter(applies).filter(|row| matches(&row.pattern)).collect();
     rows.sort_by_key(|row| row.library);
-    rows.into_iter().fold(Meaning::default(), |meaning, row| meaning.with(row.sign, row.library))
+    rows.into_iter()
+        .fold(Meaning::default(), |meaning, row| meaning.with(row.property, row.library))
 }

@@ -10,7 +10,8 @@ use serde::Deserialize;
 #[serde(try_from = "String")]
 pub(super) struct Pattern {
     text: String,
-    /// Where its longest part without a wildcard is, which a name must contain.
+    /// The range of the pattern's longest literal part. A name that lacks this part is rejected
+    /// quickly.
     literal: Range<usize>,
 }
 
@@ -29,12 +30,12 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
-    /// The last part of the pattern, unless that has a wildcard.
+    /// Returns the function name at the end of the pattern, unless that name contains a wildcard.
     pub fn function(&self) -> Option<&str> {
         self.text.rsplit('.').next().filter(|last| !last.contains('*'))
     }
 
-    /// Whether it matches all of `name`.
+    /// Returns whether the pattern matches the whole of `name`.
     pub fn matches(&self, name: &str) -> bool {
         let Some((first, others)) = self.text.split_once('*') else { return self.text == name };
         let (middle, last) = others.rsplit_once('*').unwrap_or(("", others));
@@ -43,7 +44,7 @@ impl Pattern {
         between.and_then(|rest| middle.split('*').try_fold(rest, skip)).is_some()
     }
 
-    /// Whether it matches `name`, with or without some of the packages in front.
+    /// Returns whether the pattern matches `name`, or `name` without some of its leading packages.
     pub fn matches_end(&self, name: &str) -> bool {
         let starts = || name.match_indices(['.', '/']).map(|(at, _)| at + 1).chain([0]);
         name.contains(&self.text[self.literal.clone()])
@@ -51,7 +52,7 @@ impl Pattern {
     }
 }
 
-/// The name with `.` for each `::`.
+/// Replaces each `::` in a name with `.`.
 pub(super) fn dotted(name: &str) -> Cow<'_, str> {
     if name.contains(':') { name.replace("::", ".").into() } else { name.into() }
 }

@@ -1,11 +1,13 @@
-//! The keys of a `[library.NAME]` table, and what they make of a frame. `docs/libraries.md` describes each key.
+//! The keys of a `[library.NAME]` table, and the [`Meaning`] that they give to a frame.
+//! `docs/libraries.md` documents each key.
 
 use std::collections::BTreeMap;
 use std::mem::take;
 
+use poolproof_check::scenario::{Runtime, unknown};
 use poolproof_diagnose::{Layer, Wait};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 
 use super::pattern::Pattern;
 
@@ -21,6 +23,7 @@ pub enum Language {
     Python,
 }
 
+/// One `[library.NAME]` table.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Library {
@@ -38,7 +41,8 @@ pub(super) struct Library {
     threads: Vec<Pattern>,
     may_be_workers: Vec<Pattern>,
     pool: Option<String>,
-    kind: Option<String>,
+    #[serde(deserialize_with = "runtime")]
+    kind: Option<Runtime>,
     idle_workers: IdleWorkers,
     starved_at: Option<usize>,
     renames_threads: bool,
@@ -59,42 +63,54 @@ pub(super) struct Library {
     periodic: Vec<Pattern>,
     caller_runs: Vec<Pattern>,
 
-    /// The recorder reads these.
+    /// `record` and `provoke` read this table, through `Libraries::methods`.
     methods: IgnoredAny,
+}
+
+/// Parses the value of `kind`.
+fn runtime<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Runtime>, D::Error> {
+    let name = String::deserialize(deserializer)?;
+    let found = Runtime::ALL.into_iter().find(|it| it.name() == name);
+    let unknown = || D::Error::custom(unknown("kind", &name, Runtime::ALL.map(Runtime::name)));
+    found.map(Some).ok_or_else(unknown)
 }
 
 /// Whether a pool's idle workers can take the tasks that its blocked workers wait for.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum IdleWorkers {
-    /// They can: the workers share a queue.
+    /// Any idle worker can take such a task, because the workers share a queue.
     #[default]
     Available,
-    /// They may not: the pool keeps more threads than it lets run at once.
+    /// An idle worker may be unable to, because the pool keeps more threads than it allows to run.
     Spare,
-    /// They cannot: each worker is an event loop, with a queue of its own.
+    /// An idle worker cannot, because each worker is an event loop with its own queue.
     OwnQueue,
 }
 
-/// How the workers of a library's pool are grouped and judged.
+/// The rules for grouping a pool's workers, and for deciding whether the pool is starved.
 #[derive(Clone)]
 pub(crate) struct PoolRules {
-    /// What to call the pool. A pool that has such a label is told apart from any pool whose threads it borrows.
+    /// The pool's label. A labelled pool is treated separately from another pool whose threads it
+    /// runs on.
     pub label: Option<String>,
     /// The pool's `kind` in a draft scenario.
-    pub kind: Option<String>,
+    pub kind: Option<Runtime>,
     pub idle_workers: IdleWorkers,
-    /// This many blocked workers reach a limit of the pool, whatever its other workers do.
+    /// The number of blocked workers at which the pool reaches a concurrency limit, even if other
+    /// workers are free.
     pub starved_at: Option<usize>,
-    /// Its threads are named after their tasks, so their names do not tell pools apart.
+    /// Whether the pool names its threads after their tasks, so that the names do not identify the
+    /// pool.
     pub renames_threads: bool,
-    /// It takes its tasks from the network.
+    /// Whether the pool's tasks are requests from the network.
     pub is_server: bool,
 }
 
-/// One thing that a frame can show. Each is a key of [`Library`].
+/// One property that the table can give to a frame. Each variant corresponds to a key of
+/// [`Library`].
 #[derive(Clone, Copy)]
-pub(crate) enum Sign {
+pub(crate) enum FrameProperty {
     Worker,
     Idle,
     IdleIn,
@@ -116,10 +132,10 @@ pub(crate) enum Sign {
     Holds(Wait),
 }
 
-/// All that the table says of one frame.
+/// Everything that the table says about one frame. Each field corresponds to a key of [`Library`].
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Meaning {
-    /// The frame is the loop of a worker, whose pool has the rules at this index.
+    /// If the frame is a worker's loop, the index of the rules of that worker's pool.
     pub worker: Option<usize>,
     pub idle: bool,
     pub idle_in: bool,
@@ -129,9 +145,10 @@ pub(crate) struct Meaning {
     pub blocks: bool,
     pub outside: bool,
     pub sleeps: bool,
-    /// Whether a wait below this frame has a time-out, if the frame tells.
+    /// Whether a wait inside this call has a time-out, if the frame shows that.
     pub timed: Option<bool>,
-    /// Whether a wait below this frame lets its pool start a spare worker, if the frame tells.
+    /// Whether the pool may start a spare worker during a wait inside this call, if the frame shows
+    /// that.
     pub starts_spare: Option<bool>,
     pub main: bool,
     pub periodic: bool,
@@ -142,61 +159,66 @@ pub(crate) struct Meaning {
 }
 
 impl Meaning {
-    pub(super) fn with(mut self, sign: Sign, library: usize) -> Self {
-        match sign {
-            Sign::Worker => self.worker = Some(library),
-            Sign::Idle => self.idle = true,
-            Sign::IdleIn => self.idle_in = true,
-            Sign::Reserved => self.reserved = true,
-            Sign::RunsTask => self.runs_task = true,
-            Sign::Serves => self.serves = true,
-            Sign::Blocks => self.blocks = true,
-            Sign::Outside => (self.outside, self.waits) = (true, None),
-            Sign::Sleeps => self.sleeps = true,
-            Sign::Timed => self.timed = Some(true),
-            Sign::Untimed => self.timed = Some(false),
-            Sign::StartsSpare => self.starts_spare = Some(true),
-            Sign::StartsNoSpare => self.starts_spare = Some(false),
-            Sign::Main => self.main = true,
-            Sign::Periodic => self.periodic = true,
-            Sign::CallerRuns => self.caller_runs = true,
-            Sign::Waits(wait) => (self.outside, self.waits) = (false, Some(wait)),
-            Sign::MayWait(wait) => self.may_wait = Some(wait),
-            Sign::Holds(wait) => self.holds = Some(wait),
+    pub(super) fn with(mut self, property: FrameProperty, library: usize) -> Self {
+        match property {
+            FrameProperty::Worker => self.worker = Some(library),
+            FrameProperty::Idle => self.idle = true,
+            FrameProperty::IdleIn => self.idle_in = true,
+            FrameProperty::Reserved => self.reserved = true,
+            FrameProperty::RunsTask => self.runs_task = true,
+            FrameProperty::Serves => self.serves = true,
+            FrameProperty::Blocks => self.blocks = true,
+            FrameProperty::Outside => (self.outside, self.waits) = (true, None),
+            FrameProperty::Sleeps => self.sleeps = true,
+            FrameProperty::Timed => self.timed = Some(true),
+            FrameProperty::Untimed => self.timed = Some(false),
+            FrameProperty::StartsSpare => self.starts_spare = Some(true),
+            FrameProperty::StartsNoSpare => self.starts_spare = Some(false),
+            FrameProperty::Main => self.main = true,
+            FrameProperty::Periodic => self.periodic = true,
+            FrameProperty::CallerRuns => self.caller_runs = true,
+            FrameProperty::Waits(wait) => (self.outside, self.waits) = (false, Some(wait)),
+            FrameProperty::MayWait(wait) => self.may_wait = Some(wait),
+            FrameProperty::Holds(wait) => self.holds = Some(wait),
         }
         self
     }
 }
 
 impl Library {
-    pub fn take_frames(&mut self) -> impl Iterator<Item = (Pattern, Sign)> + use<> {
+    pub fn take_frames(&mut self) -> impl Iterator<Item = (Pattern, FrameProperty)> + use<> {
         let plain = [
-            (&mut self.worker, Sign::Worker),
-            (&mut self.idle, Sign::Idle),
-            (&mut self.idle_in, Sign::IdleIn),
-            (&mut self.reserved, Sign::Reserved),
-            (&mut self.runs_task, Sign::RunsTask),
-            (&mut self.serves, Sign::Serves),
-            (&mut self.blocks, Sign::Blocks),
-            (&mut self.outside, Sign::Outside),
-            (&mut self.sleeps, Sign::Sleeps),
-            (&mut self.timed, Sign::Timed),
-            (&mut self.untimed, Sign::Untimed),
-            (&mut self.starts_spare, Sign::StartsSpare),
-            (&mut self.starts_no_spare, Sign::StartsNoSpare),
-            (&mut self.main, Sign::Main),
-            (&mut self.periodic, Sign::Periodic),
-            (&mut self.caller_runs, Sign::CallerRuns),
+            (&mut self.worker, FrameProperty::Worker),
+            (&mut self.idle, FrameProperty::Idle),
+            (&mut self.idle_in, FrameProperty::IdleIn),
+            (&mut self.reserved, FrameProperty::Reserved),
+            (&mut self.runs_task, FrameProperty::RunsTask),
+            (&mut self.serves, FrameProperty::Serves),
+            (&mut self.blocks, FrameProperty::Blocks),
+            (&mut self.outside, FrameProperty::Outside),
+            (&mut self.sleeps, FrameProperty::Sleeps),
+            (&mut self.timed, FrameProperty::Timed),
+            (&mut self.untimed, FrameProperty::Untimed),
+            (&mut self.starts_spare, FrameProperty::StartsSpare),
+            (&mut self.starts_no_spare, FrameProperty::StartsNoSpare),
+            (&mut self.main, FrameProperty::Main),
+            (&mut self.periodic, FrameProperty::Periodic),
+            (&mut self.caller_runs, FrameProperty::CallerRuns),
         ];
         let lists = (plain.into_iter())
-            .chain(self.waits.iter_mut().map(|(&wait, list)| (list, Sign::Waits(wait))))
-            .chain(self.may_wait.iter_mut().map(|(&wait, list)| (list, Sign::MayWait(wait))))
-            .chain(self.holds.iter_mut().map(|(&wait, list)| (list, Sign::Holds(wait))));
+            .chain(self.waits.iter_mut().map(|(&wait, list)| (list, FrameProperty::Waits(wait))))
+            .chain(
+                self.may_wait.iter_mut().map(|(&wait, list)| (list, FrameProperty::MayWait(wait))),
+            )
+            .chain(self.holds.iter_mut().map(|(&wait, list)| (list, FrameProperty::Holds(wait))));
         labelled(lists)
     }
 
-    pub fn take_threads(&mut self) -> impl Iterator<Item = (Pattern, Sign)> + use<> {
-        labelled([(&mut self.threads, Sign::Worker), (&mut self.may_be_workers, Sign::RunsTask)])
+    pub fn take_threads(&mut self) -> impl Iterator<Item = (Pattern, FrameProperty)> + use<> {
+        labelled([
+            (&mut self.threads, FrameProperty::Worker),
+            (&mut self.may_be_workers, FrameProperty::RunsTask),
+        ])
     }
 
     pub fn take_packages(&mut self) -> impl Iterator<Item = (String, Layer)> + use<> {

@@ -1,11 +1,12 @@
-//! The files through which the command and the processes of one run talk. Columns are separated by tabs.
+//! The files through which poolproof communicates with the processes of one run. Columns are
+//! separated by tabs.
 //!
 //! | file | written by | holds |
 //! | --- | --- | --- |
-//! | `rows` | the command | a class, its fields and its arguments on each line |
-//! | `shrink` | the command | a class, a real size, a site and a new size on each line |
+//! | `rows` | poolproof | a class, its fields and its arguments on each line |
+//! | `shrink` | poolproof | a class, a real size, a site and a new size on each line |
 //! | `PID.sizes` | each process | the lines `jvm`, `pool CLASS SIZE STACK OBJECT`, `shrunk` and `failed CLASS WHY` |
-//! | `PID.sizes.exiting` | a healthy JVM | nothing; the JVM waits a moment for the command to delete it |
+//! | `PID.sizes.exiting` | a healthy JVM | nothing; before it exits, the JVM waits briefly for poolproof to take a last sample and delete this file |
 //! | `PID.stuck`, `PID.stalled` | a Rust process | its tests' names, and then the report of a proved or a suspected hang |
 
 use std::collections::BTreeMap;
@@ -16,22 +17,23 @@ use std::{fmt, fs, io};
 
 use poolproof_diagnose::{Frame, Layer};
 
-use super::Rows;
+use super::SizeTable;
 use crate::libraries::Libraries;
 
 /// The class under which a Rust program logs its pools.
 const RUST_POOL: &str = "poolproof";
 
-/// The pools of one class and size that were made at one place.
+/// The pools that have the same class and size and were created at the same place.
 #[derive(Clone, Debug)]
 pub struct SizedPool {
     /// The class that holds the size.
     pub class: String,
     /// The real size.
     pub size: u64,
-    /// The frame that tells these pools from others, as the process spells it.
+    /// The frame that created these pools, exactly as the process wrote it. It identifies the pools
+    /// in later runs.
     pub site: String,
-    /// The same frame.
+    /// The parsed form of `site`.
     pub frame: Frame,
     /// The outermost frame of the thread that made the first of the pools.
     pub thread_entry: String,
@@ -43,7 +45,7 @@ impl SizedPool {
         self.class == RUST_POOL
     }
 
-    /// The order to give these pools another size.
+    /// Returns the instruction that shrinks these pools to the size `to`.
     pub fn shrunk_to(&self, to: u64) -> Shrink {
         Shrink { class: self.class.clone(), site: self.site.clone(), from: self.size, to }
     }
@@ -53,7 +55,7 @@ impl SizedPool {
         size: &str,
         stack: &str,
         libraries: &Libraries,
-        rows: &Rows,
+        rows: &SizeTable,
     ) -> Option<Self> {
         let frame = |text: &str| {
             let (name, place) = text
@@ -69,7 +71,9 @@ impl SizedPool {
             )
         };
         let frames: Vec<_> = stack.split_terminator(';').map(|text| (text, frame(text))).collect();
-        // A static initialiser is run by whichever code gets there first, so the frames below it vary between runs.
+        // Choose the innermost frame of the program under test as the site. Also stop at a static
+        // initializer: it is run by whichever code uses the class first, so its callers vary
+        // between runs.
         let is_site = |it: &Frame| rows.is_own(it) || it.method() == "<clinit>";
         let is_maker = |it: &Frame| it.layer == Layer::Library && it.method() != "<init>";
         let outside = || frames.iter().filter(|(_, it)| it.class() != class);
@@ -86,7 +90,7 @@ impl SizedPool {
     }
 }
 
-/// An order to shrink some pools. On the command line it is written `CLASS@SITE:FROM=TO`.
+/// An instruction to shrink some pools. On the command line it is written `CLASS@SITE:FROM=TO`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shrink {
     class: String,
@@ -126,21 +130,21 @@ impl FromStr for Shrink {
     }
 }
 
-/// What a JVM of the run has said so far.
+/// What one JVM of the run has reported so far.
 #[derive(Clone, Copy, Debug)]
 pub struct JvmState {
-    /// Its process id.
+    /// The JVM's process id.
     pub pid: u32,
-    /// Whether it has logged a pool or, in a shrunk run, has shrunk one.
+    /// Whether the JVM has logged a pool or, in a shrunk run, has shrunk a pool.
     pub has_pools: bool,
-    /// Whether it is about to exit, and waits for [`Mailbox::let_exit`].
+    /// Whether the JVM is about to exit, and is waiting for [`RunFolder::let_exit`].
     pub is_exiting: bool,
 }
 
 /// A Rust process's own report of a hang.
 #[derive(Clone, Debug)]
 pub struct RustStall {
-    /// The process.
+    /// The process id.
     pub pid: u32,
     /// Whether the waits form a cycle. Otherwise all the workers are blocked on something that the pool cannot see.
     pub is_certain: bool,
@@ -152,15 +156,16 @@ pub struct RustStall {
     pub text: String,
 }
 
-/// The folder of one run.
+/// The temporary folder that holds the files of one run.
 #[derive(Debug)]
-pub struct Mailbox {
+pub struct RunFolder {
     folder: PathBuf,
 }
 
-impl Mailbox {
-    /// Tells the processes that will use `folder` what to shrink. If that is nothing, they log their pools.
-    pub fn open(folder: &Path, rows: &Rows, shrinks: &[Shrink]) -> io::Result<Self> {
+impl RunFolder {
+    /// Writes the files that tell the run's processes what to shrink. If `shrinks` is empty, the
+    /// processes log their pools instead.
+    pub fn open(folder: &Path, rows: &SizeTable, shrinks: &[Shrink]) -> io::Result<Self> {
         fs::write(folder.join("rows"), &rows.for_agent)?;
         if !shrinks.is_empty() {
             let line = |it: &Shrink| format!("{}\t{}\t{}\t{}\n", it.class, it.from, it.site, it.to);
@@ -169,7 +174,7 @@ impl Mailbox {
         Ok(Self { folder: folder.to_owned() })
     }
 
-    /// The whole lines of each file with this extension, by process.
+    /// Returns the contents of each file with this extension, by process id.
     fn read(&self, extension: &str) -> BTreeMap<u32, String> {
         let read = |entry: io::Result<fs::DirEntry>| {
             let path = entry.ok()?.path();
@@ -180,7 +185,7 @@ impl Mailbox {
         fs::read_dir(&self.folder).into_iter().flatten().filter_map(read).collect()
     }
 
-    /// The JVMs that have started, with those that have ended since.
+    /// Lists the JVMs that have started, including those that have since ended.
     pub fn jvms(&self) -> Vec<JvmState> {
         let jvms = self.read(".sizes").into_iter().filter(|(_, text)| text.starts_with("jvm\n"));
         let state = |(pid, text): (u32, String)| JvmState {
@@ -196,7 +201,8 @@ impl Mailbox {
         !self.read(".sizes.exiting").is_empty()
     }
 
-    /// How long ago the first process logged its first line. That leaves out the time that a compiler took.
+    /// Returns the time since the first process logged its first line. This excludes the time that
+    /// a build spent compiling.
     pub fn age(&self) -> Duration {
         self.read(".sizes").keys().map(|pid| self.age_of(*pid, ".sizes")).max().unwrap_or_default()
     }
@@ -221,7 +227,7 @@ impl Mailbox {
         self.read(".sizes").values().any(|text| text.lines().any(|line| line == "shrunk"))
     }
 
-    /// For each class whose size the agent failed to read or set, a sentence that says so.
+    /// Returns a sentence for each class whose size the agent failed to read or set.
     pub fn failures(&self) -> Vec<String> {
         let logs = self.read(".sizes");
         let lines = logs.values().flat_map(|text| text.lines());
@@ -231,8 +237,8 @@ impl Mailbox {
             .collect()
     }
 
-    /// The pools of a healthy run, each with the last size that it was given.
-    pub fn pools(&self, libraries: &Libraries, rows: &Rows) -> Vec<SizedPool> {
+    /// Lists the pools of a healthy run. A pool that was resized has its last size.
+    pub fn pools(&self, libraries: &Libraries, rows: &SizeTable) -> Vec<SizedPool> {
         let mut pools = BTreeMap::new();
         for text in self.read(".sizes").values() {
             let mut latest = BTreeMap::new();
@@ -240,7 +246,8 @@ impl Mailbox {
                 if let ["pool", class, size, stack, object] =
                     line.split('\t').collect::<Vec<_>>()[..]
                 {
-                    // A constructor's argument and a Rust pool have no object that could be resized.
+                    // Sizes from a constructor's argument and from Rust pools have no object id and
+                    // never change, so keep each distinct size.
                     let is_object = class != RUST_POOL && object != "0";
                     latest.insert((class, stack, if is_object { object } else { size }), size);
                 }
@@ -254,7 +261,7 @@ impl Mailbox {
         pools.into_values().collect()
     }
 
-    /// The hangs that Rust processes have reported, the proved ones first.
+    /// Lists the hangs that Rust processes have reported, with the certain hangs first.
     pub fn rust_stalls(&self) -> Vec<RustStall> {
         let stalls = [(".stuck", true), (".stalled", false)].map(|(extension, is_certain)| {
             self.read(extension).into_iter().map(move |(pid, text)| {

@@ -1,15 +1,18 @@
-//! Shrinks the pools of a program that poolproof has started, and notices when that program stalls.
+//! Shrinks the pools of a program that poolproof has started, and detects when that program stalls.
 //!
-//! The command is run once as it is, and then once for each pool that is shrunk. In each run, the recording agent's
-//! class `Sizes`, or `poolproof::Pool` with its `record` feature, exchanges files with the command through a
-//! [`Mailbox`]. The healthy run lists its pools as [`SizedPool`]s, and a later run is given a [`Shrink`]. In every
-//! run, a [`Pace`] adds up where the JVMs' threads spend their time, and a [`Stall`] detector compares the pace of a
-//! shrunk run with that of the healthy one.
+//! The test command runs once unchanged, which is the *healthy run*, and then once for each pool
+//! that is shrunk. Inside the program, the recording agent's class `Sizes`, or `poolproof::Pool`
+//! with its `record` feature, does the shrinking. It communicates with poolproof through the files
+//! of a [`RunFolder`], and the [`SizeTable`] tells the agent where each class stores its size.
+//!
+//! The healthy run lists its pools as [`SizedPool`]s, and each later run is given a [`Shrink`]. In
+//! every run, a [`TimeProfile`] adds up the time that threads spend at each source line. A
+//! [`StallDetector`] compares the profile of a shrunk run with the profile of the healthy run.
 
 mod files;
-mod rows;
+mod size_table;
 mod stall;
 
-pub use files::{JvmState, Mailbox, RustStall, Shrink, SizedPool};
-pub use rows::Rows;
-pub use stall::{Pace, Stall, running_tests};
+pub use files::{JvmState, RunFolder, RustStall, Shrink, SizedPool};
+pub use size_table::SizeTable;
+pub use stall::{StallDetector, TimeProfile, running_tests};

@@ -1,8 +1,10 @@
-//! Tells a stalled program from a slow one, by comparing it with its own healthy run.
+//! Distinguishes a stalled program from a slow program, by comparing it with its own healthy run.
 //!
-//! Shrinking a pool makes tasks run one after another, but adds no work. So in a shrunk run that still makes progress,
-//! some thread is at a line of the application where the threads have not yet spent much more time than they did in the
-//! healthy run. When every thread is overdue at its line, and none of them moves, the program has stalled.
+//! Shrinking a pool makes tasks run one after another, but it adds no work. The total time that
+//! threads spend at each source line should therefore stay about the same. A thread is *overdue*
+//! when the total for its current line clearly exceeds the total in the healthy run. The program
+//! has stalled when every busy thread is overdue and at least one blocked thread stays at the same
+//! line.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
@@ -11,45 +13,48 @@ use std::time::{Duration, Instant};
 
 use poolproof_diagnose::{Activity, Frame, Layer, Snapshot, Thread};
 
-use super::Rows;
+use super::SizeTable;
 
-/// How long every thread must be overdue and still.
-const STILL: Duration = Duration::from_millis(700);
-/// A thread that computes may just have a busy machine, so it is given this much more time than one that waits.
+/// How long all threads must be overdue before the program counts as stalled.
+const STALLED_AFTER: Duration = Duration::from_millis(700);
+/// Extra time for a thread that is using the CPU, which may simply be slow because the machine is
+/// busy.
 const COMPUTING_GRACE: Duration = Duration::from_secs(5);
-/// The methods by which test frameworks call a test.
+/// The packages of the test frameworks that call test methods.
 const TEST_RUNNERS: [&str; 4] =
     ["org.junit.", "junit.framework.", "org.testng.", "org.spockframework."];
 
-/// The innermost of the application's frames, or `None` for a thread that has none.
+/// The function and the line of a thread's innermost application frame, or `None` if it has no such
+/// frame.
 type Line = Option<(String, Option<u32>)>;
 
-/// Threads, by the system's id, each with its line.
+/// A set of threads, each given by its operating system id and its current line.
 type Places = BTreeSet<(Option<u64>, Line)>;
 
-/// Where the threads of one run have spent their time.
+/// The total time that the threads of one run have spent at each source line.
 #[derive(Debug)]
-pub struct Pace<'a> {
-    rows: &'a Rows,
+pub struct TimeProfile<'a> {
+    rows: &'a SizeTable,
     spent: HashMap<Line, Duration>,
-    /// The outermost application methods of the threads that outlived the program. Nothing waits for those to end.
+    /// The outermost application methods of the threads that were still running when the program
+    /// exited. Nothing waits for such threads, so they are ignored.
     endless: HashSet<String>,
     /// When each JVM was last sampled.
     sampled: HashMap<u32, Instant>,
-    /// Each thread's processor time at that sample, in clock ticks.
+    /// Each thread's CPU time at the last sample, in clock ticks.
     ticks: HashMap<u64, u64>,
 }
 
 /// A thread that is not idle.
-struct Busy<'a> {
+struct BusyThread<'a> {
     thread: &'a Thread,
     line: Line,
     is_computing: bool,
 }
 
-impl<'a> Pace<'a> {
-    /// The pace of a run that has not begun.
-    pub fn new(rows: &'a Rows) -> Self {
+impl<'a> TimeProfile<'a> {
+    /// Creates an empty profile.
+    pub fn new(rows: &'a SizeTable) -> Self {
         Self {
             rows,
             spent: HashMap::new(),
@@ -61,7 +66,7 @@ impl<'a> Pace<'a> {
 
     /// A thread's frames in the program under test, innermost first.
     fn own_frames<'t>(&self, thread: &'t Thread) -> impl DoubleEndedIterator<Item = &'t Rc<Frame>> {
-        thread.stack.own.iter().filter(|frame| self.rows.is_own(frame))
+        thread.stack.app_frames.iter().filter(|frame| self.rows.is_own(frame))
     }
 
     /// Adds a sample of a JVM.
@@ -69,7 +74,7 @@ impl<'a> Pace<'a> {
         self.busy_threads(pid, snapshot, now);
     }
 
-    /// Adds the sample that was taken as a JVM exited.
+    /// Adds the sample that was taken as a JVM exited, which shows the threads that never end.
     pub fn add_last(&mut self, snapshot: &Snapshot) {
         let is_exiting = |it: &Thread| {
             it.stack.frames.iter().any(|it| it.name.starts_with("java.lang.Shutdown."))
@@ -84,20 +89,22 @@ impl<'a> Pace<'a> {
         self.endless.extend(others.into_iter().filter(|method| !exiting.contains(method)));
     }
 
+    /// Returns the busy threads of a sample, and adds the time since the previous sample to the
+    /// line of each.
     fn busy_threads<'s>(
         &mut self,
         pid: u32,
         snapshot: &'s Snapshot,
         now: Instant,
-    ) -> Vec<Busy<'s>> {
-        let interval = self.sampled.insert(pid, now).map_or(STILL / 4, |last| now - last);
+    ) -> Vec<BusyThread<'s>> {
+        let interval = self.sampled.insert(pid, now).map_or(STALLED_AFTER / 4, |last| now - last);
         let mut busy = Vec::new();
         for thread in snapshot.threads.iter().filter(|it| !it.stack.frames.is_empty()) {
             let is_computing = thread.os_id.is_some_and(|id| self.is_computing(pid, id));
             let line = self.own_frames(thread).next().map(|it| (it.name.clone(), it.line));
             if is_computing || line.is_some() && thread.activity != Activity::Idle {
                 *self.spent.entry(line.clone()).or_default() += interval;
-                busy.push(Busy { thread, line, is_computing });
+                busy.push(BusyThread { thread, line, is_computing });
             }
         }
         busy
@@ -115,31 +122,33 @@ impl<'a> Pace<'a> {
     }
 }
 
-/// Watches the JVMs of a shrunk run.
+/// Detects a stall in the JVMs of a shrunk run.
 #[derive(Debug)]
-pub struct Stall<'a> {
-    healthy: &'a Pace<'a>,
-    pace: Pace<'a>,
-    /// For each JVM in which every thread is overdue: since when, and where the threads that do not compute are.
+pub struct StallDetector<'a> {
+    healthy: &'a TimeProfile<'a>,
+    profile: TimeProfile<'a>,
+    /// For each JVM in which every busy thread is overdue: when that began, and the blocked threads
+    /// that have not moved since then.
     overdue: HashMap<u32, (Instant, Places)>,
 }
 
-impl<'a> Stall<'a> {
-    /// A detector for a run that is compared with this healthy one.
-    pub fn new(healthy: &'a Pace<'a>) -> Self {
-        Self { healthy, pace: Pace::new(healthy.rows), overdue: HashMap::new() }
+impl<'a> StallDetector<'a> {
+    /// Creates a detector that compares a run with the profile of the healthy run.
+    pub fn new(healthy: &'a TimeProfile<'a>) -> Self {
+        Self { healthy, profile: TimeProfile::new(healthy.rows), overdue: HashMap::new() }
     }
 
-    /// Adds a sample of a JVM, and says whether that JVM has stalled.
-    pub fn is_seen_in(&mut self, pid: u32, snapshot: &Snapshot, now: Instant) -> bool {
-        let mut busy = self.pace.busy_threads(pid, snapshot, now);
+    /// Adds a sample of a JVM, and returns whether that JVM has stalled.
+    pub fn has_stalled(&mut self, pid: u32, snapshot: &Snapshot, now: Instant) -> bool {
+        let mut busy = self.profile.busy_threads(pid, snapshot, now);
         let is_endless = |it: &Rc<Frame>| self.healthy.endless.contains(&it.name);
-        busy.retain(|it| !self.pace.own_frames(it.thread).next_back().is_some_and(is_endless));
-        let is_overdue = |it: &Busy| {
+        busy.retain(|it| !self.profile.own_frames(it.thread).next_back().is_some_and(is_endless));
+        let is_overdue = |it: &BusyThread| {
             let usual = self.healthy.spent.get(&it.line).copied().unwrap_or_default();
             let allowed = if it.is_computing { 4 * usual + COMPUTING_GRACE } else { usual * 3 / 2 };
-            // A thread that waits for another to end needs no allowance, since that other thread has its own.
-            self.pace.spent[&it.line] > allowed
+            // A thread in `Thread.join` is always treated as overdue, because the joined thread is
+            // judged separately.
+            self.profile.spent[&it.line] > allowed
                 || it.thread.stack.frames.iter().any(|it| it.name == "java.lang.Thread.join")
         };
         let blocked = busy.iter().filter(|it| !it.is_computing);
@@ -149,16 +158,17 @@ impl<'a> Stall<'a> {
             return false;
         }
         let (since, still) = self.overdue.entry(pid).or_insert((now, places.clone()));
-        // Some threads may poll, and so move. The time counts for as long as one of the threads has not.
+        // Polling threads move between lines even in a stall. The timer therefore restarts only
+        // when every blocked thread has moved.
         still.retain(|place| places.contains(place));
         if still.is_empty() {
             (*since, *still) = (now, places);
         }
-        now - *since >= STILL
+        now - *since >= STALLED_AFTER
     }
 }
 
-/// The test methods that the threads are in.
+/// Returns the test methods that are running in a snapshot.
 pub fn running_tests(snapshot: &Snapshot) -> Vec<Rc<Frame>> {
     let test_of = |thread: &Thread| {
         let frames = &thread.stack.frames;

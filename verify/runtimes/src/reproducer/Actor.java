@@ -1,33 +1,33 @@
-/** One task or request. Its fields change only on the thread that is running it. */
+/** One task or request, which interprets its steps. Only the thread that is currently running it changes its fields. */
 final class Actor {
-    /** What is left of a callback wait once it goes on. */
+    /** The step that completes a callback wait when the task resumes. */
     private static final Service.Line RESUME = Service.Line.of("resume callback");
 
     final Service.Kind kind;
-    /** The `acquire` steps that it has not released, oldest first. */
+    /** The `acquire` steps whose permits this actor still holds, oldest first. */
     final List<Service.Line> held = new ArrayList<>();
     private final Service service;
     private final Director director;
     private final Map<String, Service.Signal> signals;
     private final Deque<Service.Line> steps;
     private final CompletableFuture<Void> result = new CompletableFuture<>();
-    /** The submissions of the children that no wait has covered yet. */
+    /** The subtasks that this actor has submitted and not yet waited for. */
     private final List<Pool.Job> children = new ArrayList<>();
-    /** Those that its latest wait covers. */
+    /** The subtasks that the latest wait applies to. */
     private List<Pool.Job> awaited = List.of();
-    /** The `acquire` that it has reached. */
+    /** The `acquire` step that this actor is about to perform, or null. */
     private volatile Service.Line acquiring;
     private volatile boolean dropped;
     private long number;
 
-    /** What a task throws. */
+    /** The exception that a failing task throws. */
     private static final class Failure extends Exception {
         private static final long serialVersionUID = 1;
 
         Failure(Exception cause) { super(null, cause, false, false); }
     }
 
-    /** A call that blocks for up to so many nanoseconds, and says whether it got through. */
+    /** A call that blocks for at most {@code nanos}, and returns false if it timed out. */
     private interface Blocking {
         boolean call(long nanos) throws InterruptedException;
     }
@@ -42,9 +42,9 @@ final class Actor {
         service.unfinished.incrementAndGet();
     }
 
-    /** Runs on the calling thread, until it ends or gives the thread back. */
+    /** Runs the remaining steps on the calling thread, until the actor ends or frees the thread. */
     void proceed() {
-        Deque<Actor> stack = Lane.current().stack;
+        Deque<Actor> stack = ServiceThread.current().stack;
         stack.addLast(this);
         Exception thrown = null;
         try {
@@ -70,7 +70,10 @@ final class Actor {
         }
     }
 
-    /** Returns false if it has given its thread back, after which another may be running it. */
+    /**
+     * Performs one step. Returns false if the actor has freed its thread, in which case another thread may already run
+     * it.
+     */
     private boolean perform(Service.Line step) throws Failure {
         if (step.verb().equals("release")) {
             release(held.stream().map(Service.Line::object).toList().lastIndexOf(step.object()));
@@ -126,7 +129,10 @@ final class Actor {
         }
     }
 
-    /** Returns whether it goes on where it is. */
+    /**
+     * Submits the actor's remaining steps to a pool. Returns true if they continue on this thread, as under
+     * caller-runs.
+     */
     private boolean resubmit(String name) {
         Pool pool = service.pools.get(name);
         int lane = route(pool);
@@ -138,11 +144,14 @@ final class Actor {
             director.note(() -> "resubmit " + this + " rejected");
             throw e;
         }
-        if (!job.ranInCaller()) Lane.current().stack.removeLast();
+        if (!job.ranInCaller()) ServiceThread.current().stack.removeLast();
         return job.ranInCaller();
     }
 
-    /** Chooses a lane: in a step of its own, if that can be full. */
+    /**
+     * Chooses the queue in a pool that has one for each worker. If those queues are bounded, the choice is a separate
+     * step.
+     */
     private int route(Pool pool) {
         int lane = pool.anyLane();
         if (pool.keys.has("lanes") && !pool.keys.has("unbounded")) {
@@ -168,15 +177,18 @@ final class Actor {
         return awaited.stream().anyMatch(job -> job.actor.result.isCompletedExceptionally()) && director.chooses("failed-child");
     }
 
-    /** The last child to end resumes it, as with `allOf`; or one that fails does, as with `anyOf`. */
+    /**
+     * Frees the thread. The last subtask to end resumes this actor, as with `allOf`; a failed subtask may do so
+     * earlier.
+     */
     private void suspend() {
         director.note(() -> "suspend " + this);
-        Lane.current().stack.removeLast();
+        ServiceThread.current().stack.removeLast();
         service.suspended.add(this);
         steps.push(RESUME);
         CompletableFuture<Void> ready = new CompletableFuture<>();
         List<Actor> unfinished = unfinishedChildren().toList();
-        // This thread counts as one more, since every child may have ended by now.
+        // Count this thread as well, because every subtask may end before the callbacks are registered.
         AtomicLong left = new AtomicLong(unfinished.size() + 1);
         for (Actor child : unfinished) {
             child.result.whenComplete((value, thrown) -> {
@@ -187,14 +199,17 @@ final class Actor {
         ready.thenRun(() -> {
             service.suspended.remove(this);
             proceed();
-        }).exceptionally(Lane::crash);
+        }).exceptionally(ServiceThread::crash);
     }
 
-    /** Calls `get` on each child, and catches what that throws or lets it through. */
+    /**
+     * Calls `get` on each awaited subtask. If that throws, the director decides whether the actor catches the
+     * exception.
+     */
     private void join(Service.Line step) throws Failure {
-        Lane thread = Lane.current();
+        ServiceThread thread = ServiceThread.current();
         String how = step.object();
-        // A ForkJoinPool's join is sure to run only the waiter's own children.
+        // A ForkJoinPool's join may run any queued task, but only the waiter's own subtasks are guaranteed to run.
         if (how.equals("steal")) how = thread.workers == null ? "get" : thread.workers.pool().keys.has("fork-join") ? "help-any" : how;
         boolean isCallback = step == RESUME;
         try {
@@ -236,7 +251,7 @@ final class Actor {
             if (nanos == Director.FOREVER) child.get();
             else child.get(nanos, TimeUnit.NANOSECONDS);
         } catch (ExecutionException e) {
-            // Whether this ends the wait is the director's choice.
+            // The director decides later whether a subtask's failure ends the wait.
         } catch (TimeoutException e) {
             return false;
         }
@@ -249,9 +264,9 @@ final class Actor {
         }
     }
 
-    /** Takes a task out of its queue and runs it, if this wait does that and there is one. */
+    /** If this kind of wait runs queued tasks and a suitable task is queued, runs that task and returns true. */
     private boolean runsAnother(String how, Pool.Job oldest) {
-        Lane thread = Lane.current();
+        ServiceThread thread = ServiceThread.current();
         Predicate<Pool.Job> isChosen = job -> director.chooses(job.toString());
         Predicate<Pool.Job> isAtHome = job -> job.actor.kind.pool() == kind.pool();
         Stream<Pool.Job> candidates = director.chooses("steal")
@@ -272,7 +287,10 @@ final class Actor {
         return taken.isPresent();
     }
 
-    /** An `acquire`, `put`, `take` or `await`. Returns false if it has left to wait elsewhere. */
+    /**
+     * Performs an `acquire`, `put`, `take` or `await`. Returns false if the actor has freed its thread to wait
+     * elsewhere.
+     */
     private boolean pass(Service.Line step) throws Failure {
         String verb = step.verb(), name = step.object();
         long count = step.number("count");
@@ -307,7 +325,8 @@ final class Actor {
             semaphore.acquire(count);
             return true;
         }
-        // A thread at its gate is not in the semaphore's line yet, though it may be first.
+        // A thread that is held at its gate has not joined the semaphore's queue yet, but the trace may have it first
+        // there.
         return !(director.chooses("time-out") && isBehindAnother(semaphore))
             && semaphore.tryAcquire(count, nanos, TimeUnit.NANOSECONDS);
     }
@@ -318,7 +337,9 @@ final class Actor {
             .anyMatch(it -> service.permits.get(it.object()) == semaphore && it.size("count") > semaphore.availablePermits());
     }
 
-    /** `suspend`: a thread of a pool without limit stands for the parked continuation. */
+    /**
+     * Implements `suspend`: the wait moves to a thread of an unlimited pool, and the actor then rejoins its own pool.
+     */
     private boolean waitElsewhere(Service.Line step, long count) {
         Map<String, String> options = new HashMap<>(step.options());
         String elsewhere = options.remove("suspend");
@@ -341,7 +362,7 @@ final class Actor {
         Pool pool = service.pools.get(step.object());
         try {
             checkInterrupt(false);
-            block(step, () -> (pool.lanes.stream().allMatch(Pool.Workers::isTerminated) ? "has seen" : "waits for")
+            block(step, () -> (pool.lanes.stream().allMatch(Pool.JdkExecutor::isTerminated) ? "has seen" : "waits for")
                 + " the termination of " + pool.name, pool::awaitTermination);
             director.note(() -> "terminated " + this + " " + pool.name);
         } catch (InterruptedException | TimeoutException e) {
@@ -349,25 +370,29 @@ final class Actor {
         }
     }
 
+    /**
+     * Makes a blocking call with the step's time-out and interrupt rules. A ForkJoinPool may start a spare worker
+     * meanwhile.
+     */
     private void block(Service.Line step, Supplier<String> need, Blocking call) throws InterruptedException, TimeoutException {
-        Pool.Workers workers = Lane.current().workers;
+        Pool.JdkExecutor workers = ServiceThread.current().workers;
         boolean getsSpare = step.has("spare") && director.startsSpares() && workers != null
             && workers.pool().keys.has("fork-join") && !workers.pool().keys.has("lanes");
         if (getsSpare) workers.pool().replaceBlocked(1);
-        Lane.current().need = need;
+        ServiceThread.current().need = need;
         try {
-            if (step.has("interruptible") && Lane.current().wasInterrupted()) {
+            if (step.has("interruptible") && ServiceThread.current().wasInterrupted()) {
                 if (!call(step, call, 0)) throw new InterruptedException();
-            } else if (!call(step, call, step.has("timeout") ? director.patience() : Director.FOREVER)) {
+            } else if (!call(step, call, step.has("timeout") ? director.timeoutNanos() : Director.FOREVER)) {
                 throw new TimeoutException();
             }
         } finally {
-            Lane.current().unblocked();
+            ServiceThread.current().unblocked();
             if (getsSpare) workers.pool().replaceBlocked(-1);
         }
     }
 
-    /** Makes the call again after an interrupt that the step ignores, as `join` and `lock` do. */
+    /** Makes a call, and repeats it after an interrupt that the step ignores, as `join` and `lock` do. */
     private boolean call(Service.Line step, Blocking call, long nanos) throws InterruptedException {
         while (true) {
             try {
@@ -379,8 +404,8 @@ final class Actor {
         }
     }
 
-    private void checkInterrupt(boolean mustHeed) throws InterruptedException {
-        if (Lane.current().wasInterrupted() && (mustHeed || director.chooses("interrupt"))) throw new InterruptedException();
+    private void checkInterrupt(boolean mustThrow) throws InterruptedException {
+        if (ServiceThread.current().wasInterrupted() && (mustThrow || director.chooses("interrupt"))) throw new InterruptedException();
     }
 
     private void giveUp(Exception e, boolean mustFail) throws Failure {
@@ -404,7 +429,7 @@ final class Actor {
             .collect(Collectors.joining(" ", "waits for ", ""));
     }
 
-    /** It gets its number when it is first spoken of, as in a trace. */
+    /** An actor is numbered when it is first mentioned, which matches the numbering in a trace. */
     @Override public synchronized String toString() {
         if (number == 0) number = kind.made().incrementAndGet();
         return kind.name() + "#" + number;

@@ -1,26 +1,31 @@
-/** One of the scenario's pools: a ThreadPoolExecutor, or with `lanes` one for each worker. */
+/**
+ * One of the scenario's pools. It is a ThreadPoolExecutor, or with `lanes` one single-thread executor for each worker.
+ */
 final class Pool {
     final String name;
     final Service.Line keys;
-    final List<Workers> lanes = new ArrayList<>();
-    /** The trace ends with a lost wake-up, so no idle worker looks at the queue again. */
+    final List<JdkExecutor> lanes = new ArrayList<>();
+    /** Set when the trace ends with a lost wake-up. No idle worker looks at the queue after that. */
     volatile boolean hasMissedWakeUp;
     private int blockedWithSpare;
     private final Service service;
     private final Director director;
-    /** An `atomic` pool admits tasks, retires workers and closes under this lock. */
+    /**
+     * An `atomic` pool holds this lock while it admits a task, retires a worker or shuts down, so that these cannot
+     * race.
+     */
     private final ReentrantLock admission = new ReentrantLock();
     private final AtomicLong started = new AtomicLong();
 
-    /** One submission of a task, or of the rest of it. */
+    /** One submission of a task, or of a task's remaining steps. */
     static final class Job implements Runnable {
         final Actor actor;
-        private final Lane submitter = Lane.current();
+        private final ServiceThread submitter = ServiceThread.current();
         private final boolean isRest;
-        /** Where it began to run, unless that was in the caller. */
-        private volatile Lane worker;
+        /** The worker on which the job started, or null if it has not started or it ran in the caller. */
+        private volatile ServiceThread worker;
         private volatile boolean ranInCaller, dropped;
-        private volatile Workers queuedIn;
+        private volatile JdkExecutor queuedIn;
         private boolean inPolicy, mustQueue;
         private int attempts;
 
@@ -30,15 +35,15 @@ final class Pool {
         }
 
         @Override public void run() {
-            if (submitter == Lane.current() && inPolicy) ranInCaller = true;
-            else worker = Lane.current();
-            // The rest of a task that runs in the caller just goes on.
+            if (submitter == ServiceThread.current() && inPolicy) ranInCaller = true;
+            else worker = ServiceThread.current();
+            // If a resubmitted task runs in the caller, the caller is already inside that task and simply continues.
             if (!ranInCaller || !isRest) actor.proceed();
         }
 
         boolean ranInCaller() { return ranInCaller; }
 
-        /** Takes it out of its queue, if it is still there. */
+        /** Removes the job from its queue. Returns false if the job is no longer queued. */
         boolean unqueue() { return queuedIn != null && queuedIn.remove(this); }
 
         private void drop() {
@@ -61,17 +66,20 @@ final class Pool {
         this.name = keys.object();
         this.keys = keys;
         if (keys.has("lanes")) {
-            IntStream.range(0, keys.size("core")).forEach(lane -> lanes.add(new Workers(1, 1)));
-            lanes.forEach(Workers::prestartCoreThread);
+            IntStream.range(0, keys.size("core")).forEach(lane -> lanes.add(new JdkExecutor(1, 1)));
+            lanes.forEach(JdkExecutor::prestartCoreThread);
         } else {
-            lanes.add(new Workers(keys.size("core"), keys.size("max")));
+            lanes.add(new JdkExecutor(keys.size("core"), keys.size("max")));
         }
     }
 
-    /** Throws RejectedExecutionException, except that under `block` it tries until the pool closes. */
+    /**
+     * Submits a job, or throws RejectedExecutionException. Under `block`, retries until the job is accepted or the pool
+     * closes.
+     */
     void submit(Job job, int lane) {
-        Lane thread = Lane.current();
-        Workers workers = lanes.get(lane);
+        ServiceThread thread = ServiceThread.current();
+        JdkExecutor workers = lanes.get(lane);
         for (boolean isFirst = true; ; isFirst = false) {
             try {
                 workers.execute(job);
@@ -81,7 +89,7 @@ final class Pool {
                     thread.unblocked();
                     throw e;
                 }
-                // `queue.put` would skip the admission rules.
+                // Retry instead of calling `queue.put`, which would bypass the pool's rules for starting workers.
                 if (!isFirst) thread.backOff(() -> "retries a submit of " + job.actor.kind.name());
             }
         }
@@ -92,7 +100,7 @@ final class Pool {
 
     void shutdown(boolean now) {
         lock();
-        for (Workers workers : lanes) {
+        for (JdkExecutor workers : lanes) {
             if (now) workers.shutdownNow().forEach(job -> ((Job) job).drop());
             else workers.shutdown();
         }
@@ -100,7 +108,7 @@ final class Pool {
     }
 
     boolean awaitTermination(long nanos) throws InterruptedException {
-        for (Workers workers : lanes) {
+        for (JdkExecutor workers : lanes) {
             if (!workers.awaitTermination(nanos, TimeUnit.NANOSECONDS)) return false;
         }
         return true;
@@ -108,9 +116,9 @@ final class Pool {
 
     Stream<Job> queued() { return lanes.stream().flatMap(workers -> workers.getQueue().stream()).map(Job.class::cast); }
 
-    /** Starts an idle worker: a core worker, or else a spare. */
+    /** Starts an idle worker: a core worker if the pool lacks one, and otherwise a spare worker. */
     void startIdle() {
-        Workers workers = lanes.get(0);
+        JdkExecutor workers = lanes.get(0);
         if (workers.prestartCoreThread()) return;
         int core = workers.getCorePoolSize(), size = workers.getPoolSize() + 1;
         workers.setMaximumPoolSize(Math.max(size, workers.getMaximumPoolSize()));
@@ -119,12 +127,15 @@ final class Pool {
         workers.setCorePoolSize(core);
     }
 
-    /** Counts a worker that begins (1) or ends (-1) a wait for which a ForkJoinPool starts a spare. */
+    /**
+     * Resizes the pool when a worker begins (1) or ends (-1) a wait for which a ForkJoinPool would start a spare
+     * worker.
+     */
     synchronized void replaceBlocked(int change) {
         blockedWithSpare += change;
         int core = keys.size("core"), most = keys.size("max") > core ? keys.size("max") : Integer.MAX_VALUE;
         int size = Math.min(most, Math.max(core, blockedWithSpare + 1));
-        Workers workers = lanes.get(0);
+        JdkExecutor workers = lanes.get(0);
         workers.setMaximumPoolSize(Math.max(size, workers.getMaximumPoolSize()));
         workers.setCorePoolSize(size);
     }
@@ -137,9 +148,9 @@ final class Pool {
         if (admission.isHeldByCurrentThread()) admission.unlock();
     }
 
-    /** The JDK's pool and policy. The overrides watch it, and delay its threads. */
-    final class Workers extends ThreadPoolExecutor {
-        /** Tasks that are queued or on a worker. */
+    /** The JDK's pool with the JDK's rejection policy. The overrides observe the pool and delay its threads. */
+    final class JdkExecutor extends ThreadPoolExecutor {
+        /** The number of tasks that are queued or running. */
         private final AtomicLong load = new AtomicLong();
         private final RejectedExecutionHandler policy = switch (keys.options().get("policy")) {
             case "caller-runs" -> new CallerRunsPolicy();
@@ -148,9 +159,9 @@ final class Pool {
             default -> new AbortPolicy();
         };
 
-        Workers(int core, int max) {
-            super(core, max, 1, TimeUnit.DAYS, new Backlog());
-            ((Backlog) getQueue()).workers = this;
+        JdkExecutor(int core, int max) {
+            super(core, max, 1, TimeUnit.DAYS, new PausableQueue());
+            ((PausableQueue) getQueue()).workers = this;
             allowCoreThreadTimeOut(keys.has("core-times-out"));
             setRejectedExecutionHandler((job, pool) -> refuse((Job) job));
             setThreadFactory(this::newWorker);
@@ -162,9 +173,9 @@ final class Pool {
             Job job = (Job) task;
             if (job.attempts++ > 0) director.pause("again");
             job.inPolicy = false;
-            Lane.current().carrying = job;
+            ServiceThread.current().submitting = job;
             try {
-                // A runtime that miscounts its idle workers queues a task and starts none.
+                // Imitate a runtime that miscounts its idle workers, and so queues a task without starting a worker.
                 if (director.chooses("miscount")) {
                     job.mustQueue = true;
                     if (getQueue().offer(job)) return;
@@ -172,15 +183,16 @@ final class Pool {
                 lock();
                 super.execute(job);
             } finally {
-                Lane.current().carrying = null;
+                ServiceThread.current().submitting = null;
                 unlock();
             }
         }
 
         private void refuse(Job job) {
-            Lane.current().carrying = null;
+            ServiceThread.current().submitting = null;
             if (job.mustQueue && !isShutdown()) {
-                // It was kept out of the queue to make the pool grow, which has reached `max` since.
+                // The queue refused the job to make the pool grow, but the pool has reached `max` meanwhile. Queue the
+                // job now.
                 execute(job);
                 return;
             }
@@ -189,14 +201,14 @@ final class Pool {
             job.inPolicy = true;
             if (policy instanceof CallerRunsPolicy && !isShutdown()) {
                 unlock();
-                Lane.current().unblocked();
+                ServiceThread.current().unblocked();
             }
             policy.rejectedExecution(job, this);
             if (job.attempts == attempts && !job.ranInCaller) job.drop();
         }
 
         private Thread newWorker(Runnable loop) {
-            boolean hasTask = Thread.currentThread() instanceof Lane maker && maker.carrying != null;
+            boolean hasTask = Thread.currentThread() instanceof ServiceThread maker && maker.submitting != null;
             if (hasTask) {
                 director.pause("counted");
                 if (isShutdown()) return new Thread(loop);
@@ -211,14 +223,14 @@ final class Pool {
         }
 
         @Override protected void beforeExecute(Thread thread, Runnable job) {
-            Lane worker = Lane.current();
+            ServiceThread worker = ServiceThread.current();
             if (worker.idle) director.note(() -> "take " + job);
             worker.unblocked();
             worker.idle = false;
         }
 
         @Override protected void afterExecute(Runnable job, Throwable thrown) {
-            if (thrown != null) Lane.crash(thrown);
+            if (thrown != null) ServiceThread.crash(thrown);
             director.gate();
             director.note(() -> "idle");
             load.decrementAndGet();
@@ -227,21 +239,21 @@ final class Pool {
 
         /** Holds the worker just before the JDK decides between `take` and a timed `poll`. */
         private void awaitWork() {
-            Lane.current().idle = true;
+            ServiceThread.current().idle = true;
             director.idleGate();
         }
     }
 
     /** The JDK's queue, with a pause point around each call that the pool makes to it. */
-    private final class Backlog extends AbstractQueue<Runnable> implements BlockingQueue<Runnable> {
+    private final class PausableQueue extends AbstractQueue<Runnable> implements BlockingQueue<Runnable> {
         private final BlockingQueue<Runnable> queue =
             keys.size("queue") == 0 ? new SynchronousQueue<>() : new LinkedBlockingQueue<>(keys.size("queue"));
-        private Workers workers;
+        private JdkExecutor workers;
 
         @Override public boolean offer(Runnable task) {
             Job job = (Job) task;
             int alive = workers.getPoolSize();
-            // Tomcat's way to grow first: a refusal here makes the pool start a worker.
+            // Like Tomcat's queue, refuse the task if the pool can grow. The refusal makes the pool start a worker.
             if (keys.has("before-queue") && !job.mustQueue && alive < workers.getMaximumPoolSize()
                 && alive <= workers.load.get()) {
                 job.mustQueue = true;
@@ -252,7 +264,7 @@ final class Pool {
             job.queuedIn = workers;
             workers.load.incrementAndGet();
             boolean queued = queue.offer(job);
-            if (queued) Lane.current().carrying = null;
+            if (queued) ServiceThread.current().submitting = null;
             else workers.load.decrementAndGet();
             director.pause(queued ? "queued" : "full");
             return queued;
@@ -261,11 +273,11 @@ final class Pool {
         @Override public Runnable take() throws InterruptedException { return next(Director.FOREVER); }
 
         @Override public Runnable poll(long keepAlive, TimeUnit unit) throws InterruptedException {
-            Runnable job = next(director.patience());
+            Runnable job = next(director.timeoutNanos());
             if (job != null) return job;
             lock();
             if (keys.has("atomic") && !queue.isEmpty()) return poll(keepAlive, unit);
-            // The last worker looks at the queue once more, and is delayed after that instead.
+            // The last worker checks the queue once more before it exits, so it is paused after that check instead.
             if (workers.getPoolSize() > 1) director.pause("timed-out");
             return null;
         }
@@ -274,16 +286,19 @@ final class Pool {
             unlock();
             Runnable chosen = chosen();
             if (chosen != null && queue.remove(chosen)) return chosen;
-            Lane.current().need = () -> "work";
+            ServiceThread.current().need = () -> "work";
             try {
                 if (hasMissedWakeUp) new Semaphore(0).acquireUninterruptibly();
                 return nanos == Director.FOREVER ? queue.take() : queue.poll(nanos, TimeUnit.NANOSECONDS);
             } finally {
-                Lane.current().unblocked();
+                ServiceThread.current().unblocked();
             }
         }
 
-        /** The task that goes before its turn, if the order is free. */
+        /**
+         * If the pool may run tasks in any order, returns the task that the director wants next. Otherwise returns
+         * null.
+         */
         private Runnable chosen() {
             if (!keys.has("any-order")) return null;
             for (Runnable job : queue) {

@@ -2,15 +2,15 @@
 final class Service {
     final Director director;
     final Map<String, Pool> pools = new LinkedHashMap<>();
-    /** Fair, so that a waiter for many permits holds up those behind it. */
+    /** The semaphores are fair, so a thread that waits for many permits holds up the threads behind it. */
     final Map<String, Semaphore> permits = new LinkedHashMap<>();
     final Map<String, Kind> kinds = new LinkedHashMap<>();
-    /** The signals that nobody makes its own of. */
+    /** The signals that the whole service shares. */
     final Map<String, Signal> signals = new HashMap<>();
-    /** Live threads: `POOL/n` is a worker, `CLIENT@n` makes requests. */
-    final Map<String, Lane> threads = new ConcurrentHashMap<>();
+    /** The live threads by name. `POOL/n` is a worker, and `CLIENT@n` is a client thread. */
+    final Map<String, ServiceThread> threads = new ConcurrentHashMap<>();
     final Set<Actor> suspended = ConcurrentHashMap.newKeySet();
-    /** Requests and tasks that have neither ended nor been dropped or rejected. */
+    /** The number of requests and tasks that have not ended and were not dropped or rejected. */
     final AtomicLong unfinished = new AtomicLong();
     final LongAdder ended = new LongAdder(), failed = new LongAdder(), timeOuts = new LongAdder();
 
@@ -27,11 +27,14 @@ final class Service {
 
         long number(String key) { return Long.parseLong(options.getOrDefault(key, "0")); }
 
-        /** A size as the JDK takes it: `Integer.MAX_VALUE` is its own word for "unbounded". */
+        /** Returns a size limited to the range of an int. The JDK uses `Integer.MAX_VALUE` to mean "unbounded". */
         int size(String key) { return (int) Math.min(number(key), Integer.MAX_VALUE); }
     }
 
-    /** A client has no pool, and a running service has 0 rounds. Each one makes its own `signals`. */
+    /**
+     * A kind of task or request. For a client, `pool` is null, and `rounds` is 0 if the client never stops. Each
+     * instance gets its own copy of `signals`.
+     */
     record Kind(String name, Pool pool, long count, long rounds, List<Line> signals, List<Line> steps, AtomicLong made) { }
 
     Service(String scenario, Director director) {
@@ -61,8 +64,8 @@ final class Service {
         }
     }
 
-    Lane startClient(Kind kind, long number, long rounds) {
-        Lane client = newThread(kind.name + "@" + number, null, () -> {
+    ServiceThread startClient(Kind kind, long number, long rounds) {
+        ServiceThread client = newThread(kind.name + "@" + number, null, () -> {
             for (long round = 0; round < rounds; round++) {
                 director.gate();
                 if (kind.rounds == 0 && !director.hasTraffic()) return;
@@ -75,18 +78,20 @@ final class Service {
         return client;
     }
 
-    Lane newThread(String name, Pool.Workers workers, Runnable body) {
-        Lane thread = new Lane(name, workers, () -> {
-            threads.put(name, Lane.current());
+    ServiceThread newThread(String name, Pool.JdkExecutor workers, Runnable body) {
+        ServiceThread thread = new ServiceThread(name, workers, () -> {
+            threads.put(name, ServiceThread.current());
             body.run();
             threads.remove(name);
-            director.dying();
+            director.threadEnding();
         });
-        director.born(thread);
+        director.threadCreated(thread);
         return thread;
     }
 
-    /** A latch, barrier or channel. One signal may be used as all three, so it is a guarded counter. */
+    /**
+     * A latch, barrier or channel. A scenario can use one signal in all three ways, so this is a counter with a lock.
+     */
     static final class Signal {
         private final Lock lock = new ReentrantLock();
         private final Condition changed = lock.newCondition();
@@ -98,7 +103,10 @@ final class Service {
             value = line.number("initial");
         }
 
-        /** Waits until the value is at least `least` and has room for `change`, and makes that change. */
+        /**
+         * Waits until the value is at least `least` and has room for `change`, then adds `change`. Returns false on a
+         * time-out.
+         */
         boolean pass(long least, long change, long nanos) throws InterruptedException {
             lock.lock();
             try {

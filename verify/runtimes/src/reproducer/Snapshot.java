@@ -1,18 +1,18 @@
-/** What the JVM's threads, queues and semaphores show while nothing moves. */
+/** The state of the JVM's threads, queues and semaphores, taken while no thread is running. */
 final class Snapshot {
     private static final PrintStream OUT = new PrintStream(System.out, true, StandardCharsets.UTF_8);
-    private static final int SHOWN_OF_A_KIND = 4;
-    private static final int SHOWN_OF_A_LINE = 400;
+    private static final int MAX_SIMILAR_FACTS = 4;
+    private static final int MAX_LINE_LENGTH = 400;
 
     /** One line for each stuck thread, suspended task, queue and permit holder. */
     final Set<String> facts = new LinkedHashSet<>();
-    private final Map<String, Lane> threadOf = new HashMap<>();
+    private final Map<String, ServiceThread> threadOf = new HashMap<>();
 
     Snapshot(Service service) {
         List<Actor> begun = new ArrayList<>();
-        List<Lane> threads = new ArrayList<>(service.threads.values());
-        threads.sort(Comparator.comparing((Lane t) -> t.getName().length()).thenComparing(Lane::getName));
-        for (Lane thread : threads) {
+        List<ServiceThread> threads = new ArrayList<>(service.threads.values());
+        threads.sort(Comparator.comparing((ServiceThread t) -> t.getName().length()).thenComparing(ServiceThread::getName));
+        for (ServiceThread thread : threads) {
             Supplier<String> need = thread.need;
             if (thread.stack.isEmpty()) continue;
             String fact = thread.getName() + " in " + words(thread.stack) + (need == null ? " runs" : " " + need.get());
@@ -36,21 +36,21 @@ final class Snapshot {
         service.permits.forEach((name, semaphore) -> facts.add(semaphore.availablePermits() + " " + name + " free"));
     }
 
-    /** Prints the facts, folding those that differ only in their numbers. */
+    /** Prints the facts. Of facts that differ only in their numbers, only the first few are printed. */
     void print() {
         Map<String, List<String>> alike = facts.stream().collect(
             Collectors.groupingBy(fact -> fact.replaceAll("[/@#]\\d+", ""), LinkedHashMap::new, Collectors.toList()));
         for (List<String> group : alike.values()) {
-            for (String fact : group.subList(0, Math.min(group.size(), SHOWN_OF_A_KIND))) {
+            for (String fact : group.subList(0, Math.min(group.size(), MAX_SIMILAR_FACTS))) {
                 say("  " + fact);
-                Lane thread = threadOf.get(fact);
+                ServiceThread thread = threadOf.get(fact);
                 if (thread != null) say("      " + thread.getState() + " at " + blockingCall(thread));
             }
-            if (group.size() > SHOWN_OF_A_KIND) say("  ... and " + (group.size() - SHOWN_OF_A_KIND) + " more alike");
+            if (group.size() > MAX_SIMILAR_FACTS) say("  ... and " + (group.size() - MAX_SIMILAR_FACTS) + " more alike");
         }
     }
 
-    /** The JDK method that the service called. */
+    /** Returns the outermost JDK method that the thread is blocked in. */
     private static String blockingCall(Thread thread) {
         return Stream.of(thread.getStackTrace()).takeWhile(frame -> frame.getModuleName() != null)
             .reduce((inner, outer) -> outer).map(frame -> frame.getClassName() + "." + frame.getMethodName())
@@ -64,6 +64,6 @@ final class Snapshot {
     /** Prints a line, with the names in it decoded. */
     static void say(String line) {
         String text = URLDecoder.decode(line, StandardCharsets.UTF_8).replaceAll("\\p{Cc}", "?");
-        OUT.println(text.length() > SHOWN_OF_A_LINE ? text.substring(0, SHOWN_OF_A_LINE) + " ..." : text);
+        OUT.println(text.length() > MAX_LINE_LENGTH ? text.substring(0, MAX_LINE_LENGTH) + " ..." : text);
     }
 }

@@ -1,19 +1,22 @@
-/** Runs the scenario unsteered, with every open choice made at random, and requires all of its work to end. */
+/** Runs the scenario without steering, makes every choice at random, and checks that all work ends. */
 final class Stress implements Director {
     private static final long STALL_NANOS = TimeUnit.SECONDS.toNanos(5);
-    private static final int MOST_WARM_WORKERS = 200;
-    /** What a trace may order, and this does not do by chance. */
+    private static final int MAX_WARM_WORKERS = 200;
+    /** The options that only a trace can choose. A stress test never chooses them. */
     private static final Set<String> STEERED = Set.of("miscount", "steal", "leaves", "time-out");
 
     private final LongAdder steps = new LongAdder();
 
-    /** Each of the runs has fresh pools. `load` has a line `CLIENT THREADS ROUNDS` for each client. */
+    /**
+     * Returns whether all work ends in every run. Each run has new pools. `load` has a line `CLIENT THREADS ROUNDS` for
+     * each client.
+     */
     boolean completes(String scenario, String load, int runs) {
         long ended = 0, failed = 0, timeOuts = 0;
         for (int run = 1; run <= runs; run++) {
             Service service = new Service(scenario, this);
             service.pools.values().forEach(pool -> warm(service, pool));
-            List<Lane> clients = new ArrayList<>();
+            List<ServiceThread> clients = new ArrayList<>();
             for (String line : load.lines().toList()) {
                 String[] word = line.split(" ");
                 for (long number = 1; number <= Long.parseLong(word[1]); number++) {
@@ -38,16 +41,17 @@ final class Stress implements Director {
 
     /** Starts some core workers, and waits until they are ready for a hand-off. */
     private void warm(Service service, Pool pool) {
-        long workers = pool.keys.has("lanes") ? 0 : number(0, Math.min(pool.keys.size("core"), MOST_WARM_WORKERS));
+        long workers = pool.keys.has("lanes") ? 0 : number(0, Math.min(pool.keys.size("core"), MAX_WARM_WORKERS));
         LongStream.range(0, workers).forEach(worker -> pool.startIdle());
         LongSupplier parked = () -> service.threads.values().stream().filter(it -> it.workers.pool() == pool && it.isBlocked()).count();
-        while (parked.getAsLong() < pool.lanes.stream().mapToLong(Pool.Workers::getPoolSize).sum()) LockSupport.parkNanos(50_000);
+        while (parked.getAsLong() < pool.lanes.stream().mapToLong(Pool.JdkExecutor::getPoolSize).sum()) LockSupport.parkNanos(50_000);
     }
 
-    private boolean drains(Service service, List<Lane> clients) {
+    /** Waits for all work to end. Returns false if every thread stays blocked for STALL_NANOS. */
+    private boolean drains(Service service, List<ServiceThread> clients) {
         long seen = -1, since = 0;
         while (clients.stream().anyMatch(Thread::isAlive) || service.unfinished.get() > 0) {
-            if (steps.sum() != seen || !service.threads.values().stream().allMatch(Lane::isBlocked)) {
+            if (steps.sum() != seen || !service.threads.values().stream().allMatch(ServiceThread::isBlocked)) {
                 seen = steps.sum();
                 since = System.nanoTime();
             } else if (System.nanoTime() - since > STALL_NANOS) {
@@ -71,6 +75,6 @@ final class Stress implements Director {
 
     @Override public long number(long least, long most) { return ThreadLocalRandom.current().nextLong(least - 1, most) + 1; }
 
-    /** Most never run out, so that time-outs cannot hide a hang. */
-    @Override public long patience() { return number(0, 3) == 0 ? number(0, 100_000) : FOREVER; }
+    /** Most timed waits get no time-out, so that time-outs cannot hide a hang. */
+    @Override public long timeoutNanos() { return number(0, 3) == 0 ? number(0, 100_000) : FOREVER; }
 }

@@ -1,69 +1,79 @@
-/** Decides when the threads of a service move, and makes the choices that the scenario leaves open. */
+/** Decides when each of a service's threads runs, and makes the choices that the scenario leaves open. */
 interface Director {
     long FOREVER = Long.MAX_VALUE;
 
-    /** A thread has been made, and is about to start. */
-    default void born(Lane thread) { }
+    /** Called when a thread has been created and is about to start. */
+    default void threadCreated(ServiceThread thread) { }
 
-    /** The calling thread has finished a step, and is about to take another. */
+    /** Called between two steps. The director may hold the calling thread here. */
     void gate();
 
-    /** The calling worker is idle, and about to ask its queue for work. */
+    /** Called when a worker is idle and is about to ask its queue for a task. */
     default void idleGate() { gate(); }
 
-    /** The calling thread is at this point inside the JDK's pool, where it may be delayed. */
+    /** Called at a named point inside the JDK's pool, where the director may delay the calling thread. */
     void pause(String point);
 
-    /** Whether the calling thread takes this option, where it is free to. */
+    /** Returns whether the calling thread should take this option, at a point where the scenario allows it. */
     boolean chooses(String option);
 
-    /** The calling thread's choice from a range, both ends included. */
+    /** Chooses a number for the calling thread. Both bounds are inclusive. */
     long number(long least, long most);
 
-    /** The number of a worker that is the `next` of its pool to start. */
+    /**
+     * Returns the number for a new worker's name. By default, workers are numbered in the order in which they start.
+     */
     default long workerNumber(long next) { return next; }
 
-    /** The nanoseconds after which the calling thread's timed wait runs out. */
-    long patience();
+    /** Returns the time-out for the calling thread's next timed wait. */
+    long timeoutNanos();
 
-    /** The calling thread takes this step. The text is known once the step is over. */
+    /**
+     * Reports the calling thread's current step. The text is evaluated only after the step, when its outcome is known.
+     */
     default void note(Supplier<String> event) { }
 
-    /** The calling thread is ending. */
-    default void dying() { }
+    /** Called when the calling thread is about to end. */
+    default void threadEnding() { }
 
-    /** Whether a running service still gets requests. */
+    /** Returns whether clients without `rounds` should keep making requests. */
     default boolean hasTraffic() { return true; }
 
-    /** Whether a pool starts spare workers by itself. A trace names each spare that starts. */
+    /**
+     * Returns whether pools start spare workers by themselves. Under steering, the trace starts each spare worker
+     * explicitly.
+     */
     default boolean startsSpares() { return true; }
 }
 
-/** A worker or a client thread, and what it is inside of. */
-final class Lane extends Thread {
-    /** Outermost first. */
+/** A worker or a client thread, together with the tasks that it is running. */
+final class ServiceThread extends Thread {
+    /** The tasks and requests that this thread is running, outermost first. */
     final Deque<Actor> stack = new ConcurrentLinkedDeque<>();
-    /** Where it works; null for a client. */
-    final Pool.Workers workers;
-    /** Set around each call that may block. */
+    /** The executor that this thread is a worker of, or null for a client. */
+    final Pool.JdkExecutor workers;
+    /** Describes what this thread waits for. It is set only during a call that may block. */
     volatile Supplier<String> need;
-    /** Whether it is a worker with no task. */
+    /** Whether this thread is a worker with no task. */
     volatile boolean idle;
-    /** How often it has tried in vain to submit or to steal. */
+    /** How many times in a row this thread has failed to submit or to steal a task. */
     volatile long retries;
-    /** What it is submitting, until that is queued or refused. */
-    Pool.Job carrying;
-    /** Whether `shutdownNow` has interrupted it. Like careful code, it never forgets that. */
+    /** The job that this thread is submitting, until the job is queued or refused. */
+    Pool.Job submitting;
+    /**
+     * Whether `shutdownNow` has interrupted this thread. The flag is never cleared, as in code that restores
+     * interrupts.
+     */
     private boolean interrupted;
 
-    Lane(String name, Pool.Workers workers, Runnable body) {
+    ServiceThread(String name, Pool.JdkExecutor workers, Runnable body) {
         super(body, name);
         this.workers = workers;
         setDaemon(true);
         setUncaughtExceptionHandler((thread, e) -> crash(e));
     }
 
-    static Lane current() { return (Lane) currentThread(); }
+    static ServiceThread current() { return (ServiceThread) currentThread(); }
 
     static Void crash(Throwable e) {
         e.printStackTrace();
@@ -71,7 +81,7 @@ final class Lane extends Thread {
         return null;
     }
 
-    /** Whether the JVM has it parked in a call of the service, or its tries keep failing. */
+    /** Returns whether this thread is parked in one of the service's blocking calls, or is retrying without success. */
     boolean isBlocked() {
         State state = getState();
         return retries > 0 || need != null && (state == State.WAITING || state == State.TIMED_WAITING);

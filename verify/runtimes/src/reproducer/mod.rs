@@ -1,22 +1,28 @@
-//! A scenario as one Java source file, which shows its verdict on a real JVM.
+//! Writes a single Java source file that reproduces a scenario's verdict on a real JVM.
 //!
-//! The Java code is the same for every scenario. What differs is data in text blocks, where names
-//! are percent-encoded: nothing that a user wrote can end a string or form a `\u` escape.
+//! The Java code is the same for every scenario, and interprets data that is embedded in text
+//! blocks. `encode` writes the scenario and the predicted stuck state, and `script` writes the
+//! trace. Names in that data are percent-encoded, so nothing that a user wrote can end a string or
+//! form a `\u` escape.
+//!
+//! In the Java code, `Service`, `Pool` and `Actor` run the scenario on the JDK's classes. A
+//! `Director` decides when each thread runs: `Steering` follows a trace to a deadlock, and `Stress`
+//! runs a safe scenario at random. `Snapshot` describes the state in which the threads are stuck.
 
+mod encode;
 mod script;
-mod words;
 
 use std::collections::HashSet;
 
 use minijinja::{Environment, Value, context};
 
+use encode::Encoder;
 use poolproof_check::load::{self, Caps, Load};
 use poolproof_check::scenario::Scenario;
 use poolproof_trace::{Event, Trace};
 use script::Script;
-use words::Words;
 
-/// The classes that both sorts of program have.
+/// The Java classes that both a deadlock reproducer and a stress test contain.
 const SERVICE: [&str; 5] = [
     include_str!("Service.java"),
     include_str!("Actor.java"),
@@ -25,12 +31,12 @@ const SERVICE: [&str; 5] = [
     include_str!("Snapshot.java"),
 ];
 
-/// What a JVM gets through in seconds.
+/// Limits that keep a stress test to a few seconds.
 const STRESS: Caps =
     Caps { threads: 1_000, tasks: 5_000_000, tasks_wanted: 100_000, rounds: 20, runs: 20 };
-/// The most threads in a trace: each is a real one.
+/// The maximum number of threads in a trace. Each becomes a real thread.
 const THREADS: u64 = 100_000;
-/// The most bytes of a trace, which `javac` has to hold many times over.
+/// The maximum size of a trace's source text, in MiB. `javac` needs many times that much memory.
 const MEBIBYTES: usize = 64;
 
 /// Why no program was written.
@@ -38,23 +44,23 @@ const MEBIBYTES: usize = 64;
 pub enum TooLarge {
     /// The deadlock needs more threads than a JVM can start.
     #[error(
-        "the deadlock takes {0} threads, and a reproducer may start {THREADS}; \
+        "the deadlock takes {0} threads, but a reproducer can start at most {THREADS}; \
          shrink the pools and the load with --set"
     )]
     Threads(u64),
-    /// Its trace is too long to compile.
+    /// The deadlock's trace is too long to compile.
     #[error(
         "the deadlock's trace takes over {MEBIBYTES} MiB of Java, which is too much to compile; \
          shrink the queues, the fan-out and the load with --set"
     )]
     Text,
-    /// A stress run cannot make even one request.
+    /// Even a single request has too many tasks for a stress test.
     #[error(transparent)]
     Request(#[from] load::TooLarge),
 }
 
-/// A program that steers real threads along `trace`, and exits with 0 only if they end up in the
-/// trace's stuck state.
+/// Returns a program that steers real threads along `trace`. The program exits with 0 only if the
+/// threads end in the trace's stuck state.
 pub fn reproducer(scenario: &Scenario, trace: &Trace) -> Result<String, TooLarge> {
     let threads = threads(trace);
     if threads > THREADS {
@@ -63,31 +69,32 @@ pub fn reproducer(scenario: &Scenario, trace: &Trace) -> Result<String, TooLarge
     if !trace.stuck.unshown.is_empty() {
         return Err(TooLarge::Text);
     }
-    // The line of each step takes over 8 bytes, so a longer trace would be refused below.
+    // Each step's line takes more than 8 bytes, so a trace with more steps than this would be too
+    // large anyway.
     let trace = &trace.in_single_steps((MEBIBYTES as u64) << 17).ok_or(TooLarge::Text)?;
-    let words = Words::new(scenario);
+    let encoder = Encoder::new(scenario);
     Ok(render(context! {
         director => include_str!("Steering.java"),
-        scenario => string_expression(words.scenario())?,
-        trace => string_expression(Script::new(&words, trace).lines())?,
-        hang => string_expression(words.stuck(&trace.stuck))?,
+        scenario => string_expression(encoder.scenario())?,
+        trace => string_expression(Script::new(&encoder, trace).lines())?,
+        hang => string_expression(encoder.stuck(&trace.stuck))?,
     }))
 }
 
-/// A program that runs a bounded amount of the scenario's work, and exits with 0 when all of it
-/// has ended.
+/// Returns a program that runs a bounded amount of the scenario's work, and exits with 0 when all
+/// that work has ended.
 pub fn stress_run(scenario: &Scenario) -> Result<String, TooLarge> {
-    let words = Words::new(scenario);
+    let encoder = Encoder::new(scenario);
     let load = Load::new(scenario, STRESS)?;
     Ok(render(context! {
         director => include_str!("Stress.java"),
-        scenario => string_expression(words.scenario())?,
-        load => string_expression(words.load(&load))?,
+        scenario => string_expression(encoder.scenario())?,
+        load => string_expression(encoder.load(&load))?,
         runs => load.runs,
     }))
 }
 
-/// How many threads a trace starts, at least.
+/// Returns a lower bound on the number of threads that a trace starts.
 fn threads(trace: &Trace) -> u64 {
     let moving: HashSet<_> = trace.steps.iter().map(|step| step.thread).collect();
     let warm = trace.steps.iter().map(|it| if let Event::Warm(_, n) = it.event { n } else { 0 });
@@ -100,8 +107,9 @@ fn render(values: Value) -> String {
     rendered.expect("the template is valid")
 }
 
-/// A Java expression for these ASCII lines. A class file holds no string constant over 65,535
-/// bytes, so they are spread over text blocks that are joined at run time.
+/// Returns a Java expression whose value is these ASCII lines. A string constant in a class file is
+/// limited to 65,535 bytes, so the lines are split into several text blocks that are joined at run
+/// time.
 fn string_expression(lines: impl IntoIterator<Item = String>) -> Result<String, TooLarge> {
     const BLOCK_BYTES: usize = 60_000;
     const LINE_BYTES: usize = 1_000;

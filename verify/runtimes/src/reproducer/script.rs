@@ -1,24 +1,27 @@
-//! A trace as the lines that `Steering.java` follows: `THREAD EVENT | ORDER...`.
+//! Writes a trace as the script that `Steering.java` follows. Each line has the form
+//! `THREAD EVENT | ORDER...`.
 //!
-//! The event is what the JVM has to do by itself. The orders settle what the scenario leaves open,
-//! and `until:POINT` delays the thread at a point inside the JDK's pool, for a race.
+//! The event is what the thread must be seen to do. The *orders* are instructions to the thread
+//! that decide the choices which the scenario leaves open. To produce a race, the order
+//! `until:POINT` pauses the thread at a point inside the JDK's pool.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use poolproof_check::scenario::{Limits, Policy, Runtime};
 use poolproof_trace::{Actor, Cause, Event, Need, Outcome, PoolId, Race, Thread, Trace, TraceStep};
 
-use super::words::Words;
+use super::encode::Encoder;
 
 pub(super) struct Script<'a> {
-    words: &'a Words<'a>,
+    encoder: &'a Encoder<'a>,
     trace: &'a Trace,
     has_race: bool,
-    /// By step: the next one on the same thread.
+    /// For each step, the index of the next step on the same thread.
     next: Vec<Option<usize>>,
-    /// Steps that the JVM takes as part of another.
+    /// The steps that the JVM performs as part of another step, and which therefore get no line.
     merged: HashSet<usize>,
-    /// By the later of two rechecks that both find no worker: the earlier.
+    /// Pairs of racing submitters that both find that the pool has no workers. The key is the later
+    /// step, and the value is the earlier step.
     rivals: HashMap<usize, usize>,
     workers: HashSet<Thread>,
     suspended: HashSet<Actor>,
@@ -52,13 +55,13 @@ impl Line {
 }
 
 impl<'a> Script<'a> {
-    pub fn new(words: &'a Words<'a>, trace: &'a Trace) -> Self {
+    pub fn new(encoder: &'a Encoder<'a>, trace: &'a Trace) -> Self {
         let mut later = HashMap::new();
         let steps = trace.steps.iter().enumerate().rev();
         let mut next: Vec<_> = steps.map(|(at, step)| later.insert(step.thread, at)).collect();
         next.reverse();
         Self {
-            words,
+            encoder,
             trace,
             has_race: trace.has_race(),
             next,
@@ -75,7 +78,8 @@ impl<'a> Script<'a> {
         steps.chain(first_in_line).map(Line::text)
     }
 
-    /// Whoever wants the most of a permit parks first, and so holds up those that want fewer.
+    /// Returns final lines that make the thread which wants the most of each permit block first.
+    /// The semaphores are fair, so that thread then holds up the threads that want fewer.
     fn first_in_line(&self) -> Vec<Line> {
         let mut greediest = BTreeMap::new();
         for stuck in &self.trace.stuck.threads {
@@ -88,7 +92,7 @@ impl<'a> Script<'a> {
     }
 
     fn line(&self, thread: Thread, event: impl ToString) -> Line {
-        Line { thread: self.words.thread(thread), event: event.to_string(), orders: Vec::new() }
+        Line { thread: self.encoder.thread(thread), event: event.to_string(), orders: Vec::new() }
     }
 
     fn next_event(&self, at: usize) -> Option<Event> {
@@ -99,19 +103,20 @@ impl<'a> Script<'a> {
         if let Some(Event::Race(_, race)) = self.next_event(at) { Some(race) } else { None }
     }
 
+    /// Returns the lines for the step at index `at`.
     fn step(&mut self, at: usize) -> Vec<Line> {
         if self.merged.remove(&at) {
             return Vec::new();
         }
-        let (words, TraceStep { thread, event }) = (self.words, self.trace.steps[at]);
+        let (encoder, TraceStep { thread, event }) = (self.encoder, self.trace.steps[at]);
         if let Event::Waited(actor) | Event::Fail(actor) | Event::GiveUp { actor, .. } = event {
             self.suspended.remove(&actor);
         } else if let Event::Suspend(actor) = event {
             self.suspended.insert(actor);
         }
-        let by = |verb: &str, actor| self.line(thread, format!("{verb} {}", words.actor(actor)));
+        let by = |verb: &str, actor| self.line(thread, format!("{verb} {}", encoder.actor(actor)));
         let with = |verb: &str, actor, object: &dyn std::fmt::Display| {
-            self.line(thread, format!("{verb} {} {object}", words.actor(actor)))
+            self.line(thread, format!("{verb} {} {object}", encoder.actor(actor)))
         };
         let line = match event {
             Event::Request(actor) => by("request", actor),
@@ -123,22 +128,22 @@ impl<'a> Script<'a> {
             Event::Submit { actor, task, pool, outcome } => {
                 return self.submission(
                     at,
-                    with("submit", actor, &words.actor(task)),
+                    with("submit", actor, &encoder.actor(task)),
                     pool,
                     outcome,
                 );
             }
             Event::Resubmit { actor, pool, outcome } => {
-                let leaves = words.scenario.pools[pool].runtime == Some(Runtime::Suspended);
+                let leaves = encoder.scenario.pools[pool].runtime == Some(Runtime::Suspended);
                 let line = by("resubmit", actor).order_if(leaves, "leaves");
                 return self.submission(at, line, pool, outcome);
             }
-            Event::Take(task) => by("take", task).order(words.actor(task)),
+            Event::Take(task) => by("take", task).order(encoder.actor(task)),
             Event::Help { actor, task } => {
-                with("run", actor, &words.actor(task)).order(words.actor(task))
+                with("run", actor, &encoder.actor(task)).order(encoder.actor(task))
             }
             Event::Steal { actor, task } => {
-                with("run", actor, &words.actor(task)).order("steal").order(words.actor(task))
+                with("run", actor, &encoder.actor(task)).order("steal").order(encoder.actor(task))
             }
             Event::Suspend(actor) => by("suspend", actor),
             Event::Waited(actor) => by("waited", actor),
@@ -156,15 +161,15 @@ impl<'a> Script<'a> {
                 with("branch", actor, &branch).order(format!("={branch}"))
             }
             Event::Count(actor, count) => with("count", actor, &count).order(format!("={count}")),
-            Event::Acquire(actor, permit, _) => with("acquire", actor, &words.permits[permit]),
-            Event::Release(actor, permit, _) => with("release", actor, &words.permits[permit]),
+            Event::Acquire(actor, permit, _) => with("acquire", actor, &encoder.permits[permit]),
+            Event::Release(actor, permit, _) => with("release", actor, &encoder.permits[permit]),
             Event::Signal(actor, signal, action, _) => {
-                with(action.name(), actor, &words.signals[signal])
+                with(action.name(), actor, &encoder.signals[signal])
             }
             Event::Shutdown(actor, pool) | Event::ShutdownNow(actor, pool) => {
-                with("shutdown", actor, &words.pools[pool])
+                with("shutdown", actor, &encoder.pools[pool])
             }
-            Event::Terminated(actor, pool) => with("terminated", actor, &words.pools[pool]),
+            Event::Terminated(actor, pool) => with("terminated", actor, &encoder.pools[pool]),
             Event::Unblocked(actor) => by("unblocked", actor),
             Event::Warm(pool, count) => {
                 let workers =
@@ -189,8 +194,9 @@ impl<'a> Script<'a> {
         pool: PoolId,
         outcome: Outcome,
     ) -> Vec<Line> {
-        let keys = &self.words.scenario.pools[pool];
-        // A lane that can be full was chosen in an earlier step.
+        let keys = &self.encoder.scenario.pools[pool];
+        // In a pool with a queue for each worker (`lanes`), choose that queue here. If the queues
+        // are bounded, the choice was a separate, earlier step.
         let lane = |number: u64| {
             (keys.lanes && keys.limits.queue == Limits::UNBOUNDED)
                 .then(|| format!("={}", number - 1))
@@ -199,14 +205,15 @@ impl<'a> Script<'a> {
         let word = match outcome {
             Outcome::Started(worker) => {
                 line = line.orders(lane(number(worker))).orders(self.names(worker));
-                &format!("started {}", self.words.thread(worker))
+                &format!("started {}", self.encoder.thread(worker))
             }
             Outcome::Queued { evicted, new_worker, lane: joined } => {
                 let rechecks = matches!(self.next_race(at), Some(Race::Rechecks { .. }));
                 line = (line.orders(joined.and_then(lane)))
-                    .orders(evicted.map(|task| self.words.actor(task)))
+                    .orders(evicted.map(|task| self.encoder.actor(task)))
                     .order_if(rechecks, "until:queued");
-                // These queue the task whatever they then do, which the JDK's pool does not.
+                // These runtimes always queue the task, even when they start a worker for it. The
+                // JDK's pool would hand the task to the new worker.
                 let always_queues = matches!(keys.runtime, Some(Runtime::Python | Runtime::Jetty));
                 match new_worker {
                     Some(worker) if always_queues => {
@@ -231,7 +238,8 @@ impl<'a> Script<'a> {
         self.line(worker, "starts-idle").orders(self.names(worker))
     }
 
-    /// The order that numbers a new worker. In a race they may start out of turn.
+    /// Returns the order that gives a new worker its number. That is needed only in a race, where
+    /// workers may start in a different order.
     fn names(&mut self, worker: Thread) -> Option<String> {
         (self.has_race && self.workers.insert(worker)).then(|| format!("worker={}", number(worker)))
     }
@@ -245,19 +253,20 @@ impl<'a> Script<'a> {
             Race::FindsFull | Race::MissesWorker => line.order("until:full"),
             Race::MissesWakeUp => self.line(self.trace.steps[at].thread, "misses-wake-up"),
             Race::CountsWorker => line.order("until:counted"),
-            Race::FindsSaturated => match self.words.scenario.pools[pool].policy {
+            Race::FindsSaturated => match self.encoder.scenario.pools[pool].policy {
                 Policy::DiscardOldest => line.order("until:evicting"),
                 _ => line.order("until:again"),
             },
             Race::Evicts(task) => {
-                line.orders(task.map(|it| self.words.actor(it))).order("until:again")
+                line.orders(task.map(|it| self.encoder.actor(it))).order("until:again")
             }
             Race::Rechecks { closed: true, .. } => line.order("until:withdrawing"),
             Race::Rechecks { no_workers: true, .. } => return self.finds_no_worker(at, line),
             Race::Rechecks { .. } | Race::Stays => line,
             Race::Withdraws(_) => line.order_if(replenishes, "until:withdrawn"),
             Race::Replenishes(worker) => line.orders(worker.and_then(|it| self.names(it))),
-            // A worker that is held at its gate is counted and takes nothing, too.
+            // A worker that stays at its gate has the same effect: the pool counts it, and it takes
+            // no task.
             Race::TimesOut if self.next_race(at) == Some(Race::Stays) => {
                 self.merged.extend(self.next[at]);
                 return Vec::new();
@@ -268,7 +277,8 @@ impl<'a> Script<'a> {
         vec![line]
     }
 
-    /// The worker that a recheck goes on to start, and its pool.
+    /// If this step is a submitter's recheck that goes on to start a worker, returns the pool and
+    /// that worker.
     fn replacement(&self, at: usize) -> Option<(PoolId, Thread)> {
         match (self.trace.steps[at].event, self.next_race(at)?) {
             (
@@ -279,8 +289,9 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// The JDK has no pause point between counting no workers and starting one, so the two steps
-    /// are made together: here if one starts, and otherwise at the later step.
+    /// Handles a submitter that finds that the pool has no workers. The JDK has no pause point
+    /// between that check and starting a worker, so the two steps are performed together. If two
+    /// submitters race in this way, both are performed at the later submitter's step.
     fn finds_no_worker(&mut self, at: usize, line: Line) -> Vec<Line> {
         let (Some((pool, worker)), Some(start)) = (self.replacement(at), self.next[at]) else {
             return Vec::new();
@@ -289,7 +300,8 @@ impl<'a> Script<'a> {
         if let Some(earlier) = self.rivals.remove(&at) {
             let (_, other) = self.replacement(earlier).expect("a rival starts a worker");
             let first = self.line(self.trace.steps[earlier].thread, "races").order("races-first");
-            let event = format!("races {} {}", self.words.thread(other), self.words.thread(worker));
+            let event =
+                format!("races {} {}", self.encoder.thread(other), self.encoder.thread(worker));
             let second = Line { event, ..line }.order("races-second");
             return vec![first.orders(self.names(other)), second.orders(self.names(worker))];
         }

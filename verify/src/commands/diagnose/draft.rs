@@ -1,4 +1,4 @@
-//! The file that `--scenario` writes.
+//! The draft scenario that `--scenario` writes.
 
 use std::hash::Hasher;
 
@@ -7,12 +7,13 @@ use poolproof_check::scenario::Scenario;
 use crate::commands::destination::Format;
 
 pub const FORMAT: Format =
-    Format { description: "a draft that is as `diagnose` wrote it", is_ours: is_unedited };
+    Format { description: "an unedited draft from `diagnose`", is_ours: is_unedited };
 
-/// The text of a draft. Its first line has a checksum, so that one which has been edited is never replaced.
+/// Returns the text of a draft. The first line holds a checksum of the rest, so that a later run
+/// can recognise an edited draft and refuse to replace it.
 pub fn text(scenario: &Scenario) -> String {
     let rest = format!(
-        "# Check each guess against the code, and then take it off the list.\n\n{scenario}"
+        "# Check each entry of `guesses` against your code. Correct the value, then delete the entry.\n\n{scenario}"
     );
     first_line(&rest) + &rest
 }

@@ -1,7 +1,9 @@
-//! `poolproof diagnose`.
+//! `poolproof diagnose`: finds the cause of a hang.
 //!
-//! This file gets a diagnosis, from dumps or from a running JVM; `watch` waits for a hang first. `report` holds the
-//! result and gives it as text or JSON, and `page` as a web page. `words` has the sentences that all three share.
+//! This module obtains a diagnosis from thread dumps or from a running JVM. With `--watch`, the
+//! module `watch` first waits for the JVM to hang. `words` turns the diagnosis into sentences,
+//! `report` prints those sentences as text or JSON, and `page` renders them as a web page. `draft`
+//! writes the file for `--scenario`.
 
 mod draft;
 mod page;
@@ -15,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::ValueHint;
-use poolproof_diagnose::{Diagnosis, Series, Verdict};
+use poolproof_diagnose::{Diagnosis, DumpSeries, Verdict};
 use poolproof_runtimes::attach::{AttachError, Jvm, Refusal};
 use poolproof_runtimes::diagnose::{Monitor, dump_command, read};
 use poolproof_runtimes::libraries::Libraries;
@@ -30,16 +32,16 @@ use super::options::{Effort, seconds};
 use super::output::{self, Failure};
 use super::present::Formats;
 
-/// Find the starved pool in a hung JVM, or in a thread dump of a Java, Rust, Go or Python program
+/// Find the cause of a hang in a running JVM, or in a Java, Rust, Go or Python thread dump
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
-#[command(mut_arg("timeout", |timeout| timeout.default_value("2").help("Stop looking for fixes after this long")))]
+#[command(mut_arg("timeout", |timeout| timeout.default_value("2").help("Stop searching for fixes after this many seconds")))]
 pub struct Args {
-    /// Thread dumps, or logs that hold some, oldest first [default: standard input]
+    /// Thread dumps, or logs that contain dumps, oldest first [default: standard input]
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
     files: Vec<PathBuf>,
 
-    /// Inspect this running JVM instead; for any other process, print the command that takes its dump
+    /// Inspect this running JVM; for a Rust, Go or Python process, print how to take a dump
     #[arg(long, conflicts_with = "files", value_parser = clap::value_parser!(u32).range(1..))]
     pid: Option<u32>,
 
@@ -47,11 +49,13 @@ pub struct Args {
     #[arg(long, requires = "pid")]
     watch: bool,
 
-    /// Report threads that only look stuck once they have not moved for this long [default: 3, or 10 with --watch]
+    /// How long to watch suspected threads for progress before reporting them [default: 3, or 10
+    /// with --watch]
     #[arg(long, value_name = "SECONDS", requires = "pid", value_parser = seconds)]
     patience: Option<Duration>,
 
-    /// Also write the cause to this file, as a draft scenario for `limit` and `advise`
+    /// Also write the stuck pools and tasks to this file, as a draft scenario for `limit` and
+    /// `advise`
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     scenario: Option<PathBuf>,
 
@@ -65,8 +69,15 @@ pub struct Args {
     effort: Effort,
 }
 
-const AFTER_HELP: &str = "Exit codes: 0 no starvation seen, 1 deadlock, 2 input that is bad or not understood, 3 suspected.";
-const TAKE_A_DUMP: &str = "`poolproof diagnose --pid PID` inspects a JVM, and tells how to take a dump of any other program";
+const AFTER_HELP: &str = "\
+To take a dump of a JVM, run `jcmd PID Thread.print -l > dump.txt`.
+
+Exit codes:
+  0  No hang was seen. This does not prove that the service is safe.
+  1  A deadlock is certain.
+  2  The input is invalid, or too little of it was understood.
+  3  A hang is suspected, and the report states what it assumes.";
+const TAKE_A_DUMP: &str = "`poolproof diagnose --pid PID` inspects a JVM, or prints how to take a dump of a Rust, Go or Python program";
 const PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE_WHILE_WATCHING: Duration = Duration::from_secs(10);
 
@@ -94,7 +105,7 @@ impl Args {
         if let Some((file, draft)) = scenario.zip(diagnosis.draft.as_ref()) {
             file.write(&draft::text(draft))?;
         }
-        let file = Report::settled_draft(&diagnosis);
+        let file = Report::reliable_draft(&diagnosis);
         let report =
             Report::new(diagnosis, &sources, self.scenario.as_deref(), file.as_ref(), &self.effort);
         if let Some(page) = page {
@@ -125,20 +136,21 @@ impl Args {
             );
         }
         output::with_progress(|progress| {
-            progress("sampling the JVM, to see whether its threads move");
+            progress("sampling the JVM, to see whether its threads make progress");
             Monitor::new(&jvm, libraries)
                 .diagnose(self.patience.unwrap_or(PATIENCE))
                 .map_err(refused)
         })
     }
 
-    /// The diagnosis of all the files, and for each dump the name of its file.
+    /// Diagnoses the dumps in all the files together. Also returns the name of the file that each
+    /// dump came from.
     fn read(&self, libraries: &Libraries) -> Result<(Diagnosis, Vec<String>), Failure> {
         let stdin = [PathBuf::from("-")];
         if self.files.is_empty() && io::stdin().is_terminal() {
             return Err(Failure::new(format!("name a file with a thread dump; {TAKE_A_DUMP}")));
         }
-        let (mut series, mut sources) = (Series::default(), Vec::new());
+        let (mut series, mut sources) = (DumpSeries::default(), Vec::new());
         for path in if self.files.is_empty() { &stdin[..] } else { &self.files } {
             let is_stdin = path == Path::new("-");
             let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
@@ -160,15 +172,14 @@ impl Args {
                     .extension()
                     .is_some_and(|it| ["gz", "zip", "zst", "xz"].iter().any(|end| it == *end));
                 let advice = if packed { "unpack it first" } else { TAKE_A_DUMP };
-                return Err(Failure::new(format!(
-                    "{name}: there is no thread dump in it; {advice}"
-                )));
+                return Err(Failure::new(format!("{name}: no thread dump was found; {advice}")));
             }
         }
         Ok((series.finish().expect("each file has a dump"), sources))
     }
 }
 
+/// Turns a failure to attach into an error that also tells the user what to try instead.
 fn refused(error: AttachError) -> Failure {
     let pid = error.pid;
     let advice = match error.why {
@@ -179,7 +190,7 @@ fn refused(error: AttachError) -> Failure {
         Refusal::OpenJ9 => format!("; `kill -3 {pid}` writes a javacore, which `diagnose` reads"),
         Refusal::Disabled | Refusal::Silent => {
             format!(
-                "; `kill -3 {pid}` makes it print a thread dump to its log, which `diagnose` reads"
+                "; `kill -3 {pid}` makes the JVM print a thread dump to its standard output, which `diagnose` reads"
             )
         }
         Refusal::Said(_) => {

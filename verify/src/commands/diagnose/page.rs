@@ -1,8 +1,8 @@
-//! A diagnosis as a web page, with its wait-for graph and its stacks.
+//! Renders a diagnosis as a web page, with its wait-for graph and its stacks.
 
 use std::path::Path;
 
-use poolproof_diagnose::{Diagnosis, Finding, Layer, Role, SharedStack, Verdict, Why};
+use poolproof_diagnose::{Diagnosis, EdgeReason, Finding, Layer, Role, SharedStack, Verdict};
 use poolproof_trace::printable;
 use poolproof_verify::report::Answer;
 use poolproof_verify::report::html::{Edge, Node, Page};
@@ -11,10 +11,10 @@ use serde::Serialize;
 use super::report::{FIXES, Report};
 use super::words::{self, name};
 
-/// The most boxes in the graph.
-const MOST_NODES: usize = 24;
-/// The most stacks of causes, and the most of victims.
-const MOST_STACKS: usize = 100;
+/// The maximum number of boxes in the wait-for graph.
+const MAX_NODES: usize = 24;
+/// The maximum number of stacks that are shown for the causes, and again for the victims.
+const MAX_STACKS: usize = 100;
 
 #[derive(Serialize)]
 struct StackSection {
@@ -27,22 +27,23 @@ struct StackSection {
 #[derive(Serialize)]
 struct ShownStack {
     title: String,
-    /// Each line with its kind, as `page.html` names it.
+    /// Each line of the stack, with the kind that selects its style in `page.html`.
     lines: Vec<(&'static str, String)>,
 }
 
 impl Report<'_> {
-    /// The page without its stacks. More sections can be added before [`render`](Self::render).
+    /// Builds the page without its stacks. The caller can add sections before calling
+    /// [`render`](Self::render).
     pub fn page(&self) -> Page {
         let verdict = self.diagnosis.verdict;
-        // Green would say "safe".
+        // The verdict `none` is not shown in green, because green would suggest "safe".
         let answer = if verdict == Verdict::Deadlock { Answer::Deadlock } else { Answer::Unknown };
-        let subject = Path::new(&self.account.subject).file_name().unwrap_or_default();
+        let subject = Path::new(&self.sentences.subject).file_name().unwrap_or_default();
         let mut page = Page::new(
             subject.to_string_lossy(),
             answer,
             verdict.name().to_uppercase(),
-            &self.account.headline,
+            &self.sentences.headline,
         );
         self.sections().iter().for_each(|(title, sentences)| page.list(title, *sentences));
         if self.diagnosis.in_role(Role::Cause).next().is_some() {
@@ -53,14 +54,14 @@ impl Report<'_> {
         page
     }
 
-    /// The finished page, which ends with the stacks.
+    /// Appends the stacks to `page` and renders it.
     pub fn render(&self, page: &Page) -> String {
         let section = |title, role| {
             let findings = self.diagnosis.in_role(role);
             let mut stacks =
                 findings.flat_map(|finding| finding.stacks.iter().map(move |it| (finding, it)));
             let shown =
-                stacks.by_ref().take(MOST_STACKS).map(|(finding, it)| stack(finding, it)).collect();
+                stacks.by_ref().take(MAX_STACKS).map(|(finding, it)| stack(finding, it)).collect();
             StackSection {
                 title,
                 is_open: role == Role::Cause,
@@ -76,6 +77,7 @@ impl Report<'_> {
     }
 }
 
+/// Formats a stack as jstack does, with a line for each lock after the frame that uses the lock.
 fn stack(finding: &Finding, stack: &SharedStack) -> ShownStack {
     let mut lines = Vec::new();
     for (index, frame) in stack.frames.iter().enumerate() {
@@ -105,21 +107,24 @@ fn stack(finding: &Finding, stack: &SharedStack) -> ShownStack {
     ShownStack { title: printable(&format!("{}{others}{place}", name(&stack.thread))), lines }
 }
 
-/// A box for each finding, but for each thread of a cycle of locks.
+/// Builds the wait-for graph. Each finding gets one box, except that a cycle of locks gets one box
+/// for each distinct stack.
 fn graph(diagnosis: &Diagnosis) -> (Vec<Node>, Vec<Edge>) {
     let mut boxes: Vec<(usize, &Finding, Option<&SharedStack>)> = Vec::new();
     for (index, finding) in diagnosis.findings.iter().enumerate() {
-        match finding.role == Role::Cause && finding.why == Why::Holder {
+        match finding.role == Role::Cause && finding.why == EdgeReason::Holder {
             true => boxes.extend(finding.stacks.iter().map(|it| (index, finding, Some(it)))),
             false => boxes.push((index, finding, None)),
         }
     }
-    boxes.truncate(MOST_NODES);
+    boxes.truncate(MAX_NODES);
     let mut nodes: Vec<_> = boxes.iter().map(|&(_, finding, stack)| node(finding, stack)).collect();
 
-    // If several pools are starved, a dump does not say which of them has the task that a worker waits for.
-    let guesses_pool =
-        |it: &Finding| it.role == Role::Cause && it.why == Why::Pool && it.target == it.group;
+    // If several pools are starved, a dump does not show which pool has queued the task that a
+    // worker waits for. One extra box then stands for that task.
+    let guesses_pool = |it: &Finding| {
+        it.role == Role::Cause && it.why == EdgeReason::Pool && it.target == it.group
+    };
     let starved: Vec<_> = boxes.iter().enumerate().filter(|(_, it)| guesses_pool(it.1)).collect();
     let any_pool =
         starved.iter().any(|(_, it)| it.1.group != starved[0].1.1.group).then_some(nodes.len());
@@ -127,7 +132,7 @@ fn graph(diagnosis: &Diagnosis) -> (Vec<Node>, Vec<Edge>) {
     if let Some(from) = any_pool {
         let (title, detail) = (
             "A task that is queued in one of these pools".to_owned(),
-            "The dump does not show in which.".to_owned(),
+            "The dump does not show which pool.".to_owned(),
         );
         nodes.push(Node { title, detail, is_resource: true, in_cycle: true });
         edges.extend(starved.iter().map(|&(to, _)| Edge { from, to, is_guess: true }));
@@ -139,7 +144,8 @@ fn graph(diagnosis: &Diagnosis) -> (Vec<Node>, Vec<Edge>) {
             Some(to) => vec![to],
             None => (0..boxes.len()).filter(|&to| finding.next.contains(&boxes[to].0)).collect(),
         };
-        let is_guess = !matches!(finding.why, Why::Holder | Why::Runner | Why::Queued(_));
+        let is_guess =
+            !matches!(finding.why, EdgeReason::Holder | EdgeReason::Runner | EdgeReason::Queued(_));
         edges.extend(targets.into_iter().map(|to| Edge { from, to, is_guess }));
     }
     (nodes, edges)

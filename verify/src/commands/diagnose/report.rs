@@ -1,36 +1,37 @@
-//! A diagnosis with its sentences and its fixes, as text and as JSON.
+//! Combines a diagnosis with its sentences and its fixes, and formats the result as text or JSON.
 
 use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use poolproof_check::scenario::{File, policy_name};
-use poolproof_diagnose::{Diagnosis, Finding, Role, Settings, Verdict};
+use poolproof_diagnose::{Diagnosis, Finding, PoolState, Role, Verdict};
 use poolproof_trace::paragraph;
 use poolproof_verify::report::advice::Outlook;
 use serde_json::{Value, json};
 
-use super::words::Account;
+use super::words::ReportText;
 use crate::commands::options::Effort;
 
-pub(super) const FIXES: &str = "Fixes that are proved for the draft, with its guesses";
+pub(super) const FIXES: &str = "Fixes that are proved for a model of this hang";
 
 /// Everything that is reported about a diagnosis.
 pub struct Report<'a> {
     pub diagnosis: Diagnosis,
-    pub(super) account: Account,
+    pub(super) sentences: ReportText,
     pub(super) outlook: Option<Outlook<'a>>,
 }
 
 impl<'a> Report<'a> {
-    /// The draft, if fixes should be proved for it: only if it has the real settings and a real cycle.
-    pub fn settled_draft(diagnosis: &Diagnosis) -> Option<File> {
-        let is_settled = diagnosis.pools.is_some() && diagnosis.verdict == Verdict::Deadlock;
-        File::parse(diagnosis.draft.as_ref().filter(|_| is_settled)?.to_string().as_bytes(), &[])
+    /// Returns the draft scenario if it is reliable enough to search for fixes in: the pools'
+    /// settings were read from the JVM, and the deadlock is certain.
+    pub fn reliable_draft(diagnosis: &Diagnosis) -> Option<File> {
+        let is_reliable = diagnosis.pools.is_some() && diagnosis.verdict == Verdict::Deadlock;
+        File::parse(diagnosis.draft.as_ref().filter(|_| is_reliable)?.to_string().as_bytes(), &[])
             .ok()
     }
 
-    /// `sources` names each dump's file or process, and `scenario` is where a draft was asked for. Fixes are looked
-    /// for in `draft`.
+    /// Builds the report. `sources` names the file or process of each dump, and `scenario` is the
+    /// path given to `--scenario`. If there is a `draft`, this function searches it for fixes.
     pub fn new(
         diagnosis: Diagnosis,
         sources: &[String],
@@ -39,38 +40,42 @@ impl<'a> Report<'a> {
         effort: &Effort,
     ) -> Self {
         let outlook = draft.map(|file| effort.spend(|budget| Outlook::new(file, budget)));
-        let account = Account::new(&diagnosis, sources, scenario);
-        Self { diagnosis, account, outlook: outlook.filter(|it| !it.advice.fixes.is_empty()) }
+        let sentences = ReportText::new(&diagnosis, sources, scenario);
+        Self { diagnosis, sentences, outlook: outlook.filter(|it| !it.advice.fixes.is_empty()) }
     }
 
-    /// The report on a running process, with no search for fixes.
+    /// Builds the report for a running process, without searching for fixes.
     pub fn of_process(diagnosis: Diagnosis, pid: u32) -> Self {
-        let account = Account::new(&diagnosis, &[format!("process {pid}")], None);
-        Self { diagnosis, account, outlook: None }
+        let sentences = ReportText::new(&diagnosis, &[format!("process {pid}")], None);
+        Self { diagnosis, sentences, outlook: None }
     }
 
-    /// The sentences about the causes, or about the victims if no cause was seen.
+    /// Returns the sentences about the causes, or about the victims if no cause was found.
     pub fn cycle(&self) -> &[String] {
-        if self.account.causes.is_empty() { &self.account.victims } else { &self.account.causes }
+        if self.sentences.causes.is_empty() {
+            &self.sentences.victims
+        } else {
+            &self.sentences.causes
+        }
     }
 
-    /// The titled lists that follow the headline.
+    /// Returns the title and the sentences of each section that follows the headline.
     pub(super) fn sections(&self) -> [(&'static str, &[String]); 6] {
-        let Account { causes, victims, pools, assumptions, notes, next, .. } = &self.account;
+        let ReportText { causes, victims, pools, assumptions, notes, next, .. } = &self.sentences;
         let is_proved = self.diagnosis.verdict == Verdict::Deadlock;
         [
             (if is_proved { "The cycle" } else { "The likely cause" }, causes),
-            ("Only victims", victims),
+            ("Threads that are stuck as a result", victims),
             ("The pools", pools),
-            ("This assumes", assumptions),
-            ("The evidence", notes),
-            ("Next", next),
+            ("What this assumes", assumptions),
+            ("Notes on the evidence", notes),
+            ("What to do next", next),
         ]
     }
 
-    /// The report for a terminal, with ANSI styles.
+    /// Formats the report for a terminal, with ANSI styles.
     pub fn text(&self) -> String {
-        let Self { diagnosis, account, outlook } = self;
+        let Self { diagnosis, sentences, outlook } = self;
         let colour = match diagnosis.verdict {
             Verdict::None => Style::new(),
             Verdict::Suspected => AnsiColor::Yellow.on_default(),
@@ -78,7 +83,7 @@ impl<'a> Report<'a> {
         };
         let (style, bold) = (colour.bold(), Style::new().bold());
         let badge = format!("{style}{}{style:#} ", diagnosis.verdict.name().to_uppercase());
-        let mut text = paragraph(&badge, "  ", &account.headline);
+        let mut text = paragraph(&badge, "  ", &sentences.headline);
         for (title, sentences) in self.sections().iter().filter(|(_, it)| !it.is_empty()) {
             text += &format!("\n{bold}{title}{bold:#}\n");
             text.extend(sentences.iter().map(|sentence| paragraph("  - ", "    ", sentence)));
@@ -94,9 +99,9 @@ impl<'a> Report<'a> {
         text
     }
 
-    /// The keys are those of `docs/diagnose.md`.
+    /// Formats the report as JSON. `docs/diagnose.md` documents the keys.
     pub fn json(&self) -> Value {
-        let Self { diagnosis, account, outlook } = self;
+        let Self { diagnosis, sentences, outlook } = self;
         let finding = |finding: &Finding| {
             let site = finding.waits_in.as_deref();
             json!({
@@ -112,7 +117,7 @@ impl<'a> Report<'a> {
                 "names": finding.threads,
             })
         };
-        let pool = |(name, pool): &(String, Settings)| {
+        let pool = |(name, pool): &(String, PoolState)| {
             json!({
                 "name": name,
                 "core": pool.core,
@@ -125,14 +130,14 @@ impl<'a> Report<'a> {
         };
         let mut report = json!({
             "verdict": diagnosis.verdict.name(),
-            "summary": account.headline,
+            "summary": sentences.headline,
             "threads": diagnosis.threads,
             "dump": diagnosis.dump,
             "cut_short": diagnosis.is_cut_short(),
             "findings": Value::from_iter(diagnosis.findings.iter().map(finding)),
-            "assumptions": account.assumptions,
-            "notes": account.notes,
-            "next": account.next,
+            "assumptions": sentences.assumptions,
+            "notes": sentences.notes,
+            "next": sentences.next,
         });
         if let Some(pools) = &diagnosis.pools {
             report["pools"] = pools.iter().map(pool).collect();

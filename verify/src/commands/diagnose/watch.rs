@@ -11,19 +11,24 @@ use poolproof_runtimes::libraries::Libraries;
 
 use crate::commands::output::{self, Failure};
 
-/// How many thread dumps are taken in the time for which suspects must stand still.
+/// How many thread dumps are taken during one `--patience` period.
 const SAMPLES: u32 = 5;
-/// Waits that keep timing out never stand still. They are inspected once they have been suspected this many times as long.
-const RESTLESS: u32 = 6;
+/// A thread whose wait keeps timing out is never motionless for a whole `--patience` period. The
+/// JVM is therefore also inspected once a hang has been suspected for this many periods.
+const PERIODS_UNTIL_INSPECTION: u32 = 6;
 
-/// Where the page goes if `--html` names no file. The name has the time, so that no earlier report is replaced.
+/// Returns the page's file name for when `--html` is not given. The name includes the time, so that
+/// an earlier report is not replaced.
 pub fn page_name(pid: u32) -> PathBuf {
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     format!("poolproof-hang-{pid}-{seconds}.html").into()
 }
 
-/// Takes plain thread dumps, and loads the agent only once some threads have looked stuck for `patience`.
-/// Virtual threads are in no plain dump, so a JVM that has some is also inspected at growing intervals.
+/// Samples the JVM until it hangs, and returns the diagnosis.
+///
+/// Samples are plain thread dumps. The agent is loaded only after some threads have looked stuck
+/// for `patience`. Plain dumps omit virtual threads, so a JVM that uses virtual threads is also
+/// inspected at growing intervals.
 pub fn until_hang(
     jvm: &Jvm,
     pid: u32,
@@ -32,22 +37,23 @@ pub fn until_hang(
 ) -> Result<Diagnosis, Failure> {
     let pause = (patience / SAMPLES).clamp(Duration::from_millis(50), Duration::from_secs(5));
     let mut monitor = Monitor::new(jvm, libraries);
-    // Each inspection that finds nothing doubles this, since a JVM never quite unloads an agent.
-    let (mut rest, mut rested_since) = (Duration::ZERO, Instant::now());
+    // The minimum time between inspections. It doubles after each inspection that finds nothing,
+    // because a JVM never frees all the memory of a loaded agent.
+    let (mut interval, mut last_inspection) = (Duration::ZERO, Instant::now());
     let mut suspected_since = None;
     output::with_progress(|progress| {
         progress(&format!("watching process {pid} for a hang"));
         while jvm.is_alive() {
-            // A JVM that does not answer now, as in a long pause to collect garbage, may answer later.
+            // Ignore a failed sample: a JVM in a long garbage collection pause may answer later.
             if let Ok(sample) = monitor.sample() {
                 suspected_since =
                     sample.suspected.then(|| suspected_since.unwrap_or_else(Instant::now));
                 let is_due = |since: Instant| {
                     sample.still_for >= patience
-                        || since.elapsed() >= patience.saturating_mul(RESTLESS)
+                        || since.elapsed() >= patience.saturating_mul(PERIODS_UNTIL_INSPECTION)
                 };
                 if (suspected_since.is_some_and(is_due) || sample.hides_threads)
-                    && rested_since.elapsed() >= rest
+                    && last_inspection.elapsed() >= interval
                 {
                     let left = patience
                         .saturating_sub(sample.still_for)
@@ -55,13 +61,13 @@ pub fn until_hang(
                     if let Ok(mut diagnosis) = monitor.diagnose(left)
                         && diagnosis.verdict != Verdict::None
                     {
-                        if let Some(Note::Still(time)) = diagnosis.notes.first_mut() {
+                        if let Some(Note::NoProgress(time)) = diagnosis.notes.first_mut() {
                             *time += sample.still_for;
                         }
                         return Ok(diagnosis);
                     }
-                    (rest, rested_since) =
-                        ((2 * rest).clamp(pause, Duration::from_secs(600)), Instant::now());
+                    (interval, last_inspection) =
+                        ((2 * interval).clamp(pause, Duration::from_secs(600)), Instant::now());
                 }
             }
             thread::sleep(pause);

@@ -1,52 +1,55 @@
-//! A diagnosis in sentences.
+//! Turns a diagnosis into the sentences of a report.
 
 use std::path::Path;
 
 use poolproof_check::scenario::{Language, policy_name};
 use poolproof_diagnose::{
-    Diagnosis, Finding, Frame, Gap, GroupKind, Lock, Note, Role, Settings, SharedStack, Verdict,
-    Wait, Why,
+    Diagnosis, EdgeReason, Finding, Frame, GroupKind, Lock, Note, PoolState, Role, SharedStack,
+    Unreadable, Verdict, Wait,
 };
 use poolproof_trace::prose::{all, counted};
 use poolproof_verify::report::text::shell_word;
 
-/// How many findings of each role are put in words. JSON has them all.
-const MOST_SHOWN: usize = 6;
-/// How much of a name is shown.
+/// How many causes, and how many victims, get a sentence. The JSON report lists all findings.
+const MAX_SHOWN: usize = 6;
+/// A name is cut off after this many characters.
 const NAME_CHARS: usize = 120;
-/// A longer frame is shown without its package, so that it fits on a line.
+/// A frame that is longer than this is shown without its package, so that it fits on a line.
 const FRAME_CHARS: usize = 90;
 
-/// The sentences of a report, which its text, its JSON and its page share.
-pub struct Account {
-    /// The file or the process.
+/// The sentences of a report, which the text, the JSON and the web page share.
+pub struct ReportText {
+    /// The name of the file or the process that was diagnosed.
     pub subject: String,
     pub headline: String,
     pub causes: Vec<String>,
     pub victims: Vec<String>,
-    /// The true settings of the pools that are involved.
+    /// The settings of the pools that are involved, as read from the running JVM.
     pub pools: Vec<String>,
-    /// What a suspicion rests on.
+    /// The assumptions behind a suspected hang.
     pub assumptions: Vec<String>,
     pub notes: Vec<String>,
+    /// What the user should do next.
     pub next: Vec<String>,
 }
 
-impl Account {
-    /// `sources` names each dump's file, and `draft` is where a scenario was asked for.
+impl ReportText {
+    /// `sources` names the file of each dump, and `draft` is the path given to `--scenario`.
     pub fn new(diagnosis: &Diagnosis, sources: &[String], draft: Option<&Path>) -> Self {
         let causes: Vec<_> = diagnosis.in_role(Role::Cause).collect();
-        let list =
-            |role, sentence: fn(&Finding) -> String| {
-                let mut sentences: Vec<_> =
-                    diagnosis.in_role(role).take(MOST_SHOWN).map(sentence).collect();
-                let rest: usize =
-                    diagnosis.in_role(role).skip(MOST_SHOWN).map(|it| it.threads.len()).sum();
-                sentences.extend((rest > 0).then(|| {
-                    format!("{} more; `--json` lists them.", counted(rest as u64, "thread"))
-                }));
-                sentences
-            };
+        let list = |role, sentence: fn(&Finding) -> String| {
+            let mut sentences: Vec<_> =
+                diagnosis.in_role(role).take(MAX_SHOWN).map(sentence).collect();
+            let rest: usize =
+                diagnosis.in_role(role).skip(MAX_SHOWN).map(|it| it.threads.len()).sum();
+            sentences.extend((rest > 0).then(|| {
+                format!(
+                    "This list omits {}; `--json` lists every thread.",
+                    counted(rest as u64, "thread")
+                )
+            }));
+            sentences
+        };
         let mut assumptions: Vec<_> = causes
             .iter()
             .filter(|it| !it.certain)
@@ -54,7 +57,7 @@ impl Account {
             .collect();
         assumptions.sort();
         assumptions.dedup();
-        assumptions.truncate(MOST_SHOWN);
+        assumptions.truncate(MAX_SHOWN);
         let is_involved = |name: &String| causes.iter().any(|it| it.pool == *name);
         let pools = diagnosis.pools.iter().flatten().filter(|(name, _)| is_involved(name));
         Self {
@@ -62,7 +65,7 @@ impl Account {
             headline: headline(diagnosis, &causes),
             causes: list(Role::Cause, cause),
             victims: list(Role::Victim, |victim| format!("{}.", waits(victim))),
-            pools: pools.take(MOST_SHOWN).map(|(name, pool)| settings(name, pool)).collect(),
+            pools: pools.take(MAX_SHOWN).map(|(name, pool)| settings(name, pool)).collect(),
             assumptions,
             notes: notes(diagnosis, &causes, sources),
             next: next(diagnosis, &causes, draft),
@@ -70,6 +73,7 @@ impl Account {
     }
 }
 
+/// Returns the report's first sentence.
 fn headline(diagnosis: &Diagnosis, causes: &[&Finding]) -> String {
     let Some(first) = causes.first() else {
         let threads = counted(diagnosis.threads[diagnosis.dump] as u64, "thread");
@@ -77,7 +81,7 @@ fn headline(diagnosis: &Diagnosis, causes: &[&Finding]) -> String {
             if diagnosis.notes.contains(&Note::Excerpt) { "in this excerpt of" } else { "among" };
         return match diagnosis.findings.first() {
             None => format!(
-                "No starvation seen {scope} {threads}. That does not make the service safe."
+                "No starvation seen {scope} {threads}. This does not prove that the service is safe."
             ),
             Some(victim) => {
                 format!("{} may be stuck, but no cause is seen {scope} {threads}.", who(victim))
@@ -89,36 +93,41 @@ fn headline(diagnosis: &Diagnosis, causes: &[&Finding]) -> String {
         first.waits_in.as_ref().map(|frame| format!(", in {}", short(frame))).unwrap_or_default();
     let starved: Vec<_> = causes
         .iter()
-        .filter(|it| matches!(it.why, Why::Pool | Why::Queued(_) | Why::Mentioned(_)))
+        .filter(|it| {
+            matches!(
+                it.why,
+                EdgeReason::Pool | EdgeReason::Queued(_) | EdgeReason::ReferencedByQueued(_)
+            )
+        })
         .collect();
     match first.why {
-        Why::Permits if first.wait == Wait::Lock => {
+        EdgeReason::Permits if first.wait == Wait::Lock => {
             format!(
                 "The {} threads{is} wait for a lock that a stuck thread holds{place}.",
                 name(&first.pool)
             )
         }
-        Why::Pool if first.wait == Wait::Response => {
+        EdgeReason::Pool if first.wait == Wait::Response => {
             format!(
                 "The server {} is{is} waiting for requests to itself{place}.",
                 name(&first.pool)
             )
         }
-        Why::Pool | Why::Queued(_) if first.kind == GroupKind::EventLoops => {
+        EdgeReason::Pool | EdgeReason::Queued(_) if first.kind == GroupKind::EventLoops => {
             format!(
                 "An event loop of {} is{is} blocked by a wait for its own work{place}.",
                 name(&first.pool)
             )
         }
-        Why::Permits => format!(
+        EdgeReason::Permits => format!(
             "The {} threads have{is} run out of {}s{place}.",
             name(&first.pool),
             first.wait.resource()
         ),
-        Why::Holder => {
+        EdgeReason::Holder => {
             format!("Some {} threads{is} wait for each other's locks{place}.", name(&first.pool))
         }
-        Why::Runner | Why::Subtasks => {
+        EdgeReason::Runner | EdgeReason::Subtasks => {
             format!(
                 "Tasks of pool {} are{is} blocked by the thread that waits for them{place}.",
                 name(&first.pool)
@@ -141,7 +150,7 @@ fn headline(diagnosis: &Diagnosis, causes: &[&Finding]) -> String {
     }
 }
 
-/// "8 of 12 `render-` workers".
+/// Describes the threads of a finding, as in "8 of 12 `render-` workers".
 pub fn who(finding: &Finding) -> String {
     let noun = match finding.kind {
         GroupKind::Carriers => "carriers",
@@ -157,6 +166,7 @@ pub fn who(finding: &Finding) -> String {
     }
 }
 
+/// Says which threads wait, for what and at which line. The sentence has no full stop.
 fn waits(finding: &Finding) -> String {
     let s = if finding.threads.len() == 1 { "s" } else { "" };
     if finding.wait == Wait::Unseen {
@@ -183,6 +193,7 @@ fn waits(finding: &Finding) -> String {
     )
 }
 
+/// Returns the words that follow "waits for".
 pub fn awaited(wait: Wait) -> &'static str {
     match wait {
         Wait::Monitor => "a monitor",
@@ -203,14 +214,16 @@ pub fn awaited(wait: Wait) -> &'static str {
         Wait::Take => "an item from a queue",
         Wait::End => "a thread or a pool to end",
         Wait::Condition => "a signal",
-        Wait::Unseen => "something unseen",
+        Wait::Unseen => "something that the dump does not show",
     }
 }
 
+/// Describes a cause: its wait, followed by what is known about the thread or task that it waits
+/// for.
 fn cause(finding: &Finding) -> String {
     let target = name(&finding.target);
     let link = match &finding.why {
-        Why::Holder => {
+        EdgeReason::Holder => {
             let sentence = |it: &SharedStack| {
                 Some(format!(
                     " {} {}, which {} holds.",
@@ -220,23 +233,29 @@ fn cause(finding: &Finding) -> String {
                 ))
             };
             let holders = finding.stacks.iter().filter(|it| !it.holds.is_empty());
-            let each: String = holders.filter_map(sentence).take(MOST_SHOWN).collect();
-            if each.is_empty() { format!(" It is held by {target}.") } else { each }
+            let each: String = holders.filter_map(sentence).take(MAX_SHOWN).collect();
+            if each.is_empty() { format!(" The holder is {target}.") } else { each }
         }
-        Why::Runner => format!(" Its task is running on {target}."),
-        Why::Queued(_) if finding.kind == GroupKind::Carriers => {
-            " Its task is a virtual thread that needs a carrier.".to_owned()
+        EdgeReason::Runner => format!(" The awaited task is running on {target}."),
+        EdgeReason::Queued(_) if finding.kind == GroupKind::Carriers => {
+            " The awaited task is a virtual thread that needs a carrier.".to_owned()
         }
-        Why::Queued(class) => format!(" Its task, {}, is in the queue of {target}.", task(class)),
-        Why::Mentioned(class) => {
-            format!(" In the queue of {target}, {} refers to it.", task(class))
+        EdgeReason::Queued(class) => {
+            format!(" The awaited task, {}, is in the queue of {target}.", task(class))
         }
-        Why::Pool | Why::Subtasks | Why::Permits | Why::Cause | Why::NotShown => String::new(),
+        EdgeReason::ReferencedByQueued(class) => {
+            format!(" In the queue of {target}, {} refers to that future.", task(class))
+        }
+        EdgeReason::Pool
+        | EdgeReason::Subtasks
+        | EdgeReason::Permits
+        | EdgeReason::Cause
+        | EdgeReason::NotShown => String::new(),
     };
     format!("{}.{link}", waits(finding))
 }
 
-/// "holds `Wallet@a1` and waits for `Wallet@a2`".
+/// Describes a thread's locks, as in "holds `Wallet@a1` and waits for `Wallet@a2`".
 pub fn locks(stack: &SharedStack) -> Option<String> {
     let wanted = name(&lock(stack.waits_on.as_ref()?));
     let held = all(stack.holds.iter().map(|it| name(&lock(&it.lock))));
@@ -250,75 +269,82 @@ pub fn lock(lock: &Lock) -> String {
     format!("{}@{:x}", simple(&lock.class), lock.id)
 }
 
-/// Why an input was not understood, and what to do about that.
-pub fn gap(gap: &Gap) -> String {
+/// Says why the input was not understood, and what the user can do about it.
+pub fn gap(gap: &Unreadable) -> String {
     match *gap {
-        Gap::UnreadStacks(count) => format!(
-            "the stacks of {} are missing, too short, or in a form that is not known; use the dump as its tool wrote it",
+        Unreadable::UnreadStacks(count) => format!(
+            "the stacks of {} are missing, too short, or in an unknown format; use the original, unedited dump",
             counted(count as u64, "thread")
         ),
-        Gap::UnreadFrames(count) => format!(
-            "{} inside the stacks could not be read as frames; use the dump as its tool wrote it",
+        Unreadable::UnreadFrames(count) => format!(
+            "{} inside the stacks could not be read as frames; use the original, unedited dump",
             counted(count as u64, "line")
         ),
-        Gap::MixedStacks(count) => format!(
-            "an exception was logged in the middle of the stack of {}; take the exception out, or take another dump",
+        Unreadable::MixedStacks(count) => format!(
+            "an exception was logged in the middle of the stack of {}; delete the exception's lines, or take another dump",
             counted(count as u64, "thread")
         ),
-        Gap::Reversed => "the lines are in reverse order, the newest first; `tac` turns them round".to_owned(),
-        Gap::NoSymbols => "the frames have no function names; build the program without stripping its symbols".to_owned(),
-        Gap::UnknownRuntime => {
-            "these are native stacks, but not those of a Rust program; for a Java, Go or Python program, `poolproof diagnose --pid PID` tells what to do".to_owned()
+        Unreadable::Reversed => "the lines are in reverse order, newest first; reverse them with `tac`".to_owned(),
+        Unreadable::NoSymbols => "the frames have no function names; build the program without stripping its symbols".to_owned(),
+        Unreadable::UnknownRuntime => {
+            "these native stacks are not from a Rust program; for a Java, Go or Python program, run `poolproof diagnose --pid PID`".to_owned()
         }
     }
 }
 
+/// States what must be true for a suspected cause to be real, or returns `None` if the finding adds
+/// no assumption of its own.
 fn assumption(finding: &Finding, diagnosis: &Diagnosis) -> Option<String> {
     let (group, target) = (name(&finding.group), name(&finding.target));
     let is_alone = diagnosis.in_role(Role::Cause).all(|it| it.pool == finding.pool);
     Some(match finding.why {
-        Why::Pool if finding.kind == GroupKind::Carriers => {
-            "The virtual threads are pinned, and wait for others that need a carrier.".to_owned()
+        EdgeReason::Pool if finding.kind == GroupKind::Carriers => {
+            "The virtual threads are pinned to their carriers, and wait for other virtual threads that need a carrier.".to_owned()
         }
-        Why::Pool if finding.wait == Wait::Response => format!(
-            "The requests go to this same server, and wait for a worker of {target}. Calling a slow service looks the same."
+        EdgeReason::Pool if finding.wait == Wait::Response => format!(
+            "The HTTP requests go to this same server, where they wait for a {target} worker. Calls to a slow external service would look the same."
         ),
-        Why::Permits if finding.wait == Wait::Exchange => {
-            "Every connection is held by a thread that is stuck here. Calling a slow service looks the same.".to_owned()
+        EdgeReason::Permits if finding.wait == Wait::Exchange => {
+            "Every connection is held by a thread that is stuck in this hang. Calls to a slow external service would look the same.".to_owned()
         }
-        Why::Permits if finding.wait == Wait::Load => "The thread that loads the entry is stuck here too.".to_owned(),
-        Why::Pool if is_alone || finding.target != finding.group => format!(
-            "What {group} waits for is a task queued in {target}, which starts no more workers. Waiting for a slow service looks the same."
+        EdgeReason::Permits if finding.wait == Wait::Load => "The thread that loads the cache entry is also stuck in this hang.".to_owned(),
+        EdgeReason::Pool if is_alone || finding.target != finding.group => format!(
+            "The {group} threads wait for tasks that are queued in pool {target}, and that pool cannot start more workers. Threads that wait for a slow external service would look the same."
         ),
-        Why::Pool => {
-            "Each of these pools waits for tasks queued in one of them, and starts no more workers."
+        EdgeReason::Pool => {
+            "The workers of each starved pool wait for tasks that are queued in a starved pool, and none of these pools can start more workers."
                 .to_owned()
         }
-        Why::Subtasks => format!("What {group} waits for is among the blocked tasks of {target}."),
-        Why::Permits => format!(
-            "Every {} is held by a thread that is stuck here. A leak looks the same.",
+        EdgeReason::Subtasks => format!("The {group} threads wait for the tasks that are blocked on the {target} threads."),
+        EdgeReason::Permits => format!(
+            "Every {} is held by a thread that is stuck in this hang. A leak would look the same.",
             finding.wait.resource()
         ),
-        Why::Mentioned(_) => {
+        EdgeReason::ReferencedByQueued(_) => {
             format!("Only the task in the queue of {target} completes the future.")
         }
-        Why::Queued(_) => {
+        EdgeReason::Queued(_) => {
             format!("Tasks that are still arriving do not make {target} start another worker.")
         }
-        Why::Holder if finding.timed => {
-            format!("After its time-out, {group} tries the same again.")
+        EdgeReason::Holder if finding.timed => {
+            format!("After a time-out, the {group} threads try to take the same lock again.")
         }
-        Why::Holder | Why::Runner | Why::Cause | Why::NotShown => return None,
+        EdgeReason::Holder | EdgeReason::Runner | EdgeReason::Cause | EdgeReason::NotShown => return None,
     })
 }
 
-fn settings(pool: &str, live: &Settings) -> String {
+/// Describes a pool's settings and its current state.
+fn settings(pool: &str, live: &PoolState) -> String {
     let queue = live
         .capacity
         .map_or("an unbounded queue".to_owned(), |capacity| format!("a queue of {capacity}"));
-    let policy = live.policy.map_or("its own", policy_name);
-    let growth = if live.grows_when_full { " It grows only once its queue is full." } else { "" };
-    let unread = if live.searched { "" } else { " Not all of its queue could be read." };
+    let policy = live.policy.map_or("a custom handler", policy_name);
+    let growth = if live.grows_when_full {
+        " The pool starts more workers only when its queue is full."
+    } else {
+        ""
+    };
+    let unread = if live.searched { "" } else { " Part of the queue could not be read." };
     let (workers, tasks) =
         (counted(live.workers as u64, "worker"), counted(live.queued as u64, "task"));
     format!(
@@ -329,6 +355,7 @@ fn settings(pool: &str, live: &Settings) -> String {
     )
 }
 
+/// Returns the sentences that say how far the evidence can be trusted.
 fn notes(diagnosis: &Diagnosis, causes: &[&Finding], sources: &[String]) -> Vec<String> {
     let dump = |index: usize| {
         let same = |range: &[String]| range.iter().filter(|it| **it == sources[index]).count();
@@ -340,51 +367,59 @@ fn notes(diagnosis: &Diagnosis, causes: &[&Finding], sources: &[String]) -> Vec<
     };
     let mut notes = Vec::new();
     if diagnosis.verdict == Verdict::Deadlock {
-        notes.push("Each link of the cycle was read from the JVM; none is assumed.".to_owned());
+        notes.push(
+            "Every wait in the cycle was read from the JVM, and nothing is assumed.".to_owned(),
+        );
         if causes.iter().any(|it| !it.certain) {
             notes[0] =
-                "Each link of the first cycle was read from the JVM; the rest is only suspected."
+                "Every wait in the first cycle was read from the JVM. The other causes are only suspected."
                     .to_owned();
         }
     }
     if causes.iter().any(|it| it.timed) {
-        notes.push("Time-outs end these waits, so the service fails in waves and may look alive between them.".to_owned());
+        notes.push("These waits have time-outs, so requests fail in bursts and the service may look healthy in between.".to_owned());
     }
     if sources.len() > 1 {
-        notes.push(format!("Of {} dumps, this is about {}.", sources.len(), dump(diagnosis.dump)));
+        notes.push(format!(
+            "The input has {} dumps, and this report is about {}.",
+            sources.len(),
+            dump(diagnosis.dump)
+        ));
     }
-    let is_told = |note: &&Note| **note == Note::Excerpt && diagnosis.is_cut_short();
-    notes.extend(diagnosis.notes.iter().filter(|note| !is_told(note)).map(|note| match note {
+    let is_redundant = |note: &&Note| **note == Note::Excerpt && diagnosis.is_cut_short();
+    notes.extend(diagnosis.notes.iter().filter(|note| !is_redundant(note)).map(|note| match note {
         Note::CutShort(index) => format!("The input is cut short in {}: it was read as far as it goes, and threads may be missing.", dump(*index)),
-        Note::Excerpt => "This is an excerpt: a free worker, or the real cause, may be among the threads that it leaves out.".to_owned(),
-        Note::Gap(cause) => format!("The answer may be incomplete, because {}.", gap(cause)),
-        Note::HidesLocks => "This form of dump does not show that a thread waits for a lock, so a hang on a lock cannot be seen in it.".to_owned(),
-        Note::HidesThreads => "The JVM has virtual threads, and this form of dump leaves out those that wait. `--pid` and `jcmd PID Thread.dump_to_file FILE` show them.".to_owned(),
+        Note::Excerpt => "The input is an excerpt. The threads that it omits may include a free worker or the real cause.".to_owned(),
+        Note::Unreadable(cause) => format!("The answer may be incomplete, because {}.", gap(cause)),
+        Note::HidesLocks => "This dump format does not show waits for locks, so a hang on a lock would be missed.".to_owned(),
+        Note::HidesThreads => "The JVM has virtual threads, and this dump format omits waiting virtual threads. `--pid` and `jcmd PID Thread.dump_to_file FILE` show them.".to_owned(),
         Note::Stalled => "The runtime itself has reported that no thread can run.".to_owned(),
-        Note::NotInAnyQueue => "What the suspects wait for is in no queue that the agent knows. They wait for something slow, or for a library with a limit of its own.".to_owned(),
-        Note::Still(time) => format!("None of the causes moved while the JVM was sampled, for {:.1} s. One long wait would explain that too.", time.as_secs_f64()),
+        Note::NotInAnyQueue => "The suspected threads do not wait for any task that was found in a pool's queue. They wait either for something slow or for a library that has its own concurrency limit.".to_owned(),
+        Note::NoProgress(time) => format!("The suspected threads made no progress during {:.1} s of sampling. A single slow call could also explain that.", time.as_secs_f64()),
         Note::Unchanged(seconds) => {
             let gap = seconds.map(|seconds| format!(", {seconds} s earlier")).unwrap_or_default();
-            format!("None of the causes has run since the dump before{gap}. One long wait would explain that too.")
+            format!("The suspected threads have not run since the previous dump{gap}. A single slow call could also explain that.")
         }
-        Note::MayHaveTimedOut => "The causes have run since the dump before, but time-outs would explain that.".to_owned(),
+        Note::MayHaveTimedOut => "The suspected threads have run since the previous dump, but their waits may only have timed out.".to_owned(),
         Note::Cleared(pool) => format!("{} looked stuck in an earlier sample, but its threads have run since.", name(pool)),
         Note::CallerRuns(count) => format!("Some pool was full: `CallerRunsPolicy` is on the stack of {}.", counted(*count as u64, "thread")),
-        Note::Unstarted(count) => format!("{} never had a carrier.", counted(*count as u64, "virtual thread")),
-        Note::Full { pool, workers, place, wait } => {
+        Note::NeverScheduled(count) => format!("{} never had a carrier.", counted(*count as u64, "virtual thread")),
+        Note::NoIdleWorker { pool, workers, place, wait } => {
             let place = place.as_ref().map(|frame| format!(" in {}", short(frame))).unwrap_or_default();
-            let doing = wait.map_or("at work".to_owned(), |wait| format!("waiting for {}", awaited(wait)));
+            let doing = wait.map_or("working".to_owned(), |wait| format!("waiting for {}", awaited(wait)));
             match workers {
                 1 => format!("The only worker of {} is {doing}{place}.", name(pool)),
                 _ => format!("None of the {workers} workers of {} is idle; most are {doing}{place}.", name(pool)),
             }
         }
-        Note::Busy(pool) => format!("{} is at work on tasks from the same code, so the suspects may only be waiting for it.", name(pool)),
-        Note::NotInspected(why) => format!("Only a thread dump could be taken, as the JVM would not be inspected: {why}."),
+        Note::RelatedPoolIsBusy(pool) => format!("Pool {} is running tasks from the same code, so the suspected threads may simply be waiting for that pool.", name(pool)),
+        Note::NotInspected(why) => format!("This report uses only thread dumps, because the JVM could not be inspected: {why}."),
     }));
     notes
 }
 
+/// Returns what the user should do next: how to confirm the hang, how to fix it, and how to use the
+/// draft scenario.
 fn next(diagnosis: &Diagnosis, causes: &[&Finding], draft: Option<&Path>) -> Vec<String> {
     let is_live = diagnosis.pools.is_some();
     let is_jvm = diagnosis.language == Some(Language::Java);
@@ -392,7 +427,7 @@ fn next(diagnosis: &Diagnosis, causes: &[&Finding], draft: Option<&Path>) -> Vec
         && !is_live
         && !diagnosis.notes.iter().any(|note| matches!(note, Note::NotInspected(_)));
     let is_unseen = causes.iter().any(|it| it.wait == Wait::Unseen);
-    let settle = match diagnosis.verdict {
+    let confirm = match diagnosis.verdict {
         _ if causes.is_empty()
             && !diagnosis.findings.is_empty()
             && diagnosis.notes.contains(&Note::Excerpt) =>
@@ -400,33 +435,33 @@ fn next(diagnosis: &Diagnosis, causes: &[&Finding], draft: Option<&Path>) -> Vec
             "To find the cause, diagnose a dump of all the threads."
         }
         Verdict::Suspected if can_attach => {
-            "To settle it, run `poolproof diagnose --pid PID` while the service hangs. Failing that, add a later dump: threads that have run are cleared."
+            "To confirm the hang, run `poolproof diagnose --pid PID` while the service is hung. If you cannot, take a second dump and pass both files: a thread that has run in between is not stuck."
         }
         Verdict::Suspected if is_live => {
-            "To settle it, read the code at that line, or sample for longer with `--patience SECONDS`."
+            "To confirm the hang, read the code at the line above, or sample for longer with `--patience SECONDS`."
         }
         Verdict::Suspected => {
-            "To settle it, read the code at that line, and add a later dump: a thread that has moved on is not stuck."
+            "To confirm the hang, read the code at the line above. You can also take a second dump and pass both files: a thread that has moved on is not stuck."
         }
         Verdict::None if can_attach => {
-            "If the service hangs, run `poolproof diagnose --pid PID`, which sees queues and futures too."
+            "If the service hangs, run `poolproof diagnose --pid PID`, which also inspects queues and futures."
         }
         Verdict::None | Verdict::Deadlock => "",
     };
     let remedy = causes.first().map_or("", |first| match first.why {
         _ if first.kind == GroupKind::Carriers => "Do not wait inside `synchronized` on a virtual thread: use a `ReentrantLock`, or JDK 24 or later.",
-        Why::Holder => "Take the locks in one order everywhere, or hold only one at a time.",
-        Why::Runner | Why::Subtasks => "Release what the tasks need before waiting for them.",
-        Why::Pool if first.wait == Wait::Response => "Call the other handler directly, or answer the inner requests from a pool of their own.",
-        Why::Pool | Why::Queued(_) if first.kind == GroupKind::EventLoops => "Never block an event loop: await the result, or continue in a callback.",
-        Why::Permits if first.wait == Wait::Lock => "Do not hold a lock while running other tasks or taking other locks.",
-        Why::Permits => "Do not ask for one while holding another, or admit fewer requests at once than there are of them.",
-        _ => "Do not block a worker on its own pool: give the subtasks a pool of their own, or continue in a callback.",
+        EdgeReason::Holder => "Take the locks in one order everywhere, or hold only one at a time.",
+        EdgeReason::Runner | EdgeReason::Subtasks => "Before waiting for tasks, release the locks and permits that those tasks need.",
+        EdgeReason::Pool if first.wait == Wait::Response => "Call the other handler directly, or answer the inner requests from a pool of their own.",
+        EdgeReason::Pool | EdgeReason::Queued(_) if first.kind == GroupKind::EventLoops => "Never block an event loop: await the result, or continue in a callback.",
+        EdgeReason::Permits if first.wait == Wait::Lock => "Do not hold a lock while running other tasks or taking other locks.",
+        EdgeReason::Permits => "Do not acquire a second connection or permit while holding one, or keep the number of concurrent requests below the number of connections or permits.",
+        _ => "Do not let a worker wait for tasks in its own pool. Give the subtasks a separate pool, or continue in a callback.",
     });
     let file = draft.map(|path| shell_word(&path.display().to_string()));
     let scenario = match (file, causes.is_empty()) {
         (Some(_), true) => {
-            "No scenario was written, as no cause was found. `poolproof init` starts one."
+            "No scenario was written, because no cause was found. To write one by hand, run `poolproof init`."
                 .to_owned()
         }
         (Some(file), false) => format!(
@@ -434,7 +469,7 @@ fn next(diagnosis: &Diagnosis, causes: &[&Finding], draft: Option<&Path>) -> Vec
         ),
         (None, true) => String::new(),
         (None, false) => {
-            "`--scenario FILE` writes a draft, for the failing load and all fixes.".to_owned()
+            "Add `--scenario FILE` to write this hang as a scenario. From that file, `poolproof limit` finds the load that hangs and `poolproof advise` lists fixes.".to_owned()
         }
     };
     let unseen = if is_unseen {
@@ -442,14 +477,14 @@ fn next(diagnosis: &Diagnosis, causes: &[&Finding], draft: Option<&Path>) -> Vec
     } else {
         ""
     };
-    [settle, unseen, remedy, &scenario]
+    [confirm, unseen, remedy, &scenario]
         .into_iter()
         .filter(|it| !it.is_empty())
         .map(str::to_owned)
         .collect()
 }
 
-/// A user's text, set off as code.
+/// Puts text from the user's program in backticks, and shortens it if it is very long.
 pub fn name(text: &str) -> String {
     let mut shown: String =
         text.chars().take(NAME_CHARS).map(|c| if c == '`' { '\'' } else { c }).collect();
@@ -457,15 +492,17 @@ pub fn name(text: &str) -> String {
     if shown.is_empty() { "(unnamed)".to_owned() } else { format!("`{shown}`") }
 }
 
-/// A frame without its package.
+/// Formats a frame without its package.
 pub fn short(frame: &Frame) -> String {
     name(&frame.to_string()[frame.class().len() - simple(frame.class()).len()..])
 }
 
+/// Returns a class name without its package.
 fn simple(class: &str) -> &str {
     class.rsplit(['.', ':', '/']).next().unwrap_or(class)
 }
 
+/// Describes a queued task by its class.
 fn task(class: &str) -> String {
     match class.split_once("$$Lambda") {
         Some((host, _)) => format!("a lambda of {}", name(simple(host))),

@@ -1,7 +1,10 @@
-//! `poolproof provoke`: makes the real program hang, by running its tests with one pool at a time shrunk.
+//! `poolproof provoke`: makes the real program hang by running its tests with one pool shrunk at a
+//! time.
 //!
-//! `run` runs the command and watches it. From the healthy run, `suspects` chooses the pools to shrink. If a shrunk run
-//! stalls, `real_size` asks the healthy run's recording what that means at the pool's real size. `report` says it all.
+//! `run` starts the test command and watches it. The first run changes nothing and is recorded.
+//! From that recording, `suspects` chooses the pools to shrink. If a shrunk run stalls, `real_size`
+//! checks the recording to find out whether the pool can also hang at its real size. `report`
+//! presents the results.
 
 mod real_size;
 mod report;
@@ -12,7 +15,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
-use poolproof_runtimes::provoke::{Rows, Shrink};
+use poolproof_runtimes::provoke::{Shrink, SizeTable};
 use poolproof_runtimes::record::Recorder;
 use poolproof_verify::report::{json, sarif};
 
@@ -23,26 +26,26 @@ use super::options::Effort;
 use super::output::{self, Failure};
 use super::present::Formats;
 use super::supervise::Interrupt;
-use real_size::{Model, RealSize};
-use report::{Report, Trial};
-use run::{Ending, Runner};
+use real_size::{RealSize, RecordedScenario};
+use report::{Report, ShrunkRun};
+use run::{RunOutcome, Runner};
 
-/// Make your tests hang, by running them with each suspect pool shrunk; it kills them in mid-work
+/// Make your tests hang by running them with one pool shrunk at a time (for tests only)
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
 pub struct Args {
-    /// Shrink every pool, also those in which the recording saw no wait
+    /// Also shrink the pools whose tasks never waited in the first run
     #[arg(long)]
     all: bool,
 
-    /// Run the command once with this pool shrunk, and leave it hanging for a debugger; a report prints the value
+    /// Repeat one shrunk run and leave it hanging for a debugger; copy POOL from a report
     #[arg(long, value_name = "POOL", conflicts_with_all = ["all", "json", "html", "sarif"])]
     shrink: Vec<Shrink>,
 
     #[command(flatten)]
     formats: Formats,
 
-    /// Also write the hangs to this file as SARIF, each on its source line
+    /// Also write the hangs to this file as SARIF, for code scanning tools
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     sarif: Option<PathBuf>,
 
@@ -58,11 +61,15 @@ pub struct Args {
 }
 
 const AFTER_HELP: &str = "\
-Use this on tests only. It runs the command several times, and kills it in mid-work when it hangs.
+Use this on tests only. The command is run several times, and is killed when it hangs.
 
-Exit codes: 0 nothing hung, or the real size is proved safe; 1 the program hung, and more load can do
-that at the real size or the recording cannot rule that out; 2 bad input, or the command fails by itself;
-3 no pool could be shrunk, or a run was cut short.";
+Example: poolproof provoke -- mvn test
+
+Exit codes:
+  0  No run hung, or each pool that hung is proved safe at its real size.
+  1  A run hung, and more load may cause the same hang at the pool's real size.
+  2  The input is invalid, or the command fails even with no pool shrunk.
+  3  No pool could be shrunk, a run did not create the pool to shrink, or a run was cut short.";
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
@@ -78,7 +85,7 @@ impl Args {
         let invalid = |cause| Failure::new(format!("--libraries: {cause}"));
         let runner = Runner {
             command: &self.command,
-            rows: Rows::of(&libraries).map_err(invalid)?,
+            rows: SizeTable::of(&libraries).map_err(invalid)?,
             recorder: Recorder::new(libraries.clone()).map_err(invalid)?,
             libraries: &libraries,
             interrupt: Interrupt::catch()?,
@@ -88,14 +95,16 @@ impl Args {
         }
 
         let Some(healthy) = runner.healthy()? else { return Ok(Exit::Unknown) };
-        let model = Model::of(&healthy.recording)?;
-        let choice = suspects::choose(&healthy, &model, self.all);
-        let (count, mut trials) = (choice.suspects.len(), Vec::new());
-        for (suspect, number) in choice.suspects.into_iter().zip(1..) {
+        let recorded_scenario = RecordedScenario::of(&healthy.recording)?;
+        let selection = suspects::choose(&healthy, &recorded_scenario, self.all);
+        let (count, mut runs) = (selection.suspects.len(), Vec::new());
+        for (suspect, number) in selection.suspects.into_iter().zip(1..) {
             let title = format!("Shrinking {} ({number} of {count})", suspect.describe());
             let ending = runner.shrunk(&title, &suspect.shrinks(), &healthy)?;
             let real_size = match &ending {
-                Ending::Hung(_) => Some(RealSize::of(&suspect, &model, &self.effort)),
+                RunOutcome::Hung(_) => {
+                    Some(RealSize::of(&suspect, &recorded_scenario, &self.effort))
+                }
                 _ => None,
             };
             let fixes = match &real_size {
@@ -104,7 +113,7 @@ impl Args {
                 }
                 _ => Vec::new(),
             };
-            trials.push(Trial {
+            runs.push(ShrunkRun {
                 repeat: self.repeat(&suspect.shrinks()),
                 suspect,
                 ending,
@@ -113,7 +122,7 @@ impl Args {
             });
         }
 
-        let report = Report::new(trials, choice.spared, healthy.failures);
+        let report = Report::new(runs, selection.skipped, healthy.failures);
         if let Some(page) = page {
             page.write(&report.page(&self.quoted_command()))?;
         }
@@ -132,7 +141,7 @@ impl Args {
         shell_words(self.command.iter().map(|word| word.to_string_lossy().into_owned()))
     }
 
-    /// The command that repeats a shrunk run.
+    /// Returns the command line that repeats a shrunk run.
     fn repeat(&self, shrinks: &[Shrink]) -> String {
         let libraries = self
             .libraries

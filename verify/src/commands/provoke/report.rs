@@ -1,4 +1,4 @@
-//! What `provoke` found, as an exit code, text, JSON, a web page and SARIF.
+//! Presents the results of `provoke` as an exit code, text, JSON, a web page and SARIF.
 
 use std::time::{Duration, Instant};
 
@@ -14,15 +14,15 @@ use poolproof_verify::report::{Answer, sarif};
 use serde_json::{Value, json};
 
 use super::real_size::RealSize;
-use super::run::{Ending, Hang};
-use super::suspects::{Spared, Suspect};
+use super::run::{Hang, RunOutcome};
+use super::suspects::{SkipReason, Suspect};
 use crate::commands::Exit;
 use crate::commands::record::report::{headline as hazard_headline, loaded};
 
-/// How many fixes are given for each hang.
-const MOST_FIXES: usize = 3;
-/// The longest search for them. `poolproof advise` can search for longer.
-const TO_FIND_FIXES: Duration = Duration::from_secs(3);
+/// How many fixes are listed for each hang.
+const MAX_FIXES: usize = 3;
+/// The time limit for finding those fixes. `poolproof advise` can search for longer.
+const FIX_SEARCH_TIME: Duration = Duration::from_secs(3);
 
 const HANG: sarif::Rule = sarif::Rule {
     id: "provoked-hang",
@@ -35,11 +35,11 @@ const MINIMUM: sarif::Rule = sarif::Rule {
     level: "note",
 };
 
-/// One shrunk run.
-pub struct Trial {
+/// One run of the tests with a pool shrunk, and its result.
+pub struct ShrunkRun {
     pub suspect: Suspect,
-    pub ending: Ending,
-    /// If the run hung.
+    pub ending: RunOutcome,
+    /// The verdict at the pool's real size. It is present only if the run hung.
     pub real_size: Option<RealSize>,
     /// The titles of the best fixes that are proved for the real size.
     pub fixes: Vec<String>,
@@ -47,29 +47,32 @@ pub struct Trial {
     pub repeat: String,
 }
 
-/// The titles of the best fixes for a hazard, at the load at which it hangs.
+/// Returns the titles of the best fixes for a hazard, proved at the load at which the hazard hangs.
 pub fn fixes(hazard: &Hazard, budget: &Budget) -> Vec<String> {
     let Some((file, clients)) = loaded(hazard, None) else { return Vec::new() };
-    let deadline = budget.deadline.min(Instant::now() + TO_FIND_FIXES);
+    let deadline = budget.deadline.min(Instant::now() + FIX_SEARCH_TIME);
     let advice = Outlook::for_clients(&file, clients, &Budget { deadline, ..*budget }).advice;
-    advice.fixes.into_iter().take(MOST_FIXES).map(|fix| fix.title).collect()
+    advice.fixes.into_iter().take(MAX_FIXES).map(|fix| fix.title).collect()
 }
 
+/// Returns the load at which a hazard hangs, preferring a load that needs no race.
 fn load(hazard: &Hazard) -> u64 {
     hazard.load_without_races.unwrap_or(hazard.load)
 }
 
-impl Trial {
+impl ShrunkRun {
     fn hang(&self) -> Option<(&Hang, &RealSize)> {
-        let Ending::Hung(hang) = &self.ending else { return None };
+        let RunOutcome::Hung(hang) = &self.ending else { return None };
         Some((hang, self.real_size.as_ref()?))
     }
 
-    fn is_accused(&self) -> bool {
+    /// Returns whether the run hung and the pool's real size is not proved safe.
+    fn may_hang_at_real_size(&self) -> bool {
         self.hang().is_some_and(|(_, real)| !matches!(real, RealSize::Safe { .. }))
     }
 
-    /// The word that opens the trial's part of the report, and the rest of that sentence.
+    /// Returns the status word that opens this run's part of the report, and the rest of that
+    /// sentence.
     fn headline(&self) -> (&'static str, String) {
         let suspect = &self.suspect;
         let pool = suspect.label();
@@ -91,30 +94,31 @@ impl Trial {
                     ),
                 )
             }
-            (Ending::Hung(_), _) => ("HUNG", format!("with {shrunk}.")),
-            (Ending::Passed, _) => ("PASSED", format!("with {shrunk}.")),
-            (Ending::Failed(status), _) => {
+            (RunOutcome::Hung(_), _) => ("HUNG", format!("with {shrunk}.")),
+            (RunOutcome::Passed, _) => ("PASSED", format!("with {shrunk}.")),
+            (RunOutcome::Failed(status), _) => {
                 ("FAILED", format!("with {shrunk}, but did not stall ({status})."))
             }
-            (Ending::NotShrunk, _) => {
-                ("NOT SHRUNK", format!("{pool}: the second run did not make this pool."))
-            }
-            (Ending::CutShort(why), _) => ("CUT SHORT", format!("with {shrunk}: {why}.")),
+            (RunOutcome::NotShrunk, _) => (
+                "NOT SHRUNK",
+                format!("{pool}: this pool was not created when the tests ran again."),
+            ),
+            (RunOutcome::CutShort(why), _) => ("CUT SHORT", format!("with {shrunk}: {why}.")),
         }
     }
 
-    /// The titled lists of sentences that describe a hang.
+    /// Returns the title and the sentences of each section that describes a hang.
     fn sections(&self) -> Vec<(String, Vec<String>)> {
         let Some((hang, real)) = self.hang() else { return Vec::new() };
         let (shrunk, size) = (self.suspect.shrunk_size(), self.suspect.real_size());
         let at_real_size = match real {
             RealSize::Hangs(hazards) => hazards.iter().flat_map(describe).collect(),
             RealSize::Safe { .. } => vec![
-                "The recording proves this size safe at any load, on the paths that ran."
+                "This size is proved safe at any load, for the code paths that the tests ran."
                     .to_owned(),
             ],
             RealSize::Unknown(why) => vec![format!(
-                "The recording cannot rule out that more load hangs this size too: {why}."
+                "More load may also hang the pool at this size. That cannot be ruled out, because {why}."
             )],
         };
         let sections = [
@@ -129,11 +133,11 @@ impl Trial {
     fn json(&self) -> Value {
         let suspect = &self.suspect;
         let outcome = match self.ending {
-            Ending::Hung(_) => "hung",
-            Ending::Passed => "passed",
-            Ending::Failed(_) => "failed",
-            Ending::NotShrunk => "not-shrunk",
-            Ending::CutShort(_) => "cut-short",
+            RunOutcome::Hung(_) => "hung",
+            RunOutcome::Passed => "passed",
+            RunOutcome::Failed(_) => "failed",
+            RunOutcome::NotShrunk => "not-shrunk",
+            RunOutcome::CutShort(_) => "cut-short",
         };
         let hang = self.hang().map(|(hang, real)| {
             let (verdict, hangs_at, needs, why) = match real {
@@ -164,10 +168,12 @@ impl Trial {
     }
 }
 
+/// Describes how the program hangs at the pool's real size.
 fn describe(hazard: &Hazard) -> Vec<String> {
     let verb = if hazard.assumptions.is_empty() { "hangs" } else { "may hang" };
     let lines = hazard.lines.iter().map(|line| format!("{} {}.", line.place, line.what));
-    let guesses = hazard.assumptions.iter().map(|it| format!("That rests on a guess about {it}."));
+    let guesses =
+        hazard.assumptions.iter().map(|it| format!("This result depends on a guess about {it}."));
     [format!("The program {verb} {}", hazard_headline(hazard))]
         .into_iter()
         .chain(lines)
@@ -175,6 +181,7 @@ fn describe(hazard: &Hazard) -> Vec<String> {
         .collect()
 }
 
+/// Returns the names of the tests that were running.
 fn tests(hang: &Hang) -> Vec<String> {
     match hang {
         Hang::Jvm { tests, .. } => tests.iter().map(|frame| located(frame)).collect(),
@@ -189,16 +196,18 @@ fn located(frame: &Frame) -> String {
     }
 }
 
+/// Returns a sentence for each group of hung threads.
 fn cycle(hang: &Hang) -> Vec<String> {
     match hang {
         Hang::Jvm { diagnosed, waiting, .. } => {
             let cycle = diagnosed.cycle().to_vec();
             let still = waiting.iter().map(|(thread, frame)| {
-                format!("Thread {thread} stands still in {}.", located(frame))
+                format!("Thread {thread} makes no progress in {}.", located(frame))
             });
             if cycle.is_empty() { still.collect() } else { cycle }
         }
-        // Each waiter's sentence begins on a line that is indented less than its continuations.
+        // In a Rust pool's report, the first line is a heading. Each later sentence starts on a new
+        // line and continues on lines that are indented by four spaces.
         Hang::Rust(stall) => {
             let body =
                 stall.text.split_once('\n').map_or(&*stall.text, |it| it.1).replace("\n    ", " ");
@@ -207,7 +216,7 @@ fn cycle(hang: &Hang) -> Vec<String> {
     }
 }
 
-/// The source lines at which the hung threads wait.
+/// Returns the source lines at which the hung threads wait.
 fn waiting_places(hang: &Hang) -> Vec<sarif::Place> {
     let message = "A thread waits here.".to_owned();
     match hang {
@@ -239,39 +248,51 @@ fn waiting_places(hang: &Hang) -> Vec<sarif::Place> {
     }
 }
 
-/// All the shrunk runs, and what was left untried.
+/// The results of all the shrunk runs, and the pools that were not shrunk.
 pub struct Report {
-    /// The hangs that may come at the real size are first.
-    trials: Vec<Trial>,
-    spared: Vec<(String, Spared)>,
+    /// The runs, with the hangs that may also occur at the real size first.
+    runs: Vec<ShrunkRun>,
+    skipped: Vec<(String, SkipReason)>,
     failures: Vec<String>,
 }
 
 impl Report {
     pub fn new(
-        mut trials: Vec<Trial>,
-        spared: Vec<(String, Spared)>,
+        mut runs: Vec<ShrunkRun>,
+        skipped: Vec<(String, SkipReason)>,
         failures: Vec<String>,
     ) -> Self {
-        trials.sort_by_key(|it| (!it.is_accused(), it.hang().is_none()));
-        Self { trials, spared, failures }
+        runs.sort_by_key(|it| (!it.may_hang_at_real_size(), it.hang().is_none()));
+        Self { runs, skipped, failures }
     }
 
+    /// Returns the overall answer, its name in JSON, and the summary sentence.
     fn answer(&self) -> (Answer, &'static str, String) {
         let count =
-            |is_so: fn(&Trial) -> bool| self.trials.iter().filter(|it| is_so(it)).count() as u64;
-        let accused = count(Trial::is_accused);
-        let tried = count(|it| !matches!(it.ending, Ending::NotShrunk | Ending::CutShort(_)));
-        let has = |why| self.spared.iter().any(|it| it.1 == why);
-        let no_proof = "That is no proof for paths that did not run.";
-        if accused > 0 {
+            |is_so: fn(&ShrunkRun) -> bool| self.runs.iter().filter(|it| is_so(it)).count() as u64;
+        let hung = count(ShrunkRun::may_hang_at_real_size);
+        let tried =
+            count(|it| !matches!(it.ending, RunOutcome::NotShrunk | RunOutcome::CutShort(_)));
+        let has = |why| self.skipped.iter().any(|it| it.1 == why);
+        let no_proof = "This proves nothing about code paths that the tests did not run.";
+        if hung > 0 {
             (
                 Answer::Deadlock,
                 "hang",
-                format!("Shrinking hung the program in {} of {}.", accused, counted(tried, "run")),
+                format!("Shrinking hung the program in {} of {}.", hung, counted(tried, "run")),
             )
-        } else if count(|it| matches!(it.ending, Ending::CutShort(_))) > 0 {
-            (Answer::Unknown, "unknown", "Not every run came to an end.".to_owned())
+        } else if count(|it| matches!(it.ending, RunOutcome::CutShort(_))) > 0 {
+            (
+                Answer::Unknown,
+                "unknown",
+                "At least one run was cut short, so the result is unknown.".to_owned(),
+            )
+        } else if tried > 0 && count(|it| matches!(it.ending, RunOutcome::NotShrunk)) > 0 {
+            (
+                Answer::Unknown,
+                "unknown",
+                "At least one suspect pool was not shrunk, so the result is unknown.".to_owned(),
+            )
         } else if tried > 0 {
             let runs = counted(tried, "shrunk run");
             (
@@ -279,12 +300,12 @@ impl Report {
                 "none",
                 format!("No hang that more load could cause was seen in {runs}. {no_proof}"),
             )
-        } else if self.trials.is_empty()
+        } else if self.runs.is_empty()
             && self.failures.is_empty()
-            && !has(Spared::NoRow)
-            && has(Spared::NeverWaits)
+            && !has(SkipReason::UnknownSizeField)
+            && has(SkipReason::NeverWaits)
         {
-            (Answer::Safe, "none", format!("No pool is suspect, so none was shrunk. {no_proof}"))
+            (Answer::Safe, "none", format!("No pool needed to be shrunk. {no_proof}"))
         } else {
             (
                 Answer::Unknown,
@@ -298,21 +319,21 @@ impl Report {
         self.answer().0.into()
     }
 
-    /// What was not tried, and why.
+    /// Returns sentences that say what was not tried, and why.
     fn notes(&self) -> Vec<String> {
         let reasons = [
             (
-                Spared::NeverWaits,
-                "the recording saw no wait that could starve them (`--all` tries them too)",
+                SkipReason::NeverWaits,
+                "the recording saw no wait that could starve them (`--all` shrinks them anyway)",
             ),
-            (Spared::Smallest, "they cannot be smaller"),
+            (SkipReason::Smallest, "they already have the smallest possible size"),
             (
-                Spared::NoRow,
-                "poolproof does not know where their size is kept (`--libraries` can say)",
+                SkipReason::UnknownSizeField,
+                "poolproof does not know which field holds their size (name it with `--libraries`)",
             ),
         ];
-        let note = |(why, words): (Spared, &str)| {
-            let names = self.spared.iter().filter(|it| it.1 == why).map(|it| it.0.clone());
+        let note = |(why, words): (SkipReason, &str)| {
+            let names = self.skipped.iter().filter(|it| it.1 == why).map(|it| it.0.clone());
             let names = prose::all(names.collect::<std::collections::BTreeSet<_>>().into_iter())?;
             Some(format!("These pools were not shrunk, because {words}: {names}."))
         };
@@ -321,23 +342,23 @@ impl Report {
 
     pub fn text(&self) -> String {
         let (bold, mut text) = (Style::new().bold(), String::new());
-        for trial in &self.trials {
-            let (word, rest) = trial.headline();
-            let colour = match trial.ending {
-                _ if trial.is_accused() => AnsiColor::Red,
-                Ending::Hung(_) | Ending::Passed => AnsiColor::Green,
+        for run in &self.runs {
+            let (word, rest) = run.headline();
+            let colour = match run.ending {
+                _ if run.may_hang_at_real_size() => AnsiColor::Red,
+                RunOutcome::Hung(_) | RunOutcome::Passed => AnsiColor::Green,
                 _ => AnsiColor::Yellow,
             };
             let style = colour.on_default().bold();
             text += &paragraph(&format!("{style}{word}{style:#} "), "  ", &printable(&rest));
-            for (title, sentences) in trial.sections() {
+            for (title, sentences) in run.sections() {
                 text += &format!("\n  {bold}{title}{bold:#}\n");
                 text.extend(sentences.iter().map(|it| paragraph("  - ", "    ", &printable(it))));
             }
-            if matches!(trial.ending, Ending::Hung(_) | Ending::Failed(_)) {
+            if matches!(run.ending, RunOutcome::Hung(_) | RunOutcome::Failed(_)) {
                 text += &format!(
                     "\n  {bold}To repeat this run, for a debugger{bold:#}\n    {}\n\n",
-                    trial.repeat
+                    run.repeat
                 );
             }
         }
@@ -352,7 +373,7 @@ impl Report {
 
     pub fn json(&self) -> Value {
         let (_, verdict, summary) = self.answer();
-        let runs: Vec<_> = self.trials.iter().map(Trial::json).collect();
+        let runs: Vec<_> = self.runs.iter().map(ShrunkRun::json).collect();
         json!({ "verdict": verdict, "summary": summary, "runs": runs, "notes": self.notes() })
     }
 
@@ -361,14 +382,13 @@ impl Report {
         let mut page = Page::new(command, answer, verdict.to_uppercase(), summary);
         page.quotes(&self.json()["runs"].to_string());
         self.notes().iter().for_each(|note| page.note(note));
-        for trial in &self.trials {
-            let ((word, rest), name) = (trial.headline(), trial.suspect.name());
+        for run in &self.runs {
+            let ((word, rest), name) = (run.headline(), run.suspect.name());
             page.note(format!("{word} {rest}"));
-            trial
-                .sections()
+            run.sections()
                 .iter()
                 .for_each(|(title, sentences)| page.list(&format!("{name}: {title}"), sentences));
-            if let Some((hang, _)) = trial.hang() {
+            if let Some((hang, _)) = run.hang() {
                 if let Hang::Jvm { diagnosed, .. } = hang {
                     let stacks = diagnosed.diagnosis.in_role(Role::Cause).flat_map(|it| &it.stacks);
                     for stack in stacks {
@@ -380,21 +400,19 @@ impl Report {
                         );
                     }
                 }
-                page.code(&format!("{name}: To repeat this run, for a debugger"), &trial.repeat);
+                page.code(&format!("{name}: To repeat this run, for a debugger"), &run.repeat);
             }
         }
         page.render()
     }
 
     pub fn sarif(&self) -> Vec<sarif::Finding> {
-        let finding = |trial: &Trial| {
-            let ((hang, _), (word, rest)) = (trial.hang()?, trial.headline());
-            let sentences = trial
-                .sections()
-                .into_iter()
-                .map(|(title, it)| format!("{title}: {}", it.join(" ")));
-            let made = &trial.suspect.holders[0].frame;
-            let message = "The pool is made here.".to_owned();
+        let finding = |run: &ShrunkRun| {
+            let ((hang, _), (word, rest)) = (run.hang()?, run.headline());
+            let sentences =
+                run.sections().into_iter().map(|(title, it)| format!("{title}: {}", it.join(" ")));
+            let made = &run.suspect.holders[0].frame;
+            let message = "The pool is created here.".to_owned();
             let made = (made.file.clone().zip(made.line)).map(|(file, line)| sarif::Place {
                 file,
                 line,
@@ -402,7 +420,7 @@ impl Report {
                 message,
             });
             Some(sarif::Finding {
-                rule: if trial.is_accused() { HANG } else { MINIMUM },
+                rule: if run.may_hang_at_real_size() { HANG } else { MINIMUM },
                 message: [format!("{word} {rest}")]
                     .into_iter()
                     .chain(sentences)
@@ -411,6 +429,6 @@ impl Report {
                 places: waiting_places(hang).into_iter().chain(made).collect(),
             })
         };
-        self.trials.iter().filter_map(finding).collect()
+        self.runs.iter().filter_map(finding).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! One run of the user's command: starts it, samples its JVMs, and ends all its processes.
+//! Runs the user's test command once: starts it, samples its JVMs, and ends all its processes.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -13,71 +13,73 @@ use poolproof_runtimes::attach::{AgentJar, Jvm, prepend_jvm_option, remove_lefto
 use poolproof_runtimes::diagnose::Monitor;
 use poolproof_runtimes::libraries::Libraries;
 use poolproof_runtimes::provoke::{
-    Mailbox, Pace, Rows, RustStall, Shrink, SizedPool, Stall, running_tests,
+    RunFolder, RustStall, Shrink, SizeTable, SizedPool, StallDetector, TimeProfile, running_tests,
 };
 use poolproof_runtimes::record::{Recorder, Recording, Session};
 use poolproof_trace::printable;
 
 use crate::commands::Exit;
-use crate::commands::diagnose::Report as Diagnosed;
+use crate::commands::diagnose::Report as DiagnosisReport;
 use crate::commands::output::{Failure, with_progress};
 use crate::commands::supervise::{Interrupt, Program, why_no_agent};
 
 /// The time between two samples of a JVM.
 const PERIOD: Duration = Duration::from_millis(200);
-/// How long the threads of a suspected cycle must be still before the JVM is inspected for proof.
+/// How long the threads of a suspected cycle must be motionless before the agent inspects the JVM
+/// to confirm the cycle.
 const SUSPECTED_FOR: Duration = Duration::from_millis(350);
-/// How long a hung program has to run its shutdown hooks, which may hang too.
+/// How long a hung program may spend in its shutdown hooks, which can also hang, before it is
+/// killed.
 const GRACE: Duration = Duration::from_millis(500);
-/// How many of its last lines are shown of a command that fails.
+/// How many lines from the end of its output are shown when the command fails.
 const LAST_LINES: usize = 25;
 
 const NOTHING_WATCHED: &str = "the command started no JVM that honours \
     JAVA_TOOL_OPTIONS, and used no poolproof::Pool built with `--features poolproof/record`";
 
-const NOTHING_SEEN: &str = "Nothing that ran submitted a task or waited for one. If the tests were \
-    skipped as up to date, make them run.";
+const NOTHING_SEEN: &str = "The command neither submitted a task nor waited for one. If the build \
+    tool skipped the tests as up to date, force them to run.";
 
-/// What the healthy run showed.
-pub struct Healthy<'a> {
+/// The result of the healthy run, which is the first run and has no pool shrunk.
+pub struct HealthyRun<'a> {
     pub recording: Recording,
     pub pools: Vec<SizedPool>,
-    /// What could not be watched, in sentences.
+    /// Sentences that say what could not be observed.
     pub failures: Vec<String>,
-    pace: Pace<'a>,
+    profile: TimeProfile<'a>,
     duration: Duration,
-    /// The part of that duration from the start of the first watched process on.
+    /// The time from the start of the first observed process to the end. This excludes compilation.
     active: Duration,
 }
 
 /// How a shrunk run ended.
-pub enum Ending {
+pub enum RunOutcome {
     Hung(Hang),
     Passed,
-    /// The command failed without a stall, as when the smaller pool rejects tasks.
+    /// The command failed without stalling, for example because the smaller pool rejected tasks.
     Failed(ExitStatus),
-    /// The run made no pool that was to be shrunk.
+    /// The run never created the pool that was to be shrunk.
     NotShrunk,
-    /// The run was ended before it passed or stalled, for this reason.
+    /// poolproof ended the run before it passed or stalled, for this reason.
     CutShort(String),
 }
 
-/// A stall, and what was seen in it.
+/// The evidence that was collected from a stalled run.
 pub enum Hang {
     Jvm {
-        diagnosed: Box<Diagnosed<'static>>,
+        diagnosed: Box<DiagnosisReport<'static>>,
         /// The test methods that were running.
         tests: Vec<Rc<Frame>>,
-        /// The name and the line of each thread that was in the application's code.
+        /// The name and the current frame of each thread that was in the application's code.
         waiting: Vec<(String, Rc<Frame>)>,
     },
     Rust(RustStall),
 }
 
-/// What all runs have in common.
+/// The settings that all runs share.
 pub struct Runner<'a> {
     pub command: &'a [OsString],
-    pub rows: Rows,
+    pub rows: SizeTable,
     pub recorder: Recorder,
     pub libraries: &'a Libraries,
     pub interrupt: Interrupt,
@@ -86,8 +88,8 @@ pub struct Runner<'a> {
 /// A run in progress. Dropping it ends all its processes and deletes its files.
 struct Run<'a> {
     program: Program,
-    mailbox: Mailbox,
-    /// The JVMs that have been attached to, or the reason why that failed.
+    folder: RunFolder,
+    /// For each JVM's process id, its monitor or the reason why attaching failed.
     jvms: BTreeMap<u32, Result<Monitor<'a>, String>>,
     start: Instant,
     sampled: Instant,
@@ -97,26 +99,29 @@ struct Run<'a> {
 impl Drop for Run<'_> {
     fn drop(&mut self) {
         self.program.stop(GRACE);
-        self.mailbox.jvms().iter().for_each(|jvm| remove_leftovers(jvm.pid));
+        self.folder.jvms().iter().for_each(|jvm| remove_leftovers(jvm.pid));
     }
 }
 
 impl<'a> Run<'a> {
-    /// Calls `visit` with each JVM that has a pool and is due for a sample, and whether it is exiting.
+    /// Calls `visit` for each JVM that has a pool and is due for a sample. The last argument of
+    /// `visit` says whether the JVM is about to exit.
     fn for_due_jvms(
         &mut self,
         libraries: &'a Libraries,
         mut visit: impl FnMut(u32, &mut Monitor, bool),
     ) {
         let is_due = self.sampled.elapsed() >= PERIOD;
-        if !is_due && !self.mailbox.has_exiting_jvm() {
+        if !is_due && !self.folder.has_exiting_jvm() {
             return;
         }
-        // A process in a container of its own has logged an id that means another process here.
+        // Attach only to the command's own processes. A JVM in a nested container logs a process id
+        // that means some other process here.
         let own = self.program.processes();
-        for jvm in self.mailbox.jvms() {
+        for jvm in self.folder.jvms() {
             if jvm.has_pools && own.contains(&jvm.pid) && (is_due || jvm.is_exiting) {
-                // A monitor borrows its handle, which is a few numbers, for the rest of the run.
+                // A monitor borrows its `Jvm` for the rest of the run. The handle is only a few
+                // numbers, so it is leaked.
                 let attach = || {
                     Jvm::attach(jvm.pid).map(|it| Monitor::new(Box::leak(Box::new(it)), libraries))
                 };
@@ -127,12 +132,13 @@ impl<'a> Run<'a> {
                 known.iter_mut().for_each(|monitor| visit(jvm.pid, monitor, jvm.is_exiting));
             }
             if jvm.is_exiting {
-                self.mailbox.let_exit(jvm.pid);
+                self.folder.let_exit(jvm.pid);
             }
         }
         self.sampled = Instant::now();
     }
 
+    /// Returns the last lines of the command's output, made safe to print.
     fn last_lines(&self) -> Vec<String> {
         let output = fs::read(self.session.path().join("output")).unwrap_or_default();
         let output =
@@ -155,19 +161,20 @@ impl<'a> Runner<'a> {
         let session =
             Session::of_command_with(&mut command, AgentJar::Temporary, self.recorder.clone());
         let session = session.map_err(cannot)?;
-        // No signal is then needed to attach, so none can reach a native library's handler.
+        // With this option, attaching needs no SIGQUIT, which a native library's handler might
+        // catch.
         prepend_jvm_option(&mut command, "-XX:+StartAttachListener");
-        let mailbox = Mailbox::open(session.path(), &self.rows, shrinks).map_err(cannot)?;
+        let folder = RunFolder::open(session.path(), &self.rows, shrinks).map_err(cannot)?;
         if !shows_output {
             let output = File::create(session.path().join("output")).map_err(cannot)?;
             command.stderr(output.try_clone().map_err(cannot)?).stdout(output);
         }
         let program = Program::start(&mut command, false).map_err(cannot)?;
         let start = Instant::now();
-        Ok(Run { program, mailbox, jvms: BTreeMap::new(), start, sampled: start, session })
+        Ok(Run { program, folder, jvms: BTreeMap::new(), start, sampled: start, session })
     }
 
-    /// Calls `look` until it has an answer, the command ends, or the user interrupts.
+    /// Calls `look` repeatedly until it returns a value, the command ends, or the user interrupts.
     fn watch<T>(
         &self,
         title: &str,
@@ -188,14 +195,14 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// Records the command as it is. Gives `None` if the user interrupts.
-    pub fn healthy(&self) -> Result<Option<Healthy<'_>>, Failure> {
-        let (mut run, mut pace) = (self.start(&[], false)?, Pace::new(&self.rows));
+    /// Runs and records the command with no pool shrunk. Returns `None` if the user interrupts.
+    pub fn healthy(&self) -> Result<Option<HealthyRun<'_>>, Failure> {
+        let (mut run, mut profile) = (self.start(&[], false)?, TimeProfile::new(&self.rows));
         self.watch("Recording a healthy run", &mut run, |run| {
             run.for_due_jvms(self.libraries, |pid, monitor, is_exiting| {
                 match monitor.sample().ok().and(monitor.snapshot()) {
-                    Some(snapshot) if is_exiting => pace.add_last(snapshot),
-                    Some(snapshot) => pace.add(pid, snapshot, Instant::now()),
+                    Some(snapshot) if is_exiting => profile.add_last(snapshot),
+                    Some(snapshot) => profile.add(pid, snapshot, Instant::now()),
                     None => {}
                 }
             });
@@ -208,13 +215,13 @@ impl<'a> Runner<'a> {
         if !status.success() {
             run.last_lines().iter().for_each(|line| say(line));
             return Err(Failure::new(format!(
-                "the command fails by itself ({status}), and `provoke` needs a healthy run"
+                "the command fails with no pool shrunk ({status}); `provoke` needs tests that pass"
             )));
         }
         let recording = run.session.read();
         let recording = recording
             .map_err(|error| Failure::new(format!("cannot read the recording: {error}")))?;
-        let mut failures = run.mailbox.failures();
+        let mut failures = run.folder.failures();
         if recording.processes() == 0 {
             let mut command = Command::new(&self.command[0]);
             let cause = why_no_agent(command.args(&self.command[1..]));
@@ -226,12 +233,12 @@ impl<'a> Runner<'a> {
         if recording.processes() > 0 && recording.is_empty() {
             failures.push(NOTHING_SEEN.to_owned());
         }
-        let (duration, active) = (run.start.elapsed(), run.mailbox.age());
-        Ok(Some(Healthy {
+        let (duration, active) = (run.start.elapsed(), run.folder.age());
+        Ok(Some(HealthyRun {
             recording,
-            pools: run.mailbox.pools(self.libraries, &self.rows),
+            pools: run.folder.pools(self.libraries, &self.rows),
             failures,
-            pace,
+            profile,
             duration,
             active,
         }))
@@ -242,14 +249,16 @@ impl<'a> Runner<'a> {
         &self,
         title: &str,
         shrinks: &[Shrink],
-        healthy: &Healthy,
-    ) -> Result<Ending, Failure> {
-        let interrupted = || Ending::CutShort("it was interrupted".to_owned());
+        healthy: &HealthyRun,
+    ) -> Result<RunOutcome, Failure> {
+        let interrupted = || RunOutcome::CutShort("it was interrupted".to_owned());
         if self.interrupt.has_come() {
             return Ok(interrupted());
         }
-        let (mut run, mut stall) = (self.start(shrinks, false)?, Stall::new(&healthy.pace));
-        // With one worker, the work of a whole pool is done in turn.
+        let (mut run, mut stall) =
+            (self.start(shrinks, false)?, StallDetector::new(&healthy.profile));
+        // A single worker does the whole pool's work in sequence, so the run may take this many
+        // times as long.
         let slowdown = shrinks.iter().map(Shrink::factor).max().unwrap_or(1);
         let longest = healthy.duration.saturating_mul(slowdown + 4) + Duration::from_secs(30);
         let (mut inspected, mut suspicion) = (BTreeMap::new(), None);
@@ -263,48 +272,52 @@ impl<'a> Runner<'a> {
                     None => {}
                 }
             });
-            // A Rust pool cannot see who will wake its workers, so its mere suspicion has to outlast a healthy run.
+            // A Rust pool cannot see which thread will wake its workers. A stall that it only
+            // suspects must therefore last longer than the healthy run did.
             let is_hang = |it: &RustStall| it.is_certain || it.age > healthy.active * 3 / 2;
-            let rust = run.mailbox.rust_stalls().into_iter().find(is_hang);
+            let rust = run.folder.rust_stalls().into_iter().find(is_hang);
             let too_long =
-                || Ending::CutShort(format!("it neither ended nor stalled in {longest:.0?}"));
+                || RunOutcome::CutShort(format!("it neither ended nor stalled in {longest:.0?}"));
             found
                 .or(rust.map(Hang::Rust))
-                .map(Ending::Hung)
+                .map(RunOutcome::Hung)
                 .or((run.start.elapsed() > longest).then(too_long))
         });
         let unwatched = run.jvms.values().find_map(|it| it.as_ref().err().cloned());
-        let (status, has_shrunk) = (run.program.status(), run.mailbox.has_shrunk());
+        let (status, has_shrunk) = (run.program.status(), run.folder.has_shrunk());
         drop(run);
-        // If a run fails after a lasting suspicion, the suspected wait has timed out.
+        // If a hang was suspected for a while and the run then failed, the suspected wait has timed
+        // out. That counts as a hang.
         let has_failed = status.is_some_and(|it| !it.success()) && !self.interrupt.has_come();
-        let early = early.or(suspicion.filter(|_| has_failed).map(Ending::Hung));
+        let early = early.or(suspicion.filter(|_| has_failed).map(RunOutcome::Hung));
         Ok(match (early, status) {
-            (Some(Ending::CutShort(why)), _) => Ending::CutShort(unwatched.unwrap_or(why)),
+            (Some(RunOutcome::CutShort(why)), _) => RunOutcome::CutShort(unwatched.unwrap_or(why)),
             (Some(ending), _) => ending,
             _ if self.interrupt.has_come() => interrupted(),
-            _ if !has_shrunk => Ending::NotShrunk,
-            (None, Some(status)) if status.success() => Ending::Passed,
+            _ if !has_shrunk => RunOutcome::NotShrunk,
+            (None, Some(status)) if status.success() => RunOutcome::Passed,
             (None, status) => unwatched
-                .map(Ending::CutShort)
-                .or(status.map(Ending::Failed))
+                .map(RunOutcome::CutShort)
+                .or(status.map(RunOutcome::Failed))
                 .unwrap_or_else(interrupted),
         })
     }
 
-    /// Samples a JVM, and diagnoses it if it has stalled (`true`) or has long looked so (`false`).
+    /// Samples a JVM. Returns a hang together with `true` if the JVM has stalled, or with `false`
+    /// if a hang has been suspected for a while but is not confirmed.
     ///
-    /// A suspected cycle is inspected after `next`, which then doubles.
+    /// A suspected cycle is inspected once its threads have been motionless for `next`, which then
+    /// doubles.
     fn look_for_stall(
         &self,
         pid: u32,
         monitor: &mut Monitor,
-        stall: &mut Stall,
+        stall: &mut StallDetector,
         next: &mut Duration,
     ) -> Option<(Hang, bool)> {
         let sample = monitor.sample().ok()?;
         let snapshot = monitor.snapshot()?;
-        let is_overdue = stall.is_seen_in(pid, snapshot, Instant::now());
+        let is_overdue = stall.has_stalled(pid, snapshot, Instant::now());
         if !sample.suspected {
             *next = SUSPECTED_FOR;
         }
@@ -319,9 +332,12 @@ impl<'a> Runner<'a> {
             return None;
         }
         let waiting = snapshot.threads.iter().filter_map(|it| {
-            Some((it.name.clone(), it.stack.own.iter().find(|it| self.rows.is_own(it))?.clone()))
+            Some((
+                it.name.clone(),
+                it.stack.app_frames.iter().find(|it| self.rows.is_own(it))?.clone(),
+            ))
         });
-        let diagnosed = Box::new(Diagnosed::of_process(diagnosis, pid));
+        let diagnosed = Box::new(DiagnosisReport::of_process(diagnosis, pid));
         Some((
             Hang::Jvm { diagnosed, tests: running_tests(snapshot), waiting: waiting.collect() },
             is_sure,
@@ -332,9 +348,10 @@ impl<'a> Runner<'a> {
     pub fn hold(&self, shrinks: &[Shrink]) -> Result<Exit, Failure> {
         let (mut run, mut hung) = (self.start(shrinks, true)?, Vec::new());
         self.interrupt.wait(None, || {
-            let mut now_hung: Vec<_> = run.mailbox.rust_stalls().iter().map(|it| it.pid).collect();
+            let mut now_hung: Vec<_> = run.folder.rust_stalls().iter().map(|it| it.pid).collect();
             run.for_due_jvms(self.libraries, |pid, monitor, _| {
-                // Sampling stops the JVM for a moment, which would disturb a debugger.
+                // Stop sampling a JVM once it has hung. Each sample pauses the JVM, which would
+                // disturb a debugger.
                 let is_hung = !hung.contains(&pid) && monitor.sample().is_ok_and(|it| it.suspected && it.still_for >= 2 * SUSPECTED_FOR);
                 now_hung.extend(is_hung.then_some(pid));
             });
@@ -348,9 +365,9 @@ impl<'a> Runner<'a> {
         });
         Ok(if !hung.is_empty() {
             Exit::Found
-        } else if !run.mailbox.has_shrunk() {
+        } else if !run.folder.has_shrunk() {
             say(
-                "poolproof: the command made no such pool. If its source has changed, run `provoke` without --shrink.",
+                "poolproof: the command did not create this pool. If the source code has changed, run `provoke` without --shrink.",
             );
             Exit::Unknown
         } else if run.program.status().is_some_and(|it| it.success()) {
@@ -361,7 +378,7 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// Prints a line on standard error, if that is still open.
+/// Prints a line to standard error. Write errors are ignored.
 fn say(line: &str) {
     _ = writeln!(anstream::stderr(), "{}", printable(line));
 }

@@ -1,4 +1,4 @@
-//! The wait-for graph of a trace, as boxes with captions.
+//! Turns the stuck state of a trace into a diagram of its wait-for graph.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,14 +7,16 @@ use poolproof_trace::prose::counted;
 use poolproof_trace::wait_graph::{Node, WaitGraph};
 use poolproof_trace::{Stuck, Trace, Words, cycle, printable, stuck};
 
-/// The sentences of the shortest cycle, if there is one, and the whole graph.
+/// Returns the sentences that describe the shortest cycle, if there is a cycle, and the diagram of
+/// the whole graph.
 pub(super) fn draw(trace: &Trace) -> (Vec<String>, Diagram) {
     let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
     let cycle = cycle::shortest(&graph).unwrap_or_default();
     let groups = (0..graph.groups.len()).map(Node::Group);
     let awaited = graph.edges.keys().map(|&(_, to, _)| to);
     let mut nodes = Vec::from_iter(groups.chain(awaited).collect::<BTreeSet<_>>());
-    // The layout starts from the last node, and clients are the last groups.
+    // The layout starts from the last node. Sort the groups of threads last, where the clients are,
+    // so that the clients appear at the top.
     nodes.sort_by_key(|node| matches!(node, Node::Group(_)));
     let index: BTreeMap<_, _> = nodes.iter().copied().zip(0..).collect();
 
@@ -30,6 +32,7 @@ pub(super) fn draw(trace: &Trace) -> (Vec<String>, Diagram) {
     (sentences.collect(), diagram::draw(&boxes, &edges))
 }
 
+/// Returns the title and the detail text of a node's box.
 fn caption(words: &Words, graph: &WaitGraph, stuck: &Stuck, node: Node) -> (String, String) {
     let total = graph.edges_from(node).map(|(.., count)| count).fold(0, u64::saturating_add);
     match node {
@@ -44,14 +47,15 @@ fn caption(words: &Words, graph: &WaitGraph, stuck: &Stuck, node: Node) -> (Stri
         }
         Node::Permit(permit) => {
             let lost = stuck.lost.iter().find(|it| it.0 == permit);
-            let lost =
-                lost.map_or(String::new(), |(_, count)| format!(", and {count} lost for good"));
+            let lost = lost.map_or(String::new(), |(_, count)| format!(", and {count} leaked"));
             (words.permit(permit).to_owned(), format!("{} held{lost}", counted(total, "permit")))
         }
         Node::Signal(signal) => {
             let detail = match total {
-                0 => "nothing that is left will signal it".to_owned(),
-                _ => format!("{total} that could signal it cannot move"),
+                0 => "no remaining task or request will signal it".to_owned(),
+                _ => {
+                    format!("the tasks or requests that could signal it are stuck ({total} in all)")
+                }
             };
             (format!("signal {}", words.signal(signal)), detail)
         }

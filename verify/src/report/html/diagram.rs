@@ -1,6 +1,7 @@
-//! A wait-for graph as a column of boxes, with arrows between and around them.
+//! Lays out a wait-for graph as a column of boxes, with arrows between and beside them.
 //!
-//! The browser lays it out on a grid, so that boxes grow with their text at any width.
+//! This module assigns only rows and lanes. The browser places them on a CSS grid, so that boxes
+//! grow with their text at any page width.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,27 +9,28 @@ use serde::Serialize;
 
 use poolproof_trace::printable;
 
-/// One box.
+/// One box of the diagram.
 #[derive(Clone, Debug, Serialize)]
 pub struct Node {
-    /// Who or what it is.
+    /// The threads or the resource that the box stands for.
     pub title: String,
-    /// What it does, or how full it is.
+    /// What the threads are doing, or how full the resource is.
     pub detail: String,
-    /// Whether it is a pool, lock or the like, and not a waiter.
+    /// Whether the box stands for a resource, such as a pool or a lock, rather than for waiting
+    /// threads.
     pub is_resource: bool,
-    /// Whether it is part of the cycle, and so drawn in red.
+    /// Whether the box is part of the cycle. Such boxes are drawn in red.
     pub in_cycle: bool,
 }
 
-/// One arrow: the node at index `from` cannot move before the node at index `to` does.
+/// One arrow: the box at index `from` waits for the box at index `to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Edge {
-    /// The waiter.
+    /// The index of the box that waits.
     pub from: usize,
-    /// What it waits for. If this is the waiter itself, the arrow is a loop.
+    /// The index of the box that is waited for. If it equals `from`, the arrow is a loop.
     pub to: usize,
-    /// Whether the wait is only a guess, and so drawn dashed.
+    /// Whether the wait is only a guess. Such arrows are dashed.
     pub is_guess: bool,
 }
 
@@ -36,16 +38,17 @@ pub struct Edge {
 pub(super) struct Diagram {
     rows: Vec<Row>,
     arrows: Vec<Arrow>,
-    /// How many lanes the busier side has.
+    /// The number of lanes on the side that needs more. A lane is a vertical track for arrows
+    /// beside the boxes.
     lanes: usize,
 }
 
 #[derive(Serialize)]
 struct Row {
     node: Node,
-    /// The rows that it waits for, from 1.
+    /// The rows that this row waits for, numbered from 1.
     targets: Vec<usize>,
-    /// The rows that it is only guessed to wait for.
+    /// The rows that this row is only guessed to wait for.
     guesses: Vec<usize>,
 }
 
@@ -53,18 +56,18 @@ struct Row {
 struct Arrow {
     from: usize,
     to: usize,
-    /// Its CSS classes: "next" goes straight down, "down" around the right, "up" around the left,
-    /// and "up loop" back to the same box.
+    /// The arrow's CSS classes: "next" goes straight down to the next box, "down" passes on the
+    /// right, "up" passes on the left, and "up loop" returns to the same box.
     way: &'static str,
-    /// How far out it swings, from 1.
+    /// The arrow's lane, numbered outwards from 1.
     lane: usize,
     in_cycle: bool,
     is_guess: bool,
 }
 
-/// Lays out `nodes`, and `edges` between their indices.
+/// Lays out the boxes in `nodes` and the arrows in `edges`.
 pub(super) fn draw(nodes: &[Node], edges: &[Edge]) -> Diagram {
-    // Whether each wait is a guess. One that is given both as a guess and as a fact is a fact.
+    // Merge duplicate edges. The result is a guess only if every duplicate is a guess.
     let mut waits = BTreeMap::new();
     for edge in edges {
         *waits.entry((edge.from, edge.to)).or_insert(true) &= edge.is_guess;
@@ -87,7 +90,8 @@ pub(super) fn draw(nodes: &[Node], edges: &[Edge]) -> Diagram {
     };
     let mut arrows: Vec<_> = waits.iter().map(arrow).collect();
     let lanes = assign_lanes(&mut arrows, "up").max(assign_lanes(&mut arrows, "down"));
-    // Where arrows share a lane, facts are drawn over guesses, and the cycle over the rest.
+    // Where arrows overlap, certain waits are drawn over guesses, and the cycle is drawn over other
+    // waits.
     arrows.sort_by_key(|arrow| (!arrow.is_guess, arrow.in_cycle));
 
     let row = |&index: &usize| {
@@ -105,7 +109,8 @@ pub(super) fn draw(nodes: &[Node], edges: &[Edge]) -> Diagram {
     Diagram { rows: order.iter().map(row).collect(), arrows, lanes }
 }
 
-/// Every node, in reverse postorder from the last, so that only cycles point upwards.
+/// Returns the nodes in reverse postorder, starting the search from the last node. In that order,
+/// only an edge that closes a cycle points upwards.
 fn waiters_first<I: Iterator<Item = usize>>(
     count: usize,
     targets: impl Fn(usize) -> I,
@@ -124,8 +129,8 @@ fn waiters_first<I: Iterator<Item = usize>>(
     order
 }
 
-/// Gives the arrows of one side the innermost free lane, and returns how many lanes that takes.
-/// Arrows to the same box share one.
+/// Assigns each arrow on one side to the innermost free lane, and returns the number of lanes.
+/// Arrows that point to the same box share a lane.
 fn assign_lanes(arrows: &mut [Arrow], way: &str) -> usize {
     let mut spans = BTreeMap::new();
     for Arrow { from, to, .. } in arrows.iter().filter(|arrow| arrow.way.starts_with(way)) {

@@ -1,4 +1,5 @@
-//! Turns text into HTML in which users' names stay text, keep their order and stay in one piece.
+//! Escapes text for HTML. Names from the user's program never become markup, never reorder the text
+//! around them, and are not split across lines needlessly.
 
 use minijinja::HtmlEscape;
 
@@ -7,8 +8,8 @@ pub(super) fn verbatim(text: &str) -> String {
     isolated(&HtmlEscape(text).to_string(), "<bdi>", "</bdi>")
 }
 
-/// Like [`verbatim`], but a dotted name such as `com.example.Orders$Line` moves to the next line as
-/// a whole. If it is wider than a line, the line breaks after a dot or a dollar sign.
+/// Like [`verbatim`], but a dotted name such as `com.example.Orders$Line` wraps as one unit. A name
+/// that is wider than the line breaks after a dot or a dollar sign.
 pub(super) fn sentence(text: &str) -> String {
     let word = |word: &str| {
         let parts: Vec<_> = word.split_inclusive(['.', '$']).map(verbatim).collect();
@@ -24,7 +25,7 @@ pub(super) fn sentence(text: &str) -> String {
     text.split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// Like [`sentence`], but text between a pair of backticks is set as code.
+/// Like [`sentence`], but text between a pair of backticks is formatted as code.
 pub(super) fn prose(text: &str) -> String {
     let (mut html, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('`')

@@ -1,7 +1,9 @@
-//! A result as one self-contained web page.
+//! Renders a result as one self-contained web page.
 //!
-//! A command adds sections to a [`Page`], and `page.html` renders them. `markup` escapes all text,
-//! `diagram` lays out a wait-for graph, and `player` gives `page.js` a schedule to step through.
+//! A command adds sections to a [`Page`], and the template `page.html` renders them, with `markup`
+//! escaping all text. For a deadlock, `deadlock` and `diagram` draw the wait-for graph. `movements`
+//! and `player` turn the trace into data for the *player*, the part of the page (`page.js`) that
+//! steps through the schedule.
 
 mod deadlock;
 mod diagram;
@@ -19,13 +21,13 @@ pub use diagram::{Edge, Node};
 use poolproof_check::scenario::Scenario;
 use poolproof_trace::{Trace, Words, explanation, printable};
 
-/// Whether a file that starts with this text is a page that poolproof wrote.
+/// Returns whether a file that starts with this text is a page that poolproof wrote.
 pub fn is_page(start: &str) -> bool {
     start.starts_with("<!doctype html>") && start.contains("<p class=\"quiet\">poolproof ")
 }
 
-/// A page, built from the top down. All text is escaped. In the headline, notes, lists and boxes, text
-/// between backticks is set as code, unless [`Page::quotes`] was given a backtick.
+/// A web page, built by appending sections. All text is escaped. In the headline, notes, lists and
+/// boxes, text between backticks is formatted as code; see [`Page::quotes`] for the exception.
 #[derive(Serialize)]
 pub struct Page {
     subject: String,
@@ -37,7 +39,7 @@ pub struct Page {
     has_literal_backticks: bool,
 }
 
-/// A part of a section, as `page.html` names it.
+/// A part of a section. `page.html` matches on the names of these variants.
 #[derive(Serialize)]
 #[serde(tag = "type", content = "content")]
 enum Block {
@@ -54,7 +56,7 @@ enum Block {
 }
 
 impl Page {
-    /// A page about `subject`, which opens with `badge` in the colour of `answer`.
+    /// Creates a page about `subject`. The page opens with `badge`, in the colour of `answer`.
     pub fn new(
         subject: impl AsRef<str>,
         answer: Answer,
@@ -72,8 +74,8 @@ impl Page {
         }
     }
 
-    /// The page of a verdict or a limit, with the fixes for its deadlock. It has a player if that fits
-    /// in `memory` bytes.
+    /// Creates the page for a verdict or a limit, including the fixes for its deadlock. The page
+    /// gets a player if the player's data fits in `memory` bytes.
     pub fn of_summary(
         subject: &str,
         scenario: &Scenario,
@@ -88,7 +90,7 @@ impl Page {
         page.quotes(&scenario.to_string());
         summary.notes.iter().for_each(|note| page.note(note));
         if let Some(fix) = outlook.and_then(|it| it.advice.fixes.first()) {
-            page.note(format!("Best fix: {}. The others are under “What to do”.", fix.title));
+            page.note(format!("Best fix: {}. The other fixes are under “What to do”.", fix.title));
         }
         if let Some(trace) = summary.trace {
             page.deadlock(trace);
@@ -99,8 +101,9 @@ impl Page {
         page
     }
 
-    /// Tells the page that its sentences may quote from this text of the user's. A backtick in a
-    /// name cannot be told from one of ours, so if the text has any, none is taken as markup.
+    /// Declares that the page's sentences may quote from `text`, which the user wrote. A backtick
+    /// in a user's name is indistinguishable from markup, so if `text` contains a backtick, the
+    /// page formats nothing as code.
     pub fn quotes(&mut self, text: &str) {
         self.has_literal_backticks |= text.contains('`');
     }
@@ -110,7 +113,7 @@ impl Page {
         self.notes.push(printable(sentence.as_ref()));
     }
 
-    /// Adds a section of sentences, if there are any.
+    /// Adds a section with a list of sentences. Does nothing if there are no sentences.
     pub fn list(&mut self, title: &str, sentences: impl IntoIterator<Item: AsRef<str>>) {
         let lines: Vec<_> = sentences.into_iter().map(|it| printable(it.as_ref())).collect();
         if !lines.is_empty() {
@@ -118,7 +121,7 @@ impl Page {
         }
     }
 
-    /// Adds a section of text that keeps its lines.
+    /// Adds a section of preformatted text.
     pub fn code(&mut self, title: &str, text: impl Into<String>) {
         self.section(title, vec![Block::Code(text.into())]);
     }
@@ -141,12 +144,12 @@ impl Page {
         self.section("Who waits for what", vec![Block::Graph(diagram)]);
     }
 
-    /// Adds every fix, and the changes that are none.
+    /// Adds every fix, followed by the changes that were tried and do not work.
     pub fn fixes(&mut self, outlook: &Outlook) {
         self.fixes_titled("What to do", outlook);
     }
 
-    /// The same, in a section with this title.
+    /// Like [`fixes`](Self::fixes), but with a custom section title.
     pub fn fixes_titled(&mut self, title: &str, outlook: &Outlook) {
         self.quotes(&outlook.scenario.to_string());
         let mut blocks = Vec::new();
@@ -161,16 +164,16 @@ impl Page {
         self.section(title, blocks);
     }
 
-    /// The finished page.
+    /// Renders the page.
     pub fn render(&self) -> String {
         self.render_with("{% extends 'page.html' %}", context! {})
     }
 
-    /// The finished page, from a template that extends `page.html` and may use `values`.
+    /// Renders the page with a template that extends `page.html` and can use `values`.
     ///
-    /// The template can override the blocks `main` and `style`; in `main`, `super()` gives the
-    /// sections that were added. Three filters escape text: `verbatim` for text that keeps its
-    /// lines, `sentence` to keep dotted names whole too, and `prose` to set backticks as code too.
+    /// The template can override the blocks `main` and `style`. In `main`, `super()` renders the
+    /// sections that were added. Three filters escape text: `verbatim` only escapes, `sentence`
+    /// also keeps dotted names on one line, and `prose` also formats text in backticks as code.
     pub fn render_with(&self, template: &str, values: impl Serialize) -> String {
         let values = context! {
             version => env!("CARGO_PKG_VERSION"),
@@ -189,7 +192,7 @@ impl Page {
         for (name, filter) in filters {
             templates.add_filter(name, move |text: &str| Value::from_safe_string(filter(text)));
         }
-        templates.add_template("page.html", include_str!("page.html")).expect("it is valid");
+        templates.add_template("page.html", include_str!("page.html")).expect("page.html is valid");
         templates.render_str(template, values).expect("the template is valid")
     }
 

@@ -1,5 +1,6 @@
-//! A trace as entities that move between holders, such as a task from a queue to a thread. The
-//! page's script only applies these movements, so it needs none of the rules of pools.
+//! Converts a trace into movements of entities between holders, such as a task that moves from a
+//! queue to a thread. The page's script only applies these movements, so it does not need to know
+//! how pools work.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,8 @@ use poolproof_trace::wait_graph::{WaitGraph, Want};
 use poolproof_trace::words::Crew;
 use poolproof_trace::{Actor, Event, Need, Outcome, Race, Thread, TraceStep};
 
-/// Something that holds or is held. Threads and actors are held; most others are drawn as trays.
+/// Anything that the player shows. An entity can hold other entities: a queue holds tasks, and a
+/// pool holds its workers. The last three variants are only labels for waits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Entity {
     Actor(Actor),
@@ -19,38 +21,42 @@ pub(super) enum Entity {
     Crew(Crew),
     Queue(PoolId),
     Permits(PermitId),
-    /// A signal holds itself, as many times as its value.
+    /// A signal. Its value is represented as the number of times that it holds itself.
     Signal(SignalId),
     Suspended,
     Dropped,
-    /// The label of a wait for children.
+    /// The label of a wait for subtasks.
     Children,
     /// The label of any other wait.
     Want(Want),
-    /// The label of all that this group of the wait-for graph waits for in the deadlock.
+    /// The label for everything that this group of the wait-for graph waits for in the final
+    /// deadlock.
     Stuck(usize),
 }
 
-/// One step of the trace. Its numbers are indices of entities.
+/// One step of the trace. Entities are referred to by index.
 #[derive(Serialize)]
 pub(super) struct Step {
     text: String,
     thread: usize,
-    /// How much is put in, or taken out if negative; the holder; and what is held.
+    /// Each change is an amount, a holder and the entity that is held. A negative amount removes
+    /// the entity from the holder.
     changes: Vec<(i64, usize, usize)>,
-    /// Each actor whose wait changes, and the label of its wait if it is now blocked.
+    /// Each actor whose wait changes in this step, with the label of its new wait, or `None` if it
+    /// is no longer blocked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     waits: Vec<(usize, Option<usize>)>,
 }
 
-/// The steps of a trace, as far as they have been recorded.
+/// Collects the movements of a trace, one step at a time.
 pub(super) struct Movements<'a> {
     scenario: &'a Scenario,
     pub entities: Vec<Entity>,
     pub ids: FxHashMap<Entity, usize>,
+    /// The current holder of each actor.
     places: FxHashMap<Actor, Entity>,
     started: FxHashSet<Thread>,
-    /// The label of each blocked actor's wait, as the steps so far have set it.
+    /// The label of the wait of each actor that is currently blocked.
     blocked: FxHashMap<Actor, Entity>,
     pub steps: Vec<Step>,
 }
@@ -111,7 +117,7 @@ impl<'a> Movements<'a> {
         }
     }
 
-    /// Puts a task where its submission on `thread` leads.
+    /// Moves a task to wherever its submission on `thread` put it.
     fn admit(&mut self, task: Actor, pool: PoolId, outcome: Outcome, thread: Thread) {
         match outcome {
             Outcome::Started(worker) => {
@@ -143,7 +149,7 @@ impl<'a> Movements<'a> {
         self.change(amount, entity, entity);
     }
 
-    /// Notes who the model says is blocked after the latest step.
+    /// Records which actors are blocked after the latest step.
     pub fn set_blocked(&mut self, blocked: Vec<(Actor, Need)>) {
         let label = |need| match need {
             Need::Children(_) => Entity::Children,
@@ -155,7 +161,7 @@ impl<'a> Movements<'a> {
         self.set_waits(blocked.into_iter().map(|(actor, need)| (actor, label(need))).collect());
     }
 
-    /// Notes, after the last step, what each actor is stuck on.
+    /// Records what each actor is stuck on after the last step.
     pub fn set_stuck(&mut self, graph: &WaitGraph) {
         let groups = graph.groups.iter().enumerate().flat_map(|(index, group)| {
             group.members.iter().map(move |member| (member.innermost(), Entity::Stuck(index)))
@@ -174,13 +180,14 @@ impl<'a> Movements<'a> {
         self.blocked = now;
     }
 
-    /// Adds a thread to its crew, the first time that it appears.
+    /// Adds a thread to its pool or its client table, the first time that the thread appears.
     fn start(&mut self, thread: Thread) {
         if self.started.insert(thread) {
             self.change(1, Entity::Crew(thread.into()), Entity::Thread(thread));
         }
     }
 
+    /// Moves an actor to a new holder, or out of the picture if `to` is `None`.
     fn place(&mut self, actor: Actor, to: Option<Entity>) {
         if let Some(from) = self.places.remove(&actor) {
             self.change(-1, from, Entity::Actor(actor));

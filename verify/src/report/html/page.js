@@ -1,14 +1,17 @@
-// Steps through a schedule. Each step puts entities into holders or takes them out (see movements.rs).
+// The player, which steps through a schedule. Each step moves entities into or out of holders (see
+// movements.rs).
 
 /**
- * @typedef {{ entity: number, capacity: string | null }} Tray
+ * @typedef {{ entity: number, capacity: string | null }} Panel
  * @typedef {{ text: string, thread: number, changes: [number, number, number][], waits?: [number, number | null][] }} Step
- * @typedef {{ kinds: string[], entities: [string, number | null][], trays: Tray[], steps: Step[], stride: number }} Data
+ * @typedef {{ kinds: string[], entities: [string, number | null][], panels: Panel[], steps: Step[], stride: number }} Data
  */
 
-/** A tray that never holds more than this has a labelled box for each entity, not a small square. */
-const MOST_LABELLED = 8;
-const MOST_CELLS = 1500;
+/**
+ * A panel that never holds more entities than this shows labelled boxes instead of small squares.
+ */
+const MAX_LABELLED = 8;
+const MAX_CELLS = 1500;
 const IDLE = "#c4c9d0";
 
 /** @param {string} id */
@@ -27,18 +30,18 @@ function element(tag, className, ...children) {
 }
 
 /** @type {Data} */
-const { kinds, entities, trays, steps, stride } = JSON.parse(byId("data").textContent ?? "");
+const { kinds, entities, panels, steps, stride } = JSON.parse(byId("data").textContent ?? "");
 const slider = /** @type {HTMLInputElement} */ (byId("slider"));
 
 /** How many steps are done. */
 let position = 0;
-/** How much each holder has of each entity, oldest first. @type {Map<number, Map<number, number>>} */
+/** The amount of each entity in each holder, oldest first. @type {Map<number, Map<number, number>>} */
 const contents = new Map();
-/** How much each holder has in all. */
+/** The total amount in each holder. */
 const levels = entities.map(() => 0);
 /** What each actor is blocked on, if anything. @type {Map<number, number | null>} */
 const waits = new Map();
-/** The most entities that each holder ever has. */
+/** The largest number of entities that each holder has had. */
 const peaks = entities.map(() => 0);
 let timer = 0;
 
@@ -69,7 +72,7 @@ const nameOf = (entity) => entities[entity][0];
 const heldBy = (holder) => [...(contents.get(holder)?.keys() ?? [])];
 
 /**
- * An actor's kind and what blocks it; for a thread, those of its innermost actor.
+ * Returns an actor's kind and what it waits for. For a thread, this describes its innermost actor.
  * @param {number} entity
  */
 function stateOf(entity) {
@@ -79,7 +82,7 @@ function stateOf(entity) {
 }
 
 /**
- * Hues a golden angle apart never repeat, and neighbours differ in lightness too.
+ * Consecutive hues differ by the golden angle, so they never repeat. The lightness varies as well.
  * @param {number | null} kind
  */
 const colourOf = (kind) =>
@@ -112,7 +115,7 @@ function drawCell(entity, isLabelled) {
 }
 
 /**
- * How many there are of each kind that wait for the same, each beside its square.
+ * Draws a legend with one line for each combination of kind and wait, and its count.
  * @param {number[]} held
  */
 function drawLegend(held) {
@@ -127,28 +130,28 @@ function drawLegend(held) {
   return element("ul", "legend", ...items);
 }
 
-/** @param {Tray} tray */
-function drawTray({ entity, capacity }) {
-  // A signal holds only itself: it has a level, and nothing to draw.
+/** @param {Panel} panel */
+function drawPanel({ entity, capacity }) {
+  // A signal holds only itself, so it has a level but no cells.
   const held = heldBy(entity).filter((it) => it !== entity);
-  const slots = Math.min(peaks[entity], MOST_CELLS);
-  const isLabelled = slots <= MOST_LABELLED;
+  const slots = Math.min(peaks[entity], MAX_CELLS);
+  const isLabelled = slots <= MAX_LABELLED;
   const cells = Array.from({ length: slots }, (_, index) =>
     index < held.length ? drawCell(held[index], isLabelled) : element("div", "cell vacant"),
   );
-  // Sizes travel as text, since a number here would round the largest.
+  // The capacity is a string, because a JavaScript number would round the largest sizes.
   const level = levels[entity] === Number(capacity ?? NaN) ? capacity : levels[entity];
   return element(
     "div",
-    "tray",
+    "panel",
     element("h3", "", `${nameOf(entity)}: ${level}${capacity === null ? "" : ` of ${capacity}`}`),
     isLabelled ? "" : drawLegend(held),
     element("div", isLabelled ? "cells labelled" : "cells", ...cells),
-    held.length > MOST_CELLS ? `and ${held.length - MOST_CELLS} more` : "",
+    held.length > MAX_CELLS ? `and ${held.length - MAX_CELLS} more` : "",
   );
 }
 
-/** The current step, with its neighbours. */
+/** Lists the current step and its neighbours. */
 function drawSteps() {
   const first = Math.max(0, Math.min(position - 3, steps.length - 5));
   const items = steps.slice(first, first + 5).map(({ text, thread }, offset) => {
@@ -161,7 +164,7 @@ function drawSteps() {
   const list = byId("steps");
   list.setAttribute("start", String(first + 1));
   list.replaceChildren(...items);
-  // The list only grows, so that the trays below it do not jump up and down from step to step.
+  // The list only grows, so that the panels below it do not jump up and down from step to step.
   list.style.minHeight = `${list.offsetHeight}px`;
 }
 
@@ -178,7 +181,7 @@ function show(target) {
   byId("position").textContent = `step ${position} of ${steps.length}${isStuck ? ": stuck" : ""}`;
   byId("picked").textContent = "";
   drawSteps();
-  byId("trays").replaceChildren(...trays.map(drawTray));
+  byId("panels").replaceChildren(...panels.map(drawPanel));
 }
 
 function pause() {
@@ -188,7 +191,7 @@ function pause() {
 }
 
 /**
- * A move that the reader asked for, which ends playing.
+ * Jumps to a step that the reader chose, and stops automatic playback.
  * @param {number} target
  */
 function goTo(target) {

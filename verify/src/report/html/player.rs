@@ -1,4 +1,5 @@
-//! The data of the player. `page.js` declares the same types.
+//! Builds the data for the player, which steps through a schedule in the browser. `page.js`
+//! declares the same types.
 
 use serde::Serialize;
 
@@ -11,34 +12,39 @@ use poolproof_trace::{Event, Trace, printable, stuck};
 
 #[derive(Serialize)]
 struct Data {
-    /// Only the kinds that appear in the trace, so that few colours are needed.
+    /// The names of the kinds that appear in the trace. Other kinds are omitted, so that fewer
+    /// colours are needed.
     kinds: Vec<String>,
-    /// The label of each entity, and an actor's index in `kinds`.
+    /// The label of each entity. An actor also has its index in `kinds`.
     entities: Vec<(String, Option<usize>)>,
-    trays: Vec<Tray>,
+    panels: Vec<Panel>,
     steps: Vec<Step>,
-    /// Waits are given after every so many steps, so the player stops only there and at the end.
+    /// Waits are computed only after every `stride` steps, so the player stops only at those steps
+    /// and at the end.
     stride: usize,
 }
 
-/// A holder that the page draws: the threads of a pool, a queue, some permits, and so on.
+/// A holder that the page draws as a panel, such as a pool's threads, a queue or a set of permits.
 #[derive(Serialize)]
-struct Tray {
+struct Panel {
     entity: usize,
     capacity: Option<String>,
 }
 
-/// The longest schedule that can be stepped through. A longer one would swamp a browser.
-const MOST_STEPS: usize = 250_000;
+/// The maximum length of a schedule that gets a player. A longer schedule would overwhelm a
+/// browser.
+const MAX_STEPS: usize = 250_000;
 /// The memory that one step takes while its page is written.
 const BYTES_PER_STEP: usize = 2000;
-/// The most times that the model is asked whether some task is blocked, over a whole schedule.
-const MOST_QUERIES: usize = 3_000_000;
-/// The memory that one answer takes if it differs from the answer before.
+/// The maximum number of times, over a whole schedule, that the model is asked whether a task is
+/// blocked.
+const MAX_QUERIES: usize = 3_000_000;
+/// The memory that one such query takes if its answer differs from the previous answer.
 const BYTES_PER_QUERY: usize = 200;
 
-/// The player's data, as JSON that cannot end its `<script>` element. `None` if the schedule is too
-/// long for a browser or for `memory`, or is not a scenario's.
+/// Returns the player's data as JSON, escaped so that it cannot close its `<script>` element.
+/// Returns `None` if the schedule is too long for a browser or for `memory`, or if the trace does
+/// not come from a scenario.
 pub(super) fn data(
     words: &Words,
     scenario: &Scenario,
@@ -46,12 +52,12 @@ pub(super) fn data(
     memory: usize,
 ) -> Option<String> {
     let length = trace.steps.len();
-    if !(1..=MOST_STEPS.min(memory / BYTES_PER_STEP)).contains(&length) {
+    if !(1..=MAX_STEPS.min(memory / BYTES_PER_STEP)).contains(&length) {
         return None;
     }
     let is_new = |event| matches!(event, Event::Request(_) | Event::Submit { .. });
     let tasks = trace.steps.iter().filter(|step| is_new(step.event)).count();
-    let queries = MOST_QUERIES.min(memory / BYTES_PER_QUERY);
+    let queries = MAX_QUERIES.min(memory / BYTES_PER_QUERY);
     let stride = length.saturating_mul(tasks).div_ceil(queries).clamp(1, length);
 
     let (graph, mut movements) = (WaitGraph::new(&trace.stuck), Movements::new(scenario));
@@ -68,9 +74,9 @@ pub(super) fn data(
         return None;
     }
 
-    let trays = trays(scenario).filter_map(|(entity, capacity)| {
+    let panels = panels(scenario).filter_map(|(entity, capacity)| {
         let capacity = capacity.map(|it| it.to_string());
-        Some(Tray { entity: *movements.ids.get(&entity)?, capacity })
+        Some(Panel { entity: *movements.ids.get(&entity)?, capacity })
     });
     let mut kinds = Vec::<KindId>::new();
     let entity = |&entity: &Entity| {
@@ -84,20 +90,21 @@ pub(super) fn data(
     let data = Data {
         entities: movements.entities.iter().map(entity).collect(),
         kinds: kinds.iter().map(|&kind| plain(&words.kind(kind))).collect(),
-        trays: trays.collect(),
+        panels: panels.collect(),
         steps: movements.steps,
         stride,
     };
     Some(serde_json::to_string(&data).expect("the data has no maps").replace('<', "\\u003c"))
 }
 
-/// Text for the script, which adds no markup: Unicode's isolates keep right-to-left names in place.
+/// Prepares text for the script. The script inserts no markup, so Unicode isolate characters keep
+/// right-to-left names in place.
 fn plain(text: &str) -> String {
     isolated(&printable(text), "\u{2068}", "\u{2069}")
 }
 
-/// Every tray that a trace may use, in the order of the page, with its capacity.
-fn trays(scenario: &Scenario) -> impl Iterator<Item = (Entity, Option<u64>)> {
+/// Returns every panel that a trace can use, in page order, with its capacity.
+fn panels(scenario: &Scenario) -> impl Iterator<Item = (Entity, Option<u64>)> {
     let pools = scenario.pools.iter().enumerate().flat_map(|(id, pool)| {
         let Limits { max, queue, .. } = pool.limits;
         let slots = (queue != Limits::UNBOUNDED).then_some(queue as u64);
@@ -131,7 +138,7 @@ fn label(words: &Words, scenario: &Scenario, graph: &WaitGraph, entity: Entity) 
         Entity::Signal(id) => format!("puts minus takes, over every {}", words.signal(id)),
         Entity::Suspended => "suspended tasks".to_owned(),
         Entity::Dropped => "dropped tasks".to_owned(),
-        Entity::Children => "what it submitted".to_owned(),
+        Entity::Children => "its subtasks".to_owned(),
         Entity::Want(want) => stuck::wanted(words, want, 1, 1),
         Entity::Stuck(group) => {
             let wanted = |&(want, fewest, most): &_| stuck::wanted(words, want, fewest, most);

@@ -19,8 +19,9 @@ import kotlinx.coroutines.CoroutineDispatcher;
 import kotlinx.coroutines.Dispatchers;
 
 /**
- * Services on real libraries. The arguments are a case and a number of clients: each case hangs with 2 clients, and
- * runs for ever with 1. It prints "ready" once every client is in a request, and lives until its input ends.
+ * Services that use real libraries. The arguments are a case and a number of clients. Each case hangs with 2 clients,
+ * and keeps running with 1. The program prints "ready" once every client is in a request, and runs until standard input
+ * is closed.
  */
 public final class Shop {
     interface Body { void run() throws Exception; }
@@ -43,7 +44,7 @@ public final class Shop {
     static Runnable unchecked(Body body) {
         return () -> { try { body.run(); } catch (Exception e) { throw new IllegalStateException(e); } };
     }
-    /** Goes on once every client has got this far. */
+    /** Blocks until every client has called this method. */
     static void meet() { all.countDown(); unchecked(() -> { all.await(); Thread.sleep(20); }).run(); }
 
     static Body twoConnections(DataSource source) { return () -> Invoices.total(source::getConnection); }

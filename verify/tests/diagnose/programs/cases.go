@@ -1,5 +1,5 @@
-// Gets into the state that its argument names, and prints "ready". For each line of input, which is 1 or 2, it prints
-// its goroutines in that form of pprof's.
+// Puts the process into the state that the argument names, and prints "ready". For each line of
+// input, which is 1 or 2, it prints its goroutines with that value of pprof's debug parameter.
 package main
 
 import (

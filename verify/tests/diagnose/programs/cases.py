@@ -1,4 +1,4 @@
-"""Gets into the state that its argument names, prints "ready", and prints its threads for each line of input."""
+"""Puts the process into the state that the argument names, prints "ready", and dumps its threads for each line of input."""
 
 import asyncio
 import faulthandler

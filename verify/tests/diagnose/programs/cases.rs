@@ -1,4 +1,5 @@
-//! Gets into the state that its argument names, prints "ready", and lives until its input ends.
+//! Puts the process into the state that the argument names, prints "ready", and runs until standard
+//! input is closed.
 
 use std::hint::black_box;
 use std::sync::mpsc::{Sender, channel};
@@ -58,7 +59,8 @@ fn main() {
     let (sender, arrivals) = channel();
     ARRIVED.set(sender).unwrap();
     let case = std::env::args().nth(1).unwrap();
-    // Every case has every pool, so each hang stands among idle workers of the other pools.
+    // Every case creates every pool, so each hang must be found among the idle workers of the other
+    // pools.
     let tokio = Builder::new_multi_thread().worker_threads(2).max_blocking_threads(2).build();
     let tokio = leak(tokio.unwrap());
     let rayon = leak(rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());

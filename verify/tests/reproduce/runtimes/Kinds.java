@@ -18,13 +18,13 @@ import reactor.core.scheduler.Scheduler;
 import reactor.core.scheduler.Schedulers;
 
 /**
- * `Kinds KIND RUNS` runs each program on its input, a line of `program.rs`, on that real runtime. It
- * prints `ended` for each, or prints `hung` and exits. `Kinds defaults` prints the settings that
- * Spring Boot and Reactor have by default.
+ * `Kinds KIND RUNS` runs programs on the real runtime KIND. Each line of standard input is one program, as `program.rs`
+ * writes it. This prints `ended` for each program that ends, and prints `hung` and exits at the first hang.
+ * `Kinds defaults` prints the default settings of Spring Boot and Reactor.
  */
 public final class Kinds {
     private static final int STILL_MILLISECONDS = 3000;
-    /** The last program is one that has to hang. */
+    /** The last program is known to hang, so it is run until it does, up to this many times. */
     private static final int RUNS_OF_THE_LAST = 1000;
 
     private record Pool(Executor executor, AutoCloseable stop) { }
@@ -42,9 +42,12 @@ public final class Kinds {
     private final String kind;
     private final Semaphore permits;
     private final List<Pool> pools = new ArrayList<>();
-    /** Each is a task's pool, or last of all the number of clients, and then the steps. */
+    /** A task's body is its pool and then its steps. The last body is the number of clients and a request's steps. */
     private final List<String[]> bodies;
-    /** Threads pile up before the steps that this picks, which differ from run to run. */
+    /**
+     * Selects the steps before which threads always pause, so that they pile up there. The steps differ from run to
+     * run.
+     */
     private final IntPredicate lingers;
     private final AtomicLong unfinished = new AtomicLong(), running = new AtomicLong(), steps = new AtomicLong();
 

@@ -1,8 +1,8 @@
 import java.util.concurrent.*;
 
 /**
- * `LostWakeUp KIND`: a task on a pool of four submits three parts, and all four meet at a latch.
- * There is a worker for each. This prints `HUNG` if a part is ever left queued all the same.
+ * `LostWakeUp KIND ROUNDS`: a task on a pool of four workers submits three parts, and all four meet at a latch. There
+ * are enough workers, so this prints `HUNG` only if the pool loses a wake-up and leaves a part queued.
  */
 public final class LostWakeUp {
     private static final int WORKERS = 4;

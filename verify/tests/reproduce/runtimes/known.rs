@@ -1,5 +1,6 @@
-//! Programs that hang on a real runtime in ways that are easy to miss, in `tests/data/runtimes/`.
-//! Beside each is its scenario, written by the rules of `docs/scenario-format.md`.
+//! Tests the programs in `tests/data/runtimes/`, which hang on a real runtime in ways that are easy
+//! to miss. Each program has a scenario beside it, written by the rules of
+//! `docs/scenario-format.md`.
 
 use std::process::Command;
 use std::{env, fs};
@@ -8,7 +9,7 @@ use super::{debian_jar, pythons};
 use crate::cases::Case;
 use crate::{jvm, path};
 
-/// These hang only by a race inside the pool.
+/// The programs that hang only through a race inside the pool.
 const RACES: [&str; 6] =
     ["CloseRace", "CoreTimeout", "CoreZero", "IdleSemaphore", "Oldest", "SpareExit"];
 
@@ -49,7 +50,7 @@ fn nightly_each_program_hangs_on_its_own_runtime() {
         .chain(["server", "util", "http", "io"].map(|part| format!("jetty9-{part}")))
         .chain(["servlet-api".to_owned()]);
     let class_path = env::join_paths(jars.map(|jar| debian_jar(&jar))).unwrap();
-    // Later ones do not pin a carrier in `synchronized`.
+    // From JDK 24 on, `synchronized` does not pin a virtual thread to its carrier.
     let jdks = jvm::jdks(21);
     let jdk = jdks.iter().find(|jdk| jdk.version < 24).expect("Virtual.java needs JDK 21");
     for name in names() {

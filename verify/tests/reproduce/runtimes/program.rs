@@ -1,11 +1,13 @@
-//! Random small programs for one runtime. Each is written twice: as a scenario that names the
-//! `kind`, and as one line for that runtime's interpreter, which shares no code with the model.
+//! Generates small random programs for a runtime. Each program is written in two forms: as a
+//! scenario, and as one line for that runtime's interpreter. The interpreters share no code with
+//! the model.
 
 use std::fmt::Write;
 
 use fastrand::Rng;
 
-/// The size of the JVM's one scheduler of virtual threads, and of Kotlin's one default dispatcher.
+/// The size of the JVM's scheduler for virtual threads and of Kotlin's default dispatcher. A
+/// process has only one of each.
 pub const CARRIERS: usize = 2;
 
 #[derive(Clone, Debug)]
@@ -18,7 +20,7 @@ pub struct Program {
     pub request: Vec<Step>,
 }
 
-/// What the user passes to the runtime. A `kind` reads only the settings that it has.
+/// The settings of a pool. Each `kind` uses only the settings that its runtime has.
 #[derive(Clone, Copy, Debug)]
 pub struct Pool {
     pub core: usize,
@@ -44,14 +46,14 @@ pub enum Step {
     GetWithSpare,
     /// A wait on a latch, which steals nothing.
     PlainGet,
-    /// A wait that gives the thread back: an `await`, or one on a virtual thread that is not pinned.
+    /// A wait that frees the thread: an `await`, or a wait on a virtual thread that is not pinned.
     Unmount,
     Acquire,
     /// An `await` on a semaphore, which I/O may follow.
     AsyncAcquire,
     Release,
     MayFail,
-    /// On the request's latch.
+    /// Opens the request's latch.
     CountDown,
     Await,
     AsyncAwait,
@@ -76,7 +78,8 @@ impl Program {
             .collect();
         let mut request = steps(kind, 0..count, false, rng);
         if rng.u8(..3) == 0 {
-            // The latch opens in a task of its own, which anything may submit.
+            // Add a wait for the latch, and a new task that opens the latch. Any task or the
+            // request may submit that task.
             let mut add = |step, body: usize, rng: &mut Rng| {
                 let steps = tasks.get_mut(body).map_or(&mut request, |task| &mut task.steps);
                 steps.insert(rng.usize(..=steps.len()), step);
@@ -92,8 +95,8 @@ impl Program {
         Self { kind, pools, permits: rng.usize(1..=3), tasks, clients: 1, request }
     }
 
-    /// A program that hangs on every runtime: if two tasks overlap, each holds one of the two
-    /// permits, and on one thread a task waits for its child.
+    /// Returns a program that hangs on this runtime. Usually two tasks each hold one of two permits
+    /// and wait for a second. On a single thread, a task waits for its subtask.
     pub fn hanging(kind: &'static str) -> Self {
         let steps = match kind {
             "single" => vec![Step::Submit(1), Step::Get],
@@ -189,12 +192,14 @@ fn pool(kind: &str, rng: &mut Rng) -> Pool {
     Pool { core, max, queue, caller_runs: rng.bool() }
 }
 
-/// Whether a task's next wait is an `await`. A blocked asyncio loop is not worth running.
+/// Chooses whether a task's next wait is an `await`. On asyncio it always is, because a blocking
+/// wait would trivially hang the loop.
 fn is_async(kind: &str, rng: &mut Rng) -> bool {
     kind == "asyncio" || (kind == "tokio" && rng.u8(..4) > 0)
 }
 
-/// Steps that submit only `later` tasks, the first of them for certain.
+/// Generates steps that submit only tasks in the range `later`. The first task in that range is
+/// always submitted.
 fn steps(kind: &str, later: std::ops::Range<usize>, is_task: bool, rng: &mut Rng) -> Vec<Step> {
     let own_wait = match kind {
         "fork-join" => {

@@ -19,13 +19,13 @@ struct Run {
     pools: Vec<Pool>,
     free_permits: Mutex<usize>,
     released: Condvar,
-    /// Threads pile up before the steps that these bits pick.
+    /// A bit set of the steps before which threads always pause, so that they pile up there.
     lingers: u64,
     unfinished: AtomicUsize,
     steps: AtomicUsize,
 }
 
-/// Whether all of a run's work ends. A hang leaves its threads behind.
+/// Runs a program once, and returns whether all its work ends. The threads of a hang are leaked.
 pub fn ends(program: &Program, seed: u64) -> bool {
     let rng = &mut fastrand::Rng::with_seed(seed);
     let mut runtimes = Vec::new();
@@ -66,7 +66,8 @@ pub fn ends(program: &Program, seed: u64) -> bool {
     has_ended
 }
 
-/// Whether nothing is `unfinished` before the count of `steps` has stood still for seconds.
+/// Waits until `unfinished` reaches zero. Returns `false` if `steps` stops changing for several
+/// seconds before that.
 pub fn watch(unfinished: &AtomicUsize, steps: &AtomicUsize) -> bool {
     let (mut seen, mut still) = (0, 0);
     while unfinished.load(SeqCst) > 0 && still < STILL_MILLISECONDS {

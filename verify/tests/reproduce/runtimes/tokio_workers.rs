@@ -22,7 +22,7 @@ struct Run {
     steps: AtomicUsize,
 }
 
-/// Whether all of a run's work ends. A hang leaves its threads behind.
+/// Runs a program once, and returns whether all its work ends. The threads of a hang are leaked.
 pub fn ends(program: &Program) -> bool {
     let runtime =
         Builder::new_multi_thread().worker_threads(program.pools[0].core).build().unwrap();
@@ -47,7 +47,8 @@ pub fn ends(program: &Program) -> bool {
     has_ended
 }
 
-/// A task, or with a `body` past the last task a request. The latch opens by being closed.
+/// Returns the future of a task, or of a request if `body` is past the last task. The latch is a
+/// semaphore with no permits, and closing the semaphore opens the latch.
 fn task(
     run: Arc<Run>,
     body: usize,
@@ -79,7 +80,7 @@ async fn perform(run: &Arc<Run>, body: usize, latch: &Arc<Semaphore>) -> Result<
             Step::Acquire => held.push(block(run.permits.acquire()).unwrap()),
             Step::AsyncAcquire => {
                 held.push(run.permits.acquire().await.unwrap());
-                // A query on the connection.
+                // Yield, as a query on the connection would.
                 yield_now().await;
             }
             Step::Release => drop(held.pop()),

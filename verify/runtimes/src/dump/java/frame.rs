@@ -1,4 +1,4 @@
-//! A Java frame, as JVMs, loggers, debuggers and profilers write it.
+//! Parses a Java frame, in the formats of JVMs, loggers, debuggers and profilers.
 
 use poolproof_diagnose::Frame;
 
@@ -6,12 +6,12 @@ use super::super::types::leading_number;
 use super::STATE;
 use crate::libraries::Libraries;
 
-/// The text of a frame without the `at`, the dash or the `[1]` before it, if the line has the shape of a frame.
-pub(super) fn unlabelled(text: &str) -> Option<&str> {
+/// If the line looks like a frame, returns the frame without its leading `at`, dash or `[1]`.
+pub(super) fn frame_text(text: &str) -> Option<&str> {
     if let Some(frame) = text.strip_prefix("at ") {
         return split(frame.trim_ascii_start()).map(|_| frame.trim_ascii_start());
     }
-    // Notes about locks are the commonest other lines.
+    // Reject lines about locks early, because they are the most common lines that are not frames.
     if ["- <", "- locked ", "- parking ", "- waiting ", "- None"]
         .iter()
         .any(|it| text.starts_with(it))
@@ -20,7 +20,8 @@ pub(super) fn unlabelled(text: &str) -> Option<&str> {
     }
     let numbered = || Some(text.strip_prefix('[')?.split_once("] ").filter(|it| it.0.len() < 5)?.1);
     let frame = text.strip_prefix("- ").or_else(numbered).unwrap_or(text);
-    // With no label, a line of a log that begins with a method's name must not pass for a frame.
+    // Without `at`, a frame must also have a source position. Otherwise a log line that starts with
+    // a method's name would look like a frame.
     let has_place = |(_, rest): (&str, &str)| {
         rest.ends_with([')', ']'])
             || rest.contains("line")
@@ -29,28 +30,30 @@ pub(super) fn unlabelled(text: &str) -> Option<&str> {
     (split(frame).is_some_and(has_place) || from_debugger(frame).is_some()).then_some(frame)
 }
 
-/// Where a frame or a thread's state begins in a line that may have a prefix.
+/// Returns the offset at which a frame or a thread's state starts, in a line that may have a log
+/// prefix.
 pub fn find_stack(line: &str) -> Option<usize> {
     let text = line.trim_ascii_start();
-    if unlabelled(text).is_some() {
+    if frame_text(text).is_some() {
         return Some(line.len() - text.len());
     }
     line.find(STATE).or_else(|| {
         let (before, _) = line[..line.rfind('(')?].rsplit_once([' ', '\t'])?;
         let start =
             before.strip_suffix("at").filter(|it| !it.ends_with(char::is_alphabetic)).map(str::len);
-        // Behind a prefix, a frame with no label must be indented.
+        // After a log prefix, a frame without `at` must be indented.
         let start = start.or(before.ends_with([' ', '\t']).then_some(before.len() + 1))?;
-        unlabelled(&line[start..]).map(|_| start)
+        frame_text(&line[start..]).map(|_| start)
     })
 }
 
-/// Whether a thread's stack normally ends with this frame.
+/// Returns whether this frame is normally the outermost frame of a thread.
 pub fn is_bottom(frame: &Frame) -> bool {
     frame.name.ends_with("Thread.run") || frame.method() == "main"
 }
 
-/// Reads `loader/module/package.Class.method(module/File.java:12)`, or the same with `line=12` or `line: 12` after it.
+/// Parses `loader/module/package.Class.method(module/File.java:12)`. The line number may instead
+/// follow as `line=12` or `line: 12`.
 pub fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
     let Some((name, rest)) = split(text) else {
         let (package, class, method, line) = from_debugger(text)?;
@@ -60,7 +63,7 @@ pub fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
             line.parse().ok(),
         ));
     };
-    // The name of a hidden class has a slash of its own.
+    // Remove the loader and the module, but not the slash inside the name of a hidden class.
     let hidden = name.find("$$Lambda").or_else(|| name.find("/0x")).unwrap_or(name.len());
     let name = &name[name[..hidden].rfind('/').map_or(0, |slash| slash + 1)..];
     // Eclipse writes `FutureTask<V>.get`.
@@ -82,7 +85,7 @@ pub fn frame(libraries: &Libraries, text: &str) -> Option<Frame> {
     Some(libraries.frame(&name, file.map(str::to_owned), line))
 }
 
-/// A method's name, and the rest of the frame.
+/// Splits a frame into the method's full name and the rest.
 fn split(text: &str) -> Option<(&str, &str)> {
     let is_in_name = |byte: u8| matches!(byte, b'+'..=b'9' | b'@'..=b'Z' | b'a'..=b'z' | b'_' | b'$' | b'<' | b'>' | 0x80..);
     let (name, rest) = text.split_at(text.bytes().position(|byte| !is_in_name(byte))?);
@@ -94,7 +97,8 @@ fn split(text: &str) -> Option<(&str, &str)> {
     (is_call && is_method).then_some((name, rest))
 }
 
-/// The package, class, method and line in `get:190, FutureTask (java.util.concurrent)`, as IntelliJ copies a stack.
+/// Parses IntelliJ's format, `get:190, FutureTask (java.util.concurrent)`, into the package, the
+/// class, the method and the line.
 fn from_debugger(text: &str) -> Option<(&str, &str, &str, &str)> {
     let (rest, package) = text.strip_suffix(')')?.split_once(" (")?;
     let ((method, line), class) =

@@ -1,33 +1,37 @@
-//! The syntax of JVM thread dumps: `header` and `javacore` for the forms of JVMs and their tools, `loose` for any other
-//! line that names a thread, `frame` for frames, and this file for the other lines about a thread.
+//! Parses the lines of JVM thread dumps.
+//!
+//! `header` parses the line that starts a thread, and `headerless` recognises a stack that has no
+//! standard header. `frame` parses frames, and `javacore` parses OpenJ9's tagged lines. This file
+//! handles the remaining lines, which give a thread's state and locks.
 
 mod frame;
 mod header;
+mod headerless;
 mod javacore;
-mod loose;
 
 use poolproof_diagnose::Lock;
 
 pub(super) use frame::{find_stack, frame, is_bottom};
 pub(super) use header::{header, is_vm_thread};
-pub(super) use javacore::{ends_javacore_threads, javacore_detail};
-pub(super) use loose::{loose_header, names_exception};
+pub(super) use headerless::{infer_header, names_exception};
+pub(super) use javacore::{ends_javacore_threads, read_javacore_line};
 
 use super::builder::Builder;
-use super::text::Open;
-use super::types::{Form, State, Thread, hex};
+use super::text::PartialThread;
+use super::types::{DumpFormat, State, Thread, hex};
 
 const STATE: &str = "java.lang.Thread.State:";
 
-/// Reads a line about the open thread, or says that the line is none.
-pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool {
+/// Reads a line that belongs to the current thread. Returns `false` if the line does not belong to
+/// it.
+pub(super) fn read_line(builder: &mut Builder, open: &mut PartialThread, text: &str) -> bool {
     let thread = &mut open.thread;
     if let Some(state) = text.strip_prefix(STATE) {
-        if !open.sealed && thread.mixed_after.take_if(|&mut count| count == 0).is_some() {
-            // The frames between a header and its state are an exception's.
+        if !open.stack_ended && thread.mixed_after.take_if(|&mut count| count == 0).is_some() {
+            // Any frames between a header and its state line came from a logged exception.
             thread.stack.clear();
         }
-        if open.sealed || !thread.stack.is_empty() {
+        if open.stack_ended || !thread.stack.is_empty() {
             return false;
         }
         let state = state.trim_ascii_start();
@@ -36,25 +40,27 @@ pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool
         if let Some(text) = rest.strip_prefix("on ") {
             (thread.waits_on, thread.owner) = (lock(text), header::owner(text));
         }
-        open.whole = false;
+        open.saw_blank_line = false;
     } else if text == "Locked ownable synchronizers:" {
-        open.sealed = true;
-    } else if let Some(frame) = frame::unlabelled(text) {
+        open.stack_ended = true;
+    } else if let Some(frame) = frame::frame_text(text) {
         let known = |index: u32| builder.known(index).meaning.blocks;
-        let follows_call =
-            open.form == Form::Loose && thread.stack.last().is_some_and(|&it| !known(it));
-        // Stacks without headers may follow each other directly.
+        let follows_call = open.form == DumpFormat::Headerless
+            && thread.stack.last().is_some_and(|&it| !known(it));
+        // One stack without a header may directly follow another. A blocking call after an ordinary
+        // call must be the top of the next stack.
         let is_next_stack = |builder: &mut Builder| {
             builder.look_up(frame.as_bytes()).is_some_and(|it| builder.known(it).meaning.blocks)
         };
-        if open.sealed || (follows_call && is_next_stack(builder)) {
+        if open.stack_ended || (follows_call && is_next_stack(builder)) {
             return false;
         }
-        open.whole = false;
+        open.saw_blank_line = false;
         return builder.frame(thread, frame.as_bytes());
     } else if let Some(note) = text.strip_prefix("- ") {
-        // A list of synchronizers may follow a sealed stack, but no wait can.
-        if !open.sealed || !note.trim_start().starts_with("waiting ") {
+        // After a stack has ended, a list of held synchronizers may still follow, but a wait may
+        // not.
+        if !open.stack_ended || !note.trim_start().starts_with("waiting ") {
             lock_note(thread, note.trim_start());
         }
     } else if text.starts_with("Mounted virtual thread") {
@@ -68,7 +74,7 @@ pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool
     } else if text.starts_with(['.', '…', '['])
         && text.trim_matches(['.', '…', '[', ']']).is_empty()
     {
-        thread.truncated |= !open.whole && !open.sealed;
+        thread.truncated |= !open.saw_blank_line && !open.stack_ended;
     } else {
         return ["Carrying virtual thread", "JavaThread state:", "| "]
             .iter()
@@ -77,7 +83,7 @@ pub(super) fn detail(builder: &mut Builder, open: &mut Open, text: &str) -> bool
     true
 }
 
-/// Reads what follows a dash.
+/// Reads a line such as `- locked <0x1f>` or `- waiting on <0x1f>`, without its dash.
 fn lock_note(thread: &mut Thread, note: &str) {
     const WAITS: [&str; 5] = [
         "parking to wait for ",
@@ -100,7 +106,7 @@ fn lock_note(thread: &mut Thread, note: &str) {
     }
 }
 
-/// Reads `<0x1f> (a Class)`, `<Class@1f>` or `Class@1f`, whatever follows.
+/// Parses `<0x1f> (a Class)`, `<Class@1f>` or `Class@1f`, and ignores any text after it.
 pub(super) fn lock(text: &str) -> Option<Lock> {
     let text = text.trim_ascii_start();
     let text = text.strip_prefix('<').unwrap_or(text);

@@ -1,5 +1,6 @@
-// `kinds RUNS` runs each program on its input, a line of program.rs, on errgroup groups with a
-// limit. It prints `ended` for each, or prints `hung` and exits.
+// `kinds RUNS` runs programs on errgroup groups that have a limit. Each line of standard input is
+// one program, as program.rs writes it. This prints `ended` for each program that ends, and prints
+// `hung` and exits at the first hang.
 package main
 
 import (
@@ -18,13 +19,14 @@ import (
 
 const stillMilliseconds = 3000
 
-// The last program is one that has to hang.
+// The last program is known to hang, so it is run until it does, up to this many times.
 const runsOfTheLast = 1000
 
 type run struct {
 	permits chan struct{}
 	groups  []*errgroup.Group
-	// Each is a task's pool, or last of all the number of clients, and then the steps.
+	// A task's body is its pool and then its steps. The last body is the number of clients and a
+	// request's steps.
 	bodies            [][]string
 	unfinished, steps atomic.Int64
 }

@@ -9,9 +9,13 @@ import java.util.zip.ZipEntry;
 import java.util.zip.ZipFile;
 
 /**
- * The only class that stays in the JVM, and so the one that a later version finds there: do not change what it calls.
- * It loads the other classes itself, so that the JDK's internals are opened to them and not to the application.
- * A URLClassLoader would call the application's URL handlers.
+ * The agent's entry point.
+ *
+ * <p>This is the only class that stays loaded in the JVM, so a later version of poolproof may find this version of it
+ * there. Do not change the method that it calls.
+ *
+ * <p>It loads the other classes itself, so that the JDK's internals are opened only to those classes and not to the
+ * application. It cannot use a URLClassLoader for that, which would call the application's URL handlers.
  */
 public final class Agent extends ClassLoader {
     private final ZipFile jar;
@@ -21,9 +25,12 @@ public final class Agent extends ClassLoader {
         this.jar = jar;
     }
 
-    /** Writes a report to the file given, which is beside agent.jar. */
+    /**
+     * Writes a report, or the exception that prevented it, to the file {@code path}. That file's folder holds
+     * agent.jar.
+     */
     public static void agentmain(String path, Instrumentation instrumentation) throws Exception {
-        // Every read of a field would call the application's own security manager, and so would writing the reason.
+        // A custom security manager is application code, and reading a field or even writing an error would call it.
         SecurityManager manager = System.getSecurityManager();
         if (manager != null && manager.getClass() != SecurityManager.class) return;
         try (PrintStream out = new PrintStream(path, "UTF-8")) {

@@ -17,25 +17,28 @@ import java.util.concurrent.locks.AbstractOwnableSynchronizer;
 import java.util.concurrent.locks.LockSupport;
 import poolproof.shared.Fields;
 
-/** Reports what a thread dump leaves out. It takes no lock, and reports only names and counts. */
+/**
+ * Reports what a thread dump omits: pools, queues and awaited tasks. It takes no lock, and reports only names and
+ * counts.
+ */
 public final class Inspector {
     private final List<Thread> threads = new ArrayList<>();
     private final List<Pool> pools = new ArrayList<>();
-    /** The virtual thread on each carrier that has one. */
+    /** For each carrier thread, the virtual thread that is mounted on it. */
     private final Map<Thread, Thread> mounted = new IdentityHashMap<>();
     private final Map<Thread, Long> tasksDone = new IdentityHashMap<>();
     private final List<Thread> unmounted = VirtualThreads.unmounted();
     private Pool carriers;
     private Search search;
 
-    /** A report in JSON. Only the one that is named "full" looks into the queues. */
+    /** Returns the report as JSON. The queues are searched only if {@code name} is "full". */
     public static String report(Instrumentation instrumentation, String name) throws ReflectiveOperationException {
         Fields.instrumentation = instrumentation;
         return new Inspector().report(name.equals("full")).toString();
     }
 
     private Inspector() throws ReflectiveOperationException {
-        // The public ways to list threads lock their groups, or call their hashCode.
+        // The public methods that list threads would lock the thread groups or call each thread's hashCode.
         Method list;
         try {
             list = Thread.class.getDeclaredMethod("getAllThreads");
@@ -70,6 +73,7 @@ public final class Inspector {
         waiters.addAll(mounted.values());
         waiters.addAll(unmounted);
         search = new Search(waiters);
+        // Search the shortest queues first, so that one huge queue cannot use up the search's whole budget.
         List<Pool> shortestFirst = new ArrayList<>(full ? pools : pools.subList(0, 0));
         final long[] lengths = new long[pools.size()];
         for (Pool pool : pools) lengths[pool.index] = pool.length();
@@ -81,7 +85,8 @@ public final class Inspector {
         });
         for (Pool pool : shortestFirst) pool.search(search);
 
-        // Threads are read after the queues: one that is still in the wait of the earlier report was in it all along.
+        // Read the threads after the queues. A thread that is still in the same wait as in the earlier report was then
+        // in that wait while the queues were read.
         List<Json> threadsJson = new ArrayList<>(), poolsJson = new ArrayList<>();
         for (Thread thread : threads) threadsJson.add(describe(thread, full));
         for (Thread thread : unmounted) threadsJson.add(describe(thread, full));
@@ -89,7 +94,7 @@ public final class Inspector {
         return new Json().put("threads", threadsJson).put("pools", poolsJson).put("connections", search.connections);
     }
 
-    /** A carrier stands for the virtual thread on it. */
+    /** Describes a thread. For a carrier, this describes the virtual thread that is mounted on it. */
     private Json describe(Thread platform, boolean full) {
         Thread thread = mounted.containsKey(platform) ? mounted.get(platform) : platform;
         Object blocker = LockSupport.getBlocker(thread);
@@ -113,7 +118,7 @@ public final class Inspector {
         return json;
     }
 
-    /** The owner of a lock, or the thread that runs a future's task. */
+    /** Returns the owner of a lock, or the thread that is running a future's task. */
     private static Object threadBehind(Object blocker) {
         if (blocker instanceof AbstractOwnableSynchronizer) return read(blocker, "exclusiveOwnerThread");
         if (className(blocker).endsWith(".TrustedListenableFutureTask")) return read(blocker, "task", "value");

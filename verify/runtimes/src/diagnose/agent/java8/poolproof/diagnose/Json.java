@@ -2,11 +2,13 @@ package poolproof.diagnose;
 
 import java.util.Collection;
 
-/** A JSON object. */
+/** A builder for a JSON object. */
 final class Json {
     private final StringBuilder members = new StringBuilder();
 
-    /** The value is a string, a number, a boolean, another object or a collection of those. Null is left out. */
+    /**
+     * Adds a member, unless the value is null. The value is a string, number, boolean, Json, or a collection of these.
+     */
     Json put(String key, Object value) {
         if (value != null) write(members.append(members.length() == 0 ? "\"" : ",\"").append(key).append("\":"), value);
         return this;

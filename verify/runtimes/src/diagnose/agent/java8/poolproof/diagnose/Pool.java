@@ -18,37 +18,42 @@ import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.SynchronousQueue;
 import poolproof.shared.Fields;
 
-/** A thread pool: its settings, its workers and its queue. */
+/** Reads one thread pool's settings, workers and queue from its fields. */
 final class Pool {
-    private static final int MOST_WRAPPERS = 4, MOST_KINDS = 64;
+    private static final int MAX_WRAPPERS = 4, MAX_KINDS = 64;
 
     final int index;
     final Set<Thread> workers = Collections.newSetFromMap(new IdentityHashMap<Thread, Boolean>());
     private final Object executor, queue;
-    /** For each class of queued task: how many there are, and how many of them a thread waits for. */
+    /** For each class of queued task, the number of such tasks and the number that some thread is waiting for. */
     private final Map<Class<?>, long[]> kinds = new IdentityHashMap<>();
     private boolean searched = true;
     private long seen;
 
-    /** Also puts in {@code tasksDone} how many tasks each worker has finished, if the pool counts that. */
+    /**
+     * Finds the pool's workers. If the pool counts each worker's finished tasks, adds those counts to {@code
+     * tasksDone}.
+     */
     Pool(int index, Object executor, Map<Thread, Long> tasksDone) {
         this.index = index;
         this.executor = executor;
         queue = read(executor, isJetty() ? "_jobs" : "workQueue");
-        // Its own list also has the workers whose threads do not lead back to it.
+        // The executor's own set of workers also includes threads from which executorOf cannot reach the
+        // executor.
         for (Object node : array(read(executor, "workers", "map"), "table")) {
             for (int i = 0; node != null && i < 1024; node = read(node, "next"), i++) {
                 Object thread = read(node, "key", "thread");
                 if (!(thread instanceof Thread)) continue;
                 workers.add((Thread) thread);
-                // The count of a Tomcat worker cannot be read, as its own class never refers to the field.
+                // The count of a Tomcat worker cannot be read, because the worker's own class never refers to the
+                // field.
                 long completed = number(read(node, "key"), "completedTasks");
                 if (completed >= 0) tasksDone.put((Thread) thread, completed);
             }
         }
     }
 
-    /** The executor whose worker this is, or null. */
+    /** Returns the executor that this thread is a worker of, or null. */
     static Object executorOf(Thread thread) {
         if (thread instanceof ForkJoinWorkerThread) return read(thread, "pool");
         Object found = executorBehind(read(thread, "holder", "task"), 0);
@@ -56,7 +61,7 @@ final class Pool {
     }
 
     private static Object executorBehind(Object runnable, int depth) {
-        if (runnable == null || depth > MOST_WRAPPERS) return null;
+        if (runnable == null || depth > MAX_WRAPPERS) return null;
         String name = className(runnable);
         if (name.endsWith(".ThreadPoolExecutor$Worker") || name.endsWith(".QueuedThreadPool$Runner")) {
             return read(runnable, "this$0");
@@ -72,12 +77,12 @@ final class Pool {
         return !workers.isEmpty() && className(workers.iterator().next()).equals("jdk.internal.misc.CarrierThread");
     }
 
-    /** How many tasks its queue says that it has, or -1. */
+    /** Returns the size that the queue has stored in a field, or -1 if it has no such field. */
     long length() {
         return number(queue, "count", "size", "_size");
     }
 
-    /** Shows each queued task to the search, for as long as that has work left to give. */
+    /** Passes each queued task to the search, until the search's budget is used up. */
     void search(Search search) {
         Object first = read(queue, "head");
         if (first == null) first = read(queue, "first");
@@ -112,7 +117,7 @@ final class Pool {
         long[] counts = kinds.get(kind);
         if (counts == null) {
             counts = new long[2];
-            if (kinds.size() < MOST_KINDS) kinds.put(kind, counts);
+            if (kinds.size() < MAX_KINDS) kinds.put(kind, counts);
             else searched = false;
         }
         counts[0]++;
@@ -133,7 +138,7 @@ final class Pool {
         json.put("handler", className(read(executor, "handler")));
         json.put("core_times_out", Boolean.TRUE.equals(read(executor, "allowCoreThreadTimeOut")));
         long core = number(executor, "corePoolSize", "_minThreads"), max = number(executor, "maximumPoolSize", "_maxThreads");
-        // Each JDK keeps the parallelism in the low half of another field.
+        // The parallelism is in the low 16 bits of a field whose name depends on the JDK's version.
         if (executor instanceof ForkJoinPool) core = max = number(executor, "parallelism", "mode", "config") & 0xffff;
         if (executor instanceof ScheduledThreadPoolExecutor) max = Math.max(core, 1);
         return json.put("core", Math.max(core, 0)).put("max", Math.max(max, 1));
@@ -150,7 +155,7 @@ final class Pool {
         return isJetty() ? "jetty" : "executor";
     }
 
-    /** Null if there is no bound. */
+    /** Returns the queue's capacity, or null if the queue is unbounded. */
     private Long capacity() {
         if (queue instanceof SynchronousQueue) return 0L;
         long capacity = array(queue, "items").length;

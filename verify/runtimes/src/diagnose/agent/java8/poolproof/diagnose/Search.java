@@ -18,20 +18,26 @@ import java.util.concurrent.FutureTask;
 import java.util.concurrent.locks.LockSupport;
 import poolproof.shared.Fields;
 
-/** Finds who waits for queued tasks. It goes from task to thread, as no field leads back to a CompletableFuture. */
+/**
+ * Finds the threads that wait for queued tasks. The search goes from each task to its waiters, because no field leads
+ * from a waiting thread back to the task behind a CompletableFuture.
+ */
 final class Search {
-    /** Queued tasks, stages and waiters that one report looks at. */
-    private static final int MOST_WORK = 1_500_000;
-    private static final int MOST_WRAPPERS = 6;
+    /** The budget of one report: how many queued tasks, stages and waiters it may visit in total. */
+    private static final int MAX_WORK = 1_500_000;
+    private static final int MAX_WRAPPERS = 6;
     private static final String STAGE = "java.util.concurrent.CompletableFuture$";
 
     private final Field futureWaiters = Fields.named(FutureTask.class, "waiters");
     private final Field dependents = Fields.named(CompletableFuture.class, "stack");
-    /** The threads that are parked on each object, by its class. */
+    /** The threads that are parked on each object, grouped by the object's class. */
     private final Map<Class<?>, Map<Object, List<Thread>>> parked = new IdentityHashMap<>();
-    /** For each waiter, the queued tasks that it needs; one for each pool and degree of certainty. */
+    /**
+     * For each waiting thread, the queued tasks that it needs. Each pool has at most one certain and one uncertain
+     * entry.
+     */
     final Map<Thread, Map<Integer, Json>> needs = new IdentityHashMap<>();
-    /** The sizes of the HikariCP pools that were met. */
+    /** The sizes of the HikariCP pools whose housekeeping tasks were found in a queue. */
     final TreeSet<Long> connections = new TreeSet<>();
 
     private int work;
@@ -50,14 +56,14 @@ final class Search {
         }
     }
 
-    /** Whether there is work left to give. */
+    /** Uses one unit of the budget. Returns false if the budget is used up. */
     boolean spend() {
-        return work < MOST_WORK && ++work > 0;
+        return work < MAX_WORK && ++work > 0;
     }
 
-    /** The class of the innermost code of a task. */
+    /** Returns the class of a task after removing wrappers such as FutureTask. */
     static Class<?> kindOf(Object task) {
-        for (int depth = 0; depth < MOST_WRAPPERS; depth++) {
+        for (int depth = 0; depth < MAX_WRAPPERS; depth++) {
             List<Field> code = Task.of(task.getClass()).code;
             Object inner = code.isEmpty() ? null : Fields.get(task, code.get(code.size() - 1));
             if (inner == null || inner == task) break;
@@ -66,7 +72,7 @@ final class Search {
         return task.getClass();
     }
 
-    /** Notes who waits for a queued task, and says whether anyone does. */
+    /** Records the threads that wait for a queued task, and returns whether there are any. */
     boolean queued(Object task, Pool in, Class<?> ofKind) {
         pool = in;
         kind = ofKind;
@@ -75,13 +81,14 @@ final class Search {
         return awaited;
     }
 
+    /** Follows a task, and each task that it wraps, to the futures that running it would complete. */
     private void runs(Object task, int depth) {
-        if (task == null || depth > MOST_WRAPPERS || task instanceof Thread) return;
+        if (task == null || depth > MAX_WRAPPERS || task instanceof Thread) return;
         Task fields = Task.of(task.getClass());
         if (task instanceof CompletableFuture.AsynchronousCompletionTask) {
             completes(read(task, "dep"), true);
         } else if (className(task).equals("java.util.concurrent.ExecutorCompletionService$QueueingFuture")) {
-            // Any of the service's tasks would wake the taker, but they all need this same pool.
+            // Any task of the completion service would wake the thread in take(), but all its tasks use this same pool.
             Object service = read(task, "this$0");
             wakes(read(service == null ? task : service, "completionQueue", "notEmpty"), true);
         } else if (task instanceof Future) {
@@ -89,12 +96,13 @@ final class Search {
         } else if (className(task).endsWith(".HikariPool$HouseKeeper")) {
             connections.add(Fields.number(read(task, "this$0", "config"), "maxPoolSize"));
         } else {
-            // It may complete a future that it holds, or only read it.
+            // The task holds a future, but may only read it rather than complete it.
             for (Field field : fields.futures) completes(Fields.get(task, field), false);
         }
         for (Field field : fields.code) runs(Fields.get(task, field), depth + 1);
     }
 
+    /** Records the threads that completing this future would wake. */
     private void completes(Object future, boolean certain) {
         if (future instanceof FutureTask) {
             for (Object node = Fields.get(future, futureWaiters); node != null && spend(); node = read(node, "next")) {
@@ -113,7 +121,7 @@ final class Search {
         for (int i = 0; threads != null && i < threads.size() && spend(); i++) waits(threads.get(i), certain);
     }
 
-    /** Follows the stages that depend on a CompletableFuture, to the threads at their ends. */
+    /** Follows the stages that depend on a CompletableFuture, and records the threads that wait for any of them. */
     private void completesStages(Object first, boolean certain) {
         Map<Object, Boolean> reached = new IdentityHashMap<>();
         Deque<Object> pending = new ArrayDeque<>();
@@ -123,7 +131,8 @@ final class Search {
             for (Object entry = Fields.get(future, dependents); entry != null && spend(); entry = read(entry, "next")) {
                 Object stage = className(entry).equals(STAGE + "CoCompletion") ? read(entry, "base") : entry;
                 String name = className(stage);
-                // Either of its sources completes such a stage.
+                // An "either" or "any" stage can also be completed by another source, so it does not certainly need
+                // this future.
                 boolean needed = reached.get(future) && !name.startsWith(STAGE + "Or") && !name.equals(STAGE + "AnyOf");
                 Object dependent = read(stage, "dep");
                 if (dependent == null) {

@@ -11,7 +11,7 @@ import java.util.concurrent.Future;
 import java.util.function.Supplier;
 import poolproof.shared.Fields;
 
-/** The fields through which a class of task refers to other tasks and to futures. */
+/** The fields through which a task's class refers to other tasks and to futures. */
 final class Task {
     private static final Map<Class<?>, Task> KNOWN = new IdentityHashMap<>();
 

@@ -9,9 +9,9 @@ import java.util.List;
 import java.util.stream.Stream;
 import poolproof.shared.Fields;
 
-/** Finds the virtual threads that are on no carrier, which a thread dump leaves out. */
+/** Finds the unmounted virtual threads, which a thread dump omits. */
 final class VirtualThreads {
-    private static final int MOST = 20_000;
+    private static final int MAX_THREADS = 20_000;
 
     private VirtualThreads() {}
 
@@ -19,7 +19,10 @@ final class VirtualThreads {
         return Fields.className(thread).equals("java.lang.VirtualThread");
     }
 
-    /** Thread containers are internal to the JDK, so the application has written none of the methods called here. */
+    /**
+     * Lists the unmounted virtual threads. Thread containers are internal to the JDK, so this calls no application
+     * code.
+     */
     static List<Thread> unmounted() throws ReflectiveOperationException {
         List<Thread> found = new ArrayList<>();
         Method root;
@@ -32,7 +35,7 @@ final class VirtualThreads {
         Method children = Fields.open(root.getReturnType().getMethod("children"));
         Deque<Object> containers = new ArrayDeque<>();
         for (Object container = Fields.open(root).invoke(null); container != null; container = containers.poll()) {
-            for (Iterator<?> all = iterate(threads, container); all.hasNext() && found.size() < MOST; ) {
+            for (Iterator<?> all = iterate(threads, container); all.hasNext() && found.size() < MAX_THREADS; ) {
                 Object thread = all.next();
                 if (isVirtual(thread) && Fields.get(thread, "carrierThread") == null) found.add((Thread) thread);
             }

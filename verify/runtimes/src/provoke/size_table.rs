@@ -1,4 +1,5 @@
-//! The `[[library.NAME.methods.shrink]]` rows, which say where each library keeps the size of its pools.
+//! The `[[library.NAME.methods.shrink]]` entries, which say where each library stores the size of
+//! its pools.
 
 use std::collections::BTreeMap;
 
@@ -8,11 +9,12 @@ use serde::Deserialize;
 use crate::libraries::Libraries;
 use crate::libraries::methods::{self, Scope};
 
-/// The built-in rows and the user's.
+/// The built-in `shrink` entries, together with the user's entries.
 #[derive(Debug)]
-pub struct Rows {
+pub struct SizeTable {
+    /// The entries in the format of the file `rows`, which the agent reads.
     pub(super) for_agent: String,
-    /// The table that knows the packages of build tools and test runners.
+    /// The recorder's table, which lists the packages of build tools and test runners.
     packages: methods::Methods,
 }
 
@@ -26,7 +28,8 @@ struct Methods {
 #[serde(deny_unknown_fields)]
 struct Row {
     class: String,
-    /// The `int` fields that are lowered. The first that has a bounded value is the size.
+    /// The `int` fields that are lowered. The first field with a bounded value gives the pool's
+    /// size.
     #[serde(default)]
     fields: Vec<String>,
     /// For a method's name, the index of the `int` argument that is lowered.
@@ -34,8 +37,8 @@ struct Row {
     arguments: BTreeMap<String, u8>,
 }
 
-impl Rows {
-    /// Fails, and names the library, if one of the user's rows is invalid.
+impl SizeTable {
+    /// Collects the entries. If one of the user's entries is invalid, the error names its library.
     pub fn of(libraries: &Libraries) -> Result<Self, String> {
         let tables = libraries.methods::<Methods>(include_str!("shrink.toml"));
         let mut text = String::new();
@@ -62,7 +65,8 @@ impl Rows {
         Ok(Self { for_agent: text, packages: methods::Methods::of(libraries)? })
     }
 
-    /// Whether a frame is of the program under test, and not of a known library, a build tool or a test runner.
+    /// Returns whether a frame belongs to the program under test, rather than to a known library, a
+    /// build tool or a test runner.
     pub fn is_own(&self, frame: &Frame) -> bool {
         frame.layer == Layer::Application
             && !matches!(self.packages.scope(frame.class()), Scope::Tool | Scope::TestRunner)

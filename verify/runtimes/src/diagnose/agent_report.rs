@@ -1,26 +1,37 @@
-//! What the agent reports of a running JVM. `agent/` writes these keys.
+//! The agent's report on a running JVM. The Java code in `agent/` writes this JSON.
 
 use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime};
-use poolproof_diagnose::{QueuedTasks, Settings};
+use poolproof_diagnose::{PoolState, QueuedTasks};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
-pub(super) struct Live {
-    pub threads: Vec<LiveThread>,
-    pub pools: Vec<LivePool>,
+pub(super) struct AgentReport {
+    pub threads: Vec<ReportedThread>,
+    pub pools: Vec<ReportedPool>,
     /// The sizes of the HikariCP pools.
     connections: Vec<i64>,
 }
 
-impl Live {
+impl AgentReport {
+    /// Parses the agent's output, which is either a report or the exception that the agent caught.
+    pub fn parse(output: &str) -> Result<Self, String> {
+        serde_json::from_str(output).map_err(|error| {
+            if output.is_empty() || output.starts_with('{') {
+                format!("the agent's report could not be parsed: {error}")
+            } else {
+                format!("the agent failed with {}", String::from_iter(output.chars().take(200)))
+            }
+        })
+    }
+
     /// The size of the connection pool, if exactly one was found.
     pub fn connections(&self) -> Option<u64> {
         let [size] = self.connections[..] else { return None };
         u64::try_from(size).ok().filter(|&size| size > 0)
     }
 
-    /// Marks what has changed since an earlier report.
+    /// Marks the threads and the queues that have changed since an earlier report.
     pub fn compare_with(&mut self, earlier: &Self) {
         let before: FxHashMap<_, _> =
             earlier.threads.iter().map(|it| (it.id, (it.blocker, it.waits_for))).collect();
@@ -36,60 +47,61 @@ impl Live {
 }
 
 #[derive(Deserialize)]
-pub(super) struct LiveThread {
+pub(super) struct ReportedThread {
     pub id: u64,
-    /// The identity hash of what it is parked on.
+    /// The identity hash of the object that the thread is parked on.
     pub blocker: i64,
     pub tasks_done: Option<u64>,
-    /// The owner of its lock, or the thread that runs its future's task.
+    /// The id of the thread that owns the awaited lock, or that is running the awaited task.
     pub waits_for: Option<u64>,
-    /// The task of its future has not begun.
+    /// Whether the awaited task has not started yet.
     pub unstarted: bool,
     #[serde(default)]
-    pub needs: Vec<Need>,
+    pub needs: Vec<AwaitedTask>,
     /// The stack of a virtual thread, or of the virtual thread on a carrier.
     #[serde(default)]
     pub frames: Vec<String>,
-    /// The name and the state of a virtual thread that is on no carrier, and so in no thread dump.
+    /// The name and the state of an unmounted virtual thread, which a thread dump does not list.
     pub name: Option<String>,
     pub state: Option<String>,
-    /// It was in another wait in the earlier report.
+    /// Whether the thread was in a different wait in the earlier report.
     #[serde(skip)]
     pub moved: bool,
 }
 
 /// A queued task that a thread waits for.
 #[derive(Deserialize)]
-pub(super) struct Need {
+pub(super) struct AwaitedTask {
     pub pool: usize,
     pub class: String,
-    /// Otherwise the task only holds the future, or is one of several ways to complete it.
+    /// Whether the thread certainly needs this task. If false, the task only refers to the future,
+    /// or is one of several ways to complete it.
     pub certain: bool,
 }
 
 #[derive(Deserialize)]
-pub(super) struct LivePool {
-    runtime: Family,
+pub(super) struct ReportedPool {
+    runtime: PoolClass,
     core: usize,
     max: usize,
     capacity: Option<usize>,
-    /// The ids of its threads.
+    /// The ids of the pool's threads.
     pub workers: Vec<u64>,
     queued: usize,
     tasks: Vec<QueuedTasks>,
     searched: bool,
-    /// The classes of its queue and of its rejection handler.
+    /// The class of the pool's queue. `handler` is the class of its rejection handler.
     queue: String,
     handler: String,
     core_times_out: bool,
-    /// The queue had another length in the earlier report.
+    /// Whether the queue had a different length in the earlier report.
     #[serde(skip)]
     changed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Family {
+enum PoolClass {
     Executor,
     Scheduled,
     Tomcat,
@@ -98,16 +110,17 @@ enum Family {
     Carriers,
 }
 
-impl LivePool {
-    /// Its settings, given how many of its threads the dump shows.
-    pub fn settings(&self, threads: usize) -> Settings {
+impl ReportedPool {
+    /// Returns the pool's state. `threads` is the number of the pool's threads in the dump; if the
+    /// agent saw more, the pool has just grown.
+    pub fn settings(&self, threads: usize) -> PoolState {
         let (workers, policy) = (self.workers.len(), self.policy());
-        // A queue of the application's own may admit tasks by rules of its own.
+        // A custom queue may have its own rules for accepting tasks.
         let is_custom =
-            self.runtime == Family::Executor && !self.queue.starts_with("java.util.concurrent.");
-        let is_eager =
-            matches!(self.runtime, Family::Tomcat | Family::Jetty) || self.capacity == Some(0);
-        Settings {
+            self.runtime == PoolClass::Executor && !self.queue.starts_with("java.util.concurrent.");
+        let is_eager = matches!(self.runtime, PoolClass::Tomcat | PoolClass::Jetty)
+            || self.capacity == Some(0);
+        PoolState {
             pool: self.describe(String::new()),
             guesses: match policy {
                 _ if is_custom => &["queue", "grow", "policy"],
@@ -128,7 +141,8 @@ impl LivePool {
         }
     }
 
-    /// What it does when full; `None` for a handler of the application's own.
+    /// Returns the rejection policy, or `None` for a custom handler. A pool without a handler
+    /// behaves like `AbortPolicy`.
     fn policy(&self) -> Option<Policy> {
         let known = ["java.util.concurrent.", "org.apache.tomcat."]
             .iter()
@@ -143,7 +157,7 @@ impl LivePool {
         }
     }
 
-    /// Its table in a scenario.
+    /// Returns the pool as a scenario describes it.
     fn describe(&self, name: String) -> Pool {
         let limits = Limits {
             core: self.core,
@@ -153,16 +167,16 @@ impl LivePool {
         let policy = self.policy().unwrap_or(Policy::Abort);
         let order = if self.queue.contains("Priority") { Order::Any } else { Order::Fifo };
         match self.runtime {
-            Family::Executor => Pool {
+            PoolClass::Executor => Pool {
                 core_times_out: self.core_times_out,
                 order,
                 ..Pool::new(name, limits, policy)
             },
-            Family::Tomcat => Pool { limits, policy, ..Runtime::Tomcat.pool(name, self.core) },
-            Family::Jetty => Pool { limits, ..Runtime::Jetty.pool(name, self.core) },
-            Family::Scheduled => Runtime::Scheduled.pool(name, self.max),
-            Family::ForkJoin => Runtime::ForkJoin.pool(name, self.max),
-            Family::Carriers => Runtime::VirtualCarriers.pool(name, self.max),
+            PoolClass::Tomcat => Pool { limits, policy, ..Runtime::Tomcat.pool(name, self.core) },
+            PoolClass::Jetty => Pool { limits, ..Runtime::Jetty.pool(name, self.core) },
+            PoolClass::Scheduled => Runtime::Scheduled.pool(name, self.max),
+            PoolClass::ForkJoin => Runtime::ForkJoin.pool(name, self.max),
+            PoolClass::Carriers => Runtime::VirtualCarriers.pool(name, self.max),
         }
     }
 }

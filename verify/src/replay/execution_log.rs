@@ -1,30 +1,34 @@
-//! What a steered service has done, and the state that it is in, from its own notes.
+//! Records what the steered service does, and reconstructs its current state from those
+//! observations.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use poolproof::TaskId;
 use rustc_hash::FxHashMap;
 
-use super::service::Note;
+use super::service::Observation;
 use poolproof_check::scenario::{KindId, PermitId, PoolId, Scenario};
 use poolproof_trace::{Actor, Event, Need, Stuck, StuckThread, Thread};
 
-/// shuttle's number for a thread.
+/// The id that shuttle gives a thread.
 pub type ThreadId = usize;
 
 #[derive(Default)]
-pub struct Ledger {
-    /// What has happened since the conductor last looked. [`Event::Take`] is any beginning.
+pub struct ExecutionLog {
+    /// The events since the driver last checked. Here [`Event::Take`] stands for the start of any
+    /// task or request.
     pub events: Vec<Event>,
     /// How many submits have returned.
     pub submits: u64,
-    pub threads: FxHashMap<ThreadId, Seat>,
-    /// By pool: the workers that are inside no task, the last to start or sleep at the end.
+    pub threads: FxHashMap<ThreadId, ThreadState>,
+    /// For each pool, the workers that have no task. The worker that most recently started or went
+    /// to sleep is last.
     pub idle: FxHashMap<PoolId, Vec<ThreadId>>,
-    /// The thread that each unfinished task or request was last on.
+    /// The thread on which each task or request last ran.
     pub thread_of: FxHashMap<Actor, ThreadId>,
     children: FxHashMap<Actor, Vec<Actor>>,
-    /// Those that are at a wait, with the kind that it is for.
+    /// The tasks and requests that have reached a wait, each with the kind of subtask that the wait
+    /// is limited to.
     waits: FxHashMap<Actor, Option<KindId>>,
     ended: BTreeSet<Actor>,
     suspended: BTreeSet<Actor>,
@@ -34,20 +38,23 @@ pub struct Ledger {
 
 /// A thread, and what it is doing.
 #[derive(Default)]
-pub struct Seat {
+pub struct ThreadState {
     pub thread: Option<Thread>,
+    /// The tasks and requests on the thread, outermost first.
     stack: Vec<Actor>,
-    /// What the step at its last gate may block on, if not children.
+    /// What the thread's current step may block on. `None` means that it can only wait for
+    /// subtasks.
     need: Option<Need>,
 }
 
-impl Ledger {
+impl ExecutionLog {
     pub fn at_gate(&mut self, thread: ThreadId, need: Option<Need>) {
         self.threads.entry(thread).or_default().need = need;
     }
 
+    /// Notes that a thread is about to sleep. A worker that sleeps with no task is idle.
     pub fn sleeps(&mut self, thread: ThreadId) {
-        if let Some(Seat { thread: Some(Thread::Worker { pool, .. }), stack, .. }) =
+        if let Some(ThreadState { thread: Some(Thread::Worker { pool, .. }), stack, .. }) =
             self.threads.get(&thread)
             && stack.is_empty()
         {
@@ -55,27 +62,28 @@ impl Ledger {
         }
     }
 
-    pub fn record(&mut self, thread: ThreadId, note: Note) {
-        let seat = self.threads.entry(thread).or_default();
+    pub fn record(&mut self, thread: ThreadId, note: Observation) {
+        let state = self.threads.entry(thread).or_default();
         match note {
-            Note::WorkerOf(pool) => {
-                seat.thread = Some(Thread::Worker { pool, number: 0 });
+            Observation::WorkerOf(pool) => {
+                state.thread = Some(Thread::Worker { pool, number: 0 });
                 self.sleeps(thread);
             }
-            Note::Began(actor) | Note::Resumed(actor) => {
-                seat.stack.push(actor);
+            Observation::Began(actor) | Observation::Resumed(actor) => {
+                state.stack.push(actor);
                 self.thread_of.insert(actor, thread);
                 self.suspended.remove(&actor);
-                self.events.extend(matches!(note, Note::Began(_)).then_some(Event::Take(actor)));
+                self.events
+                    .extend(matches!(note, Observation::Began(_)).then_some(Event::Take(actor)));
             }
-            Note::Waits(actor, only) => _ = self.waits.insert(actor, only),
-            Note::Left => _ = seat.stack.pop(),
-            Note::Submitted { parent, task, id } => {
+            Observation::Waits(actor, only) => _ = self.waits.insert(actor, only),
+            Observation::Left => _ = state.stack.pop(),
+            Observation::Submitted { parent, task, id } => {
                 self.submits += 1;
                 self.ids.extend(id.map(|id| (task, id)));
                 self.children.entry(parent).or_default().extend(id.map(|_| task));
             }
-            Note::Did(event) => self.did(event),
+            Observation::Did(event) => self.did(event),
         }
     }
 
@@ -98,8 +106,8 @@ impl Ledger {
         }
     }
 
-    /// The state, given the pools' own queues, if each thread is blocked in the step of its last
-    /// gate. It is in the form of [`anonymous`].
+    /// Reconstructs the stuck state, assuming that each thread is blocked in its current step.
+    /// `queues` comes from the pools themselves. The result is normalised by [`normalised`].
     pub fn stuck(&self, scenario: &Scenario, queues: &[Vec<TaskId>]) -> Stuck {
         let tasks: FxHashMap<_, _> =
             self.ids.iter().map(|(&task, &id)| ((scenario.home(task.kind), id), task)).collect();
@@ -110,13 +118,13 @@ impl Ledger {
         for (&(permit, actor), &count) in self.held.iter().filter(|&(_, &count)| count > 0) {
             holders[permit].push((actor, count));
         }
-        let threads = self.threads.values().filter_map(|seat| {
-            let innermost = *seat.stack.last()?;
+        let threads = self.threads.values().filter_map(|state| {
+            let innermost = *state.stack.last()?;
             let children = || Need::Children(self.awaited(innermost));
-            let needs = seat.need.clone().unwrap_or_else(children);
-            Some(StuckThread { thread: seat.thread?, stack: seat.stack.clone(), needs })
+            let needs = state.need.clone().unwrap_or_else(children);
+            Some(StuckThread { thread: state.thread?, stack: state.stack.clone(), needs })
         });
-        anonymous(Stuck {
+        normalised(Stuck {
             threads: threads.collect(),
             suspended: self.suspended.iter().map(|&task| (task, self.awaited(task))).collect(),
             queues: queues.iter().enumerate().map(queue).collect(),
@@ -126,6 +134,7 @@ impl Ledger {
         })
     }
 
+    /// Returns the unfinished subtasks that `parent` is waiting for.
     fn awaited(&self, parent: Actor) -> Vec<Actor> {
         let children = self.children.get(&parent).into_iter().flatten();
         let only = self.waits.get(&parent).copied().flatten();
@@ -137,9 +146,9 @@ fn covers(only: Option<KindId>, child: Actor) -> bool {
     only.is_none_or(|kind| kind == child.kind)
 }
 
-/// The same state, sorted, and without the workers' numbers: any worker can stand in for another.
-/// Nor has it the remarks that follow from the rest.
-pub fn anonymous(mut stuck: Stuck) -> Stuck {
+/// Normalises a stuck state for comparison. Lists are sorted, workers' numbers are erased because
+/// workers are interchangeable, and fields that can be derived from the others are cleared.
+pub fn normalised(mut stuck: Stuck) -> Stuck {
     for blocked in &mut stuck.threads {
         if let Thread::Worker { number, .. } = &mut blocked.thread {
             *number = 0;

@@ -1,4 +1,5 @@
-//! A scenario and its stuck state as the lines of words that the Java code reads and writes.
+//! Encodes a scenario and its stuck state as the lines of text that the Java code reads and
+//! compares.
 
 use std::collections::HashSet;
 
@@ -12,8 +13,8 @@ use poolproof_trace::{Actor, Need, Stuck, Thread};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// A scenario's names, each as one word that no other name of its sort shares.
-pub(super) struct Words<'a> {
+/// Encodes a scenario. Each name becomes a single word that is unique among names of the same sort.
+pub(super) struct Encoder<'a> {
     pub scenario: &'a Scenario,
     kinds: Vec<String>,
     pub pools: Vec<String>,
@@ -21,7 +22,7 @@ pub(super) struct Words<'a> {
     pub signals: Vec<String>,
 }
 
-impl<'a> Words<'a> {
+impl<'a> Encoder<'a> {
     pub fn new(scenario: &'a Scenario) -> Self {
         let word = |name: &str| utf8_percent_encode(name, ENCODED).to_string();
         let is_task = |role| matches!(role, Role::Task { .. });
@@ -48,6 +49,7 @@ impl<'a> Words<'a> {
         }
     }
 
+    /// Returns the lines from which `Service.java` builds the scenario.
     pub fn scenario(&self) -> Vec<String> {
         let Scenario { pools, permits, signals, kinds, .. } = self.scenario;
         let mut lines: Vec<_> = self.pools.iter().zip(pools).map(pool_line).collect();
@@ -131,7 +133,7 @@ impl<'a> Words<'a> {
             .collect()
     }
 
-    /// The facts that `Snapshot.java` must find, in its words.
+    /// Returns the lines that `Snapshot.java` must produce if the JVM is in this stuck state.
     pub fn stuck(&self, stuck: &Stuck) -> Vec<String> {
         let dropped: HashSet<_> = stuck.dropped.iter().map(|&(task, _)| task).collect();
         let waits_for = |children: &[Actor]| {
@@ -203,7 +205,7 @@ fn pool_line((name, pool): (&String, &Pool)) -> String {
         ("core-times-out", pool.core_times_out),
         ("lanes", pool.lanes),
         ("fork-join", pool.runtime == Some(Runtime::ForkJoin)),
-        // These have none of the JDK's races.
+        // These pools have none of the JDK's races.
         (
             "atomic",
             pool.atomic
@@ -230,7 +232,8 @@ fn flags<const N: usize>(flags: [(&str, bool); N]) -> String {
     flags.into_iter().filter(|&(_, is_set)| is_set).flat_map(|(flag, _)| [" ", flag]).collect()
 }
 
-/// A size as the JDK takes it. `Integer.MAX_VALUE` is its own word for "unbounded".
+/// Limits a size to the range of a Java `int`. The JDK uses `Integer.MAX_VALUE` to mean
+/// "unbounded".
 fn java_int(size: u64) -> u64 {
     size.min(i32::MAX as u64)
 }

@@ -1,28 +1,30 @@
-//! What a scenario or a trace can hold that this executor does not do.
+//! Detects scenarios and traces that depend on behaviour which poolproof's executor does not have.
 
 use std::collections::HashSet;
 
 use poolproof_check::scenario::{Grow, Order, Policy, PoolId, Scenario, Step, Wait};
 use poolproof_trace::{Cause, Event, Outcome, Trace};
 
-/// Where this executor is safer than the JDK.
+/// A way in which this executor is safer than the JDK, and the pool that it affects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Difference {
-    /// It resolves the handle of a task that this pool drops.
+    /// The executor resolves the handle of a dropped task with an error.
     ResolvesDropped(PoolId),
-    /// It tells a submitter that this pool is closed.
+    /// The executor rejects a task that is submitted after shutdown, under every policy.
     RejectsAfterShutdown(PoolId),
-    /// A worker of this pool ends its task and looks for the next in one step.
+    /// A worker finishes one task and takes the next in a single step.
     NoGap(PoolId),
-    /// This pool admits tasks and retires workers under one lock.
+    /// The executor admits tasks and retires workers under one lock, so these operations cannot
+    /// race.
     NoRace(PoolId),
-    /// Shutting this pool down interrupts nobody.
+    /// Shutting a pool down does not interrupt its workers.
     NoInterrupt(PoolId),
-    /// A callback of this pool's task waits for every child, even if one has failed.
+    /// A callback waits for every subtask, even if one subtask has already failed.
     NoEarlyResume(PoolId),
 }
 
-/// The first key or step of the scenario that has no counterpart here, as the file spells it.
+/// Returns the first key or step of the scenario that the executor does not support, spelt as in
+/// the file.
 pub fn unsupported(scenario: &Scenario) -> Option<String> {
     let in_step = |step: &Step| match *step {
         _ if step.blocking().is_some_and(|it| it.suspends_to.is_some()) => Some("`suspend`"),
@@ -31,7 +33,7 @@ pub fn unsupported(scenario: &Scenario) -> Option<String> {
         Step::BlocksOn(_) => Some("`blocks_on`"),
         Step::Wait { how: Wait::Steal, .. } => Some("`wait = \"steal\"`"),
         Step::Wait { how: Wait::HelpAny, only: Some(_), .. } => Some("`help-any` with `for`"),
-        Step::AwaitTermination { pool, .. } if works_elsewhere(scenario, pool) => {
+        Step::AwaitTermination { pool, .. } if runs_outside_workers(scenario, pool) => {
             Some("`await_termination` of a pool whose tasks can run in callers or suspend")
         }
         _ => None,
@@ -48,15 +50,17 @@ pub fn unsupported(scenario: &Scenario) -> Option<String> {
     steps.chain(pools).find_map(|(what, name)| Some(format!("{}, in {name}", what?)))
 }
 
-/// Here termination also waits for such work, and in a scenario it does not.
-fn works_elsewhere(scenario: &Scenario, pool: PoolId) -> bool {
+/// Returns whether some of the pool's work can run outside its workers, in a caller or in a
+/// callback. The executor's `await_termination` waits for such work, but a scenario's does not.
+fn runs_outside_workers(scenario: &Scenario, pool: PoolId) -> bool {
     let kinds = (0..scenario.kinds.len()).filter(|&kind| scenario.pool_of(kind) == Some(pool));
     let mut steps = kinds.flat_map(|kind| scenario.kinds[kind].all_steps());
     scenario.pools[pool].policy == Policy::CallerRuns
         || steps.any(|step| matches!(step, Step::Wait { how: Wait::Callback, .. }))
 }
 
-/// What the trace takes from the JDK, other than a gap between a worker's tasks.
+/// Returns the first behaviour in the trace that only the JDK has. [`Difference::NoGap`] is not
+/// detected here, but later during planning.
 pub fn needs_jdk(scenario: &Scenario, trace: &Trace) -> Option<Difference> {
     let (mut closed, mut suspended, mut interrupted) = (HashSet::new(), HashSet::new(), None);
     for step in &trace.steps {

@@ -1,43 +1,57 @@
-//! Stacks whose header is shortened, missing, or of a form that no JVM writes.
+//! Recognises stacks whose header is shortened, missing, or in a format that no JVM writes.
 //!
-//! Such a thread begins at its first frame. The few lines before that frame are searched for a name, a state and a lock.
+//! Such a thread is detected at its first frame. The few lines before that frame are then searched
+//! for the thread's name, state and lock.
 
 use super::super::builder::known_frame;
 use super::super::prefix::Prefix;
-use super::super::types::{Form, Header, State, Thread, leading_number};
+use super::super::types::{DumpFormat, Header, State, Thread, leading_number};
 use super::{STATE, find_stack, frame, lock};
 use crate::libraries::{Language, Libraries};
 
-/// The thread whose stack begins with `line`, unless the stack is an exception's or nothing shows that it is a thread's.
-pub fn loose_header(libraries: &Libraries, line: &str, titles: &[String]) -> Option<Header> {
+/// Returns a header for the stack that starts at `line`. Returns `None` if the stack belongs to an
+/// exception, or if nothing indicates that it belongs to a thread.
+pub fn infer_header(
+    libraries: &Libraries,
+    line: &str,
+    preceding_lines: &[String],
+) -> Option<Header> {
     let start = find_stack(line)?;
     let prefix = Prefix::of(&line[..start]);
-    let titles: Vec<_> =
-        titles.iter().map(|it| prefix.strip(it).unwrap_or(it).trim_ascii_start()).collect();
+    let preceding_lines: Vec<_> = preceding_lines
+        .iter()
+        .map(|it| prefix.strip(it).unwrap_or(it).trim_ascii_start())
+        .collect();
     // Watchdogs, such as those of Vert.x and Tomcat, print a thread's stack as an exception.
     let is_warning =
         |title: &&str| title.contains("has been blocked") || title.contains("be stuck");
-    let last_two = &titles[titles.len().saturating_sub(2)..];
+    let last_two = &preceding_lines[preceding_lines.len().saturating_sub(2)..];
     if last_two.iter().any(|it| names_exception(it)) && !last_two.iter().any(is_warning) {
         return None;
     }
-    let named =
-        titles.iter().enumerate().rev().find_map(|(index, title)| Some((index, named_in(title)?)));
+    let named = preceding_lines
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, title)| Some((index, named_in(title)?)));
     let is_named = named.is_some();
     let (first, mut thread) = named.unwrap_or_else(|| {
-        let name = titles.last().and_then(|title| bare_name(title)).unwrap_or_default();
-        (titles.len().saturating_sub(1), Thread { name: name.to_owned(), ..Thread::default() })
+        let name = preceding_lines.last().and_then(|title| bare_name(title)).unwrap_or_default();
+        (
+            preceding_lines.len().saturating_sub(1),
+            Thread { name: name.to_owned(), ..Thread::default() },
+        )
     });
-    titles[first..].iter().for_each(|title| describe(&mut thread, title));
+    preceding_lines[first..].iter().for_each(|title| describe(&mut thread, title));
 
-    let top = || known_frame(libraries, Language::Java, frame::unlabelled(&line[start..])?);
+    let top = || known_frame(libraries, Language::Java, frame::frame_text(&line[start..])?);
     let is_thread = is_named
         || thread.state.is_some()
         || line[start..].starts_with(STATE)
         || top().is_some_and(|it| it.meaning.blocks || it.meaning.waits.is_some());
     // Elasticsearch lists the less common stacks of a thread after its most common one.
-    let is_repeat = !is_named && titles.last().is_some_and(|it| it.contains(" snapshot"));
-    (is_thread && !is_repeat).then_some(Header { form: Form::Loose, start, thread })
+    let is_repeat = !is_named && preceding_lines.last().is_some_and(|it| it.contains(" snapshot"));
+    (is_thread && !is_repeat).then_some(Header { form: DumpFormat::Headerless, start, thread })
 }
 
 /// Whether a line is one that the frames of an exception follow.
@@ -49,7 +63,7 @@ pub fn names_exception(text: &str) -> bool {
     text.contains("Caused by: ") || text.split([' ', ':']).any(is_class)
 }
 
-/// The thread that a line names in a way that leaves no doubt.
+/// Returns the thread that a line names, if the line has a syntax that clearly names a thread.
 fn named_in(title: &str) -> Option<Thread> {
     let thread = |name: &str, id| Some(Thread { name: name.to_owned(), id, ..Thread::default() });
     let between = |open: &str, close: char| {
@@ -83,7 +97,7 @@ fn bare_name(title: &str) -> Option<&str> {
         .then_some(name)
 }
 
-/// Notes what a line says about a thread's state and lock.
+/// Adds to `thread` what a line says about its state and its lock.
 fn describe(thread: &mut Thread, title: &str) {
     // `jstack -F` calls every thread that is not running Java code BLOCKED.
     if !title.contains("(state = ") {
