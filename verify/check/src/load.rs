@@ -1,26 +1,27 @@
-//! A scenario's load, cut down to what real threads can run.
+//! Scales a scenario's load down to a size that real threads can run, for stress tests.
 
 use crate::scenario::{KindId, Limits, Role, Scenario, Step};
 
-/// The most workers that a run may start.
+/// The most worker threads that one run may start.
 const WORKERS: u64 = 5_000;
 
-/// How much a sample may run. Each figure is at least 1.
+/// Upper limits on the size of a stress test. Each limit is at least 1.
 #[derive(Clone, Copy)]
 pub struct Caps {
-    /// The most client threads, over all clients.
+    /// The most client threads, summed over all client tables.
     pub threads: u64,
     /// The most tasks in one run.
     pub tasks: u64,
-    /// Rounds, and then runs, are added until there are about this many tasks.
+    /// The number of tasks to aim for. Rounds are added first, and then whole runs, until the test
+    /// has about this many tasks.
     pub tasks_wanted: u64,
-    /// The most requests by one thread of a running service in one run.
+    /// The most requests that one thread makes in one run, if its table has no `rounds`.
     pub rounds: u64,
     /// The most runs.
     pub runs: u64,
 }
 
-/// A scenario of which even one request is too much to run.
+/// The error for a scenario in which a single request creates too many tasks to run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("one `{client}` request makes more than {limit} tasks, which is too many to run")]
 pub struct TooLarge {
@@ -28,30 +29,31 @@ pub struct TooLarge {
     limit: u64,
 }
 
-/// What to run, and how often, each time on fresh pools.
+/// The size of a stress test: the clients of one run, and the number of runs.
 #[derive(Clone)]
 pub struct Load {
-    /// One for each client table.
+    /// The load of each client table that has any threads.
     pub clients: Vec<ClientLoad>,
-    /// How often to run them all.
+    /// The number of runs. Each run has fresh pools.
     pub runs: u64,
 }
 
-/// The share of one client table in a [`Load`].
+/// The part of a [`Load`] that comes from one client table.
 #[derive(Clone, Copy)]
 pub struct ClientLoad {
-    /// The table.
+    /// The client table.
     pub kind: KindId,
-    /// How many clients run at once.
+    /// The number of client threads that run at once.
     pub threads: u64,
-    /// How many requests each of them makes.
+    /// The number of requests that each thread makes.
     pub rounds: u64,
 }
 
 impl Load {
-    /// The scenario's load, cut down to `caps`.
+    /// Scales the scenario's load down until it fits within `caps`.
     pub fn new(scenario: &Scenario, mut caps: Caps) -> Result<Self, TooLarge> {
-        // In pools this large, each task may get a thread of its own.
+        // If the pools can have more than `WORKERS` threads, each task may get a thread of its own,
+        // so the number of tasks must be limited instead.
         let workers = scenario.pools.iter().map(|pool| {
             let Limits { core, max, queue } = pool.limits;
             (if queue as u64 >= caps.tasks { core } else { max }) as u64
@@ -86,8 +88,12 @@ impl Load {
         Ok(Self { clients, runs: (caps.tasks_wanted / tasks.max(1)).clamp(1, caps.runs) })
     }
 
-    /// Whether the scenario allows this load. A running service's traffic may stop at any moment,
-    /// but a client with `rounds` has to make them all: a later request can be what ends a wait.
+    /// Returns whether the scenario allows this load, so that a hang under it is a hang of the
+    /// scenario.
+    ///
+    /// A running service's requests may stop at any moment, so any lower load is allowed. A client
+    /// table with `rounds` must make all its requests, because a later request may be what ends a
+    /// wait.
     pub fn is_allowed_by(&self, scenario: &Scenario) -> bool {
         self.clients.iter().all(|client| match scenario.kinds[client.kind].role {
             Role::Client { count, rounds: Some(rounds) } => {
@@ -98,7 +104,8 @@ impl Load {
     }
 }
 
-/// A task or request and all its descendants. `sizes` remembers the answers.
+/// Counts one task or request of this kind together with all its possible descendants. `sizes`
+/// caches the count of each kind.
 fn tree_size(scenario: &Scenario, kind: KindId, sizes: &mut [Option<u64>]) -> u64 {
     if let Some(size) = sizes[kind] {
         return size;

@@ -1,4 +1,4 @@
-//! The methods, and the search's reductions, against each other on random scenarios.
+//! Compares the methods, and the reductions of the search, with each other on random scenarios.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ const SEARCH_WORK: u64 = 300_000;
 const GUIDED_WORK: u64 = 30_000;
 const WALKS: u64 = 12;
 
-/// Each reduction alone, and each one left out.
+/// Returns the settings that leave out one reduction, and the settings that use only one.
 fn variants() -> [Reductions; 10] {
     let (all, none) = (Reductions::ALL, Reductions::NONE);
     [
@@ -30,23 +30,26 @@ fn variants() -> [Reductions; 10] {
     ]
 }
 
-/// How many cases each method decided.
+/// The number of cases that each method decided.
 #[derive(Debug, Default)]
 struct Tally {
     cases: u64,
-    /// By the search with every reduction.
+    /// The cases that the search with every reduction proved safe.
     safe: u64,
+    /// The cases in which that search found a deadlock.
     deadlocks: u64,
-    /// Of `safe`.
+    /// The cases among `safe` that counting proved too.
     counted: u64,
-    /// Of `deadlocks`.
+    /// The cases among `deadlocks` that guided search found too.
     guided: u64,
+    /// The cases among `deadlocks` that a random walk of the reference interpreter found too.
     walked: u64,
     unreduced: u64,
     variant: u64,
 }
 
-/// At least `percent_safe` of the scenarios must be proved safe, so that proofs are tested too.
+/// Asserts that no two methods disagree on any generated scenario, and that each decides enough of
+/// them. At least `percent_safe` percent must be proved safe, so that proofs are tested too.
 fn compare(generate: fn(u64) -> Scenario, seeds: Range<u64>, percent_safe: u64) {
     let mut tally = Tally::default();
     for seed in seeds {
@@ -105,7 +108,7 @@ fn the_methods_agree_on_every_step() {
     compare(random::small_rich, 0..500, 30);
 }
 
-/// Scenarios from each of the generators that are biased towards one feature, in turn.
+/// Generates a scenario with one of the biased generators, which the seeds select in turn.
 fn biased(seed: u64) -> Scenario {
     random::biased::SMALL[1 + seed as usize % 7].1(seed)
 }

@@ -1,5 +1,6 @@
-//! The step function against the reference, both ways: each trace is a schedule of the reference
-//! that ends in the deadlock described, and no random walk of the reference hangs what is safe.
+//! Compares the step function with the reference interpreter, in both directions. Each trace must
+//! be a schedule of the reference that ends in the deadlock which the trace describes. No random
+//! walk of the reference may deadlock in a scenario that is proved safe.
 
 use fastrand::Rng;
 use poolproof_check::scenario::Scenario;
@@ -9,7 +10,8 @@ use crate::guided;
 use crate::random;
 use crate::reference::Service;
 
-/// Panics unless every step is allowed and the end is the deadlock described.
+/// Panics unless the reference interpreter allows every step of the trace, and ends in the deadlock
+/// that the trace describes.
 pub fn audit(scenario: &Scenario, trace: &Trace) {
     let trace = &trace.in_single_steps(u64::MAX).unwrap();
     let scenario = &if trace.has_race() { scenario.clone() } else { scenario.without_races() };
@@ -35,7 +37,8 @@ pub fn audit(scenario: &Scenario, trace: &Trace) {
     assert_describes(trace, &service, scenario);
 }
 
-/// Makes a part of a race that a trace leaves out where it cannot matter; says whether there is one.
+/// Performs a part of a race that traces leave out where it cannot matter. Returns whether the
+/// thread was at such a part.
 fn skip(service: &mut Service, thread: Thread) -> bool {
     skip_if(service, thread, |_| true)
 }
@@ -78,7 +81,8 @@ fn assert_describes(Trace { stuck, .. }: &Trace, service: &Service, scenario: &S
     }
 }
 
-/// Whether any of so many random schedules of the reference deadlocks.
+/// Runs `walks` random schedules of the reference interpreter, and returns whether any of them
+/// deadlocks.
 pub fn walk_hangs(scenario: &Scenario, walks: u64) -> bool {
     const STEPS: usize = 120;
     (0..walks).any(|seed| {
@@ -95,7 +99,8 @@ pub fn walk_hangs(scenario: &Scenario, walks: u64) -> bool {
             if options.iter().all(|it| !it.1.1) && service.is_deadlocked() {
                 return true;
             }
-            // Threads that run on for a while leave others behind, as deadlocks need.
+            // A deadlock often needs one thread to get far ahead of the others, so some walks
+            // prefer the thread that moved last.
             if rng.u64(..4) < seed % 4 && options.iter().any(|it| Some(it.0) == last) {
                 options.retain(|it| Some(it.0) == last);
             }

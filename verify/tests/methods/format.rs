@@ -1,4 +1,4 @@
-//! The reader and the writer, and the keys that are short for other steps.
+//! Tests the reader and the writer, and the keys that are shorthand for other steps.
 
 use poolproof_check::decide::search::Reductions;
 use poolproof_check::decide::{Verdict, check_within};
@@ -9,7 +9,7 @@ use crate::{ample, random, searched};
 const POOL: &str =
     "pools.p = { core = 1, queue = 'unbounded' }\npermits.lock = 2\ntasks.leaf.pool = 'p'\n";
 
-/// A request that waits for one `job` with these steps.
+/// Returns a scenario in which a request waits for one `job` that has these steps.
 fn with_job(steps: &str) -> String {
     format!(
         "{POOL}tasks.job = {{ pool = 'p', steps = [{steps}] }}\nclients.main.steps = [{{ submit = 'job' }}, {{ wait = 'get' }}]\n"
@@ -46,7 +46,7 @@ fn bad_steps_are_refused_with_their_cause() {
         ("{ wait_any = 'get' }", "expected one of"),
         ("{ await = 'get' }", "unknown signal `get`"),
         ("{ wait = 'get_timeout' }", "expected one of"),
-        ("{ submit = 'leaf' }, { wait = 'help', timeout = true }", "only a wait by `get`"),
+        ("{ submit = 'leaf' }, { wait = 'help', timeout = true }", "only `get` can"),
         ("{ submit = 'leaf', timeout = true }", "`submit` takes no `timeout`"),
         ("{ acquire = 'lock', timeout = 'soon' }", "a duration"),
         ("{ acquire = 'lock', count = 3 }", "from 1 to 2"),
@@ -54,7 +54,7 @@ fn bad_steps_are_refused_with_their_cause() {
         ("{ either = [[{ acquire = 'lock' }], []] }, { release = 'lock' }", "not held"),
         (
             "{ either = [[{ submit = 'leaf' }], [{ wait = 'get', for = 'leaf' }]] }",
-            "submits none before",
+            "no earlier step submits it",
         ),
         ("{ either = [] }", "needs a branch"),
         ("{ either = [[{ submit = 'job' }]] }", "submits itself"),
@@ -72,13 +72,16 @@ fn bad_files_are_refused_with_their_cause() {
         "{ either = [[{ acquire = 'lock' }], [{ acquire = 'lock', count = 2 }]] }, ".repeat(40);
     let cases = [
         ("pools.p.core = 2 // threads".to_owned(), "a comment starts with `#`"),
-        ("pools.p.core = 2;".to_owned(), "does not end with `;`"),
+        ("pools.p.core = 2;".to_owned(), "remove the `;`"),
         ("pools.p.max = Integer.MAX_VALUE".to_owned(), "in quotes"),
         ("pools.p.kind = 'fork-join'".to_owned(), "needs `core`"),
         ("pools.p = { kind = 'netty', core = 2, max = 3 }".to_owned(), "`lanes`"),
         ("signals.s = { capacity = 1, initial = 2 }".to_owned(), "at most `capacity`"),
         (format!("{POOL}clients.c.steps = [{{ resubmit = 'p' }}]"), "only tasks can"),
-        (with_job("{ put = 's' }") + "signals.s.per = 'leaf'", "other than through `leaf`"),
+        (
+            with_job("{ put = 's' }") + "signals.s.per = 'leaf'",
+            "without a `leaf` among its ancestors",
+        ),
         (
             with_job("{ acquire = 'lock', suspend = true }").replace("'unbounded'", "9"),
             "unbounded queue",
@@ -94,7 +97,7 @@ fn bad_files_are_refused_with_their_cause() {
 }
 
 #[test]
-fn slips_guesses_and_assumptions_are_named() {
+fn likely_mistakes_guesses_and_assumptions_are_named() {
     let caveats = |text: &str, kind| {
         let caveats = parse(text).unwrap().caveats().into_iter().filter(|it| it.kind == kind);
         caveats.map(|it| it.text).collect::<Vec<_>>().join(" ")
@@ -109,6 +112,14 @@ fn slips_guesses_and_assumptions_are_named() {
         caveats(&with_job("{ wait = 'get' }, { submit = 'leaf' }"), CaveatKind::Slip)
             .contains("A wait in job")
     );
+
+    let timed = "{ wait = 'get', timeout = true }";
+    let waits_again = |first: &str| {
+        let text = with_job(&format!("{{ submit = 'leaf' }}, {first}, {{ wait = 'get' }}"));
+        caveats(&text, CaveatKind::Slip)
+    };
+    assert!(waits_again(timed).contains("after a timed wait"));
+    assert_eq!(waits_again(&format!("{{ either = [[{timed}], []] }}")), "");
 
     let assumed = caveats(&clean, CaveatKind::Assumption);
     assert!(
@@ -153,7 +164,7 @@ fn suspending_is_waiting_on_a_pool_without_limit() {
 }
 
 #[test]
-fn lanes_are_pools_of_one_that_a_submission_chooses_among() {
+fn lanes_act_as_single_worker_pools_that_a_submission_chooses_among() {
     let lanes = with_job("{ submit = 'leaf' }, { wait = 'get' }");
     let spelt_out = "pools = { a.kind = 'single', b.kind = 'single' }
         tasks = { on_a.pool = 'a', on_b.pool = 'b', job = { pool = 'a', steps = [{ either = [[{ submit = 'on_a' }], [{ submit = 'on_b' }]] }, { wait = 'get' }] } }

@@ -1,4 +1,4 @@
-//! Scenarios whose answers come from elsewhere.
+//! Tests the methods on scenarios whose answers come from an independent source.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -16,7 +16,8 @@ fn data(name: &str) -> String {
     fs::read_to_string(folder.join(name)).unwrap()
 }
 
-/// Each small case, and whether it is "safe", has a "deadlock", or has one only by a "race".
+/// Returns each small case with its known answer: "safe", "deadlock", or "race" for a deadlock that
+/// needs a race.
 fn small_cases() -> Vec<(Scenario, String)> {
     let case = |line: &str| {
         let case: serde_json::Value = serde_json::from_str(line).unwrap();
@@ -28,7 +29,8 @@ fn small_cases() -> Vec<(Scenario, String)> {
     (data("small.jsonl") + &data("rich.jsonl")).lines().map(case).collect()
 }
 
-/// The verdict in the same words. Its trace is audited.
+/// Returns the verdict in the words of [`small_cases`]. Any trace is checked against the reference
+/// interpreter.
 fn answer(scenario: &Scenario, method: Option<Method>) -> &'static str {
     match check(scenario, method, &ample()) {
         Verdict::Safe(_) => "safe",
@@ -40,7 +42,7 @@ fn answer(scenario: &Scenario, method: Option<Method>) -> &'static str {
     }
 }
 
-/// Each large case, and the first load at which it deadlocks.
+/// Returns each large case with the lowest load at which it deadlocks, if there is such a load.
 fn large_cases() -> impl Iterator<Item = (Scenario, Option<u64>)> {
     let loads: BTreeMap<String, Option<u64>> =
         serde_json::from_str(&data("deadlocks-at.json")).unwrap();
@@ -51,7 +53,8 @@ fn large_cases() -> impl Iterator<Item = (Scenario, Option<u64>)> {
 fn search_decides_every_small_case() {
     for (scenario, known) in small_cases() {
         let found = answer(&scenario, Some(Method::Search));
-        // The search that made the answers left out the races of a shutdown and of a hand-off.
+        // The search that produced the known answers did not model the races of a shutdown or of a
+        // hand-off.
         let has_more = scenario.to_string().contains("shutdown")
             || scenario.pools.iter().any(|it| it.limits.queue == 0);
         assert!(

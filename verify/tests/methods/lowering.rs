@@ -1,8 +1,9 @@
-//! For each meaning of a step or key, a scenario that deadlocks only because of that meaning.
+//! Tests the lowering. Each scenario deadlocks only because of one detail in the meaning of a step
+//! or key.
 
-use crate::reductions::{RIVALS, assert_deadlocks};
+use crate::reductions::{LOCK_INVERSION, assert_deadlocks};
 
-/// A pool with a thread for every task, and a task that does nothing.
+/// Declares a pool with a thread for every task, a task that does nothing, and a lock.
 const LEAF: &str = "pools.threads.kind = 'cached'\ntasks.leaf.pool = 'threads'\npermits.lock = 1";
 
 fn one_request(steps: &str) -> String {
@@ -24,7 +25,7 @@ fn a_failed_or_late_child_can_make_its_parent_lose_a_permit() {
 }
 
 #[test]
-fn counts_are_taken_in_full_and_a_time_out_is_no_way_out() {
+fn counts_are_taken_in_full_and_a_time_out_does_not_prevent_a_deadlock() {
     for steps in [
         "{ acquire = 'two' }, { acquire = 'two', count = 'all' }",
         "{ acquire = 'two', count = 2 }, { acquire = 'two', timeout = true }",
@@ -60,7 +61,7 @@ fn a_put_times_out_only_if_its_signal_has_a_capacity() {
 #[test]
 fn a_wait_for_one_kind_leaves_the_others_running() {
     let text = format!(
-        "pools.p = {{ core = 2, queue = 'unbounded' }}{RIVALS}
+        "pools.p = {{ core = 2, queue = 'unbounded' }}{LOCK_INVERSION}
          clients.main.steps = [{{ submit = 'ab' }}, {{ submit = 'warm' }}, {{ wait = 'get', for = 'warm' }}, {{ submit = 'ba' }}]"
     );
     assert_deadlocks(&text, true);
@@ -70,7 +71,7 @@ fn a_wait_for_one_kind_leaves_the_others_running() {
 #[test]
 fn a_waiter_outside_a_fork_join_pool_may_run_its_own_child() {
     let text = format!(
-        "pools.p = {{ kind = 'fork-join', core = 1, atomic = true }}{RIVALS}
+        "pools.p = {{ kind = 'fork-join', core = 1, atomic = true }}{LOCK_INVERSION}
          clients.main.steps = [{{ submit = 'ab' }}, {{ submit = 'ba' }}, {{ wait = 'get' }}]"
     );
     assert_deadlocks(&text, true);

@@ -1,4 +1,4 @@
-//! The step function, and the three methods against known answers and against each other.
+//! Tests the step function and the three methods, against known answers and against each other.
 
 #![cfg(not(loom))]
 
@@ -25,12 +25,12 @@ use poolproof_check::decide::{Budget, Verdict};
 use poolproof_check::scenario::Scenario;
 use poolproof_trace::Trace;
 
-/// A budget whose deadline no test should meet: they are bounded by work.
+/// Returns a budget whose deadline no test should reach. Tests are limited by work instead.
 fn ample() -> Budget<'static> {
     Budget::new(Duration::from_secs(3600))
 }
 
-/// Whether a verdict is a deadlock, if it is known.
+/// Returns whether a verdict is a deadlock, or `None` if the verdict is unknown.
 fn deadlocks(verdict: &Verdict) -> Option<bool> {
     match verdict {
         Verdict::Safe(_) => Some(false),
@@ -39,7 +39,8 @@ fn deadlocks(verdict: &Verdict) -> Option<bool> {
     }
 }
 
-/// Whether a search finds a deadlock, if it finishes. Its trace is audited.
+/// Returns whether the exhaustive search finds a deadlock, or `None` if it does not finish. Any
+/// trace is checked against the reference interpreter.
 fn searched(scenario: &Scenario, reductions: Reductions, work: u64) -> Option<bool> {
     let verdict = search(scenario, reductions, work, &ample());
     if let Verdict::Deadlock { trace, .. } = &verdict {
@@ -48,7 +49,8 @@ fn searched(scenario: &Scenario, reductions: Reductions, work: u64) -> Option<bo
     deadlocks(&verdict)
 }
 
-/// The audited trace that guided search finds, if any.
+/// Returns the trace that guided search finds, if any, after checking it against the reference
+/// interpreter.
 fn guided(scenario: &Scenario, work: u64) -> Option<Trace> {
     let trace = Guide::default().find(scenario, work, &ample()).ok();
     trace.inspect(|trace| audit::audit(scenario, trace))

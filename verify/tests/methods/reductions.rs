@@ -1,11 +1,12 @@
-//! For each side condition of a reduction, a scenario that a search without it gets wrong. Random
-//! scenarios meet some of these only once in tens of thousands.
+//! Tests the conditions of the reductions. Each scenario gets the wrong verdict if one condition is
+//! removed. Only one random scenario in tens of thousands depends on some of these conditions.
 
 use poolproof_check::decide::search::Reductions;
 use poolproof_check::scenario::parse;
 
 use crate::searched;
 
+/// Asserts that the search gives this verdict, both with all the reductions and with none.
 pub fn assert_deadlocks(text: &str, is_deadlock: bool) {
     let scenario = parse(text).unwrap();
     for reductions in [Reductions::NONE, Reductions::ALL] {
@@ -13,15 +14,16 @@ pub fn assert_deadlocks(text: &str, is_deadlock: bool) {
     }
 }
 
-/// Two tasks of pool `p` that deadlock only if they run at the same time.
-pub const RIVALS: &str = "
+/// Two tasks of pool `p` that take two locks in opposite orders, so they deadlock only if they run
+/// at the same time.
+pub const LOCK_INVERSION: &str = "
     permits = { a = 1, b = 1 }
     tasks.ab = { pool = 'p', steps = [{ acquire = 'a' }, { acquire = 'b' }] }
     tasks.ba = { pool = 'p', steps = [{ acquire = 'b' }, { acquire = 'a' }] }
     tasks.warm.pool = 'p'
     clients.main.rounds = 1";
 
-/// Three pools of one worker, and a request for one `parent`.
+/// Three pools that each have one worker, some tasks on them, and a client that makes one request.
 const THREE_POOLS: &str = "
     pools.p = { core = 1, queue = 'unbounded' }
     pools.q = { core = 1, queue = 'unbounded' }
@@ -56,9 +58,9 @@ fn a_late_take_can_grow_a_blocking_pool() {
     let text = "pools.p = { core = 1, max = 2, queue = 1, policy = 'block' }
         clients.main.steps = [
             { submit = 'warm' }, { wait = 'get' }, { submit = 'ab' }, { submit = 'ba' }]";
-    assert_deadlocks(&format!("{RIVALS}\n{text}"), true);
+    assert_deadlocks(&format!("{LOCK_INVERSION}\n{text}"), true);
     assert_deadlocks(
-        &format!("{RIVALS}\n{}", text.replace("'block'", "'block', atomic = true")),
+        &format!("{LOCK_INVERSION}\n{}", text.replace("'block'", "'block', atomic = true")),
         true,
     );
 }
@@ -96,7 +98,7 @@ fn a_helper_can_get_to_a_task_before_an_idle_worker() {
         tasks.parent.pool = 'p'
         tasks.parent.steps = [{ submit = 'ab' }, { submit = 'ba' }, { wait = 'help' }]
         clients.main.steps = [{ submit = 'warm', count = 2 }, { wait = 'get' }, { submit = 'parent' }]";
-    assert_deadlocks(&format!("{RIVALS}\n{text}"), true);
+    assert_deadlocks(&format!("{LOCK_INVERSION}\n{text}"), true);
 }
 
 #[test]
@@ -183,7 +185,7 @@ fn a_helper_keeps_the_order_of_its_children() {
 }
 
 #[test]
-fn what_is_stuck_only_out_of_order_is_safe() {
+fn a_deadlock_that_needs_a_fifo_queue_out_of_order_is_not_reported() {
     let text = "pools.p = { core = 1, queue = 'unbounded' }
         pools.q = { core = 1, queue = 1, policy = 'discard' }
         tasks.job.pool = 'q'
@@ -235,7 +237,7 @@ fn a_late_end_can_start_a_spare_worker() {
         tasks.parent.steps = [{ submit = 'ab' }, { submit = 'ba' }, { submit = 'leaf' },
             { wait = 'get', for = 'leaf', steals = false, spare = true }]
         clients.main.steps = [{ submit = 'parent' }]";
-    assert_deadlocks(&format!("{RIVALS}\n{text}"), true);
+    assert_deadlocks(&format!("{LOCK_INVERSION}\n{text}"), true);
 }
 
 #[test]
@@ -265,7 +267,7 @@ fn a_pool_that_miscounts_is_also_tried_cold() {
 fn an_idle_lane_is_tried_beside_a_busy_one() {
     let pool = "pools.p = { kind = 'netty', core = 2 }";
     let steps = "clients.main.steps = [{ submit = 'ab' }, { submit = 'ba' }]";
-    assert_deadlocks(&format!("{pool}{RIVALS}\n{steps}"), true);
+    assert_deadlocks(&format!("{pool}{LOCK_INVERSION}\n{steps}"), true);
 }
 
 #[test]

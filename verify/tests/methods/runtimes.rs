@@ -1,4 +1,4 @@
-//! Scenarios whose verdict depends on what an async or work-stealing runtime really does.
+//! Tests scenarios whose verdict depends on what an async or work-stealing runtime really does.
 
 use poolproof_check::decide::{Verdict, check_within, counting};
 use poolproof_check::scenario::{Language, parse};
@@ -7,7 +7,8 @@ use poolproof_trace::{Event, Race, Trace};
 use crate::ample;
 use crate::audit::audit;
 
-/// The audited trace of a deadlock, or `None` if the scenario is proved safe.
+/// Returns the trace of a deadlock, after checking it against the reference interpreter. Returns
+/// `None` if the scenario is proved safe.
 fn deadlock(text: &str) -> Option<Trace> {
     let scenario = parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"));
     match check_within(&scenario, 1_000_000, &ample()) {
@@ -28,7 +29,7 @@ fn requests(count: u64, task: &str) -> String {
 }
 
 #[test]
-fn a_task_may_give_way_at_a_step_that_is_not_blocked() {
+fn a_task_may_suspend_at_a_step_that_is_not_blocked() {
     for pool in [
         "kind = 'single'",
         "kind = 'asyncio'",
@@ -81,7 +82,7 @@ fn a_stealing_worker_may_miss_a_wake_up_too() {
 }
 
 #[test]
-fn a_wait_that_gets_a_spare_never_jams_a_fork_join_pool() {
+fn a_wait_that_gets_a_spare_never_deadlocks_a_fork_join_pool() {
     let service = |pool: &str, option: &str, load| {
         format!(
             "pools.p = {{ {pool} }}\ntasks.inner.pool = 'p'\n{}
@@ -98,7 +99,8 @@ fn a_wait_that_gets_a_spare_never_jams_a_fork_join_pool() {
     assert!(deadlock(&service(&capped, ", spare = true", 5)).is_some());
 }
 
-/// A `ForkJoinPool` starts no spare while one worker counts as active, though that one is blocked.
+/// A `ForkJoinPool` starts no spare while one worker counts as active, even if that worker is
+/// blocked.
 #[test]
 fn one_plain_wait_keeps_a_fork_join_pool_from_starting_spares() {
     let service = "pools.p = { kind = 'fork-join', core = 2, atomic = true }\ntasks.leaf.pool = 'p'
@@ -126,7 +128,7 @@ fn a_plain_blocking_wait_steals_nothing() {
 }
 
 #[test]
-fn one_pool_under_one_tireless_client_is_decided() {
+fn one_pool_under_a_client_that_never_waits_is_proved_safe() {
     let client = "clients.c.steps = [{ submit = 'a' }]\nsignals.s = {}";
     for (pool, a, b) in [
         ("kind = 'single'", ", { wait = 'help-any' }", "{ shutdown = 'p' }"),

@@ -1,4 +1,4 @@
-//! Large and enormous scenarios, and the budget.
+//! Tests very large scenarios, and the limits on time, work and memory.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use crate::{ample, deadlocks, guided, random, searched};
 
 const HUGE: u64 = i64::MAX as u64;
 
-/// Clients that each submit one document, which submits images to the same pool.
+/// Returns a scenario in which each client submits one document, and each document submits images
+/// to the same pool.
 pub fn pipeline(workers: u64, queue: u64, clients: u64, images: u64, wait: &str) -> Scenario {
     let text = format!(
         "pools.render = {{ core = {workers}, queue = {queue}, policy = 'caller-runs' }}
@@ -25,7 +26,8 @@ pub fn pipeline(workers: u64, queue: u64, clients: u64, images: u64, wait: &str)
     parse(&text).unwrap()
 }
 
-/// The sentence that gives the number of states in a search that proves safety.
+/// Proves a scenario safe by exhaustive search, and returns the sentence that gives the number of
+/// states.
 fn proof(scenario: &Scenario, reductions: Reductions) -> String {
     match search(scenario, reductions, u64::MAX, &ample()) {
         Verdict::Safe(proof) => proof.reasons.concat(),

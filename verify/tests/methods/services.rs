@@ -1,4 +1,5 @@
-//! Whole services: many endpoints over layers of pools, with one planted mistake.
+//! Tests guided search on whole services, which have many endpoints, layers of pools and one
+//! planted mistake.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -20,8 +21,9 @@ const POOLS: [&str; 4] = [
     "core = 10, max = 50, queue = 500",
 ];
 
-/// Tasks wait only for deeper pools, and hold no connection meanwhile. But the first endpoint's
-/// task keeps one while it waits for a lookup that needs another, so 10 of its requests hang.
+/// Generates a service in which tasks wait only for deeper pools, and hold no connection while they
+/// wait. The exception is the first endpoint's task, which keeps a connection while it waits for a
+/// lookup that needs another. Ten requests to that endpoint therefore hang.
 fn service(seed: u64, kinds: usize, as_branches: bool) -> Scenario {
     let (mut rng, layers) = (Rng::with_seed(seed), 8);
     let layer = |kind: usize| {
@@ -89,7 +91,7 @@ fn a_trace_in_a_whole_service_uses_only_the_requests_that_matter() {
     }
 }
 
-/// A service from the benchmarks' generator, which plants one mistake.
+/// Returns a service from the benchmarks' generator, which plants one mistake.
 fn generated(seed: u64, kinds: u64) -> Scenario {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../bench/services.py");
     let arguments = [seed, kinds].map(|number| number.to_string());
@@ -97,7 +99,7 @@ fn generated(seed: u64, kinds: u64) -> Scenario {
     parse(&String::from_utf8(output.stdout).unwrap()).unwrap()
 }
 
-/// The same service with a time-out on every wait, and one client table for all its endpoints.
+/// Adds a time-out to every wait of a service, and merges its endpoints into one client table.
 fn with_time_outs(mut scenario: Scenario) -> Scenario {
     for step in scenario.kinds.iter_mut().flat_map(|kind| &mut kind.steps) {
         if let Step::Wait { blocking, .. } = step {
@@ -112,10 +114,10 @@ fn with_time_outs(mut scenario: Scenario) -> Scenario {
 }
 
 #[test]
-fn deadlocks_that_need_a_pool_jammed_or_overflowing_first_are_found_in_a_few_turns() {
+fn deadlocks_that_need_a_pool_blocked_or_overflowing_first_are_found_in_a_few_turns() {
     for (what, scenario) in [
         ("orphans behind a full pool", generated(74, 100)),
-        ("caller-runs beside a jammed pool", generated(51, 100)),
+        ("caller-runs beside a blocked pool", generated(51, 100)),
         ("a cycle of four pools", with_time_outs(generated(52, 300))),
         ("parents that time out", with_time_outs(generated(34, 300))),
     ] {

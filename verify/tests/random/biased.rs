@@ -1,4 +1,5 @@
-//! Small random scenarios, biased towards what counting's finer rules are about.
+//! Generates small random scenarios that are biased towards the features on which counting's finer
+//! rules depend.
 
 use fastrand::Rng;
 use poolproof_check::scenario::{
@@ -8,12 +9,13 @@ use poolproof_check::scenario::{
 
 pub type Generator = fn(u64) -> Scenario;
 
-/// A scenario over the plain steps or over all, changed by `bend` if that leaves it valid.
-fn biased(seed: u64, bend: impl Fn(&mut Scenario, &mut Rng)) -> Scenario {
+/// Generates a small scenario, and changes it with `bias`. If the result is invalid, it returns the
+/// unchanged scenario.
+fn biased(seed: u64, bias: impl Fn(&mut Scenario, &mut Rng)) -> Scenario {
     let mut rng = Rng::with_seed(!seed);
     let scenario = if rng.bool() { super::small(seed) } else { super::small_rich(seed) };
     let mut changed = scenario.clone();
-    bend(&mut changed, &mut rng);
+    bias(&mut changed, &mut rng);
     parse(&changed.to_string()).unwrap_or(scenario)
 }
 
@@ -27,7 +29,8 @@ fn remove_a_wait(steps: &mut Vec<Step>, rng: &mut Rng) {
     rng.choice(waits).map(|wait| steps.remove(wait));
 }
 
-/// Failures, children that nobody waits for, and queues near the size that a fan-out fills.
+/// Favours orphans: failures, children that nobody waits for, and queues that a fan-out nearly
+/// fills.
 pub fn with_orphans(seed: u64) -> Scenario {
     biased(seed, |scenario, rng| {
         for (_, pool) in named_pools(scenario) {
@@ -54,7 +57,8 @@ pub fn with_orphans(seed: u64) -> Scenario {
     })
 }
 
-/// A latch, channel or barrier among a task and its children, whose counts nearly add up.
+/// Adds a latch, channel or barrier between a task and its children. The counts match, or are off
+/// by one.
 pub fn with_signals(seed: u64) -> Scenario {
     biased(seed, |scenario, rng| {
         let parent = rng.usize(..scenario.kinds.len());
@@ -98,7 +102,7 @@ pub fn with_signals(seed: u64) -> Scenario {
     })
 }
 
-/// Joins that steal, and tasks that leave their thread between a submit and its join.
+/// Favours joins that steal, and tasks that leave their thread between a `submit` and its join.
 pub fn with_stealing(seed: u64) -> Scenario {
     biased(seed, |scenario, rng| {
         for kind in &mut scenario.kinds {
@@ -115,7 +119,7 @@ pub fn with_stealing(seed: u64) -> Scenario {
     })
 }
 
-/// A shutdown, by a client of its own or after some kind's work.
+/// Adds a shutdown, either in a new client table or after the steps of some kind.
 pub fn with_shutdowns(seed: u64) -> Scenario {
     biased(seed, |scenario, rng| {
         let pools: Vec<usize> = named_pools(scenario).map(|it| it.0).collect();
@@ -144,7 +148,7 @@ pub fn with_shutdowns(seed: u64) -> Scenario {
     })
 }
 
-/// Pools of every shape, with queues so short that they fill.
+/// Gives the pools unusual settings, and queues that are short enough to fill.
 pub fn with_odd_pools(seed: u64) -> Scenario {
     biased(seed, |scenario, rng| {
         for (_, pool) in named_pools(scenario) {
@@ -167,7 +171,7 @@ pub fn with_odd_pools(seed: u64) -> Scenario {
     })
 }
 
-/// Pools that steal, start spares or have lanes, and every sort of wait on them.
+/// Favours pools that steal, start spares or have lanes, with every kind of wait on them.
 pub fn with_work_stealing(seed: u64) -> Scenario {
     use Runtime::{ForkJoin, Rayon, Tokio, VirtualCarriers};
     biased(seed, |scenario, rng| {
@@ -197,7 +201,8 @@ pub fn with_work_stealing(seed: u64) -> Scenario {
     })
 }
 
-/// Permits that are taken several at once, lost on a failure, timed or awaited.
+/// Adds permits that are taken several at once, lost on a failure, or acquired with a time-out or
+/// by suspending.
 pub fn with_permits(seed: u64) -> Scenario {
     biased(seed, |scenario, rng| {
         let (permit, suspended) = (scenario.permits.len(), scenario.pools.len());
@@ -232,7 +237,8 @@ pub const SMALL: [(&str, Generator); 9] = [
     ("in parts", counted_in_parts),
 ];
 
-/// Any of those, with so many idle kinds that each cycle is counted by itself.
+/// Takes a scenario from one of the other generators, and adds unused kinds. Counting then treats
+/// the scenario as large, and analyses each cycle separately.
 pub fn counted_in_parts(seed: u64) -> Scenario {
     let mut scenario = SMALL[seed as usize % (SMALL.len() - 1)].1(seed);
     let role = Role::Client { count: 0, rounds: None };

@@ -1,5 +1,6 @@
-//! Random valid scenarios, for testing the methods against each other and measuring their reach.
-//! They always have a client table named `request`.
+//! Generates random valid scenarios. Tests use them to compare the methods with each other, and to
+//! measure how many scenarios each method decides. Every scenario has a client table named
+//! `request`.
 
 #![allow(dead_code, reason = "each suite uses some of the generators")]
 
@@ -16,29 +17,30 @@ const SMALL: Scale =
 const PRODUCTION: Scale =
     Scale { pools: 3, workers: 150, queue: 500, permits: 60, tasks: 5, fan_out: 8, load: 300 };
 
-/// A scenario with at most 2 pools of at most 3 workers, most of which a search can exhaust. It
-/// has `ThreadPoolExecutor`s under any policy, and steps without options: `submit`, `wait`,
-/// `acquire`, `release` and `shutdown`.
+/// Generates a scenario with at most 2 pools of at most 3 workers, which the exhaustive search can
+/// usually finish. It has `ThreadPoolExecutor`s with any policy, and only these steps, without
+/// options: `submit`, `wait`, `acquire`, `release` and `shutdown`.
 pub fn small(seed: u64) -> Scenario {
     generate(SMALL, &mut Rng::with_seed(seed))
 }
 
-/// The same with one to three pools of up to 150 workers.
+/// Generates a scenario like [`small`], but with one to three pools of up to 150 workers.
 pub fn production(seed: u64) -> Scenario {
     generate(PRODUCTION, &mut Rng::with_seed(seed))
 }
 
-/// A [`small`] scenario with one to four of all the other keys and steps, but for `blocks_on`.
+/// Generates a [`small`] scenario, and adds one to four uses of the other keys and steps. It never
+/// adds `blocks_on`.
 pub fn small_rich(seed: u64) -> Scenario {
     enriched(Scale { tasks: 3, ..SMALL }, &mut Rng::with_seed(seed))
 }
 
-/// The same at the size of [`production`].
+/// Generates a scenario like [`small_rich`], with the sizes of [`production`].
 pub fn production_rich(seed: u64) -> Scenario {
     enriched(PRODUCTION, &mut Rng::with_seed(seed))
 }
 
-/// The most of each thing.
+/// The upper limits on the sizes in a generated scenario.
 #[derive(Clone, Copy)]
 struct Scale {
     pools: usize,
@@ -105,8 +107,8 @@ fn pool(index: usize, scale: Scale, rng: &mut Rng) -> Pool {
     Pool::new(char::from(b'a' + index as u8), Limits { core, max, queue }, weighted(rng, &policies))
 }
 
-/// Steps that submit only `later` kinds, the first of them for certain, so that none is unused
-/// and no chain is a cycle.
+/// Generates steps that submit only the `later` kinds, so there is no recursion. The first of those
+/// kinds is always submitted, so no kind is unused.
 fn steps(
     scenario: &Scenario,
     role: Role,
@@ -162,7 +164,7 @@ fn enriched(scale: Scale, rng: &mut Rng) -> Scenario {
             3 | 4 => add_step(&mut changed, rng),
             _ => vary_step(&mut changed, rng),
         }
-        // The reader is the judge of what is valid, and adds the pool for suspended steps.
+        // The reader decides whether the change is valid, and adds the pool for suspended steps.
         if let Ok(changed) = parse(&changed.to_string())
             && changed != scenario
         {
@@ -175,7 +177,7 @@ fn enriched(scale: Scale, rng: &mut Rng) -> Scenario {
     scenario
 }
 
-/// One of the pools that the file names.
+/// Returns a random pool, other than the pool for suspended steps.
 fn any_pool(scenario: &Scenario, rng: &mut Rng) -> usize {
     rng.usize(..scenario.pools.iter().filter(|pool| **pool != Pool::suspended()).count())
 }
@@ -191,7 +193,8 @@ fn vary_pool(scenario: &mut Scenario, rng: &mut Rng) {
         7 => (pool.lanes, pool.limits.core) = (true, pool.limits.max),
         _ => {
             let Limits { core, max, .. } = pool.limits;
-            // A pool that has no `max` must not become one that starts with billions of workers.
+            // Some runtimes use the size as `core`, so an unlimited `max` would start billions of
+            // workers.
             let max = if max >= i32::MAX as usize { core.max(1) } else { max };
             let runtime = Runtime::ALL[rng.usize(..Runtime::ALL.len())];
             *pool = runtime.pool(&*pool.name, max);

@@ -1,4 +1,4 @@
-//! The shortest cycle of a wait-for graph, in sentences.
+//! Finds the shortest cycle of a wait-for graph, and describes each of its edges in a sentence.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -7,11 +7,15 @@ use crate::stuck::{inside, wanted};
 use crate::wait_graph::{Node, Reason, WaitGraph, Want};
 use crate::words::Words;
 
-/// One edge of a [`WaitGraph`].
+/// One edge of a [`WaitGraph`]: the node that waits, the node that it waits for, and the reason.
 pub type Link = (Node, Node, Reason);
 
-/// The shortest cycle through a pool, permit or signal, starting at the group that waits for it, or
-/// else one among stolen tasks. There is none if every chain of waits ends at what is gone for good.
+/// Returns the shortest cycle through a pool, permit or signal, starting at the group that waits
+/// for that resource.
+///
+/// If there is no such cycle, it returns the shortest cycle among groups alone, which stealing can
+/// create. It returns `None` if every chain of waits ends at something that is permanently lost,
+/// such as a dropped task.
 pub fn shortest(graph: &WaitGraph) -> Option<Vec<Link>> {
     let mut nodes: Vec<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
     nodes.dedup();
@@ -24,6 +28,7 @@ pub fn shortest(graph: &WaitGraph) -> Option<Vec<Link>> {
     Some(cycle)
 }
 
+/// Finds the shortest cycle through `start`, by breadth-first search.
 fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
     let mut reached_by = BTreeMap::<Node, Link>::new();
     let mut frontier = VecDeque::from([start]);
@@ -44,9 +49,11 @@ fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
     Some(cycle)
 }
 
-/// Why the link's first node cannot move before its second does.
+/// Says why the edge's first node cannot move before its second node does.
 pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
-    // Other groups may be in the same task or hold the same permit, and wait for something else.
+    // `share` counts the workers or permits that this sentence is about, out of `total`. It
+    // includes other groups that are in the same kind of task or hold the same permit, even if they
+    // wait for something else.
     let outermost = |node| match node {
         Node::Group(group) => Some(graph.groups[group].members[0].stack[0].kind),
         _ => None,
@@ -92,7 +99,7 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
             if wants.any(|it| matches!(it.0, Want::Permit(wanted, 2..) if wanted == permit)) {
                 let held = counted(share, "permit");
                 format!(
-                    "{name} has too few free for the first in line: {held} held by {holders}{place}"
+                    "{name} has too few permits free for the first waiter: {held} held by {holders}{place}"
                 )
             } else {
                 format!("{name} has none free: {} held by {holders}{place}", portion("permit"))
@@ -106,6 +113,6 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
                 queued_in(to)
             )
         }
-        _ => unreachable!("each reason belongs to one sort of node"),
+        _ => unreachable!("each reason belongs to one kind of node"),
     }
 }

@@ -1,4 +1,4 @@
-//! A deadlock explained on one screen.
+//! Explains a deadlock of any size on one screen.
 
 use std::collections::BTreeSet;
 
@@ -8,14 +8,15 @@ use crate::wait_graph::WaitGraph;
 use crate::words::{Crew, Words};
 use crate::{Event, Need, Race, Trace, cycle, folded, stuck, timeline};
 
-// The entries that each part of an explanation may take, so that the whole fits a screen.
+// These limits on each part of an explanation make the whole fit on a screen.
 const MOST_GROUPS: usize = 6;
 const MOST_LINKS: usize = 6;
 const MOST_FOLDED: usize = 9;
 const MOST_COLUMNS: usize = 6;
 const MOST_TIMELINE_LINES: usize = 24;
 
-/// The cause of a deadlock that has no cycle: each thing that is waited for and gone for good.
+/// Explains a deadlock that has no cycle. It has a sentence for each thing that is waited for and
+/// will never come, such as a dropped task or a lost permit.
 pub fn dead_ends(words: &Words, trace: &Trace) -> String {
     let stuck = &trace.stuck;
     let has_worker =
@@ -42,10 +43,10 @@ pub fn dead_ends(words: &Words, trace: &Trace) -> String {
     for thread in &stuck.threads {
         let cause = match thread.needs {
             Need::Signal(signal, _) if stuck.signallers.iter().all(|it| it.0 != signal) => {
-                format!("Nothing that is left will signal {}.", words.signal(signal))
+                format!("No remaining task will signal {}.", words.signal(signal))
             }
             Need::Termination(pool) if !is_closed(pool) => {
-                format!("Nothing that is left will shut {} down.", words.pool(pool))
+                format!("No remaining task will shut {} down.", words.pool(pool))
             }
             _ => continue,
         };
@@ -57,8 +58,8 @@ pub fn dead_ends(words: &Words, trace: &Trace) -> String {
     causes.join(" ")
 }
 
-/// What else to know of a deadlock: the race that it needs, how time-outs make it look, and
-/// what its schedule leaves out.
+/// Returns further remarks on a deadlock: the race that it needs, whether it will look like
+/// time-outs, and the tasks that its schedule leaves out.
 pub fn remarks(trace: &Trace) -> Vec<String> {
     let words = Words::new(trace);
     let races = trace.steps.iter().filter_map(|step| match step.event {
@@ -79,31 +80,40 @@ pub fn remarks(trace: &Trace) -> Vec<String> {
     race.into_iter().chain(trace.stuck.times_out.then(|| waves.to_owned())).chain(unshown).collect()
 }
 
-/// The race that a step belongs to, ranked so that the most telling is least.
+/// Describes the race that a step belongs to, with a rank. If a trace has several races, the report
+/// names the race with the lowest rank, which is the most likely cause.
 fn race_cause(race: Race) -> Option<(u8, &'static str)> {
     Some(match race {
-        Race::Miscounts => (0, "it takes a busy worker for idle, and so starts none"),
+        Race::Miscounts => {
+            (0, "the pool takes a busy worker for idle, and so starts no new worker")
+        }
         Race::MissesWakeUp => (0, "no sleeping worker is woken for a queued task"),
         Race::MissesWorker => (0, "a hand-off misses a prestarted worker that is not yet waiting"),
-        Race::Withdraws(Some(_)) => (1, "it closes in the middle of a submission"),
+        Race::Withdraws(Some(_)) => (1, "the pool closes in the middle of a submission"),
         Race::TimesOut => (2, "a submission still counts on an idle worker that has timed out"),
         Race::Evicts(_) => (3, "the queue changes before `discard-oldest` drops from it"),
-        Race::CountsWorker => (4, "it closes after a new worker is counted and before that starts"),
-        Race::Replenishes(Some(_)) => (5, "two threads each count no workers, and each start one"),
+        Race::CountsWorker => {
+            (4, "the pool closes after it has counted a new worker, but before the worker starts")
+        }
+        Race::Replenishes(Some(_)) => {
+            (5, "two threads both see no workers, and both start a worker")
+        }
         Race::FindsFull => (6, "the queue gets room just after a submission has found it full"),
-        Race::WillOffer => (7, "it changes between a submission's look at it and the queueing"),
-        Race::Rechecks { .. } => (8, "its workers change while a task is being queued"),
+        Race::WillOffer => {
+            (7, "the pool changes after a submitter has checked it, but before the task is queued")
+        }
+        Race::Rechecks { .. } => (8, "the number of workers changes while a task is being queued"),
         _ => return None,
     })
 }
 
-/// A deadlock of any size on one screen, without styles: who is stuck on what, the cycle, and
-/// the way there.
+/// Explains a deadlock as plain text: who is stuck on what, the cycle, and the schedule that leads
+/// there.
 pub fn explanation(trace: &Trace) -> String {
     parts(trace).map(|(title, body)| format!("{title}\n{body}")).join("\n")
 }
 
-/// The titles and bodies of an explanation.
+/// Returns the title and the body of each of the three parts of an explanation.
 pub fn parts(trace: &Trace) -> [(String, String); 3] {
     let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
     let mut groups = stuck::grouped(&words, &graph, MOST_GROUPS);
@@ -118,6 +128,8 @@ pub fn parts(trace: &Trace) -> [(String, String); 3] {
     [("Who is stuck".to_owned(), groups), (title, body), schedule(&words, trace)]
 }
 
+/// Returns the title and the body of the part that shows the cycle, or the cause if there is no
+/// cycle.
 fn cause(words: &Words, graph: &WaitGraph, trace: &Trace) -> (String, String) {
     let Some(links) = cycle::shortest(graph) else {
         return ("The cause".to_owned(), paragraph("  ", "  ", &dead_ends(words, trace)));
@@ -135,7 +147,8 @@ fn cause(words: &Words, graph: &WaitGraph, trace: &Trace) -> (String, String) {
     ("The cycle".to_owned(), sentences.iter().enumerate().map(line).collect())
 }
 
-/// A title, and the timeline if it fits or else the folded steps.
+/// Returns the title and the body of the part that shows the schedule. The body is a timeline if
+/// that fits on the screen, and otherwise a summary.
 pub fn schedule(words: &Words, trace: &Trace) -> (String, String) {
     let title = format!("How it gets there, in {}", counted(trace.steps.len() as u64, "step"));
     if trace.steps.len() < MOST_TIMELINE_LINES && timeline::threads(trace).len() <= MOST_COLUMNS {

@@ -1,4 +1,5 @@
-//! A schedule of any length in a few lines: stretches of it, with like steps counted together.
+//! Summarises a schedule of any length in a few lines. The schedule is cut into segments, and
+//! similar steps within a segment are shown once with a count.
 
 use std::cmp::Reverse;
 
@@ -9,17 +10,18 @@ use crate::prose::counted;
 use crate::words::{Crew, Words};
 use crate::{Actor, Event, Outcome, Race, Stuck, Thread, Trace, TraceStep};
 
-/// The steps to be shown, from one step until the next stretch.
-struct Stretch {
-    /// The first one's index.
+/// A run of consecutive steps of the schedule. It lasts until the next segment starts.
+struct Segment {
+    /// The index of the segment's first step.
     start: usize,
-    /// Each [`likeness`] in order of first appearance, and how often it occurs.
+    /// Each distinct step, [without its numbers](without_numbers), in order of first appearance and
+    /// with the number of times that it occurs.
     counts: Vec<(TraceStep, u64)>,
 }
 
-impl Stretch {
+impl Segment {
     fn of((start, &step): (usize, &TraceStep)) -> Self {
-        Self { start, counts: vec![(likeness(step), 1)] }
+        Self { start, counts: vec![(without_numbers(step), 1)] }
     }
 
     fn has(&self, step: TraceStep) -> bool {
@@ -36,24 +38,27 @@ impl Stretch {
     }
 }
 
-/// The schedule in at most `most` entries. If they do not suffice, it leaves out the routine
-/// steps, then all that leave no mark on the stuck state, and only then blurs their order.
+/// Summarises the schedule in at most `most` entries.
+///
+/// If all the steps do not fit, the routine steps are left out. If the rest still do not fit, only
+/// the steps that affect the stuck state are kept, and segments are merged, which loses some of
+/// their order.
 pub fn folded(words: &Words, trace: &Trace, most: usize) -> String {
-    let leaves_mark = leaves_mark(&trace.stuck);
+    let affects_stuck_state = affects_stuck_state(&trace.stuck);
     let fitting = |shown: &dyn Fn(Event) -> bool| {
-        Some(stretches(&trace.steps, shown)).filter(|stretches| entries(stretches) <= most)
+        Some(segments(&trace.steps, shown)).filter(|segments| entries(segments) <= most)
     };
-    let (stretches, left_out) = if let Some(all) = fitting(&|_| true) {
+    let (segments, left_out) = if let Some(all) = fitting(&|_| true) {
         (all, "")
     } else if let Some(notable) = fitting(&|event| !is_routine(event)) {
         (notable, ": beginnings, ends, and workers that become idle")
     } else {
-        (squeezed(stretches(&trace.steps, &leaves_mark), most), "")
+        (merged_to_fit(segments(&trace.steps, &affects_stuck_state), most), "")
     };
 
-    let counts = || stretches.iter().flat_map(|stretch| &stretch.counts).map(|&(_, count)| count);
+    let counts = || segments.iter().flat_map(|segment| &segment.counts).map(|&(_, count)| count);
     let count_width = counts().max().unwrap_or(0).to_string().len();
-    let ends = stretches.iter().skip(1).map(|next| next.start).chain([trace.steps.len()]);
+    let ends = segments.iter().skip(1).map(|next| next.start).chain([trace.steps.len()]);
     let range = |done: &mut usize, last| match std::mem::replace(done, last) + 1 {
         first if first == last => Some(format!("step {first}")),
         first => Some(format!("steps {first}-{last}")),
@@ -61,8 +66,8 @@ pub fn folded(words: &Words, trace: &Trace, most: usize) -> String {
     let ranges: Vec<_> = ends.scan(0, range).collect();
     let range_width = ranges.iter().map(String::len).max().unwrap_or(0);
     let mut text = String::new();
-    for (stretch, mut range) in stretches.iter().zip(ranges) {
-        for &(step, count) in &stretch.counts {
+    for (segment, mut range) in segments.iter().zip(ranges) {
+        for &(step, count) in &segment.counts {
             let lead = format!("  {range:range_width$}  {count:count_width$} x ");
             text += &paragraph(
                 &lead,
@@ -80,24 +85,25 @@ pub fn folded(words: &Words, trace: &Trace, most: usize) -> String {
     }
 }
 
-fn entries(stretches: &[Stretch]) -> usize {
-    stretches.iter().map(|stretch| stretch.counts.len()).sum()
+fn entries(segments: &[Segment]) -> usize {
+    segments.iter().map(|segment| segment.counts.len()).sum()
 }
 
-/// Starts a stretch wherever something new follows a repetition.
-fn stretches(steps: &[TraceStep], shown: &dyn Fn(Event) -> bool) -> Vec<Stretch> {
-    let mut stretches: Vec<Stretch> = Vec::new();
+/// Cuts the steps that satisfy `shown` into segments. A new segment starts where a new kind of step
+/// follows a stretch of repeated steps.
+fn segments(steps: &[TraceStep], shown: &dyn Fn(Event) -> bool) -> Vec<Segment> {
+    let mut segments: Vec<Segment> = Vec::new();
     let mut repeated = 0;
     let mut steps = steps.iter().enumerate().filter(|(_, step)| shown(step.event)).peekable();
     while let Some((index, step)) = steps.next() {
-        let mut next = Stretch::of((index, step));
-        // A request's beginning stays with what it does first.
+        let mut next = Segment::of((index, step));
+        // The beginning of a request stays in the same segment as the request's first step.
         if let Event::Request(_) = step.event
             && let Some(first) = steps.next_if(|(_, other)| other.thread == step.thread)
         {
-            next.absorb(Stretch::of(first));
+            next.absorb(Segment::of(first));
         }
-        match stretches.last_mut() {
+        match segments.last_mut() {
             Some(last) if next.counts.iter().all(|&(step, _)| last.has(step)) => {
                 repeated += next.counts.len();
                 last.absorb(next);
@@ -108,19 +114,19 @@ fn stretches(steps: &[TraceStep], shown: &dyn Fn(Event) -> bool) -> Vec<Stretch>
             }
             _ => {
                 repeated = 0;
-                stretches.push(next);
+                segments.push(next);
             }
         }
     }
-    stretches
+    segments
 }
 
-/// Merges the neighbours that have most in common until `most` entries are left, and failing that
-/// keeps the most frequent.
-fn squeezed(stretches: Vec<Stretch>, most: usize) -> Vec<Stretch> {
-    let mut kept: Vec<Stretch> = Vec::new();
-    for stretch in stretches {
-        kept.push(stretch);
+/// Merges the neighbouring segments that have most in common, until at most `most` entries are
+/// left. If a single segment still has too many entries, it keeps the most frequent.
+fn merged_to_fit(segments: Vec<Segment>, most: usize) -> Vec<Segment> {
+    let mut kept: Vec<Segment> = Vec::new();
+    for segment in segments {
+        kept.push(segment);
         while entries(&kept) > most {
             let shared = |&index: &usize| {
                 kept[index].counts.iter().filter(|&&(step, _)| kept[index - 1].has(step)).count()
@@ -143,8 +149,9 @@ fn is_routine(event: Event) -> bool {
     matches!(event, Event::Request(_) | Event::End(_) | Event::Waited(_) | Event::Idle(_))
 }
 
-/// Tells whether an event places something that is stuck in the end, or changes what a pool admits.
-fn leaves_mark(stuck: &Stuck) -> impl Fn(Event) -> bool {
+/// Returns a test for the events that matter to the stuck state. Such an event moves a task that is
+/// unfinished at the end, or changes which tasks a pool accepts.
+fn affects_stuck_state(stuck: &Stuck) -> impl Fn(Event) -> bool {
     let running = stuck.threads.iter().flat_map(|thread| &thread.stack);
     let suspended = stuck.suspended.iter().map(|(task, _)| task);
     let dropped = stuck.dropped.iter().map(|(task, _)| task);
@@ -185,8 +192,9 @@ fn leaves_mark(stuck: &Stuck) -> impl Fn(Event) -> bool {
     }
 }
 
-/// The step without the numbers, or anything else that its sentence does not show.
-fn likeness(step: TraceStep) -> TraceStep {
+/// Returns the step without the numbers of its tasks and threads, and without any other detail that
+/// its sentence does not show. Steps with the same sentence then compare equal.
+fn without_numbers(step: TraceStep) -> TraceStep {
     let any = |actor: Actor| Actor { number: 0, ..actor };
     let any_thread = |thread: Thread| Crew::from(thread).any();
     let alike = |outcome| match outcome {

@@ -1,11 +1,11 @@
-//! Text that is safe to print and fits a terminal.
+//! Escapes and wraps text for printing in a terminal.
 
 use textwrap::{Options, WordSplitter};
 
-/// The columns that a report may fill.
+/// The number of columns that a report may fill.
 pub(crate) const WIDTH: usize = 100;
 
-/// `text` with an escape for each character that could move a cursor or reorder a line.
+/// Escapes each character of `text` that could move a terminal's cursor or reorder a line.
 pub fn printable(text: &str) -> String {
     let mut result = String::with_capacity(text.len());
     for c in text.chars() {
@@ -18,14 +18,15 @@ pub fn printable(text: &str) -> String {
     result
 }
 
-/// `text` made [`printable`] and wrapped, with `first` before its first line and `rest` before
-/// the others. It ends with a newline.
+/// Makes `text` [`printable`] and wraps it. The first line is prefixed with `first`, and the other
+/// lines with `rest`. The result ends with a newline.
 pub fn paragraph(first: &str, rest: &str, text: &str) -> String {
     let options = wrapping(WIDTH).initial_indent(first).subsequent_indent(rest);
     textwrap::fill(&printable(text), options) + "\n"
 }
 
-/// Names such as `caller-runs` stay whole.
+/// Returns wrapping options that do not break at hyphens, so that names such as `caller-runs` stay
+/// whole.
 pub(crate) fn wrapping<'a>(width: usize) -> Options<'a> {
     Options::new(width).word_splitter(WordSplitter::NoHyphenation)
 }

@@ -1,26 +1,26 @@
-//! Counts and lists of names, for sentences that stay short.
+//! Formats counts and lists of names for use in sentences.
 
 use std::collections::BTreeSet;
 
-/// The most items that a sentence lists.
+/// The most items that a sentence lists. A longer list ends in "and 5 more", for example.
 pub const MOST_LISTED: usize = 6;
 
-/// "a, b and c", without repeats; `None` if there is nothing to list.
+/// Joins the distinct items as "a, b and c". Returns `None` if there are no items.
 pub fn all(items: impl Iterator<Item = String>) -> Option<String> {
     join(items, "and")
 }
 
-/// "a, b or c", in the same way.
+/// Joins the distinct items as "a, b or c". Returns `None` if there are no items.
 pub fn any(items: impl Iterator<Item = String>) -> Option<String> {
     join(items, "or")
 }
 
-/// "1 step", "3 steps".
+/// Puts a count before a noun, as in "1 step" or "3 steps".
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// What to call the requests of a client table.
+/// Names the requests of a client table in the plural, as in "checkout requests".
 pub fn requests(table: &str) -> String {
     match table {
         "request" | "requests" => "requests".to_owned(),

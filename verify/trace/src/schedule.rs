@@ -1,10 +1,12 @@
-//! A schedule that ends in a deadlock. Checker runs and scenario checks both produce this type.
+//! The types that describe a schedule which ends in a deadlock. The scenario checker and the
+//! harness both produce them.
 
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
-/// The name of the pool on which steps with `suspend = true` wait. Its workers are no real threads.
+/// The name of the imaginary pool on which steps with `suspend = true` wait. Its workers are not
+/// real threads.
 pub const SUSPENDED: &str = "(suspended)";
 
 /// A pool's index.
@@ -19,23 +21,24 @@ pub type KindId = usize;
 /// A schedule, and the stuck state that it leads to.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Trace {
-    /// The names behind the indices.
+    /// The user's name for each index.
     pub names: Names,
     /// Every step, in order.
     pub steps: Vec<TraceStep>,
     /// The state after the last step.
     pub stuck: Stuck,
-    /// The checker's means to run the schedule again.
+    /// A function that runs the schedule again, to inspect the states on the way.
     pub rerun: Rerun,
 }
 
-/// Lists each blocked task or request in one state, with what it needs.
+/// A function that lists each blocked task or request in one state, with what it is waiting for.
 pub type Blocked<'a> = &'a dyn Fn() -> Vec<(Actor, Need)>;
 
 /// A function that runs a trace's schedule again, as [`Trace::for_each_state`] describes.
 pub type RerunFn = dyn Fn(&mut dyn FnMut(usize, Blocked)) + Send + Sync + RefUnwindSafe;
 
-/// The function that runs a trace again, if its source has one. Comparisons of traces ignore it.
+/// The function that runs a trace again, if the trace's producer provides one. It is ignored when
+/// traces are compared.
 #[derive(Clone, Default)]
 pub struct Rerun(pub Option<Arc<RerunFn>>);
 
@@ -54,15 +57,18 @@ impl fmt::Debug for Rerun {
 }
 
 impl Trace {
-    /// Calls `visit` after each step, with the number of steps done and a function that lists who
-    /// is blocked then. That function takes time in proportion to the unfinished tasks. Only the
-    /// trace of a scenario can be run again: for any other trace, `visit` is never called.
+    /// Runs the schedule again, and calls `visit` after each step.
+    ///
+    /// `visit` receives the number of steps done, and a function that lists the tasks which are
+    /// blocked at that moment. That function takes time in proportion to the number of unfinished
+    /// tasks. Only the trace of a scenario can be run again. For any other trace, `visit` is never
+    /// called.
     pub fn for_each_state(&self, mut visit: impl FnMut(usize, Blocked)) {
         self.rerun.0.iter().for_each(|rerun| rerun(&mut visit));
     }
 
-    /// The same trace with a step for every single `put` and `take`, unless it would then have
-    /// more than `most` steps.
+    /// Returns the same trace with a separate step for each repetition of a `put` or `take`.
+    /// Returns `None` if that trace would have more than `most` steps.
     pub fn in_single_steps(&self, most: u64) -> Option<Self> {
         let split = |&step: &TraceStep| match step.event {
             Event::Signal(actor, signal, action, times) => {
@@ -80,7 +86,8 @@ impl Trace {
         })
     }
 
-    /// Whether a pool races in it, rather than admitting and retiring in one step.
+    /// Returns whether the trace includes a race inside a pool. In a trace without races, every
+    /// submission and every worker exit is a single step.
     pub fn has_race(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.event, Event::Race { .. }))
     }
@@ -89,22 +96,22 @@ impl Trace {
 /// The user's names, by index.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Names {
-    /// By [`KindId`].
+    /// The name of each kind of task or request, by [`KindId`].
     pub kinds: Vec<String>,
-    /// By [`PoolId`].
+    /// The name of each pool, by [`PoolId`].
     pub pools: Vec<String>,
-    /// By [`PermitId`].
+    /// The name of each permit, by [`PermitId`].
     pub permits: Vec<String>,
-    /// By [`SignalId`].
+    /// The name of each signal, by [`SignalId`].
     pub signals: Vec<String>,
 }
 
 /// One task or request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Actor {
-    /// Its kind.
+    /// The kind of task or request.
     pub kind: KindId,
-    /// Its place among those of its kind, from 1.
+    /// The number of this instance among those of its kind, counted from 1.
     pub number: u64,
 }
 
@@ -113,16 +120,16 @@ pub struct Actor {
 pub enum Thread {
     /// A thread outside every pool.
     Client {
-        /// The kind of request that it makes.
+        /// The kind of request that the thread makes.
         kind: KindId,
-        /// Its place among that kind's threads, from 1.
+        /// The thread's number within its client table, counted from 1.
         number: u64,
     },
     /// A pool's worker.
     Worker {
-        /// Its pool.
+        /// The worker's pool.
         pool: PoolId,
-        /// Its place in the order in which that pool's workers started, from 1.
+        /// The worker's number, counted from 1 in the order in which the pool's workers started.
         number: u64,
     },
 }
@@ -130,7 +137,7 @@ pub enum Thread {
 /// One event, and the thread that it happens on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TraceStep {
-    /// Where it happens.
+    /// The thread on which the event happens.
     pub thread: Thread,
     /// What happens.
     pub event: Event,
@@ -143,82 +150,86 @@ pub enum Event {
     Request(Actor),
     /// A task or request ends.
     End(Actor),
-    /// One submission.
+    /// A task or request submits one task.
     Submit {
         /// The submitter.
         actor: Actor,
         /// The new task.
         task: Actor,
-        /// Where it was submitted.
+        /// The pool that the task was submitted to.
         pool: PoolId,
-        /// What became of it.
+        /// What the pool did with the task.
         outcome: Outcome,
     },
-    /// A task submits the rest of itself. It keeps its thread only if it runs in the caller or is
-    /// rejected.
+    /// A task submits the rest of itself. It keeps its thread only if the pool rejects it or makes
+    /// the caller run it.
     Resubmit {
         /// The task.
         actor: Actor,
-        /// Where it was submitted.
+        /// The pool that the task was submitted to.
         pool: PoolId,
-        /// What became of it.
+        /// What the pool did with the task.
         outcome: Outcome,
     },
     /// An idle worker takes this task from its queue.
     Take(Actor),
-    /// A waiter takes its child out of the queue, to run it.
+    /// A waiter takes its own child out of the queue and runs it, in a `help` or `help-any` wait.
     Help {
         /// The waiter.
         actor: Actor,
         /// The child.
         task: Actor,
     },
-    /// A waiter runs a queued task on top of itself, in any other way than by `help`.
+    /// A waiter takes a queued task and runs it on its own thread, in any other kind of wait.
     Steal {
         /// The waiter.
         actor: Actor,
         /// The task.
         task: Actor,
     },
-    /// A task gives its thread back until a callback.
+    /// A task gives its thread back, and will continue in a callback.
     Suspend(Actor),
-    /// A waiter goes past its wait; a suspended one resumes on this step's thread.
+    /// A task or request finishes waiting for its children. If it had given its thread back, it
+    /// resumes on this step's thread.
     Waited(Actor),
-    /// A blocking step is left undone. A suspended waiter does so on this step's thread.
+    /// A task or request abandons a blocking step. If it had given its thread back, it resumes on
+    /// this step's thread.
     GiveUp {
-        /// Whose step.
+        /// The task or request that gives up.
         actor: Actor,
-        /// Why.
+        /// The reason why it gives up.
         cause: Cause,
-        /// Whether it then fails, or goes on to its next step.
+        /// Whether it then fails. Otherwise it continues with its next step.
         fails: bool,
     },
-    /// A task or request throws: at a `fail`, or at a wait whose children have all ended, one of
-    /// them as failed. It then returns its permits and ends.
+    /// A task or request throws, and will then return its permits and end. This happens at a
+    /// `fail`, or at a wait whose children have all ended and one of them has failed.
     Fail(Actor),
-    /// This branch of an `either` is chosen, counted from 0.
+    /// A task or request takes this branch of an `either`, counted from 0.
     Branch(Actor, usize),
-    /// The number of submissions is chosen from a range.
+    /// A task or request chooses how many tasks to submit, from a range.
     Count(Actor, u64),
-    /// So many permits are taken at once.
+    /// A task or request takes this many permits at once.
     Acquire(Actor, PermitId, u64),
-    /// So many permits are returned.
+    /// A task or request returns this many permits.
     Release(Actor, PermitId, u64),
-    /// So many `put`s or `take`s are made in a row, or one `await` is passed.
+    /// A task or request performs this many `put`s or `take`s in a row, or passes one `await`.
     Signal(Actor, SignalId, SignalAction, u64),
-    /// A pool is closed.
+    /// A task or request closes a pool.
     Shutdown(Actor, PoolId),
-    /// A pool is closed, all that is queued is dropped, and its workers are interrupted.
+    /// A task or request closes a pool, drops its queued tasks and interrupts its workers.
     ShutdownNow(Actor, PoolId),
-    /// A wait for a pool's termination is passed.
+    /// A task or request finishes waiting for a pool to terminate.
     Terminated(Actor, PoolId),
-    /// A step that blocks on something undescribed is passed.
+    /// A task or request passes a `blocks_on` step.
     Unblocked(Actor),
-    /// A pool begins with so many idle workers, numbered from 1. This step's thread is the first.
+    /// A pool begins with this many idle workers, numbered from 1. This step's thread is the first
+    /// of them.
     Warm(PoolId, u64),
     /// This step's thread starts, as an idle spare worker of this pool.
     Spare(PoolId),
-    /// A part of a submission or an exit, on the submitter's or the worker's thread.
+    /// One part of a submission or of a worker's exit, in a pool that has races. It happens on the
+    /// submitter's or the worker's thread.
     Race(PoolId, Race),
     /// This step's thread, a worker of this pool, becomes idle.
     Idle(PoolId),
@@ -226,19 +237,19 @@ pub enum Event {
     Exit(PoolId),
 }
 
-/// What is done with a signal.
+/// An operation on a signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum SignalAction {
-    /// Add 1, once it is below its capacity.
+    /// Waits until the signal is below its capacity, and adds 1.
     Put,
-    /// Subtract 1, once it is above 0.
+    /// Waits until the signal is above 0, and subtracts 1.
     Take,
-    /// Wait until it is high enough.
+    /// Waits until the signal has reached a value.
     Await,
 }
 
 impl SignalAction {
-    /// How a scenario file spells it.
+    /// Returns the operation's key in a scenario file.
     pub fn name(self) -> &'static str {
         match self {
             Self::Put => "put",
@@ -248,103 +259,118 @@ impl SignalAction {
     }
 }
 
-/// Why a blocking step is given up.
+/// The reason why a blocking step is abandoned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// It timed out.
+    /// The step timed out.
     TimeOut,
-    /// Its worker's pool was shut down `now`.
+    /// The step ran on a worker whose pool was shut down with `now = true`.
     Interrupt,
-    /// A child that it waits for has failed.
+    /// A child that the step waits for has failed.
     FailedChild,
 }
 
-/// The parts of `ThreadPoolExecutor`'s submissions and exits. Among those of a submission stands
-/// its one [`Event::Submit`] or [`Event::Resubmit`], where the task is queued, started or refused.
+/// One part of a submission or of a worker's exit. Most follow the code of `ThreadPoolExecutor`.
+///
+/// A submission that is split into parts still has one [`Event::Submit`] or [`Event::Resubmit`], at
+/// the moment when the task is queued, started or refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Race {
-    /// The submitter finds the pool open and in need of no new worker. It will offer the task.
+    /// The submitter finds that the pool is open and needs no new worker. It will offer the task to
+    /// the queue next.
     WillOffer,
-    /// It finds no room in the queue. It will start a worker, or else apply the policy.
+    /// The submitter finds no room in the queue. It will start a worker if it can, and otherwise
+    /// apply the policy.
     FindsFull,
-    /// A new worker is counted. It will start with the task, unless the pool closes first.
+    /// The submitter adds a new worker to the pool's count. The worker will start with the task,
+    /// unless the pool closes first.
     CountsWorker,
-    /// Under `block` or `discard-oldest`, it finds that the pool cannot grow either.
+    /// Under `block` or `discard-oldest`, the submitter finds that the queue is full and the pool
+    /// cannot grow.
     FindsSaturated,
-    /// `discard-oldest` drops this task, if any is queued. The submitter will begin again.
+    /// `discard-oldest` drops this task, or finds the queue empty. The submitter will then start
+    /// its submission again.
     Evicts(Option<Actor>),
-    /// Having queued its task, it looks at the pool again.
+    /// The submitter has queued its task, and checks the pool's state again.
     Rechecks {
-        /// It will take the task back out.
+        /// The pool has closed, so the submitter will take the task back out of the queue.
         closed: bool,
-        /// It will start a worker.
+        /// The pool has no workers, so the submitter will start one.
         no_workers: bool,
     },
-    /// It takes its task back out of the closed pool's queue, if it is still there.
+    /// The submitter takes its task back out of the closed pool's queue. The value is `None` if the
+    /// task has already left the queue.
     Withdraws(Option<(Actor, Outcome)>),
-    /// It, or a worker that has exited, starts this idle worker; none if the pool takes no more.
+    /// The submitter, or a worker that has just exited, starts this idle worker. The value is
+    /// `None` if the pool accepts no more workers.
     Replenishes(Option<Thread>),
-    /// The submitter takes a busy worker for idle, so it will queue its task and start none.
+    /// The submitter takes a busy worker for idle, so it will queue its task and start no worker.
     Miscounts,
-    /// A hand-off finds no worker waiting, as the idle ones have only just been started.
+    /// A hand-off finds no worker waiting, because the idle workers have only just been started.
     MissesWorker,
-    /// This idle or stealing worker, and every such worker of its pool, sleeps on although a task is queued. Only
-    /// the last steps of a trace are of this sort.
+    /// This idle or stealing worker stays asleep although a task is queued, and so does every other
+    /// such worker of its pool. These steps appear only at the end of a trace.
     MissesWakeUp,
-    /// An idle worker times out. It is still counted, but takes nothing.
+    /// An idle worker times out. The pool still counts the worker, but the worker takes no more
+    /// tasks.
     TimesOut,
-    /// That worker is needed after all, and is idle again. Otherwise there is an [`Event::Exit`].
+    /// A worker that timed out finds that the pool needs it, and becomes idle again. A worker that
+    /// is not needed has an [`Event::Exit`] instead.
     Stays,
-    /// The last worker, having exited, looks at the queue. If it is not empty it will start one.
+    /// The pool's last worker has exited, and checks the queue. If a task is queued, it will start
+    /// a new worker.
     ChecksQueue {
-        /// Whether nothing is queued.
+        /// Whether the queue is empty.
         empty: bool,
     },
 }
 
-/// What became of a submitted task.
+/// What a pool did with a submitted task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It runs on this worker: a new one, or an idle one by hand-off.
+    /// The task runs on this worker, which is either new or received the task by hand-off.
     Started(Thread),
-    /// It joined the queue.
+    /// The task joined the queue.
     Queued {
-        /// The task that it pushed out of the front.
+        /// The task that `discard-oldest` dropped to make room.
         evicted: Option<Actor>,
-        /// The idle worker that started for it.
+        /// The idle worker that the submission started.
         new_worker: Option<Thread>,
-        /// In a pool with lanes, the number of the worker whose queue it joined.
+        /// In a pool with lanes, the number of the worker whose queue the task joined.
         lane: Option<u64>,
     },
-    /// It runs on the submitter's thread.
+    /// The task runs on the submitter's thread.
     RanInCaller,
-    /// It will never run, and the submitter is not told.
+    /// The task will never run, and the submitter is not told.
     Dropped,
-    /// It will never run, and the submitter fails.
+    /// The task will never run, and the submitter fails.
     Rejected,
-    /// It will never run, and the submitter catches the rejection.
+    /// The task will never run, and the submitter catches the rejection.
     Caught,
 }
 
-/// A state in which something is unfinished and nothing can move.
+/// A deadlocked state: some task or request is unfinished, and none is guaranteed to move.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stuck {
     /// Every thread that is inside a task or request.
     pub threads: Vec<StuckThread>,
-    /// Tasks that gave their thread back, each with its unfinished children, oldest first.
+    /// The tasks that gave their thread back, each with the unfinished children that it waits for,
+    /// oldest first.
     pub suspended: Vec<(Actor, Vec<Actor>)>,
     /// Each pool's queue, oldest first, by [`PoolId`].
     pub queues: Vec<Vec<Actor>>,
-    /// Dropped tasks that someone waits for, each with the pool that dropped it.
+    /// The dropped tasks that a parent waits for, each with the pool that dropped it.
     pub dropped: Vec<(Actor, PoolId)>,
-    /// Who holds how many of each permit, by [`PermitId`].
+    /// The holders of each permit, by [`PermitId`], each with the number of permits that it holds.
     pub holders: Vec<Vec<(Actor, u64)>>,
-    /// Permits that failed or dropped tasks will never return, and how many.
+    /// The permits that failed or dropped tasks will never return, each with the number that are
+    /// lost.
     pub lost: Vec<(PermitId, u64)>,
-    /// The unfinished tasks and requests that have yet to do what a stuck one needs of a signal.
+    /// The unfinished tasks and requests that could unblock a waiter on a signal, if they could
+    /// move.
     pub signallers: Vec<(SignalId, Actor)>,
-    /// Queued tasks that the schedule leaves out because a fan-out is too wide to show, by kind.
-    /// A trace with any cannot be replayed as it stands.
+    /// The number of queued tasks of each kind that the schedule leaves out, because a fan-out is
+    /// too wide to show. A trace that leaves out any task cannot be replayed.
     pub unshown: Vec<(KindId, u64)>,
     /// Whether a stuck step has a time-out, so that the deadlock looks like a wave of time-outs.
     pub times_out: bool,
@@ -355,28 +381,28 @@ pub struct Stuck {
 pub struct StuckThread {
     /// The thread.
     pub thread: Thread,
-    /// What it is inside of, outermost first; never empty.
+    /// The request and tasks on the thread's stack, outermost first. The list is never empty.
     pub stack: Vec<Actor>,
-    /// What the innermost one needs.
+    /// What the innermost entry of `stack` is waiting for.
     pub needs: Need,
 }
 
-/// What a blocked task or request needs.
+/// What a blocked task or request is waiting for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     /// The end of these unfinished children, oldest first.
     Children(Vec<Actor>),
-    /// So many permits at once.
+    /// This many permits at once.
     Permit(PermitId, u64),
-    /// To do this with a signal.
+    /// A value of the signal that allows this operation.
     Signal(SignalId, SignalAction),
     /// The termination of a pool.
     Termination(PoolId),
-    /// Room in a pool whose policy blocks.
+    /// Room in a pool whose policy is `block`.
     Room {
         /// The pool.
         pool: PoolId,
-        /// The kind of task that it is submitting.
+        /// The kind of task that is being submitted.
         task: KindId,
     },
 }

@@ -1,4 +1,4 @@
-//! Who is stuck on what, in sentences.
+//! Describes in sentences which threads are stuck, and what each is waiting for.
 
 use crate::layout::paragraph;
 use crate::prose::counted;
@@ -6,8 +6,8 @@ use crate::wait_graph::{Group, Place, WaitGraph, Waiter, Want};
 use crate::words::{Crew, Words, listed};
 use crate::{Actor, SignalAction, SignalId, Thread, Trace};
 
-/// A line for each stuck thread and suspended task, by name and indented by two spaces: "render
-/// worker 1, in document 1, waits for image 1, which is queued in render".
+/// Returns one line for each stuck thread and suspended task, indented by two spaces. For example:
+/// "render worker 1, in document 1, waits for image 1, which is queued in render".
 pub fn who_waits(trace: &Trace) -> String {
     let (words, graph) = (Words::new(trace), WaitGraph::new(&trace.stuck));
     let sentences = graph.groups.iter().flat_map(|group| {
@@ -16,7 +16,8 @@ pub fn who_waits(trace: &Trace) -> String {
     sentences.map(|sentence| paragraph("  ", "    ", &sentence)).collect()
 }
 
-/// A sentence for each group of like waiters; those past `most` share the last one.
+/// Returns one sentence for each group of similar waiters, up to `most` sentences. If there are
+/// more groups, the last sentence counts the remaining waiters.
 pub fn grouped(words: &Words, graph: &WaitGraph, most: usize) -> Vec<String> {
     let shown = if graph.groups.len() > most { most - 1 } else { graph.groups.len() };
     let (shown, others) = graph.groups.split_at(shown);
@@ -29,7 +30,7 @@ pub fn grouped(words: &Words, graph: &WaitGraph, most: usize) -> Vec<String> {
     sentences
 }
 
-/// "200 render workers", "15 suspended query tasks".
+/// Names the members of a group, as in "200 render workers" or "15 suspended query tasks".
 pub fn who(words: &Words, group: &Group) -> String {
     let (first, count) = (group.members[0], group.members.len() as u64);
     let kind = first.innermost().kind;
@@ -40,7 +41,8 @@ pub fn who(words: &Words, group: &Group) -> String {
     }
 }
 
-/// "an image inside a document"; nothing for a thread that is only in its own request.
+/// Names the tasks on a waiter's stack, as in "an image inside a document". Returns `None` for a
+/// suspended task, and for a client thread that is running only its own request.
 pub fn inside(waiter: &Waiter, name: impl Fn(Actor) -> String) -> Option<String> {
     let tasks = match waiter.thread? {
         Thread::Client { kind, .. } if waiter.stack[0].kind == kind => &waiter.stack[1..],
@@ -56,7 +58,8 @@ pub fn inside(waiter: &Waiter, name: impl Fn(Actor) -> String) -> Option<String>
     Some(names.join(" inside "))
 }
 
-/// "an image that is queued in render", "1 to 8 image tasks that render dropped".
+/// Describes what a waiter needs, as in "an image that is queued in render" or "1 to 8 image tasks
+/// that render dropped".
 pub fn wanted(words: &Words, want: Want, fewest: u64, most: u64) -> String {
     match want {
         Want::Permit(permit, count) => words.permits(permit, count),
@@ -67,12 +70,17 @@ pub fn wanted(words: &Words, want: Want, fewest: u64, most: u64) -> String {
         }
         Want::Child(kind, place) => {
             let from = if fewest < most { format!("{fewest} to ") } else { String::new() };
-            format!("{from}{} that {}", words.actors(kind, most), fate(words, place, most > 1))
+            format!(
+                "{from}{} that {}",
+                words.actors(kind, most),
+                whereabouts(words, place, most > 1)
+            )
         }
     }
 }
 
-/// "room in rows", to follow "waits for".
+/// Describes what a waiter needs from a signal, as in "room in rows". The phrase follows "waits
+/// for".
 pub(crate) fn signal_need(words: &Words, signal: SignalId, action: SignalAction) -> String {
     let signal = words.signal(signal);
     match action {
@@ -82,8 +90,8 @@ pub(crate) fn signal_need(words: &Words, signal: SignalId, action: SignalAction)
     }
 }
 
-/// "is queued in render", to follow "that" or "which".
-fn fate(words: &Words, place: Place, several: bool) -> String {
+/// Describes where a task is, as in "is queued in render". The phrase follows "that" or "which".
+fn whereabouts(words: &Words, place: Place, several: bool) -> String {
     let is = if several { "are" } else { "is" };
     match place {
         Place::Queued(pool) => format!("{is} queued in {}", words.pool(pool)),
@@ -96,7 +104,8 @@ fn fate(words: &Words, place: Place, several: bool) -> String {
     }
 }
 
-/// "each in a document, waiting for an image that is queued in render".
+/// Describes what the members of a group are doing, as in "each in a document, waiting for an image
+/// that is queued in render".
 pub fn doing(words: &Words, group: &Group) -> String {
     let wants = group.wants.iter().map(|&(want, fewest, most)| wanted(words, want, fewest, most));
     let wants = listed(&wants.collect::<Vec<_>>());
@@ -107,12 +116,13 @@ pub fn doing(words: &Words, group: &Group) -> String {
     }
 }
 
+/// Describes one waiter, with the numbers of its thread and of its children.
 fn individual(words: &Words, graph: &WaitGraph, group: &Group, waiter: &Waiter) -> String {
     let wants = group.wants.iter().map(|&(want, ..)| {
         let Want::Child(_, place) = want else { return wanted(words, want, 1, 1) };
         let children = waiter.children.iter().filter(|&&child| graph.want_of(child) == want);
         let names: Vec<_> = children.map(|&child| words.actor(child)).collect();
-        format!("{}, which {}", listed(&names), fate(words, place, names.len() > 1))
+        format!("{}, which {}", listed(&names), whereabouts(words, place, names.len() > 1))
     });
     let wants = listed(&wants.collect::<Vec<_>>());
     match (waiter.thread, inside(waiter, |task| words.actor(task))) {

@@ -1,4 +1,4 @@
-//! A schedule as a table with a column for each thread.
+//! Shows a schedule as a table with a column for each thread.
 
 use std::collections::BTreeSet;
 
@@ -9,12 +9,13 @@ use crate::stuck::signal_need;
 use crate::words::{Words, giving_up, listed};
 use crate::{Event, Need, Outcome, PermitId, Race, Thread, Trace, TraceStep};
 
-/// No column is squeezed below this, even if the table then outgrows [`WIDTH`].
+/// The minimum width to which a column is narrowed, even if the table is then wider than [`WIDTH`].
 const NARROWEST: usize = 12;
 const GAP: &str = " | ";
 
-/// The schedule with a column for each thread, a row for each step, and a last row that says what
-/// each thread waits for. It is indented by two spaces, and suits a handful of threads.
+/// Returns a table with a column for each thread, a row for each step, and a last row that says
+/// what each thread waits for. The table is indented by two spaces, and suits only a handful of
+/// threads.
 pub fn timeline(trace: &Trace) -> String {
     let words = Words::new(trace);
     let threads = threads(trace);
@@ -34,14 +35,14 @@ pub fn timeline(trace: &Trace) -> String {
     [render(&header, &widths), rule.clone(), body, rule, render(&footer, &widths)].concat()
 }
 
-/// Every thread that has a column: clients first.
+/// Returns the threads that have a column, with the clients first.
 pub fn threads(trace: &Trace) -> Vec<Thread> {
     let moved = trace.steps.iter().flat_map(|step| [Some(step.thread), started(step.event)]);
     let stuck = trace.stuck.threads.iter().map(|stuck| stuck.thread);
     moved.flatten().chain(stuck).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// The worker that a submission starts, or hands its task to.
+/// Returns the worker that an event starts or hands a task to.
 fn started(event: Event) -> Option<Thread> {
     match event {
         Event::Submit { outcome, .. } | Event::Resubmit { outcome, .. } => match outcome {
@@ -54,6 +55,8 @@ fn started(event: Event) -> Option<Thread> {
     }
 }
 
+/// Returns the cells of one step's row: the text for the step's own thread, and for any worker that
+/// the step starts.
 fn cells(words: &Words, trace: &Trace, step: TraceStep) -> Vec<(Thread, String)> {
     let mut on_worker = "starts, idle".to_owned();
     let text = match step.event {
@@ -109,7 +112,7 @@ fn cells(words: &Words, trace: &Trace, step: TraceStep) -> Vec<(Thread, String)>
     [(step.thread, text)].into_iter().chain(worker).collect()
 }
 
-/// "connection", "2 of connection".
+/// Names permits briefly, as in "connection" or "2 of connection".
 fn permits(words: &Words, permit: PermitId, count: u64) -> String {
     let name = words.permit(permit);
     if count == 1 { name.to_owned() } else { format!("{count} of {name}") }
@@ -126,7 +129,8 @@ fn waiting(words: &Words, need: &Need) -> String {
     format!("waits for {wanted}")
 }
 
-/// Each column's widest cell, with the widest columns narrowed until the table fits.
+/// Returns the width of each column. A column is as wide as its widest cell, except that the widest
+/// columns are narrowed until the table fits.
 fn widths<'a>(columns: usize, rows: impl Iterator<Item = &'a Vec<String>>) -> Vec<usize> {
     let mut widths = vec![0; columns];
     for row in rows {

@@ -1,4 +1,5 @@
-//! The wait-for graph of a stuck state, with like waiters merged into one node.
+//! Builds the wait-for graph of a stuck state. Similar waiters are merged into one node, so the
+//! graph stays small at any load.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +12,12 @@ use crate::{KindId, PermitId, PoolId, SignalAction, SignalId};
 /// A blocked thread, or a task that has given its thread back.
 #[derive(Clone, Copy)]
 pub struct Waiter<'a> {
-    /// `None` for a task that has given its thread back.
+    /// The blocked thread, or `None` for a task that has given its thread back.
     pub thread: Option<Thread>,
-    /// Outermost first; never empty.
+    /// The request and tasks on the waiter's stack, outermost first. The list is never empty.
     pub stack: &'a [Actor],
-    /// Empty if it needs something else.
+    /// The children that the waiter is waiting for. The list is empty if it waits for something
+    /// else.
     pub children: &'a [Actor],
     resource: Option<Want>,
 }
@@ -23,26 +25,27 @@ pub struct Waiter<'a> {
 /// Where an unfinished task is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Place {
-    /// In this pool's queue.
+    /// The task is in this pool's queue.
     Queued(PoolId),
-    /// This pool dropped it.
+    /// This pool dropped the task.
     Dropped(PoolId),
-    /// On a thread of this crew.
+    /// The task is on one of these threads.
     On(Crew),
-    /// It has given its thread back.
+    /// The task has given its thread back.
     Suspended,
-    /// The trace does not say.
+    /// The trace does not say where the task is.
     Unknown,
 }
 
-/// One thing that a waiter needs.
+/// One thing that a waiter needs. Unlike a [`Need`], it names no individual task, so similar
+/// waiters have equal wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Want {
     /// The end of a child of this kind, which is in this place.
     Child(KindId, Place),
-    /// So many permits at once.
+    /// This many permits at once.
     Permit(PermitId, u64),
-    /// To do this with a signal.
+    /// A value of the signal that allows this operation.
     Signal(SignalId, SignalAction),
     /// The termination of this pool.
     Termination(PoolId),
@@ -50,15 +53,16 @@ pub enum Want {
     Room(PoolId, KindId),
 }
 
-/// Waiters of one crew that are inside the same kinds of task and want the same things.
+/// Waiters that belong to the same pool or client table, are inside the same kinds of task, and
+/// want the same things.
 pub struct Group<'a> {
-    /// Never empty.
+    /// The waiters. The list is never empty.
     pub members: Vec<Waiter<'a>>,
-    /// Each want, with the fewest and the most of it that a member has.
+    /// Each want, with the lowest and the highest number of times that one member has it.
     pub wants: Vec<(Want, u64, u64)>,
 }
 
-/// What waits, or is waited for.
+/// A node of the graph: a group of waiters, or something that they wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Node {
     /// A pool's workers.
@@ -73,29 +77,34 @@ pub enum Node {
     Dropped(PoolId),
 }
 
-/// Why one node cannot move before another does.
+/// The reason why one node cannot move before another does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
-    /// The group needs this.
+    /// The edge leads from a group to something that the group wants.
     Wants(Want),
-    /// The group takes up workers of the pool.
+    /// The edge leads from a pool to a group that occupies its workers.
     Occupied,
-    /// Tasks or requests of this kind, in the group, hold permits.
+    /// The edge leads from a permit to a group or queue in which tasks of this kind hold that
+    /// permit.
     Held(KindId),
-    /// Tasks or requests of this kind, in the group or the pool's queue, have yet to signal.
+    /// The edge leads from a signal to a group or queue in which tasks of this kind have yet to use
+    /// that signal.
     Unsignalled(KindId),
 }
 
-/// Who waits for what.
+/// The wait-for graph of a stuck state.
 pub struct WaitGraph<'a> {
-    /// Workers first, then suspended tasks, then clients; the largest first within each.
+    /// The groups of waiters. Workers come first, then suspended tasks, and then clients. Within
+    /// each of those, larger groups come first.
     pub groups: Vec<Group<'a>>,
-    /// From waiter to awaited, with how many children, workers or permits each edge stands for.
+    /// The edges, from the node that waits to the node that it waits for. Each has the number of
+    /// children, workers or permits that it stands for.
     pub edges: BTreeMap<(Node, Node, Reason), u64>,
     places: ByActor<Place>,
 }
 
-/// A map by kind and then by number, which a trace gives out in order.
+/// A map from actors to values, indexed by kind and then by number. A trace numbers its actors
+/// consecutively, so the vectors are dense.
 struct ByActor<T>(Vec<Vec<Option<T>>>);
 
 impl<T: Copy> ByActor<T> {
@@ -112,19 +121,19 @@ impl<T: Copy> ByActor<T> {
 }
 
 impl Waiter<'_> {
-    /// The crew of its thread, if it has one.
+    /// Returns the pool or client table of the waiter's thread, if the waiter has a thread.
     pub fn crew(&self) -> Option<Crew> {
         self.thread.map(Crew::from)
     }
 
-    /// The task or request that is waiting.
+    /// Returns the task or request that is waiting, which is the top of the stack.
     pub fn innermost(&self) -> Actor {
         self.stack[self.stack.len() - 1]
     }
 }
 
 impl<'a> WaitGraph<'a> {
-    /// The graph of this stuck state.
+    /// Builds the graph of a stuck state.
     pub fn new(stuck: &'a Stuck) -> Self {
         let mut places = ByActor(Vec::new());
         for (pool, queue) in stuck.queues.iter().enumerate() {
@@ -141,18 +150,19 @@ impl<'a> WaitGraph<'a> {
         graph
     }
 
-    /// The want that waiting for this child is.
+    /// Returns the want of a waiter that waits for this child.
     pub fn want_of(&self, child: Actor) -> Want {
         Want::Child(child.kind, self.places.get(child).unwrap_or(Place::Unknown))
     }
 
-    /// The edges that leave `from`.
+    /// Iterates over the edges that leave `from`.
     pub fn edges_from(&self, from: Node) -> impl Iterator<Item = (Node, Reason, u64)> {
         let least = (from, Node::Pool(0), Reason::Wants(Want::Child(0, Place::Queued(0))));
         let edges = self.edges.range(least..).take_while(move |((source, ..), _)| *source == from);
         edges.map(|(&(_, to, reason), &count)| (to, reason, count))
     }
 
+    /// Sorts the waiters into `groups`.
     fn group(&mut self, waiters: impl Iterator<Item = Waiter<'a>>) {
         let (mut indices, mut wants) = (FxHashMap::default(), Vec::new());
         let mut key = (None, Vec::new(), Vec::new());
@@ -185,6 +195,7 @@ impl<'a> WaitGraph<'a> {
         });
     }
 
+    /// Computes `edges` from the groups.
     fn link(&mut self, stuck: &Stuck) {
         let mut homes = ByActor(Vec::new());
         for (index, group) in self.groups.iter().enumerate() {
@@ -232,7 +243,7 @@ impl<'a> WaitGraph<'a> {
                 add(Node::Signal(signal), home, Reason::Unsignalled(actor.kind), 1);
             }
         }
-        // A pool or permit that nobody waits for is no part of the deadlock.
+        // A pool or permit that nobody waits for is not part of the deadlock.
         let awaited: BTreeSet<_> = edges.keys().map(|&(_, to, _)| to).collect();
         edges.retain(|(from, ..), _| matches!(from, Node::Group(_)) || awaited.contains(from));
         self.edges = edges;

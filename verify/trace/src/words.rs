@@ -1,4 +1,4 @@
-//! English for the things in a trace, in the user's own names.
+//! Describes the threads, tasks and events of a trace in English, with the user's own names.
 
 use crate::prose::counted;
 use crate::{Actor, Cause, Event, Outcome, Race, SignalAction, Thread, Trace};
@@ -14,7 +14,7 @@ pub enum Crew {
 }
 
 impl Crew {
-    /// The thread that stands for any of them.
+    /// Returns the thread with the number 0, which stands for any thread of this group.
     pub fn any(self) -> Thread {
         match self {
             Self::Clients(kind) => Thread::Client { kind, number: 0 },
@@ -32,17 +32,19 @@ impl From<Thread> for Crew {
     }
 }
 
-/// Names the threads, actors and events of one trace. An actor or thread numbered 0 stands for
-/// any of its kind: "a document", where number 3 is "document 3". The results are not yet
-/// [`printable`](super::printable).
+/// Names the threads, tasks and events of one trace.
+///
+/// An actor or thread with the number 0 stands for any instance of its kind. It is called "a
+/// document", whereas number 3 is called "document 3". The results contain the user's names
+/// unescaped, so pass them through [`printable`](super::printable) before printing them.
 pub struct Words<'a> {
     trace: &'a Trace,
-    /// By [`KindId`].
+    /// For each kind, whether it is a request and not a task.
     is_request: Vec<bool>,
 }
 
 impl<'a> Words<'a> {
-    /// The words for this trace.
+    /// Prepares the names for this trace.
     pub fn new(trace: &'a Trace) -> Self {
         let mut is_request = vec![false; trace.names.kinds.len()];
         let moved = trace.steps.iter().map(|step| step.thread);
@@ -54,18 +56,18 @@ impl<'a> Words<'a> {
         Self { trace, is_request }
     }
 
-    /// "document 3", "handler request 1".
+    /// Names a task or request, as in "document 3" or "handler request 1".
     pub fn actor(&self, actor: Actor) -> String {
         numbered(&self.kind(actor.kind), actor.number)
     }
 
-    /// "render worker 2", "handler thread 1".
+    /// Names a thread, as in "render worker 2" or "handler thread 1".
     pub fn thread(&self, thread: Thread) -> String {
         let (Thread::Client { number, .. } | Thread::Worker { number, .. }) = thread;
         numbered(&self.crew(thread.into()), number)
     }
 
-    /// What happens in a step on `thread`, as a sentence without a full stop.
+    /// Describes an event on `thread`, as a sentence without a full stop.
     pub fn step(&self, thread: Thread, event: Event) -> String {
         let (actor, does) = match event {
             Event::Request(actor) => (actor, "begins".to_owned()),
@@ -77,7 +79,7 @@ impl<'a> Words<'a> {
                 (actor, format!("takes {} from the queue and runs it", self.actor(task)))
             }
             Event::Suspend(actor) => (actor, "gives its thread back until a callback".to_owned()),
-            Event::Waited(actor) => (actor, "goes on past its wait".to_owned()),
+            Event::Waited(actor) => (actor, "finishes waiting".to_owned()),
             Event::Resubmit { actor, pool, .. } if self.is_suspension(pool) => {
                 (actor, "gives its thread back at an await".to_owned())
             }
@@ -149,7 +151,7 @@ impl<'a> Words<'a> {
         }
     }
 
-    /// "puts to rows".
+    /// Describes an operation on a signal, as in "puts to rows".
     pub(crate) fn signalling(&self, signal: SignalId, action: SignalAction, times: u64) -> String {
         let verb = match action {
             SignalAction::Put => "puts to",
@@ -160,7 +162,7 @@ impl<'a> Words<'a> {
         format!("{verb} {}{times}", self.signal(signal))
     }
 
-    /// What a thread does in a part of a submission or exit.
+    /// Describes what a thread does in one part of a submission or exit.
     pub(crate) fn race(&self, pool: PoolId, race: Race) -> String {
         let pool = self.pool(pool);
         match race {
@@ -173,8 +175,8 @@ impl<'a> Words<'a> {
             }
             Race::Evicts(None) => format!("finds nothing to drop from the queue of {pool}"),
             Race::Rechecks { closed: true, .. } => format!("finds that {pool} has closed"),
-            Race::Rechecks { no_workers: true, .. } => format!("counts no workers in {pool}"),
-            Race::Rechecks { .. } => format!("counts a worker in {pool}, so starts none"),
+            Race::Rechecks { no_workers: true, .. } => format!("sees no workers in {pool}"),
+            Race::Rechecks { .. } => format!("sees a worker in {pool}, so starts no new worker"),
             Race::Withdraws(Some((task, _))) => {
                 format!("takes {} back out of the queue of {pool}", self.actor(task))
             }
@@ -184,27 +186,27 @@ impl<'a> Words<'a> {
             Race::Miscounts => format!("takes a busy worker of {pool} for idle"),
             Race::MissesWorker => format!("finds no worker of {pool} waiting yet"),
             Race::MissesWakeUp => {
-                format!("sleeps on, as {pool} fails to wake a worker for a queued task")
+                format!("stays asleep, because {pool} fails to wake a worker for a queued task")
             }
             Race::TimesOut => "times out, but is still counted".to_owned(),
-            Race::Stays => "stays after all".to_owned(),
-            Race::ChecksQueue { empty: true } => "leaves an empty queue behind".to_owned(),
-            Race::ChecksQueue { empty: false } => "sees a queued task as it leaves".to_owned(),
+            Race::Stays => "stays, because the pool needs it".to_owned(),
+            Race::ChecksQueue { empty: true } => "sees an empty queue as it exits".to_owned(),
+            Race::ChecksQueue { empty: false } => "sees a queued task as it exits".to_owned(),
         }
     }
 
-    /// A signal's name.
+    /// Returns a signal's name.
     pub fn signal(&self, signal: SignalId) -> &str {
         &self.trace.names.signals[signal]
     }
 
-    /// "document", "handler request".
+    /// Names a kind of task or request, as in "document" or "handler request".
     pub fn kind(&self, kind: KindId) -> String {
         let name = &self.trace.names.kinds[kind];
         if self.is_request[kind] { qualified(name, "request") } else { name.clone() }
     }
 
-    /// "a document", "3 document tasks".
+    /// Names `count` instances of a kind, as in "a document" or "3 document tasks".
     pub fn actors(&self, kind: KindId, count: u64) -> String {
         match count {
             1 => numbered(&self.kind(kind), 0),
@@ -212,13 +214,13 @@ impl<'a> Words<'a> {
         }
     }
 
-    /// "document tasks", "handler requests".
+    /// Names a kind in the plural, as in "document tasks" or "handler requests".
     pub fn plural(&self, kind: KindId) -> String {
         let noun = if self.is_request[kind] { "request" } else { "task" };
         qualified(&self.trace.names.kinds[kind], noun) + "s"
     }
 
-    /// "render worker", "handler thread".
+    /// Names one thread of a group without its number, as in "render worker" or "handler thread".
     pub fn crew(&self, crew: Crew) -> String {
         match crew {
             Crew::Clients(kind) => qualified(&self.trace.names.kinds[kind], "thread"),
@@ -227,18 +229,18 @@ impl<'a> Words<'a> {
         }
     }
 
-    /// Whether a pool only stands for the tasks that are suspended at an `await`.
+    /// Returns whether a pool is the imaginary pool of the tasks that are suspended at an `await`.
     pub(crate) fn is_suspension(&self, pool: PoolId) -> bool {
         self.trace.names.pools[pool] == crate::SUSPENDED
     }
 
-    /// Whether the trace ends with a wake-up that this pool misses.
+    /// Returns whether the trace ends with a lost wake-up in this pool.
     pub(crate) fn misses_wake_up(&self, pool: PoolId) -> bool {
         let mut last = self.trace.steps.iter().rev().take(self.trace.names.pools.len());
         last.any(|step| step.event == Event::Race(pool, Race::MissesWakeUp))
     }
 
-    /// A pool's name, or "the pool" if it has none.
+    /// Returns a pool's name, or "the pool" if the pool has no name.
     pub fn pool(&self, pool: PoolId) -> &str {
         match &*self.trace.names.pools[pool] {
             "" => "the pool",
@@ -246,34 +248,34 @@ impl<'a> Words<'a> {
         }
     }
 
-    /// A permit's name.
+    /// Returns a permit's name.
     pub fn permit(&self, permit: PermitId) -> &str {
         &self.trace.names.permits[permit]
     }
 
-    /// "a connection permit", "3 connection permits".
+    /// Names `count` permits, as in "a connection permit" or "3 connection permits".
     pub fn permits(&self, permit: PermitId, count: u64) -> String {
         let noun = qualified(self.permit(permit), "permit");
         if count == 1 { numbered(&noun, 0) } else { counted(count, &noun) }
     }
 }
 
-/// "times out, and fails".
+/// Describes how a step is abandoned, as in "times out, and fails".
 pub(crate) fn giving_up(cause: Cause, fails: bool) -> String {
     let cause = match cause {
         Cause::TimeOut => "times out",
         Cause::Interrupt => "is interrupted",
-        Cause::FailedChild => "stops waiting as a child has failed",
+        Cause::FailedChild => "stops waiting because a child has failed",
     };
     format!("{cause}, and {}", if fails { "fails" } else { "goes on" })
 }
 
-/// `name noun`, unless the name already ends with the noun.
+/// Appends `noun` to `name`, unless the name already ends with that noun.
 pub fn qualified(name: &str, noun: &str) -> String {
     if name.ends_with(noun) { name.to_owned() } else { format!("{name} {noun}").trim().to_owned() }
 }
 
-/// "a, b and c".
+/// Joins items as "a, b and c". A list of more than four items ends in "and 5 more", for example.
 pub fn listed(items: &[String]) -> String {
     const MOST: usize = 4;
     match items {
@@ -284,6 +286,7 @@ pub fn listed(items: &[String]) -> String {
     }
 }
 
+/// Appends `number` to `noun`. For the number 0, it puts "a" or "an" before the noun instead.
 fn numbered(noun: &str, number: u64) -> String {
     if number > 0 {
         return format!("{noun} {number}");

@@ -1,33 +1,35 @@
-//! The one scheduler: how guided and exhaustive search share a budget.
+//! Shares a budget between guided search and exhaustive search, which take turns.
 //!
-//! Turns are measured in work and not in time, so a verdict and its trace do not depend on the
-//! machine. The deadline decides only where they stop.
+//! Turns are measured in units of work and not in time, so a verdict and its trace do not depend on
+//! the machine. The deadline only decides after which turn the searches stop.
 
 use super::budget::Budget;
 use super::counting::Suspects;
-use super::guided::{Guide, Wanted};
-use super::search::{Limit, Reductions, Unfinished, try_search};
+use super::guided::{Guide, Shortening};
+use super::search::{Reductions, StopReason, Unfinished, try_search};
 use super::verdict::{Method, Verdict};
 use crate::scenario::Scenario;
 use poolproof_trace::Trace;
 
-/// The work that each search may do in its first turn, a few units to a step.
+/// The work that each search may do in its first turn. One step of a schedule costs a few units.
 const FIRST_TURN: u64 = 100_000;
-/// About the work that it takes to get one task stuck.
+/// Roughly the work that a schedule needs to get one task stuck.
 const WORK_PER_STUCK: u64 = 4;
-/// How many times longer each turn is than the one before.
+/// The factor by which each turn is longer than the turn before.
 const GROWTH: u64 = 3;
 
-/// With more kinds than this, an exhaustive search seldom ends.
+/// An exhaustive search seldom finishes for a scenario with more kinds than this.
 const MOST_SEARCHED_KINDS: usize = 30;
 
-/// Whether a scenario is a whole service, for which exhaustive search gets little of the budget.
+/// Returns whether a scenario is so large that exhaustive search should get little of the budget.
 pub(super) fn is_large(scenario: &Scenario) -> bool {
     scenario.kinds.len() > MOST_SEARCHED_KINDS
 }
 
-/// The work of each turn, while there is time and none is above `longest`. There is always one.
-/// Where many tasks are suspected to be `stuck`, the first has room for a schedule with them all.
+/// Yields the work of each turn, until the deadline has passed or a turn would exceed `longest`.
+///
+/// There is always at least one turn. `stuck` is the number of tasks that counting suspects, and
+/// the first turn is long enough for a schedule that gets them all stuck.
 pub(super) fn turns(stuck: u64, longest: u64, budget: &Budget) -> impl Iterator<Item = u64> {
     let first = stuck.saturating_mul(WORK_PER_STUCK).clamp(FIRST_TURN, 100 * FIRST_TURN);
     std::iter::successors(Some(first.min(longest)), move |work| {
@@ -35,21 +37,23 @@ pub(super) fn turns(stuck: u64, longest: u64, budget: &Budget) -> impl Iterator<
     })
 }
 
-/// Both searches, with what they have covered so far.
+/// The state of both searches between their turns.
 pub(super) struct Searches {
     guide: Guide,
+    /// A sentence about what guided search has tried without success.
     guided: Option<String>,
+    /// How far the exhaustive search got, and why it stopped.
     searched: Option<Unfinished>,
 }
 
 impl Searches {
-    pub fn new(wanted: Wanted) -> Self {
-        Self { guide: Guide::new(wanted), guided: None, searched: None }
+    pub fn new(shortening: Shortening) -> Self {
+        Self { guide: Guide::new(shortening), guided: None, searched: None }
     }
 
-    /// Has guided search begin with the state that counting could not rule out.
-    pub fn suspect(&mut self, suspects: &Suspects) {
-        self.guide.suspect(suspects);
+    /// Makes guided search begin with the state that counting could not rule out.
+    pub fn set_suspects(&mut self, suspects: &Suspects) {
+        self.guide.set_suspects(suspects);
     }
 
     /// Gives guided search a turn.
@@ -57,14 +61,15 @@ impl Searches {
         self.guide.find(scenario, work, budget).map_err(|covered| self.guided = Some(covered)).ok()
     }
 
-    /// Gives exhaustive search a turn, unless more work cannot help it. It is never `Unknown`.
+    /// Gives exhaustive search a turn, unless it stopped earlier for a reason that more work cannot
+    /// remove. Returns `None` in place of an unknown verdict.
     pub fn exhaustive(
         &mut self,
         scenario: &Scenario,
         work: u64,
         budget: &Budget,
     ) -> Option<Verdict> {
-        if self.searched.is_some_and(|before| before.limit != Limit::Work) {
+        if self.searched.is_some_and(|before| before.reason != StopReason::Work) {
             return None;
         }
         let note = |unfinished: Unfinished| {
@@ -75,12 +80,13 @@ impl Searches {
         try_search(scenario, Reductions::ALL, work, budget).map_err(note).ok()
     }
 
-    /// Forgets what was covered, before another load. The plans that worked are kept.
-    pub fn move_on(&mut self) {
+    /// Forgets what the searches have covered, before they move to another load. Guided search
+    /// keeps the plans that worked.
+    pub fn reset_coverage(&mut self) {
         (self.guided, self.searched) = (None, None);
     }
 
-    /// A sentence for each search that has run without deciding.
+    /// Returns a sentence for each search that has run without reaching a verdict.
     pub fn attempts(&self) -> impl Iterator<Item = (Method, String)> {
         let guided = self.guided.clone().map(|covered| (Method::Guided, covered));
         guided.into_iter().chain(self.searched.map(|it| (Method::Search, it.to_string())))

@@ -1,15 +1,15 @@
-//! What a check or a limit finds.
+//! The results of checking a scenario and of finding its limit.
 
 use crate::scenario::{KindId, PoolId};
 use poolproof_trace::Trace;
 
-/// A way to decide a scenario.
+/// A method for deciding a scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     /// Shows that the constraints which every deadlock satisfies have no integer solution. It can
     /// only prove safety.
     Counting,
-    /// Follows promising schedules. It only finds deadlocks.
+    /// Runs promising schedules. It can only find deadlocks.
     Guided,
     /// Visits every reachable state.
     Search,
@@ -19,62 +19,63 @@ pub enum Method {
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each decision")]
 pub enum Verdict {
-    /// It cannot, under any schedule.
+    /// No schedule deadlocks.
     Safe(Proof),
-    /// It can.
+    /// Some schedule deadlocks.
     Deadlock {
-        /// What found the schedule.
+        /// The method that found the schedule.
         method: Method,
-        /// The schedule, re-run through the step function.
+        /// The schedule, which has been validated by running it again through the step function.
         trace: Trace,
     },
-    /// Nothing decided within the budget.
+    /// No method reached a verdict within the budget.
     Unknown(Coverage),
 }
 
-/// Why a scenario is safe.
+/// The argument that a scenario is safe.
 #[derive(Clone, Debug)]
 pub struct Proof {
-    /// What proved it.
+    /// The method that found the proof.
     pub method: Method,
-    /// Whether it holds for any number of requests, not only the scenario's own.
+    /// Whether the proof holds for any number of requests, and not only for the load in the file.
     pub any_load: bool,
-    /// The argument, as sentences in the user's own names.
+    /// The argument, as sentences that use the names from the user's file.
     pub reasons: Vec<String>,
-    /// The pools that may reject or drop work on the way.
+    /// The pools that may reject or drop tasks, although no deadlock results.
     pub sheds_work: Vec<PoolId>,
 }
 
-/// What was covered before the budget ran out.
+/// What the methods covered before the budget ran out.
 #[derive(Clone, Debug, Default)]
 pub struct Coverage {
-    /// One sentence for each method that ran, saying how far it got.
+    /// For each method that ran, a sentence that says how far the method got.
     pub attempts: Vec<(Method, String)>,
 }
 
 /// The loads up to which a scenario is proved safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SafeUpTo {
-    /// Up to and including this many requests at once.
+    /// Every load up to and including this many requests at once.
     Load(u64),
     /// Every load.
     Any,
 }
 
-/// What is known of the load at which a scenario starts to deadlock.
+/// What is known about the lowest load at which a scenario can deadlock.
 #[derive(Clone, Debug)]
 pub struct Limit {
     /// The client table whose count varies.
     pub clients: KindId,
     /// The other client tables that vary, each with the same count.
     pub together_with: Vec<KindId>,
-    /// The highest load proved safe, and its proof.
+    /// The highest load that is proved safe, with its proof.
     pub safe: Option<(SafeUpTo, Proof)>,
-    /// The lowest load seen to deadlock, what found it, and its schedule.
+    /// The lowest load that is known to deadlock, with the method that found the deadlock and its
+    /// trace.
     pub deadlock: Option<(u64, Method, Trace)>,
-    /// What was tried in the gap between the two, if there is one.
+    /// What was tried for the loads between `safe` and `deadlock`, if there are any.
     pub coverage: Coverage,
-    /// The limit with every pool `atomic`, where that is not the same.
+    /// The limit when every pool is `atomic`, if that limit differs from this one.
     pub without_races: Option<Box<Limit>>,
 }
 

@@ -1,53 +1,64 @@
-//! A state as a short string of bytes that leaves out the numbers of threads and tasks. A key is
-//! the whole state, not a digest of it: the state is rebuilt from its key.
+//! Encodes a state as a short string of bytes, called its key, and rebuilds a state from a key.
+//!
+//! A key is the whole state and not a hash of it. It leaves out the numbers of threads and tasks,
+//! so states that differ only in those numbers share a key. A key has these parts, in order:
+//!
+//! 1. For each station: its live workers, its run state, and its workers in each state.
+//! 2. The value of each permit and of each shared signal.
+//! 3. For each client table: its busy threads, and the finished rounds of its resting threads.
+//! 4. The forest of tasks, as a list of trees. A tree is a task followed by the list of its
+//!    children and the list of its scope members. Identical trees are written once, with a count.
 
 use std::ops::Range;
 
 use strum::VariantArray;
 
-use super::chain::Chain;
-use super::layout::{Model, StationId};
-use super::slot::TaskId;
+use super::analysis::{Model, StationId};
 use super::station::{RunState, WORKER_STATES, WorkerState};
-use super::world::{Host, Substep, TaskState, ThreadId, World};
+use super::task_id::TaskId;
+use super::task_list::TaskList;
+use super::world::{Substep, TaskState, ThreadId, ThreadOwner, World};
 use crate::scenario::Policy;
 
-/// Which states share a key.
+/// Says which states get the same key.
 #[derive(Clone, Copy)]
-pub(crate) struct Merging {
-    /// Those that differ only in which of several like tasks is where.
+pub(crate) struct KeyOptions {
+    /// Merge states that differ only in the order of trees, for which the trees are sorted.
     pub symmetric: bool,
-    /// Those that differ only in the order of a queue that evicts nothing.
+    /// Merge states that differ only in the order of a queue whose policy evicts nothing.
     pub unordered: bool,
 }
 
-/// A task's first byte: one of these places, and the flags below.
+// The first byte of a task has one of these places in its low three bits, and then the flags.
 const QUEUED: u8 = 0;
 const DROPPED: u8 = 1;
 const SUSPENDED: u8 = 2;
 const ON_WORKER: u8 = 3;
 const ON_CLIENT: u8 = 4;
+/// The task runs on top of its own parent, on the parent's thread.
 const ON_PARENT: u8 = 5;
 const ENDED: u8 = 6;
+/// The mask for the place.
 const PLACE: u8 = 7;
-/// A byte with its substep and the flags of the second byte follows, and then what they announce.
-const UNUSUAL: u8 = 1 << 3;
+/// A second byte follows, with the substep and the rarer flags.
+const HAS_SECOND_BYTE: u8 = 1 << 3;
+/// The number of remaining repetitions follows.
 const HAS_LEFT: u8 = 1 << 4;
 const HAS_CHILDREN: u8 = 1 << 5;
-/// A count follows: this many like trees in a row.
+/// A count follows, which says how many identical trees this tree stands for.
 const REPEATED: u8 = 1 << 6;
 const HAS_FAILURES: u8 = 1 << 7;
-/// In place of a task: the end of a list of them.
+/// A byte that ends a list of trees. No task has this place.
 const END: u8 = PLACE;
 
-/// The second byte.
+// The second byte of a task has the substep in its low four bits, and then the flags.
 const SUBSTEP: u8 = 15;
-const MOVED: u8 = 1 << 4;
+const RESUBMITTED: u8 = 1 << 4;
 const STAND_IN: u8 = 1 << 5;
-/// The labels of its links below and above follow, each 0 if there is none.
+/// The labels of the task's links below and above follow. A label of 0 means that there is no link.
 const LINKED: u8 = 1 << 6;
 
-/// What a list of trees is.
+/// Identifies a list of trees.
 #[derive(Clone, Copy)]
 enum List {
     Roots,
@@ -55,35 +66,38 @@ enum List {
     ScopeMembersOf(TaskId),
 }
 
-/// Turns states into keys and back, reusing its buffers.
+/// Converts states to keys and back. It keeps its buffers between calls, to avoid allocation.
 pub(crate) struct Codec {
-    merging: Merging,
+    options: KeyOptions,
     key: Vec<u8>,
-    /// The trees of the lists being written: where each is in `key`, and how many are like it.
+    /// A stack with the trees of the lists that are being written. Each entry has the tree's bytes
+    /// in `key`, and the number of identical trees.
     trees: Vec<(Range<usize>, u32)>,
-    /// By task: its place in its queue.
+    /// For each task, its position in its queue.
     positions: Vec<u32>,
-    /// The links that the forest does not show, each from below to above. A label is a place in
-    /// this list, from 1.
+    /// The `[below, above]` pairs in which `below` is not the parent on the same thread, so that
+    /// the forest does not imply the link. A link's label is its position in this list, counted
+    /// from 1.
     links: Vec<[Option<TaskId>; 2]>,
-    /// The queued tasks read so far, each with its place and its station.
+    /// The queued tasks that have been decoded so far, each with its position and its station.
     queued: Vec<(u64, TaskId, StationId)>,
+    /// The decoded tasks, without the copies that a repeated tree stands for.
     distinct: Vec<TaskId>,
 }
 
 impl Codec {
-    pub fn new(merging: Merging) -> Self {
+    pub fn new(options: KeyOptions) -> Self {
         let (key, trees, positions, links, queued, distinct) = Default::default();
-        Self { merging, key, trees, positions, links, queued, distinct }
+        Self { options, key, trees, positions, links, queued, distinct }
     }
 
-    /// Whether keys record the order of a queue.
+    /// Returns whether keys record the order of a station's queue.
     pub fn keeps_order(&self, model: &Model, at: StationId) -> bool {
         let rules = model.rules(at);
-        !rules.any_order && (!self.merging.unordered || rules.policy == Policy::DiscardOldest)
+        !rules.any_order && (!self.options.unordered || rules.policy == Policy::DiscardOldest)
     }
 
-    /// The key of a state.
+    /// Returns the key of a state.
     pub fn encode(&mut self, world: &World) -> &[u8] {
         let model = world.model;
         self.key.clear();
@@ -104,8 +118,9 @@ impl Codec {
             self.write(world.value(cell));
         }
         for (clients, table) in model.program.clients.iter().zip(0..) {
-            self.write(world.engaged(table));
-            // A service's resting threads are as good as new.
+            self.write(world.unavailable_threads(table));
+            // A running service's resting threads behave like unused threads, so they are not
+            // recorded.
             if clients.rounds.is_some() {
                 let mut resting: Vec<_> = world.resting(table).collect();
                 resting.sort_unstable();
@@ -116,6 +131,7 @@ impl Codec {
         for above in world.slots().filter(|&id| !is_on_parent(world, id)) {
             self.links.extend(world.task(above).below.map(|below| [Some(below), Some(above)]));
         }
+        // Sorting makes the labels depend less on the slots that the tasks happen to have.
         self.links.sort_by_key(|link| {
             let parents = link.map(|id| id.and_then(|id| world.task(id).parent));
             [*link, parents].map(|ids| ids.map(|id| id.map(|id| world.task(id).point)))
@@ -128,6 +144,7 @@ impl Codec {
         write_number(&mut self.key, number);
     }
 
+    /// Appends a list of trees. If `any_order` is set, the trees may be sorted.
     fn write_trees(&mut self, world: &World, roots: impl Iterator<Item = TaskId>, any_order: bool) {
         let (start, first_tree) = (self.key.len(), self.trees.len());
         for root in roots {
@@ -135,7 +152,7 @@ impl Codec {
             self.write_tree(world, root);
             match self.trees[first_tree..].last_mut() {
                 Some((last, count))
-                    if self.merging.symmetric
+                    if self.options.symmetric
                         && self.key[last.clone()].iter().eq(&self.key[from..]) =>
                 {
                     *count += 1;
@@ -145,13 +162,14 @@ impl Codec {
             }
         }
         if !matches!(self.trees[first_tree..], [] | [(_, 1)]) {
-            self.merge_trees(start, first_tree, any_order && self.merging.symmetric);
+            self.merge_trees(start, first_tree, any_order && self.options.symmetric);
         }
         self.trees.truncate(first_tree);
         self.key.push(END);
     }
 
-    /// Rewrites the list that begins at `start` with its counts, and sorted if asked.
+    /// Rewrites the list that begins at byte `start` with the count of each repeated tree. If
+    /// `sort` is set, it sorts the trees first, which brings identical trees together.
     fn merge_trees(&mut self, start: usize, first_tree: usize, sort: bool) {
         let (key, trees) = (&mut self.key, &mut self.trees[first_tree..]);
         let end = key.len();
@@ -181,8 +199,8 @@ impl Codec {
             TaskState::Dropped(_) => DROPPED,
             TaskState::Suspended => SUSPENDED,
             TaskState::On(_) if is_on_parent(world, id) => ON_PARENT,
-            TaskState::On(ThreadId { host: Host::Station(_), .. }) => ON_WORKER,
-            TaskState::On(ThreadId { host: Host::Clients(_), .. }) => ON_CLIENT,
+            TaskState::On(ThreadId { owner: ThreadOwner::Station(_), .. }) => ON_WORKER,
+            TaskState::On(ThreadId { owner: ThreadOwner::Clients(_), .. }) => ON_CLIENT,
             TaskState::Ended => ENDED,
             TaskState::Vacant | TaskState::Failed => unreachable!("such a slot is no tree"),
         };
@@ -190,14 +208,14 @@ impl Codec {
         let labels = [1, 0].map(|end| label(end).map_or(0, |place| place as u64 + 1));
         let flag = |flag: u8, is_set: bool| if is_set { flag } else { 0 };
         let second = task.substep as u8
-            | flag(MOVED, task.moved)
+            | flag(RESUBMITTED, task.is_resubmitted)
             | flag(STAND_IN, task.is_stand_in)
             | flag(LINKED, labels != [0; 2]);
         let has_children = subtrees(world, List::ChildrenOf(id)).next().is_some();
         let mut failures: Vec<_> = world.failed_kinds(id).collect();
         self.key.push(
             place
-                | flag(UNUSUAL, second != 0)
+                | flag(HAS_SECOND_BYTE, second != 0)
                 | flag(HAS_LEFT, task.left > 0)
                 | flag(HAS_CHILDREN, has_children)
                 | flag(HAS_FAILURES, !failures.is_empty()),
@@ -218,10 +236,10 @@ impl Codec {
                     self.write(self.positions[id.index()].into());
                 }
             }
-            (ON_WORKER, TaskState::On(ThreadId { host: Host::Station(at), .. })) => {
+            (ON_WORKER, TaskState::On(ThreadId { owner: ThreadOwner::Station(at), .. })) => {
                 self.write(at.into())
             }
-            (ON_CLIENT, TaskState::On(ThreadId { host: Host::Clients(table), .. })) => {
+            (ON_CLIENT, TaskState::On(ThreadId { owner: ThreadOwner::Clients(table), .. })) => {
                 self.write(table.into());
                 self.write(task.round.into());
             }
@@ -245,7 +263,8 @@ impl Codec {
         }
     }
 
-    /// Rebuilds the state of a key, and returns its tasks less those that only repeat another.
+    /// Rebuilds the state of a key in `world`. Returns one task from each set of interchangeable
+    /// tasks, because the search needs to move only those.
     pub fn decode(&mut self, mut key: &[u8], world: &mut World) -> &[TaskId] {
         let (key, model) = (&mut key, world.model);
         world.tasks.clear();
@@ -256,7 +275,7 @@ impl Codec {
         for (at, station) in model.all_stations().zip(&mut world.stations) {
             (station.alive, station.run_state) =
                 (read_number(key) as usize, RunState::VARIANTS[read_byte(key) as usize]);
-            (station.queue, station.queued) = (Chain::default(), 0);
+            (station.queue, station.queued) = (TaskList::default(), 0);
             (station.used, station.numbered) = (0, 0);
             for &state in workers_in(model, at) {
                 station.set_count(state, read_number(key) as usize);
@@ -265,13 +284,13 @@ impl Codec {
         world.counters.truncate(world.own_cells(0));
         world.counters.fill_with(|| read_number(key));
         for (threads, clients) in world.clients.iter_mut().zip(&model.program.clients) {
-            let engaged = read_number(key) as u32;
+            let unavailable_threads = read_number(key) as u32;
             threads.resting.clear();
             if clients.rounds.is_some() {
                 let resting = std::iter::repeat_with(|| (0, read_number(key) as u32));
                 threads.resting.extend(resting.take_while(|&(_, rounds)| rounds > 0));
             }
-            threads.started = engaged + threads.resting.len() as u32;
+            threads.started = unavailable_threads + threads.resting.len() as u32;
         }
         self.distinct.clear();
         self.links.clear();
@@ -286,6 +305,8 @@ impl Codec {
         &self.distinct
     }
 
+    /// Decodes a list of trees. `new` is false inside the second and later copies of a repeated
+    /// tree.
     fn read_trees(&mut self, key: &mut &[u8], world: &mut World, list: List, new: bool) {
         loop {
             let head = read_byte(key);
@@ -296,7 +317,7 @@ impl Codec {
             let tree = *key;
             for copy in 0..count {
                 *key = tree;
-                // Siblings whose order is kept are not interchangeable, however alike.
+                // If the order of the siblings matters, identical siblings are not interchangeable.
                 let new = new && (copy == 0 || is_ordered(world, list));
                 self.read_tree(head, key, world, list, new);
             }
@@ -307,7 +328,7 @@ impl Codec {
         let id = world.allocate(read_number(key) as usize, TaskState::Suspended);
         match list {
             List::Roots => {}
-            List::ChildrenOf(parent) => world.adopt(parent, id),
+            List::ChildrenOf(parent) => world.attach_child(parent, id),
             List::ScopeMembersOf(scope) => {
                 world.task_mut(id).scope = Some(scope);
                 world.tasks[scope.index()].scope_members.push(&mut world.sibling_links, id);
@@ -316,10 +337,10 @@ impl Codec {
         if head & HAS_LEFT != 0 {
             world.task_mut(id).left = read_number(key);
         }
-        if head & UNUSUAL != 0 {
+        if head & HAS_SECOND_BYTE != 0 {
             self.read_second_byte(key, world, id);
         }
-        let thread_id = |host| TaskState::On(ThreadId { host, number: 0 });
+        let thread_id = |host| TaskState::On(ThreadId { owner: host, number: 0 });
         world.task_mut(id).place = match (head & PLACE, world.task(id).parent) {
             (QUEUED, _) => {
                 let at = read_number(key) as StationId;
@@ -328,9 +349,9 @@ impl Codec {
                 TaskState::Queued(at)
             }
             (DROPPED, _) => TaskState::Dropped(0),
-            (ON_WORKER, _) => thread_id(Host::Station(read_number(key) as StationId)),
+            (ON_WORKER, _) => thread_id(ThreadOwner::Station(read_number(key) as StationId)),
             (ON_CLIENT, _) => {
-                let host = Host::Clients(read_number(key) as u32);
+                let host = ThreadOwner::Clients(read_number(key) as u32);
                 world.task_mut(id).round = read_number(key) as u32;
                 thread_id(host)
             }
@@ -361,7 +382,8 @@ impl Codec {
     fn read_second_byte(&mut self, key: &mut &[u8], world: &mut World, id: TaskId) {
         let (second, task) = (read_byte(key), world.task_mut(id));
         task.substep = Substep::VARIANTS[usize::from(second & SUBSTEP)];
-        (task.moved, task.is_stand_in) = (second & MOVED != 0, second & STAND_IN != 0);
+        (task.is_resubmitted, task.is_stand_in) =
+            (second & RESUBMITTED != 0, second & STAND_IN != 0);
         task.lane = read_number(key) as u16;
         for end in [1, 0].into_iter().filter(|_| second & LINKED != 0) {
             if let Some(place) = (read_number(key) as usize).checked_sub(1) {
@@ -371,7 +393,8 @@ impl Codec {
         }
     }
 
-    /// Rebuilds the state of `world`'s key in `rebuilt`, with each task's number as in `world`.
+    /// Encodes `world` and decodes it into `rebuilt`, as the search does, but keeps the number of
+    /// each task. The moves on `rebuilt` can then be matched with the tasks of `world`.
     pub fn rebuild(&mut self, world: &World, rebuilt: &mut World) -> &[TaskId] {
         let key = self.encode(world).to_vec();
         let mut order = Vec::new();
@@ -383,13 +406,13 @@ impl Codec {
         &self.distinct
     }
 
-    /// Appends a list's tasks in the order in which the key that was last written has them.
+    /// Appends the tasks of a list to `order`, in the order in which the last encoded key has them.
     fn list_in_key_order(&mut self, world: &World, list: List, order: &mut Vec<TaskId>) {
         let mut trees: Vec<_> = match list {
             List::Roots => roots(world).collect(),
             List::ChildrenOf(_) | List::ScopeMembersOf(_) => subtrees(world, list).collect(),
         };
-        if self.merging.symmetric && !is_ordered(world, list) {
+        if self.options.symmetric && !is_ordered(world, list) {
             trees.sort_by_cached_key(|&tree| {
                 self.key.clear();
                 self.write_tree(world, tree);
@@ -404,11 +427,12 @@ impl Codec {
     }
 }
 
-/// The states that a station's workers can be in.
+/// Returns the states that a station's workers can be in. Only the first two occur without races.
 fn workers_in(model: &Model, at: StationId) -> &'static [WorkerState] {
     &WORKER_STATES[..if model.rules(at).races { WORKER_STATES.len() } else { 2 }]
 }
 
+/// Returns whether a task runs directly on top of its own parent.
 fn is_on_parent(world: &World, id: TaskId) -> bool {
     let task = world.task(id);
     task.below == task.parent && task.below.is_some() && matches!(task.place, TaskState::On(_))
@@ -423,19 +447,20 @@ fn roots(world: &World) -> impl Iterator<Item = TaskId> {
 
 fn subtrees(world: &World, list: List) -> impl Iterator<Item = TaskId> {
     let chain = match list {
-        List::Roots => Chain::default(),
+        List::Roots => TaskList::default(),
         List::ChildrenOf(id) => world.task(id).children,
         List::ScopeMembersOf(id) => world.task(id).scope_members,
     };
     chain.iter(&world.sibling_links).filter(|&id| world.task(id).place != TaskState::Failed)
 }
 
-/// Only a join that helps looks at which child is the oldest.
+/// Returns whether the order of a list matters. Only a `help` join depends on which child is the
+/// oldest.
 fn is_ordered(world: &World, list: List) -> bool {
     matches!(list, List::ChildrenOf(id) if world.point(id).ahead.help)
 }
 
-/// Appends a number, seven bits to a byte.
+/// Appends a number in LEB128, which has seven bits in each byte.
 fn write_number(key: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         key.push(number as u8 | 0x80);

@@ -1,141 +1,161 @@
-//! The moves that a state allows, and which of them are ways out of a deadlock.
+//! Says which moves a state allows, which of them are guaranteed, and whether the state is a
+//! deadlock.
 
 use std::ops::Range;
 
 use poolproof::state::Rule;
 
-use super::layout::StationId;
-use super::slot::TaskId;
+use super::analysis::StationId;
 use super::station::{RunState, WorkerState};
+use super::task_id::TaskId;
 use super::world::{Substep, World};
 use crate::program::{Counter, Op, Stealing};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Wait};
 use poolproof_trace::Cause;
 
-/// The most workers that can be between their exit and their last step. Each may start another.
+/// The most workers of a station that can have exited and still have to check the queue. Each of
+/// them may start a new worker, so the states would be unbounded without this limit.
 const MOST_LEAVING: usize = 2;
 
-/// One choice of the scheduler.
+/// One thing that can happen next in a state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Move {
-    /// A thread of this client table that has made so many of its `rounds` begins a request.
+    /// A client thread begins a request. The fields are the index of the client table, and the
+    /// number of `rounds` that the thread has finished.
     Request(u32, u32),
-    /// A task or request makes its next step.
-    Run(TaskId, Way),
+    /// A task or request performs its next step.
+    Run(TaskId, Action),
     /// An idle worker takes this queued task.
     Take(TaskId),
-    /// A worker that has nothing left to run becomes idle.
+    /// A worker whose task has left it becomes idle.
     Idle(StationId),
-    /// An idle worker exits, or in a pool that races times out.
+    /// An idle worker exits. In a pool with races it only times out, and `Retire` follows.
     Exit(StationId),
-    /// A worker that has timed out exits or stays.
+    /// A worker that has timed out exits, or becomes idle again if the pool needs it.
     Retire(StationId),
-    /// The last worker, having exited, looks at the queue.
+    /// The pool's last worker, which has exited, checks the queue.
     Check(StationId),
-    /// It starts another.
+    /// That worker found a queued task, and starts a new worker.
     Replace(StationId),
     /// A spare worker starts.
     Spare(StationId),
-    /// A pool that nothing has used turns out to have begun with so many idle workers.
+    /// Decides that an unused pool began with this many idle workers.
     Warm(StationId, u64),
 }
 
-/// How a task makes its step.
+/// The action by which a task performs its next step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Way {
-    /// The usual way.
-    Go,
-    /// The operation's one alternative: a submission miscounts or misses a worker, a finished join
-    /// throws, a step suspends, or a failed end resumes the parent.
-    Otherwise,
-    /// By doing its `put` or `take` [several times](World::run_length) in a row.
+pub(crate) enum Action {
+    /// Performs the operation normally.
+    Proceed,
+    /// Takes the operation's one alternative, which depends on the operation:
+    ///
+    /// - A submission miscounts the idle workers, or misses a worker.
+    /// - A join whose children have all ended throws, because one of them failed.
+    /// - A step with `suspend = true` gives its thread back.
+    /// - A failed end resumes a suspended parent early.
+    Alternative,
+    /// Performs a `put` or `take` [several times](World::run_length) in a row.
     Repeat,
-    /// With this branch, count or lane.
+    /// Chooses this branch, count or lane.
     Pick(u64),
-    /// By running or evicting this queued task.
-    With(TaskId),
-    /// By leaving the operation undone.
+    /// Runs this queued task during a join, or evicts it during a submission.
+    WithTask(TaskId),
+    /// Abandons the operation, and then fails or continues with the next operation.
     GiveUp { fails: bool },
 }
 
-/// The ways that are open to a task.
+/// The actions that a task can take in a state.
 #[derive(Clone, Default)]
-pub(crate) struct Ways {
-    pub go: bool,
-    pub otherwise: bool,
+pub(crate) struct Actions {
+    /// Whether [`Action::Proceed`] is possible.
+    pub proceed: bool,
+    /// Whether [`Action::Alternative`] is possible.
+    pub alternative: bool,
+    /// The values that [`Action::Pick`] can have.
     pub picks: Range<u64>,
-    /// [`Way::With`] any task of this queue, which is not empty.
+    /// A station with a queue that is not empty. [`Action::WithTask`] is possible for any task in
+    /// that queue.
     pub with_queue: Option<StationId>,
-    /// [`Way::With`] any of [`World::runnable_children`], of which there is one.
+    /// Whether [`Action::WithTask`] is possible for the tasks of [`World::runnable_children`]. If
+    /// so, there is at least one such task.
     pub with_child: bool,
+    /// The reason for which [`Action::GiveUp`] is possible, if it is.
     pub give_up: Option<Cause>,
-    /// Having given up, it need not fail.
+    /// Whether the task may continue after giving up. Otherwise it must fail.
     pub may_go_on: bool,
-    /// It has one of these ways for certain, unless it is behind another in line for permits.
-    pub is_free: bool,
+    /// Whether the task is guaranteed to take one of these actions. [`World::threads`] makes two
+    /// exceptions: the task may be behind another waiter for permits, or it may miss a wake-up.
+    pub is_guaranteed: bool,
 }
 
-impl Ways {
-    fn go_if(possible: bool) -> Self {
-        Self { go: possible, is_free: possible, ..Self::default() }
+impl Actions {
+    fn proceed_if(possible: bool) -> Self {
+        Self { proceed: possible, is_guaranteed: possible, ..Self::default() }
     }
 
     fn pick(picks: Range<u64>) -> Self {
-        Self { picks, is_free: true, ..Self::default() }
+        Self { picks, is_guaranteed: true, ..Self::default() }
     }
 }
 
 impl World<'_> {
-    /// What a task can do now.
-    pub fn ways(&self, id: TaskId) -> Ways {
+    /// Returns the actions that a task can take now.
+    pub fn actions(&self, id: TaskId) -> Actions {
         if !self.is_innermost(id) {
-            return Ways::default();
+            return Actions::default();
         }
         let (task, point) = (self.task(id), self.point(id));
-        let mut ways = match point.op {
-            Op::Spawn { count, .. } if count.least < count.most && task.left == 0 => {
-                return Ways::pick(count.least..count.most + 1);
+        let mut actions = match point.op {
+            Op::Submit { count, .. } if count.least < count.most && task.left == 0 => {
+                return Actions::pick(count.least..count.most + 1);
             }
-            Op::Spawn { pool, .. } | Op::Move(pool) => return self.ways_to_submit(id, pool),
-            Op::Choose => return Ways::pick(0..point.branches.len() as u64),
-            Op::Fail | Op::Close { .. } | Op::Opaque => return Ways::go_if(true),
+            Op::Submit { pool, .. } | Op::Resubmit(pool) => {
+                return self.actions_to_submit(id, pool);
+            }
+            Op::Choose => return Actions::pick(0..point.branches.len() as u64),
+            Op::Fail | Op::Shutdown { .. } | Op::UnknownWait => return Actions::proceed_if(true),
             Op::End { failed } => {
-                let otherwise = failed && self.suspends_parent(id) == Some(false);
-                return Ways { otherwise, ..Ways::go_if(true) };
+                let alternative = failed && self.suspends_parent(id) == Some(false);
+                return Actions { alternative, ..Actions::proceed_if(true) };
             }
-            Op::Join { how, .. } => self.ways_to_join(id, how),
-            Op::Take { counter, amount: least, .. } | Op::Test { counter, least } => {
-                Ways::go_if(self.value(self.cell(id, counter)) >= least)
+            Op::Join { how, .. } => self.actions_to_join(id, how),
+            Op::Subtract { counter, amount: least, .. } | Op::AwaitAtLeast { counter, least } => {
+                Actions::proceed_if(self.value(self.cell(id, counter)) >= least)
             }
-            Op::Give { counter, .. } => {
+            Op::Add { counter, .. } => {
                 let capacity = self.model.program.capacity(counter);
-                Ways::go_if(capacity.is_none_or(|most| self.value(self.cell(id, counter)) < most))
+                Actions::proceed_if(
+                    capacity.is_none_or(|most| self.value(self.cell(id, counter)) < most),
+                )
             }
-            Op::AwaitClosed(pool) => {
+            Op::AwaitTermination(pool) => {
                 let mut stations = self.model.stations_of[pool].clone();
-                Ways::go_if(stations.all(|it| self.station(it).has_terminated()))
+                Actions::proceed_if(stations.all(|it| self.station(it).has_terminated()))
             }
         };
-        let escapes = point.escapes;
+        let early_exits = point.early_exits;
         if point.if_suspended.is_some() {
-            // An `await` may give way even if the step would not block: for I/O, or for fairness.
-            (ways.otherwise, ways.is_free) = (true, true);
-        } else if escapes.timeout && (!ways.go || self.is_behind(id)) {
-            ways.give_up = ways.give_up.or(Some(Cause::TimeOut));
+            // An `await` may give its thread back even if the step would not block, for I/O or for
+            // fairness.
+            (actions.alternative, actions.is_guaranteed) = (true, true);
+        } else if early_exits.timeout && (!actions.proceed || self.is_behind(id)) {
+            actions.give_up = actions.give_up.or(Some(Cause::TimeOut));
         }
-        if escapes.interrupt && self.is_interrupted(id) {
-            ways.give_up = ways.give_up.or(Some(Cause::Interrupt));
-            ways.is_free |= escapes.interrupt_frees;
+        if early_exits.interrupt && self.is_interrupted(id) {
+            actions.give_up = actions.give_up.or(Some(Cause::Interrupt));
+            actions.is_guaranteed |= early_exits.interrupt_is_certain;
         }
-        ways.may_go_on = !matches!(point.op, Op::Take { counter: Counter::Permit(_), .. });
-        ways
+        actions.may_go_on = !matches!(point.op, Op::Subtract { counter: Counter::Permit(_), .. });
+        actions
     }
 
-    /// How many times in a row a task can now do its `put` or `take`, short of the last time.
+    /// Returns how many repetitions of its `put` or `take` a task can perform now without blocking.
+    /// The last repetition of the step is never included.
     pub fn run_length(&self, id: TaskId) -> u64 {
         let op = self.point(id).op;
-        let (Op::Take { counter, times: times @ 2.., .. }
-        | Op::Give { counter, times: times @ 2.., .. }) = op
+        let (Op::Subtract { counter, times: times @ 2.., .. }
+        | Op::Add { counter, times: times @ 2.., .. }) = op
         else {
             return 0;
         };
@@ -143,70 +163,81 @@ impl World<'_> {
         let room = || {
             self.model.program.capacity(counter).unwrap_or(i64::MAX as u64).saturating_sub(value)
         };
-        let possible = if matches!(op, Op::Take { .. }) { value } else { room() };
+        let possible = if matches!(op, Op::Subtract { .. }) { value } else { room() };
         possible.min(if left == 0 { times } else { left } - 1)
     }
 
+    /// Returns whether a task runs on a worker whose pool was shut down with `now = true`.
     fn is_interrupted(&self, id: TaskId) -> bool {
         self.host(id).is_some_and(|host| self.station(host).run_state == RunState::ClosedNow)
     }
 
-    /// The station that a task is submitting to.
+    /// Returns the station of `pool` that a task is submitting to.
     pub fn target(&self, id: TaskId, pool: PoolId) -> StationId {
         self.model.stations_of[pool].start + StationId::from(self.task(id).lane)
     }
 
-    fn ways_to_submit(&self, id: TaskId, pool: PoolId) -> Ways {
+    fn actions_to_submit(&self, id: TaskId, pool: PoolId) -> Actions {
         let (substep, at) = (self.task(id).substep, self.target(id, pool));
         let (rules, station) = (self.model.rules(at), self.station(at));
         let evicting = || {
             let with_queue = Some(at).filter(|_| rules.any_order && station.queued > 0);
-            Ways { go: with_queue.is_none(), with_queue, ..Ways::go_if(true) }
+            Actions { proceed: with_queue.is_none(), with_queue, ..Actions::proceed_if(true) }
         };
         match substep {
             Substep::Ready if rules.lanes => {
-                Ways::pick(0..self.model.stations_of[pool].len() as u64)
+                Actions::pick(0..self.model.stations_of[pool].len() as u64)
             }
             Substep::Ready | Substep::Routed | Substep::Asleep => match station.rule(rules) {
-                Rule::Saturated if substep == Substep::Asleep => Ways::default(),
-                Rule::Saturated if !rules.races && rules.policy == Policy::Block => Ways::default(),
+                Rule::Saturated if substep == Substep::Asleep => Actions::default(),
+                Rule::Saturated if !rules.races && rules.policy == Policy::Block => {
+                    Actions::default()
+                }
                 Rule::Saturated if !rules.races && rules.policy == Policy::DiscardOldest => {
                     evicting()
                 }
                 Rule::NewWorker if rules.miscounts => {
                     let certain = if rules.races { rules.limits.core.max(1) } else { 1 };
-                    let otherwise = station.alive >= certain && station.queued < rules.limits.queue;
-                    Ways { otherwise, ..Ways::go_if(true) }
+                    let alternative =
+                        station.alive >= certain && station.queued < rules.limits.queue;
+                    Actions { alternative, ..Actions::proceed_if(true) }
                 }
-                // A worker that has run a task can be missed anyway, so the two are not told apart.
-                Rule::HandOff => Ways { otherwise: rules.misses_workers, ..Ways::go_if(true) },
-                Rule::Closed | Rule::NewWorker | Rule::Queue | Rule::Saturated => Ways::go_if(true),
+                // A worker that has already run a task can be missed in any pool, because it
+                // becomes idle in a separate move. So prestarted workers need not be told apart
+                // from the others.
+                Rule::HandOff => {
+                    Actions { alternative: rules.misses_workers, ..Actions::proceed_if(true) }
+                }
+                Rule::Closed | Rule::NewWorker | Rule::Queue | Rule::Saturated => {
+                    Actions::proceed_if(true)
+                }
             },
             Substep::Evict => evicting(),
-            Substep::Offer => {
-                Ways { otherwise: rules.misses_workers && station.idle() > 0, ..Ways::go_if(true) }
-            }
+            Substep::Offer => Actions {
+                alternative: rules.misses_workers && station.idle() > 0,
+                ..Actions::proceed_if(true)
+            },
             Substep::Grow
             | Substep::Start
             | Substep::Recheck
             | Substep::Withdraw
             | Substep::WithdrawOrReplenish
             | Substep::Replenish
-            | Substep::Resumed => Ways::go_if(true),
+            | Substep::Resumed => Actions::proceed_if(true),
         }
     }
 
-    fn ways_to_join(&self, id: TaskId, how: Wait) -> Ways {
-        let has_failed = self.point(id).escapes.failed_child && self.has_failed_child(id);
+    fn actions_to_join(&self, id: TaskId, how: Wait) -> Actions {
+        let has_failed = self.point(id).early_exits.failed_child && self.has_failed_child(id);
         let give_up = has_failed.then_some(Cause::FailedChild);
         if self.task(id).substep == Substep::Resumed {
-            return Ways { give_up, is_free: true, ..Ways::default() };
+            return Actions { give_up, is_guaranteed: true, ..Actions::default() };
         }
         let Some(oldest) = self.awaited(id).next() else {
-            return Ways { otherwise: has_failed, ..Ways::go_if(true) };
+            return Actions { alternative: has_failed, ..Actions::proceed_if(true) };
         };
         if how == Wait::Callback {
-            return Ways { give_up, ..Ways::go_if(true) };
+            return Actions { give_up, ..Actions::proceed_if(true) };
         }
         let steals = |&host: &StationId| {
             self.model.program.may_steal(self.point(id), self.model.pool(host))
@@ -215,23 +246,25 @@ impl World<'_> {
         let with_queue = self.host(id).filter(steals);
         let with_child = (how == Wait::HelpAny || self.model.compensates)
             && self.runnable_children(id).next().is_some();
-        let is_free = match how {
+        let is_guaranteed = match how {
             Wait::Help => self.can_help(id, oldest),
             Wait::HelpAny => with_child && self.awaited(id).any(|child| self.can_help(id, child)),
             Wait::Steal => with_queue.is_some(),
             Wait::Get | Wait::Callback => false,
         };
-        let go = is_free && how == Wait::Help;
-        Ways { go, with_queue, with_child, give_up, is_free, ..Ways::default() }
+        let proceed = is_guaranteed && how == Wait::Help;
+        Actions { proceed, with_queue, with_child, give_up, is_guaranteed, ..Actions::default() }
     }
 
-    /// Whether a child was submitted to the waiter's own pool, and is still queued there.
+    /// Returns whether a child was submitted to the waiter's own pool, and is still queued there.
     pub(super) fn can_help(&self, id: TaskId, child: TaskId) -> bool {
         let home = self.model.program.scenario.pool_of(self.kind(id));
         self.queued_at(child).is_some_and(|at| Some(self.model.pool(at)) == home)
-            && !self.task(child).moved
+            && !self.task(child).is_resubmitted
     }
 
+    /// Returns whether a waiter may run a queued child: by `help-any`, or because the child's pool
+    /// lets any waiter do so.
     fn can_run_child(&self, id: TaskId, child: TaskId) -> bool {
         let helps = matches!(self.point(id).op, Op::Join { how: Wait::HelpAny, .. });
         (helps && self.can_help(id, child))
@@ -239,25 +272,27 @@ impl World<'_> {
                 && self.queued_at(child).is_some_and(|at| self.model.rules(at).outsiders_may_help))
     }
 
-    /// The awaited children that a waiter may take out of their queue in any order.
+    /// Iterates over the awaited children that a waiter may take out of their queue, in any order.
     pub fn runnable_children(&self, id: TaskId) -> impl Iterator<Item = TaskId> {
         self.awaited(id).filter(move |&child| self.can_run_child(id, child))
     }
 
-    /// The permit that a task is in line for, and how many it wants.
+    /// If a task is at an `acquire`, returns the permit and the number that the task wants.
     fn in_line_for(&self, id: TaskId) -> Option<(PermitId, u64)> {
         let point = self.point(id);
-        let Op::Take { counter: Counter::Permit(permit), amount, .. } = point.op else {
+        let Op::Subtract { counter: Counter::Permit(permit), amount, .. } = point.op else {
             return None;
         };
         self.is_innermost(id).then_some((permit, amount))
     }
 
-    /// Whether a task wants permits for which someone waits who cannot be served, and may be first.
+    /// Returns whether a task at an `acquire` may be held up by another waiter. The model does not
+    /// track the order of waiters, so any waiter that cannot be served may be first in line.
     fn is_behind(&self, id: TaskId) -> bool {
         self.in_line_for(id).is_some_and(|(permit, _)| self.line_is_held_up(permit))
     }
 
+    /// Returns whether some blocked task wants more of this permit than are free.
     fn line_is_held_up(&self, permit: PermitId) -> bool {
         let free = self.value(permit);
         free < self.model.usage(Counter::Permit(permit)).most
@@ -267,41 +302,45 @@ impl World<'_> {
             })
     }
 
-    /// The innermost tasks, each with a way out if it has one.
-    pub(super) fn threads(&self) -> impl Iterator<Item = (TaskId, Option<Way>)> {
+    /// Iterates over the innermost task of each thread, with a guaranteed action if the task has
+    /// one.
+    pub(super) fn threads(&self) -> impl Iterator<Item = (TaskId, Option<Action>)> {
+        // Both checks look at every task, so their results are cached: by permit, and for the
+        // latest station.
         let mut held_up = vec![None; self.model.program.scenario.permits.len()];
         let mut last_sleeper = None;
         self.slots().filter(|&id| self.is_innermost(id)).map(move |id| {
-            let ways = self.ways(id);
-            let is_behind = ways.go
+            let actions = self.actions(id);
+            let is_behind = actions.proceed
                 && self.in_line_for(id).is_some_and(|(permit, _)| {
                     *held_up[permit].get_or_insert_with(|| self.line_is_held_up(permit))
                 });
-            let is_freed = self.point(id).escapes.interrupt_frees && self.is_interrupted(id);
-            let may_sleep = ways.with_queue.filter(|_| self.must_steal(id)).is_some_and(|at| {
+            let is_freed =
+                self.point(id).early_exits.interrupt_is_certain && self.is_interrupted(id);
+            let may_sleep = actions.with_queue.filter(|_| self.must_steal(id)).is_some_and(|at| {
                 last_sleeper.take_if(|&mut (station, _)| station != at);
                 last_sleeper.get_or_insert_with(|| (at, self.may_miss_wake_up(at))).1
             });
-            let is_free =
-                ways.is_free && ((!is_behind && !may_sleep) || ways.otherwise || is_freed);
-            (id, is_free.then(|| self.first_way(id, &ways)))
+            let is_guaranteed = actions.is_guaranteed
+                && ((!is_behind && !may_sleep) || actions.alternative || is_freed);
+            (id, is_guaranteed.then(|| self.first_action(id, &actions)))
         })
     }
 
-    /// One of a free task's ways.
-    fn first_way(&self, id: TaskId, ways: &Ways) -> Way {
-        let queued = || self.queue(ways.with_queue?).next();
-        let child = || ways.with_child.then(|| self.runnable_children(id).next())?;
+    /// Returns one action of a task that is guaranteed to move.
+    fn first_action(&self, id: TaskId, actions: &Actions) -> Action {
+        let queued = || self.queue(actions.with_queue?).next();
+        let child = || actions.with_child.then(|| self.runnable_children(id).next())?;
         match child().or_else(queued) {
-            _ if ways.go => Way::Go,
-            _ if ways.otherwise => Way::Otherwise,
-            _ if !ways.picks.is_empty() => Way::Pick(ways.picks.start),
-            Some(task) => Way::With(task),
-            None => Way::GiveUp { fails: true },
+            _ if actions.proceed => Action::Proceed,
+            _ if actions.alternative => Action::Alternative,
+            _ if !actions.picks.is_empty() => Action::Pick(actions.picks.start),
+            Some(task) => Action::WithTask(task),
+            None => Action::GiveUp { fails: true },
         }
     }
 
-    /// Whether a move is possible.
+    /// Returns whether a move is possible in this state.
     pub fn allows(&self, next: Move) -> bool {
         let count = |at, state| self.station(at).count(state);
         match next {
@@ -312,21 +351,23 @@ impl World<'_> {
                 (done == 0 && u64::from(threads.started) < clients.count)
                     || (may_rest && self.resting_place(table, done).is_some())
             }
-            Move::Run(id, way) => {
-                let ways = self.ways(id);
-                match way {
-                    Way::Go => ways.go,
-                    Way::Otherwise => ways.otherwise,
-                    Way::Repeat => ways.go && self.run_length(id) > 0,
-                    Way::Pick(number) => ways.picks.contains(&number),
-                    Way::With(task) => {
+            Move::Run(id, action) => {
+                let actions = self.actions(id);
+                match action {
+                    Action::Proceed => actions.proceed,
+                    Action::Alternative => actions.alternative,
+                    Action::Repeat => actions.proceed && self.run_length(id) > 0,
+                    Action::Pick(number) => actions.picks.contains(&number),
+                    Action::WithTask(task) => {
                         let is_awaited = || {
                             self.task(task).parent == Some(id) && self.covers(id, self.kind(task))
                         };
-                        (ways.with_queue.is_some() && ways.with_queue == self.queued_at(task))
-                            || (ways.with_child && is_awaited() && self.can_run_child(id, task))
+                        (actions.with_queue.is_some() && actions.with_queue == self.queued_at(task))
+                            || (actions.with_child && is_awaited() && self.can_run_child(id, task))
                     }
-                    Way::GiveUp { fails } => ways.give_up.is_some() && (fails || ways.may_go_on),
+                    Action::GiveUp { fails } => {
+                        actions.give_up.is_some() && (fails || actions.may_go_on)
+                    }
                 }
             }
             Move::Take(task) => self.queued_at(task).is_some_and(|at| {
@@ -339,7 +380,7 @@ impl World<'_> {
                 let station = self.station(at);
                 station.idle() > 0
                     && station.queued == 0
-                    && station.alive > self.model.rules(at).floor
+                    && station.alive > self.model.rules(at).min_workers
             }
             Move::Retire(at) => {
                 let limits = self.model.rules(at).limits;
@@ -353,7 +394,7 @@ impl World<'_> {
             Move::Spare(at) => {
                 let (rules, station) = (self.model.rules(at), self.station(at));
                 let is_blocked =
-                    |&(id, way): &(_, Option<_>)| way.is_none() && self.host(id) == Some(at);
+                    |&(id, action): &(_, Option<_>)| action.is_none() && self.host(id) == Some(at);
                 let active = || station.alive - self.threads().filter(is_blocked).count();
                 rules.spares.is_some_and(|spares| {
                     station.queued > 0
@@ -369,7 +410,8 @@ impl World<'_> {
         }
     }
 
-    /// Where among a table's resting threads one is that has made so many rounds.
+    /// Finds a resting thread of a table that has finished `done` rounds, and returns its index in
+    /// the list of resting threads.
     pub(super) fn resting_place(&self, table: u32, done: u32) -> Option<usize> {
         let resting = &self.clients[table as usize].resting;
         match resting.front()? {
@@ -378,47 +420,50 @@ impl World<'_> {
         }
     }
 
-    /// A move that begins a request, on a resting thread if there is one.
+    /// Returns a move that begins a request of this table, if one is possible. It prefers a resting
+    /// thread to a new thread.
     pub fn any_request(&self, table: u32) -> Option<Move> {
         let request = Move::Request(table, self.resting(table).next_back().unwrap_or(0));
         self.allows(request).then_some(request)
     }
 
-    /// The routine moves that are open to a station's workers, with one take at most. Each is a way
-    /// out of a deadlock, except a take that [may be missed](Self::may_miss_wake_up).
+    /// Iterates over the routine moves of a station's workers, including a take of the oldest
+    /// queued task. Each of these moves is guaranteed, except a take for which the [wake-up may be
+    /// lost](Self::may_miss_wake_up).
     pub fn worker_moves(&self, at: StationId) -> impl Iterator<Item = Move> {
         let worker_moves = [Move::Idle(at), Move::Retire(at), Move::Check(at), Move::Replace(at)];
         let take = self.station(at).queue.first.map(Move::Take);
         take.into_iter().chain(worker_moves).filter(|&next| self.allows(next))
     }
 
-    /// Whether a task is at a join that has to run the queued tasks of its worker's station.
+    /// Returns whether a task is at a join that is guaranteed to run the queued tasks of its host.
     pub fn must_steal(&self, id: TaskId) -> bool {
         matches!(self.point(id).op, Op::Join { how: Wait::Steal, .. })
     }
 
-    /// The innermost task of each busy worker of a station.
+    /// Iterates over the innermost task of each busy worker of a station.
     pub(super) fn busy_workers(&self, at: StationId) -> impl Iterator<Item = TaskId> {
         self.slots().filter(move |&id| self.host(id) == Some(at) && self.is_innermost(id))
     }
 
-    /// Whether some busy worker of a station is at a step that neither steals nor gets a spare. If
-    /// that worker blocks, its pool still takes it to be active.
+    /// Returns whether some busy worker of a station is at a step that neither steals nor gets a
+    /// spare. If that worker blocks, its pool still counts it as active.
     fn has_unmanaged_worker(&self, at: StationId) -> bool {
         let gets_spare = |id| self.point(id).gets_spare && self.model.rules(at).replaces_blocked;
         self.busy_workers(at).any(|id| !self.must_steal(id) && !gets_spare(id))
     }
 
-    /// Whether the idle and stealing workers of a station may never hear of a queued task.
+    /// Returns whether the idle and stealing workers of a station may never be woken for a queued
+    /// task.
     pub(super) fn may_miss_wake_up(&self, at: StationId) -> bool {
         self.model.rules(at).misses_wake_ups
             && self.station(at).queued > 0
             && self.has_unmanaged_worker(at)
     }
 
-    /// The moves of a station's workers that are sure to happen unless something else does.
-    fn sure_worker_moves(&self, at: StationId) -> impl Iterator<Item = Move> {
-        let is_sure =
+    /// Iterates over the guaranteed moves of a station's workers.
+    fn guaranteed_worker_moves(&self, at: StationId) -> impl Iterator<Item = Move> {
+        let is_guaranteed =
             move |next: &Move| !(matches!(next, Move::Take(_)) && self.may_miss_wake_up(at));
         let must_start_spare = move |&spare: &Move| {
             self.model.rules(at).replaces_blocked
@@ -427,25 +472,29 @@ impl World<'_> {
                 && self.allows(spare)
         };
         self.worker_moves(at)
-            .filter(is_sure)
+            .filter(is_guaranteed)
             .chain([Move::Spare(at)].into_iter().filter(must_start_spare))
     }
 
-    /// A way out for each task and station that has one.
-    pub fn ways_out(&self) -> impl Iterator<Item = Move> {
-        let tasks = self.threads().filter_map(|(id, way)| Some(Move::Run(id, way?)));
-        self.model.all_stations().flat_map(|at| self.sure_worker_moves(at)).chain(tasks)
+    /// Iterates over the guaranteed moves of the stations and the tasks, with at most one move for
+    /// each task.
+    pub fn guaranteed_moves(&self) -> impl Iterator<Item = Move> {
+        let tasks = self.threads().filter_map(|(id, action)| Some(Move::Run(id, action?)));
+        self.model.all_stations().flat_map(|at| self.guaranteed_worker_moves(at)).chain(tasks)
     }
 
-    /// The requests that `rounds` still calls for and that could begin now, one for each table.
+    /// Iterates over the requests that `rounds` still requires and that can begin now, with one
+    /// request for each client table. These requests are guaranteed too.
     pub fn due_requests(&self) -> impl Iterator<Item = (KindId, Move)> {
         let tables = self.model.program.clients.iter().zip(0..);
         let with_rounds = tables.filter(|(clients, _)| clients.rounds.is_some());
         with_rounds.filter_map(|(clients, table)| Some((clients.kind, self.any_request(table)?)))
     }
 
-    /// Whether something is unfinished and there is no way out.
+    /// Returns whether some task or request is unfinished and no move is guaranteed.
     pub fn is_deadlocked(&self) -> bool {
-        !self.is_empty() && self.due_requests().next().is_none() && self.ways_out().next().is_none()
+        !self.is_empty()
+            && self.due_requests().next().is_none()
+            && self.guaranteed_moves().next().is_none()
     }
 }

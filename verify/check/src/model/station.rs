@@ -1,21 +1,22 @@
-//! A queue and its workers.
+//! The state of one station, which is a queue with its workers.
 
 use poolproof::state::{Rule, State};
 
-use super::chain::Chain;
+use super::task_list::TaskList;
 use crate::program::PoolRules;
 
-/// What a worker that runs no task is doing.
+/// The state of a worker that is not running a task.
 #[derive(Clone, Copy)]
 pub(super) enum WorkerState {
+    /// The worker is waiting for a task.
     Idle,
-    /// It has nothing left to run, but is not yet idle.
+    /// The worker's task has left it, but the worker is not yet waiting for another.
     Finishing,
-    /// It has timed out, but is still counted.
+    /// The worker has timed out, but the pool still counts it.
     Expired,
-    /// It has exited as the last, and will look at the queue.
+    /// The worker was the pool's last, has exited, and will check the queue.
     Checking,
-    /// It found the queue not empty, and will start a worker.
+    /// The exited worker found a task in the queue, and will start a new worker.
     Replacing,
 }
 
@@ -27,42 +28,50 @@ pub(super) const WORKER_STATES: [WorkerState; 5] = [
     WorkerState::Replacing,
 ];
 
+/// Whether a station accepts tasks. A station only ever moves to a later variant.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray)]
 pub(super) enum RunState {
-    /// Open, and nothing has used it, so that it may yet turn out to have begun warm.
+    /// The station is open and nothing has used it, so its number of initial workers is still
+    /// undecided.
     #[default]
     Untouched,
     Open,
+    /// The station has been shut down, and still runs its queued tasks.
     Closed,
+    /// The station has been shut down with `now = true`, so its workers may be interrupted.
     ClosedNow,
 }
 
+/// A queue with its workers. Only the workers without a task are listed here. A busy worker is
+/// found through the task that it runs.
 #[derive(Clone, Default)]
 pub(crate) struct Station {
     pub(super) run_state: RunState,
-    pub(super) queue: Chain,
+    pub(super) queue: TaskList,
+    /// The length of `queue`.
     pub queued: usize,
-    /// The workers that the pool counts.
+    /// The number of workers that the pool counts as alive.
     pub alive: usize,
-    /// Idle workers that have done nothing yet, and so are on no list.
+    /// The number of initial workers that are idle and have not run a task. They are only counted,
+    /// so that a large pool needs no memory for them.
     pub(super) unused: usize,
-    /// The number of the last of those that has been used.
+    /// The number of the last initial worker that has been used.
     pub(super) used: u32,
-    /// The highest number that a worker has.
+    /// The highest number that has been given to a worker.
     pub(super) numbered: u32,
-    /// By [`WorkerState`]: the workers' numbers.
+    /// For each [`WorkerState`], the numbers of the workers in that state.
     workers_in: [Vec<u32>; WORKER_STATES.len()],
 }
 
 impl Station {
-    /// Begins with so many idle workers, numbered from `first`.
+    /// Opens the station with this many idle workers, numbered from `first`.
     pub(super) fn warm(&mut self, workers: usize, first: u32) {
         (self.run_state, self.alive, self.unused, self.used) =
             (RunState::Open, workers, workers, first - 1);
         self.numbered = self.used + workers.min(u32::MAX as usize / 2) as u32;
     }
 
-    /// Becomes a copy of another, keeping its allocations.
+    /// Overwrites this station with another, reusing the allocations.
     pub(super) fn copy_from(&mut self, other: &Self) {
         let mut workers_in = std::mem::take(&mut self.workers_in);
         for (own, other) in workers_in.iter_mut().zip(&other.workers_in) {
@@ -77,7 +86,8 @@ impl Station {
             + if let WorkerState::Idle = state { self.unused } else { 0 }
     }
 
-    /// Sets the number of workers in a state. These workers have no numbers.
+    /// Sets the number of workers in a state. It is used to rebuild a state from a key, which does
+    /// not record the numbers of workers.
     pub(super) fn set_count(&mut self, state: WorkerState, count: usize) {
         self.workers_in[state as usize].clear();
         match state {
@@ -91,19 +101,20 @@ impl Station {
         }
     }
 
-    pub(super) fn assign(&mut self, state: WorkerState, worker: u32) {
+    pub(super) fn add_worker(&mut self, state: WorkerState, worker: u32) {
         self.workers_in[state as usize].push(worker);
     }
 
-    /// Removes one worker from a state that has any, and returns the worker's number.
-    pub(super) fn relieve(&mut self, state: WorkerState) -> u32 {
+    /// Removes one worker from a state, and returns the worker's number. The state must have a
+    /// worker.
+    pub(super) fn remove_worker(&mut self, state: WorkerState) -> u32 {
         self.workers_in[state as usize].pop().unwrap_or_else(|| {
             (self.unused, self.used) = (self.unused - 1, self.used + 1);
             self.used
         })
     }
 
-    /// The number of a new worker, which has been counted.
+    /// Returns a number for a new worker. The caller adds the worker to `alive`.
     pub(super) fn next_number(&mut self) -> u32 {
         self.numbered += 1;
         self.numbered
@@ -113,7 +124,7 @@ impl Station {
         self.count(WorkerState::Idle)
     }
 
-    /// The workers that are inside a task, or about to start with one.
+    /// Returns the number of workers that are running a task or are about to start with one.
     pub fn running(&self) -> usize {
         self.alive
             - self.idle()
@@ -133,14 +144,16 @@ impl Station {
         self.is_closed() && self.queued + self.running() + self.count(WorkerState::Finishing) == 0
     }
 
-    /// Whether a submission would start a worker before it tries the queue.
+    /// Returns whether a submission would start a worker before it tries the queue.
     pub(super) fn wants_worker(&self, rules: &PoolRules) -> bool {
         let seems_idle = self.idle() + self.count(WorkerState::Expired);
         self.alive < rules.limits.core
             || (rules.grows_first && self.alive < rules.limits.max && seems_idle <= self.queued)
     }
 
-    /// The rule that a submission would meet in one step: the executor's own, but for growing first.
+    /// Returns the rule that would decide a submission if the submission were a single step. The
+    /// decision comes from the real executor's `State`, except in a pool that grows before it
+    /// queues.
     pub fn rule(&self, rules: &PoolRules) -> Rule {
         if rules.grows_first && !self.is_closed() && self.wants_worker(rules) {
             return Rule::NewWorker;

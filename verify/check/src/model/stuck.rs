@@ -1,15 +1,15 @@
-//! Describes a deadlocked state: who is inside what, and what each one needs.
+//! Describes a deadlocked state: the tasks on each thread, and what each thread is waiting for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::slot::TaskId;
+use super::task_id::TaskId;
 use super::world::{TaskState, World};
 use crate::program::{Counter, Op, Resource};
 use crate::scenario::{SignalAction, SignalId};
 use poolproof_trace::{Actor, Need, Stuck, StuckThread};
 
 impl World<'_> {
-    /// The description of this state, which must be a deadlock.
+    /// Describes this state, which must be a deadlock.
     pub(super) fn stuck(&self) -> Stuck {
         let (model, program) = (self.model, &self.model.program);
         let queues = model.stations_of.iter().map(|stations| {
@@ -32,7 +32,7 @@ impl World<'_> {
                 stuck.suspended.push((actor, self.awaited_actors(id)));
             } else if self.is_innermost(id) {
                 stuck.threads.extend(self.stuck_thread(id));
-                stuck.times_out |= self.point(id).escapes.timeout;
+                stuck.times_out |= self.point(id).early_exits.timeout;
             }
             for hold in program.held(task.point as usize) {
                 match stuck.holders[hold.permit].last_mut() {
@@ -60,30 +60,38 @@ impl World<'_> {
     }
 
     fn blocked_on(&self, id: TaskId) -> Option<Resource> {
-        self.model.program.facts(self.task(id).point as usize).blocks_on
+        self.model.program.effects(self.task(id).point as usize).blocks_on
     }
 
-    /// The innermost task of each thread that has no sure move, and what that task needs.
+    /// Lists the innermost task of each thread that has no guaranteed move, with what that task is
+    /// waiting for.
     pub(super) fn blocked(&self) -> Vec<(Actor, Need)> {
-        let blocked = self.threads().filter(|(_, way_out)| way_out.is_none());
+        let blocked = self.threads().filter(|(_, guaranteed_move)| guaranteed_move.is_none());
         blocked.filter_map(|(id, _)| Some((self.actor(id), self.need(id)?))).collect()
     }
 
-    /// What a task needs if it is blocked at its point.
+    /// Returns what a task is waiting for, assuming that it is blocked at its point.
     fn need(&self, top: TaskId) -> Option<Need> {
         let op = self.point(top).op;
         Some(match self.blocked_on(top)? {
             Resource::Children => Need::Children(self.awaited_actors(top)),
-            Resource::More(Counter::Permit(permit)) | Resource::Less(Counter::Permit(permit)) => {
-                Need::Permit(permit, if let Op::Take { amount, .. } = op { amount } else { 1 })
+            Resource::HigherValue(Counter::Permit(permit))
+            | Resource::LowerValue(Counter::Permit(permit)) => {
+                Need::Permit(permit, if let Op::Subtract { amount, .. } = op { amount } else { 1 })
             }
-            Resource::More(Counter::Signal(signal)) if matches!(op, Op::Test { .. }) => {
+            Resource::HigherValue(Counter::Signal(signal))
+                if matches!(op, Op::AwaitAtLeast { .. }) =>
+            {
                 Need::Signal(signal, SignalAction::Await)
             }
-            Resource::More(Counter::Signal(signal)) => Need::Signal(signal, SignalAction::Take),
-            Resource::Less(Counter::Signal(signal)) => Need::Signal(signal, SignalAction::Put),
+            Resource::HigherValue(Counter::Signal(signal)) => {
+                Need::Signal(signal, SignalAction::Take)
+            }
+            Resource::LowerValue(Counter::Signal(signal)) => {
+                Need::Signal(signal, SignalAction::Put)
+            }
             Resource::Room(pool) => {
-                let task = if let Op::Spawn { task, .. } = op { task } else { self.kind(top) };
+                let task = if let Op::Submit { task, .. } = op { task } else { self.kind(top) };
                 Need::Room { pool, task }
             }
             Resource::Termination(pool) => Need::Termination(pool),
@@ -91,7 +99,7 @@ impl World<'_> {
         })
     }
 
-    /// The thread whose innermost task this is.
+    /// Describes the thread whose innermost task is `top`.
     fn stuck_thread(&self, top: TaskId) -> Option<StuckThread> {
         let needs = self.need(top)?;
         let stack = std::iter::successors(Some(top), |&id| self.task(id).below);
@@ -100,7 +108,7 @@ impl World<'_> {
         Some(StuckThread { thread: self.thread(self.thread_id(top)?), stack, needs })
     }
 
-    /// The tasks that, if they could move, might give a stuck one what it needs of a signal.
+    /// Lists the tasks that might unblock a waiter on a signal, if they could move.
     fn signallers(&self, tasks: &[TaskId]) -> Vec<(SignalId, Actor)> {
         let mut wanted = BTreeMap::<_, BTreeSet<_>>::new();
         for &id in tasks.iter().filter(|&&id| self.is_innermost(id)) {
@@ -110,7 +118,7 @@ impl World<'_> {
         }
         let (program, mut signallers) = (&self.model.program, Vec::new());
         for ((resource, signal), cells) in wanted {
-            let will_free = program.leading_to(|at| program.facts(at).frees == Some(resource));
+            let will_free = program.leading_to(|at| program.effects(at).frees == Some(resource));
             let could = tasks.iter().filter(|&&id| {
                 will_free[self.task(id).point as usize]
                     && self.signal_cell(id, signal).is_some_and(|cell| cells.contains(&cell))

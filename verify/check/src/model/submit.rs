@@ -1,45 +1,58 @@
-//! A submission: in one step, or in `ThreadPoolExecutor`'s several.
+//! Submits a task to a pool.
+//!
+//! In a pool without races, a submission is a single step. In a pool with races, it follows the
+//! separate steps of `ThreadPoolExecutor.execute`, and the submitter's [`Substep`] says which step
+//! is next. In both cases the pool reaches a [`Decision`], which `carry_out` then applies.
 
 use poolproof::state::Rule;
 
-use super::layout::StationId;
-use super::moves::Way;
-use super::slot::TaskId;
+use super::analysis::StationId;
+use super::moves::Action;
 use super::station::{RunState, WorkerState};
-use super::world::{Host, Substep, Task, TaskState, ThreadId, World};
+use super::task_id::TaskId;
+use super::world::{Substep, Task, TaskState, ThreadId, ThreadOwner, World};
 use crate::program::Op;
 use crate::scenario::{Policy, PoolId};
 use poolproof_trace::{Actor, Event, Outcome, Race};
 
-/// What a pool does with a task.
+/// What a pool decides to do with a submitted task.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum Decision {
+    /// The task starts on this worker.
     Start(ThreadId),
-    Queue { evicted: Option<Actor>, new_worker: bool, rechecks: bool },
+    /// The task is queued. `new_worker` says that an idle worker starts too, and `rechecks` says
+    /// that the submitter will check the pool's state again.
+    Queue {
+        evicted: Option<Actor>,
+        new_worker: bool,
+        rechecks: bool,
+    },
     RunInCaller,
     Drop,
     Reject,
 }
 
-/// What one step of a submission comes to.
-enum Progress {
-    Decided(Fate),
-    /// It goes on in this substep.
+/// The result of one step of a submission.
+enum SubmitStep {
+    Decided(Decision),
+    /// There is no decision yet. The submitter continues at this substep, and the trace shows this
+    /// event.
     Later(Substep, Race),
 }
 
 impl World<'_> {
-    /// Makes the next step of a task's `Spawn` or `Move`.
+    /// Performs the next step of a task's `Submit` or `Resubmit`.
     pub(super) fn submit(
         &mut self,
         id: TaskId,
         thread_id: ThreadId,
         pool: PoolId,
-        way: Way,
+        action: Action,
     ) -> Event {
-        if let Way::Pick(lane) = way {
+        if let Action::Pick(lane) = action {
             (self.task_mut(id).substep, self.task_mut(id).lane) = (Substep::Routed, lane as u16);
-            // A lane that can be full is chosen in a step of its own, as the submitter may block.
+            // If a lane can be full, choosing it is a separate step, because the submitter may then
+            // block on that lane.
             if self.model.program.pools[pool].can_fill() {
                 return Event::Branch(self.actor(id), lane as usize);
             }
@@ -48,24 +61,28 @@ impl World<'_> {
         let station = self.station_mut(at);
         station.run_state = station.run_state.max(RunState::Open);
         let (rules, station) = (self.model.rules(at), self.station(at));
-        let progress = match self.task(id).substep {
-            _ if way == Way::Otherwise && rules.limits.queue == 0 => {
-                Progress::Later(Substep::Grow, Race::MissesWorker)
+        let submit_step = match self.task(id).substep {
+            _ if action == Action::Alternative && rules.limits.queue == 0 => {
+                SubmitStep::Later(Substep::Grow, Race::MissesWorker)
             }
-            _ if way == Way::Otherwise => Progress::Later(Substep::Offer, Race::Miscounts),
+            _ if action == Action::Alternative => {
+                SubmitStep::Later(Substep::Offer, Race::Miscounts)
+            }
             Substep::Ready | Substep::Routed | Substep::Asleep | Substep::Resumed => {
-                self.begin(at, way)
+                self.begin(at, action)
             }
             Substep::Offer => self.offer(at),
-            Substep::Grow if station.is_closed() => Progress::Decided(refusal(rules.policy)),
+            Substep::Grow if station.is_closed() => SubmitStep::Decided(refusal(rules.policy)),
             Substep::Grow if station.alive < rules.limits.max => self.grow(at),
-            Substep::Grow => self.overflow(at, way),
+            Substep::Grow => self.overflow(at, action),
             Substep::Start if station.is_closed() => {
                 self.station_mut(at).alive -= 1;
-                Progress::Decided(refusal(rules.policy))
+                SubmitStep::Decided(refusal(rules.policy))
             }
             Substep::Start => self.start_counted(at),
-            Substep::Evict => Progress::Later(Substep::Ready, Race::Evicts(self.evict(at, way))),
+            Substep::Evict => {
+                SubmitStep::Later(Substep::Ready, Race::Evicts(self.evict(at, action)))
+            }
             Substep::Recheck => return self.recheck(id, thread_id, at),
             Substep::Withdraw | Substep::WithdrawOrReplenish => {
                 return self.withdraw(id, thread_id, at);
@@ -75,49 +92,53 @@ impl World<'_> {
                 return self.replenish(at);
             }
         };
-        match progress {
-            Progress::Decided(fate) => self.carry_out(id, thread_id, at, fate),
-            Progress::Later(substep, race) => {
+        match submit_step {
+            SubmitStep::Decided(decision) => self.carry_out(id, thread_id, at, decision),
+            SubmitStep::Later(substep, race) => {
                 self.task_mut(id).substep = substep;
                 self.race(at, race)
             }
         }
     }
 
-    fn begin(&mut self, at: StationId, way: Way) -> Progress {
+    /// Performs the first step of a submission, which reads the pool's state.
+    fn begin(&mut self, at: StationId, action: Action) -> SubmitStep {
         let (rules, station) = (self.model.rules(at), self.station(at));
         match station.rule(rules) {
-            Rule::Closed => Progress::Decided(refusal(rules.policy)),
+            Rule::Closed => SubmitStep::Decided(refusal(rules.policy)),
             Rule::NewWorker if !rules.races || station.wants_worker(rules) => self.grow(at),
-            Rule::Saturated if !rules.races => self.overflow(at, way),
+            Rule::Saturated if !rules.races => self.overflow(at, action),
             Rule::NewWorker | Rule::Saturated | Rule::Queue | Rule::HandOff => {
                 if rules.races && (rules.closes || rules.grows_first) {
-                    return Progress::Later(Substep::Offer, Race::WillOffer);
+                    return SubmitStep::Later(Substep::Offer, Race::WillOffer);
                 }
                 self.offer(at)
             }
         }
     }
 
-    fn offer(&mut self, at: StationId) -> Progress {
+    /// Offers the task to the queue, or to an idle worker if the pool has no queue.
+    fn offer(&mut self, at: StationId) -> SubmitStep {
         let (rules, station) = (self.model.rules(at), self.station(at));
         if station.queued < rules.limits.queue {
-            // Otherwise a second look could find the pool neither closed nor without workers.
-            let rechecks = rules.races && (rules.closes || rules.floor == 0);
+            // The second check matters only if it could find the pool closed or without workers.
+            let rechecks = rules.races && (rules.closes || rules.min_workers == 0);
             let new_worker = !rechecks && station.alive == 0;
-            Progress::Decided(Fate::Queue { evicted: None, new_worker, rechecks })
+            SubmitStep::Decided(Decision::Queue { evicted: None, new_worker, rechecks })
         } else if rules.limits.queue == 0 && station.idle() > 0 {
-            Progress::Decided(Fate::Start(self.worker(at, WorkerState::Idle)))
+            SubmitStep::Decided(Decision::Start(self.take_worker(at, WorkerState::Idle)))
         } else {
-            Progress::Later(Substep::Grow, Race::FindsFull)
+            SubmitStep::Later(Substep::Grow, Race::FindsFull)
         }
     }
 
-    fn grow(&mut self, at: StationId) -> Progress {
+    /// Adds a worker for the task.
+    fn grow(&mut self, at: StationId) -> SubmitStep {
         let (rules, queued) = (self.model.rules(at), self.station(at).queued);
         if rules.miscounts && (1..rules.limits.queue).contains(&queued) {
-            // These runtimes always queue, so the new worker takes what was left there first.
-            return Progress::Decided(Fate::Queue {
+            // These runtimes queue every task, so the new worker first takes the task that an
+            // earlier miscount left in the queue.
+            return SubmitStep::Decided(Decision::Queue {
                 evicted: None,
                 new_worker: true,
                 rechecks: false,
@@ -125,77 +146,101 @@ impl World<'_> {
         }
         self.station_mut(at).alive += 1;
         if rules.races && rules.closes {
-            return Progress::Later(Substep::Start, Race::CountsWorker);
+            return SubmitStep::Later(Substep::Start, Race::CountsWorker);
         }
         self.start_counted(at)
     }
 
-    fn start_counted(&mut self, at: StationId) -> Progress {
+    /// Starts the task on a new worker that the pool has already counted.
+    fn start_counted(&mut self, at: StationId) -> SubmitStep {
         let number = self.station_mut(at).next_number();
-        Progress::Decided(Fate::Start(ThreadId { host: Host::Station(at), number }))
+        SubmitStep::Decided(Decision::Start(ThreadId { owner: ThreadOwner::Station(at), number }))
     }
 
-    /// Applies the policy.
-    fn overflow(&mut self, at: StationId, way: Way) -> Progress {
+    /// Applies the policy of a full pool.
+    fn overflow(&mut self, at: StationId, action: Action) -> SubmitStep {
         let rules = self.model.rules(at);
-        Progress::Decided(match rules.policy {
-            Policy::Abort => Fate::Reject,
-            Policy::CallerRuns => Fate::RunInCaller,
-            Policy::Discard => Fate::Drop,
-            Policy::Block => return Progress::Later(Substep::Asleep, Race::FindsSaturated),
+        SubmitStep::Decided(match rules.policy {
+            Policy::Abort => Decision::Reject,
+            Policy::CallerRuns => Decision::RunInCaller,
+            Policy::Discard => Decision::Drop,
+            Policy::Block => return SubmitStep::Later(Substep::Asleep, Race::FindsSaturated),
             Policy::DiscardOldest if rules.races => {
-                return Progress::Later(Substep::Evict, Race::FindsSaturated);
+                return SubmitStep::Later(Substep::Evict, Race::FindsSaturated);
             }
-            Policy::DiscardOldest => {
-                Fate::Queue { evicted: self.evict(at, way), new_worker: false, rechecks: false }
-            }
+            Policy::DiscardOldest => Decision::Queue {
+                evicted: self.evict(at, action),
+                new_worker: false,
+                rechecks: false,
+            },
         })
     }
 
-    fn evict(&mut self, at: StationId, way: Way) -> Option<Actor> {
-        let victim = if let Way::With(task) = way { task } else { self.station(at).queue.first? };
+    /// Drops the chosen queued task, or else the oldest. Returns `None` if the queue is empty.
+    fn evict(&mut self, at: StationId, action: Action) -> Option<Actor> {
+        let victim =
+            if let Action::WithTask(task) = action { task } else { self.station(at).queue.first? };
         let actor = self.actor(victim);
         self.unqueue(victim);
         self.drop_task(victim, at);
         Some(actor)
     }
 
-    fn carry_out(&mut self, id: TaskId, thread_id: ThreadId, at: StationId, fate: Fate) -> Event {
+    /// Applies the pool's decision. For a `Submit`, this is the moment at which the child is
+    /// created.
+    fn carry_out(
+        &mut self,
+        id: TaskId,
+        thread_id: ThreadId,
+        at: StationId,
+        decision: Decision,
+    ) -> Event {
         let (actor, pool) = (self.actor(id), self.model.pool(at));
-        let Op::Spawn { task: kind, .. } = self.point(id).op else {
-            let outcome = self.move_task(id, thread_id, at, fate);
+        let Op::Submit { task: kind, .. } = self.point(id).op else {
+            let outcome = self.resubmit(id, thread_id, at, decision);
             return Event::Resubmit { actor, pool, outcome };
         };
         let child = self.create(kind, TaskState::Suspended, Some(id));
         let task = self.actor(child);
-        let outcome = match fate {
-            Fate::Reject => self.reject(id, thread_id, child),
-            Fate::Start(_) | Fate::Queue { .. } | Fate::RunInCaller | Fate::Drop => {
-                self.place(child, id, at, fate)
-            }
+        let outcome = match decision {
+            Decision::Reject => self.reject(id, thread_id, child),
+            Decision::Start(_)
+            | Decision::Queue { .. }
+            | Decision::RunInCaller
+            | Decision::Drop => self.place(child, id, at, decision),
         };
-        match fate {
-            Fate::Queue { rechecks: true, .. } => self.task_mut(id).substep = Substep::Recheck,
-            Fate::Reject => {}
-            Fate::Start(_) | Fate::Queue { .. } | Fate::RunInCaller | Fate::Drop => {
+        match decision {
+            Decision::Queue { rechecks: true, .. } => self.task_mut(id).substep = Substep::Recheck,
+            Decision::Reject => {}
+            Decision::Start(_)
+            | Decision::Queue { .. }
+            | Decision::RunInCaller
+            | Decision::Drop => {
                 self.finish(id, thread_id);
             }
         }
         Event::Submit { actor, task, pool, outcome }
     }
 
-    fn move_task(&mut self, id: TaskId, thread_id: ThreadId, at: StationId, fate: Fate) -> Outcome {
+    /// Applies the pool's decision to a task that submits the rest of itself.
+    fn resubmit(
+        &mut self,
+        id: TaskId,
+        thread_id: ThreadId,
+        at: StationId,
+        decision: Decision,
+    ) -> Outcome {
         let Task { point, left, .. } = *self.task(id);
-        if fate == Fate::Reject {
+        if decision == Decision::Reject {
             self.fail(id, point as usize);
             return Outcome::Rejected;
         }
-        // A suspended step goes on from where it was.
+        // A `put` or `take` that suspends keeps its number of remaining repetitions.
         self.go_to(id, self.point(id).next);
         self.task_mut(id).left = left;
-        let submitter = match fate {
-            Fate::RunInCaller => return Outcome::RanInCaller,
-            Fate::Queue { rechecks: true, .. } => {
+        let submitter = match decision {
+            Decision::RunInCaller => return Outcome::RanInCaller,
+            Decision::Queue { rechecks: true, .. } => {
                 let stand_in = self.allocate(point as usize, TaskState::Suspended);
                 let count = self.created.last_mut().expect("stand-ins are counted");
                 *count += 1;
@@ -205,24 +250,30 @@ impl World<'_> {
                 self.replace_on_thread(id, stand_in);
                 stand_in
             }
-            Fate::Start(_) | Fate::Queue { .. } | Fate::Drop | Fate::Reject => {
+            Decision::Start(_) | Decision::Queue { .. } | Decision::Drop | Decision::Reject => {
                 self.leave_thread(id, thread_id);
                 id
             }
         };
-        self.task_mut(id).moved = matches!(fate, Fate::Queue { .. });
-        self.place(id, submitter, at, fate)
+        self.task_mut(id).is_resubmitted = matches!(decision, Decision::Queue { .. });
+        self.place(id, submitter, at, decision)
     }
 
-    /// Puts a task where its fate says.
-    fn place(&mut self, task: TaskId, submitter: TaskId, at: StationId, fate: Fate) -> Outcome {
+    /// Puts a submitted task where the pool's decision says.
+    fn place(
+        &mut self,
+        task: TaskId,
+        submitter: TaskId,
+        at: StationId,
+        decision: Decision,
+    ) -> Outcome {
         let rules = self.model.rules(at);
-        match fate {
-            Fate::Start(worker) => {
+        match decision {
+            Decision::Start(worker) => {
                 self.task_mut(task).place = TaskState::On(worker);
                 Outcome::Started(self.thread(worker))
             }
-            Fate::Queue { evicted, new_worker, rechecks } => {
+            Decision::Queue { evicted, new_worker, rechecks } => {
                 self.enqueue(task, at);
                 if rechecks && rules.closes {
                     self.link(submitter, task);
@@ -232,22 +283,22 @@ impl World<'_> {
                 let new_worker = new_worker.map(|thread_id| self.thread(thread_id));
                 Outcome::Queued { evicted, new_worker, lane: rules.lanes.then_some(lane) }
             }
-            Fate::RunInCaller => {
+            Decision::RunInCaller => {
                 self.stack(submitter, task);
                 Outcome::RanInCaller
             }
-            Fate::Drop | Fate::Reject => {
+            Decision::Drop | Decision::Reject => {
                 self.drop_task(task, at);
                 Outcome::Dropped
             }
         }
     }
 
-    /// Tells a submitter that its new child will not run.
+    /// Removes a rejected child. The submitter fails, unless it catches the rejection.
     fn reject(&mut self, id: TaskId, thread_id: ThreadId, child: TaskId) -> Outcome {
-        self.disown(child);
+        self.detach_from_parent(child);
         self.discard(child);
-        if let Op::Spawn { catches: true, .. } = self.point(id).op {
+        if let Op::Submit { catches: true, .. } = self.point(id).op {
             self.finish(id, thread_id);
             return Outcome::Caught;
         }
@@ -255,17 +306,19 @@ impl World<'_> {
         Outcome::Rejected
     }
 
-    /// Ends one submission.
+    /// Completes one submission. For a `Resubmit`, `id` is the stand-in, which is removed.
     fn finish(&mut self, id: TaskId, thread_id: ThreadId) {
-        if let Op::Spawn { count, .. } = self.point(id).op {
+        if let Op::Submit { count, .. } = self.point(id).op {
             self.repeat(id, 1, count.most);
-            self.prune(id);
+            self.detach_unawaited_children(id);
         } else {
             self.leave_thread(id, thread_id);
             self.discard(id);
         }
     }
 
+    /// Checks the pool again after the task was queued, as `execute` does, in case the pool has
+    /// closed or has lost its last worker.
     fn recheck(&mut self, id: TaskId, thread_id: ThreadId, at: StationId) -> Event {
         let (closed, no_workers) = (self.station(at).is_closed(), self.station(at).alive == 0);
         if let Some(queued) = self.task(id).above.filter(|_| !closed) {
@@ -280,6 +333,7 @@ impl World<'_> {
         self.race(at, Race::Rechecks { closed, no_workers })
     }
 
+    /// Takes the submitted task back out of a closed pool's queue, if the task is still there.
     fn withdraw(&mut self, id: TaskId, thread_id: ThreadId, at: StationId) -> Event {
         let Some(task) = self.task(id).above else {
             match self.task(id).substep == Substep::WithdrawOrReplenish {
@@ -290,7 +344,7 @@ impl World<'_> {
         };
         let actor = self.actor(task);
         self.unqueue(task);
-        let outcome = if refusal(self.model.rules(at).policy) == Fate::Drop {
+        let outcome = if refusal(self.model.rules(at).policy) == Decision::Drop {
             self.drop_task(task, at);
             self.finish(id, thread_id);
             Outcome::Dropped
@@ -306,10 +360,10 @@ impl World<'_> {
     }
 }
 
-/// What a closed pool does with a task.
-fn refusal(policy: Policy) -> Fate {
+/// Returns what a closed pool does with a submitted task.
+fn refusal(policy: Policy) -> Decision {
     match policy {
-        Policy::Abort | Policy::Block => Fate::Reject,
-        Policy::CallerRuns | Policy::Discard | Policy::DiscardOldest => Fate::Drop,
+        Policy::Abort | Policy::Block => Decision::Reject,
+        Policy::CallerRuns | Policy::Discard | Policy::DiscardOldest => Decision::Drop,
     }
 }

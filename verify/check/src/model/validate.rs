@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use poolproof_trace::{Blocked, Names, Rerun, Trace};
 
-use super::layout::Model;
+use super::analysis::Model;
 use super::moves::Move;
 use super::world::World;
 use crate::program::Program;
 
-/// The trace of a schedule, if every move is possible in its turn and the last move leaves a
-/// deadlock. Only the model and the allocations of `world` are used.
+/// Returns the trace of a schedule, or `None` if some move is impossible or the last state is not a
+/// deadlock. `world` is reset first, and only provides its model and its allocations.
 pub(crate) fn validate(mut world: World, mut moves: Vec<Move>) -> Option<Trace> {
     let model = world.model;
     world.copy_from(&World::new(model));
-    // Nothing has used a pool when it is made warm, so those moves can be told first.
+    // A `Warm` move is possible only before anything has used its pool, so these moves can go to
+    // the start of the trace, where a reader expects them.
     let warmings: Vec<_> = moves.extract_if(.., |next| matches!(next, Move::Warm(..))).collect();
     moves.splice(..0, warmings);
     let mut steps = Vec::with_capacity(moves.len() + model.stations_of.len());
@@ -34,8 +35,8 @@ pub(crate) fn validate(mut world: World, mut moves: Vec<Move>) -> Option<Trace> 
     Some(Trace { names, steps, stuck, rerun })
 }
 
-/// A function that makes the moves again. The steps past the last move are missed wake-ups, which
-/// change no state.
+/// Builds the function that makes the moves again. `steps` can exceed the number of moves, because
+/// a trace ends with its lost wake-ups, which do not change the state.
 fn rerun(program: &Program, moves: Vec<Move>, steps: usize) -> Rerun {
     let (scenario, races) = (program.scenario.clone(), program.races);
     Rerun(Some(Arc::new(move |visit: &mut dyn FnMut(usize, Blocked)| {

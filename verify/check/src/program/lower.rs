@@ -1,39 +1,49 @@
-//! From a scenario's steps to points.
+//! Lowers a scenario's steps to points.
+//!
+//! Each kind is lowered in one forward pass. A point is created before its successors exist, so its
+//! outgoing edges are kept as [`PendingEdge`]s, and are filled in when the successor is added. The
+//! pending edges are grouped by the permits that are held on them, and the next step gets one point
+//! for each group.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
 use super::{
-    Ahead, Clients, Counter, Escapes, Hold, Op, Point, PointId, PoolRules, Program, Races, Stealing,
+    Clients, Counter, EarlyExits, Hold, Lookahead, Op, Point, PointId, PoolRules, Program, Races,
+    Stealing,
 };
 use crate::scenario::{
     Blocking, KindId, Policy, Role, Runtime, Scenario, SignalAction, Step, Wait,
 };
 
-/// A stack of held permits, as an index into `Program::holds`.
+/// A stack of held permits, given by the index of its top entry in `Program::holds`. `None` is the
+/// empty stack.
 type Held = Option<usize>;
 
-/// A field of a point that has yet to be told where it leads.
+/// An outgoing edge of a point whose target is not yet known. Each variant names the field of
+/// [`Point`] that will hold the target.
 #[derive(Clone, Copy)]
-enum Edge {
+enum PendingEdge {
     Next(PointId),
     Branch(PointId, usize),
     IfFailed(PointId),
     IfSuspended(PointId),
 }
 
-/// The edges that lead to whatever comes next, by what is held on them.
-type Arrivals = BTreeMap<Held, Vec<Edge>>;
+/// The edges that lead to the next step, grouped by the permits that are held on them.
+type IncomingEdges = BTreeMap<Held, Vec<PendingEdge>>;
 
 impl<'a> Program<'a> {
-    /// Lowers a scenario, with its races.
+    /// Lowers a scenario, including the races of its pools.
     pub fn new(scenario: &'a Scenario) -> Self {
         Self::with(scenario, Races::Included)
     }
 
-    /// Lowers a scenario. The points are the same with and without races.
+    /// Lowers a scenario with or without races. Both programs have the same points, so a `PointId`
+    /// of one is valid in the other.
     pub fn with(scenario: &'a Scenario, races: Races) -> Self {
+        // For each pool: whether some step shuts it down, and whether some step does so `now`.
         let mut closes = vec![(false, false); scenario.pools.len()];
         for step in scenario.kinds.iter().flat_map(|kind| kind.all_steps()) {
             if let Step::Shutdown { pool, now } = *step {
@@ -63,9 +73,10 @@ impl<'a> Program<'a> {
             can_fail: vec![false; scenario.kinds.len()],
             kind: 0,
             fallible_children: Vec::new(),
-            failures: Arrivals::new(),
+            failures: IncomingEdges::new(),
             program,
         };
+        // Children are lowered first, because a join needs to know whether its children can fail.
         for kind in lowering.program.parents_first.clone().into_iter().rev() {
             lowering.lower_kind(kind);
         }
@@ -74,19 +85,21 @@ impl<'a> Program<'a> {
     }
 }
 
+/// The state of the lowering while the program is being built.
 struct Lowering<'a> {
     program: Program<'a>,
-    /// Whether any pool is shut down `now`.
+    /// Whether any step shuts a pool down with `now = true`, which interrupts its workers.
     interrupts: bool,
-    /// Where each entry of `Program::holds` is, so that equal stacks are one.
+    /// The index of each entry of `Program::holds`. Equal stacks thereby share one index.
     stacks: FxHashMap<(Hold, Held), usize>,
-    /// By kind, for those lowered so far.
+    /// For each kind that has been lowered, whether it can end as failed.
     can_fail: Vec<bool>,
+    /// The kind that is being lowered.
     kind: KindId,
-    /// The kinds that can fail among those that `kind` has submitted so far, on any path.
+    /// The kinds that `kind` has submitted so far, on any path, and that can fail.
     fallible_children: Vec<KindId>,
     /// The edges of `kind` that lead to a failed end.
-    failures: Arrivals,
+    failures: IncomingEdges,
 }
 
 impl Lowering<'_> {
@@ -94,7 +107,8 @@ impl Lowering<'_> {
         let (start, scenario) = (self.program.points.len(), self.program.scenario);
         self.kind = kind;
         self.fallible_children.clear();
-        let ends = self.steps(&scenario.kinds[kind].steps, Arrivals::from([(None, Vec::new())]));
+        let ends =
+            self.steps(&scenario.kinds[kind].steps, IncomingEdges::from([(None, Vec::new())]));
         let failures = std::mem::take(&mut self.failures);
         self.can_fail[kind] = !failures.is_empty();
         self.unwind(ends, false);
@@ -102,39 +116,53 @@ impl Lowering<'_> {
         self.program.code[kind] = start..self.program.points.len();
     }
 
-    fn steps(&mut self, steps: &[Step], mut arrivals: Arrivals) -> Arrivals {
+    /// Lowers a list of steps, and returns the edges that leave the last step.
+    fn steps(&mut self, steps: &[Step], mut incoming: IncomingEdges) -> IncomingEdges {
         for step in steps {
-            let mut departures = Arrivals::new();
-            for (held, edges) in arrivals {
-                self.step(step, held, edges, &mut departures);
+            let mut outgoing = IncomingEdges::new();
+            for (held, edges) in incoming {
+                self.step(step, held, edges, &mut outgoing);
             }
-            arrivals = departures;
+            incoming = outgoing;
         }
-        arrivals
+        incoming
     }
 
-    fn step(&mut self, step: &Step, held: Held, edges: Vec<Edge>, departures: &mut Arrivals) {
+    /// Lowers one step for one stack of held permits. `edges` lead to the step, and the edges that
+    /// leave the step are added to `outgoing`.
+    fn step(
+        &mut self,
+        step: &Step,
+        held: Held,
+        edges: Vec<PendingEdge>,
+        outgoing: &mut IncomingEdges,
+    ) {
         let scenario = self.program.scenario;
         let plain = Blocking::default();
         let (op, blocking, after) = match *step {
             Step::Submit { task, count, catch } => {
                 self.fallible_children.extend(self.can_fail[task].then_some(task));
-                (Op::Spawn { task, pool: scenario.home(task), count, catches: catch }, plain, held)
+                (Op::Submit { task, pool: scenario.home(task), count, catches: catch }, plain, held)
             }
-            Step::Resubmit(pool) => (Op::Move(pool), plain, held),
+            Step::Resubmit(pool) => (Op::Resubmit(pool), plain, held),
+            // A client has no pool of its own, so it has no queue to help with.
             Step::Wait { how: Wait::Help | Wait::HelpAny, only, blocking }
                 if self.program.is_client(self.kind) =>
             {
                 (Op::Join { only, how: Wait::Get }, blocking, held)
             }
             Step::Wait { how: Wait::Steal, only, blocking } => {
-                (Op::Join { only, how: self.certain_part_of_stealing() }, blocking, held)
+                (Op::Join { only, how: self.guaranteed_part_of_stealing() }, blocking, held)
             }
             Step::Wait { how, only, blocking } => (Op::Join { only, how }, blocking, held),
             Step::Acquire { permit, count, finally, blocking } => {
                 let amount = count.of(scenario.permits[permit].count);
                 let after = self.push(Hold { permit, amount, finally }, held);
-                (Op::Take { counter: Counter::Permit(permit), amount, times: 1 }, blocking, after)
+                (
+                    Op::Subtract { counter: Counter::Permit(permit), amount, times: 1 },
+                    blocking,
+                    after,
+                )
             }
             Step::Release(permit) => {
                 let released = self.release(held, |hold| hold.permit == permit);
@@ -144,27 +172,29 @@ impl Lowering<'_> {
             Step::Signal { action, signal, count, blocking } => {
                 let counter = Counter::Signal(signal);
                 let op = match action {
-                    SignalAction::Put => Op::Give { counter, amount: 1, times: count },
-                    SignalAction::Take => Op::Take { counter, amount: 1, times: count },
-                    SignalAction::Await => Op::Test { counter, least: count },
+                    SignalAction::Put => Op::Add { counter, amount: 1, times: count },
+                    SignalAction::Take => Op::Subtract { counter, amount: 1, times: count },
+                    SignalAction::Await => Op::AwaitAtLeast { counter, least: count },
                 };
                 (op, blocking, held)
             }
-            Step::Shutdown { pool, now } => (Op::Close { pool, now }, plain, held),
-            Step::AwaitTermination { pool, blocking } => (Op::AwaitClosed(pool), blocking, held),
-            Step::BlocksOn(_) => (Op::Opaque, plain, held),
+            Step::Shutdown { pool, now } => (Op::Shutdown { pool, now }, plain, held),
+            Step::AwaitTermination { pool, blocking } => {
+                (Op::AwaitTermination(pool), blocking, held)
+            }
+            Step::BlocksOn(_) => (Op::UnknownWait, plain, held),
             Step::Fail => {
                 let point = self.add(Op::Fail, plain, held, edges);
-                return self.failures.entry(held).or_default().push(Edge::Next(point));
+                return self.failures.entry(held).or_default().push(PendingEdge::Next(point));
             }
             Step::Either(ref branches) => {
                 let point = self.add(Op::Choose, plain, held, edges);
                 self.program.points[point].branches = vec![point; branches.len()];
                 for (index, branch) in branches.iter().enumerate() {
-                    let mut edges = vec![Edge::Branch(point, index)];
-                    edges.extend((index == 0).then_some(Edge::Next(point)));
-                    for (held, edges) in self.steps(branch, Arrivals::from([(held, edges)])) {
-                        departures.entry(held).or_default().extend(edges);
+                    let mut edges = vec![PendingEdge::Branch(point, index)];
+                    edges.extend((index == 0).then_some(PendingEdge::Next(point)));
+                    for (held, edges) in self.steps(branch, IncomingEdges::from([(held, edges)])) {
+                        outgoing.entry(held).or_default().extend(edges);
                     }
                 }
                 return;
@@ -174,19 +204,25 @@ impl Lowering<'_> {
         self.program.points[point].stealing = self.stealing(step);
         self.program.points[point].gets_spare =
             blocking.spare || matches!(step, Step::Wait { how: Wait::Steal, .. });
-        departures.entry(after).or_default().push(Edge::Next(point));
+        outgoing.entry(after).or_default().push(PendingEdge::Next(point));
+        // A suspended task moves to the suspended pool, performs the same operation there, and
+        // moves back to its own pool.
         if let Some(away) = blocking.suspends_to {
-            let leave = self.add(Op::Move(away), plain, held, vec![Edge::IfSuspended(point)]);
-            let again = self.add(op, blocking, held, vec![Edge::Next(leave)]);
-            let home = Op::Move(scenario.home(self.kind));
-            let back = self.add(home, plain, after, vec![Edge::Next(again)]);
-            departures.entry(after).or_default().push(Edge::Next(back));
+            let leave =
+                self.add(Op::Resubmit(away), plain, held, vec![PendingEdge::IfSuspended(point)]);
+            let again = self.add(op, blocking, held, vec![PendingEdge::Next(leave)]);
+            let home = Op::Resubmit(scenario.home(self.kind));
+            let back = self.add(home, plain, after, vec![PendingEdge::Next(again)]);
+            outgoing.entry(after).or_default().push(PendingEdge::Next(back));
         }
     }
 
-    /// What a `steal` is sure to do. A `ForkJoinPool`'s join may run any task, but need run only
-    /// its own children. A task that moves between such workers and others is sure of neither.
-    fn certain_part_of_stealing(&self) -> Wait {
+    /// Returns the wait that a `steal` of the current kind is guaranteed to perform.
+    ///
+    /// A `ForkJoinPool`'s join may run any queued task, but is only guaranteed to run the waiter's
+    /// own children. If the scenario has such a pool, a task that can end up on another pool's
+    /// thread has no guarantee at all, so its `steal` is lowered to a plain `get`.
+    fn guaranteed_part_of_stealing(&self) -> Wait {
         let (scenario, pools) = (self.program.scenario, &self.program.pools);
         let is_fork_join = |pool: &PoolRules| pool.outsiders_may_help;
         let Some(home) = scenario.pool_of(self.kind).filter(|_| pools.iter().any(is_fork_join))
@@ -206,7 +242,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// Where a step may steal, whether or not it has to.
+    /// Returns the workers on which a step may steal, whether or not stealing is guaranteed there.
     fn stealing(&self, step: &Step) -> Stealing {
         let &Step::Wait { how, only, blocking } = step else { return Stealing::Never };
         let scenario = self.program.scenario;
@@ -225,21 +261,21 @@ impl Lowering<'_> {
         }
     }
 
-    /// Adds a point that `edges` lead to.
-    fn add(&mut self, op: Op, blocking: Blocking, held: Held, edges: Vec<Edge>) -> PointId {
+    /// Adds a point, and makes it the target of `edges`.
+    fn add(&mut self, op: Op, blocking: Blocking, held: Held, edges: Vec<PendingEdge>) -> PointId {
         let here = self.program.points.len();
         for edge in edges {
             let points = &mut self.program.points;
             match edge {
-                Edge::Next(from) => points[from].next = here,
-                Edge::Branch(from, index) => points[from].branches[index] = here,
-                Edge::IfFailed(from) => points[from].if_failed = Some(here),
-                Edge::IfSuspended(from) => points[from].if_suspended = Some(here),
+                PendingEdge::Next(from) => points[from].next = here,
+                PendingEdge::Branch(from, index) => points[from].branches[index] = here,
+                PendingEdge::IfFailed(from) => points[from].if_failed = Some(here),
+                PendingEdge::IfSuspended(from) => points[from].if_suspended = Some(here),
             }
         }
-        let (escapes, is_rejected) = self.failures_of(op, blocking);
-        if is_rejected || escapes.any() {
-            self.failures.entry(held).or_default().push(Edge::IfFailed(here));
+        let (early_exits, is_rejected) = self.failures_of(op, blocking);
+        if is_rejected || early_exits.any() {
+            self.failures.entry(held).or_default().push(PendingEdge::IfFailed(here));
         }
         self.program.points.push(Point {
             kind: self.kind,
@@ -250,75 +286,84 @@ impl Lowering<'_> {
             if_suspended: None,
             stealing: Stealing::Never,
             gets_spare: false,
-            escapes,
-            ahead: Ahead::default(),
+            early_exits,
+            ahead: Lookahead::default(),
             held,
         });
         here
     }
 
-    /// How an operation can be left undone, and whether a rejection can fail it.
-    fn failures_of(&self, op: Op, blocking: Blocking) -> (Escapes, bool) {
-        let waiting = Escapes {
+    /// Returns the ways in which an operation can be abandoned, and whether a pool's rejection can
+    /// make the operation fail.
+    fn failures_of(&self, op: Op, blocking: Blocking) -> (EarlyExits, bool) {
+        let waiting = EarlyExits {
             timeout: blocking.timeout,
             failed_child: false,
             interrupt: self.interrupts,
-            interrupt_frees: self.interrupts && blocking.interruptible,
+            interrupt_is_certain: self.interrupts && blocking.interruptible,
         };
-        let (none, pools) = (Escapes::default(), &self.program.pools);
+        let (none, pools) = (EarlyExits::default(), &self.program.pools);
         match op {
-            Op::Spawn { pool, catches, .. } => (none, !catches && pools[pool].can_reject()),
-            Op::Move(pool) => (none, pools[pool].can_reject()),
+            Op::Submit { pool, catches, .. } => (none, !catches && pools[pool].can_reject()),
+            Op::Resubmit(pool) => (none, pools[pool].can_reject()),
             Op::Join { only, how } => {
                 let mut fallible = self.fallible_children.iter();
                 let failed_child = fallible.any(|&child| only.is_none_or(|only| only == child));
                 let others = if how == Wait::Callback { none } else { waiting };
-                (Escapes { failed_child, ..others }, false)
+                (EarlyExits { failed_child, ..others }, false)
             }
-            Op::Give { counter: Counter::Permit(_), .. } => (none, false),
+            Op::Add { counter: Counter::Permit(_), .. } => (none, false),
             // A `put` to a signal with no capacity never blocks, so it never times out.
-            Op::Give { counter, .. } if self.program.capacity(counter).is_none() => {
-                (Escapes { timeout: false, ..waiting }, false)
+            Op::Add { counter, .. } if self.program.capacity(counter).is_none() => {
+                (EarlyExits { timeout: false, ..waiting }, false)
             }
-            Op::Take { .. } | Op::Give { .. } | Op::Test { .. } | Op::AwaitClosed(_) => {
-                (waiting, false)
+            Op::Subtract { .. }
+            | Op::Add { .. }
+            | Op::AwaitAtLeast { .. }
+            | Op::AwaitTermination(_) => (waiting, false),
+            Op::Choose | Op::Fail | Op::Shutdown { .. } | Op::UnknownWait | Op::End { .. } => {
+                (none, false)
             }
-            Op::Choose | Op::Fail | Op::Close { .. } | Op::Opaque | Op::End { .. } => (none, false),
         }
     }
 
-    /// Adds the points that return permits, newest first, and end.
-    fn unwind(&mut self, mut arrivals: Arrivals, failed: bool) {
-        // The deepest stack goes first, so that every edge to a shallower one is known by then.
+    /// Adds the points that finish a task: they return the held permits, newest first, and then end
+    /// it. After a failure, only the permits with `finally` are returned.
+    fn unwind(&mut self, mut incoming: IncomingEdges, failed: bool) {
+        // Deeper stacks are handled first. Releasing a permit leads to a shallower stack, so all
+        // the edges into a stack are known by the time that stack is handled.
         let mut by_depth = BTreeMap::new();
-        for (held, edges) in std::mem::take(&mut arrivals) {
+        for (held, edges) in std::mem::take(&mut incoming) {
             by_depth.insert((self.stack(held).len(), held), edges);
         }
         while let Some(((depth, held), edges)) = by_depth.pop_last() {
             match self.release(held, |hold| hold.finally || !failed) {
                 Some((op, after)) => {
                     let point = self.add(op, Blocking::default(), held, edges);
-                    by_depth.entry((depth - 1, after)).or_default().push(Edge::Next(point));
+                    by_depth.entry((depth - 1, after)).or_default().push(PendingEdge::Next(point));
                 }
                 None => _ = self.add(Op::End { failed }, Blocking::default(), held, edges),
             }
         }
     }
 
-    /// The operation that returns the newest hold that fits, and what is held after it.
+    /// Finds the newest hold that satisfies `fits`. Returns the operation that releases that hold,
+    /// and the stack that is left.
     fn release(&mut self, held: Held, fits: impl Fn(&Hold) -> bool) -> Option<(Op, Held)> {
         let stack = self.stack(held);
         let place = stack.iter().position(|(hold, _)| fits(hold))?;
         let (Hold { permit, amount, .. }, beneath) = stack[place];
         let after = stack[..place].iter().rfold(beneath, |rest, &(hold, _)| self.push(hold, rest));
-        Some((Op::Give { counter: Counter::Permit(permit), amount, times: 1 }, after))
+        Some((Op::Add { counter: Counter::Permit(permit), amount, times: 1 }, after))
     }
 
+    /// Lists the entries of a stack from the top down, each with the stack beneath it.
     fn stack(&self, held: Held) -> Vec<(Hold, Held)> {
         let entry = |held: Held| held.map(|at| self.program.holds[at]);
         std::iter::successors(entry(held), |&(_, beneath)| entry(beneath)).collect()
     }
 
+    /// Returns the stack that has `hold` on top of `beneath`.
     fn push(&mut self, hold: Hold, beneath: Held) -> Held {
         let holds = &mut self.program.holds;
         Some(*self.stacks.entry((hold, beneath)).or_insert_with(|| {

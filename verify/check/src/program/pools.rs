@@ -1,44 +1,51 @@
-//! All that a pool does: its keys, and what its runtime does that no key says.
+//! Derives the complete behaviour of a pool from its keys and from its runtime.
 
 use super::{Races, Stealing};
 use crate::scenario::{Grow, Limits, Order, Policy, Pool, Runtime};
 
-/// The most carriers of virtual threads, unless the parallelism is higher.
+/// The JDK's default limit on the carrier threads of virtual threads. A higher parallelism raises
+/// the limit.
 const CARRIERS: usize = 256;
 
-/// Workers that a pool may start beside those that submissions do, while a task is queued and no
-/// worker is idle. The pool has to start one only as [`PoolRules::replaces_blocked`] says.
+/// The rule for spare workers, which a pool may start without any submission. A spare can start
+/// only while a task is queued and no worker is idle. It is guaranteed to start only in the case
+/// that [`PoolRules::replaces_blocked`] describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spares {
-    /// The most workers in all.
+    /// The most workers that the pool can have, including the spares.
     pub up_to: usize,
-    /// Only while fewer than `core` workers are not blocked.
+    /// Whether a spare can start only while fewer than `core` workers are unblocked.
     pub only_for_blocked: bool,
 }
 
-/// How a pool behaves. It begins with any number of idle workers up to `core`.
+/// The behaviour of a pool. A pool begins with any number of idle workers from 0 to `core`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PoolRules {
     pub limits: Limits,
     pub policy: Policy,
-    /// It grows to `max` before it queues, unless more workers are idle than tasks are queued.
+    /// The pool grows to `max` before it queues, unless its idle workers outnumber its queued
+    /// tasks.
     pub grows_first: bool,
-    /// An idle worker may exit while more than this many are alive.
-    pub floor: usize,
+    /// An idle worker may exit while more than this many workers are alive.
+    pub min_workers: usize,
     /// Any queued task may be taken or evicted.
     pub any_order: bool,
-    /// Each of `core` workers has its own queue of `limits.queue`, and a submission joins any.
+    /// Each of the `core` workers has its own queue, with a capacity of `limits.queue`. A submitted
+    /// task may join any of those queues.
     pub lanes: bool,
-    /// Some step closes it.
+    /// Some step shuts the pool down.
     pub closes: bool,
-    /// Some step closes it `now`.
+    /// Some step shuts the pool down with `now = true`.
     pub closes_now: bool,
-    /// Submissions and exits are split into `ThreadPoolExecutor`'s steps. False where that is
-    /// known to change nothing.
+    /// Submissions and worker exits are split into the separate steps of `ThreadPoolExecutor`,
+    /// between which other threads may run. This is false where the split is known to change
+    /// nothing.
     pub races: bool,
-    /// A race: it may queue a task where it should start a worker, unless it has none.
+    /// A race in Python's and Jetty's pools: the pool may take a busy worker for idle, and so queue
+    /// a task where it should start a worker. A pool that has no worker always starts one.
     pub miscounts: bool,
-    /// A race: a hand-off may miss a worker that was started ahead of time, and is not yet waiting.
+    /// A race in a pool without a queue: a hand-off may miss a prestarted worker that is not yet
+    /// waiting for a task.
     pub misses_workers: bool,
     /// A race: while one worker is blocked and gets no spare, the idle workers may sleep through a
     /// submission.
@@ -49,13 +56,14 @@ pub struct PoolRules {
     /// `sleep/README.md` accepts the same loss for jobs that workers push.
     pub misses_wake_ups: bool,
     pub spares: Option<Spares>,
-    /// It has to start a spare for a queued task if every busy worker is at a step that
-    /// [gets one](super::Point::gets_spare). A `ForkJoinPool` promises no more: `tryCompensate`
-    /// starts no thread while another worker counts as active.
+    /// The pool is guaranteed to start a spare for a queued task if every busy worker is at a step
+    /// that [gets a spare](super::Point::gets_spare). A `ForkJoinPool` promises no more than that,
+    /// because `tryCompensate` starts no thread while another worker counts as active.
     pub replaces_blocked: bool,
-    /// The joins that may steal on one of its workers: this class, and those after it.
+    /// A join may steal on this pool's workers if its [`Stealing`] is at least this value.
     pub joins_that_steal: Stealing,
-    /// A blocking join on any thread may run a child that is queued here.
+    /// A blocking join on any thread, even one outside this pool, may run its own child if that
+    /// child is queued here.
     pub outsiders_may_help: bool,
 }
 
@@ -78,7 +86,8 @@ impl PoolRules {
         let fills = queue != Limits::UNBOUNDED;
         let outgrows_core = max > core && (fills || grows_first || core == 0 || spares.is_some());
         let evicts = fills && pool.policy == Policy::DiscardOldest;
-        // A hand-off that misses a worker starts another, which nobody can tell from it.
+        // In a pool with no queue and no `max`, a hand-off that misses an exiting worker starts a
+        // new worker. The result is the same as if the hand-off had succeeded.
         let exits_matter = queue > 0 || !has_no_max(pool.limits);
         let is_split = races == Races::Included && !pool.atomic;
         let may_race = is_split && !pool.lanes;
@@ -87,7 +96,7 @@ impl PoolRules {
             limits: pool.limits,
             policy: pool.policy,
             grows_first,
-            floor: if pool.core_times_out && !pool.lanes { 0 } else { core },
+            min_workers: if pool.core_times_out && !pool.lanes { 0 } else { core },
             any_order: pool.order == Order::Any,
             lanes: pool.lanes,
             closes,
@@ -117,22 +126,24 @@ impl PoolRules {
         }
     }
 
-    /// Whether a join that is not written as `steal` may steal on one of its workers.
+    /// Returns whether a join that the file does not write as `steal` may steal on this pool's
+    /// workers.
     pub fn waits_may_steal(&self) -> bool {
         self.joins_that_steal < Stealing::Anywhere
     }
 
-    /// Whether it starts a thread for every task that finds none idle, without limit.
+    /// Returns whether the pool starts a new thread, without limit, for every task that finds no
+    /// idle worker.
     pub fn is_unlimited(&self) -> bool {
         self.limits.queue == 0 && has_no_max(self.limits)
     }
 
-    /// Whether some load could make its policy apply.
+    /// Returns whether the pool can be full at some load, so that its policy applies.
     pub fn can_fill(&self) -> bool {
         self.limits.queue != Limits::UNBOUNDED && !has_no_max(self.limits)
     }
 
-    /// Whether a submitter can be told that its task will not run.
+    /// Returns whether the pool can reject a task, which the submitter sees as an exception.
     pub fn can_reject(&self) -> bool {
         match self.policy {
             Policy::Abort => self.closes || self.can_fill(),
@@ -141,7 +152,7 @@ impl PoolRules {
         }
     }
 
-    /// Whether a task can be dropped with nobody told.
+    /// Returns whether the pool can drop a task without telling the submitter.
     pub fn can_drop(&self) -> bool {
         self.closes_now
             || match self.policy {
@@ -152,7 +163,8 @@ impl PoolRules {
     }
 }
 
-/// `Integer.MAX_VALUE` is how a pool is told that it has no limit, and no machine has more threads.
+/// Returns whether a pool has no limit on its workers. Java code says that with
+/// `Integer.MAX_VALUE`, and no machine can run that many threads.
 fn has_no_max(limits: Limits) -> bool {
     limits.max >= i32::MAX as usize && limits.core < i32::MAX as usize
 }

@@ -1,8 +1,8 @@
-//! From the bytes of a file, and the overrides to it, to a valid scenario.
+//! Turns the bytes of a file, and any `--set` overrides, into a valid scenario.
 
 use toml_edit::{Document, DocumentMut, Item, TomlError};
 
-use super::node::Fault;
+use super::node::ItemError;
 use super::{Error, Override, Place, Scenario, limits, read};
 
 /// Reads a scenario from the text of its file.
@@ -10,12 +10,12 @@ pub fn parse(text: &str) -> Result<Scenario, Error> {
     Ok(File::parse(text, &[])?.scenario)
 }
 
-/// A scenario, and the file that describes it.
+/// A scenario together with the TOML document that describes it.
 #[derive(Clone, Debug)]
 pub struct File {
-    /// What the file means.
+    /// The scenario that the document describes.
     pub scenario: Scenario,
-    /// The file with its overrides applied, and its comments and layout kept.
+    /// The document with the overrides applied. It keeps the file's comments and layout.
     pub document: DocumentMut,
 }
 
@@ -34,7 +34,7 @@ impl File {
                 scenario.source.guesses.retain(|key| !overrides.iter().any(|it| it.sets(key)));
                 Ok(Self { scenario, document })
             }
-            Err(Fault { path, cause }) => {
+            Err(ItemError { path, cause }) => {
                 let place = match overrides.iter().rfind(|change| change.covers(&path)) {
                     Some(change) => change.place(),
                     None => Place::at_byte(text.as_bytes(), offset_of(&path, original.as_item())),
@@ -45,6 +45,7 @@ impl File {
     }
 }
 
+/// Checks the file's size and encoding, and returns its text.
 fn decode(bytes: &[u8]) -> Result<&str, Error> {
     if bytes.len() > limits::FILE_BYTES {
         let cause = format!("the file is longer than the limit of {} bytes", limits::FILE_BYTES);
@@ -56,16 +57,18 @@ fn decode(bytes: &[u8]) -> Result<&str, Error> {
     })
 }
 
+/// Converts an error of the TOML parser, and adds a hint for the most common causes.
 fn syntax_error(text: &str, error: &TomlError) -> Error {
     let offset = error.span().map_or(0, |span| span.start);
     let place = Place::at_byte(text.as_bytes(), offset);
     let line_start = text.as_bytes()[..offset.min(text.len())].iter().rposition(|&it| it == b'\n');
     let line = text[line_start.map_or(0, |at| at + 1)..].lines().next().unwrap_or("");
-    if let Some(cause) = java_habit(line) {
+    if let Some(cause) = java_syntax_hint(line) {
         return Error { place, cause: format!("invalid TOML: {cause}") };
     }
     let message = error.message().replace('\n', "; ");
-    // Text from a web page or a word processor has look-alikes of spaces and quotes.
+    // Text that was pasted from a web page or a word processor often has characters that only look
+    // like spaces and quotes.
     let written = error.span().and_then(|span| text.get(span)).unwrap_or("");
     let hint = match written.chars().find(|c| !c.is_ascii()) {
         Some(c) if c.is_alphanumeric() => format!("; text with `{c}` needs quotes"),
@@ -75,14 +78,14 @@ fn syntax_error(text: &str, error: &TomlError) -> Error {
     Error { place, cause: format!("invalid TOML: {message}{hint}") }
 }
 
-/// What a line that is not TOML has kept of the code that it was copied from.
-fn java_habit(line: &str) -> Option<&'static str> {
+/// Returns a hint if an invalid line contains Java syntax, such as a `//` comment.
+fn java_syntax_hint(line: &str) -> Option<&'static str> {
     let unquoted: String = line.split(['"', '\'']).step_by(2).collect();
     let code = unquoted.split('#').next().unwrap_or("").trim_end();
     if code.contains("//") || code.contains("/*") {
         Some("a comment starts with `#`, not with `//` or `/*`")
     } else if code.ends_with(';') {
-        Some("a line does not end with `;`")
+        Some("remove the `;` at the end of the line")
     } else if code.contains("Integer.MAX_VALUE") {
         Some("write \"Integer.MAX_VALUE\" in quotes, or 2147483647")
     } else {
@@ -90,7 +93,8 @@ fn java_habit(line: &str) -> Option<&'static str> {
     }
 }
 
-/// Where the item at `path` is written, or else the nearest item around it.
+/// Returns the byte offset of the item at `path`. If the file has no such item, it returns the
+/// offset of the nearest enclosing item.
 fn offset_of(path: &[String], mut item: &Item) -> usize {
     let mut offset = 0;
     for segment in path {

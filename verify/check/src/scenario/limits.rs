@@ -1,18 +1,20 @@
-//! The largest scenario that is read. Numbers may be as large as TOML allows, 2^63 - 1.
+//! The limits on the size of a scenario file. Numbers may be as large as TOML allows, which is 2^63
+//! - 1.
 
-/// Bytes in a file.
+/// The most bytes in a file.
 pub const FILE_BYTES: usize = 1 << 20;
-/// Entries in each of `pools`, `permits`, `signals`, `tasks` and `clients`.
+/// The most entries in each of `pools`, `permits`, `signals`, `tasks` and `clients`.
 pub const ENTRIES: usize = 5000;
-/// Steps in one list.
+/// The most steps in one list.
 pub const STEPS: usize = 1000;
-/// Tasks in a chain in which each submits the next.
+/// The most tasks in a chain in which each task submits the next.
 pub const NESTING: usize = 100;
-/// Characters in a name.
+/// The most characters in a name.
 pub const NAME_CHARS: usize = 200;
-/// Levels of `either` inside `either`.
+/// The most levels of `either` inside `either`.
 pub const BRANCH_DEPTH: usize = 10;
-/// Steps in a file, each counted once for every set of permits that can be held there.
+/// The most steps in a file, where a step counts once for each set of permits that can be held at
+/// that step. This bounds the size of the lowered program.
 pub const POINTS: usize = 200_000;
-/// Workers of a pool with `lanes`.
+/// The most workers in a pool with `lanes`.
 pub const LANES: usize = 1024;

@@ -1,4 +1,4 @@
-//! `--set KEY=VALUE`: one change to a scenario file.
+//! Parses and applies `--set KEY=VALUE`, which changes one value of a scenario file.
 
 use std::str::FromStr;
 
@@ -8,9 +8,11 @@ use super::{Error, Place, unknown};
 
 /// A new value for one key of a file, such as `pools.render.core=8`.
 ///
-/// Steps are counted from 0: `tasks.document.steps.0.count=8`, or `steps[0]`. A value that is not
-/// TOML is taken as text. The name of a pool, permit, task or client must be in the file already,
-/// so that a misspelt one cannot pass as new; only a whole `{ ... }` table adds one.
+/// Steps are counted from 0, and are written as `tasks.document.steps.0.count=8` or as `steps[0]`.
+/// A value that is not valid TOML is taken as a string.
+///
+/// The name of a pool, permit, task or client must already be in the file, so that a misspelt name
+/// is an error and does not add an entry. Only a whole `{ ... }` table can add an entry.
 #[derive(Clone, Debug)]
 pub struct Override {
     text: String,
@@ -22,7 +24,9 @@ impl FromStr for Override {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        // A quoted key may hold `=` or `.`; a shell often takes the quotes off other names.
+        // A quoted key may contain `=` or `.`, so each `=` is tried as the separator. If none
+        // leaves a valid TOML key, the shell has probably removed the quotes, and the key is split
+        // by hand.
         let mut splits = text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..]));
         let as_toml = splits.find_map(|(key, value)| Some((Key::parse(key).ok()?, value)));
         let (path, value) = match (as_toml, text.split_once('=')) {
@@ -45,7 +49,7 @@ impl std::fmt::Display for Override {
 }
 
 impl Override {
-    /// Sets the value at `path`, a list of keys and step indices.
+    /// Creates an override that sets the value at `path`, which is a list of keys and step indices.
     pub fn new(path: &[&str], value: impl Into<Value>) -> Self {
         let value = value.into();
         let path: Vec<_> = path.iter().map(|&segment| segment.to_owned()).collect();
@@ -53,7 +57,8 @@ impl Override {
         Self { text: format!("{}={value}", keys.join(".")), path, value }
     }
 
-    /// Makes the change, and keeps the comments around it. The result is not validated.
+    /// Changes the value in `document`, and keeps the comments around the value. The result is not
+    /// validated.
     pub fn apply(&self, document: &mut DocumentMut) -> Result<(), Error> {
         let mut item = document.as_item_mut();
         for depth in 0..self.path.len() {
@@ -71,7 +76,8 @@ impl Override {
         Ok(())
     }
 
-    /// The child of `item` on the way to the value; it is made if it may be new.
+    /// Returns the child of `item` that the path names at `depth`. A missing child is created if
+    /// the override is allowed to add it.
     fn descend<'a>(&self, item: &'a mut Item, depth: usize) -> Result<&'a mut Item, String> {
         let (key, parent) = (&self.path[depth], self.path[..depth].join("."));
         let Some(table) = item.as_table_like() else {
@@ -90,12 +96,12 @@ impl Override {
         Ok(&mut item[key])
     }
 
-    /// Whether the item at `path` comes from this override.
+    /// Returns whether the item at `path` was written by this override.
     pub(super) fn covers(&self, path: &[String]) -> bool {
         path.starts_with(&self.path)
     }
 
-    /// Whether this override sets the dotted `key`.
+    /// Returns whether this override sets exactly the dotted `key`.
     pub(super) fn sets(&self, key: &str) -> bool {
         Key::parse(key).is_ok_and(|keys| keys.iter().map(Key::get).eq(&self.path))
     }

@@ -1,4 +1,4 @@
-//! A pool's keys.
+//! A thread pool, with one field for each key of its table.
 
 use poolproof::{Limits, Policy};
 
@@ -7,7 +7,7 @@ use super::Runtime;
 pub(super) const POLICIES: [Policy; 5] =
     [Policy::Abort, Policy::CallerRuns, Policy::Discard, Policy::DiscardOldest, Policy::Block];
 
-/// How a scenario file spells a policy.
+/// Returns a policy's name in a scenario file.
 pub fn policy_name(policy: Policy) -> &'static str {
     match policy {
         Policy::Abort => "abort",
@@ -21,31 +21,31 @@ pub fn policy_name(policy: Policy) -> &'static str {
 /// A thread pool.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pool {
-    /// The user's name for it.
+    /// The name in the file.
     pub name: String,
-    /// `kind`, whose defaults are already in the other fields.
+    /// The `kind` key. The runtime's defaults have already been applied to the other fields.
     pub runtime: Option<Runtime>,
-    /// Its sizes.
+    /// The `core`, `max` and `queue` keys.
     pub limits: Limits,
-    /// What it does when saturated.
+    /// What the pool does with a task that does not fit.
     pub policy: Policy,
-    /// When it grows past `core`.
+    /// When the pool starts workers beyond `core`.
     pub grow: Grow,
     /// Which queued task is taken next.
     pub order: Order,
-    /// Whether core workers exit when idle, too.
+    /// Whether idle core workers exit too.
     pub core_times_out: bool,
-    /// Whether it admits and retires under one lock, and so has no races.
+    /// Whether the pool admits tasks and retires workers under one lock, and so has no races.
     pub atomic: bool,
-    /// Whether each worker has a queue of its own. Then `max` is `core`.
+    /// Whether each worker has a queue of its own. If so, `max` equals `core`.
     pub lanes: bool,
 }
 
 impl Pool {
-    /// The `max` of a pool that has none.
+    /// The value of `max` for a pool that has no limit on workers.
     pub const UNLIMITED: usize = isize::MAX as usize;
 
-    /// A `ThreadPoolExecutor`: every other key has its default.
+    /// Creates a pool that behaves as a `ThreadPoolExecutor`. Every other key has its default.
     pub fn new(name: impl Into<String>, limits: Limits, policy: Policy) -> Self {
         Self {
             name: name.into(),
@@ -60,7 +60,9 @@ impl Pool {
         }
     }
 
-    /// Where steps with `suspend = true` wait. No file has a table for it.
+    /// Creates the imaginary pool on which steps with `suspend = true` wait. It has a worker for
+    /// every task, so a task that blocks there occupies no real thread. No file has a table for
+    /// this pool.
     pub fn suspended() -> Self {
         Runtime::Suspended.pool(poolproof_trace::SUSPENDED, 0)
     }
@@ -69,16 +71,16 @@ impl Pool {
 /// When a pool starts workers beyond `core`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grow {
-    /// When its queue is full.
+    /// The pool grows only when its queue is full, as a `ThreadPoolExecutor` does.
     AfterQueue,
-    /// When no idle worker is left for the task.
+    /// The pool grows whenever no idle worker is left for a new task, as Tomcat's pool does.
     BeforeQueue,
 }
 
 impl Grow {
     pub(super) const ALL: [Self; 2] = [Self::AfterQueue, Self::BeforeQueue];
 
-    /// How a scenario file spells it.
+    /// Returns the value's name in a scenario file.
     pub fn name(self) -> &'static str {
         match self {
             Self::AfterQueue => "after-queue",
@@ -90,16 +92,16 @@ impl Grow {
 /// The order in which tasks leave a queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// Oldest first.
+    /// The oldest task leaves first.
     Fifo,
-    /// Any.
+    /// Any task may leave next.
     Any,
 }
 
 impl Order {
     pub(super) const ALL: [Self; 2] = [Self::Fifo, Self::Any];
 
-    /// How a scenario file spells it.
+    /// Returns the value's name in a scenario file.
     pub fn name(self) -> &'static str {
         match self {
             Self::Fifo => "fifo",

@@ -6,7 +6,7 @@ use super::{Grow, Limits, Order, Policy, Pool};
 pub(super) const JAVA_MAX: usize = i32::MAX as usize;
 /// The parallelism of `Dispatchers.IO` on a machine with at most 64 processors.
 const KOTLIN_IO_THREADS: usize = 64;
-/// The tasks that each thread of `Schedulers.boundedElastic()` can queue.
+/// The number of tasks that each thread of `Schedulers.boundedElastic()` can queue.
 const REACTOR_QUEUE: usize = 100_000;
 
 /// The programming language of a service. Advice is written in this language.
@@ -40,7 +40,7 @@ impl Language {
     }
 }
 
-/// A pool's `kind`.
+/// The runtime that a pool's `kind` key names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Runtime {
     /// `Executors.newFixedThreadPool`.
@@ -69,7 +69,7 @@ pub enum Runtime {
     ForkJoin,
     /// A group of event loops.
     Netty,
-    /// The carriers of virtual threads, on which a plain wait is pinned.
+    /// The carrier threads of virtual threads. A blocking step pins its carrier.
     VirtualCarriers,
     /// The workers of a tokio runtime, which run async tasks.
     Tokio,
@@ -85,7 +85,7 @@ pub enum Runtime {
     Go,
     /// Tasks that hold no thread while they wait.
     Unlimited,
-    /// The kind of [`Pool::suspended`], which no file can name.
+    /// The runtime of [`Pool::suspended`], which no file can name.
     Suspended,
 }
 
@@ -115,7 +115,7 @@ impl Runtime {
         Self::Unlimited,
     ];
 
-    /// How a scenario file spells it.
+    /// Returns the runtime's name in a scenario file.
     pub fn name(self) -> &'static str {
         match self {
             Self::Fixed => "fixed",
@@ -142,8 +142,8 @@ impl Runtime {
         }
     }
 
-    /// The language that this runtime implies. Files in any language use the plainest kinds, so
-    /// those imply none.
+    /// Returns the language that this runtime implies. General kinds such as `fixed` are used for
+    /// services in any language, so they imply none.
     pub fn language(self) -> Option<Language> {
         use Runtime::*;
         match self {
@@ -157,27 +157,28 @@ impl Runtime {
         }
     }
 
-    /// Whether the runtime has a single size, which a file may give as `core` or as `max`.
+    /// Returns whether the runtime has a single size, which a file may give as `core` or as `max`.
     pub fn has_one_size(self) -> bool {
         use Runtime::*;
         matches!(self, Tokio | KotlinDefault | KotlinIo | ReactorElastic | Go)
     }
 
-    /// Whether the runtime is a `ForkJoinPool` or rayon. Their workers have a deque each, and a
-    /// push does not always wake an idle worker.
+    /// Returns whether the runtime is a `ForkJoinPool` or rayon. Their workers have a deque each,
+    /// and a push does not always wake an idle worker.
     pub fn is_work_stealing(self) -> bool {
         matches!(self, Self::ForkJoin | Self::VirtualCarriers | Self::Rayon)
     }
 
-    /// The key that a file has to give, because the runtime has no default for its size or takes
-    /// it from the number of processors.
+    /// Returns the key that gives the pool's size, if the runtime has no fixed default for that
+    /// size. Such a size usually depends on the number of processors.
     pub fn size_key(self) -> Option<&'static str> {
         let depends_on_size = self.pool("", 1).limits != self.pool("", 2).limits;
         depends_on_size.then_some(if self == Self::Python { "max" } else { "core" })
     }
 
-    /// A pool with this runtime's defaults. `size` is the value of its [`size_key`](Self::size_key).
-    /// `kotlin-io` takes a `size` of 0 to mean its default, so a file may leave that key out.
+    /// Creates a pool with this runtime's defaults. `size` is the value of the
+    /// [`size_key`](Self::size_key). For `kotlin-io`, a `size` of 0 selects the default of 64
+    /// threads.
     pub fn pool(self, name: impl Into<String>, size: usize) -> Pool {
         use Runtime::*;
         let (core, max, queue) = match self {

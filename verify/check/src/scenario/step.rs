@@ -5,84 +5,86 @@ use poolproof_trace::{KindId, PermitId, PoolId, SignalAction, SignalId};
 /// One step of a task or request.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Submit tasks, one after another.
+    /// Submits tasks, one after another.
     Submit {
-        /// Their kind.
+        /// The kind of task to submit.
         task: KindId,
-        /// How many.
+        /// The number of tasks.
         count: Count,
-        /// Whether it goes on after a rejection.
+        /// Whether the submitter continues after a rejection.
         catch: bool,
     },
-    /// Wait for the children that no earlier wait finished with or gave up.
+    /// Waits for the children that no earlier wait has finished with or given up on.
     Wait {
-        /// What its thread does meanwhile.
+        /// What the thread does during the wait.
         how: Wait,
-        /// `for`: only the children of this kind.
+        /// The `for` key. If it is set, the wait covers only the children of this kind.
         only: Option<KindId>,
-        /// Only `get` has a time-out, a callback is not interrupted, and none suspends.
+        /// The options of the wait. Only `get` can time out, a callback cannot be interrupted, and
+        /// no wait can suspend.
         blocking: Blocking,
     },
-    /// Submit the rest of this task to a pool.
+    /// Submits the rest of this task to a pool.
     Resubmit(PoolId),
-    /// Take permits, all at once.
+    /// Takes permits, all at once.
     Acquire {
-        /// Their kind.
+        /// The permit to take.
         permit: PermitId,
-        /// How many.
+        /// The number of permits.
         count: Amount,
-        /// Whether they come back if the task fails.
+        /// Whether the permits are returned if the task fails.
         finally: bool,
-        /// How it waits.
+        /// The options that apply while the step is blocked.
         blocking: Blocking,
     },
-    /// Return what the latest unreleased `acquire` of this permit took.
+    /// Returns what the latest unreleased `acquire` of this permit took.
     Release(PermitId),
-    /// `put`, `take` or `await`.
+    /// Uses a signal, by `put`, `take` or `await`.
     Signal {
-        /// Which of them.
+        /// Which of the three the step does.
         action: SignalAction,
         /// The signal.
         signal: SignalId,
-        /// How many times to put or take, or the value to await; at least 1.
+        /// The number of times to put or take, or the value to await. It is at least 1.
         count: u64,
-        /// How it waits.
+        /// The options that apply while the step is blocked.
         blocking: Blocking,
     },
-    /// Do one of these lists of steps, of which there is at least one.
+    /// Performs any one of these lists of steps. There is at least one list.
     Either(Vec<Vec<Step>>),
-    /// Throw.
+    /// Throws, which skips the remaining steps.
     Fail,
-    /// Close a pool to new work.
+    /// Closes a pool to new tasks.
     Shutdown {
         /// The pool.
         pool: PoolId,
-        /// Whether to drop its queue and interrupt its workers too.
+        /// Whether the step also drops the queued tasks and interrupts the workers.
         now: bool,
     },
-    /// Wait until a pool is closed and has no work left.
+    /// Waits until a pool is closed and has no work left.
     AwaitTermination {
         /// The pool.
         pool: PoolId,
-        /// How it waits; it does not suspend.
+        /// The options that apply while the step is blocked. This step cannot suspend.
         blocking: Blocking,
     },
-    /// `blocks_on`: block on this, which the file does not describe. No verdict is then "safe".
+    /// Blocks on something that the file does not describe, so the verdict cannot be "safe". The
+    /// string is the user's label for that wait.
     BlocksOn(String),
 }
 
 impl Step {
-    /// `{ submit = TASK, count = COUNT }`.
+    /// Creates the step `{ submit = TASK, count = COUNT }`.
     pub const fn submit(task: KindId, count: u64) -> Self {
         Self::Submit { task, count: Count { least: count, most: count }, catch: false }
     }
 
-    /// `{ wait = HOW }`.
+    /// Creates the step `{ wait = HOW }`.
     pub const fn wait(how: Wait) -> Self {
         Self::Wait { how, only: None, blocking: Blocking::PLAIN }
     }
 
-    /// `{ acquire = PERMIT }`.
+    /// Creates the step `{ acquire = PERMIT }`.
     pub const fn acquire(permit: PermitId) -> Self {
         Self::Acquire {
             permit,
@@ -92,12 +94,12 @@ impl Step {
         }
     }
 
-    /// `{ shutdown = POOL }`.
+    /// Creates the step `{ shutdown = POOL }`.
     pub const fn shutdown(pool: PoolId) -> Self {
         Self::Shutdown { pool, now: false }
     }
 
-    /// How it waits, if it is a step that does.
+    /// Returns the step's blocking options, or `None` for a step that has no such options.
     pub fn blocking(&self) -> Option<Blocking> {
         match *self {
             Self::Wait { blocking, .. }
@@ -115,26 +117,26 @@ impl Step {
     }
 }
 
-/// How many tasks a step submits: any number in a range.
+/// The number of tasks that a step submits, which may be any number in this inclusive range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Count {
-    /// The fewest, which may be 0.
+    /// The lowest number, which may be 0.
     pub least: u64,
-    /// The most: at least 1, and at least `least`.
+    /// The highest number, which is at least 1 and at least `least`.
     pub most: u64,
 }
 
-/// How many permits a step takes.
+/// The number of permits that an `acquire` takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
-    /// This many: at least 1, and no more than there are.
+    /// This many permits. The number is between 1 and the number that exist.
     Exactly(u64),
-    /// As many as there are.
+    /// All the permits that exist.
     All,
 }
 
 impl Amount {
-    /// The number, if `total` permits exist.
+    /// Returns the number of permits that are taken if `total` permits exist.
     pub fn of(self, total: u64) -> u64 {
         match self {
             Self::Exactly(count) => count,
@@ -146,22 +148,25 @@ impl Amount {
 /// The options of a step that can block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Blocking {
-    /// It may time out.
+    /// Whether the step may time out while it is blocked.
     pub timeout: bool,
-    /// The interrupt of `shutdown now` is a way out of it.
+    /// Whether the interrupt from a `shutdown` with `now = true` is guaranteed to end the step.
     pub interruptible: bool,
-    /// `suspend = true`: the task may move to this pool, and has to if it is blocked. The pool is the
-    /// scenario's [`Pool::suspended`](super::Pool::suspended). The task does the step there, and
-    /// then moves back to its own pool.
+    /// For `suspend = true`, the index of the scenario's
+    /// [`Pool::suspended`](super::Pool::suspended). The task may move to that pool, and must move
+    /// there if the step is blocked. It performs the step there, and then moves back to its own
+    /// pool.
     pub suspends_to: Option<PoolId>,
-    /// `spare = true`: a `ForkJoinPool` is told that its worker blocks here, and makes up for it.
+    /// Whether a `ForkJoinPool` is told that its worker blocks here, so that the pool starts a
+    /// spare worker. This is `spare = true`.
     pub spare: bool,
-    /// `steals = false`: this `get` runs no other task on its thread, whatever the runtime.
+    /// Whether this `get` never runs another task on its thread, whatever the runtime. This is
+    /// `steals = false`.
     pub steals_nothing: bool,
 }
 
 impl Blocking {
-    /// No options.
+    /// The options of a step that sets none.
     pub const PLAIN: Self = Self {
         timeout: false,
         interruptible: false,
@@ -174,15 +179,16 @@ impl Blocking {
 /// How a task or request waits for its children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
-    /// Block the thread.
+    /// Blocks the thread.
     Get,
-    /// Block the thread, but run the oldest unfinished child if it is queued in the waiter's pool.
+    /// Blocks the thread, but runs the oldest unfinished child if that child is queued in the
+    /// waiter's own pool.
     Help,
-    /// Block the thread, but run any of the children that is queued in the waiter's pool.
+    /// Blocks the thread, but runs any child that is queued in the waiter's own pool.
     HelpAny,
-    /// Block the thread, but on a worker run any task that is queued in that worker's pool.
+    /// Blocks the thread. On a worker, it also runs any task that is queued in that worker's pool.
     Steal,
-    /// Give the thread back, and go on where the last child ends.
+    /// Gives the thread back. The task continues on the thread that ends its last child.
     Callback,
 }
 
@@ -190,7 +196,7 @@ impl Wait {
     pub(super) const ALL: [Self; 5] =
         [Self::Get, Self::Help, Self::HelpAny, Self::Steal, Self::Callback];
 
-    /// How a scenario file spells it.
+    /// Returns the value's name in a scenario file.
     pub fn name(self) -> &'static str {
         match self {
             Self::Get => "get",

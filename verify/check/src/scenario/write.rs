@@ -1,4 +1,4 @@
-//! A scenario as the text of its file.
+//! Prints a scenario as the text of a scenario file.
 
 use std::fmt;
 
@@ -70,7 +70,8 @@ impl fmt::Display for Scenario {
     }
 }
 
-/// Its table: the sizes and the policy, and the other keys where they differ from the defaults.
+/// Prints the pool's table. The sizes and the policy are always printed, and the other keys only if
+/// they differ from the runtime's defaults.
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Limits { core, max, queue } = self.limits;
@@ -106,12 +107,12 @@ impl fmt::Display for Pool {
 }
 
 impl Scenario {
-    /// A list of steps as the file writes it.
+    /// Converts a list of steps to TOML.
     pub fn steps_toml(&self, steps: &[Step]) -> Array {
         steps.iter().map(|step| self.step_toml(step)).collect()
     }
 
-    /// A step as the file writes it.
+    /// Converts one step to TOML, leaving out the keys that have their default values.
     pub fn step_toml(&self, step: &Step) -> InlineTable {
         let mut table = InlineTable::new();
         let mut set = |key: &str, value: Value, is_needed: bool| {

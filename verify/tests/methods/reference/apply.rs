@@ -1,13 +1,13 @@
-//! What each event does.
+//! Applies each event to the state of the reference interpreter.
 
 use poolproof_check::scenario::{Blocking, Policy, SignalAction, Step};
 use poolproof_trace::{Actor, Event, Outcome, Race, Thread};
 
-use super::{Later, Service, Task, Worker};
+use super::{NextPart, Service, Task, Worker};
 
 impl Service<'_> {
-    /// Carries out one of a thread's options. A failed end resumes a suspended parent that has
-    /// other children only if `resumes_early`.
+    /// Performs one of a thread's options. If a task ends as failed while its suspended parent has
+    /// other unfinished children, the parent resumes only if `resumes_early` is set.
     pub fn apply(&mut self, thread: Thread, event: Event, resumes_early: bool) {
         match event {
             Event::Request(actor) => {
@@ -31,7 +31,7 @@ impl Service<'_> {
             Event::Submit { actor, task, pool, outcome } => {
                 self.create(task, Some(actor));
                 self.place(thread, task, pool, outcome);
-                if self.later.contains_key(&thread) {
+                if self.next_part.contains_key(&thread) {
                     self.submitters.insert(thread, actor);
                 } else {
                     self.submitted(actor, task, outcome);
@@ -61,7 +61,7 @@ impl Service<'_> {
                     self.pass(actor, false);
                     self.task(actor).todo.extend(branches.swap_remove(branch).into_iter().rev());
                 }
-                _ => _ = self.later.insert(thread, (0, Later::InLane(branch as u64 + 1))),
+                _ => _ = self.next_part.insert(thread, (0, NextPart::InLane(branch as u64 + 1))),
             },
             Event::Acquire(actor, permit, count) => {
                 let Some(Step::Acquire { finally, .. }) = self.task(actor).todo.pop() else {
@@ -135,7 +135,7 @@ impl Service<'_> {
         parent.inspect(|&parent| self.task(parent).children.push(actor));
     }
 
-    /// Leaves the next step behind, and if it fails all the others.
+    /// Removes a task's next step. If the task fails, its other steps are removed too.
     fn pass(&mut self, actor: Actor, fails: bool) {
         let task = self.task(actor);
         if let Some(Step::Wait { only, .. }) = task.todo.pop() {
@@ -149,6 +149,8 @@ impl Service<'_> {
         }
     }
 
+    /// Records one repetition of a task's next step, and removes the step after the last
+    /// repetition.
     fn count_down(&mut self, actor: Actor) {
         let task = self.task(actor);
         let count = match *task.todo.last().unwrap() {
@@ -162,8 +164,8 @@ impl Service<'_> {
         }
     }
 
-    /// Gets a task ready for another pool: past its `resubmit`, or set to come home after the step
-    /// that suspends it.
+    /// Prepares a task's steps for a move to another pool. A `resubmit` is removed. A step that
+    /// suspends stays, and is followed by a `resubmit` to the task's own pool.
     fn leave_step_for(&mut self, actor: Actor) {
         let home = self.scenario.home(actor.kind);
         let todo = &mut self.task(actor).todo;
@@ -176,9 +178,10 @@ impl Service<'_> {
 
     fn unqueue(&mut self, task: Actor) {
         self.pools.iter_mut().for_each(|pool| pool.queue.retain(|it| it.0 != task));
-        // If it is queued again, that is another submission.
-        for (_, later) in self.later.values_mut() {
-            if let Later::Recheck(queued) | Later::Withdraw(queued, _) = later
+        // The submitter must not take this task back if it is queued again later, because that is
+        // another submission. No task has the number 0.
+        for (_, next_part) in self.next_part.values_mut() {
+            if let NextPart::Recheck(queued) | NextPart::Withdraw(queued, _) = next_part
                 && *queued == task
             {
                 queued.number = 0;
@@ -187,7 +190,7 @@ impl Service<'_> {
     }
 
     fn place(&mut self, thread: Thread, task: Actor, pool: usize, outcome: Outcome) {
-        if self.later.remove(&thread).is_some_and(|it| it.1 == Later::Start) {
+        if self.next_part.remove(&thread).is_some_and(|it| it.1 == NextPart::Start) {
             self.pools[pool].starting -= 1;
         }
         match outcome {
@@ -197,7 +200,7 @@ impl Service<'_> {
                 new_worker.inspect(|&worker| self.set_worker(worker, Some(Worker::Idle)));
                 self.pools[pool].queue.push((task, lane.unwrap_or(0)));
                 if self.races(pool) && new_worker.is_none() {
-                    self.later.insert(thread, (pool, Later::Recheck(task)));
+                    self.next_part.insert(thread, (pool, NextPart::Recheck(task)));
                 }
             }
             Outcome::RanInCaller => self.stack(thread).push(task),
@@ -220,24 +223,24 @@ impl Service<'_> {
     }
 
     fn race(&mut self, thread: Thread, pool: usize, race: Race) {
-        let before = self.later.remove(&thread).map(|it| it.1);
+        let before = self.next_part.remove(&thread).map(|it| it.1);
         let next = match (race, before) {
-            (Race::WillOffer | Race::Miscounts, _) => Later::Offer,
-            (Race::FindsFull | Race::MissesWorker, _) => Later::Grow,
+            (Race::WillOffer | Race::Miscounts, _) => NextPart::Offer,
+            (Race::FindsFull | Race::MissesWorker, _) => NextPart::Grow,
             (Race::CountsWorker, _) => {
                 self.pools[pool].starting += 1;
-                Later::Start
+                NextPart::Start
             }
             (Race::FindsSaturated, _) if self.scenario.pools[pool].policy == Policy::Block => {
-                Later::Sleep
+                NextPart::Sleep
             }
-            (Race::FindsSaturated, _) => Later::Evict,
+            (Race::FindsSaturated, _) => NextPart::Evict,
             (Race::Evicts(task), _) => return task.into_iter().for_each(|task| self.unqueue(task)),
-            (Race::Rechecks { closed: true, no_workers }, Some(Later::Recheck(task))) => {
-                Later::Withdraw(task, no_workers)
+            (Race::Rechecks { closed: true, no_workers }, Some(NextPart::Recheck(task))) => {
+                NextPart::Withdraw(task, no_workers)
             }
             (Race::Rechecks { no_workers: true, .. }, _)
-            | (Race::Withdraws(None), Some(Later::Withdraw(_, true))) => Later::Replenish,
+            | (Race::Withdraws(None), Some(NextPart::Withdraw(_, true))) => NextPart::Replenish,
             (Race::Withdraws(Some((task, outcome))), _) => {
                 self.unqueue(task);
                 return match self.submitters.remove(&thread) {
@@ -261,10 +264,10 @@ impl Service<'_> {
                 return self.set_worker(thread, (!empty).then_some(Worker::Replacing));
             }
         };
-        self.later.insert(thread, (pool, next));
+        self.next_part.insert(thread, (pool, next));
     }
 
-    /// Ends a submission whose task was queued for good.
+    /// Completes a submission whose task will not be taken back out of the queue.
     fn confirm(&mut self, thread: Thread) {
         self.submitters.remove(&thread).inspect(|&actor| self.count_down(actor));
     }

@@ -1,5 +1,8 @@
-//! A second, plain reading of the scenario format. It shares no code with the lowering or the step
-//! function, works on the steps as written, and leaves out no part of any race.
+//! A reference interpreter for the scenario format, written for simplicity and not for speed.
+//!
+//! It shares no code with the lowering or the step function. It works on the steps as the file
+//! writes them, and leaves out no part of any race. `options` lists the events that each thread can
+//! perform next, and `apply` performs one of them.
 
 mod apply;
 mod options;
@@ -11,17 +14,18 @@ use poolproof_trace::{Actor, Thread};
 
 #[derive(Default)]
 pub struct Task {
-    /// The next step is last.
+    /// The remaining steps in reverse order, so the next step is last.
     todo: Vec<Step>,
-    /// What is left of the next step's count, once that is known.
+    /// The remaining repetitions of the next step, once that number is known.
     left: Option<u64>,
     parent: Option<Actor>,
-    /// The unfinished ones that no wait has given up.
+    /// The unfinished children that no wait has given up on.
     children: Vec<Actor>,
     failed_children: BTreeSet<usize>,
-    /// The permit, how many, and whether a failure returns them.
+    /// For each unreleased `acquire`: the permit, the count, and whether a failure returns the
+    /// permits.
     pub holds: Vec<(usize, u64, bool)>,
-    /// Where in `Service::signals` each signal that it can use is.
+    /// For each signal that the task can use, the index of its instance in `Service::signals`.
     signals: BTreeMap<usize, usize>,
     has_failed: bool,
     is_resubmitted: bool,
@@ -39,7 +43,7 @@ enum Worker {
 
 /// The next part of a submission.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Later {
+enum NextPart {
     InLane(u64),
     Offer,
     Grow,
@@ -53,23 +57,26 @@ enum Later {
 
 #[derive(Default)]
 pub struct Pool {
-    /// Each task with its lane, or 0.
+    /// The queued tasks, each with its lane. The lane is 0 in a pool without lanes.
     queue: Vec<(Actor, u64)>,
     workers: BTreeMap<u64, Worker>,
-    /// Workers that are counted but have not started.
+    /// The number of workers that the pool has counted but that have not started.
     starting: usize,
     numbered: u64,
     is_closed: bool,
     interrupts: bool,
 }
 
+/// The state of the whole scenario.
 pub struct Service<'a> {
     scenario: &'a Scenario,
     pub tasks: BTreeMap<Actor, Task>,
     pub stacks: BTreeMap<Thread, Vec<Actor>>,
-    /// By submitter: the pool, and what it does next there.
-    later: BTreeMap<Thread, (usize, Later)>,
-    /// Those whose new child is queued, while that submission is not over.
+    /// For each thread that is in the middle of a submission, the pool and the next part of the
+    /// submission.
+    next_part: BTreeMap<Thread, (usize, NextPart)>,
+    /// For each thread that has queued a child and not yet completed the submission, the submitting
+    /// task.
     submitters: BTreeMap<Thread, Actor>,
     pub suspended: BTreeSet<Actor>,
     pub pools: Vec<Pool>,
@@ -85,7 +92,7 @@ impl<'a> Service<'a> {
             scenario,
             tasks: BTreeMap::new(),
             stacks: BTreeMap::new(),
-            later: BTreeMap::new(),
+            next_part: BTreeMap::new(),
             submitters: BTreeMap::new(),
             suspended: BTreeSet::new(),
             pools: scenario.pools.iter().map(|_| Pool::default()).collect(),
@@ -100,14 +107,14 @@ impl<'a> Service<'a> {
         service
     }
 
-    /// Before anything else happens.
+    /// Gives a pool its initial idle workers. It must be called before any request begins.
     pub fn warm(&mut self, pool: usize, workers: u64) {
         assert!(self.rounds.is_empty() && workers <= self.scenario.pools[pool].limits.core as u64);
         self.pools[pool].workers = (1..=workers).map(|number| (number, Worker::Idle)).collect();
         self.pools[pool].numbered = workers;
     }
 
-    /// Every thread that exists or could start.
+    /// Returns every thread that exists or could start next.
     pub fn threads(&self) -> Vec<Thread> {
         let mut threads = Vec::new();
         for (kind, definition) in self.scenario.kinds.iter().enumerate() {
@@ -126,18 +133,18 @@ impl<'a> Service<'a> {
         let is_unfinished = self.stacks.values().any(|stack| !stack.is_empty())
             || !self.suspended.is_empty()
             || self.pools.iter().any(|pool| !pool.queue.is_empty());
-        is_unfinished && self.threads().into_iter().all(|thread| !self.has_way_out(thread))
+        is_unfinished && self.threads().into_iter().all(|thread| !self.has_guaranteed_move(thread))
     }
 
-    fn has_way_out(&self, thread: Thread) -> bool {
-        self.options(thread).iter().any(|&(_, is_way_out)| is_way_out)
+    fn has_guaranteed_move(&self, thread: Thread) -> bool {
+        self.options(thread).iter().any(|&(_, is_guaranteed)| is_guaranteed)
     }
 
     fn top(&self, thread: Thread) -> Option<Actor> {
         self.stacks.get(&thread)?.last().copied()
     }
 
-    /// The unfinished children that the wait which a task is at covers.
+    /// Returns the unfinished children that a task's current wait covers.
     pub fn awaited(&self, actor: Actor) -> Vec<Actor> {
         let children = self.tasks[&actor].children.iter().copied();
         children.filter(|child| self.covers(actor, child.kind)).collect()
@@ -159,7 +166,7 @@ impl Pool {
         self.starting + self.workers.len() - self.workers.values().filter(has_left).count()
     }
 
-    /// Lane by lane.
+    /// Returns the queued tasks of one lane after another.
     pub fn queued_tasks(&self) -> Vec<Actor> {
         let mut queue = self.queue.clone();
         queue.sort_by_key(|it| it.1);

@@ -1,30 +1,32 @@
-//! What each thread can do next.
+//! Lists the events that each thread of the reference interpreter can perform next.
 
 use poolproof_check::scenario::{
     Blocking, Grow, Order, Policy, Role, Runtime, SignalAction, Step, Wait,
 };
 use poolproof_trace::{Actor, Cause, Event, Outcome, Race, Thread};
 
-use super::{Later, Service, Worker};
+use super::{NextPart, Service, Worker};
 
-/// Events, each with whether it is a way out of a deadlock.
+/// The possible events, each with whether it is guaranteed to happen.
 type Options = Vec<(Event, bool)>;
 
-/// A part of a submission: where the task goes, or something on the way there.
+/// One part of a submission: either the final outcome, or a part of a race that comes before it.
 type Part = Result<Outcome, Race>;
 
 const WORK_STEALING: [Runtime; 3] = [Runtime::ForkJoin, Runtime::VirtualCarriers, Runtime::Rayon];
 
 impl Service<'_> {
     pub fn options(&self, thread: Thread) -> Options {
-        if let Some(&(pool, later @ (Later::Recheck(_) | Later::Withdraw(..) | Later::Replenish))) =
-            self.later.get(&thread)
+        if let Some(&(
+            pool,
+            next_part @ (NextPart::Recheck(_) | NextPart::Withdraw(..) | NextPart::Replenish),
+        )) = self.next_part.get(&thread)
         {
-            return vec![(Event::Race(pool, self.after_queueing(thread, pool, later)), true)];
+            return vec![(Event::Race(pool, self.after_queueing(thread, pool, next_part)), true)];
         }
         match (self.top(thread), thread) {
             (Some(actor), _) => self.steps(thread, actor),
-            (None, Thread::Worker { pool, number }) => self.chores(pool, number),
+            (None, Thread::Worker { pool, number }) => self.worker_options(pool, number),
             (None, Thread::Client { kind, number }) => {
                 let Role::Client { count, rounds } = self.scenario.kinds[kind].role else {
                     panic!()
@@ -67,7 +69,7 @@ impl Service<'_> {
         if self.scenario.pools[pool].lanes { worker } else { 0 }
     }
 
-    /// The queued tasks that may be the next to leave.
+    /// Returns the queued tasks that may be the next to leave a lane.
     fn fronts(&self, pool: usize, lane: u64) -> Vec<Actor> {
         let mut queued = self.pools[pool].queued(lane);
         if self.scenario.pools[pool].order == Order::Fifo {
@@ -76,7 +78,8 @@ impl Service<'_> {
         queued
     }
 
-    fn chores(&self, id: usize, number: u64) -> Options {
+    /// Returns the options of a worker that is running no task.
+    fn worker_options(&self, id: usize, number: u64) -> Options {
         let (config, pool) = (&self.scenario.pools[id], &self.pools[id]);
         let is_spare = pool.alive() > if config.core_times_out { 0 } else { config.limits.core };
         let race = |race| Event::Race(id, race);
@@ -108,7 +111,8 @@ impl Service<'_> {
         }
     }
 
-    /// Whether a pool's idle and stealing workers may sleep though a task is queued.
+    /// Returns whether a pool's idle and stealing workers may stay asleep although a task is
+    /// queued.
     fn may_sleep(&self, id: usize) -> bool {
         let config = &self.scenario.pools[id];
         !config.atomic
@@ -119,7 +123,7 @@ impl Service<'_> {
             && self.has_worker_without_spare(id)
     }
 
-    /// Whether a busy worker is at a step that neither has to steal nor gets a spare.
+    /// Returns whether a busy worker is at a step that neither has to steal nor gets a spare.
     fn has_worker_without_spare(&self, pool: usize) -> bool {
         let gives_spares = self.is(pool, &[Runtime::ForkJoin])
             && self.scenario.pools[pool].limits.queue == usize::MAX;
@@ -142,7 +146,7 @@ impl Service<'_> {
         let up_to = |usual: usize| pool.alive() < if max > core { max } else { usual.max(max) };
         let blocked = || {
             let busy = pool.with(Worker::Busy).map(|number| Thread::Worker { pool: id, number });
-            busy.filter(|&worker| !self.has_way_out(worker)).count()
+            busy.filter(|&worker| !self.has_guaranteed_move(worker)).count()
         };
         !config.lanes
             && !pool.queue.is_empty()
@@ -164,13 +168,13 @@ impl Service<'_> {
         Race::Replenishes((has_use && has_room).then(|| self.next_worker(id)))
     }
 
-    fn after_queueing(&self, thread: Thread, id: usize, later: Later) -> Race {
+    fn after_queueing(&self, thread: Thread, id: usize, next_part: NextPart) -> Race {
         let pool = &self.pools[id];
-        match later {
-            Later::Recheck(_) => {
+        match next_part {
+            NextPart::Recheck(_) => {
                 Race::Rechecks { closed: pool.is_closed, no_workers: pool.alive() == 0 }
             }
-            Later::Withdraw(task, _) => {
+            NextPart::Withdraw(task, _) => {
                 let step = self.submitters.get(&thread).and_then(|it| self.tasks[it].todo.last());
                 let catches = matches!(step, Some(Step::Submit { catch: true, .. }));
                 let is_queued = pool.queue.iter().any(|it| it.0 == task);
@@ -265,7 +269,8 @@ impl Service<'_> {
         }
     }
 
-    /// What a kind's `steal` is sure to do, which beside a `fork-join` pool is less.
+    /// Returns the wait that a kind's `steal` is guaranteed to perform. The guarantee is weaker if
+    /// the scenario has a `fork-join` pool.
     fn stealing(&self, kind: usize) -> Wait {
         let has_fork_join = (0..self.pools.len()).any(|pool| self.is(pool, &[Runtime::ForkJoin]));
         let Some(home) = self.scenario.pool_of(kind).filter(|_| has_fork_join) else {
@@ -283,7 +288,8 @@ impl Service<'_> {
         if self.is(home, &[Runtime::ForkJoin]) { Wait::HelpAny } else { Wait::Steal }
     }
 
-    /// Whether the wait that a task is at, as written, may steal on a worker of this pool.
+    /// Returns whether a task's current wait, as the file writes it, may steal on a worker of this
+    /// pool.
     fn may_steal(&self, actor: Actor, pool: usize) -> bool {
         let Some(&Step::Wait { how, blocking, .. }) = self.tasks[&actor].todo.last() else {
             return false;
@@ -298,7 +304,7 @@ impl Service<'_> {
     }
 
     fn line_is_held_up(&self, wanted: usize) -> bool {
-        let innermost = self.stacks.iter().filter(|it| !self.later.contains_key(it.0));
+        let innermost = self.stacks.iter().filter(|it| !self.next_part.contains_key(it.0));
         innermost.filter_map(|it| self.tasks[it.1.last()?].todo.last()).any(|step| {
             matches!(*step, Step::Acquire { permit, count, blocking, .. } if permit == wanted
                 && blocking.suspends_to.is_none()
@@ -306,7 +312,8 @@ impl Service<'_> {
         })
     }
 
-    /// The options of a step that does `event` if it can, though it may be `behind` another.
+    /// Returns the options of a blocking step. `event` is what the step does, or `None` if the step
+    /// is blocked. `behind` says that another waiter may be ahead of this task.
     fn blocking(
         &self,
         thread: Thread,
@@ -318,9 +325,9 @@ impl Service<'_> {
         let is_blocked = event.is_none() || behind;
         let mut options: Options = event.map(|event| (event, !behind)).into_iter().collect();
         let may_go_on = !matches!(self.tasks[&actor].todo.last(), Some(Step::Acquire { .. }));
-        let give_up = |cause, is_way_out| {
+        let give_up = |cause, is_guaranteed| {
             let endings = [true, false].into_iter().filter(move |&fails| fails || may_go_on);
-            endings.map(move |fails| (Event::GiveUp { actor, cause, fails }, is_way_out))
+            endings.map(move |fails| (Event::GiveUp { actor, cause, fails }, is_guaranteed))
         };
         match how.suspends_to {
             Some(pool) => options.extend(self.resubmitting(thread, actor, pool)),
@@ -401,17 +408,18 @@ impl Service<'_> {
         catches: bool,
         event: impl Fn(Outcome) -> Event,
     ) -> Options {
-        let (config, later) = (&self.scenario.pools[pool], self.later.get(&thread).map(|it| it.1));
+        let (config, next_part) =
+            (&self.scenario.pools[pool], self.next_part.get(&thread).map(|it| it.1));
         let lanes = 1..=config.limits.core as u64;
-        let parts = match later {
+        let parts = match next_part {
             None if config.lanes && config.limits.queue != usize::MAX => {
                 return lanes.map(|lane| (Event::Branch(actor, lane as usize - 1), true)).collect();
             }
             None if config.lanes => {
                 lanes.flat_map(|lane| self.parts(pool, lane, None, catches)).collect()
             }
-            Some(Later::InLane(lane)) => self.parts(pool, lane, None, catches),
-            _ => self.parts(pool, 0, later, catches),
+            Some(NextPart::InLane(lane)) => self.parts(pool, lane, None, catches),
+            _ => self.parts(pool, 0, next_part, catches),
         };
         parts
             .into_iter()
@@ -419,8 +427,8 @@ impl Service<'_> {
             .collect()
     }
 
-    /// The possible next parts of a submission.
-    fn parts(&self, id: usize, lane: u64, later: Option<Later>, catches: bool) -> Vec<Part> {
+    /// Returns the possible next parts of a submission.
+    fn parts(&self, id: usize, lane: u64, next_part: Option<NextPart>, catches: bool) -> Vec<Part> {
         let (config, pool) = (&self.scenario.pools[id], &self.pools[id]);
         let (limits, alive, queued) = (config.limits, pool.alive(), pool.queued(lane).len());
         let (races, splits) = (self.races(id), self.races(id) && self.can_close(id));
@@ -458,7 +466,8 @@ impl Service<'_> {
             }
         };
         let has_room = queued < limits.queue || (limits.queue == 0 && !idle.is_empty());
-        // A submitter that blocks meets the worker in the end.
+        // Under `block`, a submitter that misses a worker tries again and finds it, so the miss
+        // changes nothing.
         let may_miss = !config.atomic
             && limits.queue == 0
             && !idle.is_empty()
@@ -474,16 +483,16 @@ impl Service<'_> {
             () if races => vec![Err(Race::FindsFull)],
             () => grow(),
         };
-        match later {
-            Some(Later::Offer) => offer(),
-            Some(Later::Evict) if queued == 0 => vec![Err(Race::Evicts(None))],
-            Some(Later::Evict) => {
+        match next_part {
+            Some(NextPart::Offer) => offer(),
+            Some(NextPart::Evict) if queued == 0 => vec![Err(Race::Evicts(None))],
+            Some(NextPart::Evict) => {
                 self.fronts(id, 0).into_iter().map(|it| Err(Race::Evicts(Some(it)))).collect()
             }
             _ if pool.is_closed => refuse(),
-            Some(Later::Start) => start(),
-            Some(Later::Grow) => grow(),
-            Some(Later::Sleep) if !has_room && alive >= limits.max => Vec::new(),
+            Some(NextPart::Start) => start(),
+            Some(NextPart::Grow) => grow(),
+            Some(NextPart::Sleep) if !has_room && alive >= limits.max => Vec::new(),
             _ if wants_worker => {
                 let certain = if races { limits.core.max(1) } else { 1 };
                 let may_miscount = miscounts && alive >= certain && queued < limits.queue;

@@ -2,7 +2,7 @@
 
 use super::steps;
 use crate::decide::check::take_turns;
-use crate::decide::guided::Wanted;
+use crate::decide::guided::Shortening;
 use crate::decide::limit::{limit_of_service, limit_within};
 use crate::decide::{Budget, Limit, Proof, SafeUpTo, Verdict, counting};
 use crate::scenario::{KindId, PoolId, Role, Scenario, Step, Wait};
@@ -211,7 +211,7 @@ impl TimeOuts {
 /// Decides a scenario with no turn of a search longer than `work`, so by counting alone if that is 0.
 pub(super) fn decide_within(scenario: &Scenario, work: u64, budget: &Budget) -> Outcome {
     if work > 0 {
-        return take_turns(scenario, None, work, Wanted::Any, budget).into();
+        return take_turns(scenario, None, work, Shortening::Off, budget).into();
     }
     // `prove` alone would do, but it is slow both to succeed at any load and to explain a failure.
     let at_own_load =

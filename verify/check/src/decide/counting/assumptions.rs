@@ -170,13 +170,13 @@ impl<'a> Assumptions<'a> {
         let on_top: Vec<Placement> = here.iter().map(|place| place.on_top(routes)).collect();
         let mut onward = here.clone();
         match location.op {
-            Op::Spawn { task, pool, .. } => {
+            Op::Submit { task, pool, .. } => {
                 self.arrive(routes.locations_of(task).start, &self.out_of_queue(pool));
                 if self.runs_in_caller(location.point) {
                     self.arrive(routes.locations_of(task).start, &on_top);
                 }
             }
-            Op::Move(pool) => {
+            Op::Resubmit(pool) => {
                 onward.retain(|_| self.runs_in_caller(location.point));
                 onward.extend(self.out_of_queue(pool));
                 if self.rules(pool).outsiders_may_help {
@@ -206,23 +206,23 @@ impl<'a> Assumptions<'a> {
                     self.is_stolen_from[pool] |= routes.may_steal(id, pool);
                 }
             }
-            Op::Close { pool, now } => {
+            Op::Shutdown { pool, now } => {
                 if !self.still_open.contains(&pool) {
                     self.closes[pool] = true;
                     self.closes_now[pool] |= now;
                 }
             }
             Op::End { failed } => self.fails[location.kind] |= failed,
-            Op::Take { .. }
-            | Op::Give { .. }
-            | Op::Test { .. }
+            Op::Subtract { .. }
+            | Op::Add { .. }
+            | Op::AwaitAtLeast { .. }
             | Op::Choose
             | Op::Fail
-            | Op::AwaitClosed(_)
-            | Op::Opaque => {}
+            | Op::AwaitTermination(_)
+            | Op::UnknownWait => {}
         }
         for (exit, next) in self.exits(id).collect::<Vec<_>>() {
-            let stays = exit == Exit::Failed && matches!(location.op, Op::Move(_));
+            let stays = exit == Exit::Failed && matches!(location.op, Op::Resubmit(_));
             self.arrive(next, if stays { &here } else { &onward });
         }
     }
@@ -277,7 +277,7 @@ impl<'a> Assumptions<'a> {
     pub fn exits(&self, id: LocationId) -> impl Iterator<Item = (Exit, LocationId)> {
         let location = &self.routes.locations[id];
         let is_ruled_out =
-            matches!(location.op, Op::Close { pool, .. } if self.still_open.contains(&pool));
+            matches!(location.op, Op::Shutdown { pool, .. } if self.still_open.contains(&pool));
         let exits = if self.is_reached(id) && !is_ruled_out { &location.exits[..] } else { &[] };
         exits.iter().copied().filter(move |&(exit, _)| {
             exit != Exit::Failed || self.rejects(location.point) || self.gives_up(id)
@@ -308,12 +308,12 @@ impl<'a> Assumptions<'a> {
     /// Whether a time-out or an interrupt may end the operation at a location.
     pub fn is_cut_short(&self, id: LocationId) -> bool {
         let location = &self.routes.locations[id];
-        let escapes = self.routes.program.points[location.point].escapes;
+        let early_exits = self.routes.program.points[location.point].early_exits;
         let is_always_served = matches!(location.op,
-            Op::Take { counter: Counter::Permit(permit), .. } if !self.overflows.times_out[permit]);
+            Op::Subtract { counter: Counter::Permit(permit), .. } if !self.overflows.times_out[permit]);
         let mut hosts = self.places[id].iter().filter_map(|place| place.host());
-        (escapes.timeout && !is_always_served)
-            || (escapes.interrupt && hosts.any(|pool| self.closes_now[pool]))
+        (early_exits.timeout && !is_always_served)
+            || (early_exits.interrupt && hosts.any(|pool| self.closes_now[pool]))
     }
 
     /// Whether the operation at a location may be left undone, for that or for a failed child.
@@ -339,7 +339,7 @@ impl<'a> Assumptions<'a> {
             positions.extend(steals.then_some(at(place, Beneath::Stolen)));
         }
         let mut off_thread = Vec::new();
-        if let Op::Move(pool) = location.op {
+        if let Op::Resubmit(pool) = location.op {
             off_thread.extend(self.has_queue(pool).then_some(Placement::Queued(pool)));
             off_thread.extend(self.drops(location.point).then_some(Placement::Dropped));
         } else if matches!(location.op, Op::Join { how: Wait::Callback, .. }) {
@@ -377,7 +377,7 @@ impl<'a> Assumptions<'a> {
     /// The pool that a point submits to, if it does, and that pool's policy.
     fn target(&self, point: PointId) -> Option<(PoolId, Policy)> {
         let program = self.routes.program;
-        program.facts(point).submits_to.map(|pool| (pool, program.pools[pool].policy))
+        program.effects(point).submits_to.map(|pool| (pool, program.pools[pool].policy))
     }
 
     /// Whether a submission at this point may be rejected.

@@ -20,7 +20,7 @@ use super::{history, overflow, signals, stuck};
 use crate::decide::Budget;
 use crate::decide::search::for_each_state;
 use crate::model::Model;
-use crate::model::census::{Census, Spot};
+use crate::model::census::{Census, CensusPlace};
 use crate::program::Program;
 use crate::random::biased::SMALL;
 use crate::scenario::{Role, Scenario, parse};
@@ -31,13 +31,13 @@ const DEADLOCKS: usize = 12;
 const RUNNING_STATES: usize = 3;
 
 /// The spot that the model has for a position of counting's.
-fn spot(position: Position) -> Option<Spot> {
+fn spot(position: Position) -> Option<CensusPlace> {
     Some(match position.place {
-        Placement::Client => Spot::Client,
-        Placement::Worker(pool) => Spot::Worker(pool),
-        Placement::Inline(_) | Placement::Stolen(_) => Spot::OnTop(position.place.host()),
-        Placement::Suspended => Spot::Suspended,
-        Placement::Queued(pool) => Spot::Requeued(pool),
+        Placement::Client => CensusPlace::Client,
+        Placement::Worker(pool) => CensusPlace::Worker(pool),
+        Placement::Inline(_) | Placement::Stolen(_) => CensusPlace::OnTop(position.place.host()),
+        Placement::Suspended => CensusPlace::Suspended,
+        Placement::Queued(pool) => CensusPlace::Requeued(pool),
         Placement::Dropped => return None,
     })
 }
@@ -63,11 +63,11 @@ fn allows(
         }
     }
     for (site, counted) in routes.sites.iter().zip(&counts.sites) {
-        pairs.entry((site.child, Spot::Unstarted, None)).or_default().0 += counted.queued();
+        pairs.entry((site.child, CensusPlace::Unstarted, None)).or_default().0 += counted.queued();
     }
     for (&(kind, spot, point), &count) in &census.tasks {
-        let is_hidden = matches!(spot, Spot::OnTop(_)) && !routes.tracks_hosts;
-        let spot = if is_hidden { Spot::OnTop(None) } else { spot };
+        let is_hidden = matches!(spot, CensusPlace::OnTop(_)) && !routes.tracks_hosts;
+        let spot = if is_hidden { CensusPlace::OnTop(None) } else { spot };
         pairs.entry((kind, spot, point)).or_default().1 += count;
     }
     pairs.retain(|&(kind, ..), _| counts.scope.kinds[kind]);

@@ -435,7 +435,7 @@ impl<'a> Counts<'a> {
     pub fn acquiring(&self, permit: PermitId) -> BTreeMap<u64, Sum> {
         let mut by_amount: BTreeMap<u64, Sum> = BTreeMap::new();
         for (id, location) in self.given.routes.locations.iter().enumerate() {
-            if let Op::Take { counter, amount, .. } = location.op
+            if let Op::Subtract { counter, amount, .. } = location.op
                 && counter == Counter::Permit(permit)
                 && !self.scope.positions[id].is_empty()
             {

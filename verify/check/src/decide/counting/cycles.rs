@@ -147,7 +147,7 @@ impl Graph {
             }
             (Beneath::Nothing, Placement::Queued(pool)) => Some(Resource::Room(pool)),
             (Beneath::Nothing, Placement::Suspended) => Some(Resource::Children),
-            (Beneath::Nothing, _) => routes.program.facts(location.point).blocks_on,
+            (Beneath::Nothing, _) => routes.program.effects(location.point).blocks_on,
         };
         match resource {
             None => {}
@@ -167,7 +167,7 @@ impl Graph {
                     }
                 }
             }
-            Some(Resource::More(Counter::Permit(permit))) => {
+            Some(Resource::HigherValue(Counter::Permit(permit))) => {
                 self.add(here, Condition::Held(permit), false);
                 if leaks[permit] {
                     self.add(here, here, false);
@@ -176,8 +176,8 @@ impl Graph {
             // The task that would end such a wait holds nothing by which the graph could find it,
             // so the wait may never end.
             Some(
-                Resource::More(Counter::Signal(_))
-                | Resource::Less(_)
+                Resource::HigherValue(Counter::Signal(_))
+                | Resource::LowerValue(_)
                 | Resource::Termination(_)
                 | Resource::Unknown,
             ) => self.add(here, here, false),
@@ -248,7 +248,7 @@ impl<'a> WaitCycles<'a> {
             kinds[location.kind] = true;
             // Such a wait can be ruled out only by counting every kind that fills the pool or uses
             // the signal.
-            if let Some(Resource::Room(pool)) = routes.program.facts(location.point).blocks_on {
+            if let Some(Resource::Room(pool)) = routes.program.effects(location.point).blocks_on {
                 let inlets = routes.inlets[pool].iter();
                 inlets.for_each(|&point| kinds[routes.program.points[point].kind] = true);
             }

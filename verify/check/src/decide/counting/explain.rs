@@ -72,8 +72,8 @@ pub fn reasons(mut given: Assumptions, budget: &Budget) -> Vec<String> {
 
 fn has_time_out(given: &Assumptions, permit: PermitId) -> bool {
     given.routes.program.points.iter().any(|point| {
-        point.escapes.timeout
-            && matches!(point.op, Op::Take { counter, .. } if counter == Counter::Permit(permit))
+        point.early_exits.timeout
+            && matches!(point.op, Op::Subtract { counter, .. } if counter == Counter::Permit(permit))
     })
 }
 
@@ -126,12 +126,12 @@ impl Argument<'_> {
                 let may_stay = self.given.has_queue(pool) && !routes.must_help(location, site);
                 core.extend(may_stay.then_some(Label::Jammed(pool)));
             }
-            let resource = routes.program.facts(point).blocks_on;
+            let resource = routes.program.effects(point).blocks_on;
             if let Placement::Queued(pool) = position.place {
                 core.insert(Label::Jammed(pool));
             } else if let Some(Resource::Room(pool)) = resource {
                 core.insert(Label::Blocked(pool));
-            } else if let Some(Resource::More(Counter::Permit(permit))) = resource {
+            } else if let Some(Resource::HigherValue(Counter::Permit(permit))) = resource {
                 core.insert(Label::Exhausted(permit));
             }
         }
@@ -239,7 +239,7 @@ impl Argument<'_> {
         let free = any(permits.filter(|permit| !held.contains(permit)).map(|it| self.permit(it)));
         let but = free.map(|permits| format!(", and nothing blocks while it holds {permits}"));
         let takes_several =
-            routes.locations.iter().any(|it| matches!(it.op, Op::Take { amount: 2.., .. }));
+            routes.locations.iter().any(|it| matches!(it.op, Op::Subtract { amount: 2.., .. }));
         let amount = if takes_several { "too many of the permits" } else { "every permit" };
         let rule = "An acquire is stuck only if stuck work holds";
         Some(format!("{rule} {amount} ({sizes}){}.", but.unwrap_or_default()))

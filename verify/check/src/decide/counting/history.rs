@@ -150,7 +150,7 @@ impl<'a> Period<'a> {
     /// Whether a location is a `Move` to behind the front task.
     fn moves_behind_front(&self, location: LocationId) -> bool {
         let (given, location) = (&self.now.given, &self.now.given.routes.locations[location]);
-        matches!(location.op, Op::Move(pool) if self.since == Since::FrontJoined(pool))
+        matches!(location.op, Op::Resubmit(pool) if self.since == Since::FrontJoined(pool))
             && !given.runs_in_caller(location.point)
     }
 
@@ -253,7 +253,7 @@ impl<'a> Period<'a> {
     /// From behind the front task, only the tasks that were already queued get a thread. From a
     /// closed pool, only the tasks that were already at their `Move` get one.
     fn resubmit(&self, system: &mut System<Label>, flow: &Flow) {
-        let Op::Move(pool) = self.now.given.routes.locations[flow.location].op else { return };
+        let Op::Resubmit(pool) = self.now.given.routes.locations[flow.location].op else { return };
         let passing = flow.leaving(Exit::Next);
         if self.moves_behind_front(flow.location) {
             let queued = self.then.at(flow.location, |it| it.place == Placement::Queued(pool));

@@ -90,7 +90,8 @@ impl Rule<'_> {
                 || routes.covered(location).all(|it| self.surely_queued(it) == 0)
         };
         let resumes = locations.clone().map(|location| &routes.locations[location]);
-        let resumes = resumes.filter(|location| routes.program.facts(location.point).leaves_thread);
+        let resumes =
+            resumes.filter(|location| routes.program.effects(location.point).leaves_thread);
         let mut starts: Vec<LocationId> = resumes.flat_map(|it| &it.exits).map(|it| it.1).collect();
         starts.push(locations.start);
         let open_to_last = given.reachable(kind, |it| starts.contains(&it), passes);

@@ -118,9 +118,9 @@ fn overflowing(
 fn may_time_out(given: &Assumptions, permit: PermitId, effort: &Effort) -> bool {
     let points = &given.routes.program.points;
     let acquires: Vec<PointId> = (0..points.len())
-        .filter(|&it| matches!(points[it].op, Op::Take { counter, .. } if counter == Counter::Permit(permit)))
+        .filter(|&it| matches!(points[it].op, Op::Subtract { counter, .. } if counter == Counter::Permit(permit)))
         .collect();
-    let timed = || acquires.iter().filter(|&&point| points[point].escapes.timeout);
+    let timed = || acquires.iter().filter(|&&point| points[point].early_exits.timeout);
     if given.overflows.times_out[permit] || timed().next().is_none() {
         return false;
     }

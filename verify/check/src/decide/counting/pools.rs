@@ -44,7 +44,7 @@ impl Assumptions<'_> {
     /// up to `max`.
     pub fn most_workers(&self, pool: PoolId) -> AtMost {
         let rules = self.rules(pool);
-        let may_lose_all = rules.races && (rules.floor == 0 || self.closes[pool]);
+        let may_lose_all = rules.races && (rules.min_workers == 0 || self.closes[pool]);
         let most = match rules.spares {
             Some(spares) => spares.up_to.max(rules.limits.max),
             None if self.overflows.grows[pool] || rules.grows_first || may_lose_all => {
@@ -66,7 +66,7 @@ impl Assumptions<'_> {
         } else if rules.races {
             // `core` were alive when it was queued. Those that had timed out by then still exit,
             // down to the floor, and the last one is replaced.
-            rules.floor.max(1) as u64
+            rules.min_workers.max(1) as u64
         } else if rules.grows_first {
             // Below `max`, no more tasks are queued than workers are idle.
             self.max_workers(pool)
@@ -103,7 +103,7 @@ impl Assumptions<'_> {
         self.rules(pool).races
             && self.closes[pool]
             && self.has_queue(pool)
-            && points.any(|point| point.op == Op::Close { pool, now: false })
+            && points.any(|point| point.op == Op::Shutdown { pool, now: false })
     }
 
     /// Whether only a pool's own workers shut it down. A task that stays queued was queued before
@@ -117,7 +117,7 @@ impl Assumptions<'_> {
     /// Whether a pool counts all the workers that it ever has before it queues any task.
     pub fn counts_workers_first(&self, pool: PoolId) -> bool {
         let rules = self.rules(pool);
-        rules.floor == rules.limits.max && rules.spares.is_none() && !rules.miscounts
+        rules.min_workers == rules.limits.max && rules.spares.is_none() && !rules.miscounts
     }
 
     /// Whether a submission that has found a pool open may get in after the pool closes.
@@ -142,7 +142,7 @@ impl Assumptions<'_> {
             || self.overflows.grows[pool]
             || rules.miscounts
             || (rules.grows_first && rules.limits.max > rules.limits.core)
-            || (rules.races && rules.floor == 0)
+            || (rules.races && rules.min_workers == 0)
     }
 
     /// The fewest submissions that come before one which finds the queue full and may start no
@@ -153,7 +153,7 @@ impl Assumptions<'_> {
     /// had a task, unless a hand-off can miss a prestarted worker.
     pub fn submissions_to_overflow(&self, pool: PoolId) -> AtMost {
         let (rules, size) = (self.rules(pool), self.full_queue(pool)?);
-        let starts_idle_workers = rules.spares.is_some() || (rules.races && rules.floor == 0);
+        let starts_idle_workers = rules.spares.is_some() || (rules.races && rules.min_workers == 0);
         if rules.lanes || rules.miscounts || starts_idle_workers {
             return Some(size);
         }

@@ -46,7 +46,7 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
     spend()?;
     let program = given.routes.program;
     let mut reached = (0..program.points.len()).filter(|&point| given.is_point_reached(point));
-    if reached.any(|point| program.facts(point).blocks_on == Some(Resource::Unknown)) {
+    if reached.any(|point| program.effects(point).blocks_on == Some(Resource::Unknown)) {
         return Err(Unproved::Undescribed);
     }
     let cycles = WaitCycles::new(given);

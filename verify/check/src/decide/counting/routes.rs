@@ -119,12 +119,12 @@ impl<'a> Routes<'a> {
 
     fn add_point(&mut self, point: PointId, arrivals: &mut [Arrivals]) {
         let (kind, op) = (self.program.points[point].kind, self.program.points[point].op);
-        self.program.facts(point).submits_to.inspect(|&pool| self.inlets[pool].push(point));
-        if let Op::Spawn { task: child, pool, count, catches } = op {
+        self.program.effects(point).submits_to.inspect(|&pool| self.inlets[pool].push(point));
+        if let Op::Submit { task: child, pool, count, catches } = op {
             self.sites_of[child].push(self.sites.len());
             let moves = self.program.points[self.program.code[child].clone()].iter();
             let moves =
-                moves.filter_map(|it| if let Op::Move(to) = it.op { Some(to) } else { None });
+                moves.filter_map(|it| if let Op::Resubmit(to) = it.op { Some(to) } else { None });
             let mut pools = moves.chain([pool]);
             self.sites.push(Site {
                 point,
@@ -162,7 +162,7 @@ impl<'a> Routes<'a> {
         let point = &self.program.points[location.point];
         let mut pending = location.pending.clone();
         pending.retain(|it| !self.covers(id, it.site));
-        if self.program.facts(location.point).leaves_thread {
+        if self.program.effects(location.point).leaves_thread {
             pending.iter_mut().for_each(|it| it.is_fresh = false);
         }
         let own_site = self.site_at(location.point);
@@ -186,7 +186,7 @@ impl<'a> Routes<'a> {
 
     /// The locations that shut a pool down.
     pub fn closers(&self, pool: PoolId) -> impl Iterator<Item = LocationId> {
-        let closes = move |op| matches!(op, Op::Close { pool: it, .. } if it == pool);
+        let closes = move |op| matches!(op, Op::Shutdown { pool: it, .. } if it == pool);
         (0..self.locations.len()).filter(move |&id| closes(self.locations[id].op))
     }
 
@@ -265,13 +265,14 @@ impl<'a> Routes<'a> {
 
     /// Whether a task can be stuck at a location, with its thread.
     pub fn blocks(&self, location: LocationId) -> bool {
-        self.program.facts(self.locations[location].point).blocks_on.is_some()
+        self.program.effects(self.locations[location].point).blocks_on.is_some()
     }
 
     /// The signal that a location uses.
     pub fn signal_at(&self, location: LocationId) -> Option<SignalId> {
-        let (Op::Take { counter, .. } | Op::Give { counter, .. } | Op::Test { counter, .. }) =
-            self.locations[location].op
+        let (Op::Subtract { counter, .. }
+        | Op::Add { counter, .. }
+        | Op::AwaitAtLeast { counter, .. }) = self.locations[location].op
         else {
             return None;
         };

@@ -134,7 +134,7 @@ impl Rules<'_> {
     /// The values at which a use blocks.
     fn blocks_at(&self, location: LocationId) -> Values {
         let op = self.counts.given.routes.locations[location].op;
-        if let Op::Take { amount: needed, .. } | Op::Test { least: needed, .. } = op {
+        if let Op::Subtract { amount: needed, .. } | Op::AwaitAtLeast { least: needed, .. } = op {
             Values { least: 0, below: Some(needed) }
         } else {
             Values { least: self.signal.capacity.unwrap_or(0), below: None }
@@ -340,9 +340,10 @@ impl Rules<'_> {
         let given = &self.counts.given;
         let (location, passed) = (&given.routes.locations[flow.location], flow.leaving(Exit::Next));
         let may_skip = given.is_cut_short(flow.location);
-        if let (Op::Test { least, .. }, false) = (location.op, may_skip) {
+        if let (Op::AwaitAtLeast { least, .. }, false) = (location.op, may_skip) {
             record.awaits.push((location.kind, least, passed));
-        } else if let Op::Take { amount, times, .. } | Op::Give { amount, times, .. } = location.op
+        } else if let Op::Subtract { amount, times, .. } | Op::Add { amount, times, .. } =
+            location.op
         {
             let moves = location.exits.iter().filter(|it| it.0 == Exit::Suspended);
             let moving: Sum = moves.map(|it| &group.at[&it.1]).sum();
@@ -350,7 +351,7 @@ impl Rules<'_> {
             let done = system.unknown();
             system.require(self.label(), done.at_most(&passed * times + &partway * (times - 1)));
             system.require(self.label(), done.at_least(&passed * if may_skip { 0 } else { times }));
-            let is_put = matches!(location.op, Op::Give { .. });
+            let is_put = matches!(location.op, Op::Add { .. });
             *(if is_put { &mut record.put } else { &mut record.taken }) += &done * amount;
         }
     }

@@ -99,7 +99,8 @@ fn shut_down(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
         return;
     }
     let (open, queued) = (&counts.open[pool], counts.total(Total::Queued(pool)));
-    let awaiting = counts.anywhere(|it| routes.locations[it.location].op == Op::AwaitClosed(pool));
+    let awaiting =
+        counts.anywhere(|it| routes.locations[it.location].op == Op::AwaitTermination(pool));
     let unfinished = counts.total(Total::Busy(pool)) + &queued + open;
     system.either(
         Label::Terminates(pool),
@@ -109,7 +110,7 @@ fn shut_down(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
         system,
         counts,
         pool,
-        |op| matches!(op, Op::Close { pool: it, .. } if it == pool),
+        |op| matches!(op, Op::Shutdown { pool: it, .. } if it == pool),
         open,
     );
 
@@ -117,10 +118,12 @@ fn shut_down(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     if given.closes_now[pool] {
         let interruptible = counts.anywhere(|it| {
             let point = &routes.program.points[routes.locations[it.location].point];
-            it.is_running() && it.place.host() == Some(pool) && point.escapes.interrupt_frees
+            it.is_running()
+                && it.place.host() == Some(pool)
+                && point.early_exits.interrupt_is_certain
         });
         let ended = if given.queues_late(pool) { interruptible } else { interruptible + queued };
-        once_passed(system, counts, pool, |op| op == Op::Close { pool, now: true }, &ended);
+        once_passed(system, counts, pool, |op| op == Op::Shutdown { pool, now: true }, &ended);
     }
 }
 

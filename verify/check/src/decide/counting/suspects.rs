@@ -36,8 +36,8 @@ impl Suspects {
             if count > 0 {
                 stuck.insert(point, count);
                 is_suspect[program.points[point].kind] = true;
-                if let Some(Resource::More(it) | Resource::Less(it)) =
-                    program.facts(point).blocks_on
+                if let Some(Resource::HigherValue(it) | Resource::LowerValue(it)) =
+                    program.effects(point).blocks_on
                 {
                     counters.push(it);
                 }

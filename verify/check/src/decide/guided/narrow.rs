@@ -1,27 +1,29 @@
-//! Deadlocks behind a fan-out so wide that their schedules could not be held.
+//! Finds deadlocks in scenarios whose fan-outs are too wide for a schedule to fit in memory.
 //!
-//! Say that a task's last child of some step joins an unbounded queue, and is still there in the
-//! deadlock. Any number of further children could then be submitted straight after it: each would
-//! be queued too, as the pool has not changed, and none need ever leave. So a schedule with a
-//! narrow fan-out stands for one with a wide one.
+//! Suppose that the last child of a `submit` joins an unbounded queue, and is still queued in the
+//! deadlock. Any number of further children could be submitted straight after that child. Each
+//! would be queued too, because the pool has not changed, and none would ever have to leave the
+//! queue. So a schedule with a narrow fan-out proves that the scenario with the wide fan-out
+//! deadlocks too.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::scenario::{Count, Grow, KindId, Limits, Scenario, Step};
 use poolproof_trace::{Event, Trace};
 
-/// A fan-out above this is tried narrow first.
+/// A fan-out above this size is first tried in a narrowed form.
 const WIDE: u64 = 50_000;
 
 /// A scenario with its wide fan-outs cut down.
 pub(super) struct Narrowed {
     pub scenario: Scenario,
-    /// By parent and child: the count that is left, and how many more there were.
+    /// For each pair of parent and child kinds, the count that remains and the count that was
+    /// removed.
     cuts: FxHashMap<(KindId, KindId), (u64, u64)>,
 }
 
 impl Narrowed {
-    /// `None` if there is nothing to cut.
+    /// Cuts down the wide fan-outs of a scenario. Returns `None` if the scenario has none.
     pub fn new(wide: &Scenario) -> Option<Self> {
         let mut cuts = FxHashMap::default();
         for (parent, kind) in wide.kinds.iter().enumerate() {
@@ -45,7 +47,8 @@ impl Narrowed {
         Some(Self { scenario, cuts })
     }
 
-    /// The narrow scenario's trace as one of the wide one, if it stands for one.
+    /// Converts a trace of the narrowed scenario into a trace of the original scenario. Returns
+    /// `None` if the argument above does not apply to this trace.
     pub fn widen(&self, mut trace: Trace) -> Option<Trace> {
         let queued: FxHashSet<_> = trace.stuck.queues.iter().flatten().collect();
         let mut fan_outs = FxHashMap::default();
@@ -74,6 +77,7 @@ impl Narrowed {
     }
 }
 
+/// Sets the count of the step that submits `child` to `left`.
 fn cut(steps: &mut [Step], child: KindId, left: u64) {
     for step in steps {
         match step {

@@ -1,5 +1,5 @@
-//! Measures how far a schedule has filled each pool and permit. That tells a phase when more traffic
-//! is of no use, and tells the campaign which plans came nearest to a deadlock.
+//! Measures how far a schedule has filled each pool and permit. These measurements tell a phase
+//! when more requests are useless, and tell the search which plans came nearest to a deadlock.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -10,14 +10,18 @@ use super::plan::Plan;
 use crate::model::{Model, StationId, World};
 use crate::scenario::PermitId;
 
-/// A station's gauges: live workers, busy workers, blocked workers, and queued tasks.
+/// The number of gauges for each station: live workers, busy workers, blocked workers and queued
+/// tasks.
 const STATION_GAUGES: usize = 4;
 
-/// The highest level of gathered orphans, of each permit's holders, and then of each station's gauges.
+/// The highest value that each gauge has reached, in the current phase and in the whole run.
+///
+/// The first gauge counts the gathered orphans. One gauge for each permit follows, and then the
+/// gauges of each station.
 pub(super) struct Gauges {
     in_phase: Vec<u64>,
     in_run: Vec<u64>,
-    /// The longest queue that a schedule could fill.
+    /// The capacity of the longest queue that a schedule could fill.
     fillable: u64,
 }
 
@@ -43,16 +47,17 @@ impl Gauges {
         &self.in_run
     }
 
-    /// Reads a station's gauges, given how many of its workers have a step ready. Says whether any
-    /// is higher than before in this phase.
+    /// Reads a station's gauges, given the number of its workers that have a step ready. Returns
+    /// whether any gauge has reached a new maximum for this phase.
     pub fn read_station(&mut self, world: &World, at: StationId, ready: usize) -> bool {
-        // A pool without limit is never any nearer to being full.
+        // A pool without a limit never gets nearer to being full.
         if world.model.rules(at).is_unlimited() {
             return false;
         }
         let station = world.station(at);
         let busy = station.running();
-        // A queue that cannot be filled is worth no more than some work for every worker.
+        // If a queue is too long to fill, only the first few tasks for each worker count as
+        // progress.
         let can_fill = world.model.rules(at).limits.queue as u64 <= self.fillable;
         let queued =
             station.queued.min(if can_fill { usize::MAX } else { station.alive.saturating_mul(4) });
@@ -63,7 +68,7 @@ impl Gauges {
             .fold(false, |rose, (gauge, level)| rose | self.raise(gauge, level as u64))
     }
 
-    /// The same for a permit.
+    /// Reads a permit's gauge, and returns whether it has reached a new maximum for this phase.
     pub fn read_permit(&mut self, world: &World, permit: PermitId) -> bool {
         self.raise(
             1 + permit,
@@ -71,7 +76,8 @@ impl Gauges {
         )
     }
 
-    /// The same for the orphans that a phase has gathered.
+    /// Records the number of gathered orphans, and returns whether it is a new maximum for this
+    /// phase.
     pub fn read_orphans(&mut self, orphans: usize) -> bool {
         self.raise(0, orphans as u64)
     }
@@ -86,33 +92,33 @@ impl Gauges {
     }
 }
 
-/// How many gauges have a record, which holds a plan in memory.
-const MOST_RECORDS: usize = 64;
+/// The most gauges for which a best plan is kept. It limits the memory that the plans take.
+const MOST_BEST_PLANS: usize = 64;
 
-/// For each gauge, the plan that has raised it highest.
+/// For each gauge, the plan that has raised that gauge highest.
 #[derive(Clone, Default)]
-pub(super) struct Records(Vec<Record>);
+pub(super) struct BestPlans(Vec<BestPlan>);
 
 #[derive(Clone)]
-struct Record {
+struct BestPlan {
     level: u64,
     work: u64,
     plan: Arc<Plan>,
 }
 
-impl Records {
-    /// The plan of a random gauge.
+impl BestPlans {
+    /// Returns the best plan of a random gauge.
     pub fn any(&self, rng: &mut Rng) -> Option<&Plan> {
         rng.choice(&self.0).map(|record| &*record.plan)
     }
 
-    /// Leaves no records, and returns the plans that held them.
+    /// Removes and returns all the plans.
     pub fn take_plans(&mut self) -> Vec<Plan> {
         self.0.dedup_by(|a, b| Arc::ptr_eq(&a.plan, &b.plan));
         self.0.drain(..).map(|record| Arc::unwrap_or_clone(record.plan)).collect()
     }
 
-    /// Takes over those of another search's records that are higher.
+    /// Takes each plan of `other` that raised its gauge higher than the plan that is kept here.
     pub fn merge(&mut self, other: Self) {
         for (own, other) in self.0.iter_mut().zip(other.0).filter(|(own, it)| it.level > own.level)
         {
@@ -120,12 +126,13 @@ impl Records {
         }
     }
 
-    /// A plan that equals a record takes it over, unless it costs much more, so that the search
-    /// can drift across a plateau.
+    /// Records the `levels` that a plan reached. A plan that only equals the best level also
+    /// replaces the best plan, unless it took much more work. The search can thereby drift across a
+    /// plateau.
     pub fn enter(&mut self, plan: &Plan, levels: &[u64], work: u64) {
         let plan = Arc::new(plan.clone());
-        for (gauge, &level) in levels.iter().enumerate().take(MOST_RECORDS) {
-            let entry = Record { level, work, plan: Arc::clone(&plan) };
+        for (gauge, &level) in levels.iter().enumerate().take(MOST_BEST_PLANS) {
+            let entry = BestPlan { level, work, plan: Arc::clone(&plan) };
             match self.0.get_mut(gauge) {
                 Some(record)
                     if (level, Reverse(work))

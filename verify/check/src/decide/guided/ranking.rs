@@ -7,110 +7,124 @@ use std::sync::Arc;
 use fastrand::Rng;
 use rustc_hash::FxBuildHasher;
 
-use super::aim::Aim;
-use super::choice::{Choice, Group, OptionalMove, Pressure, Stage, Survey};
+use super::breakpoints::Breakpoints;
+use super::move_class::{MoveClass, OptionalMove, Pressure, ProgramSummary, Stage, TaskGroup};
 use crate::program::{Op, PointId};
 use crate::scenario::{Policy, PoolId};
 
-/// Of the moves that are possible, the one with the highest priority is made.
+/// The priority of a class of moves. The runner makes the possible move with the highest priority.
 pub(super) type Priority = u32;
 
-/// Priorities come in bands of this width.
+/// The width of a band of priorities. The four bands follow, from the lowest to the highest.
 const BAND: Priority = 1 << 24;
 const LATE: Priority = 0;
 const ORDINARY: Priority = LATE + BAND;
 const EARLY: Priority = ORDINARY + BAND;
 const AT_ONCE: Priority = EARLY + BAND;
-/// Under [`BaseOrder::Parking`], the moves below this are those that are held back.
-pub(super) const UNPARKED: Priority = EARLY - 1;
-/// The most changes that a ranking keeps; older ones lapse.
+/// Under [`BaseOrder::Pausing`], the moves below this priority are the moves that are held back.
+pub(super) const NOT_PAUSED: Priority = EARLY - 1;
+/// The most changes that a ranking keeps. A further change replaces the oldest.
 const MOST_CHANGES: usize = 24;
 
+/// The rule that gives each class of moves its first priority.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum BaseOrder {
-    /// A burst of requests, in which workers take what they can and outer tasks go before inner
-    /// ones. Unless it floods, a request submits only when a worker is free for its task.
-    Burst { floods: bool },
-    /// Tasks are held just before they finish one of the chosen steps, while requests bring more.
-    /// A request submits only when a worker is free for its task, or to a `starved` pool, whose
-    /// workers take nothing.
-    Parking { aim: Arc<Aim>, pace: Pace, starved: Option<PoolId> },
-    /// Orphans are parked, and stay so.
+    /// A burst of requests. Workers take tasks as soon as they can, and parents move before their
+    /// children. Unless `fills_queues` is set, a request submits a task only when a worker is free
+    /// for it.
+    Burst { fills_queues: bool },
+    /// Tasks pause just before they finish a step that is a breakpoint, while further requests
+    /// bring more tasks there. A request submits a task only when a worker is free for it, or if it
+    /// submits to the `starved` pool. That pool's workers take no queued task while anything else
+    /// can move.
+    Pausing { breakpoints: Arc<Breakpoints>, pace: Pace, starved: Option<PoolId> },
+    /// Orphans pause at the breakpoints, and stay paused for the whole phase.
     Gathering(Gathering),
-    /// Subjects go in a random order, or steps do from the outermost.
+    /// Each [subject](MoveClass::subject) has a random priority. With `outermost_first`, the steps
+    /// of tasks are not random: parents move before their children.
     Shuffled { seed: u64, outermost_first: bool },
 }
 
-/// When the work that does not lead to an aim is done.
+/// Says when to do the work that does not lead to a breakpoint.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pace {
-    /// Unrelated work is done after the parked tasks have moved on.
+    /// Unrelated work is done after the paused tasks have moved on.
     UnrelatedWorkLast,
-    /// Unrelated work is done before the parked tasks move on.
+    /// Unrelated work is done before the paused tasks move on.
     Interleaved,
-    /// Unrelated work is done before any further step towards the aim, so that little of it is left
-    /// in a queue.
+    /// Unrelated work is done before any further step towards a breakpoint, so that little of it is
+    /// left in a queue.
     UnrelatedWorkFirst,
 }
 
 /// A change to the priorities that a base order gives.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Change {
-    /// Every take from a queue goes to the half band that begins at this priority.
+    /// Every take from a queue moves to the half band that begins at this priority.
     Takes(Priority),
-    /// Exactly this choice gets a priority.
-    Choice(Choice, Priority),
-    /// Every choice with this [subject](Choice::subject) gets a priority.
-    Subject(Choice, Priority),
-    /// Idle workers and thieves take nothing until everything else waits.
+    /// Exactly this class gets this priority.
+    Class(MoveClass, Priority),
+    /// Every class with this [subject](MoveClass::subject) gets this priority.
+    Subject(MoveClass, Priority),
+    /// Idle and stealing workers take no task while anything else can move.
     TakeLast,
-    /// Workers that have timed out stay counted until tasks have counted on them.
+    /// Workers that have timed out do not exit while anything else can move, so submitters still
+    /// count them.
     ExitLast,
-    /// Workers are counted, and start only once everything else has moved and their pool has closed.
+    /// A worker that a submitter has counted starts only after everything else has moved, including
+    /// the shutdown of its pool.
     StartAfterShutdown,
 }
 
-/// How equal branches, counts and lanes are told apart.
+/// Says which branch, count or lane to pick when several have the same priority.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum TieBreak {
+    /// The option that leads to the most work.
     Most,
+    /// The option that leads to the least work.
     Fewest,
-    /// Anew at every pick.
+    /// A random option at each pick.
     Mixed,
-    /// The same at every pick, by this seed.
+    /// The same random option at each pick, which this seed determines.
     Fixed(u64),
 }
 
+/// A complete ranking of the classes of moves.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Ranking {
-    pub rule: BaseOrder,
+    pub base_order: BaseOrder,
     pub changes: Vec<Change>,
     pub tie_break: TieBreak,
 }
 
 impl Ranking {
-    pub fn new(rule: BaseOrder) -> Self {
-        Self { rule, changes: Vec::new(), tie_break: TieBreak::Most }
+    pub fn new(base_order: BaseOrder) -> Self {
+        Self { base_order, changes: Vec::new(), tie_break: TieBreak::Most }
     }
 
-    pub fn parking(survey: &Survey, parks: impl Fn(PointId) -> bool) -> Self {
-        Self::new(BaseOrder::Parking {
-            aim: Arc::new(Aim::new(&survey.model.program, parks)),
+    /// Creates a ranking that pauses tasks at the points that satisfy `pauses`.
+    pub fn pausing(summary: &ProgramSummary, pauses: impl Fn(PointId) -> bool) -> Self {
+        Self::new(BaseOrder::Pausing {
+            breakpoints: Arc::new(Breakpoints::new(&summary.model.program, pauses)),
             pace: Pace::Interleaved,
             starved: None,
         })
     }
 
     pub fn gathering(&self) -> Option<&Gathering> {
-        if let BaseOrder::Gathering(gathering) = &self.rule { Some(gathering) } else { None }
+        if let BaseOrder::Gathering(gathering) = &self.base_order { Some(gathering) } else { None }
     }
 
-    pub fn aim(&self) -> Option<&Aim> {
-        if let BaseOrder::Parking { aim, .. } = &self.rule { Some(aim) } else { None }
+    pub fn breakpoints(&self) -> Option<&Breakpoints> {
+        if let BaseOrder::Pausing { breakpoints, .. } = &self.base_order {
+            Some(breakpoints)
+        } else {
+            None
+        }
     }
 
     pub fn starved(&self) -> Option<PoolId> {
-        if let BaseOrder::Parking { starved, .. } = self.rule { starved } else { None }
+        if let BaseOrder::Pausing { starved, .. } = self.base_order { starved } else { None }
     }
 
     pub fn with(mut self, change: Change) -> Self {
@@ -125,11 +139,11 @@ impl Ranking {
         self.changes.push(change);
     }
 
-    /// `seen` has choices that have come up.
-    pub fn random(survey: &Survey, seen: &[Choice], rng: &mut Rng) -> Self {
+    /// Creates a random ranking. `seen` has the classes of moves that earlier runs have met.
+    pub fn random(summary: &ProgramSummary, seen: &[MoveClass], rng: &mut Rng) -> Self {
         let seed = rng.u64(..);
         let mut ranking = if rng.u8(..4) == 0 {
-            Self::parking(survey, |point| draw(seed, point) < BAND / 3)
+            Self::pausing(summary, |point| seeded_rank(seed, point) < BAND / 3)
         } else {
             let mut ranking = Self::new(BaseOrder::Shuffled { seed, outermost_first: rng.bool() });
             if rng.u8(..4) > 0 {
@@ -150,38 +164,41 @@ impl Ranking {
             [TieBreak::Most, TieBreak::Fewest, TieBreak::Mixed, fixed, fixed][rng.usize(..5)];
     }
 
-    /// Makes every take from a queue early or late.
+    /// Moves every take from a queue to the early band or the late band, at random.
     pub fn move_takes(&mut self, rng: &mut Rng) {
         self.changes.retain(|change| !matches!(change, Change::Takes(_)));
         let band = if rng.bool() { EARLY } else { LATE };
         self.change(Change::Takes(band + rng.u32(..BAND / 2)));
     }
 
-    /// Gives a new priority to one of the choices that have come up, or to its whole subject.
-    pub fn move_subject(&mut self, seen: &[Choice], rng: &mut Rng) {
-        let Some(&choice) = rng.choice(seen) else { return };
+    /// Gives a random priority to one of the classes in `seen`, or to its whole subject.
+    pub fn move_subject(&mut self, seen: &[MoveClass], rng: &mut Rng) {
+        let Some(&class) = rng.choice(seen) else { return };
         let priority = rng.u32(LATE..AT_ONCE);
         self.change(match rng.bool() {
-            true => Change::Choice(choice, priority),
-            false => Change::Subject(choice.subject(), priority),
+            true => Change::Class(class, priority),
+            false => Change::Subject(class.subject(), priority),
         });
     }
 
-    /// A choice's priority, and then a number that breaks ties.
-    pub fn rank(&self, survey: &Survey, choice: Choice) -> (Priority, u32) {
-        let first = self.rule.priority(survey, choice);
+    /// Returns a class's priority, and a second number that breaks ties between equal priorities.
+    pub fn rank(&self, summary: &ProgramSummary, class: MoveClass) -> (Priority, u32) {
+        let first = self.base_order.priority(summary, class);
         let priority =
-            self.changes.iter().fold(first, |so_far, it| it.apply(survey, choice, so_far));
-        let program = &survey.model.program;
-        let tie = match (choice, self.tie_break) {
-            (Choice::Request(table), _) => {
-                !survey.sizes[program.entry(program.clients[table].kind)]
+            self.changes.iter().fold(first, |so_far, it| it.apply(summary, class, so_far));
+        let program = &summary.model.program;
+        let tie = match (class, self.tie_break) {
+            // Among requests, the table with the least work goes first.
+            (MoveClass::Request(table), _) => {
+                !summary.sizes[program.entry(program.clients[table].kind)]
             }
-            (Choice::Pick(..), TieBreak::Fixed(seed)) => draw(seed, choice.subject()),
-            (Choice::Pick(group, option, _), TieBreak::Most | TieBreak::Fewest) => {
+            (MoveClass::Pick(..), TieBreak::Fixed(seed)) => seeded_rank(seed, class.subject()),
+            (MoveClass::Pick(group, option, _), TieBreak::Most | TieBreak::Fewest) => {
                 let branch = program.points[group.point].branches.get(option as usize);
-                // The options of a count go from the most to the fewest, and none comes last.
-                let size = branch.map_or([3, 2, 1, 2][option as usize % 4], |&at| survey.sizes[at]);
+                // The four options of a range have no branch to measure, so they get fixed sizes:
+                // the highest count is the largest, and the lowest count above 0 is the smallest.
+                let size =
+                    branch.map_or([3, 2, 1, 2][option as usize % 4], |&at| summary.sizes[at]);
                 if self.tie_break == TieBreak::Most { size } else { !size }
             }
             _ => 0,
@@ -191,196 +208,231 @@ impl Ranking {
 }
 
 impl BaseOrder {
-    fn priority(&self, survey: &Survey, choice: Choice) -> Priority {
+    fn priority(&self, summary: &ProgramSummary, class: MoveClass) -> Priority {
         let is_racing = |stage| matches!(stage, Stage::Offering | Stage::Starting | Stage::Racing);
-        let program = &survey.model.program;
-        match (self, choice) {
-            (_, Choice::Run(group, _)) if is_racing(group.stage) => AT_ONCE + 1,
-            (_, Choice::Retire(_)) => AT_ONCE + 1,
-            (Self::Gathering(gathering), _) => gathering.priority(survey, choice),
-            (&Self::Shuffled { seed, outermost_first: is_ordered }, _) => match choice {
-                Choice::Run(group, _) | Choice::Pick(group, ..) if is_ordered => {
-                    ORDINARY + outermost_first(survey, group.point)
+        let program = &summary.model.program;
+        match (self, class) {
+            // A race is finished at once, unless a change delays one of its parts.
+            (_, MoveClass::Run(group, _)) if is_racing(group.stage) => AT_ONCE + 1,
+            (_, MoveClass::Retire(_)) => AT_ONCE + 1,
+            (Self::Gathering(gathering), _) => gathering.priority(summary, class),
+            (&Self::Shuffled { seed, outermost_first: is_ordered }, _) => match class {
+                MoveClass::Run(group, _) | MoveClass::Pick(group, ..) if is_ordered => {
+                    ORDINARY + outermost_first(summary, group.point)
                 }
-                _ => ORDINARY + draw(seed, choice.subject()),
+                _ => ORDINARY + seeded_rank(seed, class.subject()),
             },
-            (&Self::Burst { floods }, Choice::Run(group, _) | Choice::Pick(group, ..)) => {
-                let band = if !floods && crowds(survey, choice) { LATE } else { ORDINARY };
-                band + outermost_first(survey, group.point)
-            }
-            (Self::Burst { .. }, Choice::Take(..) | Choice::Idle(..) | Choice::Spare(_)) => EARLY,
-            // After the requests' own steps, and before any task's.
-            (Self::Burst { .. }, Choice::Request(_)) => EARLY - BAND / 256,
-            (Self::Burst { .. }, Choice::Optional(..) | Choice::Exit(_)) => EARLY - BAND / 256 - 1,
             (
-                Self::Parking { aim, pace, starved },
-                Choice::Run(group, _) | Choice::Pick(group, ..),
+                &Self::Burst { fills_queues },
+                MoveClass::Run(group, _) | MoveClass::Pick(group, ..),
+            ) => {
+                let band = if !fills_queues && submits_without_free_worker(summary, class) {
+                    LATE
+                } else {
+                    ORDINARY
+                };
+                band + outermost_first(summary, group.point)
+            }
+            (
+                Self::Burst { .. },
+                MoveClass::Take(..) | MoveClass::Idle(..) | MoveClass::Spare(_),
+            ) => EARLY,
+            // A new request ranks below the steps of the running requests, and above the steps of
+            // any task.
+            (Self::Burst { .. }, MoveClass::Request(_)) => EARLY - BAND / 256,
+            (Self::Burst { .. }, MoveClass::Optional(..) | MoveClass::Exit(_)) => {
+                EARLY - BAND / 256 - 1
+            }
+            (
+                Self::Pausing { breakpoints, pace, starved },
+                MoveClass::Run(group, _) | MoveClass::Pick(group, ..),
             ) => {
                 let point = &program.points[group.point];
-                let fills = starved.is_some() && program.facts(group.point).submits_to == *starved;
-                let strays = matches!(choice, Choice::Pick(_, option, _)
-                    if point.branches.get(option as usize).is_some_and(|&at| !aim.leads[at]));
+                let fills =
+                    starved.is_some() && program.effects(group.point).submits_to == *starved;
+                let leads_away = matches!(class, MoveClass::Pick(_, option, _)
+                    if point.branches.get(option as usize).is_some_and(|&at| !breakpoints.leads_there[at]));
                 let band = match group.stage {
-                    _ if strays && aim.leads[group.point] => return LATE,
-                    _ if crowds(survey, choice) && !fills => LATE,
+                    _ if leads_away && breakpoints.leads_there[group.point] => return LATE,
+                    _ if submits_without_free_worker(summary, class) && !fills => LATE,
                     Stage::Last
-                        if aim.parks[group.point] && !matches!(choice, Choice::Pick(..)) =>
+                        if breakpoints.pauses[group.point]
+                            && !matches!(class, MoveClass::Pick(..)) =>
                     {
                         ORDINARY
                     }
-                    // What room there is goes to the tasks that matter.
-                    _ if fills && !aim.is_served_by(program, group.point) => return UNPARKED + 1,
-                    _ if *pace == Pace::UnrelatedWorkFirst && aim.leads[group.point] => {
-                        return UNPARKED + 2;
+                    // The room in the starved pool goes first to the tasks that lead to a
+                    // breakpoint.
+                    _ if fills && !breakpoints.submits_towards(program, group.point) => {
+                        return NOT_PAUSED + 1;
+                    }
+                    _ if *pace == Pace::UnrelatedWorkFirst
+                        && breakpoints.leads_there[group.point] =>
+                    {
+                        return NOT_PAUSED + 2;
                     }
                     _ if *pace == Pace::UnrelatedWorkLast
-                        && !aim.leads[group.point]
+                        && !breakpoints.leads_there[group.point]
                         && point.ahead.work =>
                     {
                         LATE
                     }
                     _ => EARLY,
                 };
-                band + outermost_first(survey, group.point)
+                band + outermost_first(summary, group.point)
             }
-            (&Self::Parking { starved: Some(pool), .. }, Choice::Take(kind, _))
+            (&Self::Pausing { starved: Some(pool), .. }, MoveClass::Take(kind, _))
                 if program.scenario.home(kind) == pool =>
             {
                 LATE
             }
-            (&Self::Parking { starved, .. }, Choice::Idle(pool, _))
+            (&Self::Pausing { starved, .. }, MoveClass::Idle(pool, _))
                 if starved == Some(pool) && program.pools[pool].limits.queue == 0 =>
             {
                 LATE
             }
-            (Self::Parking { .. }, Choice::Take(..) | Choice::Idle(..) | Choice::Spare(_)) => {
-                AT_ONCE
-            }
-            (Self::Parking { .. }, Choice::Request(_)) => EARLY,
             (
-                Self::Parking { .. },
-                Choice::Optional(_, OptionalMove::Otherwise | OptionalMove::Steal),
+                Self::Pausing { .. },
+                MoveClass::Take(..) | MoveClass::Idle(..) | MoveClass::Spare(_),
+            ) => AT_ONCE,
+            (Self::Pausing { .. }, MoveClass::Request(_)) => EARLY,
+            (
+                Self::Pausing { .. },
+                MoveClass::Optional(_, OptionalMove::Alternative | OptionalMove::Steal),
             ) => AT_ONCE + 1,
             (
-                Self::Parking { aim, .. },
-                Choice::Optional(group, OptionalMove::GiveUp | OptionalMove::GiveUpAndFail),
-            ) if aim.stays[group.point] => LATE,
-            // One who has more to bring to the aim goes on, and any other fails.
-            (Self::Parking { aim, .. }, Choice::Optional(group, OptionalMove::GiveUp)) => {
-                UNPARKED + u32::from(aim.leads[program.points[group.point].next])
-            }
-            (Self::Parking { .. }, Choice::Optional(..) | Choice::Exit(_)) => UNPARKED,
+                Self::Pausing { breakpoints, .. },
+                MoveClass::Optional(group, OptionalMove::GiveUp | OptionalMove::GiveUpAndFail),
+            ) if breakpoints.never_gives_up[group.point] => LATE,
+            // A waiter that can still reach a breakpoint prefers continuing to failing.
+            (
+                Self::Pausing { breakpoints, .. },
+                MoveClass::Optional(group, OptionalMove::GiveUp),
+            ) => NOT_PAUSED + u32::from(breakpoints.leads_there[program.points[group.point].next]),
+            (Self::Pausing { .. }, MoveClass::Optional(..) | MoveClass::Exit(_)) => NOT_PAUSED,
         }
     }
 }
 
 impl Change {
-    fn apply(self, survey: &Survey, choice: Choice, priority: Priority) -> Priority {
-        match (self, choice) {
-            (Self::Takes(base), Choice::Take(..)) => base + priority % BAND / 2,
-            (Self::Choice(chosen, new), _) if chosen == choice => new,
-            (Self::Subject(subject, new), _) if subject == choice.subject() => new,
-            (Self::TakeLast, Choice::Take(..)) => LATE,
-            (Self::TakeLast, Choice::Run(group, _)) if group.stage == Stage::Blocked => LATE,
-            (Self::ExitLast, Choice::Retire(_)) => LATE,
-            (Self::StartAfterShutdown, Choice::Run(group, _)) => match survey.op(choice) {
-                _ if group.stage == Stage::Starting => LATE,
-                Some(Op::Close { .. }) => LATE + 1,
-                _ => priority.max(LATE + 2),
-            },
+    fn apply(self, summary: &ProgramSummary, class: MoveClass, priority: Priority) -> Priority {
+        match (self, class) {
+            (Self::Takes(base), MoveClass::Take(..)) => base + priority % BAND / 2,
+            (Self::Class(chosen, new), _) if chosen == class => new,
+            (Self::Subject(subject, new), _) if subject == class.subject() => new,
+            (Self::TakeLast, MoveClass::Take(..)) => LATE,
+            (Self::TakeLast, MoveClass::Run(group, _)) if group.stage == Stage::Blocked => LATE,
+            (Self::ExitLast, MoveClass::Retire(_)) => LATE,
+            (Self::StartAfterShutdown, MoveClass::Run(group, _)) => {
+                let op = summary.model.program.points[group.point].op;
+                if group.stage == Stage::Starting {
+                    LATE
+                } else if matches!(op, Op::Shutdown { .. }) {
+                    LATE + 1
+                } else {
+                    priority.max(LATE + 2)
+                }
+            }
             _ => priority,
         }
     }
 }
 
-/// Tasks are parked as for [`BaseOrder::Parking`], and orphans stay parked until the phase ends.
+/// A base order that collects orphans, which are tasks that no request waits for. Tasks pause as
+/// under [`BaseOrder::Pausing`], and orphans stay paused until the phase ends.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Gathering {
-    pub aim: Arc<Aim>,
-    /// The pool whose workers make room only when all else waits.
+    pub breakpoints: Arc<Breakpoints>,
+    /// The pool whose workers take a queued task only when everything else is waiting.
     pub starved: Option<PoolId>,
-    /// Decides which submissions let themselves be rejected. The others, and orphans', wait for room.
+    /// Determines which submissions go ahead when they would be rejected. The other submissions
+    /// wait for room, and so do all the submissions of orphans.
     pub seed: u64,
 }
 
 impl Gathering {
-    /// Gathers the same tasks, with other submissions rejected and in another order.
+    /// Changes the seed, so that other submissions are rejected and the moves have another order.
     pub fn redraw(&mut self, rng: &mut Rng) {
         self.seed = rng.u64(..);
     }
 
-    /// Whether this would move an orphan that has been gathered.
-    pub fn keeps(&self, choice: Choice) -> bool {
-        matches!(choice, Choice::Run(group, _) if group.is_orphan && self.parks(group))
+    /// Returns whether this class would move a paused orphan, which the phase does not allow.
+    pub fn keeps(&self, class: MoveClass) -> bool {
+        matches!(class, MoveClass::Run(group, _) if group.is_orphan && self.pauses(group))
     }
 
-    /// Three things wait until all else does, in an order that the seed decides: the next request,
-    /// a parked task that is no orphan, and a worker of the starved pool.
-    fn priority(&self, survey: &Survey, choice: Choice) -> Priority {
-        let program = &survey.model.program;
-        let waiting = |thing: u8| ORDINARY + draw(self.seed, thing);
-        match choice {
-            Choice::Request(_) => waiting(0),
-            Choice::Run(group, pressure) => {
-                let target = program.facts(group.point).submits_to;
+    /// Three kinds of move are delayed while anything else can move: the next request, a paused
+    /// task that is not an orphan, and a worker of the starved pool. The seed decides the order of
+    /// those three.
+    fn priority(&self, summary: &ProgramSummary, class: MoveClass) -> Priority {
+        let program = &summary.model.program;
+        let waiting = |key: u8| ORDINARY + seeded_rank(self.seed, key);
+        match class {
+            MoveClass::Request(_) => waiting(0),
+            MoveClass::Run(group, pressure) => {
+                let target = program.effects(group.point).submits_to;
                 let is_rejected = pressure == Pressure::Saturated
                     && target.is_some_and(|pool| program.pools[pool].policy == Policy::Abort);
-                let lot = draw(self.seed, (group.point, group.stage == Stage::First));
-                let closes = matches!(program.points[group.point].op, Op::Close { .. });
+                let roll = seeded_rank(self.seed, (group.point, group.stage == Stage::First));
+                let closes = matches!(program.points[group.point].op, Op::Shutdown { .. });
                 match () {
                     () if closes => LATE,
-                    () if is_rejected && (group.is_orphan || lot < BAND / 2) => LATE + 2,
-                    () if !is_rejected && self.parks(group) => waiting(1),
-                    () => EARLY + outermost_first(survey, group.point),
+                    () if is_rejected && (group.is_orphan || roll < BAND / 2) => LATE + 2,
+                    () if !is_rejected && self.pauses(group) => waiting(1),
+                    () => EARLY + outermost_first(summary, group.point),
                 }
             }
-            Choice::Take(kind, _) if program.scenario.pool_of(kind) == self.starved => waiting(2),
-            Choice::Idle(pool, Pressure::Tight) if Some(pool) == self.starved => waiting(2),
-            Choice::Idle(pool, _) if Some(pool) == self.starved => LATE + 1,
-            Choice::Exit(_) => LATE,
-            Choice::Pick(group, option, _) => {
-                let branch = program.points[group.point].branches.get(option as usize);
-                AT_ONCE - u32::from(branch.is_some_and(|&at| !self.aim.leads[at]))
+            MoveClass::Take(kind, _) if program.scenario.pool_of(kind) == self.starved => {
+                waiting(2)
             }
-            Choice::Take(..)
-            | Choice::Idle(..)
-            | Choice::Optional(..)
-            | Choice::Spare(_)
-            | Choice::Retire(_) => AT_ONCE,
+            MoveClass::Idle(pool, Pressure::Tight) if Some(pool) == self.starved => waiting(2),
+            MoveClass::Idle(pool, _) if Some(pool) == self.starved => LATE + 1,
+            MoveClass::Exit(_) => LATE,
+            MoveClass::Pick(group, option, _) => {
+                let branch = program.points[group.point].branches.get(option as usize);
+                AT_ONCE - u32::from(branch.is_some_and(|&at| !self.breakpoints.leads_there[at]))
+            }
+            MoveClass::Take(..)
+            | MoveClass::Idle(..)
+            | MoveClass::Optional(..)
+            | MoveClass::Spare(_)
+            | MoveClass::Retire(_) => AT_ONCE,
         }
     }
 
-    fn parks(&self, group: Group) -> bool {
-        group.stage == Stage::Last && self.aim.parks[group.point]
+    fn pauses(&self, group: TaskGroup) -> bool {
+        group.stage == Stage::Last && self.breakpoints.pauses[group.point]
     }
 }
 
-/// A rank within a band that depends only on the seed and the thing.
-fn draw(seed: u64, thing: impl std::hash::Hash) -> Priority {
-    Rng::with_seed(FxBuildHasher.hash_one((seed, thing))).u32(..BAND)
+/// Returns a pseudo-random rank within a band, which depends only on `seed` and `key`.
+fn seeded_rank(seed: u64, key: impl std::hash::Hash) -> Priority {
+    Rng::with_seed(FxBuildHasher.hash_one((seed, key))).u32(..BAND)
 }
 
-/// Whether a request submits a task that no worker is free for, or takes a branch that would.
-fn crowds(survey: &Survey, choice: Choice) -> bool {
-    let program = &survey.model.program;
-    let (point, pressure) = match choice {
-        Choice::Run(group, pressure) => (group.point, pressure),
-        Choice::Pick(group, option, pressure) => {
+/// Returns whether a request submits a task for which no worker is free, or takes a branch that
+/// begins with such a submission.
+fn submits_without_free_worker(summary: &ProgramSummary, class: MoveClass) -> bool {
+    let program = &summary.model.program;
+    let (point, pressure) = match class {
+        MoveClass::Run(group, pressure) => (group.point, pressure),
+        MoveClass::Pick(group, option, pressure) => {
             let branch = program.points[group.point].branches.get(option as usize);
             (branch.copied().unwrap_or(group.point), pressure)
         }
         _ => return false,
     };
-    let Some(pool) = program.facts(point).submits_to else { return false };
-    let has_worker = pressure == Pressure::Spare
+    let Some(pool) = program.effects(point).submits_to else { return false };
+    let has_worker = pressure == Pressure::Low
         || (pressure == Pressure::Growing && program.pools[pool].grows_first);
-    !has_worker && survey.is_clients(point)
+    !has_worker && summary.is_client_point(point)
 }
 
-/// A rank within a band: requests before their tasks, and a kind's earlier steps before its later.
-fn outermost_first(survey: &Survey, point: PointId) -> Priority {
-    let program = &survey.model.program;
-    let (kind, level) = (program.points[point].kind, BAND / survey.levels);
+/// Returns a rank within a band. A parent ranks above its children, and a kind's earlier steps rank
+/// above its later steps.
+fn outermost_first(summary: &ProgramSummary, point: PointId) -> Priority {
+    let program = &summary.model.program;
+    let (kind, level) = (program.points[point].kind, BAND / summary.levels);
     let step = 4 * (point - program.entry(kind)) as u32;
-    BAND - 1 - survey.depths[kind] * level - step.min(level - 4)
+    BAND - 1 - summary.depths[kind] * level - step.min(level - 4)
 }

@@ -1,27 +1,29 @@
-//! The ways in which a search saves states.
+//! The switches for the reductions of the exhaustive search.
 
-/// The ways in which a search saves states. None of them changes a verdict.
+/// The reductions that let a search visit fewer states. None of them changes a verdict.
 ///
-/// The last three add schedules or lose their steps, so they serve only in a first pass that tries
-/// to prove safety.
+/// The last three add schedules that cannot happen, or leave steps out. They are used only in a
+/// first pass that tries to prove safety. `docs/methods.md` explains each reduction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reductions {
-    /// Merge states that differ only in which of several like tasks is where.
+    /// Merge states that differ only in which of several identical tasks is where.
     pub symmetry: bool,
-    /// Make a move at once if its place in the schedule cannot matter.
+    /// Make a move at once if its position in the schedule cannot matter. This is a partial-order
+    /// reduction.
     pub independence: bool,
-    /// Forget waits that nobody else can notice. It has no effect without `independence`.
+    /// Forget waits that no other task can notice. This has no effect without `independence`.
     pub unnoticed_waits: bool,
-    /// Take every order of the queues at once.
+    /// Ignore the order of queues, and let a worker take any queued task.
     pub unordered_queues: bool,
-    /// Begin only with warm pools, where those can do all that cold ones can.
+    /// Start each pool with all its core workers, if it can then do everything that it could do
+    /// with fewer.
     pub warm_pools: bool,
 }
 
 impl Reductions {
-    /// What `poolproof check` uses.
+    /// All the reductions, which is what `poolproof check` uses.
     pub const ALL: Self = Self::each(true);
-    /// The plain search that the reductions are tested against.
+    /// No reductions. Tests compare the reduced searches with this search.
     pub const NONE: Self = Self::each(false);
 
     const fn each(on: bool) -> Self {
@@ -34,7 +36,7 @@ impl Reductions {
         }
     }
 
-    /// Those of these under which each path of the search is a schedule.
+    /// Keeps only the reductions under which every path of the search is a real schedule.
     pub(super) fn exact(self) -> Self {
         Self { symmetry: self.symmetry, independence: self.independence, ..Self::NONE }
     }

@@ -1,4 +1,4 @@
-//! The states seen so far, each by its whole key.
+//! The set of states that the search has seen. Each state is stored as its whole key.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use rustc_hash::FxBuildHasher;
 
-/// Keys laid end to end, each with the number of the state that it was reached from.
+/// A list of keys in one buffer. Each key has the number of the state from which it was reached.
 #[derive(Default)]
 pub(super) struct Keys {
     bytes: Vec<u8>,
@@ -34,13 +34,13 @@ impl Keys {
         self.parents.iter().zip(0..).map(|(&parent, index)| (self.get(index), parent))
     }
 
-    /// The memory in use.
+    /// Returns the number of bytes in use.
     pub fn bytes(&self) -> usize {
         self.bytes.len() + size_of_val(&*self.ends) + size_of_val(&*self.parents)
     }
 }
 
-/// A set of keys, numbered from 0 in the order in which they came.
+/// A set of keys, numbered from 0 in the order in which they were inserted.
 #[derive(Default)]
 pub(super) struct Store {
     keys: Keys,
@@ -52,12 +52,13 @@ impl Store {
         self.numbers.len() as u32
     }
 
-    /// Whether the numbers might not last for another batch.
+    /// Returns whether another batch might overflow the `u32` numbers of the states.
     pub fn is_full(&self) -> bool {
         self.len() > u32::MAX / 2
     }
 
-    /// The memory in use, and what the table needs to double once more.
+    /// Returns the number of bytes in use, plus the bytes that the hash table needs to double once
+    /// more.
     pub fn bytes(&self) -> usize {
         self.keys.bytes() + 3 * self.numbers.allocation_size()
     }
@@ -70,7 +71,7 @@ impl Store {
         self.numbers.find(FxBuildHasher.hash_one(key), |&state| self.key(state) == key).is_some()
     }
 
-    /// Adds a key unless it is there.
+    /// Adds a key, unless the store already has it.
     pub fn insert(&mut self, key: &[u8], parent: u32) {
         let (number, keys) = (self.len(), &self.keys);
         let hash = |key: &[u8]| FxBuildHasher.hash_one(key);
@@ -82,13 +83,15 @@ impl Store {
         }
     }
 
-    /// The states from `first` on whose keys fit in `bytes`; at least one.
+    /// Returns the states, starting at `first`, whose keys fit in `bytes`. The range has at least
+    /// one state.
     pub fn batch(&self, first: u32, bytes: usize) -> Range<u32> {
         let limit = self.keys.start(first) + bytes;
         first..(self.keys.ends.partition_point(|&end| end <= limit) as u32).max(first + 1)
     }
 
-    /// The keys on the way to a state, the first state's left out.
+    /// Returns the keys on the path from the initial state to `state`, without the initial state's
+    /// key.
     pub fn path_to(&self, state: u32) -> Vec<&[u8]> {
         let lineage =
             std::iter::successors(Some(state), |&state| Some(self.keys.parents[state as usize]));

@@ -1,28 +1,30 @@
-//! The rules about what may come before or beneath a step.
+//! Checks the rules that involve several steps: there is no recursion, a `release` or a `for` has a
+//! matching earlier step, and a signal is used only where it exists.
 
 use std::collections::BTreeSet;
 
-use crate::scenario::node::Fault;
+use crate::scenario::node::ItemError;
 use crate::scenario::{Amount, KindId, PermitId, Role, Scenario, SignalId, Step, limits};
 
-/// What is held on one path, oldest first.
+/// The permits that are held on one path, oldest first. Each entry has the permit, the count
+/// (`None` for `"all"`) and the `finally` flag.
 type Held = Vec<(PermitId, Option<u64>, bool)>;
 
-pub(super) fn check(scenario: &Scenario) -> Result<(), Fault> {
+pub(super) fn check(scenario: &Scenario) -> Result<(), ItemError> {
     let mut depths = vec![None; scenario.kinds.len()];
     for task in (0..scenario.kinds.len()).filter(|&kind| scenario.pool_of(kind).is_some()) {
         chain_depth(scenario, &mut vec![task], &mut depths)?;
     }
     let mut points = 0;
     for (kind, definition) in scenario.kinds.iter().enumerate() {
-        let mut walk = Walk { scenario, kind, points: &mut points };
-        walk.steps(&definition.steps, BTreeSet::from([Held::new()]), &mut BTreeSet::new())?;
+        let mut checker = PathChecker { scenario, kind, points: &mut points };
+        checker.steps(&definition.steps, BTreeSet::from([Held::new()]), &mut BTreeSet::new())?;
     }
     (0..scenario.signals.len()).try_for_each(|signal| check_scope(scenario, signal))
 }
 
-/// A fault at one of a kind's steps.
-fn fault(scenario: &Scenario, kind: KindId, step: &Step, cause: String) -> Fault {
+/// Builds an error that points at `step`, which must be one of the steps of `kind`.
+fn error_at(scenario: &Scenario, kind: KindId, step: &Step, cause: String) -> ItemError {
     fn path_to(steps: &[Step], wanted: &Step) -> Option<Vec<String>> {
         steps.iter().enumerate().find_map(|(index, step)| {
             let rest = match step {
@@ -45,16 +47,17 @@ fn fault(scenario: &Scenario, kind: KindId, step: &Step, cause: String) -> Fault
     let mut path = [section, &kind.name, "steps"].map(str::to_owned).to_vec();
     path.extend(path_to(&kind.steps, step).into_iter().flatten());
     path.extend(matches!(step, Step::Submit { .. }).then(|| "submit".to_owned()));
-    Fault { path, cause }
+    ItemError { path, cause }
 }
 
-/// The most tasks in a chain of submissions that starts at the last task of `chain`. Refuses a
-/// cycle, and a chain past the limit. `depths` remembers the answers.
+/// Returns the number of tasks in the longest chain of submissions that starts at the last task of
+/// `chain`. A cycle, or a chain that is longer than the limit, is an error. `depths` caches the
+/// result for each kind.
 fn chain_depth(
     scenario: &Scenario,
     chain: &mut Vec<KindId>,
     depths: &mut [Option<usize>],
-) -> Result<usize, Fault> {
+) -> Result<usize, ItemError> {
     let (kinds, parent) = (&scenario.kinds, chain[chain.len() - 1]);
     if let Some(depth) = depths[parent] {
         return Ok(depth);
@@ -62,7 +65,7 @@ fn chain_depth(
     let mut depth = 1;
     for step in kinds[parent].all_steps() {
         let &Step::Submit { task, .. } = step else { continue };
-        let refuse = |cause| Err(fault(scenario, parent, step, cause));
+        let refuse = |cause| Err(error_at(scenario, parent, step, cause));
         if let Some(start) = chain.iter().position(|&earlier| earlier == task) {
             let cycle: Vec<_> = chain[start..].iter().map(|&id| &*kinds[id].name).collect();
             let (name, cycle) = (&kinds[task].name, cycle.join(" -> "));
@@ -82,26 +85,28 @@ fn chain_depth(
     Ok(depth)
 }
 
-/// Follows every path through one kind's steps.
-struct Walk<'a> {
+/// Follows every path through one kind's steps, and tracks the permits that each path holds.
+struct PathChecker<'a> {
     scenario: &'a Scenario,
     kind: KindId,
-    /// The file's count so far, for [`limits::POINTS`].
+    /// The running total for the whole file, which must stay within [`limits::POINTS`].
     points: &'a mut usize,
 }
 
-impl Walk<'_> {
-    /// What can be held after `steps`. `submitted` has the kinds that any path has submitted.
+impl PathChecker<'_> {
+    /// Checks `steps`, and returns the sets of permits that can be held after them. `paths` has the
+    /// sets that can be held before them. `submitted` collects the kinds that any path has
+    /// submitted.
     fn steps(
         &mut self,
         steps: &[Step],
         mut paths: BTreeSet<Held>,
         submitted: &mut BTreeSet<KindId>,
-    ) -> Result<BTreeSet<Held>, Fault> {
+    ) -> Result<BTreeSet<Held>, ItemError> {
         let (scenario, kind) = (self.scenario, self.kind);
         let name = &scenario.kinds[kind].name;
         for step in steps {
-            let refuse = |cause| fault(scenario, kind, step, cause);
+            let refuse = |cause| error_at(scenario, kind, step, cause);
             *self.points += paths.len();
             if *self.points > limits::POINTS {
                 return Err(refuse(format!(
@@ -113,7 +118,8 @@ impl Walk<'_> {
                 Step::Submit { task, .. } => _ = submitted.insert(task),
                 Step::Wait { only: Some(task), .. } if !submitted.contains(&task) => {
                     let task = &scenario.kinds[task].name;
-                    let cause = format!("`{name}` waits `for` `{task}`, but submits none before");
+                    let cause =
+                        format!("`{name}` waits for `{task}`, but no earlier step submits it");
                     return Err(refuse(cause));
                 }
                 Step::Acquire { permit, count, finally, .. } => {
@@ -151,8 +157,9 @@ impl Walk<'_> {
     }
 }
 
-/// Refuses a use of a signal that a request can reach without passing a kind that makes it.
-fn check_scope(scenario: &Scenario, signal: SignalId) -> Result<(), Fault> {
+/// Checks that a signal with `per` exists wherever it is used: every chain of submissions from a
+/// request to a user of the signal must pass through a kind that creates the signal.
+fn check_scope(scenario: &Scenario, signal: SignalId) -> Result<(), ItemError> {
     let makers = &scenario.signals[signal].per;
     let Some(&maker) = makers.first() else { return Ok(()) };
     let mut seen = vec![false; scenario.kinds.len()];
@@ -169,10 +176,10 @@ fn check_scope(scenario: &Scenario, signal: SignalId) -> Result<(), Fault> {
                     let [user, maker] = [kind, maker].map(|kind| &scenario.kinds[kind].name);
                     let signal = &scenario.signals[signal].name;
                     let cause = format!(
-                        "`{user}` uses signal `{signal}`, which is `per` `{maker}`, \
-                         but can be reached other than through `{maker}`"
+                        "`{user}` uses signal `{signal}`, which each `{maker}` creates, \
+                         but `{user}` can run without a `{maker}` among its ancestors"
                     );
-                    return Err(fault(scenario, kind, step, cause));
+                    return Err(error_at(scenario, kind, step, cause));
                 }
                 _ => {}
             }

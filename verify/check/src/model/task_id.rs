@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-/// The slot of a task or request. A slot is used again once its task is gone.
+/// The index of the slot that holds a task or request. A slot is reused once its task is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TaskId(NonZeroU32);
 

@@ -1,4 +1,4 @@
-//! Sorts the moves of a scenario into classes, so that a plan can rank them at any size.
+//! Sorts the moves of a scenario into classes, so that a plan can rank the moves at any load.
 
 use poolproof::state::Rule;
 
@@ -9,58 +9,66 @@ use crate::scenario::{KindId, PoolId};
 /// How far a task has come through the operation at its point.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Stage {
-    /// At the first of several repetitions.
+    /// The task is at the first of several repetitions.
     First,
+    /// The task is at a repetition that is neither the first nor the last.
     Middle,
-    /// At the last, or the only one.
+    /// The task is at the last repetition, or at an operation that does not repeat.
     Last,
-    /// In a racing submission, about to try the queue.
+    /// The task is in a submission with races, and is about to offer its task to the queue.
     Offering,
-    /// In one that has counted a worker, about to start it.
+    /// The task is in a submission with races, and is about to start a worker that it has counted.
     Starting,
-    /// In any other later part of one.
+    /// The task is in any other later part of a submission with races.
     Racing,
-    /// It waits for its own children or its own signal.
+    /// The task is waiting for its children, or for a signal that has `per`.
     Blocked,
 }
 
-/// What a move would meet if it were made now.
+/// How full the pool or permit is that a move would use, if the move were made now.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Pressure {
-    /// There is room to spare.
-    Spare,
-    /// It takes the last permit or idle worker, gives a pool its only idle one, or queues a task
-    /// that no worker is free for.
+    /// There is room to spare, or the move uses no pool or permit.
+    Low,
+    /// The move takes the last permit or the last idle worker, gives a pool its only idle worker,
+    /// or queues a task for which no worker is free.
     Tight,
-    /// It starts a worker beyond `core`.
+    /// The move starts a worker beyond `core`.
     Growing,
-    /// It meets the pool's policy, takes from a full queue, or would block.
+    /// The move triggers the pool's policy, takes a task from a full queue, or would block.
     Saturated,
 }
 
-/// Tasks that are ready for the same step, on the same sort of thread.
+/// Describes tasks that are ready for the same step on the same kind of thread. A plan does not
+/// tell such tasks apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Group {
+pub(super) struct TaskGroup {
     pub point: PointId,
     pub stage: Stage,
-    /// They are on a thread that is not one of their own pool's workers.
+    /// Whether the tasks run on a thread that is not a worker of their own pool.
     pub is_on_other_thread: bool,
-    /// No request waits for them. Only a substep that gathers orphans finds out.
+    /// Whether no request waits for the tasks. This is computed only in a phase that gathers
+    /// orphans, and is otherwise false.
     pub is_orphan: bool,
 }
 
-/// A sort of move that can happen but need not. A phase makes only the sorts that it allows.
+/// A kind of move that is possible but not guaranteed. A phase makes only the kinds that it allows.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum OptionalMove {
+    /// An idle worker exits.
     Exit,
+    /// A spare worker starts.
     Spare,
+    /// A task abandons a blocking step and continues.
     GiveUp,
+    /// A task abandons a blocking step and fails.
     GiveUpAndFail,
-    /// An operation's one alternative.
-    Otherwise,
+    /// A task takes its operation's [alternative](crate::model::Action::Alternative).
+    Alternative,
+    /// A waiter runs a queued task although it does not have to.
     Steal,
-    /// Taking permits ahead of one who cannot be served.
-    JumpTheLine,
+    /// A task takes permits ahead of a waiter that cannot be served.
+    Barge,
 }
 
 /// A set of [`OptionalMove`]s.
@@ -77,61 +85,66 @@ impl OptionalMoves {
     }
 }
 
-/// A class of moves that a plan gives one priority.
+/// A class of moves. A plan gives all the moves of a class the same priority.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Choice {
-    Run(Group, Pressure),
-    /// Take this branch, or pick a count or a lane in this way.
-    Pick(Group, u32, Pressure),
-    Optional(Group, OptionalMove),
-    /// Take a task of this kind.
+pub(super) enum MoveClass {
+    /// A task of this group performs its next step.
+    Run(TaskGroup, Pressure),
+    /// A task of this group chooses a branch, a count or a lane. The number is the index of the
+    /// branch, or else one of the four options of `candidates::pick`.
+    Pick(TaskGroup, u32, Pressure),
+    Optional(TaskGroup, OptionalMove),
+    /// A worker takes a queued task of this kind.
     Take(KindId, Pressure),
     Idle(PoolId, Pressure),
     Exit(PoolId),
-    /// Any later part of a racing exit.
+    /// A worker performs a later part of an exit, in a pool with races.
     Retire(PoolId),
     Spare(PoolId),
-    /// Begin a request of this client table.
+    /// A thread of this client table begins a request.
     Request(usize),
 }
 
-impl Choice {
-    pub fn group(self) -> Option<Group> {
-        match self {
-            Self::Run(group, _) | Self::Pick(group, ..) | Self::Optional(group, _) => Some(group),
-            _ => None,
-        }
-    }
-
-    /// What it is about, whatever the stage, the thread and the pressure.
+impl MoveClass {
+    /// Returns the class's subject, which is the class without its stage, its kind of thread and
+    /// its pressure. All the classes of one step share a subject.
     pub fn subject(self) -> Self {
-        let plain = |group: Group| Group {
+        let plain = |group: TaskGroup| TaskGroup {
             stage: Stage::Last,
             is_on_other_thread: false,
             is_orphan: false,
             ..group
         };
         match self {
-            Self::Run(group, _) => Self::Run(plain(group), Pressure::Spare),
-            Self::Pick(group, option, _) => Self::Pick(plain(group), option, Pressure::Spare),
+            Self::Run(group, _) => Self::Run(plain(group), Pressure::Low),
+            Self::Pick(group, option, _) => Self::Pick(plain(group), option, Pressure::Low),
             Self::Optional(group, optional_move) => Self::Optional(plain(group), optional_move),
-            Self::Take(kind, _) => Self::Take(kind, Pressure::Spare),
-            Self::Idle(pool, _) => Self::Idle(pool, Pressure::Spare),
+            Self::Take(kind, _) => Self::Take(kind, Pressure::Low),
+            Self::Idle(pool, _) => Self::Idle(pool, Pressure::Low),
             other => other,
         }
     }
 }
 
-impl Group {
-    /// The group of a task that is not [`Stage::Blocked`].
+impl TaskGroup {
+    /// Returns the group of a task. The caller sets [`Stage::Blocked`] and `is_orphan` where they
+    /// apply.
     pub fn of(world: &World, task: TaskId) -> Self {
         let (point, substep, left) = world.position(task);
         let program = &world.model.program;
         let times = match program.points[point].op {
-            Op::Spawn { count, .. } if count.least < count.most && left == 0 => 1,
-            Op::Spawn { count, .. } => count.most,
-            Op::Take { times, .. } | Op::Give { times, .. } => times,
-            _ => 1,
+            Op::Submit { count, .. } if count.least < count.most && left == 0 => 1,
+            Op::Submit { count, .. } => count.most,
+            Op::Subtract { times, .. } | Op::Add { times, .. } => times,
+            Op::Resubmit(_)
+            | Op::Join { .. }
+            | Op::AwaitAtLeast { .. }
+            | Op::Choose
+            | Op::Fail
+            | Op::Shutdown { .. }
+            | Op::AwaitTermination(_)
+            | Op::UnknownWait
+            | Op::End { .. } => 1,
         };
         let stage = match (substep, if left == 0 { times } else { left }) {
             (Substep::Offer, _) => Stage::Offering,
@@ -157,12 +170,12 @@ impl Pressure {
         match world.station(at).idle() {
             _ if world.station(at).queued == world.model.rules(at).limits.queue => Self::Saturated,
             1 => Self::Tight,
-            _ => Self::Spare,
+            _ => Self::Low,
         }
     }
 
     pub fn on_idle(world: &World, at: StationId) -> Self {
-        if world.station(at).idle() == 0 { Self::Tight } else { Self::Spare }
+        if world.station(at).idle() == 0 { Self::Tight } else { Self::Low }
     }
 
     pub fn on_submit(world: &World, at: StationId) -> Self {
@@ -176,23 +189,32 @@ impl Pressure {
                 Self::Growing
             }
             Rule::Saturated => Self::Saturated,
-            _ => Self::Spare,
+            _ => Self::Low,
         }
     }
 
     pub fn on_op(world: &World, op: Op) -> Self {
         match op {
-            Op::Take { counter: Counter::Permit(permit), amount, .. } => {
+            Op::Subtract { counter: Counter::Permit(permit), amount, .. } => {
                 match world.value(permit) {
                     free if free < amount => Self::Saturated,
                     free if free - amount < amount => Self::Tight,
-                    _ => Self::Spare,
+                    _ => Self::Low,
                 }
             }
-            Op::Spawn { pool, .. } | Op::Move(pool) => {
+            Op::Submit { pool, .. } | Op::Resubmit(pool) => {
                 Self::on_submit(world, world.model.stations_of[pool].start)
             }
-            _ => Self::Spare,
+            Op::Join { .. }
+            | Op::Subtract { .. }
+            | Op::Add { .. }
+            | Op::AwaitAtLeast { .. }
+            | Op::Choose
+            | Op::Fail
+            | Op::Shutdown { .. }
+            | Op::AwaitTermination(_)
+            | Op::UnknownWait
+            | Op::End { .. } => Self::Low,
         }
     }
 }
@@ -200,22 +222,23 @@ impl Pressure {
 /// The most lanes of one pool that a plan uses.
 pub(super) const MOST_LANES: usize = 64;
 
-/// What plans need to know of a program.
-pub(super) struct Survey<'a> {
+/// What plans need to know about a program, computed once.
+pub(super) struct ProgramSummary<'a> {
     pub model: &'a Model<'a>,
-    /// By kind: the longest chain of submissions that leads to it.
+    /// For each kind, the length of the longest chain of submissions that leads to it.
     pub depths: Vec<u32>,
-    /// By kind: the kinds that submit it.
+    /// For each kind, the kinds that submit it.
     pub parents: Vec<Vec<KindId>>,
     /// One more than the greatest depth.
     pub levels: u32,
-    /// By point: about how many steps lie ahead, those of descendants included.
+    /// For each point, an estimate of the number of steps ahead, including the steps of
+    /// descendants.
     pub sizes: Vec<u32>,
     /// The stations that plans use.
     pub stations: Vec<StationId>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ProgramSummary<'a> {
     pub fn new(model: &'a Model<'a>) -> Self {
         let program = &model.program;
         let mut depths = vec![0; program.code.len()];
@@ -230,11 +253,21 @@ impl<'a> Survey<'a> {
         for at in program.last_first() {
             let point = &program.points[at];
             let own = match point.op {
-                Op::Spawn { task, count, .. } => u32::try_from(count.most)
+                Op::Submit { task, count, .. } => u32::try_from(count.most)
                     .map_or(u32::MAX, |count| {
                         count.saturating_mul(sizes[program.entry(task)].saturating_add(2))
                     }),
-                _ => 1,
+                Op::Resubmit(_)
+                | Op::Join { .. }
+                | Op::Subtract { .. }
+                | Op::Add { .. }
+                | Op::AwaitAtLeast { .. }
+                | Op::Choose
+                | Op::Fail
+                | Op::Shutdown { .. }
+                | Op::AwaitTermination(_)
+                | Op::UnknownWait
+                | Op::End { .. } => 1,
             };
             let rest = point.branches.iter().chain([&point.next]).map(|&next| sizes[next]).max();
             sizes[at] = own.saturating_add(rest.unwrap_or(0));
@@ -245,21 +278,19 @@ impl<'a> Survey<'a> {
         Self { model, depths, parents, levels, sizes, stations }
     }
 
-    /// Whether it has so many points that plans which are not aimed have little chance.
+    /// Returns whether the program has so many points that a plan without a goal is unlikely to
+    /// succeed.
     pub fn is_large(&self) -> bool {
         self.model.program.points.len() >= 100
     }
 
-    pub fn op(&self, choice: Choice) -> Option<Op> {
-        Some(self.model.program.points[choice.group()?.point].op)
-    }
-
-    pub fn is_clients(&self, point: PointId) -> bool {
+    pub fn is_client_point(&self, point: PointId) -> bool {
         self.model.program.is_client(self.model.program.points[point].kind)
     }
 
-    /// More requests than it takes to fill every pool and permit, and the queues if asked, that a
-    /// schedule of `longest` steps could fill at all.
+    /// Returns a load that is more than enough to fill every pool and permit, and also every queue
+    /// if `with_queues` is set. Sizes that a schedule of `longest` steps could not fill are
+    /// ignored.
     pub fn ample_load(&self, with_queues: bool, longest: u64) -> u64 {
         let scenario = self.model.program.scenario;
         let pools = self.model.program.pools.iter().flat_map(|pool| {

@@ -1,4 +1,7 @@
-//! A program with what the step function and its reductions work out from it in advance.
+//! Precomputes what the step function and the reductions need to know about a program.
+//!
+//! Blocking is called *observable* if being blocked has an effect of its own, such as a time-out, a
+//! steal or the start of a spare worker. The reductions must not skip over observable blocking.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -6,47 +9,52 @@ use std::ops::Range;
 use crate::program::{Counter, Op, PointId, PoolRules, Program, Stealing};
 use crate::scenario::{KindId, Limits, PoolId, SignalId, Wait};
 
-/// The index of a queue with its workers: a whole pool, or one of its lanes.
+/// The index of a station, which is a queue with its workers: a whole pool, or one of its lanes.
 pub(crate) type StationId = u32;
 
 /// How a scenario's steps use one counter.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Usage {
-    /// The least and the most that one operation takes; 0 if none does.
+    /// The smallest amount that one operation subtracts, or 0 if no operation subtracts.
     pub least: u64,
+    /// The largest amount that one operation subtracts, or 0 if no operation subtracts.
     pub most: u64,
-    /// Someone can act on being blocked on it, by a time-out or by getting a spare worker.
-    pub is_watched: bool,
+    /// Whether a task that is blocked on the counter can time out or get a spare worker.
+    pub blocking_is_observable: bool,
 }
 
+/// A program, together with the results of analysing it.
 pub(crate) struct Model<'a> {
     pub program: Program<'a>,
-    /// By station: its pool, and that pool's rules as they hold for it.
+    /// For each station, its pool and its rules. A lane has the rules of a pool with one worker.
     pub stations: Vec<(PoolId, PoolRules)>,
-    /// By pool.
+    /// The stations of each pool.
     pub stations_of: Vec<Range<StationId>>,
-    /// By kind: the signals that each of its tasks makes.
+    /// For each kind, the signals of which each of its tasks creates an instance.
     pub(super) owned: Vec<Vec<SignalId>>,
-    /// The most signals that a task makes.
+    /// The most signals that one task creates. Every slot reserves this many cells.
     pub(super) most_owned: usize,
-    /// By kind: whether it or a descendant uses a signal that an ancestor makes.
+    /// For each kind, whether it or a descendant uses a signal that an ancestor creates.
     pub(super) needs_scope: Vec<bool>,
-    /// The permits', and then the signals'.
+    /// The usage of each counter, in the order of [`Model::index`].
     usages: Vec<Usage>,
-    /// By pool: whether a waiter may take a task out of its queue.
+    /// For each pool, whether a waiter may take a task out of its queue by helping or stealing.
     pub(super) is_taken_by_waiters: Vec<bool>,
-    /// Some pool starts spares for blocked workers, so it matters when anything stops blocking.
+    /// Whether some pool starts spare workers in place of blocked workers. Blocking of any kind is
+    /// then observable.
     pub(super) compensates: bool,
-    /// Someone can act on being blocked on a pool's termination.
-    pub(super) watches_termination: bool,
-    /// Someone can act on being blocked on anything.
-    pub(super) watches_anything: bool,
-    /// A task that has begun can still be dropped.
-    pub(super) drops_moved: bool,
-    /// By point: how the one join ahead waits, if that is for all children and nothing follows it.
+    /// Whether blocking on the termination of a pool is observable.
+    pub(super) termination_wait_is_observable: bool,
+    /// Whether blocking is observable at any step of the program.
+    pub(super) any_blocking_is_observable: bool,
+    /// Whether a pool can drop a task that has already begun and has resubmitted itself.
+    pub(super) can_drop_resubmitted: bool,
+    /// For each point, the kind of wait of the task's last join. It is set only if that is the only
+    /// join ahead, it covers all the children, no permit is held at it, and the task ends straight
+    /// after it.
     pub(super) last_join: Vec<Option<Wait>>,
-    /// Permits can be lost for good.
-    pub leaks: bool,
+    /// Whether permits can be lost permanently.
+    pub can_leak_permits: bool,
 }
 
 impl<'a> Model<'a> {
@@ -57,7 +65,7 @@ impl<'a> Model<'a> {
             let first = stations.len() as StationId;
             if rules.lanes {
                 let limits = Limits { core: 1, max: 1, ..rules.limits };
-                let lane = PoolRules { limits, floor: 1, ..rules };
+                let lane = PoolRules { limits, min_workers: 1, ..rules };
                 stations.extend(vec![(pool, lane); rules.limits.core]);
             } else {
                 stations.push((pool, rules));
@@ -69,7 +77,7 @@ impl<'a> Model<'a> {
             signal.per.iter().for_each(|&kind| owned[kind].push(id));
         }
         let compensates = program.starts_spares_for_blocked();
-        let usage = Usage { is_watched: compensates, ..Usage::default() };
+        let usage = Usage { blocking_is_observable: compensates, ..Usage::default() };
         let mut model = Self {
             stations,
             stations_of,
@@ -79,33 +87,37 @@ impl<'a> Model<'a> {
             usages: vec![usage; scenario.permits.len() + scenario.signals.len()],
             is_taken_by_waiters: program.pools.iter().map(|pool| pool.waits_may_steal()).collect(),
             compensates,
-            watches_termination: compensates,
-            watches_anything: compensates || program.pools.iter().any(|pool| pool.misses_wake_ups),
-            drops_moved: false,
+            termination_wait_is_observable: compensates,
+            any_blocking_is_observable: compensates
+                || program.pools.iter().any(|pool| pool.misses_wake_ups),
+            can_drop_resubmitted: false,
             last_join: vec![None; program.points.len()],
-            leaks: false,
+            can_leak_permits: false,
             program,
         };
-        (0..model.program.points.len()).rev().for_each(|point| model.note(point));
+        (0..model.program.points.len()).rev().for_each(|point| model.analyse_point(point));
         model
     }
 
-    /// Takes in one point, after all that can follow it.
-    fn note(&mut self, at: PointId) {
+    /// Adds what one point contributes to the analysis. The point's successors must have been
+    /// analysed already.
+    fn analyse_point(&mut self, at: PointId) {
         let (program, point) = (&self.program, &self.program.points[at]);
-        let watches = point.escapes.timeout;
-        self.watches_anything |= watches || point.ahead.acts_while_blocked;
+        let can_time_out = point.early_exits.timeout;
+        self.any_blocking_is_observable |= can_time_out || point.ahead.acts_while_blocked;
         let later = point.successors().filter(|&next| program.points[next].ahead.join);
         let mut later = later.map(|next| self.last_join[next]);
         let first = later.next().flatten();
         let mut last_join = first.filter(|_| later.all(|other| other == first));
         let holds = program.held(at).next().is_some();
         match point.op {
-            Op::Take { counter, .. } | Op::Give { counter, .. } | Op::Test { counter, .. } => {
+            Op::Subtract { counter, .. }
+            | Op::Add { counter, .. }
+            | Op::AwaitAtLeast { counter, .. } => {
                 let index = self.index(counter);
                 let usage = &mut self.usages[index];
-                usage.is_watched |= watches;
-                if let Op::Take { amount, .. } = point.op {
+                usage.blocking_is_observable |= can_time_out;
+                if let Op::Subtract { amount, .. } = point.op {
                     usage.least = if usage.most == 0 { amount } else { usage.least.min(amount) };
                     usage.most = usage.most.max(amount);
                 }
@@ -123,18 +135,18 @@ impl<'a> Model<'a> {
                     None => {}
                 }
             }
-            Op::Move(pool) => {
-                self.drops_moved |= program.pools[pool].can_drop();
-                self.leaks |= program.pools[pool].can_drop();
+            Op::Resubmit(pool) => {
+                self.can_drop_resubmitted |= program.pools[pool].can_drop();
+                self.can_leak_permits |= program.pools[pool].can_drop();
             }
-            Op::AwaitClosed(_) => self.watches_termination |= watches,
-            Op::End { .. } => self.leaks |= holds,
-            Op::Spawn { .. } | Op::Choose | Op::Fail | Op::Close { .. } | Op::Opaque => {}
+            Op::AwaitTermination(_) => self.termination_wait_is_observable |= can_time_out,
+            Op::End { .. } => self.can_leak_permits |= holds,
+            Op::Submit { .. } | Op::Choose | Op::Fail | Op::Shutdown { .. } | Op::UnknownWait => {}
         }
         self.last_join[at] = last_join;
     }
 
-    /// A counter's place among the permits and then the signals.
+    /// Returns a counter's index in a list of all the permits followed by all the signals.
     pub fn index(&self, counter: Counter) -> usize {
         match counter {
             Counter::Permit(permit) => permit,
@@ -159,6 +171,7 @@ impl<'a> Model<'a> {
     }
 }
 
+/// Computes [`Model::needs_scope`], given the signals that each kind creates.
 fn needs_scope(program: &Program, owned: &[Vec<SignalId>]) -> Vec<bool> {
     let mut inherited = vec![BTreeSet::new(); owned.len()];
     for &kind in program.parents_first.iter().rev() {
