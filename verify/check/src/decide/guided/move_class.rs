@@ -278,10 +278,10 @@ impl<'a> ProgramSummary<'a> {
         Self { model, depths, parents, levels, sizes, stations }
     }
 
-    /// Returns whether the program has so many points that a plan without a goal is unlikely to
-    /// succeed.
+    /// Returns whether the program is a whole service, in which a plan without a goal is unlikely
+    /// to succeed.
     pub fn is_large(&self) -> bool {
-        self.model.program.points.len() >= 100
+        self.model.program.points.len() >= 100 || self.model.program.code.len() >= 12
     }
 
     pub fn is_client_point(&self, point: PointId) -> bool {
