@@ -67,7 +67,7 @@ pub fn limit_within(
 
 /// Narrows the gap for the scenario as written. If its pools have races, it narrows a second gap
 /// for the same scenario without races.
-fn close_gap(
+pub(super) fn close_gap(
     scenario: &Scenario,
     tables: &[KindId],
     longest_turn: u64,
