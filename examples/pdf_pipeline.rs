@@ -12,7 +12,8 @@ fn render_image(document: u64, image: u64) -> Vec<u8> {
     (0..4096).map(|pixel| (pixel ^ document ^ image) as u8).collect()
 }
 
-/// Submits the images, and gives the thread back. The last image to end assembles the document.
+/// Submits the images and returns, which frees the worker. The last image to end assembles the
+/// document.
 fn render_document(pool: &Spawner<Std>, document: u64) -> Handle<Vec<u8>, Std> {
     let images = (0..IMAGES).map(|image| pool.spawn(move || render_image(document, image)));
     pool.all(images).then(|images| images.concat())

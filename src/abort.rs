@@ -5,9 +5,9 @@ use std::{mem, process};
 
 use crate::sync::Backend;
 
-/// Ends the process if it is dropped, which happens only if the pool itself panics while other
-/// threads may hold borrows. A model checker may unwind through it, to give up an execution whose
-/// threads never run again.
+/// Ends the process if the guard is dropped. That happens only if the pool's own code panics while
+/// other threads may hold borrows. A model checker may unwind through the guard, to abandon an
+/// execution whose threads never run again.
 pub struct AbortOnUnwind<B: Backend>(PhantomData<B>);
 
 impl<B: Backend> AbortOnUnwind<B> {
@@ -16,7 +16,7 @@ impl<B: Backend> AbortOnUnwind<B> {
         Self(PhantomData)
     }
 
-    /// Says that no other thread holds a borrow any more.
+    /// Consumes the guard, once no other thread holds a borrow.
     #[inline(always)]
     pub fn disarm(self) {
         mem::forget(self);

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use crate::config::{Config, CustomPolicy, Hooks};
+use crate::config::{CheapClaim, Config, CustomPolicy, Hooks};
 use crate::core::Core;
 use crate::custom_policy::Decision;
 use crate::error::{ConfigError, TaskError};
@@ -28,9 +28,9 @@ static CPUS: LazyLock<usize> =
 
 /// Configures a [`Pool`]. A panic in any hook goes to [`on_unobserved`](Self::on_unobserved).
 ///
-/// Unless a [`queue`](Self::queue) or a [`policy`](Self::policy) is named, every task is queued, and
-/// a flood from outside is slowed down: see [`backlog`](Self::backlog). Naming either gives
-/// `ThreadPoolExecutor`'s rules.
+/// Unless you name a [`queue`](Self::queue) or a [`policy`](Self::policy), the pool queues every
+/// task and slows a flood of submissions down, as [`backlog`](Self::backlog) describes. If you name
+/// either setting, the pool follows `ThreadPoolExecutor`'s rules.
 #[derive(Default)]
 #[must_use]
 pub struct Builder {
@@ -46,13 +46,14 @@ pub struct Builder {
     stack_size: Option<usize>,
     spins: Option<bool>,
     most_waking: Option<usize>,
+    cheap_claim: CheapClaim,
     is_elastic: bool,
     hooks: Hooks,
 }
 
 impl Pool {
-    /// A pool with a worker for each CPU, which queues every task and
-    /// [slows a flood down](Builder::backlog).
+    /// Makes a pool with a worker for each CPU. The pool queues every task, and [slows a flood
+    /// down](Builder::backlog).
     #[track_caller]
     pub fn new() -> Self {
         Self::builder().build().expect("the default settings are valid")
@@ -77,59 +78,69 @@ impl Builder {
         self.core(workers).max(workers)
     }
 
-    /// A preset for tasks that block, like tokio's `spawn_blocking`. A new worker starts whenever a
-    /// task finds none idle, up to `max`. After that, tasks are queued. A worker exits when it has
-    /// been idle for the [keep-alive](Self::keep_alive), which here is 10 seconds by default.
+    /// Configures the pool for tasks that block, like tokio's `spawn_blocking`. A new worker starts
+    /// whenever a task finds no idle worker, up to `max`. After that, tasks are queued. A worker
+    /// exits when it has been idle for the [keep-alive](Self::keep_alive), which is 10 seconds by
+    /// default with this preset.
     pub fn elastic(self, max: usize) -> Self {
         let keep_alive = self.keep_alive.or(Some(Duration::from_secs(10)));
         Self { is_elastic: true, keep_alive, ..self.workers(max).core_times_out(true) }
     }
 
-    /// How many workers start, on demand, before anything is queued. Default: one for each CPU,
-    /// but no more than `max`.
+    /// Sets how many workers start, on demand, before any task is queued. The default is one worker
+    /// for each CPU, but no more than `max`.
     pub fn core(self, core: usize) -> Self {
         Self { core: Some(core), ..self }
     }
 
-    /// The most workers. Those above `core` start only when the queue is full or, if none is
-    /// named, holds 1,024 tasks. Default: `core`.
+    /// Sets the maximum number of workers, which is `core` by default. Workers above `core` start
+    /// only when the queue is full. If you name no queue, they start when 1,024 tasks are queued.
     pub fn max(self, max: usize) -> Self {
         Self { max: Some(max), ..self }
     }
 
-    /// How many tasks are queued before a submitter from outside the pool waits for room. Default:
-    /// 32,768. It cannot be combined with a queue or a policy.
+    /// Sets how many tasks may be queued before a submitter waits for room. The default is 32,768.
+    /// Tasks that async code is awaiting do not count. This setting cannot be combined with a queue
+    /// or a policy.
     ///
     /// The task is always queued first. `execute` then waits at once. `spawn` and `submit` never
-    /// wait: the wait comes when the thread next drops an unpolled handle or gives a handle a
-    /// callback, and a poll of any handle cancels it. So `pool.spawn(task).await` never blocks an async runtime.
+    /// wait. Instead, the thread waits when it next drops an unpolled handle or gives a handle a
+    /// callback, unless it polls a handle before that. So `pool.spawn(task).await` never blocks an
+    /// async runtime.
     ///
-    /// A wait lasts 150 ms at most. If no submitter got room in that time, the workers may be waiting
-    /// for the submitter, so the limit doubles and the next wait may be 150 ms longer. Both are
-    /// restored once half the backlog is gone. So nothing hangs, is rejected or runs on the
+    /// One of the pool's own tasks waits only if the queue holds twice the backlog, the task has
+    /// itself queued more than 1,024 tasks past the backlog, and another worker is left to make
+    /// room.
+    ///
+    /// A wait lasts 150 ms at most. If no submitter got room in that time, the workers may be
+    /// waiting for the submitter, so the limit doubles and the next wait may be 150 ms longer. The
+    /// limit and the time are restored once at most half the backlog is queued. Back-pressure
+    /// therefore never causes a hang, never rejects a task, and never runs a task on its
     /// submitter's stack.
     pub fn backlog(self, tasks: usize) -> Self {
         Self { backlog: Some(tasks), ..self }
     }
 
-    /// The queue's capacity; 0 hands tasks straight to idle workers. With only a policy named, 1,024.
+    /// Sets the queue's capacity. With 0, tasks are handed straight to idle workers. If you name
+    /// only a policy, the capacity is 1,024.
     pub fn queue(self, queue: usize) -> Self {
         Self { queue: Some(queue), ..self }
     }
 
-    /// A queue that never fills, so that the pool never grows past `core` and no policy applies.
+    /// Gives the pool a queue that never fills, so that the pool never grows past `core` and no
+    /// policy applies.
     pub fn unbounded_queue(self) -> Self {
         self.queue(Limits::UNBOUNDED)
     }
 
-    /// What happens to a task when the pool is saturated. With only a queue named,
-    /// [`Policy::CallerRuns`].
+    /// Sets what happens to a task when the pool is saturated. If you name only a queue, the policy
+    /// is [`Policy::CallerRuns`].
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy: Some(policy), custom_policy: None, ..self }
     }
 
-    /// Decides, on the submitter's thread, each time the pool is saturated. If `decide` panics,
-    /// the task is rejected.
+    /// Calls `decide` on the submitter's thread each time the pool is saturated. If `decide`
+    /// panics, the task is rejected.
     pub fn custom_policy(
         mut self,
         decide: impl Fn(&Stats) -> Decision + Send + Sync + 'static,
@@ -139,93 +150,106 @@ impl Builder {
         self
     }
 
-    /// How long a worker above `core` stays idle before it exits. Default: 60 seconds.
+    /// Sets how long a worker above `core` stays idle before it exits. The default is 60 seconds.
     pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
         self.keep_alive = Some(keep_alive);
         self
     }
 
-    /// Whether core workers also exit after the keep-alive. Default: they do not.
+    /// Sets whether core workers also exit after the keep-alive. By default they do not.
     pub fn core_times_out(mut self, times_out: bool) -> Self {
         self.core_times_out = times_out;
         self
     }
 
-    /// Workers are named `{prefix}-1`, `{prefix}-2` and so on. Default: `poolproof`.
+    /// Names the workers `{prefix}-1`, `{prefix}-2` and so on. The default prefix is `poolproof`.
     pub fn thread_name(mut self, prefix: impl Into<String>) -> Self {
         self.thread_name = Some(prefix.into());
         self
     }
 
-    /// The size of each worker's stack, in bytes. Default: that of [`std::thread`].
+    /// Sets the size of each worker's stack, in bytes. The default is the same as for
+    /// [`std::thread`].
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = Some(bytes);
         self
     }
 
-    /// Whether an idle worker or a waiter spins for some microseconds before it sleeps, which
-    /// trades CPU time for latency. Default: it does, except under a checker.
+    /// Sets whether an idle worker or a waiter spins for up to 50 microseconds before it sleeps.
+    /// Spinning costs CPU time and lowers latency. It is on by default, except under a checker.
     pub fn spin(self, spins: bool) -> Self {
         Self { spins: Some(spins), ..self }
     }
 
-    /// Sets the most idle workers that spin or are being woken at once, which is otherwise half the
-    /// CPUs. With it, the proofs and tests cover the wake-ups of larger machines.
+    /// Sets how many idle workers may be spinning or waking at once, which is otherwise half the
+    /// number of CPUs. With this setting, the proofs and tests cover the wake-ups of larger
+    /// machines.
     #[doc(hidden)]
     pub fn most_waking(self, workers: usize) -> Self {
         Self { most_waking: Some(workers.max(1)), ..self }
     }
 
-    /// Runs on each worker before its first task.
+    /// Makes `map` treat any claim of this many items as cheap, however long the claim took. With this
+    /// setting, the proofs and tests cover the way in which `map` treats large, cheap inputs.
+    #[doc(hidden)]
+    pub fn map_alone_after(self, items: usize) -> Self {
+        Self { cheap_claim: CheapClaim { items: items.max(1), item_time: Duration::MAX }, ..self }
+    }
+
+    /// Runs `hook` on each worker before the worker's first task.
     pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.hooks.on_thread_start = Some(Box::new(hook));
         self
     }
 
-    /// Runs on each worker as it exits, before the pool counts as terminated.
+    /// Runs `hook` on each worker as the worker exits, before the pool counts as terminated.
     pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.hooks.on_thread_stop = Some(Box::new(hook));
         self
     }
 
-    /// Runs before each task, on the thread that runs it, worker or not.
+    /// Runs `hook` before each task, on the thread that runs the task. That thread need not be a
+    /// worker.
     pub fn before_task(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.hooks.before_task = Some(Box::new(hook));
         self
     }
 
-    /// Runs after each task, also one that panicked, before its handle resolves.
+    /// Runs `hook` after each task and before the task's handle resolves, even if the task
+    /// panicked.
     pub fn after_task(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.hooks.after_task = Some(Box::new(hook));
         self
     }
 
-    /// Receives every error that no handle or callback will: that of a task with no handle, and
-    /// panics in callbacks and hooks. Default: the 1st, 10th, 100th and so on of each kind are
-    /// printed to standard error, and the totals when the pool is gone.
+    /// Passes to `hook` every error that no handle or callback will receive. These are the errors
+    /// of tasks that have no handle, and panics in callbacks and hooks. By default, the 1st, 10th,
+    /// 100th and so on of each kind of error are printed to standard error, and the totals are
+    /// printed when the pool is gone.
     pub fn on_unobserved(mut self, hook: impl Fn(TaskError) + Send + Sync + 'static) -> Self {
         self.hooks.on_unobserved = Some(Box::new(hook));
         self
     }
 
-    /// Is told, once and within about a second, when this pool's work is in a cycle of waits that no
-    /// worker can break. It runs on a thread that is waiting. Default: the report is printed to
-    /// standard error, unless another pool in the cycle has a hook.
+    /// Calls `hook` when this pool's work is in a cycle of waits that no worker can break. The call
+    /// comes once for each cycle, within about a second, on one of the waiting threads. By default
+    /// the report is printed to standard error, unless another pool in the cycle has a hook.
     pub fn on_stuck(mut self, hook: impl Fn(&StuckReport) + Send + Sync + 'static) -> Self {
         self.hooks.on_stuck = Some(Box::new(hook));
         self
     }
 
-    /// Is told of a suspected hang: for 5 seconds, tasks have been queued, none has ended, and every
-    /// worker has been blocked in something that the pool cannot see, such as your own channel or
-    /// lock. It is told once for each stall, on a monitor thread, and must not block. Default: the
-    /// 1st, 10th, 100th and so on of the pool's stalls are printed to standard error.
+    /// Calls `hook` when the pool suspects a hang. A pool suspects a hang if, for 5 seconds, tasks
+    /// have been queued, no task has ended, and every worker has been blocked in something that the
+    /// pool cannot see, such as your own channel or lock. The call comes once for each stall, on a
+    /// monitor thread, and must not block. By default, the 1st, 10th, 100th and so on of the pool's
+    /// stalls are printed to standard error.
     pub fn on_stall(mut self, hook: impl Fn(&StallReport) + Send + Sync + 'static) -> Self {
         self.hooks.on_stall = Some(Box::new(hook));
         self
     }
 
-    /// Builds the pool. No thread starts until there is work for it.
+    /// Builds the pool. No thread starts until the pool has work.
     #[track_caller]
     pub fn build(self) -> Result<Pool, ConfigError> {
         self.build_on::<DefaultBackend>()
@@ -238,8 +262,9 @@ impl Builder {
         let max = self.max.unwrap_or(core);
         ConfigError::check_sizes(core, max)?;
         self.check()?;
-        // A paced pool never meets its policy: its queue can be filled past its capacity.
-        let backlog = self.is_paced().then(|| self.backlog.unwrap_or(DEFAULT_BACKLOG));
+        // With back-pressure the policy never applies, because the queue can be filled past its
+        // capacity.
+        let backlog = self.has_back_pressure().then(|| self.backlog.unwrap_or(DEFAULT_BACKLOG));
         let (queue, policy) = match backlog {
             Some(backlog) => (backlog.min(DEFAULT_QUEUE), Policy::Block),
             None => {
@@ -259,6 +284,7 @@ impl Builder {
             stack_size: self.stack_size,
             spins: self.spins.unwrap_or_else(B::is_real),
             most_waking: self.most_waking.unwrap_or((cpus / 2).max(1)),
+            cheap_claim: self.cheap_claim,
             uses_membarrier: B::is_real() && os::has_membarrier(),
             hooks: self.hooks,
         };
@@ -269,14 +295,14 @@ impl Builder {
         Ok(Pool::own(Core::new(state, backlog, config, observer, monitor::new())))
     }
 
-    fn is_paced(&self) -> bool {
+    fn has_back_pressure(&self) -> bool {
         self.queue.is_none() && self.policy.is_none()
     }
 
     fn check(&self) -> Result<(), ConfigError> {
         if self.backlog == Some(0) {
             Err(ConfigError::ZeroBacklog)
-        } else if self.backlog.is_some() && !self.is_paced() {
+        } else if self.backlog.is_some() && !self.has_back_pressure() {
             Err(ConfigError::BacklogIsUnused)
         } else if self.queue == Some(0) && self.policy == Some(Policy::DiscardOldest) {
             Err(ConfigError::NothingToEvict)

@@ -24,21 +24,38 @@ pub struct Hooks {
     pub on_stall: Option<Box<ReportHook<StallReport>>>,
 }
 
+/// Describes a claim of `map` whose items are too cheap to be worth sharing.
+#[derive(Clone, Copy)]
+pub struct CheapClaim {
+    /// The fewest items from whose total time the cost of one item can be estimated.
+    pub items: usize,
+    /// The time below which one item counts as cheap.
+    pub item_time: Duration,
+}
+
+impl Default for CheapClaim {
+    fn default() -> Self {
+        Self { items: 256, item_time: Duration::from_nanos(4) }
+    }
+}
+
 pub struct Config {
     /// Where the pool was built. The name is the prefix of the workers' names.
     pub origin: Origin,
     /// The pool's number in this process, which tells unnamed pools apart in reports.
     pub number: u64,
     pub policy: Policy,
-    /// If there is one, it is asked before `policy` applies.
+    /// A custom policy is consulted before `policy` applies.
     pub custom_policy: Option<CustomPolicy>,
     pub keep_alive: Duration,
     pub core_times_out: bool,
     pub stack_size: Option<usize>,
     /// Whether a thread spins for some microseconds before it sleeps.
     pub spins: bool,
-    /// The most idle workers that spin or are being woken at once.
+    /// How many idle workers may be spinning or waking at once.
     pub most_waking: usize,
+    /// The kind of claim after which a thread of `map` tries to map alone.
+    pub cheap_claim: CheapClaim,
     /// Whether a thief fences the owners of join stacks with a system call.
     pub uses_membarrier: bool,
     pub hooks: Hooks,

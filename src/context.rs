@@ -1,56 +1,67 @@
-//! What each thread knows about itself: whose work it is doing, and which tasks it is inside.
+//! What each thread knows about itself: which pools it is working for, and which tasks it is inside.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{fmt, ptr};
 
-use crate::origin::Place;
+use crate::origin::{CallSite, Origin};
 
-/// The pool's thread-local data. A [`Backend`](crate::sync::Backend) keeps one for each thread.
+/// Identifies a pool or a task for as long as it lives.
+#[inline(always)]
+pub fn address<T: ?Sized>(value: &T) -> usize {
+    ptr::from_ref(value).addr()
+}
+
+/// The pools' thread-local data. A [`Backend`](crate::sync::Backend) keeps one context for each thread.
 #[derive(Default)]
 pub struct ThreadContext {
     /// The pools whose work is on this thread's stack, outermost first.
     pub(crate) pools: RefCell<Vec<Arc<dyn Any + Send + Sync>>>,
-    /// Whether the thread is a worker of the first of those.
+    /// Whether the thread is a worker of the first pool in `pools`.
     pub(crate) is_worker: Cell<bool>,
-    /// Under a checker: the address of a pool, and of the thread's join stack in that pool.
+    /// Under a checker, this holds the addresses of a pool and of the thread's join stack in that pool.
     pub(crate) join_stack: Cell<(usize, usize)>,
     /// The address of the pool for whose back-pressure this thread has yet to wait, or 0.
     pub(crate) owes_slow_down: Cell<usize>,
     /// The tasks and callbacks on this thread's stack, outermost first.
-    pub(crate) frames: RefCell<Vec<Frame>>,
-    /// The names of the frames that have one, by index. Without a name, a frame is cheap to push.
-    pub(crate) names: RefCell<Vec<(usize, Arc<String>)>>,
+    pub(crate) tasks: RefCell<Vec<ActiveTask>>,
+    /// The names of the named tasks, each with its index in `tasks`. Keeping the names apart makes
+    /// an unnamed task cheap to push.
+    names: RefCell<Vec<(usize, Arc<String>)>>,
     /// How many callbacks are on this thread's stack.
     pub(crate) callback_depth: Cell<usize>,
-    /// Callbacks that would have nested too deeply.
+    /// The callbacks that would have nested too deeply, and that will run later.
     pub(crate) deferred: RefCell<VecDeque<Box<dyn FnOnce()>>>,
 }
 
-/// A task, a callback, or a stolen half of a `join`, that is on a thread's stack.
+/// A task, a callback or a stolen half of a `join` that is running on a thread's stack.
 #[derive(Clone, Copy)]
-pub(crate) struct Frame {
-    /// The address of its pool.
+pub(crate) struct ActiveTask {
+    /// The address of the task's pool.
     pub pool: usize,
-    /// The address of the task that ends with it, or 0 if no handle leads here.
-    pub task: usize,
-    /// Where that task was submitted, if it is one.
-    pub at: Option<Place>,
+    /// The address of the task, or 0 if no handle refers to the task.
+    task: usize,
+    /// Where the task was submitted. A plain callback has no such location.
+    at: Option<CallSite>,
     pub children: Children,
-    /// Unique in the process once the frame has built a pool, and 0 until then.
-    pub serial: u64,
+    /// A number that is unique in the process once the task has built a pool, and 0 until then.
+    serial: u64,
 }
 
-/// The tasks with handles that a frame has queued in its own pool, by id.
+/// The tasks that an active task has queued in its own pool. The ids are those of tasks with handles.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Children {
-    /// The id of the first child, which also marks all the others. It is 0 while there is none.
+    /// The id of the first child, or 0 while there is no child. Every child's job is marked with it.
     pub family: u64,
-    /// A helping wait has already considered the children whose ids are below this one.
+    /// A helping wait has already considered the children whose ids are below this id.
     pub next: u64,
+    /// The id of the latest child.
     pub last: u64,
+    /// How many children, with or without handles, were queued past the backlog.
+    pub past_backlog: usize,
 }
 
 impl ThreadContext {
@@ -61,11 +72,53 @@ impl ThreadContext {
             is_worker: Cell::new(false),
             join_stack: Cell::new((0, 0)),
             owes_slow_down: Cell::new(0),
-            frames: RefCell::new(Vec::new()),
+            tasks: RefCell::new(Vec::new()),
             names: RefCell::new(Vec::new()),
             callback_depth: Cell::new(0),
             deferred: RefCell::new(VecDeque::new()),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn enter_task(&self, pool: usize, task: usize, origin: Option<&Origin>) {
+        if let Some(name) = origin.and_then(|origin| origin.name.as_ref()) {
+            self.name_next_task(name);
+        }
+        let (at, children) = (origin.map(|origin| origin.at), Children::default());
+        self.tasks.borrow_mut().push(ActiveTask { pool, task, at, children, serial: 0 });
+    }
+
+    fn name_next_task(&self, name: &Arc<String>) {
+        self.names.borrow_mut().push((self.tasks.borrow().len(), Arc::clone(name)));
+    }
+
+    #[inline(always)]
+    pub(crate) fn leave_task(&self, origin: Option<&Origin>) {
+        self.tasks.borrow_mut().pop();
+        if origin.is_some_and(|origin| origin.name.is_some()) {
+            self.names.borrow_mut().pop();
+        }
+    }
+
+    /// The address (or 0) and the origin of each task that this thread is inside, outermost first.
+    pub(crate) fn task_origins(&self) -> Vec<(usize, Origin)> {
+        let names = self.names.borrow();
+        let describe = |(index, active): (usize, &ActiveTask)| {
+            let name = names.iter().find(|it| it.0 == index).map(|it| Arc::clone(&it.1));
+            Some((active.task, Origin { at: active.at?, name }))
+        };
+        self.tasks.borrow().iter().enumerate().filter_map(describe).collect()
+    }
+
+    /// A number that identifies the innermost active task in this process.
+    pub(crate) fn task_serial(&self) -> Option<u64> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let mut tasks = self.tasks.borrow_mut();
+        let task = tasks.last_mut()?;
+        if task.serial == 0 {
+            task.serial = NEXT.fetch_add(1, Relaxed);
+        }
+        Some(task.serial)
     }
 }
 

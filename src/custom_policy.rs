@@ -13,7 +13,7 @@ pub enum Decision {
 }
 
 impl Decision {
-    /// [`Decision::Divert`], without the box.
+    /// Makes a [`Decision::Divert`] from a closure that is not boxed.
     pub fn divert(take: impl FnOnce(Diverted) + 'static) -> Self {
         Self::Divert(Box::new(take))
     }
@@ -28,36 +28,38 @@ impl fmt::Debug for Decision {
     }
 }
 
-pub(crate) enum Fate {
+pub(crate) enum Ending {
     Run,
     Discard,
 }
 
-/// A task that a custom policy took over. Its pool does not terminate until it is run or dropped.
+/// A task that a custom policy took over. The task's pool does not terminate until the task has
+/// been run or dropped.
 ///
-/// Dropping it resolves its handle with [`TaskError::Discarded`](crate::TaskError::Discarded).
-pub struct Diverted(Option<Box<dyn FnOnce(Fate) + Send>>);
+/// Dropping the task resolves its handle with
+/// [`TaskError::Discarded`](crate::TaskError::Discarded).
+pub struct Diverted(Option<Box<dyn FnOnce(Ending) + Send>>);
 
 impl Diverted {
-    pub(crate) fn new(end: impl FnOnce(Fate) + Send + 'static) -> Self {
+    pub(crate) fn new(end: impl FnOnce(Ending) + Send + 'static) -> Self {
         Self(Some(Box::new(end)))
     }
 
     /// Runs the task, and then its callbacks, on this thread.
     pub fn run(mut self) {
-        self.end(Fate::Run);
+        self.end(Ending::Run);
     }
 
-    fn end(&mut self, fate: Fate) {
+    fn end(&mut self, ending: Ending) {
         if let Some(end) = self.0.take() {
-            end(fate);
+            end(ending);
         }
     }
 }
 
 impl Drop for Diverted {
     fn drop(&mut self) {
-        self.end(Fate::Discard);
+        self.end(Ending::Discard);
     }
 }
 

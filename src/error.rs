@@ -14,19 +14,19 @@ pub type Outcome<T> = Result<T, TaskError>;
 #[derive(Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum TaskError {
-    /// The pool did not accept it.
+    /// The pool did not accept the task.
     Rejected(RejectReason),
-    /// The policy dropped it on arrival.
+    /// The policy dropped the task on arrival.
     Discarded,
-    /// A newer task pushed it out of the queue.
+    /// A newer task pushed the task out of the queue.
     Evicted,
-    /// It was cancelled while queued.
+    /// The task was cancelled while it was queued.
     Cancelled,
-    /// It was removed from the queue.
+    /// The task was removed from the queue.
     Removed,
-    /// It was queued when the pool was shut down at once.
+    /// The task was still queued when `shutdown_now` was called.
     Drained,
-    /// It panicked.
+    /// The task panicked.
     Panicked(Panic),
 }
 
@@ -68,12 +68,12 @@ impl fmt::Display for RejectReason {
     }
 }
 
-/// A task that the pool did not accept, handed back unrun.
+/// A task that the pool did not accept. The task has not run.
 pub struct Rejected<F> {
-    /// Why.
+    /// Why the pool did not accept the task.
     pub reason: RejectReason,
-    /// The closure that was submitted; from [`execute_all`](crate::Spawner::execute_all), that one
-    /// and all after it.
+    /// The closure that was submitted. For [`execute_all`](crate::Spawner::execute_all), this is an
+    /// iterator over the rejected closure and all the closures after it.
     pub task: F,
 }
 
@@ -97,12 +97,12 @@ impl<F> From<Rejected<F>> for TaskError {
     }
 }
 
-/// A caught panic. Two are equal when their messages are.
+/// A caught panic. Two panics are equal when their messages are equal.
 pub struct Panic(Box<Caught>);
 
 struct Caught {
     message: Arc<str>,
-    /// The mutex only makes errors `Sync`.
+    /// The mutex exists only to make errors `Sync`.
     payload: Mutex<Payload>,
 }
 
@@ -111,8 +111,8 @@ thread_local! {
     static LAST_READ: RefCell<Option<Arc<str>>> = const { RefCell::new(None) };
 }
 
-/// Whether `text` is a printed [`TaskError::Panicked`] with this message, or has one inside it.
-/// Backslashes are ignored, because each round of `Debug` formatting adds some.
+/// Whether `text` contains a printed [`TaskError::Panicked`] with this message. Backslashes are
+/// ignored, because each round of `Debug` formatting adds more of them.
 fn quotes(text: &str, message: &str) -> bool {
     let (text, escaped) = (text.replace('\\', ""), format!("{message:?}"));
     let forms = [message, &escaped[1..escaped.len() - 1]].map(|form| form.replace('\\', ""));
@@ -140,7 +140,7 @@ impl Panic {
         &self.0.message
     }
 
-    /// What the panic carried, for [`std::panic::resume_unwind`].
+    /// Returns the panic's payload, for [`std::panic::resume_unwind`].
     pub fn into_payload(self) -> Payload {
         self.0.payload.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
@@ -163,7 +163,8 @@ impl Eq for Panic {}
 /// None of the tasks given to [`invoke_any`](crate::Spawner::invoke_any) succeeded.
 #[derive(Debug, PartialEq, Eq)]
 pub struct AllFailed {
-    /// Each task's error, in the order in which they ended; empty if there were no tasks.
+    /// Each task's error, in the order in which the tasks ended. The list is empty if there were no
+    /// tasks.
     pub errors: Vec<TaskError>,
 }
 
@@ -191,19 +192,19 @@ pub enum ConfigError {
         /// The most workers asked for.
         max: usize,
     },
-    /// The policy evicts from a queue that holds nothing.
+    /// The policy is `DiscardOldest`, and the queue has no slot to evict from.
     NothingToEvict,
     /// The backlog is 0.
     ZeroBacklog,
-    /// A backlog is set, and so is a queue or a policy, which replace it.
+    /// A backlog is set together with a queue or a policy, which would replace the backlog.
     BacklogIsUnused,
     /// Core workers time out, and the keep-alive is zero.
     ZeroKeepAlive,
-    /// The thread name holds a NUL.
+    /// The thread name contains a NUL character.
     NulInThreadName,
     /// The stack size is 0.
     ZeroStack,
-    /// A resize took effect, but a thread that it called for could not start.
+    /// A resize took effect, but a thread that the new size called for could not start.
     SpawnFailed(io::ErrorKind),
 }
 

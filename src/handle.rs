@@ -1,9 +1,8 @@
-//! The result of a task: waited for, awaited, or passed to a callback.
+//! Handles, through which a task's outcome is waited for, awaited, or passed to a callback.
 
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 use std::{fmt, mem};
@@ -11,24 +10,24 @@ use std::{fmt, mem};
 use crate::ActiveObserver;
 use crate::core::callback::{Callback, run_deferred};
 use crate::core::task::{TaskId, TaskRef};
-use crate::core::{Core, current};
 use crate::error::Outcome;
 use crate::observer::{Observer, WaitKind};
-use crate::origin::{Origin, Place};
+use crate::origin::{CallSite, Origin};
 use crate::sleepers::Deadline;
+use crate::slow_down::slow_down_if_owed;
 use crate::sync::{Backend, DefaultBackend};
 
-/// The outcome of a task, once it has one. Every handle resolves, whatever becomes of its task.
+/// A handle to the outcome of a task. Every handle resolves, whatever happens to its task.
 ///
-/// It can be `.await`ed on any runtime. Dropping it leaves the task to run, unless you call
-/// [`cancel_on_drop`](Self::cancel_on_drop). An error then goes to
+/// You can `.await` a handle on any runtime. If you drop the handle, the task still runs, unless
+/// you have called [`cancel_on_drop`](Self::cancel_on_drop). An error of that task then goes to
 /// [`on_unobserved`](crate::Builder::on_unobserved).
 pub struct Handle<T, B: Backend = DefaultBackend> {
     pub(crate) task: TaskRef<B>,
     taken: bool,
     cancels_on_drop: bool,
     was_polled: bool,
-    /// The task had no long queue ahead of it, so the first poll spins briefly for it.
+    /// The task had no long queue ahead of it, so the first poll spins briefly.
     pub(crate) ends_soon: bool,
     result: PhantomData<fn() -> T>,
 }
@@ -59,55 +58,63 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
 
     /// Waits for the outcome.
     ///
-    /// Inside one of the pool's own tasks, this runs the awaited task on the spot if it is still
-    /// queued, and so on through [`then`](Self::then) and [`all`](crate::Spawner::all). Tasks can
+    /// Inside one of the pool's own tasks, this call runs the awaited task on the calling thread if
+    /// the task is still queued. For a handle from [`then`](Self::then) or
+    /// [`all`](crate::Spawner::all), the call runs the tasks that the handle depends on. Tasks can
     /// therefore wait for their subtasks without hanging the pool.
     ///
-    /// While another thread has the awaited task, it runs the waiter's other queued children whose
-    /// handles have been neither dropped nor given a callback. It never runs an unrelated task.
+    /// While another thread is running the awaited task, this call runs the waiter's other queued
+    /// children, except those whose handles were dropped or given a callback. The call never runs
+    /// an unrelated task.
     #[track_caller]
     pub fn wait(self) -> Outcome<T> {
         self.wait_at(Location::caller(), WaitKind::HelpChildren)
     }
 
-    /// Like [`wait`](Self::wait), but runs only what this outcome depends on. Use it where another
-    /// child needs a lock that the waiter holds, or something that the waiter does afterwards.
+    /// Waits like [`wait`](Self::wait), but runs only the tasks that this outcome depends on. Use
+    /// this method if another child needs a lock that the waiter holds, or needs something that the
+    /// waiter does afterwards.
     #[track_caller]
     pub fn wait_only(self) -> Outcome<T> {
         self.wait_at(Location::caller(), WaitKind::HelpNeeded)
     }
 
     #[inline]
-    pub(crate) fn wait_at(mut self, at: Place, help: WaitKind) -> Outcome<T> {
+    pub(crate) fn wait_at(mut self, at: CallSite, help: WaitKind) -> Outcome<T> {
+        if self.was_polled {
+            // The task holds a waker, which the pool counts until the task is marked as ended.
+            self.task.wait(at, help);
+            return self.take();
+        }
         self.taken = true;
         self.task.wait_alone(at, help).expect("a handle resolves once")
     }
 
     /// Blocks for the outcome and never helps, like the JDK's `Future.get()`.
     ///
-    /// Tasks that call this on their own pool's handles can hang it for good.
+    /// Tasks that call this method on handles of their own pool can hang the pool permanently.
     #[track_caller]
     pub fn blocking_get(mut self) -> Outcome<T> {
         self.task.block(Location::caller(), Deadline::NEVER);
         self.take()
     }
 
-    /// Blocks for the outcome, or returns the handle when the time is up. It never helps, as that
-    /// could take any time.
+    /// Blocks for the outcome, or returns the handle when the time is up. This call never helps,
+    /// because running a task could take any amount of time.
     #[track_caller]
     pub fn wait_timeout(mut self, timeout: Duration) -> Result<Outcome<T>, Self> {
         let deadline = Deadline::after::<B>(timeout);
         if self.task.block(Location::caller(), deadline) { Ok(self.take()) } else { Err(self) }
     }
 
-    /// Whether the outcome is there.
+    /// Whether the outcome is ready.
     pub fn is_finished(&self) -> bool {
         self.task.is_finished()
     }
 
     /// If the task is queued, resolves it with [`Cancelled`](crate::TaskError::Cancelled) and
-    /// returns `true`. As on the JDK, its slot stays taken until a worker reaches it or the pool is
-    /// [purged](crate::Spawner::purge).
+    /// returns `true`. As on the JDK, the task's slot stays taken until a worker reaches the slot
+    /// or the pool is [purged](crate::Spawner::purge).
     pub fn cancel(&self) -> bool {
         self.task.cancel()
     }
@@ -129,7 +136,8 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
         self
     }
 
-    /// The task's id. A rejected task has none, nor has a handle made from other handles.
+    /// The task's id. A rejected task has no id, and neither has a handle that was made from other
+    /// handles.
     pub fn id(&self) -> Option<TaskId> {
         self.task.id
     }
@@ -144,7 +152,8 @@ impl<T: Send + 'static, B: Backend> Future for Handle<T, B> {
     type Output = Outcome<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome<T>> {
-        // Async code holds its handles, which bounds its tasks, and its thread must never block.
+        // The thread of an async runtime must never block. Async code keeps its handles, so its
+        // memory grows with its tasks anyway.
         B::with_context(|context| context.owes_slow_down.set(0));
         run_deferred::<B>();
         if !mem::replace(&mut self.was_polled, true) && self.ends_soon {
@@ -161,7 +170,7 @@ impl<T, B: Backend> Drop for Handle<T, B> {
         if self.taken || B::is_aborting() {
             return;
         }
-        if self.cancels_on_drop && remove_with_needs(&self.task) {
+        if self.cancels_on_drop && remove_with_dependencies(&self.task) {
             // The caller asked for the removal, so its error is not reported as unobserved.
             return;
         }
@@ -174,33 +183,17 @@ impl<T, B: Backend> Drop for Handle<T, B> {
 
 /// Removes the task from the queue, and says whether it was queued. For a handle that was made from
 /// other handles, removes their tasks instead.
-fn remove_with_needs<B: Backend>(task: &TaskRef<B>) -> bool {
+fn remove_with_dependencies<B: Backend>(task: &TaskRef<B>) -> bool {
     if task.id.is_some() {
         return task.remove();
     }
     let mut tasks = vec![task.clone()];
     while let Some(task) = tasks.pop() {
         if !task.remove() {
-            tasks.extend_from_slice(task.core.lock().progress(&*task.task).needs());
+            tasks.extend_from_slice(task.core.lock().watchers(&*task.task).dependencies());
         }
     }
     false
-}
-
-/// Notes that this thread has queued a task past the backlog. The thread waits for room only when it
-/// lets go of a handle, because tasks whose handles are all kept cannot pile up unnoticed.
-#[cold]
-pub(crate) fn owe_slow_down<B: Backend>(core: &Core<B>) {
-    B::with_context(|context| context.owes_slow_down.set(current::address(core)));
-}
-
-/// Waits for room in the pool if [`owe_slow_down`] was called since this thread last did so.
-#[inline]
-pub(crate) fn slow_down_if_owed<B: Backend>(core: &Arc<Core<B>>, at: Place) {
-    if B::with_context(|context| context.owes_slow_down.get()) == current::address(&**core) {
-        B::with_context(|context| context.owes_slow_down.set(0));
-        core.slow_down(at);
-    }
 }
 
 impl<T, B: Backend> fmt::Debug for Handle<T, B> {

@@ -1,9 +1,14 @@
-//! A thread pool with `ThreadPoolExecutor`'s rules, safe by default, whose source is what loom and
-//! shuttle check.
+//! A thread pool that follows the rules of Java's `ThreadPoolExecutor` and is safe by default. The
+//! source that ships is the source that loom and shuttle check.
 //!
-//! Tasks can submit subtasks to their own pool and [wait](Handle::wait) for them: a wait runs the
-//! awaited task itself if no worker has taken it. No task is lost quietly, since every [`Handle`]
-//! resolves, with a result or a [`TaskError`], and a pool that is [stuck](StuckReport) says so.
+//! Tasks can submit subtasks to their own pool and [wait](Handle::wait) for them, because a wait
+//! runs the awaited task itself if no worker has taken that task. No task is lost silently: every
+//! [`Handle`] resolves, with a result or a [`TaskError`]. A pool that is [stuck](StuckReport)
+//! reports the cycle of waits.
+//!
+//! A [`Builder`] makes a [`Pool`]. A [`Spawner`] submits a closure to the pool's queue and returns
+//! a [`Handle`]. A worker runs the closure, and the handle passes the outcome to a waiting thread,
+//! a callback or a future.
 //!
 //! ```
 //! # if poolproof::sync::LOOM_IS_DEFAULT { return Ok(()); }
@@ -20,12 +25,14 @@
 //! ```
 //!
 //! Under `RUSTFLAGS="--cfg loom"` a pool is built on loom's threads and locks, so that your own
-//! loom tests see inside it. The features `loom` and `shuttle` add those [back ends](sync) for
-//! [`Builder::build_on`]. With the feature `tracing`, a task runs in its submitter's span.
+//! loom tests see inside the pool. The features `loom` and `shuttle` add those checkers as [back
+//! ends](sync) for [`Builder::build_on`]. With the feature `tracing`, a task runs in its
+//! submitter's span.
 
-// The modules form layers, and each imports only from its own layer and those above it in this list.
-// Plain data, and the threads and locks that the pool is written against:
+// The modules form three layers. A module imports only from its own layer and from the layers above
+// it. The first layer has plain data, and the threads and locks that the pool is written against.
 mod abort;
+mod back_pressure;
 mod config;
 mod context;
 mod custom_policy;
@@ -42,16 +49,19 @@ mod stuck;
 pub mod sync;
 mod work;
 
-// The executor, and the checks for hangs:
+// The second layer has the executor and the checks for hangs.
 mod core;
 mod monitor;
 
-// The public interface:
+// The third layer has the public interface, and the operations that only the interface needs.
 mod builder;
+mod cancel;
 mod compose;
 mod handle;
+mod help;
 mod manage;
 mod pool;
+mod slow_down;
 mod spawner;
 
 #[cfg(feature = "record")]

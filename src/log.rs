@@ -1,4 +1,4 @@
-//! What a pool writes to standard error where no hook takes its place.
+//! The messages that a pool writes to standard error when the user has set no hook.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,12 +9,13 @@ use crate::error::TaskError;
 use crate::origin::Origin;
 use crate::stuck::StallReport;
 
-/// Writes in one piece, and never panics.
+/// Writes a message to standard error in one call, and never panics.
 pub fn line(text: impl fmt::Display) {
     let _ = io::stderr().write_all(format!("poolproof: {text}\n").as_bytes());
 }
 
-/// Prints the 1st, 10th, 100th and so on of each kind of unobserved error, and at last the totals.
+/// Prints the 1st, 10th, 100th and so on of each kind of unobserved error. Prints the totals when
+/// it is dropped.
 #[derive(Default)]
 pub struct ErrorLog(Mutex<BTreeMap<&'static str, u64>>);
 
@@ -41,7 +42,7 @@ impl ErrorLog {
             TaskError::Discarded => "discarded tasks",
             TaskError::Evicted => "evicted tasks",
             TaskError::Drained => "drained tasks",
-            // `cancel` or `remove` has told its caller.
+            // The caller of `cancel` or `remove` already knows.
             TaskError::Cancelled | TaskError::Removed => return,
         };
         let count = self.count(kind);

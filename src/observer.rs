@@ -7,7 +7,7 @@
 use std::fmt::Display;
 
 use crate::config::Config;
-use crate::origin::{Origin, Place};
+use crate::origin::{CallSite, Origin};
 use crate::state::Limits;
 
 /// How a thread waits for a task.
@@ -19,7 +19,8 @@ pub enum WaitKind {
     Timed,
     /// The thread runs the awaited task, and the tasks that it depends on, if they are queued.
     HelpNeeded,
-    /// As `HelpNeeded`. Before the thread sleeps, it also runs its own other queued children.
+    /// The thread helps as for `HelpNeeded`. Before the thread sleeps, it also runs its own other
+    /// queued children.
     HelpChildren,
 }
 
@@ -56,9 +57,10 @@ pub trait Observer: Default {
     }
 
     /// The thread waits until the pool has no work.
-    fn waits_for_pool(&self, _at: Place) {}
+    fn waits_for_pool(&self, _at: CallSite) {}
 
-    /// Returns the ticket of a handle that resolves when all of these have resolved.
+    /// Returns the ticket of a handle that resolves when the handles of all these tickets have
+    /// resolved.
     fn merge<'a>(_tickets: impl Iterator<Item = &'a Self::Ticket>) -> Self::Ticket
     where
         Self::Ticket: 'a,
@@ -72,13 +74,13 @@ pub trait Observer: Default {
     }
 
     /// The thread waits for the ticket's tasks, whether or not they have already ended.
-    fn waits(_ticket: &Self::Ticket, _kind: WaitKind, _at: Place) {}
+    fn waits(_ticket: &Self::Ticket, _kind: WaitKind, _at: CallSite) {}
 
     /// The thread waits for whichever of these tasks ends next.
     fn waits_for_any<'a>(
         _tickets: impl ExactSizeIterator<Item = &'a Self::Ticket>,
         _kind: WaitKind,
-        _at: Place,
+        _at: CallSite,
     ) -> Self::Guard
     where
         Self::Ticket: 'a,
@@ -87,17 +89,19 @@ pub trait Observer: Default {
     }
 
     /// The thread has polled the ticket's handle.
-    fn polled(_ticket: &Self::Ticket, _is_ready: bool, _at: Place) {}
+    fn polled(_ticket: &Self::Ticket, _is_ready: bool, _at: CallSite) {}
 
-    /// A callback of the named type is attached to the ticket's tasks. Returns its own ticket.
-    fn attaches(_ticket: &Self::Ticket, _closure: &'static str, _at: Place) -> Self::Ticket {
+    /// A callback of the named type is attached to the ticket's tasks. Returns the callback's own
+    /// ticket.
+    fn attaches(_ticket: &Self::Ticket, _closure: &'static str, _at: CallSite) -> Self::Ticket {
         Self::Ticket::default()
     }
 
-    /// The task of `outer` has returned the handle of `inner`, whose outcome becomes its own.
-    fn flattens(_outer: &Self::Ticket, _inner: &Self::Ticket, _at: Place) {}
+    /// The task of `outer` has returned the handle of `inner`. The inner outcome becomes the outer
+    /// outcome.
+    fn flattens(_outer: &Self::Ticket, _inner: &Self::Ticket, _at: CallSite) {}
 
-    /// The thread's next waits are the pool's own, and not the user's.
+    /// The thread's next waits are made by the pool's code, and not by the user's code.
     fn internal() -> Self::Guard {
         Self::Guard::default()
     }
@@ -107,10 +111,10 @@ pub trait Observer: Default {
         Self::Guard::default()
     }
 
-    /// A deadlock has been found or, unless `is_certain`, is suspected.
+    /// A deadlock has been found. If `is_certain` is false, the deadlock is only suspected.
     fn hangs(_report: &dyn Display, _is_certain: bool) {}
 
-    /// A pool that was suspected of a hang has moved again.
+    /// A pool that was suspected of a hang has made progress again.
     fn stall_ended() {}
 }
 

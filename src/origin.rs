@@ -4,23 +4,24 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-/// A place in the user's source.
-pub(crate) type Place = &'static Location<'static>;
+/// The location of a call in the user's source.
+pub(crate) type CallSite = &'static Location<'static>;
 
-/// The call that made a task or a pool, and its name if it has one.
+/// The call that made a task or a pool, and the name of the task or pool if it has one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
-    pub(crate) at: Place,
-    /// A thin pointer, as every queued task carries one.
+    pub(crate) at: CallSite,
+    /// The name is behind a thin pointer, because every queued task carries an origin.
     pub(crate) name: Option<Arc<String>>,
 }
 
 impl Origin {
-    pub(crate) fn unnamed(at: Place) -> Self {
+    pub(crate) fn unnamed(at: CallSite) -> Self {
         Self { at, name: None }
     }
 
-    /// Two live origins with the same identity are equal. It is cheaper to compare than the text.
+    /// Two live origins with the same identity are equal. Identities are cheaper to compare than
+    /// text.
     #[inline(always)]
     pub(crate) fn identity(&self) -> (*const Location<'static>, Option<*const String>) {
         (self.at, self.name.as_ref().map(Arc::as_ptr))
@@ -38,7 +39,7 @@ impl Origin {
     }
 }
 
-/// `"image" from src/main.rs:7:21`, to follow the word "task" or "pool".
+/// Prints `"image" from src/main.rs:7:21`, which is meant to follow the word "task" or "pool".
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(name) = self.name() {

@@ -1,4 +1,5 @@
-//! The two Linux system calls that make `join` and `map` faster. Both work without them.
+//! The two Linux system calls that make `join` and `map` faster. `join` and `map` also work without
+//! them.
 
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
@@ -46,7 +47,7 @@ pub fn has_membarrier() -> bool {
 }
 
 /// Runs a full memory fence on every thread of the process, so that the frequent side of a protocol
-/// needs only a compiler fence. Returns `false` if a sandbox has since come to refuse the call.
+/// needs only a compiler fence. Returns `false` if a sandbox has begun to refuse the call.
 #[must_use]
 pub fn fence_every_thread() -> bool {
     calls::fence()

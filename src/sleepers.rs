@@ -8,20 +8,24 @@ use std::time::{Duration, Instant};
 use crate::observer::WaitKind;
 use crate::sync::Backend;
 
-/// The threads that wait for one condition, counted so that none is notified twice or in vain.
+/// The threads that wait for one condition. They are counted, so that no thread is notified twice
+/// and no notification is sent when nobody sleeps.
 ///
-/// Every method but [`epoch`](Self::epoch) needs the waiters' mutex to be held. Of the
-/// `asleep + woken` threads on the condition variable, at least `woken` are on their way to the
-/// mutex. It does not matter which ones: each checks the condition before it sleeps again or leaves.
+/// The caller of every method but [`epoch`](Self::epoch) must hold the waiters' mutex. Of the
+/// `asleep + woken` threads on the condition variable, at least `woken` threads are returning to
+/// the mutex. It does not matter which threads those are, because each thread checks the condition
+/// before it sleeps again or leaves.
 pub struct Sleepers<B: Backend> {
     condvar: B::Condvar,
     asleep: Count,
     woken: Count,
     /// The threads that have released the mutex, and will take it again without a notification.
     awake: Count,
-    /// 1 if the search for deadlocks knows one of these threads as a long wait, otherwise 0.
+    /// This count is 1 if the search for deadlocks lists one of these threads as a long wait, and
+    /// otherwise 0.
     has_long_wait: Count,
-    /// Rises when the condition may have changed. Spinning threads and long waits compare it.
+    /// This count rises when the condition may have changed. Spinning threads and long waits watch
+    /// it.
     epoch: Count,
 }
 
@@ -97,12 +101,12 @@ impl<B: Backend> Sleepers<B> {
 
     #[inline]
     pub fn count(&self) -> usize {
-        self.asleep.get() + self.coming()
+        self.asleep.get() + self.returning()
     }
 
     /// How many threads will check the condition again without a further notification.
     #[inline]
-    pub fn coming(&self) -> usize {
+    pub fn returning(&self) -> usize {
         self.woken.get() + self.awake.get()
     }
 
@@ -116,17 +120,17 @@ impl<B: Backend> Sleepers<B> {
         if self.has_long_wait.get() > 0 {
             self.wake_all();
         } else {
-            self.summon(usize::MAX);
+            self.wake_up_to(usize::MAX);
         }
     }
 
-    /// Wakes one more thread, unless `wanted` threads are already [coming](Self::coming).
+    /// Wakes one more thread, unless `wanted` threads are already [returning](Self::returning).
     #[inline(always)]
-    pub fn summon(&self, wanted: usize) {
+    pub fn wake_up_to(&self, wanted: usize) {
         if self.awake.get() > 0 {
             self.epoch.add(1);
         }
-        if self.asleep.get() > 0 && self.coming() < wanted {
+        if self.asleep.get() > 0 && self.returning() < wanted {
             self.asleep.add(-1);
             self.woken.add(1);
             B::notify_one(&self.condvar);

@@ -8,34 +8,39 @@ use crate::core::Core;
 use crate::core::submit::{Accepted, Submitted};
 use crate::core::task::{Body, EmptyTask, Order, Task, TaskRef};
 use crate::error::Rejected;
-use crate::handle::{Handle, owe_slow_down};
+use crate::handle::Handle;
 use crate::observer::Observer;
-use crate::origin::{Origin, Place};
+use crate::origin::{CallSite, Origin};
+use crate::slow_down::owe_slow_down;
 use crate::sync::{Backend, DefaultBackend};
 use crate::work::Work;
 
-/// Submits to a [`Pool`](crate::Pool) without owning it. Cloning is cheap.
+/// Submits tasks to a [`Pool`](crate::Pool) without owning the pool. Cloning a spawner is cheap.
 pub struct Spawner<B: Backend = DefaultBackend> {
     pub(crate) core: Arc<Core<B>>,
     pub(crate) name: Option<Arc<String>>,
 }
 
 impl<B: Backend> Spawner<B> {
-    /// A spawner whose tasks go by this name in reports: `pool.named("image").spawn(..)`.
+    /// Returns a spawner whose tasks have this name in reports, as in
+    /// `pool.named("image").spawn(..)`.
     #[must_use]
     pub fn named(&self, name: impl Into<String>) -> Self {
         Self { core: Arc::clone(&self.core), name: Some(Arc::new(name.into())) }
     }
 
-    /// Submits a task whose result nobody needs. If it panics or is dropped unrun, the error goes
-    /// to [`on_unobserved`](crate::Builder::on_unobserved).
+    /// Submits a task whose result nobody needs. If the task panics, or is dropped without running,
+    /// the error goes to [`on_unobserved`](crate::Builder::on_unobserved).
+    ///
+    /// Past the [backlog](crate::Builder::backlog), this call waits for room. Async code that may
+    /// queue that many tasks without awaiting them should use [`submit_async`](Self::submit_async).
     #[track_caller]
     pub fn execute<F>(&self, task: F) -> Result<(), Rejected<F>>
     where
         F: FnOnce() + Send + 'static,
     {
         let at = Location::caller();
-        match self.core.submit(self.bare(task, at), at) {
+        match self.core.submit(self.untracked(task, at), at) {
             Ok(accepted) => {
                 accepted.must_slow_down.then(|| self.core.slow_down(at));
                 Ok(())
@@ -44,7 +49,8 @@ impl<B: Backend> Spawner<B> {
         }
     }
 
-    /// Submits a task, and returns a handle to its result or, if it is rejected, the task itself.
+    /// Submits a task, and returns a handle to its result. If the pool rejects the task, the error
+    /// contains the task.
     #[track_caller]
     pub fn submit<F, T>(&self, task: F) -> Result<Handle<T, B>, Rejected<F>>
     where
@@ -54,11 +60,12 @@ impl<B: Backend> Spawner<B> {
         self.submit_at(task, Order::OldestFirst, Location::caller())
     }
 
-    /// Submits a task. If it is rejected, its handle resolves with
+    /// Submits a task. If the pool rejects the task, the handle resolves with
     /// [`TaskError::Rejected`](crate::TaskError::Rejected).
     ///
-    /// Under the default settings this never blocks, so `pool.spawn(task).await` suits async code.
-    /// Past the [backlog](crate::Builder::backlog), dropping the handle unpolled waits for room.
+    /// Under the default settings this call never blocks, so `pool.spawn(task).await` suits async
+    /// code. Past the [backlog](crate::Builder::backlog), dropping the handle without polling it
+    /// waits for room.
     #[track_caller]
     pub fn spawn<F, T>(&self, task: F) -> Handle<T, B>
     where
@@ -69,7 +76,7 @@ impl<B: Backend> Spawner<B> {
     }
 
     #[inline]
-    pub(crate) fn spawn_at<F, T>(&self, task: F, at: Place) -> Handle<T, B>
+    pub(crate) fn spawn_at<F, T>(&self, task: F, at: CallSite) -> Handle<T, B>
     where
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
@@ -83,7 +90,7 @@ impl<B: Backend> Spawner<B> {
         &self,
         task: F,
         order: Order,
-        at: Place,
+        at: CallSite,
     ) -> Result<Handle<T, B>, Rejected<F>>
     where
         F: FnOnce() -> T + Send + 'static,
@@ -96,22 +103,22 @@ impl<B: Backend> Spawner<B> {
     }
 
     #[inline]
-    pub(crate) fn origin(&self, at: Place) -> Origin {
+    pub(crate) fn origin(&self, at: CallSite) -> Origin {
         Origin { at, name: self.name.clone() }
     }
 
     #[inline(always)]
-    pub(crate) fn bare(&self, task: impl FnOnce() + Send + 'static, at: Place) -> Body<B> {
-        Body::Bare(Box::new(self.work(task, at)), self.origin(at))
+    pub(crate) fn untracked(&self, task: impl FnOnce() + Send + 'static, at: CallSite) -> Body<B> {
+        Body::Untracked(Box::new(self.work(task, at)), self.origin(at))
     }
 
     #[inline(always)]
-    pub(crate) fn tracked<F, T>(&self, task: F, at: Place) -> Arc<Task<B, F, T>> {
+    pub(crate) fn tracked<F, T>(&self, task: F, at: CallSite) -> Arc<Task<B, F, T>> {
         Task::new(Some(self.work(task, at)), self.origin(at), Vec::new())
     }
 
     #[inline]
-    fn work<F>(&self, task: F, at: Place) -> Work<F> {
+    fn work<F>(&self, task: F, at: CallSite) -> Work<F> {
         Work::new(task, self.core.observer.submits(&self.origin(at), std::any::type_name::<F>()))
     }
 
@@ -130,7 +137,7 @@ impl<B: Backend> Spawner<B> {
                 must_slow_down.then(|| owe_slow_down(&self.core));
                 let core = Arc::clone(&self.core);
                 let mut handle =
-                    Handle::new(TaskRef { core, task, id: Some(id), born_ended: ended });
+                    Handle::new(TaskRef { core, task, id: Some(id), ended_at_creation: ended });
                 handle.ends_soon = is_next;
                 Ok(handle)
             }
@@ -140,13 +147,18 @@ impl<B: Backend> Spawner<B> {
 
     /// The handle of a rejected task.
     #[cold]
-    pub(crate) fn failed<F, T>(&self, rejected: Rejected<F>, at: Place) -> Handle<T, B>
+    pub(crate) fn failed<F, T>(&self, rejected: Rejected<F>, at: CallSite) -> Handle<T, B>
     where
         T: Send + 'static,
     {
         let task = EmptyTask::<B, T>::new(None, self.origin(at), Vec::new());
         task.store(&self.core, Err(rejected.into()));
-        Handle::new(TaskRef { core: Arc::clone(&self.core), task, id: None, born_ended: true })
+        Handle::new(TaskRef {
+            core: Arc::clone(&self.core),
+            task,
+            id: None,
+            ended_at_creation: true,
+        })
     }
 }
 

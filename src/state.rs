@@ -1,7 +1,8 @@
 //! The admission rules and worker counts of a pool, with no lock, thread or clock.
 //!
-//! The executor keeps a [`State`] under its mutex, and the scenario checker steps the same type,
-//! so the two cannot drift apart. A submission takes the first of these rules that applies:
+//! The executor keeps a [`State`] under its mutex, and the scenario checker steps the same type, so
+//! the executor and the checker cannot drift apart. A submission follows the first of these rules
+//! that applies:
 //!
 //! 1. The pool is closed.
 //! 2. Fewer than `core` workers are alive: a new worker starts with the task.
@@ -15,11 +16,11 @@ use std::collections::VecDeque;
 /// The sizes of a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
-    /// Workers that start on demand before anything is queued.
+    /// How many workers start on demand before any task is queued.
     pub core: usize,
-    /// The most workers; at least 1 and at least `core`.
+    /// The maximum number of workers, which is at least 1 and at least `core`.
     pub max: usize,
-    /// The queue's capacity: 0 is a direct hand-off, [`Limits::UNBOUNDED`] has no bound.
+    /// The queue's capacity. 0 means a direct hand-off, and [`Limits::UNBOUNDED`] means no bound.
     pub queue: usize,
 }
 
@@ -31,13 +32,13 @@ impl Limits {
 /// What a saturated pool does with one more task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Policy {
-    /// Reject it.
+    /// Reject the task.
     Abort,
-    /// Run it on the submitter's thread.
+    /// Run the task on the submitter's thread.
     CallerRuns,
-    /// Drop it.
+    /// Drop the task.
     Discard,
-    /// Drop the front of the queue, and queue this task.
+    /// Drop the task at the front of the queue, and queue the new task.
     DiscardOldest,
     /// Make the submitter wait for room. Tasks that submit to their own pool can hang this way.
     Block,
@@ -46,15 +47,15 @@ pub enum Policy {
 /// Which rule a submission meets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rule {
-    /// Rule 1.
+    /// The pool is closed (rule 1).
     Closed,
-    /// Rules 2 and 5.
+    /// A new worker starts with the task (rules 2 and 5).
     NewWorker,
-    /// Rule 3.
+    /// The task joins the queue (rule 3).
     Queue,
-    /// Rule 4.
+    /// An idle worker gets the task (rule 4).
     HandOff,
-    /// Rule 6.
+    /// The pool is saturated (rule 6).
     Saturated,
 }
 
@@ -62,26 +63,28 @@ pub enum Rule {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Admission<T> {
-    /// The pool is closed; nothing changed.
+    /// The pool is closed, and nothing changed.
     Closed(T),
-    /// A new busy worker is counted: start it with this task.
+    /// A new busy worker is counted. The caller must start that worker with this task.
     Started(T),
     /// The task is at the back of the queue.
     Queued {
-        /// No worker was alive, so a new idle one is counted: start it.
+        /// No worker was alive, so a new idle worker is counted. The caller must start that worker.
         new_worker: bool,
     },
-    /// An idle worker now counts as busy: give it this task.
+    /// An idle worker now counts as busy. The caller must give this task to that worker.
     HandedOff(T),
-    /// [`Policy::Abort`]; nothing changed.
+    /// The policy is [`Policy::Abort`], and nothing changed.
     Rejected(T),
-    /// [`Policy::CallerRuns`]; nothing changed.
+    /// The policy is [`Policy::CallerRuns`], and nothing changed.
     RunInCaller(T),
-    /// [`Policy::Discard`]; nothing changed.
+    /// The policy is [`Policy::Discard`], and nothing changed.
     Discarded(T),
-    /// [`Policy::DiscardOldest`]: the new task is queued, and this one has left the front.
+    /// The policy is [`Policy::DiscardOldest`]. The new task is queued, and this older task has
+    /// left the queue.
     Evicted(T),
-    /// [`Policy::Block`]; nothing changed. Submit again once something has.
+    /// The policy is [`Policy::Block`], and nothing changed. The caller must submit again once the
+    /// state has changed.
     MustWait(T),
 }
 
@@ -89,14 +92,16 @@ pub enum Admission<T> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State<T> {
     limits: Limits,
-    /// No longer than `limits.queue` unless [`Self::enqueue`] made it so, and empty unless a worker is alive.
+    /// The queue is no longer than `limits.queue`, unless [`Self::enqueue`] made it longer. The
+    /// queue is empty unless a worker is alive.
     queue: VecDeque<T>,
     /// At most `limits.max`, except after a resize.
     alive: usize,
     /// At most `alive`.
     idle: usize,
     closed: bool,
-    /// Rule 2 applies only if every idle worker already has a queued task to take.
+    /// If this flag is set, rule 2 applies only if every idle worker already has a queued task to
+    /// take.
     reuses_idle_workers: bool,
 }
 
@@ -184,7 +189,8 @@ impl<T> State<T> {
         self.queue.push_back(task);
     }
 
-    /// An idle worker takes the front task, if there is one of each.
+    /// An idle worker takes the task at the front of the queue, if there is both an idle worker and
+    /// a task.
     #[inline(always)]
     pub fn take(&mut self) -> Option<T> {
         if self.idle == 0 {
@@ -213,12 +219,14 @@ impl<T> State<T> {
         self.idle += 1;
     }
 
-    /// Whether an idle worker may time out: nothing is queued, and it is not needed for `core`.
+    /// Whether an idle worker may time out, because nothing is queued and the worker is not needed
+    /// for `core`.
     pub fn may_time_out(&self, core_times_out: bool) -> bool {
         self.idle > 0 && self.queue.is_empty() && (core_times_out || self.alive > self.limits.core)
     }
 
-    /// Whether an idle worker has to go: there are more than `max`, or no work can ever come.
+    /// Whether an idle worker must exit, because there are more than `max` workers or no work can
+    /// ever come.
     pub fn must_exit(&self) -> bool {
         self.idle > 0 && (self.alive > self.limits.max || (self.closed && self.queue.is_empty()))
     }
@@ -238,7 +246,8 @@ impl<T> State<T> {
         wanted
     }
 
-    /// Counts a new idle worker if none is idle and a submission would start one. Says whether it did.
+    /// Counts a new idle worker if no worker is idle and a submission would start a worker. Says
+    /// whether it did.
     pub fn add_worker_if_none_is_idle(&mut self) -> bool {
         let wanted = self.idle == 0 && self.rule() == Rule::NewWorker;
         if wanted {
@@ -263,7 +272,8 @@ impl<T> State<T> {
         self.queue.remove(position)
     }
 
-    /// Puts `task` in the place of the one at this distance from the front, which it returns.
+    /// Puts `task` at this distance from the front of the queue, and returns the task that was
+    /// there.
     pub fn replace_at(&mut self, position: usize, task: T) -> T {
         std::mem::replace(&mut self.queue[position], task)
     }
@@ -275,12 +285,12 @@ impl<T> State<T> {
         removed
     }
 
-    /// Refuses new work from now on; what is queued still runs.
+    /// Refuses new work from now on. Queued tasks still run.
     pub fn close(&mut self) {
         self.closed = true;
     }
 
-    /// Changes the worker limits. Workers above the new `max` go as they become idle.
+    /// Changes the worker limits. Workers above the new `max` exit as they become idle.
     pub fn resize(&mut self, core: usize, max: usize) {
         debug_assert!(max >= core.max(1));
         self.limits = Limits { core, max, ..self.limits };

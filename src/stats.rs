@@ -3,12 +3,12 @@
 /// Where a pool is in its life.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RunState {
-    /// It accepts work.
+    /// The pool accepts work.
     #[default]
     Running,
-    /// It has been shut down or dropped, and has work or workers left.
+    /// The pool has been shut down or dropped, and still has work or workers.
     ShuttingDown,
-    /// All work has ended and every worker has gone.
+    /// All work has ended, and every worker has exited.
     Terminated,
 }
 
@@ -30,11 +30,11 @@ pub struct Stats {
     pub idle: usize,
     /// The most workers that were ever alive at once.
     pub largest: usize,
-    /// Queue slots in use, those of cancelled tasks included.
+    /// Queue slots in use, including the slots of cancelled tasks.
     pub queued: usize,
-    /// Submitters that are waiting for room, async ones included.
+    /// Submitters that are waiting for room, including the futures of `submit_async`.
     pub blocked: usize,
-    /// Tasks that workers took and finished with, panicked and cancelled ones included.
+    /// Tasks that workers took and finished with, including panicked and cancelled tasks.
     pub completed: u64,
     /// Tasks that a waiter took from the queue and ran.
     pub helped: u64,
@@ -42,11 +42,11 @@ pub struct Stats {
     pub ran_in_caller: u64,
     /// Tasks that a custom policy took over.
     pub diverted: u64,
-    /// Submissions that were handed back.
+    /// Submissions that the pool rejected.
     pub rejected: u64,
     /// Tasks that the policy dropped on arrival.
     pub discarded: u64,
-    /// Tasks that newer ones pushed out of the queue.
+    /// Tasks that newer tasks pushed out of the queue.
     pub evicted: u64,
     /// Tasks that were cancelled, removed or drained.
     pub withdrawn: u64,

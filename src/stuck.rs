@@ -1,4 +1,4 @@
-//! The reports of a hung pool: a certain deadlock, and a suspected one.
+//! The two reports of a hung pool: a certain deadlock, and a suspected hang.
 
 use std::fmt;
 use std::panic::Location;
@@ -6,21 +6,24 @@ use std::time::Duration;
 
 use crate::origin::Origin;
 
-/// Waits that form a cycle which no worker can break. Printing it gives the whole picture.
+/// Waits that form a cycle that no worker can break. Printing the report describes every wait and
+/// suggests a fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StuckReport {
-    /// One for each thread in the cycle. Threads that merely wait for these are left out.
+    /// The wait of each thread in the cycle. Threads that only wait for the cycle to end are left
+    /// out.
     pub waits: Vec<StuckWait>,
 }
 
-/// A thread that cannot go on.
+/// A thread that cannot continue.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StuckWait {
     /// The thread's name.
     pub thread: String,
-    /// The tasks that it is inside, outermost first; none in a hook or a plain callback.
+    /// The tasks that the thread is inside, outermost first. The list is empty in a hook or a plain
+    /// callback.
     pub tasks: Vec<Origin>,
     /// The call that waits.
     pub location: &'static Location<'static>,
@@ -32,7 +35,7 @@ pub struct StuckWait {
     pub(crate) blocking_pool: u64,
 }
 
-/// A pool as reports name it. A pool with no name goes by its number in the process.
+/// How reports name a pool. A pool with no name is identified by its number in the process.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PoolLabel {
     pub origin: Origin,
@@ -63,7 +66,7 @@ pub enum Blocker {
     Running(Origin),
     /// Room in this pool, whose workers are all stuck.
     Room(Origin),
-    /// The end of all the work of this pool, of which some is stuck.
+    /// The end of all the work of this pool. Some of that work is stuck.
     Idle(Origin),
 }
 
@@ -89,7 +92,7 @@ impl fmt::Display for Blocker {
 }
 
 impl StuckWait {
-    /// The change to this call that takes it out of the cycle.
+    /// The change that takes this call out of the cycle.
     fn fix(&self) -> &'static str {
         let is_own_pool = self.worker_of.as_ref().is_none_or(|it| it.number == self.blocking_pool);
         match self.blocker {
@@ -146,7 +149,8 @@ impl fmt::Display for StuckReport {
             write!(f, "\n    waits at {} for ", wait.location)?;
             wait.blocker.describe(f, wait.blocking_pool)?;
         }
-        // A wait for a running task is a link in the cycle, but a wait for a pool is its cause.
+        // A wait for a running task only continues the cycle, whereas a wait for a pool causes the
+        // cycle.
         let is_cause = |wait: &&StuckWait| !matches!(wait.blocker, Blocker::Running(_));
         let causes: Vec<_> = match self.waits.iter().any(|wait| is_cause(&wait)) {
             true => self.waits.iter().filter(is_cause).collect(),
@@ -159,12 +163,13 @@ impl fmt::Display for StuckReport {
     }
 }
 
-/// A suspected hang: tasks are queued, and every worker has long been blocked in something that the
-/// pool cannot see. The workers may also be waiting for slow input. Printing it gives the whole picture.
+/// A suspected hang. Tasks are queued, and every worker has long been blocked in something that the
+/// pool cannot see. The workers may only be waiting for slow input. Printing the report lists the
+/// running and queued tasks.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct StallReport {
-    /// How long no task has ended.
+    /// The time since a task last ended.
     pub duration: Duration,
     /// Each worker's thread name, and the task that it is running.
     pub running: Vec<(String, Origin)>,

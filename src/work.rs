@@ -4,12 +4,13 @@ use std::any::{Any, type_name};
 
 use crate::ActiveObserver;
 use crate::observer::Observer;
-use crate::origin::Place;
+use crate::origin::CallSite;
 
-/// What the observer knows a task by.
+/// Identifies a task to the observer.
 pub type Ticket = <ActiveObserver as Observer>::Ticket;
 
-/// A closure to run. With the feature `tracing`, it runs in the span in which it was submitted.
+/// A closure to run. With the feature `tracing`, the closure runs in the span in which it was
+/// submitted.
 pub struct Work<F> {
     pub closure: F,
     pub ticket: Ticket,
@@ -54,7 +55,7 @@ impl<F: FnOnce() + Send + 'static> AnyWork for Work<F> {
 pub fn observed<T, U, F: FnOnce(T) -> U>(
     sources: &Ticket,
     callback: F,
-    at: Place,
+    at: CallSite,
 ) -> impl FnOnce(T) -> U + use<T, U, F> {
     let ticket = ActiveObserver::attaches(sources, type_name::<F>(), at);
     move |outcome| {

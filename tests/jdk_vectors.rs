@@ -18,7 +18,7 @@ const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/jdk");
 struct Task {
     id: Option<TaskId>,
     handle: Option<Handle<(), Std>>,
-    /// Says whether to throw. Dropping it lets the task return.
+    /// Tells the task whether to panic. Dropping the sender lets the task return.
     gate: mpsc::Sender<bool>,
 }
 
@@ -44,11 +44,11 @@ impl Driver {
         Self { tasks: Vec::new(), running: Arc::default(), pool }
     }
 
-    /// Polls until every busy worker is on a gate and no idle one has anything to do.
+    /// Polls until every busy worker is on a gate and no idle worker has anything to do.
     fn settle(&self) {
         let began = Instant::now();
         loop {
-            // Read first: until the driver acts again, this set only grows.
+            // This set is read first, because it only grows until the driver acts again.
             let gated = self.running.lock().unwrap().len();
             let stats = self.pool.stats();
             let restless = stats.queued > 0 || stats.state != RunState::Running;
@@ -166,7 +166,8 @@ fn replay(scripts: &str) -> usize {
         let mut shut_down = false;
         for (index, step) in script["steps"].as_array().unwrap().iter().enumerate() {
             let mut expected = step.clone();
-            // The one deliberate difference: what the JDK drops after shutdown, we reject.
+            // This is the only deliberate difference: after shutdown, poolproof rejects the tasks
+            // that the JDK drops.
             if shut_down && expected["outcome"] == "dropped" {
                 expected["outcome"] = json!("rejected");
             }

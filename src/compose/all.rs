@@ -7,17 +7,18 @@ use std::sync::atomic::Ordering::AcqRel;
 use super::promise::Promise;
 use crate::ActiveObserver;
 use crate::core::callback::{Callback, Countdown};
-use crate::core::task::open;
 use crate::error::Outcome;
-use crate::handle::{Handle, slow_down_if_owed};
+use crate::handle::Handle;
 use crate::observer::{Observer, WaitKind};
+use crate::slow_down::slow_down_if_owed;
 use crate::spawner::Spawner;
-use crate::sync::Backend;
+use crate::sync::{Backend, lock_std};
 use crate::work::observed;
 
 /// Calls a closure with the handles once all their tasks have ended.
 struct Remaining<T, F, B: Backend> {
-    /// The last arrival sees all that the others wrote before theirs.
+    /// How many tasks have yet to end. The last task to end sees everything that the other tasks
+    /// wrote.
     left: B::Atomic,
     rest: Mutex<Option<(Handles<T, B>, F)>>,
 }
@@ -34,15 +35,15 @@ where
     }
 
     fn finish(&self) -> Option<Callback> {
-        let (handles, last) = open(&self.rest).take().expect("only one arrival is the last");
+        let (handles, last) = lock_std(&self.rest).take().expect("only one arrival is the last");
         last(handles)
     }
 }
 
 impl<B: Backend> Spawner<B> {
-    /// Calls `callback` with every outcome, in order, once all the tasks have ended, holding no
-    /// thread meanwhile. It runs on the thread that ends the last one or, if all have ended, on
-    /// this one. The handles may come from any pools.
+    /// Calls `callback` with every outcome, in order, once all the tasks have ended. No thread is
+    /// blocked meanwhile. The callback runs on the thread that ends the last task, or on this
+    /// thread if all the tasks have already ended. The handles may come from any pools.
     #[track_caller]
     pub fn when_all<T: Send + 'static>(
         &self,
@@ -60,26 +61,26 @@ impl<B: Backend> Spawner<B> {
         slow_down_if_owed(&self.core, at);
     }
 
-    /// A handle to all the results, in order. It resolves once every task has ended, with the
-    /// first error if there is one; other errors go to
-    /// [`on_unobserved`](crate::Builder::on_unobserved).
+    /// Returns a handle to all the results, in order. The handle resolves once every task has
+    /// ended. If any task failed, the handle resolves with the first error, and the other errors go
+    /// to [`on_unobserved`](crate::Builder::on_unobserved).
     #[track_caller]
     pub fn all<T: Send + 'static>(
         &self,
         handles: impl IntoIterator<Item = Handle<T, B>>,
     ) -> Handle<Vec<T>, B> {
         let handles: Vec<_> = handles.into_iter().collect();
-        let needs = handles.iter().map(|handle| handle.task.clone()).collect();
-        let (promise, handle) = Promise::new(&self.core, Location::caller(), needs);
-        // After an error this drops users' values, which can panic.
+        let dependencies = handles.iter().map(|handle| handle.task.clone()).collect();
+        let (promise, handle) = Promise::new(&self.core, Location::caller(), dependencies);
+        // After an error the closure drops the user's values, which can panic.
         self.after_all(handles, move |mut handles| {
             promise.resolve_with(move || handles.iter_mut().map(Handle::take).collect())
         });
         handle
     }
 
-    /// Submits every task, then waits for all, and returns the outcomes in order. Inside the pool's
-    /// own work it runs those that are still queued.
+    /// Submits every task, waits for all of them, and returns the outcomes in order. Inside the
+    /// pool's own work, the call runs the tasks that are still queued.
     #[track_caller]
     pub fn invoke_all<F, T>(&self, tasks: impl IntoIterator<Item = F>) -> Vec<Outcome<T>>
     where
@@ -104,7 +105,7 @@ impl<B: Backend> Spawner<B> {
         last: impl FnOnce(Handles<T, B>) -> Option<Callback> + Send + 'static,
     ) {
         let make = |count| Remaining::<T, _, B> { left: B::atomic(count), rest: Mutex::new(None) };
-        let keep = |it: &Remaining<T, _, B>, handles| *open(&it.rest) = Some((handles, last));
+        let keep = |it: &Remaining<T, _, B>, handles| *lock_std(&it.rest) = Some((handles, last));
         self.core.count_down(handles, |handle| &handle.task, make, keep);
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::ActiveObserver;
 use crate::core::callback::{Callback, run_deferred};
 use crate::core::current;
-use crate::core::waiting::{Awaited, Waiting};
+use crate::core::waiting::{Awaited, BlockingCall};
 use crate::error::{AllFailed, Outcome, Rejected};
 use crate::handle::Handle;
 use crate::observer::{Observer, WaitKind};
@@ -17,26 +17,26 @@ use crate::sleepers::{Deadline, Sleepers};
 use crate::spawner::Spawner;
 use crate::sync::{Backend, DefaultBackend};
 
-/// Submits tasks, and yields their outcomes as they end. As an iterator it calls
-/// [`take_next`](Self::take_next). Dropping it leaves the tasks to run.
+/// Submits tasks, and yields their outcomes as the tasks end. As an iterator, the service calls
+/// [`take_next`](Self::take_next). If you drop the service, its tasks still run.
 pub struct CompletionService<T, B: Backend = DefaultBackend> {
     spawner: Spawner<B>,
     /// The tasks whose outcomes have not been yielded, by order of submission.
     handles: BTreeMap<u64, Handle<T, B>>,
     submitted: u64,
-    /// No task before this one is still queued.
+    /// No task with a lower key than this is still queued.
     next_to_help: u64,
     ended: Arc<Ended<B>>,
 }
 
-/// The keys of the handles that have resolved, in the order in which they did.
+/// The keys of the handles that have resolved, in the order in which they resolved.
 struct Ended<B: Backend> {
     keys: B::Mutex<VecDeque<u64>>,
     taker: Arc<Sleepers<B>>,
 }
 
 impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
-    /// Submits a task, or hands it back if the pool rejects it.
+    /// Submits a task, or returns the task if the pool rejects it.
     #[track_caller]
     pub fn submit<F>(&mut self, task: F) -> Result<(), Rejected<F>>
     where
@@ -45,7 +45,7 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         self.spawner.submit(task).map(|handle| self.watch(handle))
     }
 
-    /// Submits a task. If the pool rejects it, that is its outcome.
+    /// Submits a task. If the pool rejects the task, the rejection is the task's outcome.
     #[track_caller]
     pub fn spawn(&mut self, task: impl FnOnce() -> T + Send + 'static) {
         self.watch(self.spawner.spawn(task));
@@ -63,8 +63,9 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         self.handles.insert(key, handle);
     }
 
-    /// Waits for the next outcome; `None` when all have been yielded. Inside the pool's own work,
-    /// until one is ready, it runs those of its tasks that are still queued, oldest first.
+    /// Waits for the next outcome, or returns `None` if every outcome has been yielded. Inside the
+    /// pool's own work, the call runs the service's queued tasks, oldest first, until an outcome is
+    /// ready.
     #[track_caller]
     pub fn take_next(&mut self) -> Option<Outcome<T>> {
         let _waiting = self.observe_wait(WaitKind::HelpChildren);
@@ -83,16 +84,16 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         self.blocking_take()
     }
 
-    /// Blocks for the next outcome and never helps, like the JDK's `take()`; `None` when all have
-    /// been yielded.
+    /// Blocks for the next outcome and never helps, like the JDK's `take()`. Returns `None` if
+    /// every outcome has been yielded.
     ///
-    /// Tasks that call this on their own pool can hang it for good.
+    /// Tasks that call this method on their own pool can hang the pool permanently.
     #[track_caller]
     pub fn blocking_take(&mut self) -> Option<Outcome<T>> {
         self.take_by(Deadline::NEVER)
     }
 
-    /// The next outcome, if one comes in time. It never helps.
+    /// Returns the next outcome, if a task ends in time. The call never helps.
     #[track_caller]
     pub fn take_timeout(&mut self, timeout: Duration) -> Option<Outcome<T>> {
         self.take_by(Deadline::after::<B>(timeout))
@@ -124,7 +125,7 @@ impl<T: Send + 'static, B: Backend> CompletionService<T, B> {
         run_deferred::<B>();
         let Ended { keys: mutex, taker } = &*self.ended;
         let awaited = || Awaited::Tasks(self.handles.values().map(|it| it.task.clone()).collect());
-        let mut waiting = Waiting::new(Location::caller(), deadline);
+        let mut waiting = BlockingCall::new(Location::caller(), deadline);
         let mut keys = B::lock(mutex);
         while keys.is_empty() && !waiting.timed_out {
             keys = waiting.sleep_on(mutex, keys, taker, awaited);
@@ -151,7 +152,7 @@ impl<T, B: Backend> fmt::Debug for CompletionService<T, B> {
 }
 
 impl<B: Backend> Spawner<B> {
-    /// An empty completion service on this pool.
+    /// Makes an empty completion service on this pool.
     pub fn completion_service<T: Send + 'static>(&self) -> CompletionService<T, B> {
         let ended = Arc::new(Ended { keys: B::mutex(VecDeque::new()), taker: Sleepers::new() });
         let (spawner, handles) = (self.clone(), BTreeMap::new());
@@ -160,8 +161,8 @@ impl<B: Backend> Spawner<B> {
 
     /// Returns the result of the first task to succeed, helping as [`Handle::wait`] does.
     ///
-    /// As on the JDK, tasks are submitted only until one has succeeded. Those still queued are then
-    /// removed, and those running go on. The errors of the others go to
+    /// As on the JDK, tasks are submitted only until one task has succeeded. Tasks that are still
+    /// queued are then removed, and running tasks continue. The errors of the other tasks go to
     /// [`on_unobserved`](crate::Builder::on_unobserved).
     #[track_caller]
     pub fn invoke_any<F, T>(&self, tasks: impl IntoIterator<Item = F>) -> Result<T, AllFailed>

@@ -1,6 +1,7 @@
 //! The calls that combine tasks: callbacks, batches, scopes, `join` and `map`.
 //!
-//! Each is built from the core's submissions, waits and callbacks, and adds no state to the pool.
+//! Each call wraps the user's closures, passes them to the core as submissions, callbacks or
+//! halves, and gathers their outcomes into one result. None of the calls adds state to the pool.
 
 mod all;
 mod attach;

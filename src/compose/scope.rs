@@ -9,16 +9,17 @@ use std::{fmt, mem, panic};
 use crate::ActiveObserver;
 use crate::abort::AbortOnUnwind;
 use crate::core::current;
-use crate::core::task::{Order, TaskRef, open};
+use crate::core::task::{Order, TaskRef};
 use crate::error::{Outcome, TaskError};
-use crate::handle::slow_down_if_owed;
 use crate::observer::{Observer, WaitKind};
-use crate::origin::{Origin, Place};
+use crate::origin::{CallSite, Origin};
 use crate::sleepers::Sleepers;
+use crate::slow_down::slow_down_if_owed;
 use crate::spawner::Spawner;
-use crate::sync::{Backend, DefaultBackend};
+use crate::sync::{Backend, DefaultBackend, lock_std};
 
-/// A scope with fewer members than this forgets none of them, and its owner runs the oldest first.
+/// A scope with fewer members than this forgets no member, and its owner runs the oldest member
+/// first.
 const FEW_MEMBERS: usize = 1024;
 
 /// Spawns tasks that may borrow whatever outlives the call to [`Spawner::scope`].
@@ -31,17 +32,18 @@ pub struct Scope<'scope, 'env: 'scope, B: Backend = DefaultBackend> {
 
 /// A scope's tasks, each with its number in the order of spawning.
 struct Members<B: Backend> {
-    /// Those that the owner has not tried to run. A task's children are here before it ends.
+    /// The members that the owner has not tried to run. A task's children are added before the task
+    /// ends.
     untried: VecDeque<Member<B>>,
-    /// Those that the owner has tried to run, and has yet to see end.
+    /// The members that the owner has tried to run, and has not yet seen end.
     unfinished: VecDeque<Member<B>>,
     ended: VecDeque<Member<B>>,
     spawned: u64,
-    /// The number of members at which those that have ended are next forgotten.
+    /// When the scope has this many members, it next forgets the members that have ended.
     forget_at: usize,
     /// The earliest error of a forgotten member.
     first_failure: Option<Failure>,
-    /// Where the owner sleeps, if it would run a new task.
+    /// The sleepers that the owner is among, if the owner is asleep and could run a new task.
     owner: Option<Arc<Sleepers<B>>>,
 }
 
@@ -53,7 +55,8 @@ impl<B: Backend> Members<B> {
         self.untried.len() + self.unfinished.len() + self.ended.len()
     }
 
-    /// Forgets the members for which `is_over` is true. Returns their errors, except the earliest.
+    /// Forgets the members for which `is_over` is true. Keeps the earliest error, and returns the
+    /// others.
     fn forget(&mut self, is_over: impl Fn(&mut TaskRef<B>) -> bool) -> Vec<Failure> {
         let mut failures = Vec::from_iter(self.first_failure.take());
         for list in [&mut self.untried, &mut self.unfinished, &mut self.ended] {
@@ -80,11 +83,12 @@ pub struct ScopedHandle<'scope, T, B: Backend = DefaultBackend> {
 }
 
 impl<B: Backend> Spawner<B> {
-    /// Runs `body`, and then waits for every task spawned in its scope. Inside the pool's own work,
-    /// it runs those that are queued.
+    /// Runs `body`, and then waits for every task that was spawned in the scope. Inside the pool's
+    /// own work, the call runs the scope's queued tasks.
     ///
-    /// Returns the first error that no [`ScopedHandle`] took, if there is one; the others go to
-    /// [`on_unobserved`](crate::Builder::on_unobserved). A panic in `body` goes on after the wait.
+    /// Returns the first error that no [`ScopedHandle`] took, if there is such an error. The other
+    /// errors go to [`on_unobserved`](crate::Builder::on_unobserved). If `body` panics, the panic
+    /// resumes after the wait.
     ///
     /// ```
     /// # if poolproof::sync::LOOM_IS_DEFAULT { return Ok(()); }
@@ -99,7 +103,7 @@ impl<B: Backend> Spawner<B> {
     /// # Ok::<(), poolproof::TaskError>(())
     /// ```
     ///
-    /// A task cannot borrow what dies before the scope does:
+    /// A task cannot borrow a value that is dropped before the scope ends:
     ///
     /// ```compile_fail,E0373
     /// poolproof::Pool::new().scope(|scope| {
@@ -117,7 +121,7 @@ impl<B: Backend> Spawner<B> {
 
     pub(super) fn scope_at<'env, R>(
         &self,
-        at: Place,
+        at: CallSite,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env, B>) -> R,
     ) -> Outcome<R> {
         let members = Mutex::new(Members {
@@ -134,7 +138,7 @@ impl<B: Backend> Spawner<B> {
         let result = B::catch(|| body(&scope));
         scope.wait_for_all(at);
         guard.disarm();
-        let mut members = open(&scope.members);
+        let mut members = lock_std(&scope.members);
         let (later, first) = (members.forget(|_| true), members.first_failure.take());
         drop(members);
         match result {
@@ -151,7 +155,7 @@ impl<B: Backend> Spawner<B> {
 }
 
 impl<'scope, B: Backend> Scope<'scope, '_, B> {
-    /// Submits a task. If the pool rejects it, that is its outcome.
+    /// Submits a task. If the pool rejects the task, the rejection is the task's outcome.
     #[track_caller]
     pub fn spawn<T: Send + 'scope>(
         &'scope self,
@@ -163,18 +167,18 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
     pub(super) fn spawn_at<T: Send + 'scope>(
         &'scope self,
         task: impl FnOnce() -> T + Send + 'scope,
-        at: Place,
+        at: CallSite,
     ) -> ScopedHandle<'scope, T, B> {
         let result = Arc::new(Mutex::new(None));
         let place = Arc::clone(&result);
         let borrowing: Box<dyn FnOnce() + Send + 'scope> = Box::new(move || {
             let value = task();
-            *open(&place) = Some(value);
+            *lock_std(&place) = Some(value);
         });
-        // SAFETY: only the lifetime changes. A rejected closure is dropped below. An accepted one is
-        // run or dropped before its task is marked as ended, and `scope_at` does not return, even by
-        // unwinding, until every member has ended. A panic before this task is a member can only
-        // come from the back end, and aborts.
+        // SAFETY: only the lifetime changes. A rejected closure is dropped below. An accepted
+        // closure is run or dropped before its task is marked as ended, and `scope_at` does not
+        // return, even by unwinding, until every member has ended. A panic before this task is a
+        // member can come only from the back end, and aborts the process.
         #[allow(unsafe_code)]
         let erased: Box<dyn FnOnce() + Send> = unsafe { mem::transmute(borrowing) };
         let (spawner, guard) = (self.spawner, AbortOnUnwind::<B>::new());
@@ -190,7 +194,7 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
     }
 
     fn add(&self, task: TaskRef<B>) -> TaskRef<B> {
-        let mut members = open(&self.members);
+        let mut members = lock_std(&self.members);
         members.spawned += 1;
         let member = (members.spawned, task.clone());
         members.untried.push_back(member);
@@ -215,17 +219,17 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
         }
     }
 
-    /// Sleeps only while none of the scope's tasks is left for this thread to run.
-    fn wait_for_all(&self, at: Place) {
+    /// Waits for every member. The thread sleeps only while no member is left for it to run.
+    fn wait_for_all(&self, at: CallSite) {
         let helps = current::is_working_for(&self.spawner.core);
         let has_new_work = |sleepers| {
-            let mut members = open(&self.members);
+            let mut members = lock_std(&self.members);
             members.owner = (helps && members.untried.is_empty()).then_some(sleepers);
             helps && !members.untried.is_empty()
         };
         let mut observed = 0;
         loop {
-            let mut members = open(&self.members);
+            let mut members = lock_std(&self.members);
             if ActiveObserver::is_active() {
                 let new = members.untried.iter().rev().take_while(|member| member.0 > observed);
                 let new: Vec<_> = new.map(|(_, task)| task.ticket()).collect();
@@ -244,7 +248,7 @@ impl<'scope, B: Backend> Scope<'scope, '_, B> {
             let task = &member.1;
             let has_ended =
                 if is_untried { task.help() } else { task.block_unless(at, has_new_work) };
-            let mut members = open(&self.members);
+            let mut members = lock_std(&self.members);
             if has_ended { &mut members.ended } else { &mut members.unfinished }.push_back(member);
         }
     }
@@ -263,10 +267,10 @@ impl<T, B: Backend> ScopedHandle<'_, T, B> {
         self.wait_at(Location::caller(), WaitKind::HelpNeeded)
     }
 
-    pub(super) fn wait_at(self, at: Place, help: WaitKind) -> Outcome<T> {
+    pub(super) fn wait_at(self, at: CallSite, help: WaitKind) -> Outcome<T> {
         self.task.wait(at, help);
         self.task.take_outcome::<()>().expect("the scope takes outcomes last")?;
-        Ok(open(&self.result).take().expect("a task that succeeded left its result"))
+        Ok(lock_std(&self.result).take().expect("a task that succeeded left its result"))
     }
 }
 

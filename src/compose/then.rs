@@ -6,14 +6,15 @@ use super::promise::Promise;
 use crate::ActiveObserver;
 use crate::core::callback::Callback;
 use crate::error::Outcome;
-use crate::handle::{Handle, slow_down_if_owed};
+use crate::handle::Handle;
 use crate::observer::Observer;
+use crate::slow_down::slow_down_if_owed;
 use crate::sync::Backend;
 use crate::work::observed;
 
 impl<T: Send + 'static, B: Backend> Handle<T, B> {
-    /// Calls `callback` with the outcome, and holds no thread meanwhile. The callback runs on the
-    /// thread that ends the task or, if the task has already ended, on this thread.
+    /// Calls `callback` with the outcome, and blocks no thread meanwhile. The callback runs on the
+    /// thread that ends the task, or on this thread if the task has already ended.
     #[track_caller]
     pub fn on_complete(mut self, callback: impl FnOnce(Outcome<T>) + Send + 'static) {
         let (task, at) = (self.task.clone(), Location::caller());
@@ -22,9 +23,10 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
         slow_down_if_owed(&task.core, at);
     }
 
-    /// A handle to `next` applied to this task's result. An error skips `next` and passes through.
+    /// Returns a handle to the result of `next`, which receives this task's result. If this task
+    /// fails, `next` is skipped and the new handle resolves with the error.
     ///
-    /// `next` runs where a callback of [`on_complete`](Self::on_complete) does.
+    /// `next` runs on the same thread as a callback of [`on_complete`](Self::on_complete) would.
     #[track_caller]
     pub fn then<U: Send + 'static>(
         self,
@@ -33,7 +35,8 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
         self.then_outcome(|outcome| outcome.map(next))
     }
 
-    /// Like [`then`](Self::then), but `next` also sees errors, and can recover from or return one.
+    /// Works like [`then`](Self::then), but `next` also receives errors. `next` can recover from an
+    /// error or return an error.
     #[track_caller]
     pub fn then_outcome<U: Send + 'static>(
         mut self,
@@ -48,7 +51,7 @@ impl<T: Send + 'static, B: Backend> Handle<T, B> {
 }
 
 impl<T: Send + 'static, B: Backend> Handle<Handle<T, B>, B> {
-    /// For a task that returns a handle: a handle to that handle's outcome.
+    /// For a task that returns a handle, returns a handle to the outcome of that inner handle.
     #[track_caller]
     pub fn flatten(mut self) -> Handle<T, B> {
         let task = self.task.clone();

@@ -7,7 +7,8 @@ use super::task::TaskRef;
 use super::{Core, Shared, current};
 use crate::sync::Backend;
 
-/// Callbacks that start one another nest this deep. Further ones are deferred until one returns.
+/// Callbacks that start one another may nest this deep. Deeper callbacks are deferred until the
+/// innermost callback returns.
 const MAX_DEPTH: usize = 32;
 
 /// What to do when a task has ended. A callback that ends another task returns that task's callback.
@@ -20,9 +21,10 @@ pub enum Callback {
     Finish(Arc<dyn Countdown>),
 }
 
-/// Something that happens once a known number of tasks have ended.
+/// An action that runs once a known number of tasks have ended.
 pub trait Countdown: Send + Sync {
-    /// Counts tasks as ended, and says whether they were the last. It runs no user code.
+    /// Counts tasks as ended, and says whether they were the last tasks. The method runs no user
+    /// code.
     fn arrive(&self, count: usize) -> bool;
     fn finish(&self) -> Option<Callback>;
 }
@@ -32,7 +34,12 @@ impl Callback {
         Self::Run(Box::new(body))
     }
 
-    /// Does the part that is allowed under the pool's lock (L2), and returns what is left.
+    pub(super) fn is_waker(&self) -> bool {
+        matches!(self, Self::Wake(_))
+    }
+
+    /// Does the part of the callback that is allowed under the pool's mutex (L2), and returns the
+    /// rest.
     pub(super) fn begin(self, due_wakers: &mut Vec<Waker>) -> Option<Self> {
         match self {
             Self::Wake(waker) => due_wakers.push(waker),
@@ -45,10 +52,7 @@ impl Callback {
     fn run(self) -> Option<Self> {
         match self {
             Self::Run(body) => body(),
-            Self::Wake(waker) => {
-                waker.wake();
-                None
-            }
+            Self::Wake(_) => unreachable!("`begin` has taken the waker"),
             Self::Arrive(countdown) => countdown.arrive(1).then_some(Self::Finish(countdown)),
             Self::Finish(countdown) => countdown.finish(),
         }
@@ -64,31 +68,35 @@ impl Callback {
 }
 
 impl<B: Backend> TaskRef<B> {
-    /// Makes `callback` the task's one callback, or hands it back if the task has ended.
+    /// Makes `callback` the task's only callback, or returns `callback` if the task has ended.
     pub fn try_attach(&self, callback: Callback) -> Option<Callback> {
-        if self.born_ended {
+        if self.ended_at_creation {
             return Some(callback);
         }
-        // A waker that this replaces is dropped after unlocking (L2).
-        let replaced = self.attach_locked(&self.core.lock(), callback);
+        // A replaced waker is dropped after the unlock (L2).
+        let replaced = self.attach_locked(&mut self.core.lock(), callback);
         replaced.err()
     }
 
-    /// Returns the waker that `callback` replaces, or as an error `callback` if it comes too late.
+    /// Attaches `callback`, and returns the waker that it replaces. If the task has ended, returns
+    /// `callback` as the error.
     pub fn attach_locked(
         &self,
-        shared: &Shared<B>,
+        shared: &mut Shared<B>,
         callback: Callback,
     ) -> Result<Option<Callback>, Callback> {
         if self.has_ended(shared) {
             return Err(callback);
         }
-        Ok(shared.progress(&*self.task).callback.replace(callback))
+        shared.awaited += usize::from(callback.is_waker());
+        let replaced = shared.watchers(&*self.task).callback.replace(callback);
+        shared.awaited -= usize::from(replaced.as_ref().is_some_and(Callback::is_waker));
+        Ok(replaced)
     }
 }
 
 impl<B: Backend> Core<B> {
-    /// Runs `callback` and all that follow from it.
+    /// Runs `callback` and all the callbacks that follow from it.
     pub fn run_callback(self: &Arc<Self>, callback: Callback) {
         let depth = B::with_context(|context| context.callback_depth.get());
         if depth == MAX_DEPTH {
@@ -103,27 +111,20 @@ impl<B: Backend> Core<B> {
     fn run_chain(&self, first: Callback) {
         let mut next = Some(first);
         while let Some(callback) = next {
-            next = current::in_frame(self, 0, None, || self.catch_and_report(|| callback.run()))
+            next = current::run_as_task(self, 0, None, || self.catch_and_report(|| callback.run()))
                 .flatten();
         }
     }
 
     fn defer(self: &Arc<Self>, callback: Callback) {
-        // What this thread is working on may have ended by the time the callback runs (L4).
-        let held = current::innermost::<B>(None).inspect(|core| core.lock().holds += 1);
+        // The task that this thread is running may have ended by the time the callback runs (L4).
+        let held = current::innermost::<B>(None).inspect(|core| core.lock().external_work += 1);
         let core = Arc::clone(self);
         let run = move || match held {
-            Some(held) => held.work_under_hold(|| core.run_chain(callback)),
+            Some(held) => held.run_external_work(|| core.run_chain(callback)),
             None => core.run_chain(callback),
         };
         B::with_context(|context| context.deferred.borrow_mut().push_back(Box::new(run)));
-    }
-
-    /// Makes `callback` part of this pool's work, whichever pool's thread comes to run it (L4).
-    pub fn adopt(self: &Arc<Self>, callback: Callback) -> Callback {
-        self.lock().holds += 1;
-        let core = Arc::clone(self);
-        Callback::last(move || core.work_under_hold(|| core.run_callback(callback)))
     }
 }
 
@@ -131,7 +132,8 @@ pub fn has_deferred<B: Backend>() -> bool {
     B::with_context(|context| !context.deferred.borrow().is_empty())
 }
 
-/// Runs this thread's deferred callbacks. Every wait calls this first, since it may depend on one.
+/// Runs this thread's deferred callbacks. Every wait calls this function first, because the wait
+/// may depend on a deferred callback.
 #[inline]
 pub fn run_deferred<B: Backend>() {
     while let Some(run) = B::with_context(|context| context.deferred.borrow_mut().pop_front()) {

@@ -1,18 +1,19 @@
 //! The executor's core: [`State`] under one mutex, and the threads that carry out its decisions.
 //!
 //! `README.md` in this folder explains the states, the locking rules L1 to L5 that the comments
-//! cite, and why no wake-up is lost. A submission enters at [`submit`], a worker takes it in
-//! [`worker`], and its outcome is stored in a [`task`]. From there it goes to a thread in [`wait`] or
-//! to a [`callback`]. The halves of a `join` bypass the queue: see [`halves`].
+//! cite, and why no wake-up is lost. A submission enters at [`submit`], where it may have to wait
+//! for [`room`]. A [`worker`] takes the job from the queue and stores the outcome in a [`task`].
+//! From there the outcome goes to a thread in [`wait`] or to a [`callback`]. The [`halves`] of a
+//! `join` bypass the queue. [`shutdown`] decides when the pool has ended.
 //!
-//! A task's usual path is `#[inline(always)]`, because copying a job through memory from call to
-//! call costs more than the lock does.
+//! The functions on a task's usual path are `#[inline(always)]`, because copying a job through
+//! memory from call to call costs more than the lock does.
 
 pub mod callback;
-pub mod control;
 pub mod current;
 pub mod halves;
 pub mod room;
+mod shutdown;
 pub mod submit;
 pub mod task;
 pub mod wait;
@@ -28,11 +29,12 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use self::halves::JoinStack;
-use self::room::{Pace, Submitters};
+use self::room::Submitters;
 use self::task::Job;
 use self::waiting::LongWait;
 use self::worker::Activity;
 use crate::ActiveObserver;
+use crate::back_pressure::BackPressure;
 use crate::config::{Config, Hook};
 use crate::error::{Outcome, Panic, TaskError};
 use crate::log::ErrorLog;
@@ -47,59 +49,64 @@ pub struct Core<B: Backend> {
     pub config: Config,
     pub observer: ActiveObserver,
     pub log: ErrorLog,
-    /// A copy of the `max` in force, by which `map` divides its work (L5).
+    /// A copy of the current `max`, which `map` uses to divide its work (L5).
     pub max_workers: AtomicUsize,
     monitor: Monitor<B>,
     shared: B::Mutex<Shared<B>>,
 }
 
-/// How the core asks to be checked for hangs. The checks themselves are outside the core.
+/// The functions that the core calls to have itself checked for hangs. They are in
+/// [`crate::monitor`].
 pub struct Monitor<B: Backend> {
-    /// Called without the mutex, by a thread that has long been waiting inside the pool's work.
-    pub long_wait: fn(&Arc<Core<B>>),
-    /// Called under the mutex, when a task is queued that no idle worker will take.
+    /// A thread that has long been waiting inside a pool's work calls this without the mutex. The
+    /// argument is the thread's wait, unless the wait has already been listed.
+    pub long_wait: fn(Option<Arc<LongWait<B>>>),
+    /// The core calls this under the mutex when it queues a task that no idle worker will take.
     pub backlog: fn(&Arc<Core<B>>),
 }
 
-/// What the pool's mutex guards.
+/// The data that the pool's mutex guards.
 pub struct Shared<B: Backend> {
     /// The queue, whose jobs are in ascending order of id, and the counts of workers.
     pub state: State<Job<B>>,
     /// Jobs that were handed off to a worker. `state` already counts that worker as busy.
     handed: VecDeque<Job<B>>,
     /// The join stacks that may hold a half for an idle worker.
-    join_stacks: Vec<Arc<JoinStack<B>>>,
+    pub join_stacks: Vec<Arc<JoinStack<B>>>,
     last_id: u64,
     /// The back-pressure of a pool that names no queue and no policy.
-    pace: Option<Pace>,
+    pub back_pressure: Option<BackPressure>,
+    /// How many unfinished tasks hold a waker, because async code has polled their handles.
+    awaited: usize,
     /// Wakers to call once the mutex is free (L2).
     due_wakers: Vec<Waker>,
-    /// How many pieces of this pool's work are on threads other than its workers (L4).
-    holds: usize,
+    /// How many of this pool's tasks, callbacks and hooks are unfinished outside its workers (L4).
+    pub external_work: usize,
     /// The pool has been dropped. It admits only what running work submits, and closes when idle.
     draining: bool,
-    /// The drop of the pool is part of a cycle of waits, and must stop waiting.
-    drop_gives_way: bool,
+    /// The drop of the pool is part of a cycle of waits, so the drop must stop waiting.
+    drop_is_in_cycle: bool,
     terminated: bool,
-    idle_workers: Arc<Sleepers<B>>,
-    submitters: Submitters<B>,
+    pub idle_workers: Arc<Sleepers<B>>,
+    pub submitters: Submitters<B>,
     awaiting_idle: Arc<Sleepers<B>>,
-    /// Rises whenever the pool is found to have no work.
+    /// This count rises whenever the pool is found to have no work.
     times_idle: u64,
     awaiting_termination: Arc<Sleepers<B>>,
     /// The long waits of the threads that are working for this pool.
     pub long_waits: Vec<Weak<LongWait<B>>>,
-    /// When one of those threads last searched for a cycle.
-    last_search: Option<Instant>,
+    /// When one of the threads in `long_waits` last searched for a cycle.
+    pub last_search: Option<Instant>,
     /// [`Monitor::backlog`] has been called, and the monitor is still watching.
     pub is_watched: bool,
     threads_started: u64,
-    /// The workers by number. Those that leave a closed pool stay here, for the owner to join.
+    /// The workers by number. A worker that leaves a closed pool stays here, for the pool's owner
+    /// to join.
     pub threads: BTreeMap<u64, (B::Thread, Arc<Activity>)>,
-    /// The last worker to leave the open pool. The next one to leave joins it.
+    /// The last worker to leave the open pool. The next worker to leave joins this thread.
     retired: Option<B::Thread>,
     /// Totals for [`Stats`]. No decision reads them.
-    totals: Stats,
+    pub totals: Stats,
 }
 
 type Guard<'a, B> = <B as Backend>::Guard<'a, Shared<B>>;
@@ -125,11 +132,12 @@ impl<B: Backend> Core<B> {
             handed: VecDeque::new(),
             join_stacks: Vec::new(),
             last_id: 0,
-            pace: backlog.map(Pace::new),
+            back_pressure: backlog.map(BackPressure::new),
+            awaited: 0,
             due_wakers: Vec::new(),
-            holds: 0,
+            external_work: 0,
             draining: false,
-            drop_gives_way: false,
+            drop_is_in_cycle: false,
             terminated: false,
             idle_workers: Sleepers::new(),
             submitters: Submitters::new(),
@@ -153,22 +161,23 @@ impl<B: Backend> Core<B> {
     }
 
     /// Unlocks, and runs `work` on this thread as part of the pool's work (L4).
-    fn work_here(self: &Arc<Self>, mut shared: Locked<'_, B>, work: impl FnOnce()) {
+    pub fn work_here(self: &Arc<Self>, mut shared: Locked<'_, B>, work: impl FnOnce()) {
         if current::is_working_for(self) {
             drop(shared);
             work();
         } else {
-            shared.holds += 1;
+            shared.external_work += 1;
             drop(shared);
-            self.work_under_hold(work);
+            self.run_external_work(work);
         }
     }
 
-    /// Runs `work` under a hold that the caller has taken, and releases the hold.
-    fn work_under_hold(self: &Arc<Self>, work: impl FnOnce()) {
+    /// Runs `work`, which the caller has already counted in `external_work`, and then lowers that
+    /// count.
+    pub fn run_external_work(self: &Arc<Self>, work: impl FnOnce()) {
         current::work_for(self, work);
         let mut shared = self.lock();
-        shared.holds -= 1;
+        shared.external_work -= 1;
         shared.announce_if_idle();
     }
 
@@ -178,9 +187,9 @@ impl<B: Backend> Core<B> {
         B::catch(body).map_err(|payload| self.panicked(payload))
     }
 
-    /// The compiler can see from this wrapper that the outcome is an error.
+    /// This wrapper is inlined, so that the compiler can see that the outcome is an error.
     #[inline(always)]
-    fn panicked(&self, payload: Payload) -> TaskError {
+    pub fn panicked(&self, payload: Payload) -> TaskError {
         TaskError::Panicked(self.count_panic(payload))
     }
 
@@ -213,7 +222,8 @@ impl<B: Backend> Core<B> {
             None if B::is_real() => self.log.add(&error, origin),
             None => {}
         });
-        // The panic hook has printed a panic from here. The payload's destructor can panic too.
+        // Rust's panic hook has already printed any panic of the user's hook. The payload's
+        // destructor can panic too.
         while let Err(payload) = result {
             result = B::catch(|| drop(payload));
         }
@@ -222,7 +232,7 @@ impl<B: Backend> Core<B> {
 
 impl<'a, B: Backend> Locked<'a, B> {
     /// Lends the guard to `sleep`, which releases the mutex for a time. If wakers are due, this
-    /// unlocks to call them instead, which the caller sees as a spurious wake-up.
+    /// method unlocks and calls the wakers instead, which the caller sees as a spurious wake-up.
     fn sleep(&mut self, sleep: impl FnOnce(&'a B::Mutex<Shared<B>>, Guard<'a, B>) -> Guard<'a, B>) {
         if self.due_wakers.is_empty() {
             self.guard = self.guard.take().map(|guard| sleep(&self.core.shared, guard));
@@ -231,8 +241,8 @@ impl<'a, B: Backend> Locked<'a, B> {
         }
     }
 
-    /// Spins without the mutex, as one of `sleepers`, and says whether they were signalled.
-    fn spin(&mut self, sleepers: &Sleepers<B>, time: Duration) -> bool {
+    /// Spins without the mutex, as one of `sleepers`, and says whether the sleepers were signalled.
+    pub fn spin(&mut self, sleepers: &Sleepers<B>, time: Duration) -> bool {
         let epoch = sleepers.epoch();
         let spin = || B::spin_until(time, || sleepers.epoch() != epoch);
         self.sleep(|mutex, guard| sleepers.stay_awake(mutex, guard, spin));
@@ -240,7 +250,7 @@ impl<'a, B: Backend> Locked<'a, B> {
     }
 
     #[inline(always)]
-    fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
+    pub fn unlocked<R>(&mut self, work: impl FnOnce() -> R) -> R {
         self.unlock();
         let result = work();
         self.relock();
@@ -261,7 +271,7 @@ impl<'a, B: Backend> Locked<'a, B> {
         }
     }
 
-    /// Unlocks for good. Unlike a drop, this is always inlined.
+    /// Unlocks and consumes the guard. Unlike a drop, this method is always inlined.
     #[inline(always)]
     fn release(mut self) {
         self.unlock();
@@ -300,33 +310,6 @@ impl<B: Backend> DerefMut for Locked<'_, B> {
 }
 
 impl<B: Backend> Shared<B> {
-    fn close(&mut self) {
-        self.state.close();
-        self.idle_workers.wake_all();
-        self.wake_submitters();
-    }
-
-    fn is_idle(&self) -> bool {
-        self.holds == 0 && self.state.queue().is_empty() && self.state.idle() == self.state.alive()
-    }
-
-    /// Called whenever work may have run out. If it has, this wakes the threads that wait for an
-    /// idle pool, closes a dropped pool, and terminates a closed pool that has no workers.
-    fn announce_if_idle(&mut self) {
-        if !self.is_idle() {
-            return;
-        }
-        self.times_idle += 1;
-        self.awaiting_idle.wake_all();
-        if self.draining {
-            self.close();
-        }
-        if self.state.is_closed() && self.state.alive() == 0 {
-            self.terminated = true;
-            self.awaiting_termination.wake_all();
-        }
-    }
-
     pub fn stats(&self) -> Stats {
         let state = if self.terminated {
             RunState::Terminated

@@ -3,27 +3,22 @@
 use std::any::Any;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::callback::Callback;
 use super::{Core, Shared, current};
 use crate::ActiveObserver;
+use crate::context::address;
 use crate::error::{Outcome, TaskError};
 use crate::observer::Observer;
 use crate::origin::Origin;
 use crate::sleepers::Sleepers;
-use crate::sync::Backend;
+use crate::sync::{Backend, lock_std};
 use crate::work::{AnyWork, Ticket, Work};
 
-/// Tells a pool's tasks apart. Tasks accepted later have greater ids.
+/// Identifies a task in its pool. Tasks that were accepted later have greater ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct TaskId(pub(super) u64);
-
-/// Opens a mutex that only carries a value between threads (L3).
-#[inline]
-pub fn open<T>(carrier: &Mutex<T>) -> MutexGuard<'_, T> {
-    carrier.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub struct TaskId(pub(crate) u64);
 
 /// An entry of the queue.
 pub struct Job<B: Backend> {
@@ -31,23 +26,24 @@ pub struct Job<B: Backend> {
     pub body: Body<B>,
 }
 
-/// In which order workers take a task. It fills a word, because a smaller field would make every job
-/// slower to copy.
+/// The order in which workers take a task. The enum fills a word, because a smaller field would
+/// make every job slower to copy.
 #[derive(Clone, Copy)]
 #[repr(usize)]
 pub enum Order {
     OldestFirst,
-    /// The pool's own work spawned the task in a scope.
+    /// The pool's own work spawned the task in a scope, so the task goes first once the queue is
+    /// long.
     NewestFirstIfMany,
 }
 
 pub enum Body<B: Backend> {
     /// A closure with no handle.
-    Bare(Box<dyn AnyWork>, Origin),
+    Untracked(Box<dyn AnyWork>, Origin),
     /// A closure with a handle.
     Tracked {
         task: Arc<dyn AnyTask<B>>,
-        /// Marks the [children](crate::context::Children) of one frame.
+        /// Marks the [children](crate::context::Children) of one active task.
         family: u64,
         order: Order,
     },
@@ -59,15 +55,15 @@ impl<B: Backend> Body<B> {
     #[inline(always)]
     pub fn origin(&self) -> Option<&Origin> {
         match self {
-            Self::Bare(_, origin) => Some(origin),
+            Self::Untracked(_, origin) => Some(origin),
             Self::Tracked { task, .. } => Some(&task.header().origin),
             Self::Cancelled => None,
         }
     }
 
-    /// The closure of a bare body that was handed back.
+    /// Returns the closure of a rejected task that has no handle.
     pub fn into_closure<F: 'static>(self) -> F {
-        let Self::Bare(work, _) = self else { unreachable!("what was submitted comes back") };
+        let Self::Untracked(work, _) = self else { unreachable!("what was submitted comes back") };
         (work as Box<dyn Any>).downcast::<Work<F>>().expect("it is the same closure").closure
     }
 
@@ -75,7 +71,7 @@ impl<B: Backend> Body<B> {
     #[inline(always)]
     pub fn end(self, core: &Core<B>, error: Option<TaskError>) -> Option<Arc<dyn AnyTask<B>>> {
         match self {
-            Self::Bare(work, origin) => {
+            Self::Untracked(work, origin) => {
                 dispose(core, &origin, run_or_drop(core, 0, &origin, || work.run_boxed(), error));
                 None
             }
@@ -103,15 +99,16 @@ fn run_or_drop<B: Backend, T>(
     run_task(core, task, origin, closure)
 }
 
-/// Runs a closure between the task hooks. `task` is the address of the task that it ends, or 0.
+/// Runs a closure between the task hooks. `task` is the address of the task that ends with the
+/// closure, or 0.
 #[inline(always)]
-pub(super) fn run_task<B: Backend, T>(
+pub fn run_task<B: Backend, T>(
     core: &Core<B>,
     task: usize,
     origin: &Origin,
     closure: impl FnOnce() -> T,
 ) -> Outcome<T> {
-    current::in_frame(core, task, Some(origin), || {
+    current::run_as_task(core, task, Some(origin), || {
         core.run_hook(&core.config.hooks.before_task);
         let outcome = core.catch(|| {
             B::observe_task(|| format!("task {origin}"));
@@ -122,7 +119,7 @@ pub(super) fn run_task<B: Backend, T>(
     })
 }
 
-/// Gets rid of an outcome that nobody will take.
+/// Drops a result, or reports an error, that nobody will take.
 #[inline(always)]
 fn dispose<B: Backend, T>(core: &Core<B>, origin: &Origin, outcome: Outcome<T>) {
     match outcome {
@@ -133,13 +130,13 @@ fn dispose<B: Backend, T>(core: &Core<B>, origin: &Origin, outcome: Outcome<T>) 
 
 /// A reference to a task, whatever its result type.
 pub struct TaskRef<B: Backend> {
-    /// The pool whose lock guards the task's progress.
+    /// The pool whose mutex guards the task's [`Watchers`].
     pub core: Arc<Core<B>>,
     pub task: Arc<dyn AnyTask<B>>,
-    /// `None` for a task that is never queued, because callbacks end it.
+    /// A task that callbacks end is never queued, and has no id.
     pub id: Option<TaskId>,
     /// The task ended before this reference was made, so there is nothing to lock or wait for.
-    pub born_ended: bool,
+    pub ended_at_creation: bool,
 }
 
 impl<B: Backend> Clone for TaskRef<B> {
@@ -160,16 +157,18 @@ impl<B: Backend> TaskRef<B> {
         outcome
     }
 
-    /// Whether the closure is gone and the outcome stored. It needs the pool's lock (L1).
+    /// Whether the closure is gone and the outcome is stored. The caller holds the pool's mutex
+    /// (L1).
     pub fn has_ended(&self, _locked: &Shared<B>) -> bool {
-        self.born_ended || self.task.header().ended.load(Relaxed)
+        self.ended_at_creation || self.task.header().ended.load(Relaxed)
     }
 
     /// How far from the front of the queue the task's slot is.
     #[inline(always)]
-    pub(super) fn position(&self, shared: &Shared<B>) -> Option<usize> {
+    pub fn position(&self, shared: &Shared<B>) -> Option<usize> {
         let (id, queue) = (self.id?, shared.state.queue());
-        // Ids rise by at least 1 from slot to slot, and near the back they mostly rise by exactly 1.
+        // Ids rise by at least 1 from slot to slot. Near the back of the queue they mostly rise by
+        // exactly 1.
         let newer = usize::try_from(queue.back()?.id.0.checked_sub(id.0)?).unwrap_or(usize::MAX);
         let guess = (queue.len() - 1).saturating_sub(newer);
         match queue[guess].id {
@@ -191,70 +190,73 @@ impl<B: Backend> TaskRef<B> {
 pub struct Header<B: Backend> {
     pub origin: Origin,
     pub ticket: Ticket,
-    /// Set under the pool's lock. Without the lock it is a hint (L5).
+    /// This flag is set under the pool's mutex. Read without the mutex, it is only a hint (L5).
     pub(super) ended: AtomicBool,
-    /// The handle has gone. It changes only while the task's contents are open.
-    pub(super) abandoned: AtomicBool,
-    progress: Mutex<Progress<B>>,
+    /// The handle has been dropped. This flag changes only while the task's contents are locked.
+    pub abandoned: AtomicBool,
+    watchers: Mutex<Watchers<B>>,
 }
 
-/// Who wants to know when a task ends. Opened only under the pool's lock (L1).
-pub struct Progress<B: Backend> {
+/// The callback and the threads that wait for a task. They are accessed only under the pool's mutex
+/// (L1).
+pub struct Watchers<B: Backend> {
     pub callback: Option<Callback>,
-    /// The threads that wait for this task. The first of them makes it.
+    /// The threads that wait for this task. The first thread to wait creates the set.
     pub waiters: Option<Arc<Sleepers<B>>>,
-    /// If other tasks' callbacks end this task: those tasks, which a waiter may run.
+    /// The tasks whose callbacks will end this task. A waiter may run them.
     #[allow(clippy::box_collection, reason = "it keeps every other task small")]
-    needs: Option<Box<Vec<TaskRef<B>>>>,
+    dependencies: Option<Box<Vec<TaskRef<B>>>>,
 }
 
-impl<B: Backend> Progress<B> {
-    pub fn needs(&self) -> &[TaskRef<B>] {
-        self.needs.as_deref().map_or(&[], Vec::as_slice)
+impl<B: Backend> Watchers<B> {
+    pub fn dependencies(&self) -> &[TaskRef<B>] {
+        self.dependencies.as_deref().map_or(&[], Vec::as_slice)
     }
 
-    pub fn add_need(&mut self, need: TaskRef<B>) {
-        self.needs.get_or_insert_default().push(need);
+    pub fn add_dependency(&mut self, dependency: TaskRef<B>) {
+        self.dependencies.get_or_insert_default().push(dependency);
     }
 
-    pub fn take_needs(&mut self) -> Vec<TaskRef<B>> {
-        self.needs.take().map_or(Vec::new(), |needs| *needs)
+    pub fn take_dependencies(&mut self) -> Vec<TaskRef<B>> {
+        self.dependencies.take().map_or(Vec::new(), |dependencies| *dependencies)
     }
 }
 
 impl<B: Backend> Shared<B> {
-    pub fn progress<'a>(&self, task: &'a dyn AnyTask<B>) -> MutexGuard<'a, Progress<B>> {
-        open(&task.header().progress)
+    pub fn watchers<'a>(&self, task: &'a dyn AnyTask<B>) -> MutexGuard<'a, Watchers<B>> {
+        lock_std(&task.header().watchers)
     }
 
-    pub(super) fn waiters_of(&self, task: &dyn AnyTask<B>) -> Arc<Sleepers<B>> {
-        Arc::clone(self.progress(task).waiters.get_or_insert_with(Sleepers::new))
+    pub fn waiters_of(&self, task: &dyn AnyTask<B>) -> Arc<Sleepers<B>> {
+        Arc::clone(self.watchers(task).waiters.get_or_insert_with(Sleepers::new))
     }
 
-    /// Makes the threads that wait for `task` look at it again.
+    /// Makes the threads that wait for `task` check the task again.
     pub fn wake_waiters(&self, task: &dyn AnyTask<B>) {
-        let waiters = self.progress(task).waiters.take();
+        let waiters = self.watchers(task).waiters.take();
         waiters.inspect(|waiters| waiters.wake_all());
     }
 
     /// Marks `task` as ended and wakes its waiters. The caller unlocks, and then runs the callback.
     pub fn mark_ended(&mut self, task: &dyn AnyTask<B>) -> Option<Callback> {
-        let mut progress = self.progress(task);
-        let (waiters, callback) = (progress.waiters.take(), progress.callback.take());
-        drop(progress);
+        let mut watchers = self.watchers(task);
+        let (waiters, callback) = (watchers.waiters.take(), watchers.callback.take());
+        drop(watchers);
         task.header().ended.store(true, Relaxed);
         if let Some(waiters) = waiters {
             waiters.wake_all();
         }
-        callback?.begin(&mut self.due_wakers)
+        let callback = callback?;
+        self.awaited -= usize::from(callback.is_waker());
+        callback.begin(&mut self.due_wakers)
     }
 }
 
 /// A task with a handle, in one allocation.
 ///
-/// The thread that ends the task and the one that drops its handle both open `contents`. The second
-/// to do so takes the outcome out. So the last reference drops nothing of the user's, and it may be
-/// dropped under the pool's mutex (L2).
+/// The thread that ends the task and the thread that drops its handle both lock `contents`. The
+/// second thread to do so takes the outcome out. The last reference to the task therefore drops no
+/// value of the user's, and may be dropped under the pool's mutex (L2).
 pub struct Task<B: Backend, F, T> {
     header: Header<B>,
     contents: Mutex<Contents<F, T>>,
@@ -283,19 +285,19 @@ impl<F, T> Contents<F, T> {
 
 impl<B: Backend, F, T> Task<B, F, T> {
     #[inline(always)]
-    pub fn new(work: Option<Work<F>>, origin: Origin, needs: Vec<TaskRef<B>>) -> Arc<Self> {
+    pub fn new(work: Option<Work<F>>, origin: Origin, dependencies: Vec<TaskRef<B>>) -> Arc<Self> {
         let ticket = ActiveObserver::merge(
-            work.iter().map(|it| &it.ticket).chain(needs.iter().map(TaskRef::ticket)),
+            work.iter().map(|it| &it.ticket).chain(dependencies.iter().map(TaskRef::ticket)),
         );
-        let needs = (!needs.is_empty()).then(|| Box::new(needs));
-        let progress = Mutex::new(Progress { callback: None, waiters: None, needs });
+        let dependencies = (!dependencies.is_empty()).then(|| Box::new(dependencies));
+        let watchers = Mutex::new(Watchers { callback: None, waiters: None, dependencies });
         Arc::new(Self {
             header: Header {
                 origin,
                 ticket,
                 ended: AtomicBool::new(false),
                 abandoned: AtomicBool::new(false),
-                progress,
+                watchers,
             },
             contents: Mutex::new(work.map_or(Contents::Nothing, Contents::Work)),
         })
@@ -303,14 +305,14 @@ impl<B: Backend, F, T> Task<B, F, T> {
 
     #[inline(always)]
     pub fn take_work(&self) -> Work<F> {
-        match mem::replace(&mut *open(&self.contents), Contents::Nothing) {
+        match mem::replace(&mut *lock_std(&self.contents), Contents::Nothing) {
             Contents::Work(work) => work,
             Contents::Outcome(_) | Contents::Nothing => unreachable!("a closure is taken once"),
         }
     }
 
     pub fn store(&self, core: &Core<B>, outcome: Outcome<T>) {
-        let mut contents = open(&self.contents);
+        let mut contents = lock_std(&self.contents);
         if self.header.abandoned.load(Relaxed) {
             drop(contents);
             dispose(core, &self.header.origin, outcome);
@@ -325,7 +327,7 @@ impl<B: Backend, F, T> Task<B, F, T> {
         F: FnOnce() -> T,
     {
         let work = self.take_work();
-        run_or_drop(core, current::address(self), &self.header.origin, || work.run(), error)
+        run_or_drop(core, address(self), &self.header.origin, || work.run(), error)
     }
 }
 
@@ -334,11 +336,12 @@ pub trait AnyTask<B: Backend>: Send + Sync {
     fn header(&self) -> &Header<B>;
     /// Runs the closure, or drops it with `error`, and stores the outcome.
     fn end(&self, core: &Core<B>, error: Option<TaskError>);
-    /// Runs the closure, and puts the outcome straight into `place`, an `Option<Outcome<T>>`.
+    /// Runs the closure, and puts the outcome straight into `place`, which is an
+    /// `Option<Outcome<T>>`.
     fn run_into(&self, core: &Core<B>, place: &mut dyn Any);
-    /// Moves the stored outcome into such a `place`.
+    /// Moves the stored outcome into `place`, which is an `Option<Outcome<T>>`.
     fn take_outcome(&self, place: &mut dyn Any);
-    /// Says that nobody will take the outcome.
+    /// Records that nobody will take the outcome.
     fn abandon(&self, core: &Core<B>);
 }
 
@@ -361,11 +364,11 @@ where
     }
 
     fn take_outcome(&self, place: &mut dyn Any) {
-        *typed(place) = open(&self.contents).take_outcome();
+        *typed(place) = lock_std(&self.contents).take_outcome();
     }
 
     fn abandon(&self, core: &Core<B>) {
-        let mut contents = open(&self.contents);
+        let mut contents = lock_std(&self.contents);
         self.header.abandoned.store(true, Relaxed);
         if let Some(outcome) = contents.take_outcome() {
             drop(contents);

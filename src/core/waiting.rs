@@ -1,5 +1,5 @@
-//! One blocking call. If it holds up a pool's work for long, it adds itself to that pool's list of
-//! long waits, and starts the search for a cycle.
+//! The sleeps of one blocking call. A call that holds up a pool's work for a long time adds itself
+//! to that pool's list of long waits, and starts the search for a cycle.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,7 +8,8 @@ use std::{fmt, mem, thread};
 
 use super::task::TaskRef;
 use super::{Core, Locked, current};
-use crate::origin::{Origin, Place};
+use crate::context::{ThreadContext, address};
+use crate::origin::{CallSite, Origin};
 use crate::sleepers::{Deadline, Sleepers};
 use crate::sync::Backend;
 
@@ -17,7 +18,7 @@ pub const LONG: Duration = Duration::from_millis(400);
 
 /// What a thread waits for.
 pub enum Awaited<B: Backend> {
-    /// The end of any one of these.
+    /// The end of any one of these tasks.
     Tasks(Vec<TaskRef<B>>),
     Room(Arc<Core<B>>),
     /// The end of all the pool's work.
@@ -29,9 +30,9 @@ pub enum Awaited<B: Backend> {
 /// A wait that has lasted [`LONG`], by a thread that is inside some pool's work.
 pub struct LongWait<B: Backend> {
     pub awaited: Awaited<B>,
-    pub at: Place,
+    pub at: CallSite,
     pub thread: String,
-    /// The tasks that the thread is inside, as [`current::tasks`] gives them.
+    /// The tasks that the thread is inside, as [`ThreadContext::task_origins`] gives them.
     pub tasks: Vec<(usize, Origin)>,
     /// The address of the pool whose worker the thread is.
     pub worker_of: Option<usize>,
@@ -41,15 +42,15 @@ pub struct LongWait<B: Backend> {
 }
 
 impl<B: Backend> LongWait<B> {
-    /// Whether the thread has been waiting ever since it was listed.
+    /// Whether the thread has been waiting ever since the wait was listed.
     pub fn is_unbroken(&self) -> bool {
         self.sleepers.epoch() == self.epoch
     }
 }
 
 /// The state of one blocking call, from one sleep to the next.
-pub struct Waiting<B: Backend> {
-    at: Place,
+pub struct BlockingCall<B: Backend> {
+    at: CallSite,
     deadline: Deadline,
     pub timed_out: bool,
     /// The last sleep lasted [`LONG`].
@@ -57,8 +58,8 @@ pub struct Waiting<B: Backend> {
     listed: Option<Arc<LongWait<B>>>,
 }
 
-impl<B: Backend> Waiting<B> {
-    pub fn new(at: Place, deadline: Deadline) -> Self {
+impl<B: Backend> BlockingCall<B> {
+    pub fn new(at: CallSite, deadline: Deadline) -> Self {
         Self { at, deadline, timed_out: false, slept_long: false, listed: None }
     }
 
@@ -72,7 +73,7 @@ impl<B: Backend> Waiting<B> {
         shared.sleep(|mutex, guard| self.sleep_on(mutex, guard, sleepers, awaited));
     }
 
-    /// Sleeps once among `sleepers`. The caller looks at the state before and after.
+    /// Sleeps once among `sleepers`. The caller checks its condition before and after.
     pub fn sleep_on<'a, T: Send>(
         &mut self,
         mutex: &'a B::Mutex<T>,
@@ -89,9 +90,11 @@ impl<B: Backend> Waiting<B> {
         if mem::take(&mut self.slept_long) {
             let new = self.listed.is_none().then(|| self.describe(sleepers, awaited()));
             self.listed = self.listed.take().or(new.clone());
-            return sleepers.stay_awake(mutex, guard, || list_and_search(new));
+            let search = || _ = current::innermost::<B>(None).map(|it| (it.monitor.long_wait)(new));
+            return sleepers.stay_awake(mutex, guard, search);
         }
-        // Under a checker the thread searches only once, or no execution would ever be stuck.
+        // Under a checker the thread searches only once. Otherwise the thread would always have a
+        // time-out to wake it, and no execution would ever be stuck.
         let is_done = self.listed.is_some() && !B::is_real();
         let deadline = if is_done { Deadline::NEVER } else { Deadline::after::<B>(LONG) };
         (guard, self.slept_long) = sleepers.sleep(mutex, guard, deadline);
@@ -101,14 +104,14 @@ impl<B: Backend> Waiting<B> {
     fn describe(&self, sleepers: &Arc<Sleepers<B>>, awaited: Awaited<B>) -> Arc<LongWait<B>> {
         sleepers.note_long_wait();
         let worker_of = B::with_context(|context| {
-            let home = context.pools.borrow().first().map(|pool| current::address(&**pool));
+            let home = context.pools.borrow().first().map(|pool| address(&**pool));
             home.filter(|_| context.is_worker.get())
         });
         Arc::new(LongWait {
             awaited,
             at: self.at,
             thread: thread::current().name().unwrap_or("unnamed").to_owned(),
-            tasks: current::tasks::<B>(),
+            tasks: B::with_context(ThreadContext::task_origins),
             worker_of,
             is_reported: AtomicBool::new(false),
             sleepers: Arc::clone(sleepers),
@@ -117,30 +120,15 @@ impl<B: Backend> Waiting<B> {
     }
 }
 
-/// Nothing waits for a thread that is outside every pool, so it is in no cycle. A checker finds
-/// deadlocks by itself, and explores the search only for a pool that asks for reports.
+/// Whether the calling thread's waits are searched for cycles. The pool knows of nothing that waits
+/// for a thread outside every pool, so such a thread is in no cycle. A checker finds deadlocks by
+/// itself, and explores the search only for a pool that has an `on_stuck` hook.
 fn is_watched<B: Backend>() -> bool {
     if B::is_real() {
         current::is_working::<B>()
     } else {
         current::innermost::<B>(None).is_some_and(|core| core.config.hooks.on_stuck.is_some())
     }
-}
-
-fn list_and_search<B: Backend>(new: Option<Arc<LongWait<B>>>) {
-    let mut pools = current::pools::<B>();
-    pools.retain(|core| {
-        let mut shared = core.lock();
-        shared.long_waits.retain(|wait| wait.strong_count() > 0);
-        shared.long_waits.extend(new.as_ref().map(Arc::downgrade));
-        // One search covers all of a pool's waits, however many there are.
-        let is_recent = shared.last_search.is_some_and(|last| B::now() < last + LONG / 4);
-        if !is_recent {
-            shared.last_search = Some(B::now());
-        }
-        !(is_recent && B::is_real())
-    });
-    pools.iter().for_each(|core| (core.monitor.long_wait)(core));
 }
 
 impl<B: Backend> fmt::Display for Awaited<B> {

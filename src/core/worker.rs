@@ -7,15 +7,15 @@ use std::time::Duration;
 use std::{fs, mem};
 
 use super::halves::{JoinStack, Search, Stolen};
-use super::task::{Body, Job, open};
+use super::task::{Body, Job};
 use super::{Core, Locked, Shared, current};
 use crate::origin::Origin;
 use crate::sleepers::Deadline;
-use crate::sync::Backend;
+use crate::sync::{Backend, lock_std};
 
-/// How long an idle worker yields before it sleeps. This is longer than a thread that the worker
-/// has just woken takes to come back with more work.
-pub(super) const SPIN: Duration = Duration::from_micros(50);
+/// How long an idle worker or a waiter yields before it sleeps. A thread that has just been woken
+/// takes less time than this to come back with an answer.
+pub const SPIN: Duration = Duration::from_micros(50);
 
 /// What the stall monitor can see of a worker.
 #[derive(Default)]
@@ -34,7 +34,8 @@ enum Next<B: Backend> {
 }
 
 impl<B: Backend> Core<B> {
-    /// Starts the busy worker that `state` has just counted. On failure, undoes the count.
+    /// Starts the busy worker that `state` has just counted. If the thread cannot start, undoes the
+    /// count.
     pub(super) fn start_worker_with(
         self: &Arc<Self>,
         shared: &mut Shared<B>,
@@ -43,18 +44,16 @@ impl<B: Backend> Core<B> {
         // A failed spawn drops its closure, which must not drop the job under the mutex (L2).
         let slot = Arc::new(Mutex::new(Some(first)));
         let workers_slot = Arc::clone(&slot);
-        self.spawn(shared, move || open(&workers_slot).take()).map_err(|kind| {
+        self.spawn(shared, move || lock_std(&workers_slot).take()).map_err(|kind| {
             shared.state.rest();
             shared.state.exit();
-            (kind, open(&slot).take().expect("the worker never ran"))
+            (kind, lock_std(&slot).take().expect("the worker never ran"))
         })
     }
 
-    /// Starts the idle worker that `state` has just counted. On failure, undoes the count.
-    pub(super) fn start_idle_worker(
-        self: &Arc<Self>,
-        shared: &mut Shared<B>,
-    ) -> Result<(), ErrorKind> {
+    /// Starts the idle worker that `state` has just counted. If the thread cannot start, undoes the
+    /// count.
+    pub fn start_idle_worker(self: &Arc<Self>, shared: &mut Shared<B>) -> Result<(), ErrorKind> {
         self.spawn(shared, || None).inspect_err(|_| shared.state.exit())
     }
 
@@ -83,7 +82,7 @@ impl<B: Backend> Core<B> {
         let mut show = |origin: Option<&Origin>| {
             if shown.as_ref().map(Origin::identity) != origin.map(Origin::identity) {
                 shown = origin.cloned();
-                open(&activity.task).clone_from(&shown);
+                lock_std(&activity.task).clone_from(&shown);
             }
         };
         self.run_hook(&self.config.hooks.on_thread_start);
@@ -101,14 +100,14 @@ impl<B: Backend> Core<B> {
                     Next::TakeJob => {
                         let body = shared.take_job().body;
                         shared.offer_room();
-                        self.summon_workers(&mut shared);
+                        self.wake_workers(&mut shared);
                         shared.unlock();
                         show(body.origin());
                         self.run(&mut shared, body);
                     }
                     Next::RunHalf(stolen) => {
                         shared.state.occupy();
-                        self.summon_workers(&mut shared);
+                        self.wake_workers(&mut shared);
                         show(Some(&stolen.task.header().origin));
                         self.run_stolen(&mut shared, stolen);
                         shared.state.rest();
@@ -120,8 +119,9 @@ impl<B: Backend> Core<B> {
         self.exit(shared, number);
     }
 
-    /// Runs a job and its callback, and returns as an idle worker that holds the mutex. Without a
-    /// callback, one critical section ends this job and takes the next, which keeps the proofs small.
+    /// Runs a job and its callback, and returns as an idle worker that holds the mutex. If the job
+    /// has no callback, one critical section ends this job and takes the next job, which keeps the
+    /// proofs small.
     #[inline(always)]
     fn run(self: &Arc<Self>, shared: &mut Locked<'_, B>, body: Body<B>) {
         let task = body.end(self, None);
@@ -135,37 +135,37 @@ impl<B: Backend> Core<B> {
         shared.state.rest();
     }
 
-    /// Makes sure that an idle worker is on its way if there may be work for it. That worker calls
-    /// this in turn, so a submitter seldom pays for a wake-up.
+    /// Makes sure that an idle worker will check for work, if there may be any. That worker calls
+    /// this method in turn, so a submitter seldom pays for a wake-up.
     #[inline(always)]
-    pub(super) fn summon_workers(self: &Arc<Self>, shared: &mut Shared<B>) {
+    pub(super) fn wake_workers(self: &Arc<Self>, shared: &mut Shared<B>) {
         let queued = shared.state.queue().len();
         let jobs = queued + shared.handed.len();
         if jobs > 0 {
-            shared.idle_workers.summon(jobs.min(self.config.most_waking));
+            shared.idle_workers.wake_up_to(jobs.min(self.config.most_waking));
             if !shared.is_watched && queued > shared.state.idle() {
                 shared.is_watched = true;
                 (self.monitor.backlog)(self);
             }
         } else if !shared.join_stacks.is_empty() {
-            self.summon_thief(shared);
+            self.wake_thief(shared);
         }
     }
 
     #[inline(never)]
-    fn summon_thief(self: &Arc<Self>, shared: &mut Shared<B>) {
+    fn wake_thief(self: &Arc<Self>, shared: &mut Shared<B>) {
         if shared.state.add_worker_if_none_is_idle() {
             // If the thread cannot start, each owner runs its own halves.
             _ = self.start_idle_worker(shared);
         } else {
-            shared.idle_workers.summon(1);
+            shared.idle_workers.wake_up_to(1);
         }
     }
 
     /// Sleeps until there is work for this idle worker, or until it has to exit.
     fn idle(&self, shared: &mut Locked<'_, B>, stack: &JoinStack<B>) -> Next<B> {
         stack.unlist(shared);
-        // With a hand-off in place of a queue, an idle worker is room for one task.
+        // If the pool has a hand-off in place of a queue, each idle worker makes room for one task.
         shared.offer_room();
         let (idle, mut keep_alive) = (Arc::clone(&shared.idle_workers), None);
         let (mut timed_out, mut may_spin) = (false, self.config.spins);
@@ -182,7 +182,7 @@ impl<B: Backend> Core<B> {
             if shared.state.is_closed() || (timed_out && may_time_out) {
                 return Next::Exit;
             }
-            if may_spin && idle.coming() < self.config.most_waking {
+            if may_spin && idle.returning() < self.config.most_waking {
                 may_spin = shared.spin(&idle, SPIN);
                 continue;
             }
@@ -201,7 +201,7 @@ impl<B: Backend> Core<B> {
 
     fn exit(self: &Arc<Self>, mut shared: Locked<'_, B>, number: u64) {
         let has_hook = self.config.hooks.on_thread_stop.is_some();
-        shared.holds += usize::from(has_hook);
+        shared.external_work += usize::from(has_hook);
         shared.state.exit();
         B::with_context(|context| context.is_worker.set(false));
         shared.announce_if_idle();
@@ -212,7 +212,7 @@ impl<B: Backend> Core<B> {
         }
         drop(shared);
         if has_hook {
-            self.work_under_hold(|| self.run_hook(&self.config.hooks.on_thread_stop));
+            self.run_external_work(|| self.run_hook(&self.config.hooks.on_thread_stop));
         }
         if let Some(predecessor) = predecessor {
             B::join(predecessor);

@@ -1,29 +1,30 @@
 //! The search for cycles among the [long waits](crate::core::waiting).
 //!
-//! The search locks one pool at a time, so its facts are from different moments. It therefore ends by
-//! checking that each wait is still [unbroken](LongWait::is_unbroken). Such a thread was waiting
-//! throughout the search, so whatever blocked it at one moment blocked it at every moment.
+//! The search locks one pool at a time, so its facts are from different moments. The search
+//! therefore ends by checking that each wait is still [unbroken](LongWait::is_unbroken). The thread
+//! of an unbroken wait was waiting throughout the search, so whatever blocked the thread at one
+//! moment blocked it at every moment.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
+use crate::context::address;
 use crate::core::Core;
-use crate::core::current::address;
-use crate::core::task::{TaskRef, open};
-use crate::core::waiting::{Awaited, LongWait};
+use crate::core::task::TaskRef;
+use crate::core::waiting::{Awaited, LONG, LongWait};
 use crate::observer::Observer;
 use crate::stuck::{Blocker, StuckReport, StuckWait};
-use crate::sync::Backend;
+use crate::sync::{Backend, lock_std};
 use crate::{ActiveObserver, log};
 
 /// A node of the wait-for graph.
 enum Node<B: Backend> {
     Wait(Arc<LongWait<B>>),
     Task(TaskRef<B>),
-    /// Stuck when every worker of the pool is.
+    /// This node is stuck when every worker of the pool is stuck.
     Workers(Arc<Core<B>>),
-    /// Stuck when any of the pool's work is.
+    /// This node is stuck when any of the pool's work is stuck.
     Work(Arc<Core<B>>),
 }
 
@@ -38,19 +39,21 @@ struct Edges {
 #[derive(Default)]
 struct Listed {
     all: Vec<usize>,
-    /// The waits of the pool's workers, if every worker has one. Otherwise it is empty.
+    /// The waits of the pool's workers, if every worker has a listed wait. Otherwise the list is
+    /// empty.
     every_worker: Vec<usize>,
-    /// By the address of each task that the waiting thread is inside.
+    /// The waits, keyed by the address of each task that the waiting thread is inside.
     inside: HashMap<usize, usize>,
 }
 
-/// The part of the wait-for graph that one pool's waits reach. It is dropped outside every lock (L2).
+/// The part of the wait-for graph that one pool's waits reach. The graph is dropped outside every
+/// lock (L2).
 struct Graph<B: Backend> {
     nodes: Vec<Node<B>>,
     edges: Vec<Edges>,
-    /// By kind and address.
+    /// The indices of the nodes, keyed by kind and address.
     known: HashMap<(u8, usize), usize>,
-    /// By the pool's address.
+    /// The listed waits, keyed by the pool's address.
     listed: HashMap<usize, Listed>,
     pools: Vec<Arc<Core<B>>>,
     is_stuck: Vec<bool>,
@@ -62,11 +65,34 @@ pub fn find<B: Backend>(core: &Arc<Core<B>>) -> Option<StuckReport> {
     graph.report(&graph.in_cycles(|_| true))
 }
 
-/// Tells of each cycle once: to the hooks of the pools whose work is in it, or else to the log.
-pub fn report_new<B: Backend>(core: &Arc<Core<B>>) {
+/// Adds a new long wait of the calling thread to the lists of the pools that the thread is working for,
+/// and searches those pools for cycles.
+pub fn list_and_search<B: Backend>(new: Option<Arc<LongWait<B>>>) {
+    let mut pools: Vec<Arc<Core<B>>> = Vec::new();
+    for pool in B::with_context(|context| context.pools.borrow().clone()) {
+        let is_new = |core: &Arc<_>| !pools.iter().any(|known| Arc::ptr_eq(known, core));
+        pools.extend(pool.downcast().ok().filter(is_new));
+    }
+    pools.retain(|core| {
+        let mut shared = core.lock();
+        shared.long_waits.retain(|wait| wait.strong_count() > 0);
+        shared.long_waits.extend(new.as_ref().map(Arc::downgrade));
+        // One search covers all of a pool's waits, however many there are.
+        let is_recent = shared.last_search.is_some_and(|last| B::now() < last + LONG / 4);
+        if !is_recent {
+            shared.last_search = Some(B::now());
+        }
+        !(is_recent && B::is_real())
+    });
+    pools.iter().for_each(report_new);
+}
+
+/// Reports each cycle once. The report goes to the hooks of the pools whose work is in the cycle,
+/// or else to standard error.
+fn report_new<B: Backend>(core: &Arc<Core<B>>) {
     static CLAIMING: Mutex<()> = Mutex::new(());
     let graph = Graph::from(core);
-    let claiming = open(&CLAIMING);
+    let claiming = lock_std(&CLAIMING);
     let cycles = graph.in_cycles(|wait| !wait.is_reported.load(Relaxed));
     let dropped = cycles.iter().find_map(|(_, wait)| match &wait.awaited {
         Awaited::Drop(core) => Some(core),
@@ -82,16 +108,16 @@ pub fn report_new<B: Backend>(core: &Arc<Core<B>>) {
     let Some(report) = graph.report(&cycles) else { return };
     ActiveObserver::hangs(&report, true);
     let members: HashSet<_> = cycles.iter().map(|(node, _)| node).collect();
-    let mut is_heard = false;
+    let mut has_hook = false;
     for core in &graph.pools {
         if let Some(hook) = &core.config.hooks.on_stuck
             && graph.listed[&address(&**core)].all.iter().any(|node| members.contains(node))
         {
-            is_heard = true;
+            has_hook = true;
             core.catch_and_report(|| hook(&report));
         }
     }
-    if !is_heard {
+    if !has_hook {
         log::line(report);
     }
 }
@@ -114,7 +140,8 @@ impl<B: Backend> Graph<B> {
         for (node, edges) in graph.edges.iter().enumerate() {
             edges.needs.iter().for_each(|&need| needed_by[need].push(node));
         }
-        // How many of a node's needs must come free before it does.
+        // The slack is how many of a node's needs must be able to proceed before the node can
+        // proceed.
         let slack = |it: &Edges| if it.enough == 0 { 0 } else { it.needs.len() + 1 - it.enough };
         graph.is_stuck = survivors(graph.edges.iter().map(slack).collect(), |it| &needed_by[it]);
         graph
@@ -181,13 +208,14 @@ impl<B: Backend> Graph<B> {
         } else if task.live_position(&shared).is_some() {
             vec![Node::Workers(Arc::clone(&task.core))]
         } else {
-            shared.progress(&*task.task).needs().iter().cloned().map(Node::Task).collect()
+            shared.watchers(&*task.task).dependencies().iter().cloned().map(Node::Task).collect()
         };
         drop(shared);
         needs.into_iter().map(|need| self.add(need)).chain(runner).collect()
     }
 
-    /// The stuck waits for which `count` is true, without those that only wait for a cycle to end.
+    /// The stuck waits for which `count` is true, except the waits that only wait for a cycle to
+    /// end.
     fn in_cycles(&self, count: impl Fn(&LongWait<B>) -> bool) -> Vec<(usize, &LongWait<B>)> {
         let counts = |node: usize| match &self.nodes[node] {
             Node::Wait(wait) => self.is_stuck[node] && count(wait),
@@ -257,8 +285,8 @@ impl<B: Backend> Graph<B> {
     }
 }
 
-/// Removes each node whose count is 0, which takes 1 from the counts of those that it `affects`,
-/// until there is no such node. Says which are left.
+/// Repeatedly removes a node whose count is 0, and subtracts 1 from the counts of the nodes that
+/// the removed node `affects`. Says which nodes are left.
 fn survivors<'a>(mut counts: Vec<usize>, affects: impl Fn(usize) -> &'a [usize]) -> Vec<bool> {
     let mut removed: Vec<_> = (0..counts.len()).filter(|&node| counts[node] == 0).collect();
     while let Some(node) = removed.pop() {

@@ -1,7 +1,7 @@
 //! Notices a pool whose workers are all blocked in the user's own code while tasks are queued.
 //!
-//! No thread of such a pool ever calls into it again, so one thread of the process watches all the
-//! pools. That thread exists only while some pool has tasks that wait for a worker.
+//! No worker of such a pool calls the pool's code again, so one thread of the process watches all
+//! the pools. That thread exists only while some pool has tasks that wait for a worker.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -10,17 +10,16 @@ use std::{fs, mem, thread};
 use super::cycles;
 use crate::ActiveObserver;
 use crate::core::Core;
-use crate::core::task::open;
 use crate::core::worker::Activity;
 use crate::observer::Observer;
 use crate::stuck::StallReport;
-use crate::sync::Backend;
+use crate::sync::{Backend, lock_std};
 
 /// How often the pools are checked.
 const INTERVAL: Duration = Duration::from_millis(250);
-/// How long a pool must stand still to be reported.
+/// How long a pool must make no progress before it is reported.
 const STALL: Duration = Duration::from_secs(5);
-/// The same time, in a process that `poolproof provoke` is trying to hang.
+/// The time that replaces [`STALL`] in a process that `poolproof provoke` is trying to hang.
 const PROVOKED_STALL: Duration = Duration::from_secs(1);
 /// A worker that ran for more than one part in this many of the time is busy, and not blocked.
 const BUSY_SHARE: u32 = 100;
@@ -41,8 +40,8 @@ pub fn watch<B: Backend>(core: &Arc<Core<B>>) {
     if !B::is_real() {
         return;
     }
-    let mut pool = WatchedPool { core: Arc::downgrade(core), standstill: None };
-    let mut watched = open(&WATCHED);
+    let mut pool = WatchedPool { core: Arc::downgrade(core), stall: None };
+    let mut watched = lock_std(&WATCHED);
     watched.checks.push(Box::new(move || pool.check()));
     if !watched.has_thread {
         // If the thread cannot start, the next call tries again.
@@ -54,10 +53,11 @@ pub fn watch<B: Backend>(core: &Arc<Core<B>>) {
 fn check_until_none_is_left() {
     loop {
         thread::sleep(INTERVAL);
-        // A check locks its pool, and `watch` is called under that lock.
-        let mut checks = mem::take(&mut open(&WATCHED).checks);
+        // The checks run without `WATCHED`, because a check locks its pool and `watch` is called
+        // under the pool's mutex.
+        let mut checks = mem::take(&mut lock_std(&WATCHED).checks);
         checks.retain_mut(|check| check());
-        let mut watched = open(&WATCHED);
+        let mut watched = lock_std(&WATCHED);
         watched.checks.append(&mut checks);
         if watched.checks.is_empty() {
             watched.has_thread = false;
@@ -68,26 +68,27 @@ fn check_until_none_is_left() {
 
 struct WatchedPool<B: Backend> {
     core: Weak<Core<B>>,
-    standstill: Option<Standstill>,
+    stall: Option<Stall>,
 }
 
 /// A period in which no task has ended.
-struct Standstill {
+struct Stall {
     /// The pool's counts of ended tasks and of workers.
     progress: (u64, usize),
     since: Instant,
-    /// Each worker's CPU time at `since`. It is read only if the period outlasts one interval.
+    /// Each worker's CPU time at `since`. The times are read only if the period outlasts one
+    /// interval.
     cpu_times: Option<Vec<Duration>>,
     is_reported: bool,
 }
 
-impl Standstill {
+impl Stall {
     fn new(progress: (u64, usize)) -> Self {
         Self { progress, since: Instant::now(), cpu_times: None, is_reported: false }
     }
 }
 
-impl Drop for Standstill {
+impl Drop for Stall {
     fn drop(&mut self) {
         self.is_reported.then(ActiveObserver::stall_ended);
     }
@@ -103,10 +104,9 @@ impl<B: Backend> WatchedPool<B> {
             return false;
         }
         let progress = (stats.completed + stats.helped, stats.workers);
-        let still =
-            self.standstill.as_mut().filter(|it| it.progress == progress && stats.idle == 0);
+        let still = self.stall.as_mut().filter(|it| it.progress == progress && stats.idle == 0);
         let Some(still) = still else {
-            self.standstill = Some(Standstill::new(progress));
+            self.stall = Some(Stall::new(progress));
             return true;
         };
         let duration = still.since.elapsed();
@@ -133,7 +133,7 @@ impl<B: Backend> WatchedPool<B> {
         // A certain deadlock has its own report.
         if cycles::find(&core).is_none() {
             let running = workers.iter().filter_map(|(number, activity)| {
-                Some((core.config.worker_name(*number), open(&activity.task).clone()?))
+                Some((core.config.worker_name(*number), lock_std(&activity.task).clone()?))
             });
             let (running, pool) = (running.collect(), core.config.label());
             report(
@@ -153,8 +153,8 @@ fn report<B: Backend>(core: &Core<B>, report: &StallReport) {
     }
 }
 
-/// The CPU time that the worker has used. Only Linux tells it; elsewhere a busy worker counts as
-/// blocked, and the log's rate limit keeps the reports few.
+/// The CPU time that the worker has used. Only Linux provides the time. On other systems a busy
+/// worker counts as blocked, and the log's rate limit keeps the reports few.
 fn cpu_time(worker: &Activity) -> Option<Duration> {
     /// `stat` counts in hundredths of a second.
     const TICK: Duration = Duration::from_millis(10);

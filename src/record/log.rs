@@ -1,4 +1,5 @@
-//! The log of one process, in the form that `poolproof record` reads. It grows only with what is new.
+//! The log of one process, in the form that `poolproof record` reads. The log grows only when the
+//! process does something new.
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -8,25 +9,25 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 use std::{env, process};
 
-use crate::origin::Place;
+use crate::origin::CallSite;
 
-/// The most tasks and steps that are told apart.
-const MOST_ITEMS: usize = 50_000;
+/// The most distinct tasks and steps that the log holds.
+const MOST_ENTRIES: usize = 50_000;
 
 pub type Id = usize;
 
-/// What tells one item from another.
+/// The identity of an entry in the log.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Key {
     Client(String),
-    /// Its settings, and which of those that are alive together it is.
+    /// The pool's settings, and its index among the live pools that have those settings.
     Pool(String, usize),
-    /// A recursion has one for each level, however it branches.
+    /// A recursion has one entry for each level, however it branches.
     Task {
         client: Id,
         level: usize,
-        above: Option<Place>,
-        at: Place,
+        above: Option<CallSite>,
+        at: CallSite,
         pool: Option<Id>,
         name: &'static str,
     },
@@ -37,15 +38,15 @@ pub enum Key {
         open: Vec<Id>,
     },
     Fact(Id, &'static str, Option<Id>),
-    Doubt(&'static str, Place),
+    Gap(&'static str, CallSite),
 }
 
-/// An item's counts.
+/// The counts of one entry.
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub least: Option<u64>,
     pub most: u64,
-    /// Threads or pools.
+    /// How many threads or pools of this kind are alive.
     pub alive: u64,
 }
 
@@ -75,26 +76,27 @@ pub fn is_open() -> bool {
     LOG.is_some()
 }
 
-/// `None` unless `poolproof record` started this process.
+/// Locks the log. Returns `None` unless `poolproof record` started this process.
 pub fn lock() -> Option<MutexGuard<'static, Log>> {
     Some(LOG.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 impl Log {
-    /// Logs what `facts` gives if the item is new. Past the limit it is left out, and that is said.
+    /// Logs the result of `facts` if the entry is new. Past the limit, the entry is left out and
+    /// the log records a gap.
     pub fn declare(&mut self, key: Key, facts: impl FnOnce() -> String) -> Option<Id> {
         if let Some(&id) = self.ids.get(&key) {
             return Some(id);
         }
         let id = self.counts.len();
-        if id > MOST_ITEMS {
+        if id > MOST_ENTRIES {
             return None;
         }
         self.counts.push(Counts { most: 1, ..Counts::default() });
-        if id == MOST_ITEMS {
+        if id == MOST_ENTRIES {
             self.add(
                 id,
-                &format!("is\tgap\tname\tmore than {MOST_ITEMS} different tasks and steps"),
+                &format!("is\tgap\tname\tmore than {MOST_ENTRIES} different tasks and steps"),
             );
             return None;
         }
@@ -107,7 +109,8 @@ impl Log {
         self.declare(Key::Fact(id, flag, None), || format!("flag\t{flag}"));
     }
 
-    /// A count that is still growing is logged, past a thousand, only as it grows by an eighth.
+    /// Logs a count. Past a thousand, a count that is still growing is logged only each time it
+    /// grows by an eighth.
     pub fn count(&mut self, id: Id, count: u64, is_final: bool) {
         let Counts { least, most, .. } = self.counts[id];
         if count > most + if is_final || most < 1000 { 0 } else { most / 8 } {
@@ -132,7 +135,7 @@ pub fn text(text: &str) -> String {
     text.replace(['\t', '\n'], " ")
 }
 
-/// A stack of one frame.
-pub fn stack(at: Place) -> String {
+/// Formats a location as a stack trace of one frame.
+pub fn stack(at: CallSite) -> String {
     format!("stack\t||{}|{};", text(at.file()).replace(['|', ';'], " "), at.line())
 }

@@ -30,7 +30,8 @@ static REQUEST: LazyLock<Option<(String, usize)>> = LazyLock::new(|| {
 
 /// The lines that `PID.sizes` has so far.
 static WRITTEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-/// The names of the threads that built the shrunk pools. Under `cargo test`, those are tests' names.
+/// The names of the threads that built the shrunk pools. Under `cargo test`, these are the names of
+/// tests.
 static BUILDERS: Mutex<Vec<Weak<String>>> = Mutex::new(Vec::new());
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -41,8 +42,8 @@ fn own_file(extension: &str) -> Option<PathBuf> {
     Some(folder()?.join(format!("{}.{extension}", process::id())))
 }
 
-/// Appends a line to `PID.sizes`, unless the file has it. A failure only keeps the pool from being
-/// chosen, which the command reports.
+/// Appends a line to `PID.sizes`, unless the file already has the line. If the write fails, the
+/// command cannot choose this pool, and says so.
 fn note(line: String) {
     let mut written = lock(&WRITTEN);
     if !written.contains(&line)
@@ -75,12 +76,13 @@ impl Shrinker {
         })
     }
 
-    /// Notes the sizes that the program asks for, and says whether they differ from the last.
+    /// Notes the sizes that the program asks for, and says whether they differ from the previous
+    /// sizes.
     pub fn is_change(&self, sizes: (usize, usize)) -> bool {
         std::mem::replace(&mut *lock(&self.sizes), sizes) != sizes
     }
 
-    /// Returns the sizes that the pool is to use in place of these.
+    /// Returns the sizes that the pool is to use in place of `core` and `max`.
     pub fn sized(&self, core: usize, max: usize) -> (usize, usize) {
         let (at, name) = (self.origin.at, text(self.origin.name().unwrap_or_default()));
         let key = format!("poolproof\t{max}\t{}:{}", text(at.file()), at.line());

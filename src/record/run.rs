@@ -1,4 +1,5 @@
-//! One task, or one request of a thread outside the pools, on its way down its tree of steps.
+//! A run is one task, or one request of a thread outside the pools. The run adds its steps to the
+//! tree of steps that all runs of its kind share.
 
 use std::mem;
 use std::sync::atomic::AtomicU64;
@@ -7,20 +8,20 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::log::{Id, Key, Log, stack};
 use crate::observer::WaitKind;
-use crate::origin::Place;
+use crate::origin::CallSite;
 
-/// The tasks from one call, or the threads of one name.
+/// The tasks that one call submits, or the threads that have one name.
 #[derive(Clone, Copy)]
 pub struct Kind {
     pub id: Id,
     pub client: Id,
-    /// 0 for a client.
+    /// The depth of nesting, which is 0 for a client.
     pub level: usize,
-    pub at: Option<Place>,
+    pub at: Option<CallSite>,
     pub pool: Option<Id>,
 }
 
-struct Taken {
+struct Step {
     id: Id,
     verb: &'static str,
     object: Option<Id>,
@@ -31,14 +32,14 @@ struct Taken {
 /// The children whose handles async code has awaited, with the place where each was submitted. An
 /// async task can move to another thread, so it cannot always reach the run that submitted the child.
 #[derive(Clone, Default)]
-pub struct Awaits(Arc<Mutex<Vec<(Id, Place)>>>);
+pub struct Awaits(Arc<Mutex<Vec<(Id, CallSite)>>>);
 
 impl Awaits {
-    pub fn add(&self, child: Id, at: Place) {
+    pub fn add(&self, child: Id, at: CallSite) {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push((child, at));
     }
 
-    fn take(&self) -> Vec<(Id, Place)> {
+    fn take(&self) -> Vec<(Id, CallSite)> {
         mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
@@ -48,16 +49,18 @@ pub struct Run {
     pub serial: u64,
     /// The serial number of the run that submitted this one.
     pub parent: u64,
-    /// While this is above 0, the run's waits are the pool's own, and are not logged.
+    /// While this count is above 0, the run's waits are made by the pool's code, and are not
+    /// logged.
     pub internal: usize,
     /// While this is above 0, the run is in a closure of `join` or `map`.
     pub parts: usize,
-    /// Each step once. One that comes again with the same children open is only counted.
-    path: Vec<Taken>,
-    /// The children that it has yet to wait for, and how many.
+    /// The run's distinct steps. A step that recurs with the same unfinished children only raises a
+    /// count.
+    path: Vec<Step>,
+    /// The kinds of children that the run has yet to wait for, each with a count.
     pub children: Vec<(Kind, u64)>,
     has_just_waited: bool,
-    /// Only a client has these.
+    /// Only a client's run has this list.
     pub awaits: Option<Awaits>,
 }
 
@@ -85,7 +88,7 @@ impl Run {
         verb: &'static str,
         object: Option<Id>,
         count: u64,
-        at: Option<Place>,
+        at: Option<CallSite>,
     ) {
         let open: Vec<_> = self
             .children
@@ -113,14 +116,14 @@ impl Run {
             else {
                 return;
             };
-            self.path.push(Taken { id, verb, object, open, count });
+            self.path.push(Step { id, verb, object, open, count });
         }
         let taken = &mut self.path[index];
         taken.count = taken.count.max(count);
         log.count(taken.id, taken.count, false);
     }
 
-    pub fn submit(&mut self, log: &mut Log, child: Kind, at: Place) {
+    pub fn submit(&mut self, log: &mut Log, child: Kind, at: CallSite) {
         let index =
             self.children.iter().position(|(kind, _)| kind.id == child.id).unwrap_or_else(|| {
                 self.children.push((child, 0));
@@ -131,8 +134,8 @@ impl Run {
         self.step(log, "SUBMIT", Some(child.id), self.children[index].1, Some(at));
     }
 
-    /// Counts off `ended` children of one kind.
-    pub fn wait(&mut self, log: &mut Log, child: Id, ended: u64, how: WaitKind, at: Place) {
+    /// Logs a wait that completes `ended` children of one kind.
+    pub fn wait(&mut self, log: &mut Log, child: Id, ended: u64, how: WaitKind, at: CallSite) {
         let Some(index) = self.children.iter().position(|(kind, _)| kind.id == child) else {
             return;
         };
@@ -160,7 +163,7 @@ impl Run {
         }
     }
 
-    /// Whether a client that is about to submit this has begun another request.
+    /// Whether a client that is about to submit `child` has begun another request.
     pub fn is_over_before(&self, child: Id) -> bool {
         let repeats =
             self.has_just_waited && self.path.first().is_some_and(|it| it.object == Some(child));

@@ -1,7 +1,7 @@
 //! The back ends of loom and shuttle, which both mirror `std`.
 //!
-//! Neither checker has a clock, so a timed wait never times out here. The harness in
-//! `poolproof-verify` adds time-outs, spurious wake-ups and failed spawns.
+//! Neither checker has a clock, so a timed wait never times out here. `poolproof-harness` adds
+//! time-outs, spurious wake-ups and failed spawns.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering;
@@ -11,7 +11,7 @@ use std::{io, thread};
 
 use super::{Backend, Payload, ThreadContext};
 
-/// A worker's stack where the pool names no size.
+/// The size of a worker's stack if the pool names no size.
 const STACK_BYTES: usize = 256 << 10;
 
 static STOPPED_CLOCK: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -85,7 +85,8 @@ macro_rules! backend_on {
                 stack_size: Option<usize>,
                 body: impl FnOnce() + Send + 'static,
             ) -> io::Result<Self::Thread> {
-                // An even number, as an odd one makes loom's coroutines fill the whole stack.
+                // The size must be even, because an odd size makes loom's coroutines fill the whole
+                // stack.
                 let units = stack_size.unwrap_or(STACK_BYTES).div_ceil(Self::STACK_UNIT);
                 let builder = $checker::thread::Builder::new().name(name);
                 builder.stack_size(units.next_multiple_of(2)).spawn(body)
@@ -148,7 +149,7 @@ pub struct Shuttle;
 impl Shuttle {
     const STACK_UNIT: usize = 1;
 
-    /// Whether this panic is shuttle's report of a thread that locks what it holds.
+    /// Whether this panic is shuttle's report of a thread that locks a mutex that it already holds.
     fn raised(payload: &Payload) -> bool {
         starts_with_any(payload, &["deadlock!"])
     }

@@ -1,13 +1,15 @@
-//! std's locks, channels and atomics under names that a check can see, and the pool's back ends.
+//! Replacements for std's locks, channels and atomics that a model checker can see, and the pool's
+//! back ends.
 //!
-//! Import from here instead of `std::sync`, and from [`thread`](crate::thread) instead of
-//! `std::thread`. In production they are std's own types. In a test that has `poolproof-harness`,
-//! they are checked inside `Check::run`.
+//! Import from this module instead of `std::sync`, and from [`thread`](crate::thread) instead of
+//! `std::thread`. In production the types are std's own types. In a test that depends on
+//! `poolproof-harness`, the types are checked inside `Check::run`.
 //!
 //! The pool itself is written once against [`Backend`], so the source that ships is the source
 //! that the checkers explore.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::io;
 use std::ops::DerefMut;
 use std::panic::Location;
@@ -42,7 +44,8 @@ pub use facade::sync::{
     OnceState, RwLock, RwLockReadGuard, RwLockWriteGuard, WaitTimeoutResult, Weak, atomic, mpsc,
 };
 
-/// The back end of real threads. Inside a harness's check it is the checker's, as is `Loom`.
+/// The back end of real threads. Inside a check of the harness, both this back end and `Loom`
+/// switch to that check's model checker.
 pub type Std = Switch<real::Std>;
 /// The back end for code that runs inside `loom::model`.
 #[cfg(any(loom, feature = "loom"))]
@@ -57,21 +60,42 @@ pub type DefaultBackend = Std;
 #[cfg(loom)]
 pub type DefaultBackend = Loom;
 
-/// Whether this is a `--cfg loom` build. Doctests link that build without being told, so they ask.
+/// Whether this is a `--cfg loom` build. Doctests link to such a build but are not compiled with
+/// the flag, so they read this constant.
 #[doc(hidden)]
 pub const LOOM_IS_DEFAULT: bool = cfg!(loom);
 
-/// What a panic carries.
+/// The payload of a panic.
 pub type Payload = Box<dyn Any + Send>;
+
+/// Locks a `std` mutex that no checker sees, and ignores poisoning. Rule L3 in `core/README.md` says
+/// where the pool may use such a mutex.
+#[inline]
+pub(crate) fn lock_std<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Lends the addresses of a pool and of this thread's join stack in that pool. Every `join` reads the
+/// pair, so a real thread keeps it in a thread-local that needs no check for a destructor.
+#[inline(always)]
+pub(crate) fn with_join_stack<B: Backend, R>(borrow: impl FnOnce(&Cell<(usize, usize)>) -> R) -> R {
+    thread_local!(static JOIN_STACK: Cell<(usize, usize)> = const { Cell::new((0, 0)) });
+    if B::is_real() {
+        JOIN_STACK.with(borrow)
+    } else {
+        B::with_context(|context| borrow(&context.join_stack))
+    }
+}
 
 /// Threads, locks and a clock.
 ///
 /// # Safety
 ///
-/// A scope lends its caller's stack to tasks, and trusts these operations to tell it when they have
-/// ended. So a guard must exclude other threads and order memory as std's does, atomics must honour
-/// their ordering, `catch` must run its body once and let no panic of the user's through, and
-/// `is_aborting` may be true only if no thread will run again. Safe code cannot make that promise:
+/// A scope lends its caller's stack to tasks, and trusts these operations to say when the tasks
+/// have ended. A guard must therefore exclude other threads and order memory as std's guard does,
+/// and atomics must honour their ordering. `catch` must run its body once and let no panic of the
+/// user's through. `is_aborting` may be true only if no thread will run again. Safe code cannot
+/// make these promises:
 ///
 /// ```compile_fail,E0200
 /// struct Mine;
@@ -90,8 +114,9 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
     /// A thread that can be joined.
     type Thread: Send;
 
-    /// How long a blocked submitter holds out for half the queue before it takes any place, so
-    /// that it is not woken for every task. Zero for a back end whose time stands still.
+    /// How long a blocked submitter waits for half the queue to be free, before it accepts a single
+    /// free slot. The delay saves a wake-up for every task. It is zero for a back end whose clock
+    /// stands still.
     const HALF_QUEUE_WAIT: Duration = Duration::ZERO;
 
     /// Makes a mutex.
@@ -101,8 +126,8 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
 
     /// Makes a condition variable.
     fn condvar() -> Self::Condvar;
-    /// Gives up `guard`, which holds `mutex`, until notified, timed out or woken for no reason.
-    /// The flag says whether it timed out.
+    /// Releases `guard`, which holds `mutex`, until the thread is notified, times out or wakes
+    /// spuriously. The flag says whether the wait timed out.
     fn wait<'a, T: Send>(
         condvar: &Self::Condvar,
         mutex: &'a Self::Mutex<T>,
@@ -136,25 +161,28 @@ pub unsafe trait Backend: Sized + Send + Sync + 'static {
 
     /// The time. A checker's clock stands still.
     fn now() -> Instant;
-    /// Whether these are real threads. Only they spin, and watch for a stuck pool, by default.
+    /// Whether these are real threads. By default, only real threads spin and watch for a stuck
+    /// pool.
     fn is_real() -> bool {
         false
     }
-    /// Pauses for a microsecond or two and then yields for a time, or until `done`. Returning at
-    /// once is as correct.
+    /// Pauses for a microsecond or two and then yields for a time, or until `done` returns true. An
+    /// implementation may also return at once.
     fn spin_until(_yield_for: Duration, _done: impl Fn() -> bool) {}
 
-    /// Runs users' code and catches its panic, but lets a checker's own unwinding through.
+    /// Runs the user's code and catches its panic, but lets a checker's own unwinding through.
     fn catch<R>(body: impl FnOnce() -> R) -> Result<R, Payload>;
     /// Whether a checker is tearing this execution down, so that destructors must not synchronise.
     fn is_aborting() -> bool {
         false
     }
-    /// Shown each admission, with the pool's mutex held, so that a checker can watch the pool
-    /// without adding a synchronising operation.
+    /// The pool calls this at each admission, with its mutex held, so that a checker can watch the
+    /// pool without adding a synchronising operation.
     fn observe(_rule: Rule, _stats: impl FnOnce() -> Stats) {}
-    /// Shown the name of the task whose body this thread is about to run, inside [`Self::catch`].
+    /// The pool calls this inside [`Self::catch`], with the name of the task that this thread is
+    /// about to run.
     fn observe_task(_name: impl FnOnce() -> String) {}
-    /// Shown where this thread is about to wait and for what, with the pool's mutex held.
+    /// The pool calls this with its mutex held, to say where this thread is about to wait and for
+    /// what.
     fn observe_wait(_at: &'static Location<'static>, _what: impl FnOnce() -> String) {}
 }

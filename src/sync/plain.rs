@@ -1,6 +1,7 @@
-//! What the names in `sync` and `thread` are in production: std's own.
+//! The production definitions of the names in `sync` and `thread`, which are std's own items.
 //!
-//! They are aliases and wrappers, since clippy's lists of disallowed items see through a re-export.
+//! The names are aliases and wrappers, because clippy's lists of disallowed items see through a
+//! re-export.
 
 macro_rules! aliases {
     ($module:ident: $($name:ident $(<$($parameter:tt),*>)?)*) => {$(
@@ -9,7 +10,7 @@ macro_rules! aliases {
     )*};
 }
 
-/// With no check to switch to, a back end is itself.
+/// This build has no model checker to switch to, so a back end is used as it is.
 pub type Switch<B> = B;
 
 pub mod sync {

@@ -1,4 +1,4 @@
-//! Real threads. All that this adds to `std` is pauses, which no decision depends on.
+//! The back end of real threads. It adds only pauses to `std`, and no decision depends on a pause.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
@@ -15,17 +15,19 @@ use super::{Backend, Payload, ThreadContext};
 #[derive(Clone, Copy, Debug)]
 pub struct Std;
 
-/// How often a spin pauses. Each pause is twice as long as the last, and all take two microseconds.
+/// How often a spin pauses. Each pause is twice as long as the previous pause, and together they
+/// take about two microseconds.
 const PAUSES: u32 = 7;
-/// Limits how many spins in a row do without those pauses.
+/// Limits how many consecutive spins skip their pauses.
 const MOST_SKIPS: u32 = 63;
 
-/// A thread whose turns of a lock are closer together than this does little else.
-const CLOSE_TURNS: Duration = Duration::from_nanos(400);
-/// Collisions that are fewer turns apart than this make the next pause longer.
-const FEW_TURNS: u32 = 16;
+/// A thread whose acquisitions of a lock are closer together than this does little other work.
+const CLOSE_ACQUISITIONS: Duration = Duration::from_nanos(400);
+/// Collisions that are fewer acquisitions apart than this make the next pause longer.
+const FEW_ACQUISITIONS: u32 = 16;
 const SHORTEST_PAUSE: Duration = Duration::from_nanos(50);
-/// While one worker pauses, another does its work. Nobody does a submitter's.
+/// Workers may pause for longer than other threads, because another worker does a pausing worker's
+/// work.
 const LONGEST_FOR_WORKER: Duration = Duration::from_micros(60);
 const LONGEST_FOR_OTHERS: Duration = Duration::from_nanos(400);
 
@@ -34,18 +36,20 @@ thread_local! {
     static SKIPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
     static LONGEST_PAUSE: Cell<Duration> = const { Cell::new(LONGEST_FOR_OTHERS) };
     /// How many locks this thread has taken since it last collided.
-    static TURNS: Cell<u32> = const { Cell::new(0) };
-    /// How long it paused at its last collision, and until when, unless it has waited since.
+    static ACQUISITIONS: Cell<u32> = const { Cell::new(0) };
+    /// How long this thread paused at its last collision, and until when. Any wait clears the
+    /// value.
     static LAST_PAUSE: Cell<Option<(Duration, Instant)>> = const { Cell::new(None) };
 }
 
-/// Threads that do little but take one lock mostly pass cache lines back and forth. So such a thread
-/// backs off exponentially when it collides, and the holder gets many turns with a warm cache.
+/// Threads that do little but take one lock mostly pass cache lines back and forth. Such a thread
+/// therefore backs off exponentially when it finds the lock taken, so that the holder can take the
+/// lock many more times with a warm cache.
 #[cold]
 fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    let (turns, now) = (TURNS.replace(0), Instant::now());
+    let (turns, now) = (ACQUISITIONS.replace(0), Instant::now());
     let pause = LAST_PAUSE.get().map_or(SHORTEST_PAUSE, |(pause, until)| {
-        let is_crowded = turns < FEW_TURNS || now - until < CLOSE_TURNS * turns;
+        let is_crowded = turns < FEW_ACQUISITIONS || now - until < CLOSE_ACQUISITIONS * turns;
         (if is_crowded { pause * 2 } else { pause / 4 }).clamp(SHORTEST_PAUSE, LONGEST_PAUSE.get())
     });
     LAST_PAUSE.set(Some((pause, now + pause)));
@@ -63,8 +67,9 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Pauses until `done`, for about two microseconds at most, and says whether it came. Pausing is in
-/// vain if the awaited thread needs this core, so each failure skips the pauses for longer.
+/// Pauses until `done` returns true, for about two microseconds at most, and says whether it did.
+/// Pausing is useless if the awaited thread needs this core, so after each failure more spins skip
+/// their pauses.
 fn pause_until(done: impl Fn() -> bool) -> bool {
     let (skips_left, skips) = SKIPS.get();
     if skips_left > 0 {
@@ -102,7 +107,7 @@ unsafe impl Backend for Std {
     #[inline(always)]
     fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
         let Ok(guard) = mutex.try_lock() else { return lock_contended(mutex) };
-        TURNS.set(TURNS.get().wrapping_add(1));
+        ACQUISITIONS.set(ACQUISITIONS.get().wrapping_add(1));
         guard
     }
 
@@ -178,7 +183,7 @@ unsafe impl Backend for Std {
     #[inline(always)]
     fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
         thread_local!(static CONTEXT: ThreadContext = const { ThreadContext::new() });
-        // A pool kept in another thread-local can be dropped after this one is gone.
+        // A pool that is kept in another thread-local can be dropped after `CONTEXT` is gone.
         let mut borrow = Some(borrow);
         let mut lend = |context: &_| borrow.take().expect("it is lent once")(context);
         CONTEXT.try_with(&mut lend).unwrap_or_else(|_| with_new_context(lend))

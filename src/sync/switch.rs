@@ -1,4 +1,4 @@
-//! The back end that makes any pool built inside a check a checked one.
+//! The back end that puts any pool that is built inside a check under that check's model checker.
 
 use std::io;
 use std::marker::PhantomData;
@@ -16,11 +16,12 @@ use crate::state::Rule;
 use crate::stats::Stats;
 use crate::sync::{Backend, Payload, ThreadContext};
 
-/// The harness's checker inside a check, and `B` outside.
+/// Uses the harness's model checker inside a check, and the back end `B` outside a check.
 #[derive(Clone, Copy, Debug)]
 pub struct Switch<B>(PhantomData<B>);
 
-/// Refuses a part of a pool that is used on the other side of a check from where it was made.
+/// Returns a pool's lock, condition variable or atomic. Fails the check if the pool was built
+/// outside the check.
 #[track_caller]
 fn used<P, C>(part: &Either<P, C>) -> &Either<P, C> {
     match (part, installed()) {
@@ -32,11 +33,19 @@ fn used<P, C>(part: &Either<P, C>) -> &Either<P, C> {
     }
 }
 
-/// What the caller makes: a part of the pool if the caller is in this crate, otherwise `kind`.
+/// The kind of the object that the caller creates. The object is part of a pool if the caller is in
+/// this crate, and is of `kind` otherwise.
 #[track_caller]
 fn made_as(kind: Kind) -> Kind {
     let source = &file!()[..file!().len() - "sync/switch.rs".len()];
     if Location::caller().file().starts_with(source) { Kind::Pool } else { kind }
+}
+
+/// This function is not generic, so it is compiled once and not for every caller's closure.
+fn with_checked_context(borrow: &mut dyn FnMut(&ThreadContext)) {
+    poolproof_std::thread_local!(static CONTEXT: ThreadContext = ThreadContext::new());
+    // A pool that is kept in another thread-local can be dropped after `CONTEXT` is gone.
+    CONTEXT.try_with(&mut *borrow).unwrap_or_else(|_| borrow(&ThreadContext::new()));
 }
 
 // SAFETY: each operation is that of `B` or of the checker, which both make the same promise.
@@ -163,14 +172,12 @@ unsafe impl<B: Backend> Backend for Switch<B> {
     }
 
     fn with_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
-        poolproof_std::thread_local!(static CONTEXT: ThreadContext = ThreadContext::new());
         if installed().is_none() {
             return B::with_context(borrow);
         }
-        // A pool kept in another thread-local can be dropped after this one is gone.
-        let mut borrow = Some(borrow);
-        let mut lend = |context: &_| borrow.take().expect("it is lent once")(context);
-        CONTEXT.try_with(&mut lend).unwrap_or_else(|_| lend(&ThreadContext::new()))
+        let (mut borrow, mut result) = (Some(borrow), None);
+        with_checked_context(&mut |context| result = borrow.take().map(|borrow| borrow(context)));
+        result.expect("the context is lent once")
     }
 
     fn now() -> Instant {

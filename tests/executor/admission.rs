@@ -32,7 +32,8 @@ fn operation() -> impl Strategy<Value = Operation> {
     ]
 }
 
-/// Submits `task`, checks that the first rule that applies was taken, and returns what left.
+/// Submits `task`, and checks that the first applicable rule was followed. Returns any task that
+/// did not stay in the queue.
 fn submit(state: &mut State<usize>, task: usize, policy: Policy) -> Option<usize> {
     let before = state.clone();
     let Limits { core, max, queue } = before.limits();

@@ -14,7 +14,7 @@ fn is_pending(future: std::pin::Pin<&mut impl Future>) -> bool {
 }
 
 #[test]
-fn it_waits_for_room_under_every_policy_and_by_default() {
+fn submit_async_waits_for_room_under_every_policy_and_by_default() {
     let explicit = POLICIES.map(|policy| builder(1, 1).policy(policy));
     for settings in explicit.into_iter().chain([Builder::default().workers(1).backlog(1)]) {
         let pool: Pool = settings.build_on().unwrap();
@@ -58,20 +58,26 @@ fn many_futures_on_one_thread_keep_the_queue_within_its_backlog() {
 }
 
 #[test]
-fn a_spawn_that_is_awaited_never_waits_for_room() {
+fn awaited_tasks_make_neither_spawn_nor_execute_wait_for_room() {
     let pool: Pool = Pool::builder().workers(1).backlog(2).build_on().unwrap();
     let (gate, spawner) = (occupy(&pool), pool.spawner());
     let runtime = std::thread::spawn(move || {
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
             let calls = (0..500).map(|n| (n, spawner.clone()));
             let calls = calls.map(|(n, pool)| async move { pool.spawn(move || n).await.unwrap() });
-            tokio::task::JoinSet::from_iter(calls).join_all().await.into_iter().sum::<u32>()
+            let (mut calls, pool) = (tokio::task::JoinSet::from_iter(calls), spawner.clone());
+            calls.spawn(async move {
+                // The 500 awaited tasks do not count towards the backlog of 2.
+                pool.execute(|| ()).unwrap();
+                0
+            });
+            calls.join_all().await.into_iter().sum::<u32>()
         })
     });
     until(|| {
         let stats = pool.stats();
         assert_eq!(stats.blocked, 0);
-        stats.queued == 500
+        stats.queued == 501
     });
     drop(gate);
     assert_eq!(runtime.join().unwrap(), (0..500).sum());

@@ -1,4 +1,5 @@
-//! When a blocked submitter is woken, on back ends that hold out for half the queue for different times.
+//! When a blocked submitter is woken. The back ends differ in how long a submitter waits for half
+//! the queue to be free.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,14 +24,14 @@ fn a_submitter_is_first_woken_once_half_the_queue_is_free() {
 }
 
 #[test]
-fn after_its_first_wait_a_submitter_is_woken_for_any_place() {
+fn after_its_first_wait_a_submitter_is_woken_for_any_slot() {
     let blocked = Blocked::<NONE>::behind(8);
     assert_eq!(blocked.removals_until_woken(), 1);
     assert_eq!(blocked.submitted.recv_timeout(FOR_EVER), Ok(Ok(())));
 }
 
 #[test]
-fn a_submitter_holds_out_only_once_and_then_sleeps() {
+fn a_submitter_waits_for_half_the_queue_only_once_and_then_sleeps() {
     let _blocked = Blocked::<BRIEF>::behind(8);
     until(|| SLEPT_AFTER_BRIEF_WAIT.load(Ordering::Relaxed));
 }
@@ -82,7 +83,8 @@ fn wake_ups(action: impl FnOnce()) -> usize {
     WAKE_UPS.get()
 }
 
-/// Real threads that count their notifications, and hold out for `MILLIS` milliseconds.
+/// Real threads that count their notifications, and that wait `MILLIS` milliseconds for half the
+/// queue.
 struct Watched<const MILLIS: u64>;
 
 // SAFETY: every operation is that of `Std`.

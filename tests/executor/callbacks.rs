@@ -89,7 +89,7 @@ fn callbacks_that_start_one_another_do_not_overflow_the_stack() {
             left => count_down(pool, left, done),
         });
     }
-    // Saturated, so that every task has ended by the time that its callback is attached.
+    // The pool is saturated, so every task has ended by the time that its callback is attached.
     let pool = pool(1, 0, Policy::CallerRuns);
     let _gate = occupy(&pool);
     let (done, finished) = mpsc::channel();

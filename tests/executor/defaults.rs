@@ -21,7 +21,7 @@ fn there_is_a_worker_for_each_cpu_and_none_starts_unasked() {
 
 #[test]
 fn any_number_of_tasks_can_be_spawned_under_a_lock_that_they_need() {
-    let (pool, total) = (paced(2), Arc::new(Mutex::new(0)));
+    let (pool, total) = (default_pool(2), Arc::new(Mutex::new(0)));
     let held = total.lock().unwrap();
     for total in std::iter::repeat_n(Arc::clone(&total), 70_000) {
         pool.spawn(move || *total.lock().unwrap() += 1);
@@ -79,6 +79,22 @@ fn a_chain_of_continuations_uses_a_bounded_stack_behind_any_backlog() {
     assert_eq!(ended.iter().count(), 4);
 }
 
+/// This program is why a pool cannot bound its own tasks' `spawn`s by running the newest task first, or
+/// by running a task on its submitter's stack. Either would deadlock here.
+#[test]
+fn a_tasks_subtasks_start_in_order_and_after_the_spawn_however_many_there_are() {
+    let (pool, lock) = (with_backlog(1, 4), Arc::new(Mutex::new(())));
+    let spawner = pool.spawner();
+    let chain = pool.spawn(move || {
+        let _held = lock.lock().unwrap();
+        (0..100).fold(spawner.spawn(|| 0), |previous, _| {
+            let lock = Arc::clone(&lock);
+            spawner.spawn(move || (drop(lock.lock()), previous.blocking_get().unwrap() + 1).1)
+        })
+    });
+    assert_eq!(chain.flatten().wait_timeout(FOR_EVER).unwrap(), Ok(100));
+}
+
 #[test]
 fn workers_above_core_start_once_1024_tasks_are_queued() {
     let pool: Pool = Builder::default().core(1).max(2).build_on().unwrap();
@@ -121,7 +137,7 @@ fn a_batch_hands_back_the_task_that_is_rejected_and_all_after_it() {
 
 #[test]
 fn a_batch_from_a_channel_holds_no_task_back() {
-    let (pool, (sender, receiver)) = (paced(1), mpsc::channel());
+    let (pool, (sender, receiver)) = (default_pool(1), mpsc::channel());
     sender.send(0).unwrap();
     let items = receiver.iter().take_while(|&item| item < 3);
     let task = |item, sender: mpsc::Sender<u32>| move || sender.send(item + 1).unwrap();
@@ -134,7 +150,7 @@ fn a_batch_from_a_channel_holds_no_task_back() {
 fn errors_that_nobody_sees_are_printed_without_a_flood() {
     let line = line!() + 3;
     let child = in_child(|| {
-        let pool = paced(1);
+        let pool = default_pool(1);
         pool.execute(|| fail("out of ink")).unwrap();
         pool.wait_idle();
         pool.shutdown();

@@ -1,4 +1,5 @@
-//! Waits inside the pool's own tasks. With one worker, each of these hangs unless it helps.
+//! Waits inside the pool's own tasks. With one worker, each of these waits would hang if it did not
+//! help.
 
 use std::sync::mpsc;
 use std::thread;
@@ -173,9 +174,9 @@ fn a_wait_helps_at_the_far_end_of_a_long_chain() {
     assert_eq!((result, helped), (Ok(100_000), 1));
 }
 
-/// Runs `parent` on one of two workers. Its first child is sure to get the other.
+/// Runs `parent` on one of two workers. The parent's first child is sure to get the other worker.
 fn on_two_workers<T: Send + 'static>(parent: impl FnOnce(&Spawner) -> T + Send + 'static) -> T {
-    let pool = paced(2);
+    let pool = default_pool(2);
     let spawner = pool.spawner();
     let handle = pool.spawn(move || parent(&spawner));
     pool.detach();
@@ -227,7 +228,7 @@ fn a_wait_leaves_tasks_that_the_waiter_will_not_wait_for() {
         drop(pool.spawn(|| ()));
         pool.spawn(|| ()).on_complete(drop);
         let inner = pool.clone();
-        let _strangers = paced(1).spawn(move || inner.spawn(|| ())).wait_only();
+        let _strangers = default_pool(1).spawn(move || inner.spawn(|| ())).wait_only();
         let inner = pool.clone();
         let _grandchild = pool.spawn(move || inner.spawn(|| ())).wait_only();
         let inner = pool.clone();
@@ -254,7 +255,7 @@ fn wait_only_runs_no_other_child() {
 
 #[test]
 fn a_wait_for_another_pool_runs_the_waiters_own_children() {
-    let other = paced(1);
+    let other = default_pool(1);
     let away = other.spawner();
     let (result, helped) = on_only_worker(move |pool| {
         let (sender, receiver) = mpsc::channel();

@@ -153,7 +153,7 @@ fn a_pool_can_live_in_a_thread_local() {
 
 #[test]
 fn a_drop_by_another_pools_task_does_not_wait_for_work_that_waits_for_it() {
-    let (near, far) = (paced(1), paced(1));
+    let (near, far) = (default_pool(1), default_pool(1));
     let (dropped, told) = mpsc::channel();
     let reply = far.spawn(move || told.recv());
     near.execute(move || (drop(far), dropped.send(1).unwrap()).1).unwrap();
@@ -162,9 +162,9 @@ fn a_drop_by_another_pools_task_does_not_wait_for_work_that_waits_for_it() {
 
 #[test]
 fn a_task_waits_for_a_pool_that_it_built() {
-    let outer = paced(1);
+    let outer = default_pool(1);
     let state = outer.spawn(|| {
-        let inner = paced(1);
+        let inner = default_pool(1);
         let (spawner, watcher) = (inner.spawner(), inner.spawner());
         inner.execute(move || until(|| watcher.stats().state != RunState::Running)).unwrap();
         drop(inner);
@@ -175,15 +175,15 @@ fn a_task_waits_for_a_pool_that_it_built() {
 
 #[test]
 fn a_task_stops_waiting_for_a_pool_that_it_built_if_that_waits_for_it() {
-    let outer = paced(1);
+    let outer = default_pool(1);
     let home = outer.spawner();
-    let answer = outer.spawn(|| paced(1).spawn(move || home.spawn(|| 1).wait()));
+    let answer = outer.spawn(|| default_pool(1).spawn(move || home.spawn(|| 1).wait()));
     assert_eq!(answer.flatten().wait_timeout(FOR_EVER).unwrap(), Ok(Ok(1)));
 }
 
 #[test]
 fn wait_idle_waits_for_what_tasks_submit_and_leaves_the_pool_open() {
-    let (pool, ran) = (paced(2), Log::default());
+    let (pool, ran) = (default_pool(2), Log::default());
     pool.wait_idle();
     let gate = occupy(&pool);
     let (spawner, log) = (pool.spawner(), ran.clone());

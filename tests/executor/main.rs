@@ -26,3 +26,5 @@ mod spans;
 mod stuck;
 mod support;
 mod trees;
+#[cfg(target_os = "linux")]
+mod valgrind;

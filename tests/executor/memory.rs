@@ -1,4 +1,5 @@
-//! Floods take bounded memory. Each runs in a process of its own, which reads its peak from Linux.
+//! Floods take bounded memory. Each test runs in a process of its own, and reads its peak memory
+//! from Linux.
 
 use std::fs;
 use std::hint::black_box;
@@ -8,7 +9,7 @@ use poolproof::sync::Std;
 
 use crate::support::*;
 
-/// Kept in full, this many tasks would take several times the bound.
+/// If all were kept in memory, this many tasks would take several times the bound.
 const TASKS: u32 = 1 << 19;
 const MOST_MIB: u64 = 32;
 
@@ -42,6 +43,23 @@ fn a_scope_that_is_flooded_from_outside() {
 #[test]
 fn a_scope_that_one_of_its_tasks_floods() {
     stays_small(|pool| pool.scope(|scope| _ = scope.spawn(|| flat(scope))).unwrap());
+}
+
+#[test]
+fn a_task_that_floods_its_own_pool() {
+    stays_small(|pool| {
+        let spawner = pool.clone();
+        let flood = move || {
+            (0..TASKS / 2).for_each(|_| drop(spawner.spawn(slower_than_a_spawn())));
+            (0..TASKS / 2).for_each(|_| spawner.execute(slower_than_a_spawn()).unwrap());
+        };
+        pool.spawn(flood).wait().unwrap();
+    });
+}
+
+fn slower_than_a_spawn() -> impl FnOnce() {
+    let payload = [1_u8; 256];
+    move || payload.iter().cycle().take(1000).for_each(|byte| _ = black_box(byte))
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Panics in users' code: the worker lives on, and someone is told.
+//! Panics in the user's code. The worker survives each panic, and the panic is reported.
 
 use std::{io, panic, thread};
 
@@ -70,7 +70,8 @@ fn a_worker_survives_a_reporter_that_panics_with_a_payload_that_panics() {
 
 #[test]
 fn a_thread_that_cannot_start_is_rolled_back_and_reported() {
-    // With a core worker the task would start it; with none, it would be queued first.
+    // With `core` above 0, the task would start a worker. With `core` at 0, the task would be
+    // queued first.
     for core in [1, 0] {
         let pool: Pool = builder(1, 1).core(core).stack_size(1 << 60).build_on().unwrap();
         let rejected = pool.submit(|| 1).unwrap_err();
@@ -104,13 +105,13 @@ fn the_first_message_survives_any_depth_of_calls_that_panic_with_the_error() {
         };
         std::panic::resume_unwind(Box::new(text))
     }
-    let pool = paced(2);
+    let pool = default_pool(2);
     assert_eq!(message(&pool.join(|| descend(&pool, 40), || ()).unwrap_err()), FIRST);
 }
 
 #[test]
 fn a_panic_that_does_not_quote_an_earlier_one_keeps_its_own_message() {
-    let pool = paced(1);
+    let pool = default_pool(1);
     let spawner = pool.spawner();
     let outer = pool.spawn(move || {
         assert_eq!(message(&spawner.spawn(|| fail::<()>("ink")).wait().unwrap_err()), "ink");

@@ -12,14 +12,14 @@ use crate::support::*;
 fn map_borrows_and_keeps_the_order_at_any_size() {
     for (workers, items) in [(1, 5), (2, 0), (2, 1), (2, 100_000), (8, 7), (8, 1000)] {
         let mut numbers = Vec::from_iter(0..items);
-        let before = paced(workers).map(&mut numbers, |number| std::mem::replace(number, 0));
+        let before = default_pool(workers).map(&mut numbers, |number| std::mem::replace(number, 0));
         assert_eq!((before, numbers), (Ok(Vec::from_iter(0..items)), vec![0; items]));
     }
 }
 
 #[test]
 fn an_idle_pool_uses_every_worker_and_never_the_outside_caller() {
-    let (pool, caller) = (paced(4), thread::current().id());
+    let (pool, caller) = (default_pool(4), thread::current().id());
     let meet = |barrier: &Barrier| (barrier.wait(), thread::current().id() != caller).1;
     let (four, two) = (Barrier::new(4), Barrier::new(2));
     assert_eq!(pool.map(0..4, |_| meet(&four)), Ok(vec![true; 4]));
@@ -28,7 +28,7 @@ fn an_idle_pool_uses_every_worker_and_never_the_outside_caller() {
 }
 
 #[test]
-fn they_nest_to_any_depth_and_never_meet_the_policy() {
+fn join_and_map_nest_to_any_depth_and_never_meet_the_policy() {
     fn fibonacci(pool: &Spawner, n: u32) -> u32 {
         match n {
             0 | 1 => n,
@@ -56,7 +56,7 @@ fn they_nest_to_any_depth_and_never_meet_the_policy() {
 
 #[test]
 fn a_map_that_begins_behind_a_backlog_is_shared_once_that_has_gone() {
-    let pool = paced(2);
+    let pool = default_pool(2);
     let (gate, spawner) = (Mutex::new(Some(occupy(&pool))), pool.spawner());
     let result = pool.spawn(move || {
         spawner.execute_all((0..10).map(|_| || ())).unwrap();
@@ -71,7 +71,7 @@ fn a_map_that_begins_behind_a_backlog_is_shared_once_that_has_gone() {
 
 #[test]
 fn an_items_wait_runs_no_other_item() {
-    let (pool, lock) = (paced(3), Mutex::new(()));
+    let (pool, lock) = (default_pool(3), Mutex::new(()));
     let locked = |item| {
         let _held = lock.lock().unwrap();
         pool.spawn(move || (thread::yield_now(), item).1).wait().unwrap()
@@ -93,7 +93,7 @@ fn a_panic_is_the_error_and_every_item_is_dropped() {
 }
 
 #[test]
-fn from_outside_they_are_rejected_like_any_task() {
+fn from_outside_join_and_map_are_rejected_like_any_task() {
     let pool = pool(1, 0, Policy::Abort);
     let _gate = occupy(&pool);
     let rejected = || TaskError::Rejected(RejectReason::Saturated);
@@ -111,7 +111,7 @@ fn a_worker_that_becomes_free_takes_the_second_half_at_any_depth() {
         }
     }
     for depth in [0, 1, 200] {
-        let pool = paced(2);
+        let pool = default_pool(2);
         let (gate, spawner) = (occupy(&pool), pool.spawner());
         let call = pool.spawn(move || {
             spawner.execute_all([|| (); 10]).unwrap();
@@ -164,7 +164,7 @@ fn eight_thousand_joins_nest_on_a_default_stack() {
             pool.join(|| side(true), || side(false)).map(|(a, b)| a + b).unwrap()
         }
     }
-    assert_eq!([true, false].map(|goes_left| depth(&paced(2), 8000, goes_left)), [8000; 2]);
+    assert_eq!([true, false].map(|goes_left| depth(&default_pool(2), 8000, goes_left)), [8000; 2]);
 }
 
 #[test]
@@ -180,17 +180,23 @@ fn map_keeps_the_order_whatever_the_size_hint_says() {
         }
     }
     for (workers, promised) in [(3, 0), (3, 1), (3, 2500), (3, 5000), (3, 9000), (1, 0), (100, 7)] {
-        let mapped = paced(workers).map(Hinted(0..5000, promised), |item| item.to_string());
-        assert_eq!(mapped, Ok(Vec::from_iter((0..5000).map(|item| item.to_string()))));
+        for alone_after in [1, 256, usize::MAX] {
+            let builder = Pool::builder().workers(workers).map_alone_after(alone_after);
+            let pool: Pool = builder.build_on().unwrap();
+            let mapped = pool.map(Hinted(0..5000, promised), |item| item.to_string());
+            assert_eq!(mapped, Ok(Vec::from_iter((0..5000).map(|item| item.to_string()))));
+        }
     }
 }
 
 #[test]
 fn after_a_panic_in_an_item_or_the_iterator_each_result_is_dropped_once() {
-    for (bad, is_in_iterator) in
-        [0, 1, 700, 2999].into_iter().flat_map(|at| [(at, false), (at, true)])
-    {
-        let (pool, live) = (watched(builder(3, 4)).0, std::sync::Arc::new(()));
+    let places = [0, 1, 2, 70, 700, 2999].into_iter().flat_map(|at| [(at, false), (at, true)]);
+    let cases =
+        places.flat_map(|place| [1, 32, usize::MAX].map(|alone_after| (place, alone_after)));
+    for ((bad, is_in_iterator), alone_after) in cases {
+        let pool = watched(builder(3, 4).map_alone_after(alone_after)).0;
+        let live = std::sync::Arc::new(());
         let check = |item, is_here| if is_here && item == bad { fail("bad") } else { item };
         let items =
             (0..2000).chain((2000..3000).filter(|_| true)).map(|it| check(it, is_in_iterator));
@@ -206,6 +212,6 @@ fn for_each_starts_an_item_of_a_channel_as_soon_as_it_arrives() {
     sender.send(0).unwrap();
     let items = receiver.into_iter().take_while(|&item| item < 100);
     let each = |item| (seen.push(item), _ = sender.send(item + 1)).0;
-    assert_eq!(paced(3).for_each(items, each), Ok(()));
+    assert_eq!(default_pool(3).for_each(items, each), Ok(()));
     assert_eq!(seen.take(), Vec::from_iter(0..100));
 }

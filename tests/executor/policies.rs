@@ -70,7 +70,7 @@ fn a_blocked_submitter_goes_on_however_room_is_made() {
         |pool, _, queued| assert!(queued.cancel() && pool.purge() == [queued.id().unwrap()]),
         |pool, _, _| pool.resize(1, 2).unwrap(),
     ];
-    // In the longer queue, one free slot is less than a dozing submitter holds out for.
+    // In the longer queue, one free slot is less than the half for which a submitter first waits.
     for (make_room, queue) in ways.into_iter().flat_map(|way| [(way, 1), (way, 8)]) {
         let pool = pool(1, queue, Policy::Block);
         let mut gate = Some(occupy(&pool));

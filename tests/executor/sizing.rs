@@ -8,7 +8,7 @@ use poolproof::{Builder, ConfigError, Policy};
 use crate::support::*;
 
 #[test]
-fn the_builder_refuses_nonsense() {
+fn the_builder_refuses_invalid_settings() {
     let cases = [
         (builder(0, 1), ConfigError::NoWorkers),
         (Builder::default().core(0), ConfigError::NoWorkers),

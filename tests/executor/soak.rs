@@ -1,5 +1,5 @@
-//! Random submits, panics, cancels, resizes and shutdowns on real threads, with every task
-//! accounted for: it runs at most once, and exactly one party learns how it ended.
+//! Random submits, panics, cancels, resizes and shutdowns on real threads. Every task must be
+//! accounted for: the task runs at most once, and exactly one party learns how the task ended.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -27,7 +27,7 @@ impl Ledger {
             Err(TaskError::Panicked(panic)) if panic.message() == "planned" => {
                 self.told_ran.fetch_add(1, Relaxed)
             }
-            // A failed assertion in a task is in neither column, so the books do not balance.
+            // A failed assertion in a task raises neither count, so the totals do not match.
             Err(TaskError::Panicked(_)) => 0,
             Err(_) => self.told_unrun.fetch_add(1, Relaxed),
         };
@@ -64,13 +64,13 @@ fn submit(pool: &Spawner, ledger: &Arc<Ledger>, rng: &mut Rng, depth: u8) {
             Ok(outcome) => ledger.tell(outcome),
             Err(handle) => handle.on_complete(move |outcome| books.tell(outcome)),
         },
-        // An error of a dropped handle is told by the hook.
+        // The hook counts the error of a dropped handle.
         3 => drop(handle.then(move |()| books.tell(Ok(())))),
         _ => handle.on_complete(move |outcome| books.tell(outcome)),
     }
 }
 
-/// One pool's life. Returns how many tasks were submitted to it.
+/// Builds, uses and drops one pool. Returns how many tasks were submitted to the pool.
 fn round(seed: u64) -> u64 {
     let mut rng = Rng::with_seed(seed);
     let (policy, ledger) = (rng.choice(POLICIES).unwrap(), Arc::<Ledger>::default());

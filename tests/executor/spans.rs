@@ -9,7 +9,7 @@ use crate::support::*;
 fn a_task_runs_in_the_span_in_which_it_was_submitted() {
     set_global_default(tracing_subscriber::registry()).unwrap();
     let name = || Span::current().metadata().map(|span| span.name());
-    let (pool, seen) = (paced(2), Log::default());
+    let (pool, seen) = (default_pool(2), Log::default());
     info_span!("request").in_scope(|| {
         let (one, many) = (seen.clone(), seen.clone());
         pool.execute(move || one.push(name())).unwrap();

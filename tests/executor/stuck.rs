@@ -59,7 +59,7 @@ fn every_way_to_starve_a_pool_is_reported_once_and_on_demand() {
         assert!(report.waits.iter().all(|wait| wait.location.file() == file!()), "{report}");
         assert_eq!(pool.stuck(), Some(report));
     }
-    // A later hang elsewhere takes long enough for these to have looked again.
+    // A later hang in another pool lasts long enough for these waits to have searched again.
     let (later, later_reports) = reporting(builder(1, 1));
     on_each_worker(&later, 1, ways[0]);
     later_reports.recv_timeout(FOR_EVER).unwrap();
@@ -118,7 +118,7 @@ fn long_waits_that_a_worker_can_end_are_not_reported() {
     let gate = occupy(&slow);
     on_each_worker(&slow, 2, |images| drop(images.spawn(|| ()).blocking_get()));
     until(|| slow.stats().queued == 2);
-    // Two real hangs, one after the other, last longer than it takes to report one.
+    // Two real hangs in a row last longer than the time that a report takes.
     for _ in 0..2 {
         let (hung, reports) = reporting(builder(1, 1));
         on_each_worker(&hung, 1, |images| drop(images.spawn(|| ()).blocking_get()));
@@ -173,7 +173,7 @@ fn workers_that_block_on_channels_are_suspected_and_busy_or_deadlocked_ones_are_
     let (stop, stopped) = mpsc::channel::<()>();
     let compute = || (0..2_000_000).for_each(|step| _ = std::hint::black_box(step));
     let pause = move || stopped.recv_timeout(BRIEFLY * 10) == Err(mpsc::RecvTimeoutError::Timeout);
-    // Only Linux tells a busy worker from a blocked one.
+    // Only on Linux can the pool tell a busy worker from a blocked worker.
     busy.spawn(move || while cfg!(target_os = "linux") && (compute(), pause()).1 {});
     busy.spawn(|| ());
     until(|| deadlocked.stuck().is_some());

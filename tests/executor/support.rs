@@ -29,7 +29,7 @@ pub fn pool(workers: usize, queue: usize, policy: Policy) -> Pool {
 }
 
 /// A pool with the default admission.
-pub fn paced(workers: usize) -> Pool {
+pub fn default_pool(workers: usize) -> Pool {
     Builder::default().workers(workers).build_on().unwrap()
 }
 

@@ -64,10 +64,9 @@ proofs! {
     callbacks_keep_back_pressure fewer_documents_than_workers fewer_slots_than_workers wait_helps
     then_helps all_helps flatten_helps flatten_wakes_waiter invoke_all_helps invoke_any_helps
     scope_helps map_helps completion_service_helps wait_runs_later_children scope_runs_late_tasks
-    wait_runs_nothing_unrelated
-    wait_across_pools_runs_children wait_follows_nested_needs
-    join_does_both_once spinning_thieves_do_both_once
-    map_does_each_item_once idle_worker_gets_the_half freed_worker_gets_the_half
+    wait_runs_nothing_unrelated wait_across_pools_runs_children wait_follows_nested_needs
+    join_does_both_once spinning_thieves_do_both_once map_does_each_item_once map_returns_to_sharing
+    idle_worker_gets_the_half freed_worker_gets_the_half thief_takes_the_oldest_half
     every_worker_gets_a_half caller_shares_its_half join_waiter_helps
     join_waiter_runs_nothing_unrelated join_survives_failed_spawn remedy_retry
     remedy_unbounded_queue remedy_larger_max remedy_completion_service remedy_callbacks
@@ -76,7 +75,8 @@ proofs! {
     abort_hands_back discard_resolves eviction_resolves diverted_tasks_end blocked_submitters_resume
     dozing_submitter_resumes help_wakes_submitter remove_wakes_submitter purge_wakes_submitter
     resize_wakes_submitter cancel_races_start default_never_hangs default_slows_a_flood
-    default_never_slows_its_tasks awaited_spawn_never_waits scope_tree_keeps_a_short_queue
+    default_limit_doubles_and_returns default_slows_a_flooding_task default_slows_no_other_task awaited_spawn_never_waits
+    awaited_tasks_block_no_thread scope_tree_keeps_a_short_queue
     dropped_future_cancels async_submitters_resume async_submit_is_cancel_safe
     batch_runs_or_comes_back callbacks_fire_once countdown_has_one_last when_all_fires_once
     waiters_wake timed_wait_races_completion waker_races_completion completion_service_yields_once

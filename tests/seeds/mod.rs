@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-/// `POOLPROOF_CASES` seeds, or else `cases`, from `POOLPROOF_SEED` on, which `ci/nightly` draws.
+/// Returns consecutive seeds, starting at `POOLPROOF_SEED`, which `ci/nightly` chooses at random.
+/// `POOLPROOF_CASES` overrides the number of seeds, which is otherwise `cases`.
 pub fn seeds(cases: u64) -> Range<u64> {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().expect(name));
     let (first, cases) = (setting("POOLPROOF_SEED", 0), setting("POOLPROOF_CASES", cases));

@@ -1,8 +1,9 @@
 //! The default admission, and submitting from async code or in batches.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use poolproof::state::Rule;
@@ -27,8 +28,8 @@ pub fn invariants() -> Vec<Invariant> {
     vec![
         Invariant::holds(
             "default-never-hangs",
-            "By default, a submitter that holds a lock which its tasks need gets all of them queued, \
-             and none runs on its thread. Here the size's queue is the backlog.",
+            "By default, a submitter that holds a lock which its tasks need gets all the tasks queued, \
+             and no task runs on the submitter's thread. In these models, the size's queue is the backlog.",
             submits_under_a_lock,
         )
         .inject(Fault::WakeUp)
@@ -36,28 +37,58 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[PAST]),
         Invariant::holds(
             "default-slows-a-flood",
-            "By default, the queue exceeds its backlog by more than one task for each submitter only \
-             once a submitter has waited, whether it calls `execute`, drops its handles or gives \
-             them callbacks. Every task runs once.",
+            "By default, until some submitter has waited, the queue exceeds its backlog by at most one \
+             task for each submitter. This holds whether the submitters call `execute`, drop their \
+             handles or attach callbacks to them. Every task runs once.",
             floods,
         )
         .loom(size(1, 1, 4, 0), &[PAST, SATURATED])
         .loom(size(1, 1, 4, 1), &[PAST, SATURATED])
         .loom(size(1, 1, 4, 2), &[PAST, SATURATED])
+        .loom(size(1, 1, 3, 3), &[PAST, SATURATED])
         .shuttle(crowded, &[]),
         Invariant::holds(
-            "default-never-slows-its-tasks",
-            "By default, the pool's own tasks never wait for room when they call `spawn`.",
+            "default-limit-doubles-and-returns",
+            "By default, while no worker makes room, a submitter waits just past the backlog, then \
+             past twice the backlog, then past four times the backlog. Once the queue has emptied, \
+             the submitter waits past the backlog again.",
+            limit_doubles,
+        )
+        .loom_bounded(size(1, 2, 1, 0), 1, &[])
+        .shuttle(|workers| size(workers, workers, 1, 0), &[]),
+        Invariant::holds(
+            "default-slows-a-flooding-task",
+            "By default, one of the pool's own tasks waits for room once it has filled the queue to \
+             twice the backlog, provided that another worker exists. The task gets all its subtasks \
+             queued even if it holds a lock that they need.",
+            task_floods,
+        )
+        .inject(Fault::WakeUp)
+        .loom_bounded(size(2, 1, 1, 5), 2, &[SATURATED])
+        .shuttle(|workers| size(workers, 1, 1, workers + 4), &[SATURATED]),
+        Invariant::holds(
+            "default-slows-no-other-task",
+            "By default, one of the pool's own tasks never waits for room if it queues no more \
+             subtasks than the backlog, or if it runs on the only worker.",
             tasks_never_wait,
         )
         .loom(size(1, 1, 1, 3), &[PAST])
-        .loom(size(2, 1, 2, 2), &[PAST])
+        .loom(size(2, 2, 2, 2), &[PAST])
+        .loom_bounded(size(2, 1, 3, 1), 2, &[PAST])
         .shuttle(|workers| size(workers, workers, workers, 4), &[]),
         Invariant::holds(
             "awaited-spawn-never-waits",
-            "By default, a thread that polls the handle of each task that it spawns never waits for \
-             room, not even when it then lets go of the handles.",
+            "By default, `spawn` never waits for room. Once the thread has polled a handle, dropping the \
+             handles that it already has does not wait either.",
             spawns_and_polls,
+        )
+        .loom(size(1, 1, 3, 0), &[PAST])
+        .shuttle(crowded, &[]),
+        Invariant::holds(
+            "awaited-tasks-block-no-thread",
+            "By default, tasks whose handles have been polled do not count towards the backlog, so \
+             `execute` does not wait for room however many such tasks are queued.",
+            executes_behind_awaited_tasks,
         )
         .loom(size(1, 1, 3, 0), &[PAST])
         .shuttle(crowded, &[]),
@@ -80,8 +111,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, 2 * workers, 2 * workers, 0), &[]),
         Invariant::holds(
             "async-submitters-resume",
-            "`submit_async` is woken when there is room, with a queue or a hand-off. It never meets \
-             the policy, nor overfills the queue.",
+            "`submit_async` is woken when there is room, with a queue or a hand-off. The call never \
+             meets the policy, and never overfills the queue.",
             async_submitters,
         )
         .loom(size(1, 0, 3, 0), &[])
@@ -90,8 +121,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "async-submit-is-cancel-safe",
-            "A `submit_async` that is dropped submits nothing, and passes on a place that it was \
-             woken for.",
+            "A `submit_async` that is dropped submits nothing, and the next future in line gets \
+             any slot that the dropped future was woken for.",
             cancels,
         )
         .loom(size(1, 1, 2, 0), &[PASSED_ON])
@@ -130,7 +161,8 @@ fn submits_under_a_lock(size: Size) {
     finish(pool);
 }
 
-/// The size's number of subtasks chooses how tasks are submitted.
+/// The size's number of subtasks chooses how tasks are submitted. With 3, the flood follows a task that
+/// was awaited, which must no longer raise the limit.
 fn floods(size: Size) {
     note_overfilling(size);
     let waited = RefCell::new(BTreeSet::new());
@@ -143,16 +175,63 @@ fn floods(size: Size) {
         assert!(is_within || !waited.borrow().is_empty(), "nobody was slowed");
     });
     let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.tasks));
+    if size.subtasks == 3 {
+        let mut awaited = pool.spawn(|| ());
+        if poll_unwoken(&mut awaited).is_pending() && poll_unwoken(&mut awaited).is_pending() {
+            assert!(awaited.wait().is_ok());
+        }
+    }
     let spawner = pool.spawner();
     share(submitters(size), size.tasks, move |tasks| {
         for task in tasks.map(|task| runs.task(task)) {
             match size.subtasks {
                 0 => drop(spawner.spawn(task)),
-                1 => spawner.execute(|| _ = task()).expect("the pool is open"),
+                1 | 3 => spawner.execute(|| _ = task()).expect("the pool is open"),
                 _ => spawner.spawn(task).on_complete(drop),
             }
         }
     });
+    finish(pool);
+}
+
+fn limit_doubles(size: Size) {
+    let waits_at = Rc::new(RefCell::new(Vec::new()));
+    let seen = Rc::clone(&waits_at);
+    on_admission(move |rule, stats| {
+        seen.borrow_mut().extend((rule == Rule::Saturated).then_some(stats.queued));
+        seen.borrow_mut().dedup();
+    });
+    let (pool, backlog) = (build(paced(size)), size.queue);
+    for tasks in [4 * backlog + 1, backlog + 1] {
+        let gate = Latch::new(1);
+        occupy(&pool, size.workers, &gate);
+        harness::wait_until_idle();
+        pool.execute_all((0..tasks).map(|_| || ())).expect("the pool is open");
+        gate.count_down();
+        harness::wait_until_idle();
+    }
+    assert_eq!(waits_at.take(), [1, 2, 4, 1].map(|times| times * backlog + 1));
+    finish(pool);
+}
+
+fn task_floods(size: Size) {
+    let has_waited = Cell::new(false);
+    on_admission(move |rule, stats| {
+        if rule == Rule::Saturated {
+            reach(SATURATED);
+            has_waited.set(true);
+        }
+        assert!(stats.queued <= 2 * size.queue + 1 || has_waited.get(), "the task was not slowed");
+    });
+    let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.subtasks));
+    let (spawner, lock) = (pool.spawner(), Permits::new("lock", 1));
+    drop(pool.spawn(move || {
+        let _held = lock.acquire();
+        for count in (0..size.subtasks).map(|task| runs.task(task)) {
+            let lock = lock.clone();
+            drop(spawner.spawn(move || (drop(lock.acquire()), count())));
+        }
+    }));
     finish(pool);
 }
 
@@ -172,18 +251,24 @@ fn spawns_and_polls(size: Size) {
     note_overfilling(size);
     on_admission(|rule, _| assert_ne!(rule, Rule::Saturated, "the submitter waited"));
     let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.tasks));
-    let spawn_and_poll = |task| {
-        let mut handle = pool.spawn(runs.task(task));
-        _ = Pin::new(&mut handle).poll(&mut Context::from_waker(Waker::noop()));
-        handle
-    };
-    let polled = Vec::from_iter((1..size.tasks).map(spawn_and_poll));
-    let mut last = pool.spawn(runs.task(0));
-    drop(polled);
-    if Pin::new(&mut last).poll(&mut Context::from_waker(Waker::noop())).is_pending() {
-        last.on_complete(drop);
-    }
+    let mut handles = Vec::from_iter((0..size.tasks).map(|task| pool.spawn(runs.task(task))));
+    _ = poll_unwoken(&mut handles[0]);
+    drop(handles);
     finish(pool);
+}
+
+fn executes_behind_awaited_tasks(size: Size) {
+    note_overfilling(size);
+    on_admission(|rule, _| assert_ne!(rule, Rule::Saturated, "the submitter waited"));
+    let (pool, runs) = (build(paced(size)), Tally::once_each("task", size.tasks));
+    (1..size.tasks).for_each(|task| _ = poll_unwoken(&mut pool.spawn(runs.task(task))));
+    pool.execute(move || runs.add(0)).expect("the pool is open");
+    finish(pool);
+}
+
+/// Polls with a waker that does nothing.
+fn poll_unwoken<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
+    Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
 }
 
 fn scope_tree(size: Size) {

@@ -1,7 +1,7 @@
 //! How workers share the halves of a `join` and the items of a `map`.
 //!
-//! Users' halves must not wait for each other. In several of these models they do, so that a half
-//! which no worker steals shows up as a deadlock.
+//! In a real program, the closures of a `join` must not wait for each other. In several of these models
+//! the closures do wait for each other, so that a half that no worker steals shows up as a deadlock.
 
 use std::sync::Arc;
 
@@ -19,8 +19,9 @@ pub fn invariants() -> Vec<Invariant> {
     vec![
         Invariant::holds(
             "join-does-both-once",
-            "Nested `join`s run each closure once and return its result, and its writes are visible, \
-             however workers steal the halves and although `shutdown_now` races with the call.",
+            "Nested `join`s run each closure once and return its result, and the caller sees the \
+             closure's writes. This holds however workers steal the halves, and even if `shutdown_now` \
+             races with the call.",
             |size| shares(size, builder(size), halves),
         )
         .loom(size(2, 1, 1, 2), &[SHARED, ALONE])
@@ -37,8 +38,8 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, 1, 1, 4 * workers), &[SHARED]),
         Invariant::holds(
             "map-does-each-item-once",
-            "`map` returns every item's result in order, and its writes are visible, however \
-             workers share the items and although `shutdown_now` races with the call.",
+            "`map` returns every item's result in order, and the caller sees the closure's writes. This \
+             holds however workers share the items, and even if `shutdown_now` races with the call.",
             |size| shares(size, builder(size), |pool, items, each| pool.map(0..items, each)),
         )
         .loom(size(2, 1, 1, 2), &[SHARED, ALONE])
@@ -46,12 +47,24 @@ pub fn invariants() -> Vec<Invariant> {
         .loom_bounded(size(2, 2, 1, 3), 2, &[SHARED, ALONE])
         .shuttle(|workers| size(workers, workers, 1, 8 * workers), &[]),
         Invariant::holds(
+            "map-returns-to-sharing",
+            "When one worker has mapped some cheap items alone, `map` shares the remaining items \
+             among the workers again, and returns every item's result in order.",
+            maps_alone_and_then_shares,
+        )
+        .loom_bounded(size(2, 1, 1, 6), 2, &[])
+        .shuttle(|workers| size(workers, workers, 1, workers + 4), &[]),
+        Invariant::holds(
             "idle-worker-gets-the-half",
             "When the first closure of a `join` blocks, an idle worker gets the second, under any \
              number of other `join`s. This holds whether that worker is asleep, is about to sleep, \
-             or has yet to start.",
+             or has yet to start, and also after an earlier `join` on the same pool.",
             |size| {
                 let pool = build(builder(size));
+                if size.tasks == 2 {
+                    assert!(pool.join(|| (), || ()).is_ok());
+                    harness::wait_until_idle();
+                }
                 let spawner = pool.spawner();
                 drop(pool.spawn(move || meet_under(&spawner, size.subtasks, &Latch::new(1))));
                 finish(pool);
@@ -59,6 +72,7 @@ pub fn invariants() -> Vec<Invariant> {
         )
         .loom(size(2, 1, 1, 0), &[])
         .loom(size(2, 1, 1, 1), &[])
+        .loom_bounded(size(2, 1, 2, 0), 2, &[])
         .shuttle(|workers| size(workers, workers, 1, workers), &[]),
         Invariant::holds(
             "freed-worker-gets-the-half",
@@ -68,6 +82,14 @@ pub fn invariants() -> Vec<Invariant> {
         )
         .loom(size(2, 1, 1, 1), &[])
         .shuttle(|workers| size(workers, workers, 1, workers), &[]),
+        Invariant::holds(
+            "thief-takes-the-oldest-half",
+            "Of several halves on offer, a thief steals the oldest, and the owner takes back the others \
+             and runs each of them once.",
+            oldest_half,
+        )
+        .loom_bounded(size(2, 1, 1, 0), 2, &[])
+        .shuttle(|workers| size(workers, workers, 1, 0), &[]),
         Invariant::holds(
             "every-worker-gets-a-half",
             "As many closures of nested `join`s as there are workers all run at once: each thief \
@@ -93,7 +115,7 @@ pub fn invariants() -> Vec<Invariant> {
         Invariant::holds(
             "join-waiter-runs-nothing-unrelated",
             "An owner that holds a lock while it waits for a stolen half never runs a half of \
-             another `join`, although one that needs the lock is on offer.",
+             another `join`, even if a half that needs the lock is on offer.",
             waiter_holds_a_lock,
         )
         .loom_bounded(size(3, 1, 1, 0), 2, &[])
@@ -162,8 +184,23 @@ fn shares(size: Size, builder: Builder, call: Call) {
     finish(pool);
 }
 
-/// Inside the first halves of `depth` other `join`s, makes one whose first half opens `begun` and
-/// then waits for its second half. Returns the thread that ran that second half.
+/// Each worker claims at most one item before some worker maps two items alone. The last two items come
+/// after all of those, and wait for each other.
+fn maps_alone_and_then_shares(size: Size) {
+    let (pool, both_running) = (build(builder(size).map_alone_after(1)), Latch::new(2));
+    let each = |item: usize| {
+        if item + 2 >= size.subtasks {
+            both_running.count_down();
+            both_running.wait();
+        }
+        item
+    };
+    assert_eq!(pool.map(0..size.subtasks, each), Ok(Vec::from_iter(0..size.subtasks)));
+    finish(pool);
+}
+
+/// Nests `depth` `join`s in each other's first halves. Inside them, makes a `join` whose first half
+/// opens `begun` and then waits for its second half. Returns the thread that ran that second half.
 fn meet_under(pool: &Spawner, depth: usize, begun: &Latch) -> usize {
     if depth > 0 {
         return pool.join(|| meet_under(pool, depth - 1, begun), || ()).expect("none fails").0;
@@ -185,6 +222,25 @@ fn freed_worker(size: Size) {
     let pool = with_free_workers(size, 1, &begun);
     let spawner = pool.spawner();
     drop(pool.spawn(move || meet_under(&spawner, size.subtasks, &begun)));
+    finish(pool);
+}
+
+/// One worker becomes free under three nested `join`s, and its half lasts until the other two have run.
+fn oldest_half(size: Size) {
+    let (begun, ended) = (Latch::new(1), Latch::new(1));
+    let pool = with_free_workers(size, 2, &ended);
+    occupy(&pool, 1, &begun);
+    let (spawner, runs) = (pool.spawner(), Tally::once_each("half", 2));
+    drop(pool.spawn(move || {
+        let (owner, stolen) = (this_thread(), Latch::new(1));
+        let on_owner = |half| (assert_eq!(this_thread(), owner), runs.add(half));
+        let inner = || spawner.join(|| (begun.count_down(), stolen.wait()), || on_owner(0));
+        let taken_back = Latch::new(1);
+        let middle = || spawner.join(inner, || (on_owner(1), taken_back.count_down()));
+        let result = spawner.join(middle, || (stolen.count_down(), taken_back.wait()));
+        assert!(matches!(result, Ok((Ok((Ok(_), _)), _))));
+        ended.count_down();
+    }));
     finish(pool);
 }
 
@@ -213,7 +269,7 @@ fn caller_shares(size: Size) {
     finish(pool);
 }
 
-/// Two workers are free. One steals the outer half, so only the owner can run the inner one.
+/// Two workers are free. The thief steals the outer half, so only the owner can run the inner half.
 fn waiter_helps(size: Size) {
     let ended = Latch::new(1);
     let pool = with_free_workers(size, 2, &ended);
