@@ -88,9 +88,10 @@ fn measure<F: Family, R: Fn() -> u64>(shape: Shape, submitter: impl Fn() -> R + 
     per_second(|| shape.share(F::BATCHES, run) * F::AT_ONCE)
 }
 
-/// As in rayon's run, parents have no handles. Each adds its sum here, and the last says so.
+/// As in rayon's run, parents have no handles. Each parent adds its sum here, and the last parent
+/// wakes the submitter.
 struct Batch {
-    /// The parents that have ended in the high half, and their sum in the low half.
+    /// The high 32 bits count the parents that have ended, and the low 32 bits hold their sum.
     tally: AtomicU64,
     done: Sender<u64>,
 }

@@ -47,24 +47,25 @@ fn at_least_one() -> clap::builder::RangedI64ValueParser<u16> {
 struct Workload {
     name: &'static str,
     kind: Kind,
-    /// The ways to do it with poolproof.
+    /// The ways to do the work with poolproof.
     ours: Vec<Entrant>,
     peers: Vec<Entrant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// More is better.
+    /// A rate, for which a higher figure is better.
     Rate,
     /// A rate that is too slow to take with many submitters.
     SlowRate,
     /// A rate with one caller, which is compared with each peer in turn.
     Parallel,
-    /// Taken once, in this unit.
+    /// A cost in this unit, which is measured once.
     Cost(&'static str),
 }
 
-/// The JDK has no function here: it runs `Jdk.java`, with two workers and one submitter.
+/// A pool's name and the function that measures it. The JDK has no function, and runs `Jdk.java`
+/// with two workers and one submitter instead.
 type Entrant = (&'static str, Option<Measure>);
 type Measure = fn(Shape) -> f64;
 
@@ -118,7 +119,11 @@ fn workloads() -> Vec<Workload> {
         parallel(
             "fib",
             parallel::fib,
-            &[("rayon", parallel::fib_rayon), ("chili", parallel::fib_chili)],
+            &[
+                ("rayon", parallel::fib_rayon),
+                ("chili", parallel::fib_chili),
+                ("chili sharing every join", parallel::fib_chili_sharing_all),
+            ],
         ),
         parallel(
             "sort",
@@ -186,7 +191,8 @@ fn spread(values: impl Iterator<Item = f64>) -> Option<[String; 3]> {
     Some([*values.first()?, values[values.len() / 2], *values.last()?].map(short))
 }
 
-/// Prints a row of ratios for each of our ways, and returns the first shape's figures in words.
+/// Prints a row of ratios for each of poolproof's ways. Returns a table row with the figures of the
+/// first shape.
 fn compare(workload: &Workload, shapes: &[Shape], repeats: u16) -> String {
     let Workload { name, kind, ours, peers } = workload;
     let entrants: Vec<_> = ours.iter().chain(peers).collect();

@@ -74,6 +74,22 @@ pub fn fib_chili(shape: Shape) -> f64 {
     calls(|| FIB.0, |n| assert_eq!(fib(&mut pool.scope(), n), FIB.1))
 }
 
+/// By default chili offers only one `join` in 64 to other threads. Here it offers all, as poolproof does.
+pub fn fib_chili_sharing_all(shape: Shape) -> f64 {
+    fn fib(scope: &mut chili::Scope<'_>, n: u32) -> u64 {
+        if n < 2 {
+            return n.into();
+        }
+        let (a, b) = scope.join_with_heartbeat_every::<1, _, _, _, _>(
+            |scope| fib(scope, n - 1),
+            |scope| fib(scope, n - 2),
+        );
+        a + b
+    }
+    let pool = chili_pool(shape);
+    calls(|| FIB.0, |n| assert_eq!(fib(&mut pool.scope(), n), FIB.1))
+}
+
 /// Quicksort's partition around the last item. Returns `None` if there is nothing to sort.
 fn partition(items: &mut [u32]) -> Option<(&mut [u32], &mut [u32])> {
     let (last, mut low) = (items.len().checked_sub(2)? + 1, 0);

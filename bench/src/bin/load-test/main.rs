@@ -1,6 +1,7 @@
 //! The PDF pipeline on the real executor, under each remedy, from light load to overload.
 //!
-//! Every run is a process of its own, so that it has its own peak memory and a hang can be left.
+//! Every run is a process of its own, so that each run has its own peak memory and a hung run can
+//! simply exit.
 
 mod machine;
 mod pipeline;
@@ -46,7 +47,7 @@ struct Results {
     window: Duration,
     /// Documents a second with no pool at all, before and after the runs.
     capacity: [f64; 2],
-    /// By variant, and then by load.
+    /// The runs, indexed by variant and then by load.
     runs: Vec<Vec<Measured>>,
 }
 

@@ -42,8 +42,8 @@ const ORIGINAL: Variant = Variant {
 pub const CALLBACKS: Variant =
     Variant { name: "5. callbacks", waiting: Waiting::Callback, ..ORIGINAL };
 
-/// The original, the seven remedies, two sizes at which blocking get cannot hang because the queue
-/// is shorter than the pool, and callbacks without the queue's bound.
+/// The variants are the original pipeline, the seven remedies, two sizes at which blocking get
+/// cannot hang because the queue is shorter than the pool, and callbacks with an unbounded queue.
 pub const VARIANTS: [Variant; 11] = [
     ORIGINAL,
     Variant { name: "1. abort and retry", policy: Policy::Abort, ..ORIGINAL },
@@ -70,7 +70,7 @@ fn short_queue(workers: usize) -> Limits {
     Limits { queue: workers - 1, ..usual(workers) }
 }
 
-/// A variant's pools: that of the documents first, and that of the images last.
+/// A variant's pools. The first pool runs the documents, and the last pool runs the images.
 pub struct Pipeline {
     pub pools: Vec<Pool<Std>>,
     waiting: Waiting,

@@ -13,7 +13,8 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 type Figure = fn(&Measured, Timing) -> f64;
 
 const FONT: &str = "sans-serif";
-/// By variant. Those that hang early are grey, since little of them shows.
+/// The colour of each variant. Variants that hang early are grey, because little of their lines
+/// shows.
 const COLOURS: [RGBColor; VARIANTS.len()] = [
     RGBColor(0, 0, 0),
     RGBColor(90, 90, 90),
@@ -57,7 +58,7 @@ fn draw(page: &Area, results: &Results) -> Result<()> {
     Ok(page.present()?)
 }
 
-/// By variant and load: the figure, unless the run hung.
+/// The figure for each variant and load, unless the run hung.
 fn lines(results: &Results, figure: Figure) -> Vec<Vec<Option<(f64, f64)>>> {
     let point = |(run, load): (&Measured, f64)| Some((load, figure(run, run.timing?)));
     results.runs.iter().map(|runs| runs.iter().zip(LOADS).map(point).collect()).collect()

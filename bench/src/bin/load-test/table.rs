@@ -32,19 +32,23 @@ fn method(results: &Results) -> Result<String> {
     let mut text = format!(
         "# Load test of the remedies
 
-`ci/load-test` writes this page and its plot. [Remedies](remedies.md#under-load) says what they show.
+This page shows how a PDF pipeline on the real executor behaves under each remedy for a starved pool, from light load to overload.
+In the pipeline, a document submits its images to its own pool and needs their results. [Remedies](remedies.md#under-load) explains
+the variants and draws the conclusions. `ci/load-test` writes this page and its plot.
+
+To read the results, pick a load and compare the rows. A row marked as hung stopped finishing documents, and has no latency.
 
 ![Latency, throughput and peak memory against load](load-test.svg)
 
 ## Method
 
 - Machine: {processor}, {cores} cores.
-- A document has {IMAGES} images. Each is uploaded as {encoded} KiB, decoded to {bitmap} KiB and scaled down to {scaled} KiB.
-- Capacity is what {cores} plain threads get through with no pool: {before:.0} documents a second before the runs, which sets the loads, and {after:.0} after them.
-- Documents arrive evenly spaced for {window:?}. {HANDLERS} handler threads read and submit them, and do not wait for the results.
+- A document has {IMAGES} images. Each image is uploaded as {encoded} KiB, decoded to {bitmap} KiB and scaled down to {scaled} KiB.
+- Capacity is the rate that {cores} plain threads reach with no pool. The rate was {before:.0} documents a second before the runs, and that figure sets the loads. The rate was {after:.0} after the runs.
+- Documents arrive evenly spaced for {window:?}. {HANDLERS} handler threads read and submit the documents, and do not wait for the results.
 - Latency counts from the scheduled arrival, so it includes the time for which back-pressure kept a document waiting outside.
-- Each cell is one run, in a process of its own, until every document has ended. It has hung when none ends for {WATCHDOG:?}.
-- Memory is the peak resident set. Threads are sampled, and include the handlers and the watchdog. A document is unfinished from when a handler reads it.
+- Each cell is one run, in a process of its own, until every document has ended. A run has hung when no document ends for {WATCHDOG:?}.
+- Memory is the peak resident set. Threads are sampled, and include the handlers and the watchdog. A document is unfinished from the moment that a handler reads it.
 
 | variant | pools | core | max | queue | policy |
 | --- | --: | --: | --: | --: | --- |
@@ -64,7 +68,7 @@ fn method(results: &Results) -> Result<String> {
 fn latency_saved(results: &Results) -> Result<String> {
     let mut text = String::from(
         "\n## What moving to callbacks does to mean latency\n\n\
-         The change from each variant to callbacks; -40% would be a cut of 40%.\n\n| from |",
+         Each cell is the change in mean latency when the row's variant is replaced by callbacks. A negative figure means that callbacks are faster.\n\n| from |",
     );
     LOADS.iter().try_for_each(|load| write!(text, " {load} × |"))?;
     writeln!(text, "\n| --- |{}", " --: |".repeat(LOADS.len()))?;
