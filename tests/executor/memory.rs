@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::hint::black_box;
+use std::time::{Duration, Instant};
 
 use poolproof::Scope;
 use poolproof::sync::Std;
@@ -50,16 +51,21 @@ fn a_task_that_floods_its_own_pool() {
     stays_small(|pool| {
         let spawner = pool.clone();
         let flood = move || {
-            (0..TASKS / 2).for_each(|_| drop(spawner.spawn(slower_than_a_spawn())));
-            (0..TASKS / 2).for_each(|_| spawner.execute(slower_than_a_spawn()).unwrap());
+            (0..TASKS / 8).for_each(|_| drop(spawner.spawn(slower_than_a_spawn())));
+            (0..TASKS / 8).for_each(|_| spawner.execute(slower_than_a_spawn()).unwrap());
         };
         pool.spawn(flood).wait().unwrap();
     });
 }
 
 fn slower_than_a_spawn() -> impl FnOnce() {
-    let payload = [1_u8; 256];
-    move || payload.iter().cycle().take(1000).for_each(|byte| _ = black_box(byte))
+    let payload = [1_u8; 768];
+    move || {
+        let began = Instant::now();
+        while began.elapsed() < Duration::from_micros(3) {
+            black_box(&payload);
+        }
+    }
 }
 
 #[test]

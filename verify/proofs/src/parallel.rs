@@ -225,7 +225,8 @@ fn freed_worker(size: Size) {
     finish(pool);
 }
 
-/// One worker becomes free under three nested `join`s, and its half lasts until the other two have run.
+/// One worker becomes free while the owner is inside nested `join`s. The half that this thief
+/// steals lasts until the owner has run the two newer halves.
 fn oldest_half(size: Size) {
     let (begun, ended) = (Latch::new(1), Latch::new(1));
     let pool = with_free_workers(size, 2, &ended);
@@ -237,8 +238,9 @@ fn oldest_half(size: Size) {
         let inner = || spawner.join(|| (begun.count_down(), stolen.wait()), || on_owner(0));
         let taken_back = Latch::new(1);
         let middle = || spawner.join(inner, || (on_owner(1), taken_back.count_down()));
-        let result = spawner.join(middle, || (stolen.count_down(), taken_back.wait()));
-        assert!(matches!(result, Ok((Ok((Ok(_), _)), _))));
+        let outer = || spawner.join(middle, || (stolen.count_down(), taken_back.wait()));
+        // A stack's first half is offered at once. The other three halves are offered together.
+        assert!(matches!(spawner.join(outer, || ()), Ok((Ok((Ok((Ok(_), _)), _)), ()))));
         ended.count_down();
     }));
     finish(pool);
