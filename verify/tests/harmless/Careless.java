@@ -1,6 +1,9 @@
 import java.util.*;
 
-/** A hook that breaks the rule in each way that Overridable.java must notice, and keeps it in the others. */
+/**
+ * A careless hook. It calls the application's methods in each way that Overridable.java must report, and also uses the
+ * application's objects in harmless ways.
+ */
 public final class Careless {
     private static final Map<Object, String> NAMES = new HashMap<>();
     private static final Map<Object, String> BY_IDENTITY = new IdentityHashMap<>();

@@ -88,7 +88,7 @@ public final class Corpus {
     private static byte[] damage(byte[] original, Random random) {
         if (random.nextInt(20) == 0) return Arrays.copyOf(original, random.nextInt(original.length));
         byte[] bytes = original.clone(), extremes = {0, 1, 127, -128, -1, (byte) TABLESWITCH, (byte) LOOKUPSWITCH, (byte) WIDE};
-        List<Code> methods = new ClassFile(original).methods;
+        List<MethodCode> methods = new ClassFile(original).methods;
         for (int left = 1 + random.nextInt(3); left > 0; left--) {
             // Most of a class file is text, so most of the damage is aimed at its code.
             int from = 0, to = bytes.length;
@@ -106,11 +106,11 @@ public final class Corpus {
         ClassFile file = new ClassFile(bytes);
         file.hasLost("MethodParameters");
         if (everywhere) file.methods.forEach(Corpus::hookEverywhere);
-        else if (Placement.mayHook(file.name, recording)) Placement.place(file, recording);
+        else if (HookPlacement.mayHook(file.name, recording)) HookPlacement.place(file, recording, false);
         return file.write();
     }
 
-    private static void hookEverywhere(Code code) {
+    private static void hookEverywhere(MethodCode code) {
         Rewriter rewriter = new Rewriter(code);
         for (Value value : List.of(Value.ALL, Value.LAST, Value.RESULT)) {
             rewriter.atEntry(value, 1);

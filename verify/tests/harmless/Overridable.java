@@ -23,26 +23,29 @@ public final class Overridable implements Opcodes {
     /** JDK methods that call methods of their first argument, a key, but only store the second. */
     private static final String MAP_PUT = "java/util/[\\w/]*Map\\.(put|putIfAbsent)";
 
-    /** A variable, field, parameter or result, or the elements of what one of those holds. */
-    private static final class Place {
-        boolean isForeign, isIdentityMap;
-        final Set<Place> flowsTo = new HashSet<>();
-        private Place elements, mergedInto;
+    /**
+     * A node in the graph of data flow: a variable, field, parameter or result, or the elements of the array or collection
+     * in such a node.
+     */
+    private static final class FlowNode {
+        boolean holdsApplicationObject, isIdentityMap;
+        final Set<FlowNode> flowsTo = new HashSet<>();
+        private FlowNode elements, mergedInto;
 
-        Place root() {
+        FlowNode root() {
             return mergedInto == null ? this : (mergedInto = mergedInto.root());
         }
 
-        Place elements() {
-            Place root = root();
-            return (root.elements == null ? root.elements = place() : root.elements).root();
+        FlowNode elements() {
+            FlowNode root = root();
+            return (root.elements == null ? root.elements = newNode() : root.elements).root();
         }
     }
 
     private static final Map<String, ClassNode> OWN = new TreeMap<>();
-    private static final Map<Object, Place> NAMED = new HashMap<>();
-    private static final List<Place> PLACES = new ArrayList<>();
-    /** The calls that are listed if their place turns out to be foreign. */
+    private static final Map<Object, FlowNode> NAMED = new HashMap<>();
+    private static final List<FlowNode> NODES = new ArrayList<>();
+    /** The checks that run once the analysis knows which nodes may hold the application's objects. */
     private static final List<Runnable> CHECKS = new ArrayList<>();
     private static final Set<String> FOUND = new TreeSet<>();
 
@@ -58,10 +61,10 @@ public final class Overridable implements Opcodes {
         for (ClassNode type : OWN.values()) for (MethodNode method : type.methods) new Method(type, method).follow();
         for (boolean changed = true; changed; ) {
             changed = false;
-            for (Place from : PLACES) {
-                for (Place to : from.flowsTo) {
-                    changed |= from.root().isForeign && !to.root().isForeign || from.root().isIdentityMap && !to.root().isIdentityMap;
-                    to.root().isForeign |= from.root().isForeign;
+            for (FlowNode from : NODES) {
+                for (FlowNode to : from.flowsTo) {
+                    changed |= from.root().holdsApplicationObject && !to.root().holdsApplicationObject || from.root().isIdentityMap && !to.root().isIdentityMap;
+                    to.root().holdsApplicationObject |= from.root().holdsApplicationObject;
                     to.root().isIdentityMap |= from.root().isIdentityMap;
                 }
             }
@@ -70,27 +73,30 @@ public final class Overridable implements Opcodes {
         FOUND.forEach(System.out::println);
     }
 
-    private static Place place() {
-        PLACES.add(new Place());
-        return PLACES.get(PLACES.size() - 1);
+    private static FlowNode newNode() {
+        NODES.add(new FlowNode());
+        return NODES.get(NODES.size() - 1);
     }
 
-    private static Place named(Object key) {
-        return NAMED.computeIfAbsent(key, unknown -> place()).root();
+    private static FlowNode named(Object key) {
+        return NAMED.computeIfAbsent(key, unknown -> newNode()).root();
     }
 
-    /** An assignment, after which both sides share their elements. No object of the application fits a closed type. */
-    private static void flow(Place from, Place to, Type type) {
+    /**
+     * Records an assignment, after which both sides share their elements. A type that cannot be extended holds no object of
+     * the application.
+     */
+    private static void flow(FlowNode from, FlowNode to, Type type) {
         if (type.getSort() < Type.ARRAY || type.getSort() == Type.OBJECT && isClosed(type.getInternalName())) return;
         if (type.getSort() != Type.ARRAY) from.flowsTo.add(to);
         if (type.getSort() == Type.ARRAY || !type.getInternalName().equals("java/lang/Object")) merge(from.elements(), to.elements());
         else from.elements().flowsTo.add(to.elements());
     }
 
-    private static void merge(Place one, Place other) {
+    private static void merge(FlowNode one, FlowNode other) {
         if (one == other) return;
         other.mergedInto = one;
-        one.isForeign |= other.isForeign;
+        one.holdsApplicationObject |= other.holdsApplicationObject;
         if (one.elements == null) one.elements = other.elements;
         else if (other.elements != null) merge(one.elements.root(), other.elements.root());
     }
@@ -111,7 +117,7 @@ public final class Overridable implements Opcodes {
         return type;
     }
 
-    /** The nearest class, from this one up, that has the field or method. */
+    /** Returns the nearest class, from {@code owner} upwards, that declares the field or method. */
     private static ClassNode declarer(String owner, String name, String descriptor) {
         ClassNode type = header(owner);
         boolean has = method(type, name, descriptor) != null || type.fields.stream().anyMatch(it -> it.name.equals(name) && it.desc.equals(descriptor));
@@ -150,7 +156,7 @@ public final class Overridable implements Opcodes {
         @Override
         public SourceValue newExceptionValue(TryCatchBlockNode block, Frame<SourceValue> handler, Type type) {
             AbstractInsnNode source = caught.computeIfAbsent(block, unknown -> new LabelNode());
-            named(source).isForeign = block.type == null || block.type.matches("java/lang/(Throwable|Exception|RuntimeException|Error)");
+            named(source).holdsApplicationObject = block.type == null || block.type.matches("java/lang/(Throwable|Exception|RuntimeException|Error)");
             return new SourceValue(1, source);
         }
 
@@ -166,8 +172,8 @@ public final class Overridable implements Opcodes {
             boolean isEntry = (owner.access & method.access & ACC_PUBLIC) != 0 && !owner.name.startsWith("poolproof/shared/") || method.name.equals("transform")
                     || owner.interfaces.stream().anyMatch(it -> it.startsWith("java/util/function/")) && (method.access & ACC_PUBLIC) != 0;
             for (Type type : Type.getArgumentTypes(method.desc)) {
-                Place parameter = named(key + index++);
-                parameter.isForeign |= isEntry && !type.getClassName().equals("java.lang.instrument.Instrumentation");
+                FlowNode parameter = named(key + index++);
+                parameter.holdsApplicationObject |= isEntry && !type.getClassName().equals("java.lang.instrument.Instrumentation");
                 flow(parameter, named(parameters.get(local)), type);
                 local += type.getSize();
             }
@@ -175,10 +181,10 @@ public final class Overridable implements Opcodes {
         }
 
         /** The operand at this depth of the stack. */
-        private Place operand(int depth) {
+        private FlowNode operand(int depth) {
             Set<AbstractInsnNode> sources = frame.getStack(frame.getStackSize() - 1 - depth).insns;
             if (sources.size() == 1) return named(sources.iterator().next());
-            Place any = place();
+            FlowNode any = newNode();
             for (AbstractInsnNode source : sources) flow(named(source), any, Type.getType(Collection.class));
             return any;
         }
@@ -187,13 +193,13 @@ public final class Overridable implements Opcodes {
             int opcode = node.getOpcode();
             if (node instanceof FieldInsnNode) {
                 FieldInsnNode access = (FieldInsnNode) node;
-                Place field = named(declarer(access.owner, access.name, access.desc).name + "." + access.name);
+                FlowNode field = named(declarer(access.owner, access.name, access.desc).name + "." + access.name);
                 if (opcode == GETFIELD || opcode == GETSTATIC) flow(field, named(node), Type.getType(access.desc));
                 else flow(operand(0), field, Type.getType(access.desc));
             } else if (opcode == CHECKCAST) {
                 Type type = Type.getObjectType(((TypeInsnNode) node).desc);
                 flow(operand(0), named(node), type);
-                // The elements of the application's array are the application's.
+                // An array from the application holds the application's objects.
                 if (type.getSort() == Type.ARRAY) flow(operand(0), named(node).elements(), type.getElementType());
             } else if (opcode == AALOAD) {
                 flow(operand(1).elements(), named(node), OBJECT);
@@ -232,15 +238,16 @@ public final class Overridable implements Opcodes {
         private void callJdk(MethodInsnNode call, ClassNode declarer, Type[] types) {
             String callee = (OWN.containsKey(call.owner) ? declarer.name : call.owner) + "." + call.name;
             boolean isStatic = call.getOpcode() == INVOKESTATIC;
-            Place result = named(call), receiver = isStatic ? result : operand(types.length);
+            FlowNode result = named(call), receiver = isStatic ? result : operand(types.length);
             Type returned = Type.getReturnType(call.desc);
-            Place source = place();
-            // What a reference refers to is not followed through the agent's subclasses, so it is taken to be the application's.
-            source.isForeign = callee.matches(SOURCES) || callee.matches("java/lang/ref/\\w+\\.get");
+            FlowNode source = newNode();
+            // The analysis does not follow a weak reference through the agent's subclasses, so any referent counts as the
+            // application's.
+            source.holdsApplicationObject = callee.matches(SOURCES) || callee.matches("java/lang/ref/\\w+\\.get");
             flow(source, result, returned);
             MethodNode target = method(declarer, call.name, call.desc);
             boolean isOpen = !isClosed(call.owner) && (target == null || (target.access & ACC_FINAL) == 0);
-            if (!isStatic && call.getOpcode() != INVOKESPECIAL && isOpen) CHECKS.add(() -> reportIf(receiver.root().isForeign, callee));
+            if (!isStatic && call.getOpcode() != INVOKESPECIAL && isOpen) CHECKS.add(() -> reportIf(receiver.root().holdsApplicationObject, callee));
             if (!isStatic && !isClosed(call.owner)) {
                 if (returned.equals(OBJECT)) flow(receiver.elements(), result, OBJECT);
                 else if (returned.getSort() >= Type.ARRAY && call.owner.startsWith("java/util/")) flow(receiver.elements(), result.elements(), OBJECT);
@@ -248,7 +255,7 @@ public final class Overridable implements Opcodes {
             }
             for (int i = 0; i < types.length; i++) {
                 if (types[i].getSort() < Type.ARRAY || types[i].getSort() == Type.OBJECT && isClosed(types[i].getInternalName())) continue;
-                Place argument = operand(types.length - 1 - i);
+                FlowNode argument = operand(types.length - 1 - i);
                 boolean isMapValue = i == 1 && callee.matches(MAP_PUT), isArray = types[i].getSort() == Type.ARRAY;
                 if (call.owner.startsWith("java/util/") || call.owner.equals("java/lang/ThreadLocal")) {
                     boolean onlyLooks = call.name.matches("get|contains.*|remove|indexOf");
@@ -257,12 +264,12 @@ public final class Overridable implements Opcodes {
                 if (callee.matches(LEAVE_ALONE) || isMapValue) continue;
                 // A list that is a key, or is printed, calls the same method on each of its elements.
                 CHECKS.add(() -> reportIf(!receiver.root().isIdentityMap
-                        && (!isArray && argument.root().isForeign || !callee.endsWith(".asList") && argument.elements().isForeign), callee + "(argument)"));
+                        && (!isArray && argument.root().holdsApplicationObject || !callee.endsWith(".asList") && argument.elements().holdsApplicationObject), callee + "(argument)"));
             }
         }
 
-        private void reportIf(boolean isForeign, String callee) {
-            if (isForeign) report(callee);
+        private void reportIf(boolean holdsApplicationObject, String callee) {
+            if (holdsApplicationObject) report(callee);
         }
 
         private void report(String callee) {

@@ -5,7 +5,7 @@ import java.lang.reflect.*;
 import java.util.*;
 import java.util.concurrent.*;
 
-/** A program to be watched. It does what each argument says, or without arguments what each line of input says. */
+/** A program for the tests to watch. Each argument is a request. Without arguments, each line of input is a request. */
 public class Subject {
     @Retention(RetentionPolicy.RUNTIME)
     @Target(ElementType.TYPE_USE)
@@ -67,7 +67,7 @@ public class Subject {
             try {
                 Class.forName(name, false, Subject.class.getClassLoader());
             } catch (ClassNotFoundException notInThisJdk) {
-                // The agent itself reports a class that must exist.
+                // The newer classes are missing from older JDKs.
             }
         }
         return "loaded";

@@ -1,4 +1,4 @@
-//! Attaching sends a signal only where HotSpot is what handles it.
+//! Attaching sends SIGQUIT only if HotSpot itself handles that signal.
 
 use crate::support::{Folder, Jdk, Outcome, Process, source};
 
@@ -86,7 +86,7 @@ fn jvm_root_attaches_to_the_jvm_of_another_user() {
         return eprintln!("skipped: only root can start a JVM as another user");
     }
     let folder = Jdk::oldest().compile("Subject.java", ".");
-    // JDK 8 takes commands from its own user alone, and later ones from root too.
+    // JDK 8 accepts commands only from its own user. Later versions also accept them from root.
     for jdk in [Jdk::oldest(), Jdk::newest()] {
         let mut jvm =
             Process::start(&mut folder.command(&jdk.java_as_nobody(&folder, &["Subject"])));

@@ -1,4 +1,5 @@
-//! A recorded command starts as it would unrecorded, and a lost terminal loses no recording.
+//! A recorded command starts as it would without recording, and closing the terminal does not lose
+//! the recording.
 
 use std::fs;
 
@@ -105,7 +106,7 @@ fn jvm_sighup_saves_the_recording_and_ends_all_that_the_command_started() {
     assert_eq!(recorder.ask("work"), "worked");
     recorder.signal(Signal::HUP);
     recorder.signal(Signal::HUP);
-    // The output ends only when every process that shares it has.
+    // The output ends only when every process that shares the pipe has ended.
     assert_eq!(recorder.finish().0, Some(0));
     assert!(folder.recording().contains("Subject.java"));
 }

@@ -1,4 +1,5 @@
-//! Joining a running JVM leaves its classes as they were, and what cannot be hooked is a gap in the recording.
+//! Attaching to a running JVM does not damage its classes, and whatever cannot be hooked becomes a
+//! gap in the recording.
 
 use crate::support::{Jdk, Outcome, Process};
 

@@ -1,4 +1,5 @@
-//! The rewriter on every class of large libraries, judged by the JVM's verifier and by ASM's. `Corpus.java` does the work.
+//! Rewrites every class of several large libraries, and checks each result with the JVM's verifier
+//! and with ASM's. `Corpus.java` does the work.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -24,7 +25,7 @@ const MORE_LIBRARIES: [&str; 6] = [
     "org.scala-lang:scala-library:3.10.1",
 ];
 
-/// Runs `Corpus` in each mode, and gives the counts that it prints.
+/// Runs `Corpus` in each mode, and returns the counts that it prints.
 fn corpus<const N: usize>(modes: [&str; N], libraries: &[&str]) -> [HashMap<String, u32>; N] {
     let jdk = Jdk::newest();
     let tools = format!("{}:{}:.", agent_jar("record"), classpath(&ASM));

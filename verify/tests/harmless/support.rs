@@ -1,4 +1,4 @@
-//! Running the command, and the programs that it watches.
+//! Helpers that run the `poolproof` command and the programs that it watches.
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
@@ -19,7 +19,7 @@ pub fn agent_jar(name: &str) -> String {
     format!("{}/runtimes/src/{name}/agent/agent.jar", env!("CARGO_MANIFEST_DIR"))
 }
 
-/// A file of this test.
+/// The path of a file in this test's folder.
 pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/harmless").join(path)
 }
@@ -27,7 +27,7 @@ pub fn source(path: &str) -> PathBuf {
 #[derive(Clone, Debug)]
 pub struct Jdk {
     pub home: PathBuf,
-    /// 8, 17 and so on.
+    /// The major version, such as 8 or 17.
     pub version: u32,
 }
 
@@ -66,7 +66,8 @@ impl Jdk {
         words.into_iter().map(str::to_owned).collect()
     }
 
-    /// The same for a JVM of the user `nobody`. That user may not reach the JDK, so the JVM runs from a copy in `folder`.
+    /// Like `java`, for a JVM that runs as the user `nobody`. That user may be unable to read the
+    /// JDK, so the JVM runs from a copy in `folder`.
     pub fn java_as_nobody(&self, folder: &Folder, arguments: &[&str]) -> Vec<String> {
         let copy = Self { home: folder.join(&format!("jdk-{}", self.version)), ..*self };
         fs::create_dir(&copy.home).unwrap();
@@ -94,7 +95,7 @@ impl Jdk {
     }
 }
 
-/// Where a test's commands run.
+/// A temporary folder in which a test's commands run.
 pub struct Folder(TempDir);
 
 impl Folder {
@@ -160,7 +161,7 @@ impl Outcome {
         Self { code: output.status.code(), out: text(&output.stdout), err: text(&output.stderr) }
     }
 
-    /// Its standard output.
+    /// Requires that the command succeeded, and returns its standard output.
     #[track_caller]
     pub fn succeeded(self) -> String {
         assert_eq!(self.code, Some(0), "{}\n{}", self.out, self.err);
@@ -186,7 +187,7 @@ impl Process {
         Self { output: BufReader::new(child.stdout.take().unwrap()), child }
     }
 
-    /// What follows `marker` in the next line that has it.
+    /// Reads up to the next line that contains `marker`, and returns the rest of that line.
     #[track_caller]
     pub fn after(&mut self, marker: &str) -> String {
         let mut skipped = String::new();
@@ -214,13 +215,13 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
-    /// Waits for the end, and gives the exit code and the rest of the output.
+    /// Waits for the process to end, and returns its exit code and the rest of its output.
     pub fn finish(mut self) -> (Option<i32>, String) {
         let rest = std::io::read_to_string(&mut self.output).unwrap();
         (self.child.wait().unwrap().code(), rest)
     }
 
-    /// Ends a recorder with Ctrl-C, which must succeed, and gives its report.
+    /// Ends a recorder with Ctrl-C, requires that it succeeds, and returns its report.
     #[track_caller]
     pub fn interrupt(self) -> String {
         self.signal(Signal::INT);

@@ -1,50 +1,51 @@
-//! Why attaching fails.
+//! The reasons why attaching to a JVM can fail.
 
 use std::path::PathBuf;
 use std::{fmt, io};
 
-/// A process that could not be attached to, and why.
+/// The error for a process that could not be attached to.
 #[derive(Debug)]
 pub struct AttachError {
-    /// The process.
+    /// The id of the process.
     pub pid: u32,
-    /// The reason.
+    /// The reason for the failure.
     pub why: Refusal,
 }
 
-/// A reason not to attach.
+/// The reason why attaching was refused or failed.
 #[derive(Debug)]
 pub enum Refusal {
-    /// Attaching is written for Linux.
+    /// Attaching is implemented only for Linux.
     Platform,
-    /// Nothing has that id.
+    /// No process has this id.
     NoProcess,
-    /// The id is that of a thread, in the process given.
+    /// The id belongs to a thread of the given process.
     Thread(u32),
-    /// It runs as the user given.
+    /// The process runs as another user, who has the given id.
     OtherUser(u32),
-    /// It has not loaded a JVM.
+    /// The process has not loaded a JVM.
     NotJvm,
-    /// It is OpenJ9, which has a protocol of its own.
+    /// The JVM is OpenJ9, which has its own attach protocol.
     OpenJ9,
-    /// It is suspended.
+    /// The process is suspended.
     Stopped,
-    /// The signal that starts the listener would end it.
+    /// The process does not handle SIGQUIT, so the signal that starts the listener would end the
+    /// process.
     NoHandler,
-    /// Native code other than the JVM may be what handles that signal.
+    /// Native code other than the JVM may be handling SIGQUIT.
     ForeignHandler {
         /// The executable or library that can replace a signal's handler.
         file: PathBuf,
         /// The id of the process in its own namespace.
         inner_pid: u32,
     },
-    /// It was started with the listener turned off.
+    /// The JVM was started with the attach listener turned off.
     Disabled,
-    /// It did not start to listen, or to answer.
+    /// The JVM did not start its listener in time, or did not answer in time.
     Silent,
-    /// It answered with this error.
+    /// The JVM answered with this error.
     Said(String),
-    /// The system refused.
+    /// An operation on a file or a socket failed.
     Io(io::Error),
 }
 

@@ -1,7 +1,9 @@
-//! Gives an agent to every JVM that a command starts, and never keeps one of them from starting.
+//! Gives an agent to every JVM that a command starts, without preventing any of those JVMs from
+//! starting.
 //!
-//! The agent is named in an environment variable. A JVM exits at once if it cannot load an agent that it is told of,
-//! so the jar must be at a path that the JVM can parse and read, and the JVM must have the module for agents.
+//! The agent is named in an environment variable. A JVM exits immediately if it cannot load such an
+//! agent. The jar must therefore be at a path that the JVM can parse and read, and the JVM must
+//! have the module `java.instrument`.
 
 use std::ffi::OsString;
 use std::hash::BuildHasher;
@@ -16,16 +18,18 @@ use tempfile::NamedTempFile;
 use super::Folder;
 use super::folder::{is_plain, plain_temp_dir};
 
-/// JDK 8 ignores a variable of options that has more bytes than this, and the options past this many.
+/// JDK 8 ignores a whole variable of options that has more bytes than this.
 const JDK_8_MOST_BYTES: usize = 1023;
+/// JDK 8 reads at most this many options from one variable.
 const JDK_8_MOST_OPTIONS: usize = 64;
 
 /// Where the agent's jar is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AgentJar {
-    /// In the user's cache, for the JVMs that are started by a process that outlives the command.
+    /// In the user's cache. A process that outlives the command can then still start JVMs.
     Cached,
-    /// In the private folder, which is deleted with it. All the command's processes must have ended by then.
+    /// In the private folder. All the command's processes must have ended before that folder is
+    /// deleted.
     Temporary,
 }
 
@@ -47,7 +51,7 @@ pub fn add_agent(
     };
     let agent = format!("\"-javaagent:{}={}\"", jar.display(), folder.path_in_jvm().display());
     prepend_jvm_option(command, &agent);
-    // A daemon that Gradle has started before would run the tests with no agent.
+    // A Gradle daemon that is already running would run the tests without the agent.
     prepend(command, "GRADLE_OPTS", "-Dorg.gradle.daemon=false");
     Ok(())
 }
@@ -59,7 +63,8 @@ pub fn prepend_jvm_option(command: &mut Command, option: &str) {
         option.len() + 1 + own.len() <= JDK_8_MOST_BYTES
             && own.to_string_lossy().split_whitespace().count() < JDK_8_MOST_OPTIONS
     };
-    // JDK 8 does not read the last variable, so it then runs without this option, but with the user's own.
+    // JDK 8 does not read `JDK_JAVA_OPTIONS`. It then runs without this option, but keeps the
+    // user's own options.
     let variable = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"].into_iter().find(has_room);
     prepend(command, variable.unwrap_or("JDK_JAVA_OPTIONS"), option);
 }
@@ -90,17 +95,19 @@ pub fn remove_leftovers(pid: u32) {
     }
 }
 
-/// The home of a Java runtime that the command would use, and that was linked without the module `java.instrument`.
+/// Returns the home of the Java runtime that the command would use, if that runtime was linked
+/// without the module `java.instrument`.
 ///
-/// A command uses the runtime whose `bin` folder its words name, or else the one in `JAVA_HOME` or on the `PATH`.
+/// A command is assumed to use the runtime whose `bin` folder its arguments name, or else the
+/// runtime in `JAVA_HOME` or on the `PATH`.
 pub fn runtime_without_agents(command: &Command) -> Option<PathBuf> {
     let runtime_of = |program: &str| {
         let program = which::which(program).ok()?.canonicalize().ok()?;
         let home = program.parent()?.parent()?;
-        // An application that jpackage made keeps its runtime in the second place.
+        // An application that was built with jpackage keeps its runtime in `lib/runtime`.
         Runtime::at(home).or_else(|| Runtime::at(&home.join("lib/runtime")))
     };
-    // A word may be a whole line for a shell.
+    // An argument may be a whole command line for a shell.
     let lines: Vec<_> = command.get_args().map(|word| word.to_string_lossy()).collect();
     let words = lines.iter().flat_map(|line| line.split_whitespace().chain([&**line]));
     let named = words.filter(|word| word.contains("bin/") || *word == "java").find_map(runtime_of);
@@ -154,7 +161,8 @@ fn write(folder: &Path, jar: &[u8]) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// Root's command may go on as another user, as a container's entry point does, and root's home is closed to that user.
+/// Whether the command's processes can read the folder. A command that root starts may continue as
+/// another user, as a container's entry point does, and that user cannot enter root's home.
 #[cfg(unix)]
 fn is_reachable_by_children(folder: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;
@@ -162,7 +170,8 @@ fn is_reachable_by_children(folder: &Path) -> bool {
     !rustix::process::geteuid().is_root() || existing.all(|folder| folder.mode() & 0o001 != 0)
 }
 
-/// A folder with a lasting name. Anyone can make one of that name first, and put another agent in it.
+/// Returns a temporary folder whose name is the same in every run. The owner is checked, because
+/// another user could create the folder first and put a different agent in it.
 #[cfg(unix)]
 fn own_temporary_folder(name: &str) -> io::Result<PathBuf> {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt};

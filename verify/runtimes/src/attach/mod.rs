@@ -26,38 +26,42 @@ pub use launch::{
 };
 use process::Process;
 
-/// A JVM that listens for commands.
+/// A running JVM that accepts attach commands.
 #[derive(Debug)]
 pub struct Jvm {
     process: Process,
 }
 
 impl Jvm {
-    /// Makes the JVM listen. Nothing is signalled unless the process is a JVM and HotSpot handles the signal.
+    /// Starts the JVM's attach listener. No signal is sent unless the process is a JVM and HotSpot
+    /// itself handles the signal.
     pub fn attach(pid: u32) -> Result<Self, AttachError> {
         let attach = || {
-            let process = Process::vet(pid)?;
-            socket::wake(&process)?;
+            let process = Process::inspect(pid)?;
+            socket::start_listener(&process)?;
             Ok(Self { process })
         };
         attach().map_err(|why| AttachError { pid, why })
     }
 
-    /// A private folder in the JVM's own `/tmp`, which in a container is not ours.
+    /// Creates a private folder in the JVM's `/tmp`. If the JVM is in a container, that is not this
+    /// process's `/tmp`.
     pub fn folder(&self) -> io::Result<Folder> {
         Folder::in_tmp_of(&self.process.tmp(), self.process.user)
     }
 
     /// Runs a command of HotSpot's attach protocol, such as `threaddump` or `jcmd`, and returns what it prints.
     pub fn command(&self, name: &str, arguments: [&str; 3]) -> Result<Vec<u8>, AttachError> {
-        socket::ask(&self.process, name, arguments).map_err(|why| self.error(why))
+        socket::send_command(&self.process, name, arguments).map_err(|why| self.error(why))
     }
 
-    /// Runs the `agentmain` of a jar, named as the JVM sees it, and returns when that does.
+    /// Runs the `agentmain` method of a jar, and returns when that method returns. `jar` is the
+    /// path as the JVM sees it.
     pub fn load_agent(&self, jar: &Path, options: &str) -> Result<(), AttachError> {
         let answer =
             self.command("load", ["instrument", "false", &format!("{}={options}", jar.display())])?;
-        // JDK 8 prints the bare code, and later ones a label before it or a sentence in its place.
+        // JDK 8 prints only the code. Later versions print a label before the code, or a sentence
+        // in its place.
         match String::from_utf8_lossy(&answer).trim().trim_start_matches("return code: ") {
             "0" => Ok(()),
             said => Err(self.error(Refusal::Said(said.to_owned()))),
@@ -69,12 +73,12 @@ impl Jvm {
         self.process.pid
     }
 
-    /// Whether the process still runs.
+    /// Whether the process is still running.
     pub fn is_alive(&self) -> bool {
         self.process.is_alive()
     }
 
-    /// An error about this JVM.
+    /// Creates an error that names this JVM.
     pub fn error(&self, why: impl Into<Refusal>) -> AttachError {
         AttachError { pid: self.process.pid, why: why.into() }
     }

@@ -1,15 +1,18 @@
-//! The options that a running JVM was started with, from its environment, its command line and the files that they name.
+//! Reads the options that a running JVM was started with. They come from its environment, its
+//! command line, and the files that those two name.
 
 use std::fs::File;
 use std::io::Read;
 
 use super::Process;
 
-/// How deep files of options may name further files, and the most bytes that are read of one.
+/// How deeply files of options may name further files.
 const MOST_NESTED: usize = 3;
+/// The most bytes that are read from one file of options.
 const MOST_BYTES: u64 = 1 << 20;
 
-/// All the options in the order in which HotSpot applies them. The program's own arguments are among them.
+/// All the options, in the order in which HotSpot applies them. The list also contains the
+/// program's own arguments.
 pub(super) struct Options(Vec<String>);
 
 impl Options {

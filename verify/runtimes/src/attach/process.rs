@@ -1,4 +1,4 @@
-//! What `/proc` says of a process, read before anything is sent to it.
+//! Reads the facts about a process from `/proc`, before anything is sent to the process.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -10,22 +10,22 @@ use super::user::User;
 #[derive(Debug)]
 pub(super) struct Process {
     pub pid: u32,
-    /// Its id in its own namespace, after which it names its socket.
+    /// The id of the process in its own namespace. The JVM names its socket after this id.
     pub inner_pid: u32,
     pub user: User,
 }
 
-/// A part of a file that a process has mapped in order to run it.
+/// A part of a file that a process has mapped as executable code.
 pub(super) struct Mapping {
-    /// Its addresses, by which `/proc/PID/map_files` names it.
+    /// The range of addresses, which is also the mapping's name in `/proc/PID/map_files`.
     pub range: String,
     /// The file, as the process sees it.
     pub path: PathBuf,
 }
 
 impl Mapping {
-    /// Whether the file's name begins in this way.
-    pub fn is(&self, name: &str) -> bool {
+    /// Whether the file's name begins with `name`.
+    pub fn name_starts_with(&self, name: &str) -> bool {
         self.path.file_name().is_some_and(|own| own.to_string_lossy().starts_with(name))
     }
 }
@@ -58,8 +58,9 @@ impl Status {
 }
 
 impl Process {
-    /// Accepts only a running HotSpot JVM: one of this user, or for root any.
-    pub fn vet(pid: u32) -> Result<Self, Refusal> {
+    /// Accepts only a running HotSpot JVM. Unless this process runs as root, the JVM must belong to
+    /// the same user.
+    pub fn inspect(pid: u32) -> Result<Self, Refusal> {
         let own =
             Status::of("self").filter(|_| cfg!(target_os = "linux")).ok_or(Refusal::Platform)?;
         let status = Status::of(&pid.to_string())
@@ -73,9 +74,9 @@ impl Process {
             return Err(Refusal::OtherUser(user.uid));
         }
         let process = Self { pid, inner_pid: status.numbers("NSpid").last().unwrap_or(pid), user };
-        // A debugger or a scanner maps the library too, but not to run it.
+        // A debugger or a scanner may map the library too, but not as executable code.
         let code = process.mapped_code()?;
-        let runs = |library| code.iter().any(|mapping| mapping.is(library));
+        let runs = |library| code.iter().any(|mapping| mapping.name_starts_with(library));
         if runs("libj9vm") {
             Err(Refusal::OpenJ9)
         } else if !runs("libjvm.so") {
@@ -94,7 +95,8 @@ impl Process {
         caught.is_some_and(|mask| mask & SIGQUIT != 0)
     }
 
-    /// The executable mappings of files. A line of `maps` is a range, a mode, three numbers and a path.
+    /// Returns the executable mappings of files. A line of `maps` has a range, a mode, three
+    /// numbers and a path.
     pub fn mapped_code(&self) -> io::Result<Vec<Mapping>> {
         let mapping = |line: &str| {
             let (range, rest) = line.split_once(' ')?;
@@ -108,7 +110,8 @@ impl Process {
         Status::of(&self.pid.to_string()).is_some_and(|status| !status.has_ended())
     }
 
-    /// Its `/tmp`. Where that is ours it is named so, as the path through `/proc` ends with the process.
+    /// Returns the JVM's `/tmp`. If this process shares that folder, the plain path is returned,
+    /// because the path through `/proc` disappears when the JVM ends.
     pub fn tmp(&self) -> PathBuf {
         let (theirs, ours) = (self.resolve("/tmp"), Path::new("/tmp"));
         if same_file::is_same_file(&theirs, ours).unwrap_or(true) {
@@ -134,7 +137,7 @@ impl Process {
     pub fn read(&self, entry: &str) -> io::Result<String> {
         // In a container, root usually lacks the capability to read another user's process.
         let read = || fs::read(self.entry(entry));
-        let bytes = read().or_else(|_| self.user.act(read))?;
+        let bytes = read().or_else(|_| self.user.run_as(read))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 }

@@ -18,7 +18,7 @@ use super::{Process, Refusal};
 const HANDLER_SETTERS: [&str; 7] =
     ["sigaction", "__sigaction", "signal", "sigset", "bsd_signal", "sysv_signal", "__sysv_signal"];
 
-/// Refuses unless the signal is safe to send.
+/// Returns an error unless the signal is safe to send.
 pub(super) fn check(process: &Process) -> Result<(), Refusal> {
     let options = Options::of(process)?;
     if options.is_on("DisableAttachMechanism") {
@@ -38,11 +38,13 @@ pub(super) fn check(process: &Process) -> Result<(), Refusal> {
     }
     let code = process.mapped_code()?;
     // The JDK's own libraries lie beside the folder that holds `libjvm.so`.
-    let jvm = code.iter().find(|mapping| mapping.is("libjvm.so"));
+    let jvm = code.iter().find(|mapping| mapping.name_starts_with("libjvm.so"));
     let jdk = jvm.and_then(|jvm| jvm.path.ancestors().nth(2)).ok_or(Refusal::NotJvm)?;
     // The C library loads its `libnss_` plug-ins by itself, to look names up.
-    for mapping in code.iter().filter(|it| !it.path.starts_with(jdk) && !it.is("libnss_")) {
-        // Only root can still read a library that was deleted after it was loaded.
+    for mapping in
+        code.iter().filter(|it| !it.path.starts_with(jdk) && !it.name_starts_with("libnss_"))
+    {
+        // The first path finds even a library that has been deleted, but only root may read it.
         let copies =
             [process.entry("map_files").join(&mapping.range), process.resolve(&mapping.path)];
         if copies.iter().find_map(|file| sets_handlers(process, file)) == Some(true) {
@@ -55,7 +57,7 @@ pub(super) fn check(process: &Process) -> Result<(), Refusal> {
 /// Whether an ELF file imports a function that replaces a signal's handler, or `None` if the file cannot be read.
 fn sets_handlers(process: &Process, path: &Path) -> Option<bool> {
     let open = || if path.is_file() { File::open(path) } else { Err(ErrorKind::NotFound.into()) };
-    let file = open().or_else(|_| process.user.act(open)).ok()?;
+    let file = open().or_else(|_| process.user.run_as(open)).ok()?;
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
     let (symbols, names) = elf.dynamic_symbol_table().ok()??;
     let imports = symbols.iter().filter(|symbol| symbol.is_undefined());

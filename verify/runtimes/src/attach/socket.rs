@@ -1,4 +1,5 @@
-//! HotSpot's attach protocol: a file and SIGQUIT start a listener, which takes one command per connection.
+//! Implements HotSpot's attach protocol. Creating a file and sending SIGQUIT starts a listener in
+//! the JVM, and the listener takes one command for each connection.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
@@ -6,11 +7,11 @@ use std::{fs, thread};
 
 use super::{Process, Refusal, signal};
 
-const TO_LISTEN: Duration = Duration::from_secs(10);
-const TO_ANSWER: Duration = Duration::from_secs(60);
+const LISTEN_TIMEOUT: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Starts the listener, unless it runs.
-pub(super) fn wake(process: &Process) -> Result<(), Refusal> {
+/// Starts the listener, unless it is already running.
+pub(super) fn start_listener(process: &Process) -> Result<(), Refusal> {
     if connect(process).is_ok() {
         return Ok(());
     }
@@ -18,14 +19,14 @@ pub(super) fn wake(process: &Process) -> Result<(), Refusal> {
     // Without this file the JVM takes the signal as a request to print its threads.
     let name = format!(".attach_pid{}", process.inner_pid);
     let create = || tempfile::Builder::new().prefix(&name).rand_bytes(0).tempfile_in(process.tmp());
-    let _request = match process.user.act(create) {
+    let _request = match process.user.run_as(create) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error.into()),
         ours_or_anothers => ours_or_anothers,
     };
-    quit(process)?;
+    send_sigquit(process)?;
     let began = Instant::now();
     while connect(process).is_err() {
-        if began.elapsed() > TO_LISTEN || !process.is_alive() {
+        if began.elapsed() > LISTEN_TIMEOUT || !process.is_alive() {
             return Err(Refusal::Silent);
         }
         thread::sleep(Duration::from_millis(2));
@@ -34,7 +35,7 @@ pub(super) fn wake(process: &Process) -> Result<(), Refusal> {
 }
 
 /// Sends a command, and returns what follows the line with its status.
-pub(super) fn ask(
+pub(super) fn send_command(
     process: &Process,
     name: &str,
     [first, second, third]: [&str; 3],
@@ -57,17 +58,17 @@ pub(super) fn ask(
 fn connect(process: &Process) -> io::Result<impl Read + Write> {
     use std::os::unix::{fs::MetadataExt, net::UnixStream};
     let path = process.tmp().join(format!(".java_pid{}", process.inner_pid));
-    // Anyone can make a file in /tmp.
+    // Any user can create a file in `/tmp`, so the socket must belong to the JVM's user.
     if fs::symlink_metadata(&path)?.uid() != process.user.uid {
         return Err(ErrorKind::PermissionDenied.into());
     }
-    let stream = process.user.act(|| UnixStream::connect(path))?;
-    stream.set_read_timeout(Some(TO_ANSWER))?;
+    let stream = process.user.run_as(|| UnixStream::connect(path))?;
+    stream.set_read_timeout(Some(ANSWER_TIMEOUT))?;
     Ok(stream)
 }
 
 #[cfg(unix)]
-fn quit(process: &Process) -> io::Result<()> {
+fn send_sigquit(process: &Process) -> io::Result<()> {
     use rustix::process::{Pid, Signal, kill_process};
     let pid =
         i32::try_from(process.pid).ok().and_then(Pid::from_raw).ok_or(ErrorKind::InvalidInput)?;
@@ -80,6 +81,6 @@ fn connect(_: &Process) -> io::Result<fs::File> {
 }
 
 #[cfg(not(unix))]
-fn quit(_: &Process) -> io::Result<()> {
+fn send_sigquit(_: &Process) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }

@@ -1,4 +1,5 @@
-//! The user that a JVM runs as. HotSpot takes commands only from that user, so root acts in that user's name.
+//! The user that a JVM runs as. HotSpot accepts commands only from that user, so root temporarily
+//! takes on that user's ids.
 
 use std::io;
 use std::path::Path;
@@ -17,8 +18,9 @@ impl User {
         geteuid().is_root() && (self.uid, self.gid) != (0, getegid().as_raw())
     }
 
-    /// Runs `work` as this user. Linux keeps ids for each thread, so only a thread made for the purpose changes.
-    pub fn act<T: Send>(self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    /// Runs `work` as this user. Linux keeps ids for each thread, so the work runs on a new thread,
+    /// and the other threads keep their ids.
+    pub fn run_as<T: Send>(self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         use rustix::thread::{Gid, Uid, set_thread_res_gid, set_thread_res_uid};
         if !self.needs_root() {
             return work();
@@ -33,7 +35,7 @@ impl User {
     }
 
     /// Makes this user the owner of a file that this process has made.
-    pub fn give(self, path: &Path) -> io::Result<()> {
+    pub fn make_owner_of(self, path: &Path) -> io::Result<()> {
         if !self.needs_root() {
             return Ok(());
         }
@@ -43,11 +45,11 @@ impl User {
 
 #[cfg(not(target_os = "linux"))]
 impl User {
-    pub fn give(self, _: &Path) -> io::Result<()> {
+    pub fn make_owner_of(self, _: &Path) -> io::Result<()> {
         Ok(())
     }
 
-    pub fn act<T>(self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    pub fn run_as<T>(self, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         work()
     }
 }

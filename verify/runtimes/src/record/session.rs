@@ -1,4 +1,5 @@
-//! The folder through which recorded processes get the agent and hand back their logs.
+//! Starts and ends a recording. The recorded processes receive the agent and write their logs in a
+//! private folder.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,7 +10,8 @@ use crate::attach::{AgentJar, AttachError, Folder, Jvm, add_agent};
 
 const AGENT: &[u8] = include_bytes!("agent/agent.jar");
 
-/// A recording under way. When it is dropped, each agent takes its hooks out.
+/// A recording in progress. Dropping the session deletes its folder, and each agent then removes
+/// its hooks.
 #[derive(Debug)]
 pub struct Session {
     folder: Folder,
@@ -17,19 +19,21 @@ pub struct Session {
 }
 
 impl Session {
-    /// Makes a command record itself and all that it starts.
+    /// Changes a command so that it is recorded when it runs, together with every process that it
+    /// starts.
     pub fn of_command(command: &mut Command) -> io::Result<Self> {
         Self::of_command_with(command, AgentJar::Cached, Recorder::default())
     }
 
-    /// The same, with a choice of where the agent is kept and of how it records.
+    /// Like [`of_command`](Self::of_command), with a choice of where the agent is kept and of how
+    /// it records.
     pub fn of_command_with(
         command: &mut Command,
         jar: AgentJar,
         recorder: Recorder,
     ) -> io::Result<Self> {
         let session = Self::new(Folder::new()?, recorder)?;
-        // Only in a process that poolproof has started may the agent delay tasks.
+        // The agent may delay tasks only in a process that poolproof has started.
         fs::write(session.path().join("may-delay"), "")?;
         add_agent(command, AGENT, &session.folder, jar)?;
         command.env("POOLPROOF_RECORD", session.folder.path());
@@ -55,7 +59,7 @@ impl Session {
         self.folder.path()
     }
 
-    /// All that has been seen so far.
+    /// Reads everything that the processes have logged so far.
     pub fn read(&self) -> io::Result<Recording> {
         let mut logs = Vec::new();
         for entry in fs::read_dir(self.folder.path())? {

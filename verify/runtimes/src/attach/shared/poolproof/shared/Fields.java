@@ -47,7 +47,7 @@ public final class Fields {
         }
     };
 
-    /** The field of that name in the topmost class that has one, as a subclass may hide it; null if none has. */
+    /** Returns the field with this name, or null. If a subclass hides the field, the field of the topmost class is returned. */
     public static Field named(Class<?> type, String name) {
         Map<String, Field> found = FOUND.get(type);
         Field field = found.get(name);
@@ -58,7 +58,10 @@ public final class Fields {
         return field;
     }
 
-    /** The instance fields that can be read, those of superclasses first, and by name within each class. */
+    /**
+     * Returns the instance fields that can be read. The fields of superclasses come first, and each class's fields are
+     * sorted by name.
+     */
     public static List<Field> all(Class<?> type) {
         List<Field> fields = type.getSuperclass() == null ? new ArrayList<Field>() : all(type.getSuperclass());
         List<String> names = new ArrayList<>(DECLARED.get(type).keySet());
@@ -75,7 +78,7 @@ public final class Fields {
         return object == null ? null : get(object, named(object.getClass(), name));
     }
 
-    /** The value of a field that this class has given out, or null if the field is null. */
+    /** Returns the value of a field that came from this class, or null if {@code field} is null. */
     public static Object get(Object object, Field field) {
         try {
             return field == null ? null : field.get(object);
@@ -84,7 +87,7 @@ public final class Fields {
         }
     }
 
-    /** Follows a path of fields, and gives null where one is null or missing. */
+    /** Follows a path of fields, and returns null if any of the fields is null or missing. */
     public static Object read(Object object, String... path) {
         for (String name : path) object = get(object, name);
         return object;
@@ -193,7 +196,10 @@ public final class Fields {
         }
     }
 
-    /** Calls one of the methods in {@link Jdk}. Gives null if it throws, as it does for a constant of another kind. */
+    /**
+     * Calls one of the methods in {@link Jdk}. Returns null if the method throws, as it does for a constant of another
+     * kind.
+     */
     private static Object call(Method method, Object target, Object... arguments) {
         try {
             return method.invoke(target, arguments);

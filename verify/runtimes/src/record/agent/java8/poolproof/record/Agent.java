@@ -5,9 +5,16 @@ import java.lang.instrument.Instrumentation;
 import poolproof.shared.Fields;
 
 /**
- * Hooks a JVM for as long as the recording's folder lasts, and then puts its classes back.
+ * The recording agent. It hooks a JVM for as long as the recording's folder exists, and then restores the JVM's classes.
  *
- * <p>The agent decides nothing. It logs each pool, task and step when it first sees it, and the command reads that log.
+ * <p>The agent draws no conclusions. It logs each pool, task and step when it first sees one, and the command reads the
+ * log.
+ *
+ * <p>The code has two halves. The first half adds the hooks: {@link Transformer} receives each class, {@link HookPlacement}
+ * applies {@link HookRules} and the table in {@link Libraries} to it, and {@link Rewriter} inserts the calls. The second
+ * half runs in the application's threads: {@link Hook} passes each {@link Event} to a handler such as {@link Tasks},
+ * {@link Waits} or {@link Locks}. The handler advances the thread's {@link TaskRun} through the tree of {@link Step}s of
+ * its {@link TaskKind}, and whatever is new goes to the {@link Log}.
  */
 public final class Agent extends Thread {
     /** The newest JDK that the hooks are tested on. A newer one may do its work in methods that have no hook. */
@@ -24,26 +31,29 @@ public final class Agent extends Thread {
         this.recording = recording;
     }
 
-    /** The group of the JVM's own threads, which an application that counts or interrupts its threads does not reach. */
+    /**
+     * Returns the group of the JVM's own threads. An application that counts or interrupts its threads does not reach this
+     * group.
+     */
     private static ThreadGroup systemGroup() {
         ThreadGroup group = Thread.currentThread().getThreadGroup();
         while (group.getParent() != null) group = group.getParent();
         return group;
     }
 
-    /** Starts with the JVM, which an exception from here would end. */
+    /** Starts the agent together with the JVM. The method must not throw, because an exception would end the JVM. */
     public static void premain(String folder, Instrumentation instrumentation) {
         try {
             // A process that outlived the recording still names the agent to each JVM that it starts.
             if (!new File(folder).exists()) return;
-            boolean isShrinking = Sizes.start(new File(folder), instrumentation);
+            boolean isShrinking = PoolShrinker.start(new File(folder), instrumentation);
             if (!isShrinking) agentmain(folder, instrumentation);
         } catch (Throwable error) {
             System.err.println("poolproof: this JVM is not recorded: " + Transformer.describe(error));
         }
     }
 
-    /** Joins a running JVM. */
+    /** Starts the agent in a running JVM, after waiting briefly for an earlier recording to end. */
     public static synchronized void agentmain(String folder, Instrumentation instrumentation) throws Exception {
         for (int tries = 0; Hook.recording != null; tries++) {
             if (tries == 20) throw new IllegalStateException("another poolproof is recording this JVM");
@@ -71,9 +81,9 @@ public final class Agent extends Thread {
 
     @Override
     public void run() {
-        while (recording.isWanted()) {
+        while (recording.isActive()) {
             try {
-                recording.stalls.look();
+                recording.watchdog.checkThreads();
             } catch (Throwable error) {
                 recording.failed(error);
             }

@@ -8,10 +8,8 @@ import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 
 /**
  * Reads as much of a class file (JVMS 4) as is needed to add constants and instructions, and writes it back.
@@ -20,7 +18,7 @@ import java.util.Set;
  * own class-file API is missing before 24. A malformed file causes a {@link RuntimeException}, here or later.
  */
 final class ClassFile {
-    /** A field or method that an instruction names. Classes are spelt with dots. */
+    /** A field or method that an instruction names. The owner's name has dots, not slashes. */
     static final class Member {
         final String owner, name, descriptor;
 
@@ -41,16 +39,18 @@ final class ClassFile {
     final byte[] bytes;
     final String name, sourceFile;
     /** The methods that have code. */
-    final List<Code> methods = new ArrayList<>();
+    final List<MethodCode> methods = new ArrayList<>();
 
     /** Where the body of each constant begins, just after its tag. */
     private final int[] constants;
+    /** The constants that have been decoded, by index: texts and class names, and references to members. */
     private final String[] texts;
+    private final Member[] members;
     private final int constantsEnd;
     private final int bootstrapMethods;
-    /** The names of the attributes of the class, its fields and its methods. */
-    private final Set<String> attributeNames = new HashSet<>();
-    private final Bytes added = new Bytes();
+    /** Whether each constant names an attribute of the class, of a field or of a method. */
+    private final boolean[] isAttributeName;
+    private final ByteWriter added = new ByteWriter();
     /** The index of each added constant, by its bytes. */
     private final Map<String, Integer> addedIndexes = new HashMap<>();
     private int constantCount;
@@ -61,6 +61,8 @@ final class ClassFile {
         constantCount = u2(CONSTANT_COUNT_AT);
         constants = new int[constantCount];
         texts = new String[constantCount];
+        members = new Member[constantCount];
+        isAttributeName = new boolean[constantCount];
         int at = CONSTANTS_AT;
         for (int index = 1; index < constantCount; index++) {
             int tag = bytes[at++];
@@ -101,7 +103,7 @@ final class ClassFile {
         int count = u2(at);
         for (at += 2; count > 0; count--, at = readAttributeNames(at + 6)) {
             int code = areMethods ? attribute(at + 6, "Code") : 0;
-            if (code > 0) methods.add(new Code(this, u2(at), text(u2(at + 2)), text(u2(at + 4)), code));
+            if (code > 0) methods.add(new MethodCode(this, u2(at), text(u2(at + 2)), text(u2(at + 4)), code));
         }
         return at;
     }
@@ -109,7 +111,7 @@ final class ClassFile {
     /** Reads a table of attributes, and returns where it ends. */
     private int readAttributeNames(int at) {
         int count = u2(at);
-        for (at += 2; count > 0; count--, at = pastAttribute(at)) attributeNames.add(text(u2(at)));
+        for (at += 2; count > 0; count--, at = pastAttribute(at)) isAttributeName[u2(at)] = true;
         return at;
     }
 
@@ -118,7 +120,7 @@ final class ClassFile {
     }
 
     int u2(int at) {
-        return u1(at) << 8 | u1(at + 1);
+        return (bytes[at] & 0xff) << 8 | bytes[at + 1] & 0xff;
     }
 
     int u4(int at) {
@@ -129,7 +131,7 @@ final class ClassFile {
         return u2(MAJOR_VERSION_AT) >= FIRST_VERSION_WITH_FRAMES;
     }
 
-    /** Where the body of an attribute begins, in the table at {@code at}, or 0. */
+    /** Returns where the body of an attribute begins, in the table at {@code at}, or 0 if the table has no such attribute. */
     int attribute(int at, String wanted) {
         int count = u2(at);
         for (at += 2; count > 0; count--, at = pastAttribute(at)) {
@@ -145,15 +147,19 @@ final class ClassFile {
         return at + 6 + length;
     }
 
-    /** Whether the constant pool still has the name of an attribute that the class, its fields and its methods lack. */
+    /**
+     * Whether the JVM has dropped an attribute: the constant pool has its name, but the class and its members lack the
+     * attribute.
+     */
     boolean hasLost(String attribute) {
-        if (attributeNames.contains(attribute)) return false;
         boolean isNamed = false;
         for (int index = 1; index < constants.length; index++) {
             int at = constants[index], tag = at == 0 ? 0 : bytes[at - 1];
             // A program that handles class files has the name as a string literal.
             if (tag == STRING && isText(u2(at), attribute)) return false;
-            isNamed |= tag == UTF8 && isText(index, attribute);
+            if (tag != UTF8 || !isText(index, attribute)) continue;
+            if (isAttributeName[index]) return false;
+            isNamed = true;
         }
         return isNamed;
     }
@@ -163,26 +169,37 @@ final class ClassFile {
     }
 
     String text(int index) {
-        if (texts[index] != null) return texts[index];
+        return texts[index] != null ? texts[index] : (texts[index] = decode(constants[index]));
+    }
+
+    /** Decodes modified UTF-8. Nearly every name is ASCII, for which the deprecated constructor is both right and fastest. */
+    @SuppressWarnings("deprecation")
+    private String decode(int at) {
+        int length = u2(at), ascii = 0;
+        while (ascii < length && bytes[at + 2 + ascii] > 0) ascii++;
+        if (ascii == length) return new String(bytes, 0, at + 2, length);
         try {
-            int at = constants[index];
-            return texts[index] = new DataInputStream(new ByteArrayInputStream(bytes, at, 2 + u2(at))).readUTF();
+            return new DataInputStream(new ByteArrayInputStream(bytes, at, 2 + length)).readUTF();
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
     }
 
     private String className(int index) {
-        return text(u2(constants[index])).replace('/', '.');
+        return texts[index] != null ? texts[index] : (texts[index] = text(u2(constants[index])).replace('/', '.'));
     }
 
     /** A reference to a field or method, or a dynamic call site, which has no owner. */
     Member member(int index) {
+        if (members[index] != null) return members[index];
         int at = constants[index], nameAndType = constants[u2(at + 2)];
-        return new Member(bytes[at - 1] == INVOKE_DYNAMIC ? "" : className(u2(at)), text(u2(nameAndType)), text(u2(nameAndType + 2)));
+        return members[index] = new Member(bytes[at - 1] == INVOKE_DYNAMIC ? "" : className(u2(at)), text(u2(nameAndType)), text(u2(nameAndType + 2)));
     }
 
-    /** The method behind the lambda that a dynamic call site makes, or null. It is the second bootstrap argument. */
+    /**
+     * Returns the method that implements the lambda of a dynamic call site, or null. That method is the second bootstrap
+     * argument.
+     */
     Member lambdaTarget(int index) {
         int at = bootstrapMethods + 2;
         for (int skip = u2(constants[index]); skip > 0; skip--) at += 4 + 2 * u2(at + 2);
@@ -192,7 +209,7 @@ final class ClassFile {
     }
 
     int addText(String text) {
-        Bytes constant = new Bytes().u1(UTF8);
+        ByteWriter constant = new ByteWriter().u1(UTF8);
         try {
             new DataOutputStream(constant).writeUTF(text);
         } catch (IOException e) {
@@ -202,24 +219,24 @@ final class ClassFile {
     }
 
     int addInteger(int value) {
-        return add(new Bytes().u1(INTEGER).u4(value));
+        return add(new ByteWriter().u1(INTEGER).u4(value));
     }
 
     int addClass(String internalName) {
-        return add(new Bytes().u1(CLASS).u2(addText(internalName)));
+        return add(new ByteWriter().u1(CLASS).u2(addText(internalName)));
     }
 
     int addMethod(String owner, String method, String descriptor) {
         String key = owner + "." + method + descriptor;
         Integer known = addedIndexes.get(key);
         if (known != null) return known;
-        int nameAndType = add(new Bytes().u1(NAME_AND_TYPE).u2(addText(method)).u2(addText(descriptor)));
-        int index = add(new Bytes().u1(METHOD).u2(addClass(owner)).u2(nameAndType));
+        int nameAndType = add(new ByteWriter().u1(NAME_AND_TYPE).u2(addText(method)).u2(addText(descriptor)));
+        int index = add(new ByteWriter().u1(METHOD).u2(addClass(owner)).u2(nameAndType));
         addedIndexes.put(key, index);
         return index;
     }
 
-    private int add(Bytes constant) {
+    private int add(ByteWriter constant) {
         String key = new String(constant.toByteArray(), StandardCharsets.ISO_8859_1);
         Integer known = addedIndexes.get(key);
         if (known != null) return known;
@@ -228,18 +245,24 @@ final class ClassFile {
         return constantCount++;
     }
 
-    /** The class with all that was added, or null if nothing was. */
+    /** Whether instructions have been added to any method. */
+    boolean isChanged() {
+        for (MethodCode method : methods) if (method.isChanged()) return true;
+        return false;
+    }
+
+    /** Returns the class file with all its additions, or null if no method was changed. */
     byte[] write() {
-        Bytes rest = new Bytes();
+        ByteWriter rest = new ByteWriter();
         int copied = constantsEnd;
-        for (Code method : methods) {
+        for (MethodCode method : methods) {
             if (!method.isChanged()) continue;
-            Bytes code = new Relocation(method).write();
+            ByteWriter code = new Relocation(method).write();
             rest.copy(bytes, copied, method.start - 4).u4(code.size()).add(code);
             copied = pastAttribute(method.start - 6);
         }
         if (copied == constantsEnd) return null;
-        return new Bytes().copy(bytes, 0, CONSTANT_COUNT_AT).u2(constantCount).copy(bytes, CONSTANTS_AT, constantsEnd).add(added)
+        return new ByteWriter().copy(bytes, 0, CONSTANT_COUNT_AT).u2(constantCount).copy(bytes, CONSTANTS_AT, constantsEnd).add(added)
                 .add(rest).copy(bytes, copied, bytes.length).toByteArray();
     }
 }

@@ -2,30 +2,33 @@ package poolproof.record;
 
 import poolproof.record.Libraries.Row;
 
-/** Handles the calls that the table of libraries names. Whatever a library does inside such a call is left out. */
+/** Handles calls to the methods that the table of libraries names. What a library does inside such a call is not recorded. */
 final class LibraryCalls {
     private LibraryCalls() {}
 
-    /** Takes one of a pool's permits, until it is returned or, if {@code forTheCall}, until the call ends. */
-    static void borrow(Actor actor, Object self, Object argument, Site site, boolean forTheCall) {
+    /**
+     * Takes one of a pool's permits. The permit is held until it is returned or, with {@code forTheCall}, until the call
+     * ends.
+     */
+    static void borrow(ThreadState state, Object self, Object argument, HookSite site, boolean forTheCall) {
         Row row = site.row;
         Object pool = FieldPaths.follow(self, row.objectPath);
-        if (actor.run().hushed > 0 || pool == null || !row.argumentClass.isEmpty() && !isA(argument, row.argumentClass)) return;
-        Instance instance = actor.recording.instances.get(pool);
-        Resource permits = (instance != null ? instance : meet(actor.recording, pool, row)).resource;
+        if (state.run().suppressions > 0 || pool == null || !row.argumentClass.isEmpty() && !isA(argument, row.argumentClass)) return;
+        ResourceInstance instance = state.recording.instances.get(pool);
+        Resource permits = (instance != null ? instance : register(state.recording, pool, row)).resource;
         if (permits != null && permits.isUnfollowedWait) {
-            actor.run.step(Verb.BLOCK, permits, 1);
+            state.run.step(Verb.BLOCK, permits, 1);
         } else if (permits != null) {
-            actor.opening(permits).acquire(row.timesOut ? Verb.ACQUIRE_TIMED : Verb.ACQUIRE, permits, 1);
-            actor.call.isRecorded = true;
-            if (forTheCall) actor.call.permit = permits;
+            state.runBefore(permits).acquire(row.timesOut ? Verb.ACQUIRE_TIMED : Verb.ACQUIRE, permits, 1);
+            state.call.isRecorded = true;
+            if (forTheCall) state.call.permit = permits;
         }
-        actor.call.hush(actor.run);
+        state.call.suppress(state.run);
     }
 
-    /** A borrowing call has thrown. One that is nested in another took nothing. */
-    static void failToBorrow(Actor actor) {
-        if (actor.call != null && actor.call.isRecorded && actor.run != null) actor.run.acquired(false);
+    /** A borrowing call has thrown, so it took no permit. A call that is nested in another borrowing call never took one. */
+    static void failToBorrow(ThreadState state) {
+        if (state.call != null && state.call.isRecorded && state.run != null) state.run.acquired(false);
     }
 
     private static boolean isA(Object object, String className) {
@@ -35,11 +38,11 @@ final class LibraryCalls {
         return false;
     }
 
-    private static Instance meet(Recording recording, Object pool, Row row) {
+    private static ResourceInstance register(Recording recording, Object pool, Row row) {
         long size = row.size(pool);
         Object name = row.namePath.isEmpty() ? null : FieldPaths.follow(pool, row.namePath);
         synchronized (recording.instances) {
-            Instance instance = recording.instances.get(pool);
+            ResourceInstance instance = recording.instances.get(pool);
             if (instance != null) return instance;
             Resource resource = null;
             if (size < 0) {
@@ -49,81 +52,81 @@ final class LibraryCalls {
                 resource.note("library", row.name);
                 resource.countInstance();
             }
-            recording.instances.put(pool, instance = new Instance(pool, resource, null, size));
+            recording.instances.put(pool, instance = new ResourceInstance(pool, resource, null, size));
             return instance;
         }
     }
 
-    static void giveBack(Actor actor, Object self, Row row) {
+    static void giveBack(ThreadState state, Object self, Row row) {
         Object pool = FieldPaths.follow(self, row.objectPath);
-        Instance instance = pool == null ? null : actor.recording.instances.get(pool);
-        if (actor.run().hushed == 0 && instance != null && instance.resource != null) Counters.release(actor, instance, 1);
-        actor.call.hush(actor.run);
+        ResourceInstance instance = pool == null ? null : state.recording.instances.get(pool);
+        if (state.run().suppressions == 0 && instance != null && instance.resource != null) Synchronizers.release(state, instance, 1);
+        state.call.suppress(state.run);
     }
 
-    /** The call runs the application's code under a lock of the library's, as a cache does while it loads an entry. */
-    static void holdLock(Actor actor, Object self, Site site) {
+    /** The call runs the application's code while it holds a library's lock, as a cache does while it loads an entry. */
+    static void holdLock(ThreadState state, Object self, HookSite site) {
         Object lock = FieldPaths.follow(self, site.row.objectPath);
-        if (lock != null) Locks.holdForCall(actor, lock, site);
+        if (lock != null) Locks.holdForCall(state, lock, site);
     }
 
-    static void submit(Actor actor, Object self, Object task, Row row) {
+    static void submit(ThreadState state, Object self, Object task, Row row) {
         if (task == null) return;
-        boolean isHandedOver = actor.run().hushed > 0;
-        if (isHandedOver && submission(actor) == null) return;
-        Pool pool = poolOf(actor, self, row);
+        boolean isHandedOver = state.run().suppressions > 0;
+        if (isHandedOver && submission(state) == null) return;
+        Pool pool = poolOf(state, self, row);
         if (pool.isUnlimited) return;
-        if (isHandedOver) handOver(actor, pool);
-        else Tasks.place(actor, pool, task);
-        actor.call.submitsTo = pool;
+        if (isHandedOver) handOver(state, pool);
+        else Tasks.submitToLibrary(state, pool, task);
+        state.call.submitsTo = pool;
     }
 
-    /** The innermost call in which the current task submits to a library's executor, or null. */
-    static Call submission(Actor actor) {
-        for (Call call = actor.call; call != null && call.task == actor.task(); call = call.outer) if (call.submitsTo != null) return call;
+    /** Returns the innermost call in which the current task submits to a library's executor, or null. */
+    static HookedCall submission(ThreadState state) {
+        for (HookedCall call = state.call; call != null && call.task == state.task(); call = call.outer) if (call.submitsTo != null) return call;
         return null;
     }
 
     /** If a library's executor is taking a task, logs that the executor passes its work on to {@code base}. */
-    static void handOver(Actor actor, Pool base) {
-        Call call = submission(actor);
+    static void handOver(ThreadState state, Pool base) {
+        HookedCall call = submission(state);
         if (call != null && call.submitsTo != base) call.submitsTo.runsOn(base);
     }
 
     /** A library's worker loop begins a task. Over a direct executor, that loop runs inside the submitter's call. */
-    static void beginTask(Actor actor, Object task) {
-        Call call = enclosingSubmission(actor);
+    static void beginTask(ThreadState state, Object task) {
+        HookedCall call = enclosingSubmission(state);
         if (call == null) {
-            Tasks.work(actor, null, task);
+            Tasks.work(state, null, task);
             return;
         }
-        call.endTask(actor);
+        call.endTask(state);
         call.submitsTo.runsOn(call.submitsTo);
         call.runsTask = true;
-        Tasks.runPlaced(actor, task);
+        Tasks.runLibraryTask(state, task);
     }
 
     /** A worker loop is between tasks. */
-    static void endTask(Actor actor) {
-        Call call = enclosingSubmission(actor);
-        if (call == null) actor.rest();
-        else call.endTask(actor);
+    static void endTask(ThreadState state) {
+        HookedCall call = enclosingSubmission(state);
+        if (call == null) state.becomeIdle();
+        else call.endTask(state);
     }
 
-    private static Call enclosingSubmission(Actor actor) {
-        Call call = actor.call;
+    private static HookedCall enclosingSubmission(ThreadState state) {
+        HookedCall call = state.call;
         while (call != null && call.submitsTo == null) call = call.outer;
         return call;
     }
 
     /** The executors that are made inside this call are the workers of one pool. */
-    static void makeWorkers(Actor actor, Object self, Row row) {
-        actor.call.owner = poolOf(actor, self, row);
+    static void makeWorkers(ThreadState state, Object self, Row row) {
+        state.call.workersPool = poolOf(state, self, row);
     }
 
-    /** An event loop that belongs to no group stands for itself. */
-    private static Pool poolOf(Actor actor, Object self, Row row) {
+    /** An event loop that belongs to no group is a pool of its own. */
+    private static Pool poolOf(ThreadState state, Object self, Row row) {
         Object group = FieldPaths.follow(self, row.objectPath);
-        return actor.recording.pools.ofLibrary(actor, group == null ? self : group, row, group == null);
+        return state.recording.pools.ofLibrary(state, group == null ? self : group, row, group == null);
     }
 }

@@ -1,197 +1,185 @@
 package poolproof.record;
 
-import java.util.Arrays;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
+import poolproof.record.HeldLocks.Hold;
 import poolproof.record.LogEntry.Flag;
 import poolproof.shared.Fields;
 
-/** Monitors and locks. */
+/** Records monitors and locks. {@link DeferredLocks} keeps repeated acquisitions away from this class. */
 final class Locks {
     private Locks() {}
 
-    /** How many locks of its own kind are remembered as held while one was taken. */
+    /** Each lock remembers this many locks of the same resource that were held while it was taken. */
     private static final int MOST_ORDERS = 16;
+    /** A task that holds more locks than this is assumed to take the locks of one resource in any order. */
+    private static final int MOST_ORDERED = 64;
 
-    /** One entry in the list of what a run holds, newest first. */
-    static final class Held {
-        final Object object;
-        final boolean isMonitor;
-        final Site site;
-        /** Null where the run held it already. */
-        Resource resource;
-        /** Null also where the object's identity is not tracked. */
-        Instance instance;
-        /** Whether no thread had locked the object before. */
-        boolean isFirst;
-        /** Whether it has been held across a step. If so, every outer lock has been too. */
-        boolean isAcrossStep;
-        Held outer;
+    /** What is known of the objects that are locked at one site. Threads race to update the count, which is only a guide. */
+    static final class SiteUsage {
+        /** A site's locks count as short-lived once it has seen this many more new objects than known objects. */
+        private static final int SHORT_LIVED = 256;
 
-        Held(Object object, boolean isMonitor, Site site, Held outer) {
-            this.site = site;
-            this.object = object;
-            this.isMonitor = isMonitor;
-            this.outer = outer;
-        }
-    }
-
-    /** What is known of the locks of one class that are taken at one site. Threads race to update the count. */
-    static final class Usage {
-        /** A site is busy once it has met this many more new objects than known ones. */
-        private static final int BUSY = 256;
-
+        /** The class and the resource of the first new object. */
         final Class<?> type;
         final Resource resource;
         private int newObjects;
 
-        Usage(Class<?> type, Resource resource) {
+        SiteUsage(Class<?> type, Resource resource) {
             this.type = type;
             this.resource = resource;
         }
 
-        boolean isBusy() {
-            return newObjects >= BUSY;
+        boolean seesShortLivedLocks() {
+            return newObjects >= SHORT_LIVED;
         }
 
         void count(boolean isNew) {
-            newObjects = isNew ? Math.min(2 * BUSY, newObjects + 1) : Math.max(0, newObjects - 1);
+            if (isNew ? newObjects < 2 * SHORT_LIVED : newObjects > 0) newObjects += isNew ? 1 : -1;
         }
     }
 
-    /** Takes a monitor or a lock, given the code of its hook. */
-    static void acquire(Actor actor, Object object, int code) {
-        Site site = Hook.siteOf(code);
-        if (Hook.entersMonitor(code)) enter(actor, object, site);
-        else lock(actor, object, site, true);
-        Usage usage = site.usage;
-        if (usage == null || !usage.isBusy()) {
-            actor.movesOn();
-            return;
-        }
-        if (actor.deferred == null) actor.deferred = new DeferredLocks();
-        actor.deferred.allow(code);
+    /** Records the acquisition of a monitor or a lock, given the code of its hook. */
+    static void acquire(ThreadState state, Object object, int code) {
+        HookSite site = Hook.siteOf(code);
+        Hold hold = Hook.entersMonitor(code) ? enterMonitor(state, object, site) : lock(state, object, site, true);
+        if (hold == null || state.deferred == null && ++state.locksTaken < DeferredLocks.WARM_UP) return;
+        if (state.deferred == null) state.deferred = new DeferredLocks();
+        SiteUsage usage = site.usage;
+        state.deferred.acquired(object, code, hold, hold.count == 1 && usage != null && usage.seesShortLivedLocks());
     }
 
-    /** A static synchronized method gives no object, and its site stands for the class. */
-    private static void enter(Actor actor, Object monitor, Site site) {
-        Object object = monitor instanceof Class ? ((Class<?>) monitor).getName().intern() : monitor;
-        if (monitor == null && site.isStatic) object = site.subject.intern();
-        if (object != null) take(actor, object, object != monitor, true, site, true);
+    /** The hook of a static synchronized method is given no object, and its site names the class. */
+    private static Hold enterMonitor(ThreadState state, Object monitor, HookSite site) {
+        Object object = monitor == null && site.isStatic ? site.subject.intern() : monitorIdentity(monitor);
+        return object == null ? null : take(state, object, object != monitor, true, site, true);
     }
 
-    static void exit(Actor actor) {
-        if (actor.run != null) drop(actor, null);
+    static void exitMonitor(ThreadState state) {
+        release(state, null);
     }
 
-    static void lock(Actor actor, Object lock, Site site, boolean mayBlock) {
-        if (!(lock instanceof Lock)) return;
-        Resource resource = take(actor, identity(lock), false, false, site, mayBlock);
-        if (resource != null && !(lock instanceof ReentrantReadWriteLock.ReadLock)) resource.mark(Flag.WRITTEN);
+    /** Returns null if the object is not a {@code Lock}, but only has a method of the same name. */
+    static Hold lock(ThreadState state, Object lock, HookSite site, boolean mayBlock) {
+        if (!(lock instanceof Lock)) return null;
+        Hold hold = take(state, lockIdentity(lock), false, false, site, mayBlock);
+        if (hold.count == 1 && !(lock instanceof ReentrantReadWriteLock.ReadLock)) hold.resource.mark(Flag.WRITTEN);
+        return hold;
     }
 
-    static void unlock(Actor actor, Object lock) {
-        if (actor.run != null && lock instanceof Lock) drop(actor, identity(lock));
+    static void unlock(ThreadState state, Object lock) {
+        if (lock instanceof Lock) release(state, lockIdentity(lock));
     }
 
     /** Takes a lock that a library holds until the current call ends. */
-    static void holdForCall(Actor actor, Object lock, Site site) {
-        Resource resource = take(actor, actor.call.lock = lock, false, false, site, true);
-        if (resource != null) resource.mark(Flag.WRITTEN);
+    static void holdForCall(ThreadState state, Object lock, HookSite site) {
+        take(state, state.call.lock = lock, false, false, site, true).resource.mark(Flag.WRITTEN);
     }
 
-    /** The resource of a monitor that the run holds, or with null of its innermost lock; null if it holds none. */
-    static Resource heldResource(Run run, Object monitor) {
-        Object object = monitor instanceof Class ? ((Class<?>) monitor).getName().intern() : monitor;
-        for (Held held = run.locks; held != null; held = held.outer) {
-            if (held.resource != null && (monitor == null ? !held.isMonitor : held.object == object)) return held.resource;
-        }
-        return null;
+    /** Returns the resource of a monitor that the task holds, or null. A null monitor stands for the innermost {@code Lock}. */
+    static Resource heldResource(TaskRun run, Object monitor) {
+        if (!run.holdsLocks()) return null;
+        Hold hold = monitor != null ? run.locks.find(monitorIdentity(monitor), true) : run.locks.innermost;
+        while (monitor == null && hold != null && hold.isMonitor) hold = hold.outer;
+        return hold == null ? null : hold.resource;
     }
 
-    /** The two halves of a read-write lock are one. */
-    private static Object identity(Object lock) {
+    /** A class is identified by its name, which is all that the site of a static synchronized method knows. */
+    private static Object monitorIdentity(Object monitor) {
+        return monitor instanceof Class ? ((Class<?>) monitor).getName().intern() : monitor;
+    }
+
+    /** The read lock and the write lock of a pair are identified by the object that they share. */
+    private static Object lockIdentity(Object lock) {
         if (lock instanceof ReentrantLock) return lock;
-        boolean isHalf = lock instanceof ReentrantReadWriteLock.ReadLock || lock instanceof ReentrantReadWriteLock.WriteLock;
-        return isHalf ? Fields.get(lock, "sync") : lock.getClass().getName().contains("StampedLock$") ? Fields.get(lock, "this$0") : lock;
+        if (lock instanceof ReentrantReadWriteLock.ReadLock || lock instanceof ReentrantReadWriteLock.WriteLock) return Fields.get(lock, "sync");
+        return lock.getClass().getName().contains("StampedLock$") ? Fields.get(lock, "this$0") : lock;
     }
 
-    private static Resource take(Actor actor, Object object, boolean isClass, boolean isMonitor, Site site, boolean mayBlock) {
-        Run run = actor.opening(null);
-        Held held = run.locks = new Held(object, isMonitor, site, run.locks);
-        for (Held outer = held.outer; outer != null; outer = outer.outer) {
-            if (outer.object == object && outer.isMonitor == isMonitor) return null;
+    private static Hold take(ThreadState state, Object object, boolean isClass, boolean isMonitor, HookSite site, boolean mayBlock) {
+        TaskRun run = state.runBefore(null);
+        if (run.locks == null) run.locks = new HeldLocks();
+        Hold hold = run.locks.take(object, isMonitor);
+        if (hold.count > 1) return hold;
+        SiteUsage usage = site.usage;
+        boolean isOutsideSample = usage != null && usage.seesShortLivedLocks() && usage.type == object.getClass()
+                && usage.resource.recording == state.recording && state.deferred != null && !state.deferred.isSampling();
+        hold.resource = isOutsideSample ? usage.resource : identify(run, hold, isClass, site);
+        if (mayBlock && !isOutsideSample) recordOrder(run, hold);
+        Outstanding before = run.outstanding;
+        run.outstanding = before.with(hold.resource);
+        if (run.outstanding == before) run.locks.addExcess(hold.resource);
+        if (mayBlock && run.suppressions == 0) run.lock(hold.resource, before, null, hold.isFirst);
+        return hold;
+    }
+
+    /** Looks up the object of a new hold, notes whether tasks share the object, and returns its resource. */
+    private static Resource identify(TaskRun run, Hold hold, boolean isClass, HookSite site) {
+        ResourceInstance known = run.kind.recording.locks.get(hold.object);
+        hold.isFirst = known == null;
+        hold.instance = hold.isFirst ? register(run, hold, isClass, site) : known;
+        Resource resource = hold.instance.resource;
+        SiteUsage usage = site.usage;
+        if (hold.isFirst && (usage == null || usage.resource.recording != resource.recording)) {
+            site.usage = usage = new SiteUsage(hold.object.getClass(), resource);
         }
-        Usage usage = site.usage;
-        boolean isSkipped = usage != null && usage.isBusy() && usage.type == object.getClass() && usage.resource.recording == actor.recording
-                && actor.deferred != null && !actor.deferred.tracksIdentity();
-        Resource resource = held.resource = isSkipped ? usage.resource : track(run, held, isClass, site, mayBlock);
-        if (mayBlock && run.hushed == 0) run.lock(resource, null, held.isFirst);
-        run.open = run.open.with(resource);
+        if (usage != null) usage.count(hold.isFirst);
+        if (!resource.is(Flag.SHARED) && hold.instance.owner != run.token()) resource.mark(Flag.SHARED);
         return resource;
     }
 
-    private static Resource track(Run run, Held held, boolean isClass, Site site, boolean mayBlock) {
-        Instance known = run.kind.recording.locks.get(held.object);
-        Instance instance = held.instance = known != null ? known : meet(run, held.object, isClass, held.isMonitor, site);
-        Resource resource = instance.resource;
-        held.isFirst = known == null;
-        Usage usage = site.usage;
-        if (known == null && (usage == null || usage.resource.recording != resource.recording)) site.usage = usage = new Usage(held.object.getClass(), resource);
-        if (usage != null) usage.count(known == null);
-        if (!resource.is(Flag.SHARED) && instance.owner != run.token()) resource.mark(Flag.SHARED);
-        for (Held outer = held.outer; outer != null && mayBlock; outer = outer.outer) {
-            if (outer.instance != null && outer.resource == resource) order(outer.instance, instance);
-        }
-        return resource;
-    }
-
-    /** A lock that is held across another step may be on a cycle, so one that is not tracked must count as shared. */
-    static void holdAcrossStep(Held innermost) {
-        for (Held held = innermost; held != null && !held.isAcrossStep; held = held.outer) {
-            held.isAcrossStep = true;
-            if (held.resource != null && held.instance == null) held.resource.mark(Flag.SHARED);
+    /** A lock that is held across a step may be part of a cycle, so a lock outside the sample must count as shared. */
+    static void holdAcrossStep(HeldLocks locks) {
+        for (Hold hold = locks.innermost; hold != null && !hold.isAcrossStep; hold = hold.outer) {
+            hold.isAcrossStep = true;
+            if (hold.resource != null && hold.instance == null) hold.resource.mark(Flag.SHARED);
         }
     }
 
-    private static Instance meet(Run run, Object object, boolean isClass, boolean isMonitor, Site site) {
+    private static ResourceInstance register(TaskRun run, Hold hold, boolean isClass, HookSite site) {
         Recording recording = run.kind.recording;
-        String type = object.getClass().getName();
+        String type = hold.object.getClass().getName();
         boolean isPlain = type.startsWith("java.") || type.startsWith("[");
-        String name = isClass ? (String) object + ".class" : isPlain || site.isStatic || site.row != null ? site.subject : type;
-        Resource resource = recording.resource(isMonitor ? "monitor" : "lock", name, site.frame, null, 1);
-        if (isMonitor) resource.mark(Flag.WRITTEN);
+        String name = isClass ? (String) hold.object + ".class" : isPlain || site.isStatic || site.row != null ? site.subject : type;
+        Resource resource = recording.resource(hold.isMonitor ? "monitor" : "lock", name, site.frame, null, 1);
+        if (hold.isMonitor) resource.mark(Flag.WRITTEN);
         if (isClass || site.isStatic) resource.mark(Flag.STATIC);
         synchronized (resource) {
-            Instance instance = recording.locks.get(object);
+            ResourceInstance instance = recording.locks.get(hold.object);
             if (instance != null) return instance;
             resource.countInstance();
-            recording.locks.put(object, instance = new Instance(object, resource, run.token(), 1));
+            recording.locks.put(hold.object, instance = new ResourceInstance(hold.object, resource, run.token(), 1));
             return instance;
         }
     }
 
-    /** Notes when two locks of one kind have been taken in both orders. */
-    private static void order(Instance first, Instance second) {
-        if (first.resource.is(Flag.INVERTED)) return;
-        synchronized (first.resource) {
-            if (first.takenUnder != null && Arrays.asList(first.takenUnder).contains(second)) first.resource.mark(Flag.INVERTED);
-            if (second.takenUnder == null) second.takenUnder = new Instance[MOST_ORDERS];
-            second.takenUnder[first.hash & MOST_ORDERS - 1] = first;
+    /** Marks a resource as inverted once two of its locks have been taken in both orders. */
+    private static void recordOrder(TaskRun run, Hold hold) {
+        Resource resource = hold.resource;
+        if (resource.is(Flag.INVERTED) || !run.outstanding.contains(resource)) return;
+        if (run.locks.size > MOST_ORDERED) {
+            resource.mark(Flag.INVERTED);
+            return;
+        }
+        ResourceInstance second = hold.instance;
+        synchronized (resource) {
+            for (Hold outer = hold.outer; outer != null; outer = outer.outer) {
+                ResourceInstance first = outer.instance;
+                if (first == null || outer.resource != resource) continue;
+                if (first.takenUnder != null && first.takenUnder[second.hash & MOST_ORDERS - 1] == second) resource.mark(Flag.INVERTED);
+                if (second.takenUnder == null) second.takenUnder = new ResourceInstance[MOST_ORDERS];
+                second.takenUnder[first.hash & MOST_ORDERS - 1] = first;
+            }
         }
     }
 
-    /** Drops the latest hold of a lock, or with null of any monitor. */
-    static void drop(Actor actor, Object lock) {
-        Run run = actor.run;
-        for (Held held = run.locks, inner = null; held != null; inner = held, held = held.outer) {
-            if (lock == null ? !held.isMonitor : held.isMonitor || held.object != lock) continue;
-            if (inner == null) run.locks = held.outer;
-            else inner.outer = held.outer;
-            if (held.resource != null) run.release(held.resource);
-            if (held.site.usage == null || !held.site.usage.isBusy()) actor.movesOn();
-            return;
-        }
+    /** Records the release of a lock, where null stands for the innermost monitor. */
+    static void release(ThreadState state, Object lock) {
+        TaskRun run = state.run;
+        Hold hold = run != null && run.holdsLocks() ? run.locks.release(lock) : null;
+        if (hold == null) return;
+        if (hold.resource != null && !run.locks.removeExcess(hold.resource)) run.release(hold.resource);
+        if (state.deferred != null) state.deferred.released(hold, hold.inner == null);
     }
 }

@@ -5,7 +5,7 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 
-/** The file that {@code log.rs} reads and describes. Each line is written at once, so a crash loses nothing. */
+/** The log file, whose format {@code log.rs} describes. Each line is written immediately, so a crash loses nothing. */
 final class Log {
     private final File file;
     private final FileOutputStream out;
@@ -19,13 +19,13 @@ final class Log {
         out = new FileOutputStream(file);
     }
 
-    /** Logs something new, with keys and values in turn, and returns its id. */
+    /** Logs a new entry and returns its id. The facts are keys and values in turn. */
     synchronized int declare(String type, Object... facts) {
         write(++count + "\tis\t" + type, facts);
         return count;
     }
 
-    /** Logs more about it. */
+    /** Logs more facts about an entry. */
     synchronized void add(int id, Object... facts) {
         write(Integer.toString(id), facts);
     }
@@ -36,7 +36,7 @@ final class Log {
         try {
             out.write(line.append('\n').toString().getBytes(StandardCharsets.UTF_8));
         } catch (IOException e) {
-            // A full disk still allows this, and the reader then refuses the log.
+            // Renaming works even on a full disk, and the new name makes the reader refuse the log.
             file.renameTo(new File(file + ".broken"));
         }
     }
@@ -45,7 +45,7 @@ final class Log {
         try {
             out.close();
         } catch (IOException e) {
-            // Nobody reads it any more.
+            // The recording has ended, so nobody reads the file any more.
         }
     }
 }

@@ -1,8 +1,8 @@
 package poolproof.record;
 
-/** Something with an id in the log. */
+/** An object that has an id in the log. Its constructor writes the entry's first line. */
 class LogEntry {
-    /** A fact that is logged once, when it first holds. {@code log.rs} says what each means. */
+    /** A fact that is logged once, when it first holds. {@code Flag} in {@code events.rs} says what each flag means. */
     enum Flag {
         AWAITED, BEGAN, ENDED, FOREIGN, HANDED, INEXACT, INTERLEAVED, INVERTED, PRIVATE, RECYCLED, REPEATED, RESOLVED, SEVERAL, SHARED,
         STATIC, WORKER, WRITTEN
@@ -13,7 +13,7 @@ class LogEntry {
     private volatile int flags;
 
     LogEntry(Recording recording, String type, Object... facts) {
-        recording.grow();
+        recording.countItem();
         this.recording = recording;
         id = recording.log.declare(type, facts);
     }

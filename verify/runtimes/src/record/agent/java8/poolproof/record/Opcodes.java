@@ -21,7 +21,8 @@ final class Opcodes {
     static final int MONITORENTER = 194, MONITOREXIT = 195, WIDE = 196, MULTIANEWARRAY = 197;
     static final int IFNULL = 198, IFNONNULL = 199, GOTO_W = 200, JSR_W = 201;
 
-    private static final byte[] LENGTHS = new byte[JSR_W + 1];
+    /** The length of each instruction in bytes, or 0 if the length varies. */
+    static final byte[] LENGTHS = new byte[JSR_W + 1];
 
     static {
         lengthOfRange(1, NOP, JSR_W);
@@ -33,6 +34,7 @@ final class Opcodes {
         lengthOfEach(3, SIPUSH, LDC_W, LDC2_W, IINC, NEW, ANEWARRAY, CHECKCAST, INSTANCEOF, IFNULL, IFNONNULL);
         lengthOfEach(4, MULTIANEWARRAY);
         lengthOfEach(5, INVOKEINTERFACE, INVOKEDYNAMIC, GOTO_W, JSR_W);
+        lengthOfEach(0, WIDE, TABLESWITCH, LOOKUPSWITCH);
     }
 
     private static void lengthOfRange(int length, int first, int last) {
@@ -41,11 +43,6 @@ final class Opcodes {
 
     private static void lengthOfEach(int length, int... opcodes) {
         for (int opcode : opcodes) LENGTHS[opcode] = (byte) length;
-    }
-
-    /** The length in bytes of any instruction but {@code wide} and the switches, whose lengths vary. */
-    static int length(int opcode) {
-        return LENGTHS[opcode];
     }
 
     static boolean isReturn(int opcode) {
@@ -66,7 +63,7 @@ final class Opcodes {
         return opcode >= IFEQ && opcode <= JSR || opcode == IFNULL || opcode == IFNONNULL;
     }
 
-    /** How far the load or store for a type's descriptor lies after the one for an int. */
+    /** Returns the distance from the opcode that loads or stores an int to the opcode for the given type. */
     static int typeOffset(String type) {
         return type.length() > 1 ? ALOAD - ILOAD : 1 + "JFD".indexOf(type);
     }

@@ -1,14 +1,14 @@
 package poolproof.record;
 
-/** The executors that one place makes with one set of settings, or one pool of a library. */
+/** One pool in the recording. It stands for all the executors that one place in the code creates with the same settings. */
 final class Pool extends LogEntry {
     final String family;
     /** Whether each task gets a thread of its own. */
     boolean isUnlimited;
-    /** Whether what its workers do between tasks also occupies them, as an event loop's I/O handlers do. */
-    boolean workersServe;
+    /** Whether the workers are also occupied by work between tasks, as an event loop is by its I/O handlers. */
+    boolean workersHandleIo;
     private volatile boolean isNamed;
-    /** For a library's executor: the pool whose threads run its tasks, or null. */
+    /** For a library's executor, the pool whose threads run its tasks, or null. */
     private volatile Pool base;
 
     Pool(Recording recording, String family, String stack) {
@@ -26,7 +26,7 @@ final class Pool extends LogEntry {
         }
     }
 
-    /** Called by its workers. */
+    /** Names the pool after the current thread, which is one of its workers, unless the pool has a name. */
     void nameAfterThisThread() {
         if (base != null && !base.isNamed) base.nameAfterThisThread();
         if (!isNamed) name(Recording.withoutNumbers(Thread.currentThread().getName()));

@@ -12,14 +12,20 @@ import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadPoolExecutor;
 import poolproof.shared.Fields;
 
-/** Tells executors apart, and logs their settings as they stand. */
+/** Maps each executor to a {@link Pool}, and logs the executor's current settings. */
 final class Pools {
     /** The most pools from one place that are told apart. */
     private static final int MOST_ALIKE = 64;
 
-    /** The executors that one run makes at one place before it uses any of them: shards, or the lanes of one pool. */
+    /**
+     * The executors that one run creates at one place before it uses any of them. They are shards, or the lanes of one
+     * pool.
+     */
     private static final class Batch {
-        /** The token of the run, or the program's main thread, which makes no requests of its own. */
+        /**
+         * The token of the run that made the executors, or the state of the main thread, whose work is not divided into
+         * requests.
+         */
         final Object maker;
         int size;
         boolean isUsed;
@@ -29,31 +35,31 @@ final class Pools {
         }
     }
 
-    private static final class Known extends WeakTable.Entry {
-        /** Where it was made, or first used. */
+    private static final class ExecutorInfo extends WeakTable.Entry {
+        /** The stack at which the executor was created or, if that was not seen, first used. */
         String stack;
         Batch batch = new Batch(null);
-        /** Its place in its batch. */
+        /** The executor's position in its batch. */
         int index;
-        /** How many executors like it were used before it. */
+        /** How many executors with the same stack and settings were used before this executor. */
         int earlier;
-        /** The fields that it was stored in before its first use. */
-        final List<String> keptIn = new ArrayList<>();
-        /** Null until it is used. */
+        /** The fields that the executor was stored in before its first use. */
+        final List<String> fields = new ArrayList<>();
+        /** Null until the executor is used. */
         volatile Pool pool;
         volatile boolean isShutDown;
 
-        Known(Object executor) {
+        ExecutorInfo(Object executor) {
             super(executor);
         }
     }
 
     private final Recording recording;
-    private final WeakTable<Known> executors = new WeakTable<>();
-    /** By place: the latest batch. */
+    private final WeakTable<ExecutorInfo> executors = new WeakTable<>();
+    /** The latest batch that was created at each stack. */
     private final Map<String, Batch> batches = new HashMap<>();
-    /** By place, settings and index: the latest executor of each pool. */
-    private final Map<List<?>, Known> latest = new HashMap<>();
+    /** The latest executor of each pool, by stack, settings and position in the batch. */
+    private final Map<List<?>, ExecutorInfo> latest = new HashMap<>();
     /** The pool for each library, size and place. */
     private final Map<List<?>, Pool> ofLibraries = new HashMap<>();
     private volatile Pool threads, virtualThreads;
@@ -62,51 +68,51 @@ final class Pools {
         this.recording = recording;
     }
 
-    void made(Actor actor, Object executor) {
+    void made(ThreadState state, Object executor) {
         if (executors.get(executor) != null) return;
-        Known known = know(executor);
-        for (Call call = actor.call; call != null && known.pool == null; call = call.outer) known.pool = call.owner;
+        ExecutorInfo known = register(executor);
+        for (HookedCall call = state.call; call != null && known.pool == null; call = call.outer) known.pool = call.workersPool;
         if (known.pool != null) return;
-        Object maker = actor.thread.getName().matches("main|Test worker") ? actor : actor.run().token();
+        Object maker = state.thread.getName().matches("main|Test worker") ? state : state.run().token();
         synchronized (this) {
             Batch batch = batches.get(known.stack);
-            if (batch == null) recording.grow();
+            if (batch == null) recording.countItem();
             if (batch == null || batch.isUsed || batch.maker != maker) batches.put(known.stack, batch = new Batch(maker));
             known.batch = batch;
             known.index = batch.size++;
         }
     }
 
-    private Known know(Object executor) {
-        Known known = new Known(executor);
+    private ExecutorInfo register(Object executor) {
+        ExecutorInfo known = new ExecutorInfo(executor);
         known.stack = Stacks.here();
         executors.put(executor, known);
         Object queue = queueOf(executor);
-        if (queue != null) Counters.ignore(recording, queue);
+        if (queue != null) Synchronizers.ignore(recording, queue);
         return known;
     }
 
     /** An executor, or a wrapper of one, is stored in the site's field. */
-    void kept(Object wrapper, Site site) {
-        if (site.looksLeft == 0) return;
-        site.looksLeft--;
+    void storedInField(Object wrapper, HookSite site) {
+        if (site.inspectionsLeft == 0) return;
+        site.inspectionsLeft--;
         Object executor = unwrap(wrapper, 3);
-        Known known = executor == null ? null : executors.get(executor);
+        ExecutorInfo known = executor == null ? null : executors.get(executor);
         if (known == null) return;
         synchronized (this) {
-            if (known.pool == null && !known.keptIn.contains(site.frame)) known.keptIn.add(site.frame);
+            if (known.pool == null && !known.fields.contains(site.frame)) known.fields.add(site.frame);
         }
     }
 
-    /** The pool that a library's object is, by its row in the table. */
-    Pool ofLibrary(Actor actor, Object object, Libraries.Row row, boolean isAlone) {
-        Known known = executors.get(object);
+    /** Returns the pool for a library's executor, which {@code row} describes. */
+    Pool ofLibrary(ThreadState state, Object object, Libraries.Row row, boolean isAlone) {
+        ExecutorInfo known = executors.get(object);
         if (known != null && known.pool != null) return known.pool;
         long size = isAlone ? 1 : row.size(object);
         if (size < 0) recording.gap("the size of " + row.name + " could not be read");
         synchronized (this) {
             known = executors.get(object);
-            if (known == null) known = know(object);
+            if (known == null) known = register(object);
             if (known.pool != null) return known.pool;
             List<?> key = Arrays.asList(row.name, size, known.stack);
             Pool pool = ofLibraries.get(key);
@@ -116,10 +122,10 @@ final class Pools {
             }
             pool = new Pool(recording, "library", known.stack);
             pool.isUnlimited = size < 0 || size >= Integer.MAX_VALUE;
-            pool.workersServe = row.workersServe;
+            pool.workersHandleIo = row.workersHandleIo;
             pool.name(row.name);
             pool.note("library", row.name, "core", pool.isUnlimited ? Integer.MAX_VALUE : size);
-            if (known.batch.maker == actor || actor.run().descendsFrom(known.batch.maker)) pool.note("used_by_maker", true);
+            if (known.batch.maker == state || state.run().descendsFrom(known.batch.maker)) pool.note("used_by_maker", true);
             ofLibraries.put(key, pool);
             return known.pool = pool;
         }
@@ -130,12 +136,12 @@ final class Pools {
     }
 
     Pool of(Object executor) {
-        Known known = executors.get(executor);
+        ExecutorInfo known = executors.get(executor);
         return known != null && known.pool != null ? known.pool : firstUse(executor);
     }
 
-    /** The pool behind an executor that may only wrap one, or null. */
-    Pool behind(Object wrapper, int wrappers) {
+    /** Returns the pool of an executor that may be wrapped in up to {@code wrappers} other executors, or null. */
+    Pool underlying(Object wrapper, int wrappers) {
         Object executor = unwrap(wrapper, wrappers);
         return executor == null ? null : family(executor).isEmpty() ? threads() : of(executor);
     }
@@ -150,8 +156,8 @@ final class Pools {
     }
 
     private synchronized Pool firstUse(Object executor) {
-        Known known = executors.get(executor);
-        if (known == null) known = know(executor);
+        ExecutorInfo known = executors.get(executor);
+        if (known == null) known = register(executor);
         if (known.pool != null) return known.pool;
         known.batch.isUsed = true;
         Object[] settings = settings(executor);
@@ -159,18 +165,18 @@ final class Pools {
                 && (executor instanceof ScheduledThreadPoolExecutor || FieldPaths.number(executor, "maximumPoolSize", 0) == 1);
         int index = isLane ? -known.batch.size : Math.min(known.index, MOST_ALIKE);
         List<?> key = Arrays.asList(known.stack, Arrays.asList(settings), index);
-        Known earlier = latest.put(key, known);
+        ExecutorInfo earlier = latest.put(key, known);
         if (earlier != null) {
-            boolean isBeside = earlier.batch != known.batch && !earlier.isShutDown;
-            // An executor from another run that is still in use shows that each request makes its own.
-            if (isBeside && earlier.batch.maker != known.batch.maker) earlier.pool.mark(LogEntry.Flag.PRIVATE);
-            // One run may make several side by side, for different purposes.
+            boolean overlaps = earlier.batch != known.batch && !earlier.isShutDown;
+            // If another run's executor is still in use, each request creates its own executor.
+            if (overlaps && earlier.batch.maker != known.batch.maker) earlier.pool.mark(LogEntry.Flag.PRIVATE);
+            // One run may create several executors side by side, for different purposes.
             known.earlier = earlier.earlier + 1;
-            if (!isBeside || earlier.batch.maker != known.batch.maker || known.earlier > MOST_ALIKE) return known.pool = earlier.pool;
+            if (!overlaps || earlier.batch.maker != known.batch.maker || known.earlier > MOST_ALIKE) return known.pool = earlier.pool;
         }
         Pool pool = new Pool(recording, family(executor), known.stack);
         pool.note(settings);
-        pool.note("kept", String.join("", known.keptIn), "lanes", isLane ? known.batch.size : 0, "index", Math.max(0, index));
+        pool.note("kept", String.join("", known.fields), "lanes", isLane ? known.batch.size : 0, "index", Math.max(0, index));
         if (executor instanceof ForkJoinPool && executor == ForkJoinPool.commonPool()) {
             pool.name("ForkJoinPool.commonPool");
             if (System.getProperty("java.util.concurrent.ForkJoinPool.common.parallelism") != null) pool.mark(LogEntry.Flag.STATIC);
@@ -179,18 +185,18 @@ final class Pools {
     }
 
     void changed(Object executor) {
-        Known known = executors.get(executor);
+        ExecutorInfo known = executors.get(executor);
         if (known != null && known.pool != null && !known.pool.family.equals("library")) known.pool.note(settings(executor));
     }
 
-    void shutDown(Actor actor, Object executor) {
-        Known known = executors.get(executor);
+    void shutDown(ThreadState state, Object executor) {
+        ExecutorInfo known = executors.get(executor);
         if (known == null) return;
         known.isShutDown = true;
-        if (known.pool != null && actor.run != null && actor.run.descendsFrom(known.batch.maker)) known.pool.mark(LogEntry.Flag.PRIVATE);
+        if (known.pool != null && state.run != null && state.run.descendsFrom(known.batch.maker)) known.pool.mark(LogEntry.Flag.PRIVATE);
     }
 
-    /** Platform threads that are started for one task each. */
+    /** Returns the pool that stands for the platform threads that are each started for one task. */
     Pool threads() {
         if (threads != null) return threads;
         synchronized (this) {
@@ -217,7 +223,10 @@ final class Pools {
         return executor instanceof ThreadPoolExecutor ? "jdk" : executor instanceof ForkJoinPool ? "fork-join" : "";
     }
 
-    /** JDK 8 keeps it in the low bits of {@code config}, JDK 9 to 18 in those of {@code mode}, and later ones in a field of its own. */
+    /**
+     * JDK 8 keeps the parallelism in the low bits of {@code config}, JDK 9 to 18 in those of {@code mode}, and later
+     * versions in a field of its own.
+     */
     private static long parallelism(Object pool) {
         for (String name : new String[] {"parallelism", "mode", "config"}) {
             if (Fields.named(ForkJoinPool.class, name) != null) return Math.max(1, FieldPaths.number(pool, name, 0) & 0xffff);
@@ -233,11 +242,11 @@ final class Pools {
             Object leases = FieldPaths.follow(executor, "_budget.leases.al.array"); // in a CopyOnWriteArraySet
             if (leases instanceof Object[]) for (Object lease : (Object[]) leases) leased += FieldPaths.number(lease, "threads", 0);
             return new Object[] {"core", FieldPaths.number(executor, "_minThreads", 0), "max", FieldPaths.number(executor, "_maxThreads", 1),
-                "size", Counters.capacity(queue), "leased", leased};
+                "size", Synchronizers.capacity(queue), "leased", leased};
         }
         return new Object[] {
             "core", FieldPaths.number(executor, "corePoolSize", 0), "max", FieldPaths.number(executor, "maximumPoolSize", 1),
-            "size", Counters.capacity(queue), "queue", queue.getClass().getName(),
+            "size", Synchronizers.capacity(queue), "queue", queue.getClass().getName(),
             "policy", Fields.get(executor, "handler").getClass().getName(),
             "core_times_out", Boolean.TRUE.equals(Fields.get(executor, "allowCoreThreadTimeOut"))};
     }

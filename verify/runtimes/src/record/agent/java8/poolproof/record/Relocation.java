@@ -2,18 +2,21 @@ package poolproof.record;
 
 import static poolproof.record.Opcodes.*;
 
-/** Writes a method with its additions, and moves every offset that they displace. */
+/** Writes a method with the instructions that were added to it, and corrects every offset that those instructions displace. */
 final class Relocation {
     /** The most slots of the operand stack that an addition uses. */
     private static final int ADDED_STACK = 6;
     private static final int HANDLER_LENGTH = 8, LINE_LENGTH = 4, VARIABLE_LENGTH = 10, ANY_EXCEPTION = 0;
 
-    private final Code code;
+    private final MethodCode code;
     private final ClassFile file;
-    /** By old offset: where a jump to it lands, where the instruction is, and where the one before it ends. */
+    /**
+     * Three new offsets for each old offset: where a jump to the instruction lands, where the instruction itself is, and
+     * where the previous instruction ends.
+     */
     private final int[] target, exact, end;
 
-    Relocation(Code code) {
+    Relocation(MethodCode code) {
         this.code = code;
         file = code.file;
         target = new int[code.length + 1];
@@ -24,14 +27,15 @@ final class Relocation {
             target[pc] = at;
             exact[pc] = at += size(code.before.get(pc));
             at += code.next(pc) - pc + (isSwitch(code.opcode(pc)) ? pc % 4 - at % 4 : 0);
-            // What follows a monitorexit stays out of the handler that repeats it, or the JIT gives the method up.
+            // A hook after a monitorexit must stay outside the handler that retries the monitorexit, or the JIT compiler
+            // rejects the method.
             end[code.next(pc)] = at;
             at += size(code.after.get(pc));
         }
         target[code.length] = at;
     }
 
-    private static int size(Bytes addition) {
+    private static int size(ByteWriter addition) {
         return addition == null ? 0 : addition.size();
     }
 
@@ -39,15 +43,15 @@ final class Relocation {
         return code.onThrow.size() > 0;
     }
 
-    /** The body of the new Code attribute. */
-    Bytes write() {
-        Bytes body = new Bytes().add(code.onEntry);
+    /** Returns the body of the new Code attribute. */
+    ByteWriter write() {
+        ByteWriter body = new ByteWriter().add(code.onEntry);
         for (int pc = 0; pc < code.length; pc = code.next(pc)) {
             instruction(body.add(code.before.get(pc)), pc);
             body.add(code.after.get(pc));
         }
         if (catches()) body.add(code.onThrow).u1(ATHROW);
-        Bytes out = new Bytes().u2(code.maxStack() + ADDED_STACK).u2(code.spareLocal() + code.addedLocals);
+        ByteWriter out = new ByteWriter().u2(code.maxStack() + ADDED_STACK).u2(code.spareLocal() + code.addedLocals);
         // The length has 32 bits, but only 16 may be used.
         out.u2(0).u2(body.size()).add(body).u2(file.u2(code.handlers()) + (catches() ? 1 : 0));
         for (int at = code.handlers() + 2; at < code.attributes(); at += HANDLER_LENGTH) {
@@ -57,7 +61,7 @@ final class Relocation {
         return attributes(out);
     }
 
-    private void instruction(Bytes out, int pc) {
+    private void instruction(ByteWriter out, int pc) {
         int opcode = code.opcode(pc), at = code.instructions + pc, next = code.instructions + code.next(pc);
         if (isShortJump(opcode)) {
             int jump = jump(pc, (short) code.operand(pc));
@@ -82,15 +86,15 @@ final class Relocation {
         return target[pc + offset] - exact[pc];
     }
 
-    /** Keeps frames, lines and variables. The JVM ignores all other attributes of code. */
-    private Bytes attributes(Bytes out) {
-        Bytes kept = new Bytes();
+    /** Copies the stack map frames, line numbers and variable names. The JVM ignores all other attributes of code. */
+    private ByteWriter attributes(ByteWriter out) {
+        ByteWriter kept = new ByteWriter();
         int count = 0, at = code.attributes() + 2;
         for (int left = file.u2(code.attributes()); left > 0; left--, at = file.pastAttribute(at)) {
             String name = file.text(file.u2(at));
             boolean lines = name.equals("LineNumberTable");
             if (!lines && !name.equals("LocalVariableTable") && !name.equals("LocalVariableTypeTable")) continue;
-            Bytes table = new Bytes().u2(file.u2(at + 6));
+            ByteWriter table = new ByteWriter().u2(file.u2(at + 6));
             for (int row = at + 8; row < file.pastAttribute(at); row += lines ? LINE_LENGTH : VARIABLE_LENGTH) {
                 int from = file.u2(row), moved = from == 0 ? 0 : target[from];
                 if (lines) table.u2(moved).u2(file.u2(row + 2));

@@ -1,13 +1,13 @@
 package poolproof.record;
 
-/** The locks, semaphores, latches, queues or unfollowed waits of one place in the code. */
+/** All the locks, semaphores, latches or queues that come from one place in the code, or one wait that no hook follows. */
 final class Resource extends LogEntry {
-    /** Whether it stands for a wait that no hook follows, and whether that wait gives up a lock while it blocks. */
+    /** Whether the resource stands for a wait that no hook follows, and whether that wait releases a lock while it blocks. */
     final boolean isUnfollowedWait, releasesLock;
-    private volatile long size, stock;
+    private volatile long size, prefilled;
     private volatile boolean hasInstance;
 
-    Resource(Recording recording, String type, String name, String frame, Kind maker, long size) {
+    Resource(Recording recording, String type, String name, String frame, TaskKind maker, long size) {
         super(recording, "thing", "type", type, "name", name, "stack", frame, "parent", maker, "size", size);
         this.size = size;
         isUnfollowedWait = type.equals("block");
@@ -19,12 +19,13 @@ final class Resource extends LogEntry {
         hasInstance = true;
     }
 
-    /** It has at least this many permits. */
+    /** Records that the resource has at least this many permits. */
     void hasAtLeast(long permits) {
         if (permits > size) note("size", size = permits);
     }
 
-    void hasStock(long elements) {
-        if (elements > (stock < 1000 ? stock : 2 * stock)) note("stock", stock = elements);
+    /** Records how many elements a queue was given before its first use. */
+    void hasPrefilled(long elements) {
+        if (elements > (prefilled < 1000 ? prefilled : 2 * prefilled)) note("stock", prefilled = elements);
     }
 }

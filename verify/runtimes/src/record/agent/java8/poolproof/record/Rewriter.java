@@ -6,14 +6,14 @@ import java.util.List;
 import poolproof.record.ClassFile.Member;
 
 /**
- * Inserts calls of {@code Hook.at(self, value, hook)} into one method. {@link Placement} decides where they go.
+ * Inserts calls of {@code Hook.at(self, value, hook)} into one method. {@link HookPlacement} decides where they go.
  *
  * <p>Primitives arrive boxed, and a boolean, byte, char or short as the Integer that it is to the JVM. Hooks at one
  * place run in the order in which they were added. A hook that the verifier would reject causes an
  * {@link IllegalStateException}, so that the class is left as it was.
  */
 final class Rewriter {
-    /** What a hook is given beside {@code self}. */
+    /** The value that a hook is given in addition to {@code self}. */
     static final class Value {
         static final Value NOTHING = new Value(-1);
         /** What the method returns, or 1 if it returns nothing. */
@@ -37,16 +37,16 @@ final class Rewriter {
 
     private static final String OBJECT = "Ljava/lang/Object;";
 
-    private final Code code;
+    private final MethodCode code;
     private final ClassFile file;
     private final String hookClass;
 
-    Rewriter(Code code) {
+    Rewriter(MethodCode code) {
         this(code, "poolproof/record/Hook");
     }
 
     /** Calls the methods of another class in place of {@link Hook}'s. */
-    Rewriter(Code code, String hookClass) {
+    Rewriter(MethodCode code, String hookClass) {
         this.code = code;
         this.hookClass = hookClass;
         file = code.file;
@@ -55,17 +55,17 @@ final class Rewriter {
     /** Replaces an int argument, at the start of the method, by {@code filter(self, argument, hook)}. */
     void filterArgument(int index, int hook) {
         int filter = file.addMethod(hookClass, "filter", "(" + OBJECT + "II)I");
-        Bytes out = local(selfAtEntry(), ILOAD, "I", slot(index)).u1(LDC_W).u2(file.addInteger(hook));
+        ByteWriter out = local(selfAtEntry(), ILOAD, "I", slot(index)).u1(LDC_W).u2(file.addInteger(hook));
         local(out.u1(INVOKESTATIC).u2(filter), ISTORE, "I", slot(index));
     }
 
     /** Hooks the start of the method. {@code self} is null in a static method and in a constructor. */
     void atEntry(Value value, int hook) {
-        Bytes out = selfAtEntry();
+        ByteWriter out = selfAtEntry();
         arguments(out, value);
         if (value == Value.ALL) local(out.u1(DUP), ISTORE, OBJECT, spare(0));
         call(out, hook);
-        List<String> types = Code.parameters(code.descriptor);
+        List<String> types = MethodCode.parameters(code.descriptor);
         int last = types.size() - 1;
         if (value != Value.ALL || last < 0 || !types.get(last).startsWith("L")) return;
         String type = types.get(last);
@@ -78,7 +78,7 @@ final class Rewriter {
         if (!canPassAtReturn(value)) throw new IllegalStateException(code.name + " reuses a variable that a hook needs");
         for (int pc = 0; pc < code.length; pc = code.next(pc)) {
             if (!isReturn(code.opcode(pc))) continue;
-            Bytes out = code.before(pc);
+            ByteWriter out = code.before(pc);
             if (value == Value.RESULT) self(result(out, code.descriptor)).u1(SWAP);
             else arguments(self(out), value);
             call(out, hook);
@@ -87,7 +87,7 @@ final class Rewriter {
 
     /** Whether {@code this} and the arguments that {@code value} names are still in their variables at each return. */
     boolean canPassAtReturn(Value value) {
-        List<String> types = Code.parameters(code.descriptor);
+        List<String> types = MethodCode.parameters(code.descriptor);
         for (int i = 0; i < types.size(); i++) {
             if ((value == Value.ALL || i == index(value, types)) && !code.keeps(slot(i), types.get(i))) return false;
         }
@@ -120,11 +120,11 @@ final class Rewriter {
         beforeCall(pc, Value.NOTHING, hook);
     }
 
-    /** The same, with one of the call's arguments as the value. */
+    /** Like {@link #beforeCall(int, int)}, with one of the call's arguments as the value. */
     void beforeCall(int pc, Value value, int hook) {
-        if (file.member(code.operand(pc)).name.equals("<init>")) throw new IllegalStateException("a hook cannot be given an uninitialised object");
+        if (code.member(pc).name.equals("<init>")) throw new IllegalStateException("a hook cannot be given an uninitialised object");
         List<String> types = unloadArguments(pc);
-        Bytes out = code.before(pc).u1(DUP);
+        ByteWriter out = code.before(pc).u1(DUP);
         int index = index(value, types);
         if (index >= 0 && index < types.size()) box(local(out, ILOAD, types.get(index), spare(2 * index)), types.get(index));
         else out.u1(ACONST_NULL);
@@ -137,8 +137,8 @@ final class Rewriter {
         List<String> types = unloadArguments(pc);
         int receiver = spare(2 * types.size());
         reloadArguments(local(code.before(pc).u1(DUP), ISTORE, OBJECT, receiver), types);
-        Bytes out = code.after(pc);
-        if (value == Value.RESULT) result(out, file.member(code.operand(pc)).descriptor);
+        ByteWriter out = code.after(pc);
+        if (value == Value.RESULT) result(out, code.member(pc).descriptor);
         else out.u1(ACONST_NULL);
         call(local(out, ILOAD, OBJECT, receiver).u1(SWAP), hook);
     }
@@ -146,37 +146,37 @@ final class Rewriter {
     /** Moves a call's arguments to spare variables, two for each, so that its receiver is on top. Returns their types. */
     private List<String> unloadArguments(int pc) {
         if (!isCall(code.opcode(pc)) || code.opcode(pc) == INVOKESTATIC) throw new IllegalStateException("the instruction has no receiver");
-        List<String> types = Code.parameters(file.member(code.operand(pc)).descriptor);
+        List<String> types = MethodCode.parameters(code.member(pc).descriptor);
         for (int i = types.size() - 1; i >= 0; i--) local(code.before(pc), ISTORE, types.get(i), spare(2 * i));
         return types;
     }
 
-    private void reloadArguments(Bytes out, List<String> types) {
+    private void reloadArguments(ByteWriter out, List<String> types) {
         for (int i = 0; i < types.size(); i++) local(out, ILOAD, types.get(i), spare(2 * i));
     }
 
-    /** A variable that the method does not use, with room for a long. */
+    /** Returns a local variable that the method does not use, with room for a long. */
     private int spare(int index) {
         code.addedLocals = Math.max(code.addedLocals, index + 2);
         return code.spareLocal() + index;
     }
 
-    private Bytes selfAtEntry() {
+    private ByteWriter selfAtEntry() {
         return code.isConstructor() ? code.onEntry.u1(ACONST_NULL) : self(code.onEntry);
     }
 
-    private Bytes self(Bytes out) {
+    private ByteWriter self(ByteWriter out) {
         return out.u1(code.isStatic() ? ACONST_NULL : ALOAD_0);
     }
 
     /** Pushes a boxed copy of the result that is on top of the stack. */
-    private Bytes result(Bytes out, String descriptor) {
-        String type = Code.result(descriptor);
-        return type.equals("V") ? box(out.u1(ICONST_1), "I") : box(out.u1(Code.slots(type) == 2 ? DUP2 : DUP), type);
+    private ByteWriter result(ByteWriter out, String descriptor) {
+        String type = MethodCode.result(descriptor);
+        return type.equals("V") ? box(out.u1(ICONST_1), "I") : box(out.u1(MethodCode.slots(type) == 2 ? DUP2 : DUP), type);
     }
 
-    private void arguments(Bytes out, Value value) {
-        List<String> types = Code.parameters(code.descriptor);
+    private void arguments(ByteWriter out, Value value) {
+        List<String> types = MethodCode.parameters(code.descriptor);
         int index = index(value, types);
         if (value == Value.ALL) {
             out.u1(SIPUSH).u2(types.size()).u1(ANEWARRAY).u2(file.addClass("java/lang/Object"));
@@ -192,23 +192,23 @@ final class Rewriter {
         return value == Value.LAST ? types.size() - 1 : value.index;
     }
 
-    private Bytes argument(Bytes out, List<String> types, int index) {
+    private ByteWriter argument(ByteWriter out, List<String> types, int index) {
         return box(local(out, ILOAD, types.get(index), slot(index)), types.get(index));
     }
 
     private int slot(int parameter) {
         int slot = code.isStatic() ? 0 : 1;
-        for (String type : Code.parameters(code.descriptor).subList(0, parameter)) slot += Code.slots(type);
+        for (String type : MethodCode.parameters(code.descriptor).subList(0, parameter)) slot += MethodCode.slots(type);
         return slot;
     }
 
-    /** A load or store of any type, given the opcode for an int. */
-    private static Bytes local(Bytes out, int opcode, String type, int slot) {
+    /** Writes a load or store of any type, given the opcode for an int. */
+    private static ByteWriter local(ByteWriter out, int opcode, String type, int slot) {
         int typed = opcode + typeOffset(type);
         return slot > 0xff ? out.u1(WIDE).u1(typed).u2(slot) : out.u1(typed).u1(slot);
     }
 
-    private Bytes box(Bytes out, String type) {
+    private ByteWriter box(ByteWriter out, String type) {
         if (type.length() > 1) return out;
         int kind = typeOffset(type);
         String box = "java/lang/" + new String[] {"Integer", "Long", "Float", "Double"}[kind];
@@ -216,7 +216,7 @@ final class Rewriter {
     }
 
     /** Calls {@link Hook#at} with the two objects on top of the stack. */
-    private void call(Bytes out, int hook) {
+    private void call(ByteWriter out, int hook) {
         int at = file.addMethod(hookClass, "at", "(" + OBJECT + OBJECT + "I)V");
         out.u1(LDC_W).u2(file.addInteger(hook)).u1(INVOKESTATIC).u2(at);
     }

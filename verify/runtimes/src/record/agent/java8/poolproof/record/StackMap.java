@@ -5,7 +5,10 @@ import java.util.List;
 
 /** A method's stack map frames (JVMS 4.7.4), which tell the verifier the types at each target of a jump. */
 final class StackMap {
-    /** The types of frame. The first two are ranges that hold a short offset; chop and append lie on either side of SAME_EXTENDED. */
+    /**
+     * The types of frame. The first two begin ranges that encode a short offset. The chop and append types lie on either
+     * side of SAME_EXTENDED.
+     */
     private static final int SAME = 0, ONE_STACK_ITEM = 64, RESERVED = 128, ONE_STACK_ITEM_EXTENDED = 247, SAME_EXTENDED = 251, FULL = 255;
     /** The tags of the verifier's types. The last two have a 16-bit operand. */
     private static final int TOP = 0, DOUBLE = 3, LONG = 4, OBJECT = 7, UNINITIALIZED = 8;
@@ -16,11 +19,11 @@ final class StackMap {
         int[] locals = {}, stack = {};
     }
 
-    private final Code code;
+    private final MethodCode code;
     private final List<Frame> frames = new ArrayList<>();
     private int at;
 
-    StackMap(Code code) {
+    StackMap(MethodCode code) {
         this.code = code;
         at = code.file.attribute(code.attributes(), "StackMapTable");
         for (int count = at == 0 ? 0 : u2(), pc = -1; count > 0; count--) {
@@ -52,7 +55,7 @@ final class StackMap {
     boolean alwaysHas(int slot) {
         List<Integer> locals = new ArrayList<>();
         if (!code.isStatic()) locals.add(OBJECT);
-        for (String type : Code.parameters(code.descriptor)) locals.add(Code.slots(type) == 2 ? LONG : OBJECT);
+        for (String type : MethodCode.parameters(code.descriptor)) locals.add(MethodCode.slots(type) == 2 ? LONG : OBJECT);
         for (Frame frame : frames) {
             if (frame.form == FULL) locals.clear();
             for (int chop = frame.form; chop > ONE_STACK_ITEM_EXTENDED && chop < SAME_EXTENDED; chop++) locals.remove(locals.size() - 1);
@@ -76,9 +79,12 @@ final class StackMap {
         frames.add(frame);
     }
 
-    /** The body of the attribute, given where jumps to each old offset now land and where each instruction now is. */
-    Bytes write(int[] target, int[] exact) {
-        Bytes out = new Bytes().u2(frames.size());
+    /**
+     * Returns the body of the attribute. For each old offset, the arrays say where a jump now lands and where the
+     * instruction now is.
+     */
+    ByteWriter write(int[] target, int[] exact) {
+        ByteWriter out = new ByteWriter().u2(frames.size());
         int previous = -1;
         for (Frame frame : frames) {
             out.u1(frame.form).u2(target[frame.pc] - previous - 1);

@@ -2,38 +2,45 @@ package poolproof.record;
 
 import poolproof.record.Libraries.Scope;
 
-/** Stacks as the log has them. Taking one is slow, so it is done only for what is new. */
+/**
+ * Formats stacks for the log, and finds callers. Walking a stack is slow, so the agent avoids it for paths that it has
+ * seen.
+ */
 final class Stacks {
     private Stacks() {}
 
     static final int MOST_FRAMES = 400;
 
     static String frame(String className, String method, String file, int line) {
-        return className + "|" + method + "|" + (file == null ? "" : file) + "|" + Math.max(line, 0) + ";";
+        return append(new StringBuilder(), className, method, file, line).toString();
+    }
+
+    private static StringBuilder append(StringBuilder text, String className, String method, String file, int line) {
+        return text.append(className).append('|').append(method).append('|').append(file == null ? "" : file).append('|').append(Math.max(line, 0)).append(';');
     }
 
     private static String frame(StackTraceElement frame) {
         return frame(frame.getClassName(), frame.getMethodName(), frame.getFileName(), frame.getLineNumber());
     }
 
-    /** Innermost first. */
+    /** Formats the current thread's stack, with the innermost frame first. */
     static String here() {
         return of(new Throwable().getStackTrace());
     }
 
     static String of(StackTraceElement[] stack) {
-        StringBuilder text = new StringBuilder();
+        StringBuilder text = new StringBuilder(128 * Math.min(stack.length, MOST_FRAMES));
         int frames = 0;
         for (StackTraceElement frame : stack) {
             if (frames == 0 && frame.getClassName().startsWith("poolproof.record.")) continue;
             if (frame.getClassName().contains("$$Lambda")) continue;
             if (++frames > MOST_FRAMES) break;
-            text.append(frame(frame));
+            append(text, frame.getClassName(), frame.getMethodName(), frame.getFileName(), frame.getLineNumber());
         }
         return text.toString();
     }
 
-    /** The innermost frame whose class is watched in full, or "". */
+    /** Returns the innermost frame whose class is watched in full, or "". */
     static String firstWatched(Recording recording) {
         for (StackTraceElement frame : new Throwable().getStackTrace()) if (recording.watches(frame.getClassName())) return frame(frame);
         return "";
@@ -48,7 +55,10 @@ final class Stacks {
         return false;
     }
 
-    /** The frame that called into the JDK. Null if that is a tool, or a server at work for no watched code, or if there is none. */
+    /**
+     * Returns the frame that called into the JDK. The result is null unless code that is watched in full is on the stack,
+     * with no frame of a build tool or a test runner above it.
+     */
     static String caller(Recording recording) {
         String caller = null;
         for (StackTraceElement frame : new Throwable().getStackTrace()) {
@@ -61,7 +71,10 @@ final class Stacks {
         return null;
     }
 
-    /** The outermost of the JDK's methods at the top of the stack, which is the one that other code called. */
+    /**
+     * Returns the name of the JDK's method that other code called, which is the outermost of the JDK's frames at the top of
+     * the stack.
+     */
     static String jdkMethod(Recording recording) {
         String method = "";
         for (StackTraceElement frame : new Throwable().getStackTrace()) {

@@ -2,7 +2,7 @@ package poolproof.record;
 
 import poolproof.shared.Fields;
 
-/** What the agent reads of a thread. {@code getState} and {@code getId} are not final, so it reads fields. */
+/** Reads the properties of a thread from its fields, because an application may override {@code getState} and {@code getId}. */
 final class Threads {
     private Threads() {}
 
@@ -13,7 +13,7 @@ final class Threads {
         return thread.getClass().getName().equals("java.lang.VirtualThread");
     }
 
-    /** False for a virtual thread, which has no such status. */
+    /** Whether a platform thread is runnable. The result is false for a virtual thread, which has no such status. */
     static boolean isRunning(Thread thread) {
         return (status(thread) & RUNNABLE) != 0;
     }
@@ -26,7 +26,7 @@ final class Threads {
         return FieldPaths.number(holder(thread), "threadStatus", 0);
     }
 
-    /** What the thread was made to run, or null. */
+    /** Returns the Runnable that the thread was given, or null. */
     static Object task(Object thread) {
         Object holder = holder(thread);
         return Fields.get(holder, holder == thread ? "target" : "task");
@@ -38,7 +38,10 @@ final class Threads {
         return holder != null && holder.getClass().getName().equals("java.lang.Thread$FieldHolder") ? holder : thread;
     }
 
-    /** The id, or -1 if the JDK's management code would call an overridden {@code getId} when asked about the thread. */
+    /**
+     * Returns the thread's id, or -1 if the JDK's management code would call an overridden {@code getId} when asked about
+     * the thread.
+     */
     static long managementId(Thread thread) throws NoSuchMethodException {
         return thread.getClass().getMethod("getId").getDeclaringClass() == Thread.class ? FieldPaths.number(thread, "tid", -1) : -1;
     }

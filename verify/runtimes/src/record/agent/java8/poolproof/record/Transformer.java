@@ -14,14 +14,14 @@ import java.util.concurrent.ConcurrentHashMap;
 /**
  * Hooks each class as it is loaded, and redefines the loaded classes that need a hook.
  *
- * <p>To redefine a class, the JVM rebuilds its class file, and some JDKs leave attributes out of that file. The class
- * then lacks them for good, even if no agent changed it. So each class is first read in a redefinition that is made
- * to fail, and is really redefined only if it needs a hook and would lose nothing.
+ * <p>To redefine a class, the JVM rebuilds the class file, and some JDKs leave attributes out of that file. The class then
+ * lacks those attributes permanently, even if no agent changed it. Each class is therefore first read in a redefinition
+ * that is made to fail. The class is really redefined only if it needs a hook and would lose nothing.
  */
 final class Transformer implements ClassFileTransformer {
     /** How many classes are redefined at once. The JVM pauses for each batch. */
     private static final int BATCH = 200;
-    /** The attributes that reflection shows and that some JDKs drop, each with what it holds. */
+    /** The attributes that reflection shows and that some JDKs drop, each with a description for the user. */
     private static final String[][] FRAGILE = {{"MethodParameters", "parameter names"}, {"RuntimeVisibleTypeAnnotations", "type annotations"}};
     private static final byte[] NOT_A_CLASS_FILE = {0};
 
@@ -32,10 +32,10 @@ final class Transformer implements ClassFileTransformer {
 
     /** The thread that redefines classes. No other thread uses the fields below. */
     private volatile Thread redefiner;
-    /** The class that is only being read, and its class file. */
+    /** The class whose redefinition is meant to fail, and the class file that the JVM offered for it. */
     private Class<?> reading;
     private byte[] read;
-    /** For the classes of the current batch: the class file as it was read, and with its hooks. */
+    /** For each class in the current batch, the original class file and the class file with hooks. */
     private final Map<Class<?>, byte[][]> prepared = new IdentityHashMap<>();
 
     Transformer(Instrumentation instrumentation, Recording recording) {
@@ -43,16 +43,17 @@ final class Transformer implements ClassFileTransformer {
         this.recording = recording;
     }
 
-    /** Hooks the classes that are loaded, and from now on each new one. */
+    /** Hooks the classes that are already loaded, and every class that is loaded from now on. */
     void install() throws ClassNotFoundException {
-        // A class that is first loaded from inside a transformer is never shown to it, so the rules are loaded first.
+        // The JVM does not show a transformer the classes that it loads itself, so the agent's own classes are loaded
+        // first.
         Class.forName(Hook.class.getName());
-        Placement.prepare(recording);
+        HookPlacement.mayHook(Object.class.getName(), recording);
         instrumentation.addTransformer(this, true);
         redefineLoadedClasses();
     }
 
-    /** Takes all the hooks out. */
+    /** Removes all the hooks. */
     void uninstall() {
         isHooking = false;
         redefineLoadedClasses();
@@ -77,7 +78,7 @@ final class Transformer implements ClassFileTransformer {
         String name = type.getName();
         if (type.isArray() || name.indexOf('/') >= 0 || !instrumentation.isModifiableClass(type)) return false;
         if (!isHooking) return hooked.contains(name);
-        return Placement.mayHook(name, recording) && (round == 0 || !hooked.contains(name));
+        return HookPlacement.mayHook(name, recording) && (round == 0 || !hooked.contains(name));
     }
 
     /** Adds a loaded class to the batch, unless it needs no change or would be damaged. */
@@ -86,7 +87,7 @@ final class Transformer implements ClassFileTransformer {
         if (original == null) return;
         try {
             ClassFile file = new ClassFile(original);
-            byte[] rewritten = isHooking ? withHooks(file, type.getClassLoader()) : original;
+            byte[] rewritten = isHooking ? withHooks(file, type.getClassLoader(), true) : original;
             if (rewritten == null) return;
             for (String[] attribute : FRAGILE) {
                 if (!file.hasLost(attribute[0])) continue;
@@ -99,7 +100,10 @@ final class Transformer implements ClassFileTransformer {
         }
     }
 
-    /** The class file that a redefinition would start from, or null if the JVM gives none. The class stays as it is. */
+    /**
+     * Returns the class file that a redefinition would start from, or null if the JVM offers none. The class is not
+     * changed.
+     */
     private byte[] classFileOf(Class<?> type) {
         reading = type;
         read = null;
@@ -146,9 +150,9 @@ final class Transformer implements ClassFileTransformer {
         try {
             // A class loader may define a class without naming it.
             name = internalName == null ? new ClassFile(bytes).name : internalName.replace('/', '.');
-            if (!Placement.mayHook(name, recording) || internalName == null && name.contains("$$Lambda")) return null;
+            if (!HookPlacement.mayHook(name, recording) || internalName == null && name.contains("$$Lambda")) return null;
             byte[][] known = isOurRedefinition ? prepared.get(loaded) : null;
-            byte[] rewritten = known != null && Arrays.equals(known[0], bytes) ? known[1] : withHooks(new ClassFile(bytes), loader);
+            byte[] rewritten = known != null && Arrays.equals(known[0], bytes) ? known[1] : withHooks(new ClassFile(bytes), loader, loaded != null);
             if (rewritten != null) hooked.add(name);
             return rewritten;
         } catch (Throwable error) {
@@ -157,16 +161,16 @@ final class Transformer implements ClassFileTransformer {
         }
     }
 
-    /** The class file with its hooks, or null if it needs none or cannot have them. */
-    private byte[] withHooks(ClassFile file, ClassLoader loader) {
-        Placement.place(file, recording);
+    /** Returns the class file with its hooks, or null if the class needs none or cannot have them. */
+    private byte[] withHooks(ClassFile file, ClassLoader loader, boolean isLoaded) {
+        HookPlacement.place(file, recording, isLoaded);
         byte[] rewritten = file.write();
         if (rewritten == null || seesHook(loader)) return rewritten;
         recording.gap("the classes of a " + loader.getClass().getName() + " could not be watched: it hides the agent");
         return null;
     }
 
-    /** A loader that hides the hook would make the application's own calls throw. The JVM asks it the same question. */
+    /** Whether a loader can find {@link Hook}. If it cannot, the hooks would throw in the application's own code. */
     static boolean seesHook(ClassLoader loader) {
         try {
             return Class.forName(Hook.class.getName(), false, loader) == Hook.class;
@@ -179,7 +183,10 @@ final class Transformer implements ClassFileTransformer {
         recording.gap(className + " could not be watched: " + describe(error));
     }
 
-    /** An error in words. Only the JDK's own errors are asked for their message, since others may override the method. */
+    /**
+     * Describes an error. Only the JDK's own errors are asked for their message, because other classes may override that
+     * method.
+     */
     static String describe(Throwable error) {
         return error.getClass().getClassLoader() == null ? error.toString() : error.getClass().getName();
     }

@@ -4,174 +4,199 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 import poolproof.shared.Fields;
 
-/** Attributes each wait to the tasks that it is for, or says that it cannot. */
+/**
+ * Attributes each wait to the tasks that it is for. A wait that cannot be attributed is recorded as a {@link Verb#BLOCK}
+ * step.
+ */
 final class Waits {
     private Waits() {}
 
-    private static final int ALWAYS_LOOKED_AT = 256, LOOK_PERIOD = 64;
+    /** The log's name for a wait on a future that neither the task nor an ancestor made. */
+    static final String FOREIGN_FUTURE = "a future from elsewhere";
+    /** See {@link #unhooked}. */
+    private static final int ALWAYS_INSPECTED = 256, INSPECTION_PERIOD = 64;
 
-    static void forFuture(Actor actor, Object future, boolean timed) {
-        Run run = actor.run();
-        if (run.hushed > 0) return;
-        Ticket ticket = ticketOf(run, future);
-        Resource unknown = wait(run, ticket, timed, false, false) ? null : forUnknown(actor, "a future from elsewhere");
-        // A completion service reports the future that it hands out, outside any call to that future.
-        if (actor.call == null) return;
-        actor.call.isRecorded = true;
-        actor.call.waitsOn = unknown != null ? unknown : run.lastPromise;
+    static void forFuture(ThreadState state, Object future, boolean timed) {
+        TaskRun run = state.run();
+        HookSite caller = state.takeCallerOf(future);
+        if (run.suppressions > 0) return;
+        Resource unknown = null;
+        if (!wait(run, nodeOf(run, future), timed, false, false)) {
+            // If the future's class is a server's or a tool's, the wait may belong to a method of that class.
+            boolean isCallerKnown = caller != null && (future.getClass().getClassLoader() == null || !TaskClass.isTrusted(future, state.recording));
+            unknown = isCallerKnown ? block(state, caller) : forUnknown(state, FOREIGN_FUTURE);
+        }
+        // A completion service reports the future that it returns, and that happens outside any call to the future.
+        if (state.call == null) return;
+        state.call.isRecorded = true;
+        state.call.waitsOn = unknown != null ? unknown : run.lastPromise;
         run.lastPromise = null;
     }
 
     /** The future will complete by itself after a while, so every wait for it has a time-out. */
-    static void timeOut(Actor actor, Object future) {
-        Run run = actor.run();
-        Ticket ticket = new Ticket(future, new Ticket[] {ticketOf(run, future)}, false);
-        ticket.timesOut = true;
-        run.keep(ticket);
-        actor.call.hush(run);
+    static void timeOut(ThreadState state, Object future) {
+        TaskRun run = state.run();
+        FutureNode node = new FutureNode(future, new FutureNode[] {nodeOf(run, future)}, false);
+        node.timesOut = true;
+        run.remember(node);
+        state.call.suppress(run);
     }
 
-    static void gather(Actor actor) {
-        actor.opening(null).gather();
-        actor.call.isRecorded = true;
+    static void gather(ThreadState state) {
+        state.runBefore(null).gather();
+        state.call.isRecorded = true;
     }
 
-    static void forThread(Actor actor, Object thread, boolean timed, Site site) {
-        Run run = actor.run();
-        if (run.hushed == 0 && !wait(run, run.find(thread), timed, false, false)) block(actor, "Thread.join()", site.frame);
+    static void forThread(ThreadState state, Object thread, boolean timed, HookSite site) {
+        TaskRun run = state.run();
+        if (run.suppressions == 0 && !wait(run, run.find(thread), timed, false, false)) block(state, "Thread.join()", site.frame);
     }
 
-    static void forGathered(Run run, boolean timed, boolean any) {
-        for (Ticket ticket : run.gathered()) if (ticket.isChild) wait(run, ticket, timed, any, false);
+    static void forGathered(TaskRun run, boolean timed, boolean any) {
+        for (FutureNode node : run.gathered()) if (node.isChild) wait(run, node, timed, any, false);
     }
 
-    static void forPool(Actor actor, Object executor) {
-        actor.call.isRecorded = true;
-        if (actor.run == null || actor.run.open.isEmpty()) return;
-        Pool pool = actor.recording.pools.behind(executor, 3);
-        for (Kind child : actor.run.childKinds()) {
+    /** Records a wait for an executor to terminate, which is a wait for the run's children on that executor. */
+    static void forPool(ThreadState state, Object executor) {
+        state.call.isRecorded = true;
+        if (state.run == null || state.run.outstanding.isEmpty()) return;
+        Pool pool = state.recording.pools.underlying(executor, 3);
+        for (TaskKind child : state.run.childKinds()) {
             // Executors that start a thread for each task are not told apart.
-            boolean isIts = pool != null && (child.pool == pool || child.pool != null && child.pool.isUnlimited && pool.isUnlimited);
-            if (isIts || pool == null) actor.run.waitForAll(child, isIts ? Verb.WAIT : Verb.WAIT_SOME);
+            boolean runsOnPool = pool != null && (child.pool == pool || child.pool != null && child.pool.isUnlimited && pool.isUnlimited);
+            if (runsOnPool || pool == null) state.run.waitForAll(child, runsOnPool ? Verb.WAIT : Verb.WAIT_SOME);
         }
     }
 
-    static void enlist(Run run, Object service, Object future) {
-        Counters.ignore(run.kind.recording, Fields.get(service, "completionQueue"));
-        Ticket ticket = run.find(future);
-        if (ticket != null) run.enlisted(service).add(ticket.isChild ? ticket.kind : ticket.needs[0].kind);
+    static void submittedTo(TaskRun run, Object service, Object future) {
+        Synchronizers.ignore(run.kind.recording, Fields.get(service, "completionQueue"));
+        FutureNode node = run.find(future);
+        if (node != null) run.submittedTo(service).add(node.isChild ? node.kind : node.dependencies[0].kind);
     }
 
-    static void forAnyOf(Actor actor, Object service) {
-        Run run = actor.run();
-        actor.call.isRecorded = true;
-        for (Kind child : run.enlisted(service)) run.waitForAll(child, Verb.WAIT_SOME);
-        if (run.enlisted(service).isEmpty()) forUnknown(actor, "a completion service that others submit to");
-    }
-
-    /** Finding the caller is slow, so a run does it once for each stretch of calls to one object. */
-    static void on(Actor actor, Object unfollowed) {
-        actor.call.isRecorded = true;
-        if (actor.run().lastUnfollowed == unfollowed) return;
-        actor.run.lastUnfollowed = unfollowed;
-        String name = unfollowed.getClass().getName();
-        forUnknown(actor, name.substring(name.lastIndexOf('.') + 1));
-    }
-
-    /** A wait in the JDK. It counts if watched code asked for it, or if it is itself the task, as a method reference is. */
-    private static Resource forUnknown(Actor actor, String what) {
-        if (actor.run().hushed > 0) return null;
-        String caller = Stacks.caller(actor.recording);
-        if (caller == null && actor.run.kind.isWatchedCode) caller = "";
-        return caller == null ? null : block(actor, what, caller);
+    static void forAnyOf(ThreadState state, Object service) {
+        TaskRun run = state.run();
+        state.call.isRecorded = true;
+        for (TaskKind child : run.submittedTo(service)) run.waitForAll(child, Verb.WAIT_SOME);
+        if (run.submittedTo(service).isEmpty()) forUnknown(state, "a completion service that others submit to");
     }
 
     /**
-     * A thread parks outside every hooked call. Finding out where is slow, and a server's threads may do it for each
-     * request, so after the first few times it is done only now and then.
+     * Records a wait that no hook follows. Finding the caller is slow, so consecutive waits on one object are recorded
+     * once.
      */
-    static Resource unhooked(Actor actor) {
-        int parks = actor.run.kind.unhookedParks++;
-        if (parks > ALWAYS_LOOKED_AT && parks % LOOK_PERIOD != 0 || Stacks.caller(actor.recording) == null) return null;
-        return forUnknown(actor, Stacks.jdkMethod(actor.recording));
+    static void onUnfollowed(ThreadState state, Object unfollowed) {
+        state.call.isRecorded = true;
+        if (state.run().lastUnfollowed == unfollowed) return;
+        state.run.lastUnfollowed = unfollowed;
+        String name = unfollowed.getClass().getName();
+        forUnknown(state, name.substring(name.lastIndexOf('.') + 1));
     }
 
-    /** A thread that polls outside any task, with no permit or lock, keeps nobody waiting. */
-    static void inLoop(Actor actor, Site site) {
-        Run run = actor.run;
-        if (actor.isInTask() || run != null && (run.open.held > 0 || run.locks != null)) block(actor, site);
+    /**
+     * Records an unexplained wait inside the JDK. The wait counts if watched code called it, or if the wait is itself the
+     * task, as with a method reference.
+     */
+    private static Resource forUnknown(ThreadState state, String what) {
+        if (state.run().suppressions > 0) return null;
+        String caller = Stacks.caller(state.recording);
+        if (caller == null && state.run.kind.isWatchedCode) caller = "";
+        return caller == null ? null : block(state, what, caller);
     }
 
-    /** Records a wait that no hook follows, and returns its resource, or null if the run is hushed. */
-    static Resource block(Actor actor, Site site) {
-        Run run = actor.run();
-        if (run.hushed > 0) return null;
+    /**
+     * A thread parks outside every hooked call. Finding the caller is slow, and a server's threads may park like this for
+     * each request. After the first {@link #ALWAYS_INSPECTED} parks of a kind of task, only a sample is therefore
+     * inspected.
+     */
+    static Resource unhooked(ThreadState state) {
+        int parks = state.run.kind.unhookedParks++;
+        if (parks > ALWAYS_INSPECTED && parks % INSPECTION_PERIOD != 0 || Stacks.caller(state.recording) == null) return null;
+        return forUnknown(state, Stacks.jdkMethod(state.recording));
+    }
+
+    /**
+     * Records a polling loop, unless the thread is outside any task and holds nothing, in which case it keeps nobody
+     * waiting.
+     */
+    static void inLoop(ThreadState state, HookSite site) {
+        TaskRun run = state.run;
+        if (state.isInTask() || run != null && (run.outstanding.held > 0 || run.holdsLocks())) block(state, site);
+    }
+
+    /** Records a wait that no hook follows, and returns its resource. The result is null if the run's steps are suppressed. */
+    static Resource block(ThreadState state, HookSite site) {
+        TaskRun run = state.run();
+        if (run.suppressions > 0) return null;
         Resource resource = site.wait;
-        if (resource == null || resource.recording != actor.recording) site.wait = resource = actor.recording.resource("block", site.subject, site.frame, null, 0);
+        if (resource == null || resource.recording != state.recording) site.wait = resource = state.recording.resource("block", site.subject, site.frame, null, 0);
         run.step(Verb.BLOCK, resource, 1);
         return resource;
     }
 
-    static Resource block(Actor actor, String what, String frame) {
-        Resource resource = actor.recording.resource("block", what, frame, null, 0);
-        actor.run().step(Verb.BLOCK, resource, 1);
+    static Resource block(ThreadState state, String what, String frame) {
+        Resource resource = state.recording.resource("block", what, frame, null, 0);
+        state.run().step(Verb.BLOCK, resource, 1);
         return resource;
     }
 
-    /** Null for a future from elsewhere. */
-    static Ticket ticketOf(Run run, Object future) {
-        Ticket ticket = run.find(future);
-        if (ticket != null) return ticket;
-        Instance promise = run.kind.recording.instances.get(future);
+    /** Returns the node of a future, or null if the future's origin was not seen. */
+    static FutureNode nodeOf(TaskRun run, Object future) {
+        FutureNode node = run.find(future);
+        if (node != null) return node;
+        ResourceInstance promise = run.kind.recording.instances.get(future);
         if (promise == null || promise.resource == null) return null;
-        ticket = new Ticket(future, Ticket.NOTHING, false);
-        ticket.promise = promise;
-        return ticket;
+        node = new FutureNode(future, FutureNode.NOTHING, false);
+        node.promise = promise;
+        return node;
     }
 
-    /** Waits for all that a future needs, or only follows it without a thread. Says whether all of that is known. */
-    static boolean wait(Run run, Ticket ticket, boolean timed, boolean maybe, boolean follows) {
-        if (ticket == null) return false;
-        if (ticket.needs.length == 0) return waitForOne(run, ticket, timed, maybe, follows);
+    /**
+     * Records a wait for a future and all its dependencies, and returns whether they are all known. With {@code maybe},
+     * another future may end the wait. With {@code follows}, the task continues in a callback and blocks no thread.
+     */
+    static boolean wait(TaskRun run, FutureNode node, boolean timed, boolean maybe, boolean follows) {
+        if (node == null) return false;
+        if (node.dependencies.length == 0) return waitForOne(run, node, timed, maybe, follows);
         boolean isKnown = true;
-        Deque<Ticket> left = new ArrayDeque<>();
+        Deque<FutureNode> left = new ArrayDeque<>();
         Object visit = new Object();
-        for (left.add(ticket); !left.isEmpty(); ) {
-            Ticket next = left.remove();
-            if (next.visit == visit || next.isAwaited && next.keeper == run) continue;
+        for (left.add(node); !left.isEmpty(); ) {
+            FutureNode next = left.remove();
+            if (next.visit == visit || next.isAwaited && next.owner == run) continue;
             next.visit = visit;
             maybe |= next.needsAny;
             // A callback cannot be given a time-out in a scenario.
             isKnown &= !(next.timesOut && follows);
             timed |= next.timesOut;
             isKnown &= waitForOne(run, next, timed, maybe, follows);
-            for (Ticket need : next.needs) {
-                if (need == null) isKnown = false;
-                else left.add(need);
+            for (FutureNode dependency : next.dependencies) {
+                if (dependency == null) isKnown = false;
+                else left.add(dependency);
             }
         }
         return isKnown;
     }
 
-    private static boolean waitForOne(Run run, Ticket ticket, boolean timed, boolean maybe, boolean follows) {
-        if (ticket.promise != null) {
-            if (!follows) Counters.await(run, ticket.promise, timed);
-            if (!follows) run.lastPromise = ticket.promise.resource;
+    private static boolean waitForOne(TaskRun run, FutureNode node, boolean timed, boolean maybe, boolean follows) {
+        if (node.promise != null) {
+            if (!follows) Synchronizers.await(run, node.promise, timed);
+            if (!follows) run.lastPromise = node.promise.resource;
             return !follows;
         }
-        boolean isOwn = ticket.keeper == run;
-        if (isOwn ? ticket.isAwaited : ticket == run.ticket || run.comesAfter(ticket)) return true;
+        boolean isOwn = node.owner == run;
+        if (isOwn ? node.isAwaited : node == run.node || run.comesAfter(node)) return true;
         if (isOwn && !timed && !maybe) {
-            ticket.isAwaited = true;
-            ticket.awaitedAt = run.submissions;
+            node.isAwaited = true;
+            node.awaitedAt = run.submissions;
         }
-        if (ticket.kind == null) return true;
-        ticket.kind.mark(LogEntry.Flag.AWAITED);
-        if (!ticket.isChild) return true;
+        if (node.kind == null) return true;
+        node.kind.mark(LogEntry.Flag.AWAITED);
+        if (!node.isChild) return true;
         if (!isOwn && follows) return false;
-        if (!isOwn) run.step(timed ? Verb.AWAIT_TIMED : Verb.AWAIT, ticket.kind, 1);
-        else if (follows) run.waitForAll(ticket.kind, Verb.FOLLOW);
-        else run.waitFor(ticket, timed, maybe);
+        if (!isOwn) run.step(timed ? Verb.AWAIT_TIMED : Verb.AWAIT, node.kind, 1);
+        else if (follows) run.waitForAll(node.kind, Verb.FOLLOW);
+        else run.waitFor(node, timed, maybe);
         return true;
     }
 }

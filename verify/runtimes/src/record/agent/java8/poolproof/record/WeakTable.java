@@ -4,7 +4,10 @@ import java.lang.ref.WeakReference;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Finds entries by the identity of the application's objects, which it neither calls nor keeps alive. */
+/**
+ * A hash table whose keys are the application's objects. It compares them by identity, calls none of their methods, and
+ * does not keep them alive.
+ */
 final class WeakTable<E extends WeakTable.Entry> {
     /** What is known of one object. */
     static class Entry extends WeakReference<Object> {
@@ -72,7 +75,10 @@ final class WeakTable<E extends WeakTable.Entry> {
         stripe.buckets = buckets;
     }
 
-    /** A hit needs no lock. A miss may come from a race, so it is repeated under the lock. */
+    /**
+     * Returns the latest entry for an object, or null. A hit needs no lock. A miss may come from a race, so it is checked
+     * under the lock.
+     */
     E get(Object object) {
         int hash = System.identityHashCode(object);
         Stripe stripe = stripe(hash);
@@ -91,7 +97,7 @@ final class WeakTable<E extends WeakTable.Entry> {
         return null;
     }
 
-    /** For an object that is known only by its identity hash. */
+    /** Returns an entry for an object of which only the identity hash is known, or null. */
     @SuppressWarnings("unchecked")
     E withHash(int hash) {
         Stripe stripe = stripe(hash);
@@ -102,7 +108,7 @@ final class WeakTable<E extends WeakTable.Entry> {
         }
     }
 
-    /** All the entries for one object. */
+    /** Returns all the entries for one object. */
     @SuppressWarnings("unchecked")
     List<E> getAll(Object object) {
         int hash = System.identityHashCode(object);

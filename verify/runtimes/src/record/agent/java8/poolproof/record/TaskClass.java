@@ -7,28 +7,31 @@ import java.util.concurrent.RunnableScheduledFuture;
 import java.util.function.Supplier;
 import poolproof.shared.Fields;
 
-/** How to look through one class of task to the task that it wraps, as futures, adapters and decorators do. */
-final class Body {
+/**
+ * Describes one class of task. Futures, adapters and decorators wrap another task, and this class knows the field that
+ * holds it.
+ */
+final class TaskClass {
     private static final String COMPLETABLE = "java.util.concurrent.CompletableFuture$";
     private static final int MOST_WRAPPERS = 8;
-    private static final ClassValue<Body> OF = new ClassValue<Body>() {
+    private static final ClassValue<TaskClass> OF = new ClassValue<TaskClass>() {
         @Override
-        protected Body computeValue(Class<?> type) {
-            return new Body(type);
+        protected TaskClass computeValue(Class<?> type) {
+            return new TaskClass(type);
         }
     };
 
-    /** Whether it is part of the JDK's own workings rather than a task. */
+    /** Whether objects of the class are part of the JDK's own machinery, rather than tasks. */
     final boolean isInternal;
     private Field inner, completes;
     private Boolean isTrusted;
 
-    private Body(Class<?> type) {
+    private TaskClass(Class<?> type) {
         String name = type.getName();
         boolean completable = name.startsWith(COMPLETABLE), isWorker = name.endsWith("ThreadPoolExecutor$Worker");
         isInternal = isWorker || name.startsWith("java.lang.VirtualThread") || completable && !name.startsWith(COMPLETABLE + "Async");
-        if (isWorker || Stage.class.isAssignableFrom(type)) return;
-        // The last field that fits is that of the class nearest to the task's own.
+        if (isWorker || StageWrapper.class.isAssignableFrom(type)) return;
+        // Superclasses come first, so a field of a subclass replaces a field of its superclass.
         for (Field field : Fields.all(type)) {
             Class<?> holds = field.getType();
             if (field.getDeclaringClass() == Thread.class || inner != null && inner.getDeclaringClass() == field.getDeclaringClass()) continue;
@@ -39,36 +42,40 @@ final class Body {
         if (completable) completes = Fields.named(type, "dep");
     }
 
-    static Body of(Object task) {
+    static TaskClass of(Object task) {
         return OF.get(task.getClass());
     }
 
-    /** The task inside this one, or null. */
+    /** Returns the task that {@code task} wraps, or null. {@code depth} counts the wrappers so far, to stop at a cycle. */
     Object inner(Object task, int depth) {
         return inner == null || depth == MOST_WRAPPERS ? null : Fields.get(task, inner);
     }
 
-    /** The CompletableFuture that this task completes, or null. */
+    /** Returns the CompletableFuture that the task completes, or null. */
     Object completes(Object task) {
         return completes == null ? null : Fields.get(task, completes);
     }
 
-    /** A lambda counts as the class that it is written in. */
+    /**
+     * Whether the object's class is outside the code that is watched in full. A lambda belongs to the class that contains
+     * it.
+     */
     static boolean isTrusted(Object function, Recording recording) {
-        Body body = of(function);
+        TaskClass body = of(function);
         if (body.isTrusted == null) body.isTrusted = !recording.watches(function.getClass().getName());
         return body.isTrusted;
     }
 
-    static Object innermost(Object task) {
+    /** Returns the task's body, which is the task without any of its wrappers. */
+    static Object innermost(ThreadState state, Object task) {
         for (int depth = 0; ; depth++) {
-            Object inner = of(task).inner(task, depth);
+            Object inner = state.classOf(task).inner(task, depth);
             if (inner == null) return task;
             task = inner;
         }
     }
 
-    /** A class or a method, as a frame. */
+    /** Formats a Class or a Method as a frame. */
     static String nameOf(Object body) {
         if (body instanceof Class) return Stacks.frame(((Class<?>) body).getName(), "", "", 0);
         return Stacks.frame(((Method) body).getDeclaringClass().getName(), ((Method) body).getName(), "", 0);

@@ -3,13 +3,13 @@ package poolproof.record;
 import static poolproof.record.Opcodes.*;
 
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 
 /** A method's instructions (JVMS 4.7.3), and the branch-free instructions that {@link Rewriter} adds between them. */
-final class Code {
+final class MethodCode {
     private static final int ACC_STATIC = 0x8, ACC_SYNCHRONIZED = 0x20, ACC_BRIDGE = 0x40;
     private static final int MOST_BYTES = 0xffff;
 
@@ -20,14 +20,17 @@ final class Code {
     /** The length of the instructions in bytes. */
     final int length;
     /** The additions, by the offset of the instruction that they run before or after. */
-    final Map<Integer, Bytes> before = new HashMap<>(), after = new HashMap<>();
-    /** What runs first, and what runs when an exception leaves the method. */
-    final Bytes onEntry = new Bytes(), onThrow = new Bytes();
+    final Map<Integer, ByteWriter> before = new HashMap<>(), after = new HashMap<>();
+    /** The additions that run when the method begins, and when an exception leaves the method. */
+    final ByteWriter onEntry = new ByteWriter(), onThrow = new ByteWriter();
     /** How many local variables the additions use, from {@link #spareLocal} on. */
     int addedLocals;
     private final int access;
+    /** The results of {@link #scan}. The offsets are null until that method has run. */
+    private int[] calls, backwardJumps;
+    private boolean hasMonitorsOrLambdas;
 
-    Code(ClassFile file, int access, String name, String descriptor, int start) {
+    MethodCode(ClassFile file, int access, String name, String descriptor, int start) {
         this.file = file;
         this.access = access;
         this.name = name;
@@ -78,8 +81,13 @@ final class Code {
 
     /** The offset of the following instruction, or {@link #length} after the last. */
     int next(int pc) {
+        int next = pc + Opcodes.LENGTHS[file.bytes[instructions + pc] & 0xff];
+        return next > pc && next <= length ? next : nextAfterVariableLength(pc);
+    }
+
+    private int nextAfterVariableLength(int pc) {
         int opcode = opcode(pc);
-        long next = pc + Opcodes.length(opcode);
+        long next = pc;
         if (opcode == WIDE) {
             next = pc + (opcode(pc + 1) == IINC ? 6 : 4);
         } else if (isSwitch(opcode)) {
@@ -97,13 +105,45 @@ final class Code {
         return instructions + (pc + 4 & ~3);
     }
 
-    /** The methods that this one calls, by the offset of each call. */
-    Map<Integer, ClassFile.Member> calls() {
-        Map<Integer, ClassFile.Member> calls = new LinkedHashMap<>();
-        for (int pc = 0; pc < length; pc = next(pc)) {
-            if (isCall(opcode(pc))) calls.put(pc, file.member(operand(pc)));
-        }
+    /** The offsets of the instructions that call a named method. */
+    int[] calls() {
+        if (calls == null) scan();
         return calls;
+    }
+
+    /** The offsets of the short jumps that go backwards, each of which closes a loop. */
+    int[] backwardJumps() {
+        if (calls == null) scan();
+        return backwardJumps;
+    }
+
+    /** Whether the method has a {@code monitorenter}, a {@code monitorexit} or an {@code invokedynamic}. */
+    boolean hasMonitorsOrLambdas() {
+        if (calls == null) scan();
+        return hasMonitorsOrLambdas;
+    }
+
+    /** Most methods need no hook, and this is the only pass over their instructions. */
+    private void scan() {
+        // Each of these instructions takes at least three bytes.
+        int[] offsets = new int[length / 3];
+        int callCount = 0, firstJump = offsets.length;
+        for (int pc = 0, next; pc < length; pc = next) {
+            next = next(pc);
+            int opcode = opcode(pc);
+            if (opcode < IFEQ) continue;
+            if (isCall(opcode)) offsets[callCount++] = pc;
+            else if (isShortJump(opcode) && (short) operand(pc) <= 0) offsets[--firstJump] = pc;
+            else hasMonitorsOrLambdas |= opcode == MONITORENTER || opcode == MONITOREXIT || opcode == INVOKEDYNAMIC;
+        }
+        calls = Arrays.copyOf(offsets, callCount);
+        backwardJumps = Arrays.copyOfRange(offsets, firstJump, offsets.length);
+        Arrays.sort(backwardJumps);
+    }
+
+    /** The field or method that an instruction names. */
+    ClassFile.Member member(int pc) {
+        return file.member(operand(pc));
     }
 
     /** Where the table of exception handlers begins in the file. */
@@ -128,7 +168,10 @@ final class Code {
         return line;
     }
 
-    /** Whether the verifier lets every instruction load a parameter as its declared type. Optimisers reuse their slots. */
+    /**
+     * Whether a parameter can be loaded as its declared type anywhere in the method. Optimisers may reuse a parameter's
+     * slot.
+     */
     boolean keeps(int slot, String type) {
         for (int pc = 0; pc < length; pc = next(pc)) {
             boolean isWide = opcode(pc) == WIDE;
@@ -147,13 +190,13 @@ final class Code {
         return new StackMap(this).alwaysHas(slot);
     }
 
-    Bytes before(int pc) {
-        if (!before.containsKey(pc)) before.put(pc, new Bytes());
+    ByteWriter before(int pc) {
+        if (!before.containsKey(pc)) before.put(pc, new ByteWriter());
         return before.get(pc);
     }
 
-    Bytes after(int pc) {
-        if (!after.containsKey(pc)) after.put(pc, new Bytes());
+    ByteWriter after(int pc) {
+        if (!after.containsKey(pc)) after.put(pc, new ByteWriter());
         return after.get(pc);
     }
 

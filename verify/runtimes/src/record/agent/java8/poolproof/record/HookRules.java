@@ -4,74 +4,75 @@ import static poolproof.record.Event.*;
 
 import java.util.ArrayList;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
+import java.util.Set;
 import poolproof.record.Rewriter.Value;
 
 /**
- * Which of the JDK's and the servers' methods are hooked. A healthy run hides waits, so most rules name a call, not the
- * place where it blocks. Other libraries have rows in the table of libraries, or need none: see {@link Wakeups}.
+ * Lists the methods of the JDK and of servers that are hooked. In a healthy run most waits return at once, so most rules
+ * name a public method, and not the place where that method blocks. Other libraries have rows in the table of libraries, or
+ * need none, as {@link Wakeups} explains.
  */
-final class Rules {
-    private Rules() {}
+final class HookRules {
+    private HookRules() {}
 
-    /** Hooks in some methods of one class, or on the calls to them. */
-    static final class Rule implements Targets.Target {
-        /** Names, each with the start of its descriptor or {@code (} for any. */
+    /** Describes the hooks in some methods of a class, or around the calls to those methods. */
+    static final class Rule {
+        /**
+         * Each signature is a method's name followed by the start of its descriptor. A bare {@code (} matches any
+         * descriptor.
+         */
         private final String[] signatures;
-        Event entry, exit, thrown;
+        private final Set<String> names = new HashSet<>();
+        int entry = NONE, exit = NONE, thrown = NONE;
         Value entryValue = Value.NOTHING, exitValue = Value.NOTHING;
-        /** Whether the thread is inside a {@link Call} while the method runs. */
+        /** Whether the thread is inside a {@link HookedCall} while the method runs. */
         boolean isCall;
         boolean isOptional;
-        /** For a rule from the table of libraries. */
+        /** If the rule comes from the table of libraries, its row. */
         Libraries.Row row;
 
         Rule(String signatures) {
             this.signatures = signatures.split(" ");
+            for (String signature : this.signatures) names.add(signature.substring(0, Math.max(0, signature.indexOf('('))));
         }
 
-        @Override
-        public boolean matches(String name, String descriptor) {
-            int length = name.length();
-            for (String signature : signatures) {
-                if (signature.startsWith(name) && signature.length() > length && signature.charAt(length) == '('
-                        && descriptor.regionMatches(0, signature, length, signature.length() - length)) return true;
-            }
+        boolean matches(String name, String descriptor) {
+            if (!names.contains(name)) return false;
+            String method = name.concat(descriptor);
+            for (String signature : signatures) if (method.startsWith(signature)) return true;
             return false;
         }
 
-        @Override
-        public boolean isOptional() {
-            return isOptional;
-        }
-
-        @Override
-        public String describe() {
+        /** The names of the methods, for a message. */
+        String describe() {
             return String.join(" or ", signatures).replaceAll("\\([^ ]*", "");
         }
 
-        Rule entry(Event event, Value value) {
+        Rule entry(int event, Value value) {
             entry = event;
             entryValue = value;
             return this;
         }
 
-        Rule entry(Event event) {
+        Rule entry(int event) {
             return entry(event, Value.NOTHING);
         }
 
-        Rule exit(Event event, Value value) {
+        Rule exit(int event, Value value) {
             exit = event;
             exitValue = value;
             return this;
         }
 
-        Rule exit(Event event) {
+        Rule exit(int event) {
             return exit(event, Value.NOTHING);
         }
 
-        /** The exit's event is also reported, with no object, if the method throws. */
+        /** Reports the exit's event even if the method throws. The hook is then given no objects. */
         Rule always() {
             thrown = exit;
             return this;
@@ -82,16 +83,19 @@ final class Rules {
             return this;
         }
 
-        /** Some versions or some of the classes lack these methods, and lose no event by that. */
+        /** Allows the methods to be missing, because the versions or classes that lack them lose no events. */
         Rule optional() {
             isOptional = true;
             return this;
         }
     }
 
-    /** By class: hooks inside its methods, whoever calls them. */
+    /** The rules for hooks inside a class's methods, by the name of the class. */
     static final Map<String, List<Rule>> METHODS = new HashMap<>();
-    /** By class, or "" for any: hooks around calls to its methods, from code that is watched in full. */
+    /**
+     * The rules for hooks around calls from code that is watched in full, by the class that is called. The key "" matches
+     * any class.
+     */
     static final Map<String, List<Rule>> CALLS = new HashMap<>();
 
     private static final String QUEUES = "ArrayBlockingQueue LinkedBlockingQueue LinkedTransferQueue SynchronousQueue";
@@ -105,7 +109,7 @@ final class Rules {
         calls();
     }
 
-    /** Names with no package are in java.util.concurrent. */
+    /** Adds a rule for some classes. A class name without a package is in java.util.concurrent. */
     private static Rule rule(Map<String, List<Rule>> table, String classes, String signatures) {
         Rule rule = new Rule(signatures);
         for (String name : classes.split(" ")) {
@@ -133,10 +137,10 @@ final class Rules {
         in("ScheduledThreadPoolExecutor", "delayedExecute(").entry(SUBMIT, Value.FIRST);
         in("ForkJoinPool", "externalPush( externalSubmit( poolSubmit( scheduleDelayedTask(").entry(SUBMIT, Value.LAST);
         in("ForkJoinTask", "fork(").entry(FORK);
-        // A worker that was running before the agent came keeps the old runWorker, but calls the new getTask.
+        // A worker that was running before the agent attached stays in the old runWorker, but calls the new getTask.
         in(executors, "runWorker(").entry(WORKER_STARTS, Value.FIRST);
-        in(executors, "getTask(").entry(WORKER_RESTS).exit(WORKER_TAKES, Value.RESULT);
-        in(executors, "processWorkerExit(").entry(WORKER_RESTS);
+        in(executors, "getTask(").entry(WORKER_IDLES).exit(WORKER_TAKES, Value.RESULT);
+        in(executors, "processWorkerExit(").entry(WORKER_IDLES);
         in("ThreadPoolExecutor$CallerRunsPolicy " + TOMCAT + "$CallerRunsPolicy", "rejectedExecution(").entry(RUN, Value.FIRST).exit(RAN).always();
         in(jetty, "runJob(").entry(RUN, Value.FIRST).exit(RAN).always();
         in("org.eclipse.jetty.server.Server", "handle( handleAsync(").entry(SERVE).exit(RAN).always().optional();
@@ -173,7 +177,7 @@ final class Rules {
                 + "Ljava/net/http/HttpResponse$PushPromiseHandler;Ljava/util/concurrent/Executor;").entry(HTTP_SENDS, Value.FIRST).exit(HTTP_SENT, Value.RESULT).always().call();
     }
 
-    private static void stage(Event event, String signatures) {
+    private static void stage(int event, String signatures) {
         in("CompletableFuture", signatures).entry(event, Value.ALL).exit(STAGED, Value.RESULT).always();
     }
 
@@ -184,7 +188,7 @@ final class Rules {
         in("CountDownLatch", "countDown(").entry(SIGNAL);
         in("CountDownLatch", "await(").entry(AWAIT).call();
         in("CyclicBarrier", "await(").entry(ARRIVE).call();
-        // Only the methods that the others call, so that nothing counts twice.
+        // Only the methods that the other methods delegate to are hooked, so that nothing is counted twice.
         String offer = "(Ljava/lang/Object;)", timedOffer = "(Ljava/lang/Object;J";
         in(QUEUES, "put( offer" + timedOffer).entry(PUT).call();
         in(QUEUES + " PriorityBlockingQueue", "offer" + offer).entry(OFFER);
@@ -197,7 +201,7 @@ final class Rules {
         in("LinkedBlockingDeque", "pollFirst() pollLast() drainTo(Ljava/util/Collection;I").entry(POLL);
     }
 
-    /** Waits whose other end only a wake-up can show. */
+    /** Adds the rules for waits that only a wake-up can explain, and for the wake-ups themselves. */
     private static void unfollowed() {
         in("Phaser", "arriveAndAwaitAdvance( awaitAdvance( awaitAdvanceInterruptibly(").entry(UNFOLLOWED).call();
         in("Exchanger", "exchange(").entry(UNFOLLOWED).call();
@@ -223,14 +227,31 @@ final class Rules {
         rule(CALLS, "", "start()V").entry(THREAD_START_BY_APPLICATION);
     }
 
-    /** Calls that may block, and that the JDK itself makes too often for a hook inside. Any subclass may have them. */
+    /**
+     * Methods that may block, but that the JDK itself calls too often for a hook inside them. They are matched by name on
+     * any class.
+     */
     private static final Rule SYNCHRONIZER_CALLS = new Rule("managedBlock( readLock()J writeLock()J readLockInterruptibly()J "
             + "writeLockInterruptibly()J tryReadLock(JLjava/util/concurrent/TimeUnit;)J tryWriteLock(JLjava/util/concurrent/TimeUnit;)J "
             + "acquireShared(I)V acquireSharedInterruptibly( acquireInterruptibly( tryAcquireNanos( tryAcquireSharedNanos( "
             + "join()Ljava/util/concurrent/Structured");
 
+    private static final Rule FUTURE_CALLS = new Rule("get()Ljava/lang/Object; get(JLjava/util/concurrent/TimeUnit;) join()Ljava/lang/Object;");
+
     static boolean isObjectWait(ClassFile.Member call) {
         return call.name.equals("wait") && (call.descriptor.equals("()V") || call.descriptor.equals("(J)V") || call.descriptor.equals("(JI)V"));
+    }
+
+    /** Whether a call looks like a wait for a future. The hook inside the future records the wait, whatever this says. */
+    static boolean mayWaitForFuture(ClassFile.Member call) {
+        return FUTURE_CALLS.matches(call.name, call.descriptor) && (call.owner.endsWith("Future") || call.owner.endsWith("Task"));
+    }
+
+    /** Whether a method that acquires something waits for a future, which an asynchronous semaphore does only under load. */
+    static boolean waitsForPermit(MethodCode caller, ClassFile.Member call) {
+        if (!mayWaitForFuture(call) || !call.owner.startsWith("java.util.concurrent.") || !call.owner.endsWith("Future")) return false;
+        String name = caller.name.toLowerCase(Locale.ROOT).replace("release", "");
+        return name.contains("acquire") || name.contains("borrow") || name.contains("lease");
     }
 
     static boolean isNotify(ClassFile.Member call) {

@@ -23,18 +23,20 @@ import poolproof.record.Rewriter.Value;
 import poolproof.shared.Fields;
 
 /**
- * For {@code poolproof provoke} alone: logs the size of each pool and where it was made, and shrinks the chosen ones.
+ * The part of {@code poolproof provoke} that runs in the JVM. It logs the size of each pool and where the pool was made,
+ * and it shrinks the chosen pools.
  *
- * <p>A size is kept in an int field, which is lowered just before its class reads it, or it is an int argument of a
- * constructor or setter, which is lowered as the method begins. {@code provoke/files.rs} describes the files.
+ * <p>If a size is kept in an int field, the field is lowered just before its class reads it. If a size is an int argument
+ * of a constructor or setter, the argument is lowered as the method begins. {@code provoke/files.rs} describes the files
+ * that this class exchanges with the command.
  */
-public final class Sizes extends Thread implements ClassFileTransformer {
+public final class PoolShrinker extends Thread implements ClassFileTransformer {
     /** A size above this stands for "no limit". */
     private static final int MOST_BOUNDED = 100_000;
     private static final int MOST_LINES = 10_000;
-    private static final String SELF = "poolproof/record/Sizes";
+    private static final String SELF = "poolproof/record/PoolShrinker";
 
-    /** A class that holds a size. The first of its fields with a bounded value is the size. */
+    /** A class that holds a size. The size is in the first of the listed fields that has a bounded value. */
     private static final class Row {
         final String className;
         /** Each argument is a method's name, a colon and an index. */
@@ -70,18 +72,21 @@ public final class Sizes extends Thread implements ClassFileTransformer {
     }
 
     private static final List<Row> ROWS = new ArrayList<>();
-    /** The pools to shrink: the class, the real size, a frame of the stack that makes them, and the new size. */
+    /**
+     * The pools to shrink. Each has four columns: the class, the real size, a frame of the stack that makes the pool, and
+     * the new size.
+     */
     private static final List<String[]> TARGETS = new ArrayList<>();
     private static final Map<Holder, Holder> HOLDERS = new ConcurrentHashMap<>();
     private static final Set<String> LOGGED = new HashSet<>();
     private static File log;
     private static int nextSweep = 1024;
 
-    private Sizes() {
+    private PoolShrinker() {
         super("poolproof-exit");
     }
 
-    /** Starts if the folder is that of {@code provoke}, and says whether this is a run in which pools are shrunk. */
+    /** Starts if the folder belongs to {@code provoke}, and returns whether pools are shrunk in this run. */
     static boolean start(File folder, Instrumentation instrumentation) throws Exception {
         File rows = new File(folder, "rows"), shrink = new File(folder, "shrink");
         if (!rows.exists()) return false;
@@ -90,7 +95,7 @@ public final class Sizes extends Thread implements ClassFileTransformer {
         log = new File(folder, new File("/proc/self").getCanonicalFile().getName() + ".sizes");
         write("jvm");
         Fields.instrumentation = instrumentation;
-        Sizes sizes = new Sizes();
+        PoolShrinker sizes = new PoolShrinker();
         instrumentation.addTransformer(sizes, true);
         for (Class<?> type : instrumentation.getAllLoadedClasses()) {
             for (Row row : ROWS) if (row.className.equals(type.getName())) instrumentation.retransformClasses(type);
@@ -99,7 +104,10 @@ public final class Sizes extends Thread implements ClassFileTransformer {
         return shrink.exists();
     }
 
-    /** As a healthy JVM exits, lets the command see which threads never end. The command then deletes the file. */
+    /**
+     * Runs as a healthy JVM exits, and lets the command see which threads never end. The command deletes the file when it
+     * has looked.
+     */
     @Override
     public void run() {
         try {
@@ -107,7 +115,7 @@ public final class Sizes extends Thread implements ClassFileTransformer {
             exiting.createNewFile();
             for (int tries = 0; tries < 100 && exiting.exists(); tries++) Thread.sleep(10);
         } catch (IOException | InterruptedException error) {
-            // Those threads then only make the command more patient.
+            // Without that information, the command only waits longer before it reports a hang.
         }
     }
 
@@ -118,26 +126,26 @@ public final class Sizes extends Thread implements ClassFileTransformer {
         for (int index = 0; index < ROWS.size(); index++) {
             if (!ROWS.get(index).className.equals(name) || !Transformer.seesHook(loader)) continue;
             if (file == null) file = new ClassFile(bytes);
-            for (Code code : file.methods) hook(code, ROWS.get(index), index);
+            for (MethodCode code : file.methods) hook(code, ROWS.get(index), index);
         }
         return file == null ? null : file.write();
     }
 
-    private static void hook(Code code, Row row, int index) {
+    private static void hook(MethodCode code, Row row, int index) {
         Rewriter rewriter = new Rewriter(code, SELF);
-        List<String> types = Code.parameters(code.descriptor);
+        List<String> types = MethodCode.parameters(code.descriptor);
         for (int i = 0; i < types.size(); i++) {
             if (types.get(i).equals("I") && row.arguments.contains(code.name + ":" + i)) rewriter.filterArgument(i, index);
         }
         for (int pc = 0; pc < code.length; pc = code.next(pc)) {
             if (code.opcode(pc) != GETFIELD) continue;
-            ClassFile.Member field = code.file.member(code.operand(pc));
+            ClassFile.Member field = code.member(pc);
             if (field.owner.equals(row.className) && row.fields.contains(field.name)) rewriter.beforeWithTop(pc, index);
         }
         if (code.isConstructor() && !row.fields.contains("")) rewriter.atReturn(Value.RESULT, index);
     }
 
-    /** The hook before a read of a size, and, with a {@code result}, at the end of a constructor. */
+    /** The hook before a read of a size. It also runs at the end of a constructor, and {@code result} is then not null. */
     public static void at(Object object, Object result, int index) {
         if (object == null) return;
         try {
@@ -184,7 +192,7 @@ public final class Sizes extends Thread implements ClassFileTransformer {
         return known == null ? holder : known;
     }
 
-    /** Logs a pool, and gives the size that it is to be shrunk to, or 0. */
+    /** Logs a pool, and returns the size that the pool is to be shrunk to, or 0. */
     private static int note(Row row, int size, String stack, int holder) {
         for (String[] target : TARGETS) {
             if (!target[0].equals(row.className) || Integer.parseInt(target[1]) != size || !stack.contains(target[2])) continue;
@@ -195,7 +203,7 @@ public final class Sizes extends Thread implements ClassFileTransformer {
         return 0;
     }
 
-    /** The frames of this thread, innermost first, each as {@code class.method(file:line);}. */
+    /** Formats this thread's stack, innermost first, with each frame as {@code class.method(file:line);}. */
     private static String stack() {
         StringBuilder text = new StringBuilder();
         for (StackTraceElement frame : new Throwable().getStackTrace()) {
@@ -210,7 +218,7 @@ public final class Sizes extends Thread implements ClassFileTransformer {
         write(line, "");
     }
 
-    /** Appends a line, unless one with the same start has been written. */
+    /** Appends a line to the log, unless a line with the same start has been written. */
     private static synchronized void write(String start, String rest) {
         if (LOGGED.size() == MOST_LINES || !LOGGED.add(start)) return;
         try (FileOutputStream out = new FileOutputStream(log, true)) {
