@@ -8,8 +8,11 @@ import org.junit.platform.launcher.*;
 import org.junit.platform.launcher.core.*;
 
 /**
- * Runs published tests. The arguments are the file for the results, a pattern for the test classes' names, and a part
- * of the name of the library's jars. It loads the library, prints "loaded", and runs the tests after a line of input.
+ * Runs published tests, and writes the result of each test to a file.
+ *
+ * <p>The arguments are that file, a pattern for the names of the test classes, and a part of the name of the library's
+ * jars. The program loads the library, prints "loaded", and waits for a line of input, so that an agent can attach. After
+ * the tests it prints "finished" with their wall time, their CPU time and the JVM's whole CPU time, in seconds.
  */
 public class Suite {
     public static void main(String[] arguments) throws Exception {
@@ -40,7 +43,7 @@ public class Suite {
                     results.println(String.join("\t", top.getLegacyReportingName(), test.getUniqueId().replaceAll("\\s", " "), result.getStatus() + " " + cause));
                 }
             });
-            System.out.printf("%nfinished %d %d%n", (System.nanoTime() - start) / 1000000, (cpu() - cpuBefore) / 1000000);
+            System.out.printf("%nfinished %s %s %s%n", (System.nanoTime() - start) / 1e9, (cpu() - cpuBefore) / 1e9, cpu() / 1e9);
         }
         System.exit(0);
     }

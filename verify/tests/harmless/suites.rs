@@ -1,6 +1,7 @@
-//! Other people's published tests give the same results bare and recorded. `Suite.java` runs them.
+//! Published test suites give the same results bare and recorded. `Suite.java` runs them.
 //!
-//! Each comparison prints a line with its counts and times. `docs/performance.md` quotes those of the nightly run.
+//! Each comparison prints a line with its counts and times. `docs/performance.md` quotes the lines
+//! of the tests that run a whole suite.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -8,17 +9,18 @@ use std::fs;
 use crate::maven::classpath;
 use crate::support::{Folder, Jdk, Process};
 
-/// The last line of JUnit that runs on JDK 8.
+/// The last series of JUnit releases that runs on JDK 8.
 const JUNIT: &str = "org.junit.platform:junit-platform-console-standalone:1.14.5";
-/// How often a test class is run again before a difference counts. Some of these tests depend on timing.
+/// Some tests depend on timing, so a class must differ in this many more runs before it counts.
 const RETRIES: usize = 3;
 
 struct Suite {
     /// A part of the name of the library's jars.
     name: &'static str,
     artifacts: &'static [&'static str],
-    /// Patterns for the names of all its test classes, and of a few quick ones.
+    /// A pattern for the names of all its test classes.
     all: &'static str,
+    /// A pattern for the names of a few quick test classes.
     slice: &'static str,
 }
 
@@ -46,6 +48,8 @@ const LANG: Suite = Suite {
     all: r".*\.lang3\.concurrent\.[\w.]+Test",
     slice: r".*\.concurrent\.(\w*BackgroundInitializer|Memoizer|ConcurrentUtils|EventCountCircuitBreaker|UncheckedFuture)Test",
 };
+/// `TestSoftRefOutOfMemory` is left out. It fills the heap on purpose, and even without the agent it
+/// either fails or spends minutes in the garbage collector.
 const POOL: Suite = Suite {
     name: "commons-pool2",
     artifacts: &[
@@ -54,30 +58,31 @@ const POOL: Suite = Suite {
         "org.apache.commons:commons-lang3:3.22.0",
         "org.hamcrest:hamcrest:3.0",
     ],
-    all: r".*\.pool2\.(impl\.)?Test\w+",
+    all: r".*\.pool2\.(impl\.)?Test(?!SoftRefOutOfMemory)\w+",
     slice: r".*\.pool2\.impl\.Test(SoftReferenceObjectPool|DefaultPooledObjectInfo|EvictionTimer|GenericObjectPoolClassLoaders)",
 };
 
+/// Whether a JVM is recorded, and from when.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Watch {
+enum Mode {
     Bare,
     FromStart,
-    Late,
+    LateAttach,
 }
 
 /// Another agent that is in the JVM from its start, in the bare run too.
 #[derive(Clone, Copy, Debug)]
-enum Beside {
-    Nothing,
+enum OtherAgent {
+    None,
     JaCoCo,
     OpenTelemetry,
 }
 
-impl Beside {
+impl OtherAgent {
     fn options(self) -> Vec<String> {
         let agent = |artifact| format!("-javaagent:{}", classpath(&[artifact]));
         match self {
-            Self::Nothing => Vec::new(),
+            Self::None => Vec::new(),
             Self::JaCoCo => {
                 vec![agent("org.jacoco:org.jacoco.agent:0.8.16:runtime") + "=output=none"]
             }
@@ -91,11 +96,12 @@ impl Beside {
     }
 }
 
+/// One run of some test classes.
 struct Run {
     /// The result of each test, by its class and its id.
     results: BTreeMap<(String, String), String>,
-    /// The wall time and the CPU time of the tests, in milliseconds.
-    times: Vec<f64>,
+    /// The wall time and the CPU time of the tests, and the CPU time of the whole JVM, in seconds.
+    times: [f64; 3],
 }
 
 impl Run {
@@ -106,21 +112,22 @@ impl Run {
     }
 }
 
+/// All that the bare and the recorded runs of a comparison have in common.
 struct Setting<'a> {
     suite: &'a Suite,
     jdk: &'a Jdk,
-    beside: Beside,
+    other_agent: OtherAgent,
     /// Where `Suite.java` was compiled.
     runner: &'a Folder,
 }
 
 impl Setting<'_> {
-    fn run(&self, classes: &str, watch: Watch) -> Run {
+    fn run(&self, classes: &str, mode: Mode) -> Run {
         let (folder, runner) = (Folder::new(), self.runner.join(""));
         let path =
             [&classpath(&[JUNIT]), &classpath(self.suite.artifacts), runner.to_str().unwrap()]
                 .join(":");
-        let agent = self.beside.options();
+        let agent = self.other_agent.options();
         let mut arguments: Vec<_> = agent.iter().map(String::as_str).collect();
         if self.jdk.version > 8 {
             arguments.push("--add-opens=java.base/java.lang=ALL-UNNAMED");
@@ -137,17 +144,18 @@ impl Setting<'_> {
         ]);
         let java = self.jdk.java(&arguments);
         let mut command =
-            if watch == Watch::FromStart { folder.record(&java) } else { folder.command(&java) };
+            if mode == Mode::FromStart { folder.record(&java) } else { folder.command(&java) };
         let mut process = Process::start(&mut command);
         process.after("loaded");
-        let recorder = (watch == Watch::Late).then(|| folder.record_running(&process));
+        let recorder = (mode == Mode::LateAttach).then(|| folder.record_running(&process));
         process.send("");
-        let times = process.after("finished ").split(' ').map(|it| it.parse().unwrap()).collect();
+        let times = process.after("finished ");
+        let times: Vec<f64> = times.split(' ').map(|it| it.parse().unwrap()).collect();
         for ended in [Some(process), recorder].into_iter().flatten() {
             let (code, rest) = ended.finish();
             assert_eq!(code, Some(0), "{rest}");
         }
-        if watch != Watch::Bare {
+        if mode != Mode::Bare {
             let recording = folder.recording();
             let failure = recording.lines().find(|it| {
                 it.contains("agent could not start") || it.contains("could not be watched")
@@ -166,35 +174,41 @@ impl Setting<'_> {
                 .lines()
                 .map(result)
                 .collect(),
-            times,
+            times: times.try_into().unwrap(),
         }
     }
 
-    fn compare(&self, classes: &str, watches: &[Watch]) {
-        let bare = self.run(classes, Watch::Bare);
+    /// Runs the classes bare and in each mode, and requires the same result from every test.
+    fn compare(&self, classes: &str, modes: &[Mode]) {
+        let bare = self.run(classes, Mode::Bare);
         let passed = bare.results.values().filter(|it| it.starts_with("SUCCESSFUL")).count();
         assert!(
             passed > 20 && passed > bare.results.len() * 3 / 4,
             "{passed} of {}",
             bare.results.len()
         );
-        for &watch in watches {
-            let recorded = self.run(classes, watch);
+        for &mode in modes {
+            let recorded = self.run(classes, mode);
             let mut different = bare.classes_that_differ_from(&recorded);
+            let times =
+                ["wall", "CPU", "CPU with start-up"].iter().zip(bare.times).zip(recorded.times);
+            let times: Vec<_> = times
+                .map(|((name, bare), recorded)| {
+                    format!("{name} {bare:.1} to {recorded:.1} s ({:.2})", recorded / bare)
+                })
+                .collect();
             println!(
-                "{} JDK {} {watch:?} beside {:?}: {passed} of {} pass bare, in {:?} ms (wall, CPU); recorded {:?} ms; run again: {different:?}",
+                "{}, JDK {}, {mode:?}, other agent {:?}: {passed} of {} pass; {}; run again: {different:?}",
                 self.suite.name,
                 self.jdk.version,
-                self.beside,
+                self.other_agent,
                 bare.results.len(),
-                bare.times,
-                recorded.times
+                times.join(", "),
             );
             let mut details = String::new();
             different.retain(|class| {
                 (0..RETRIES).all(|_| {
-                    let [bare, recorded] =
-                        [Watch::Bare, watch].map(|it| self.run(class, it).results);
+                    let [bare, recorded] = [Mode::Bare, mode].map(|it| self.run(class, it).results);
                     let changed: Vec<_> =
                         recorded.iter().filter(|it| bare.get(it.0) != Some(it.1)).collect();
                     details += &format!("{changed:?}\n");
@@ -213,75 +227,71 @@ fn runner() -> Folder {
     Jdk::oldest().compile("Suite.java", &classpath(&[JUNIT]))
 }
 
-/// Each JDK, suite, way of watching and other agent takes part at least once, if five JDKs are installed.
+/// Each suite, mode and other agent takes part at least once. So does each JDK, if five are installed.
 #[test]
 #[ignore = "needs a JDK and Maven"]
 fn jvm_slices_of_published_suites_give_the_same_results() {
     let (jdks, runner) = (Jdk::all(), runner());
     let settings = [
-        (&GUAVA, Watch::Late, Beside::Nothing),
-        (&POOL, Watch::FromStart, Beside::JaCoCo),
-        (&LANG, Watch::Late, Beside::OpenTelemetry),
-        (&POOL, Watch::Late, Beside::Nothing),
-        (&GUAVA, Watch::FromStart, Beside::Nothing),
+        (&GUAVA, Mode::LateAttach, OtherAgent::None),
+        (&POOL, Mode::FromStart, OtherAgent::JaCoCo),
+        (&LANG, Mode::LateAttach, OtherAgent::OpenTelemetry),
+        (&POOL, Mode::LateAttach, OtherAgent::None),
+        (&GUAVA, Mode::FromStart, OtherAgent::None),
     ];
-    for ((suite, watch, beside), jdk) in settings.into_iter().zip(jdks.iter().cycle()) {
-        Setting { suite, jdk, beside, runner: &runner }.compare(suite.slice, &[watch]);
+    for ((suite, mode, other_agent), jdk) in settings.into_iter().zip(jdks.iter().cycle()) {
+        Setting { suite, jdk, other_agent, runner: &runner }.compare(suite.slice, &[mode]);
     }
 }
 
-/// All of a suite on each JDK and, beside each other agent, on the newest. The slice covers the remaining pairs.
-fn whole_matrix(suite: &Suite) {
-    let (jdks, runner) = (Jdk::all(), runner());
-    for jdk in &jdks {
-        for beside in [Beside::Nothing, Beside::JaCoCo, Beside::OpenTelemetry] {
-            let is_whole =
-                matches!(beside, Beside::Nothing) || jdk.version == Jdk::newest().version;
-            let classes = if is_whole { suite.all } else { suite.slice };
-            Setting { suite, jdk, beside, runner: &runner }
-                .compare(classes, &[Watch::FromStart, Watch::Late]);
+/// Runs every combination of a JDK, another agent and a mode. The suites take turns, so that each
+/// suite runs on every JDK, beside every agent and in both modes.
+#[test]
+#[ignore = "takes minutes"]
+fn nightly_every_jdk_mode_and_other_agent_gives_the_same_results() {
+    let runner = runner();
+    let suites = [(&GUAVA, GUAVA.slice), (&LANG, LANG.all), (&POOL, POOL.slice)];
+    for (turn, jdk) in Jdk::all().iter().enumerate() {
+        let agents = [OtherAgent::None, OtherAgent::JaCoCo, OtherAgent::OpenTelemetry];
+        for (other_agent, (suite, classes)) in
+            agents.into_iter().zip(suites.iter().cycle().skip(turn))
+        {
+            Setting { suite, jdk, other_agent, runner: &runner }
+                .compare(classes, &[Mode::FromStart, Mode::LateAttach]);
         }
     }
 }
 
+fn compare_from_start(suite: &Suite, classes: &str, jdk: &Jdk) {
+    Setting { suite, jdk, other_agent: OtherAgent::None, runner: &runner() }
+        .compare(classes, &[Mode::FromStart]);
+}
+
+/// This class runs the stress tests of `AbstractFuture` three times, which takes longer than the
+/// rest of the suite. It has a test of its own, so that the two parts can run side by side.
+const GUAVA_STRESS: &str = r".*\.AbstractFutureFallbackAtomicHelperTest";
+
+/// Guava's tests date from 2017, and the fewest of them fail by themselves on the oldest JDK.
 #[test]
-#[ignore = "takes an hour"]
-fn nightly_guavas_concurrency_tests_give_the_same_results() {
-    whole_matrix(&GUAVA);
+#[ignore = "takes minutes"]
+fn nightly_guavas_stress_tests_give_the_same_results() {
+    compare_from_start(&GUAVA, GUAVA_STRESS, &Jdk::oldest());
 }
 
 #[test]
 #[ignore = "takes minutes"]
+fn nightly_guavas_other_concurrency_tests_give_the_same_results() {
+    compare_from_start(&GUAVA, &format!("(?!{GUAVA_STRESS}){}", GUAVA.all), &Jdk::oldest());
+}
+
+#[test]
+#[ignore = "takes half a minute"]
 fn nightly_commons_langs_concurrency_tests_give_the_same_results() {
-    whole_matrix(&LANG);
+    compare_from_start(&LANG, LANG.all, &Jdk::oldest());
 }
 
 #[test]
-#[ignore = "takes hours"]
+#[ignore = "takes minutes"]
 fn nightly_commons_pools_tests_give_the_same_results() {
-    whole_matrix(&POOL);
-}
-
-/// One whole run of a suite on the oldest JDK, where the fewest of its tests fail by themselves.
-fn once(suite: &Suite) {
-    let (jdk, runner) = (&Jdk::oldest(), &runner());
-    Setting { suite, jdk, beside: Beside::Nothing, runner }.compare(suite.all, &[Watch::FromStart]);
-}
-
-#[test]
-#[ignore = "a measurement"]
-fn slowdown_of_guava() {
-    once(&GUAVA);
-}
-
-#[test]
-#[ignore = "a measurement"]
-fn slowdown_of_commons_lang() {
-    once(&LANG);
-}
-
-#[test]
-#[ignore = "a measurement"]
-fn slowdown_of_commons_pool() {
-    once(&POOL);
+    compare_from_start(&POOL, POOL.all, &Jdk::newest());
 }
