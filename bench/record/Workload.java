@@ -17,15 +17,12 @@ import java.nio.file.Files;
 import java.sql.Connection;
 import java.sql.ResultSet;
 import java.sql.Statement;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
-import java.util.concurrent.Future;
 import java.util.function.LongSupplier;
 import org.apache.catalina.startup.Tomcat;
 
@@ -48,7 +45,7 @@ public final class Workload {
     public static void main(String[] arguments) throws Exception {
         switch (arguments[0]) {
             case "request" -> measure(requests(), 1_000, Workload::serverTime);
-            case "task" -> measure(Workload::tasks, 100_000, Workload::allThreadsTime);
+            case "task" -> measure(count -> ManyTasks.run(POOL, count), 100_000, Workload::allThreadsTime);
             case "lock" -> measure(locks(), 200_000, Workload::allThreadsTime);
             case "monitor" -> measure(Workload::monitors, 1_000_000, Workload::allThreadsTime);
             default -> throw new IllegalArgumentException("there is no workload called " + arguments[0]);
@@ -62,18 +59,6 @@ public final class Workload {
             round.run(operations);
             after = clock.getAsLong();
             System.out.println((double) (after - before) / operations + " " + processTime() / 1_000_000);
-        }
-    }
-
-    /** Submits tasks that do nothing, a thousand at a time, and waits for each. */
-    private static void tasks(int count) throws Exception {
-        for (int batch = 0; batch < count / 1000; batch++) {
-            List<Future<Integer>> futures = new ArrayList<>();
-            for (int i = 0; i < 1000; i++) {
-                int value = i;
-                futures.add(POOL.submit(() -> value));
-            }
-            for (Future<Integer> future : futures) future.get();
         }
     }
 

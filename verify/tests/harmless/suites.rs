@@ -251,10 +251,10 @@ fn jvm_slices_of_published_suites_give_the_same_results() {
 fn nightly_every_jdk_mode_and_other_agent_gives_the_same_results() {
     let runner = runner();
     let suites = [(&GUAVA, GUAVA.slice), (&LANG, LANG.all), (&POOL, POOL.slice)];
-    for (turn, jdk) in Jdk::all().iter().enumerate() {
+    for jdk in &Jdk::all() {
         let agents = [OtherAgent::None, OtherAgent::JaCoCo, OtherAgent::OpenTelemetry];
         for (other_agent, (suite, classes)) in
-            agents.into_iter().zip(suites.iter().cycle().skip(turn))
+            agents.into_iter().zip(suites.iter().cycle().skip(jdk.version as usize))
         {
             Setting { suite, jdk, other_agent, runner: &runner }
                 .compare(classes, &[Mode::FromStart, Mode::LateAttach]);

@@ -124,7 +124,8 @@ abstract class StageWrapper {
     /** The stage is async, and this thread is handing the stage to its executor. */
     void runsOn(ThreadState state, Pool pool) {
         if (node.kind == null) return;
-        node.kind.relate("pool", pool);
+        // This stack shows any executor that the stage passes through on its way to the pool.
+        if (node.kind.relate("pool", pool)) node.kind.note("calls", Stacks.here());
         isAsync = true;
         followCompleter(state);
     }

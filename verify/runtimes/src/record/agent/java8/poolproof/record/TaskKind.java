@@ -81,15 +81,16 @@ final class TaskKind extends Step {
         children = more;
     }
 
-    /** Logs a task that this stage follows, or the pool that the stage runs on, unless that has been logged. */
-    void relate(String relation, LogEntry other) {
-        for (LogEntry known : related) if (known == other) return;
+    /** Logs a task that this stage follows, or the pool that the stage runs on, and returns whether that is new. */
+    boolean relate(String relation, LogEntry other) {
+        for (LogEntry known : related) if (known == other) return false;
         synchronized (this) {
             LogEntry[] more = Arrays.copyOf(related, related.length + 1);
             more[related.length] = other;
             related = more;
             note(relation, other);
         }
+        return true;
     }
 
     TaskKind[] learned(Resource wait) {
