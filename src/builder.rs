@@ -100,7 +100,8 @@ impl Builder {
     }
 
     /// Sets how many tasks may be queued before a submitter waits for room. The default is 32,768.
-    /// Tasks that async code is awaiting do not count. This setting cannot be combined with a queue
+    /// Tasks that async code is awaiting count only for
+    /// [`submit_async`](crate::Spawner::submit_async). This setting cannot be combined with a queue
     /// or a policy.
     ///
     /// The task is always queued first. `execute` then waits at once. `spawn` and `submit` never
@@ -109,8 +110,8 @@ impl Builder {
     /// async runtime.
     ///
     /// One of the pool's own tasks waits only if the queue holds twice the backlog, the task has
-    /// itself queued more than 1,024 tasks past the backlog, and another worker is left to make
-    /// room.
+    /// added more than 1,024 tasks while the queue was over the backlog, and another worker is left
+    /// to make room.
     ///
     /// A wait lasts 150 ms at most. If no submitter got room in that time, the workers may be
     /// waiting for the submitter, so the limit doubles and the next wait may be 150 ms longer. The

@@ -1,8 +1,9 @@
 //! The second halves of `join`s, which stay on their owner's call stack until a worker steals one.
 //!
 //! A half is *private* while only the owner's [`JoinStack`] links to it. The half is *offered* once
-//! it is listed under the pool's mutex, and *stolen* once another thread, the *thief*, has taken it
-//! from that list. `README.md` explains the protocol, and why a half runs exactly once.
+//! it is in that stack's queue of offers, which the pool's mutex guards. It is *stolen* once
+//! another thread, the *thief*, has taken it from that queue. A stack is *listed* while the pool
+//! has it in `join_stacks`. `README.md` explains the protocol, and why a half runs exactly once.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -26,9 +27,10 @@ use crate::sync::{Backend, lock_std, with_join_stack};
 
 /// The value of [`JoinStack::signal`] that lets the owner push and pop with no further work.
 const QUIET: usize = 0;
-/// The value that takes the place of [`QUIET`] on a system without `membarrier`, where the owner
-/// has to run a fence and read the signal again.
-const QUIET_AFTER_FENCE: usize = 1;
+/// The value that takes the place of [`QUIET`] on a system without `membarrier`. Nothing is
+/// requested, but the value sends the owner to the slow path, where it runs a fence and reads the
+/// signal again.
+const NEEDS_FENCE: usize = 1;
 /// The value that asks the owner to offer its halves.
 const REQUESTED: usize = 2;
 /// How long a thief waits for the owners to answer a request. The thief then fences the owners and
@@ -170,8 +172,10 @@ impl<B: Backend> JoinStack<B> {
     /// is `false`, the owner must call [`Self::finish_pop`].
     #[inline(always)]
     pub fn pop(&self, link: &Link<B>) -> bool {
-        // SAFETY: a thief that could write `run` has requested the stack, and `set_top` would have seen
-        // that. The read is volatile so that the compiler does not move it ahead of that test.
+        // SAFETY: no thief is writing `run`. A thief writes it only during a request, and `set_top`
+        // has seen that no request concerns this half. The owner cleared every earlier request
+        // under the pool's mutex, which orders any earlier write before this read. The read is
+        // volatile so that the compiler does not move it ahead of the test of the signal.
         self.set_top(link.older) && unsafe { link.run.as_ptr().read_volatile() }.is_some()
     }
 
@@ -184,6 +188,8 @@ impl<B: Backend> JoinStack<B> {
         }
         let mut shared = self.core.lock();
         let mut lists = lock_std(&self.lists);
+        // A half that is no longer private is the newest offer, which this line withdraws. If no offer
+        // is left, a thief has taken the half.
         let is_stolen = link.run.get().is_none() && lists.offered.pop_back().is_none();
         let stolen = lists.stolen.pop_if(|_| is_stolen);
         drop(lists);
@@ -203,17 +209,19 @@ impl<B: Backend> JoinStack<B> {
     }
 
     fn fence_without_membarrier(&self) {
-        // The value is never read, but LLVM removes an update that changes nothing.
+        // The update acts as a fence. It subtracts 1, because LLVM would remove an update that
+        // changes nothing. With `membarrier`, the owner's slow path runs this fence too, needlessly
+        // but harmlessly.
         B::fetch_sub(&self.fence, 1, AcqRel);
     }
 
-    /// If the stack is requested, offers all the owner's halves and wakes the possible thieves. A
-    /// stack with nothing to offer stays requested.
+    /// Answers a request, if there is one: offers all the owner's halves, lists the stack and wakes
+    /// the possible thieves. A stack with nothing to offer stays requested.
     fn publish(&self, shared: &mut Shared<B>) {
         if !(self.is_requested() && self.offer_private_halves()) {
             return;
         }
-        let quiet = if self.core.config.uses_membarrier { QUIET } else { QUIET_AFTER_FENCE };
+        let quiet = if self.core.config.uses_membarrier { QUIET } else { NEEDS_FENCE };
         B::store(&self.signal, quiet, Relaxed);
         if !shared.join_stacks.iter().any(|listed| ptr::eq(&**listed, self)) {
             shared.join_stacks.extend(self.this.upgrade());
@@ -245,7 +253,8 @@ impl<B: Backend> JoinStack<B> {
         B::load(&self.signal, Relaxed) == REQUESTED
     }
 
-    /// The tasks of the stolen halves that cannot end before this stack's halves have ended.
+    /// The stolen halves that enclose this stack, innermost first, each as the empty task that
+    /// marks its end. Their owners are the only waiters that may steal from this stack.
     fn ancestors(&self) -> impl Iterator<Item = &dyn AnyTask<B>> {
         iter::successors(self.parent.as_ref(), |(victim, _)| victim.parent.as_ref())
             .map(|(_, task)| &**task)
@@ -263,7 +272,8 @@ impl<B: Backend> JoinStack<B> {
 
 impl<B: Backend> Core<B> {
     /// Looks for a half to steal. With `within`, only the halves of the `join`s inside that stolen
-    /// half are eligible. The caller is one of `sleepers`.
+    /// half are eligible. `sleepers` is the set in which the caller would sleep. While the search
+    /// spins for an answer, the caller counts in that set, so that a notification ends the spin.
     pub fn search_halves(
         &self,
         shared: &mut Locked<'_, B>,

@@ -32,11 +32,18 @@ fn method(results: &Results) -> Result<String> {
     let mut text = format!(
         "# Load test of the remedies
 
-This page shows how a PDF pipeline on the real executor behaves under each remedy for a starved pool, from light load to overload.
-In the pipeline, a document submits its images to its own pool and needs their results. [Remedies](remedies.md#under-load) explains
-the variants and draws the conclusions. `ci/load-test` writes this page and its plot.
+A pool is starved when all its workers wait for tasks that are still in its queue. This page shows how a PDF pipeline on
+`poolproof::Pool` behaves under each remedy for that hang, from light load to overload. In the pipeline, a document submits its images
+to its own pool and needs their results. [Remedies](remedies.md#under-load) describes each variant and draws the conclusions, and
+[the executor's page](executor.md#settings) explains `core`, `max`, `queue` and the policies.
 
-To read the results, pick a load and compare the rows. A row marked as hung stopped finishing documents, and has no latency.
+To read the results, pick a load and compare the rows. The numbered rows are the seven remedies. The first row is the original
+pipeline, and the last three rows are there for comparison. `**yes**, after 122` means that 122 documents ended before the run hung.
+Each row is a single run, and near capacity a small change in the machine's speed changes latency severalfold. So at 1 × capacity
+and above, compare only whether a variant hung and how much memory it used.
+
+To repeat the test, run `ci/load-test` on an idle Linux machine with at least two cores. The command takes about four minutes and
+overwrites this page and its plot, unless you pass `--out FOLDER`. The loads are the constant `LOADS` in `bench/src/bin/load-test/main.rs`.
 
 ![Latency, throughput and peak memory against load](load-test.svg)
 
@@ -46,9 +53,10 @@ To read the results, pick a load and compare the rows. A row marked as hung stop
 - A document has {IMAGES} images. Each image is uploaded as {encoded} KiB, decoded to {bitmap} KiB and scaled down to {scaled} KiB.
 - Capacity is the rate that {cores} plain threads reach with no pool. The rate was {before:.0} documents a second before the runs, and that figure sets the loads. The rate was {after:.0} after the runs.
 - Documents arrive evenly spaced for {window:?}. {HANDLERS} handler threads read and submit the documents, and do not wait for the results.
-- Latency counts from the scheduled arrival, so it includes the time for which back-pressure kept a document waiting outside.
-- Each cell is one run, in a process of its own, until every document has ended. A run has hung when no document ends for {WATCHDOG:?}.
-- Memory is the peak resident set. Threads are sampled, and include the handlers and the watchdog. A document is unfinished from the moment that a handler reads it.
+- Latency counts from the scheduled arrival, so it includes any time for which the document waited because every handler thread was busy.
+- Each variant runs once at each load, in a process of its own, until every document has ended. The loads run from the lowest to the highest, and the variants take turns at each load. A run has hung when no document ends for {WATCHDOG:?}.
+- Memory is the peak resident set. Threads are sampled, and include the handlers and the thread that detects a hang.
+- A document counts as unfinished from the moment that a handler reads it until it ends. Only `Abort` rejects tasks, so the other variants have no rejections.
 
 | variant | pools | core | max | queue | policy |
 | --- | --: | --: | --: | --: | --- |
@@ -68,7 +76,7 @@ To read the results, pick a load and compare the rows. A row marked as hung stop
 fn latency_saved(results: &Results) -> Result<String> {
     let mut text = String::from(
         "\n## What moving to callbacks does to mean latency\n\n\
-         Each cell is the change in mean latency when the row's variant is replaced by callbacks. A negative figure means that callbacks are faster.\n\n| from |",
+         Each cell is the change in mean latency when the row's variant is replaced by callbacks. A negative figure means that callbacks are faster, and `hung` means that the row's variant hung.\n\n| from |",
     );
     LOADS.iter().try_for_each(|load| write!(text, " {load} × |"))?;
     writeln!(text, "\n| --- |{}", " --: |".repeat(LOADS.len()))?;
