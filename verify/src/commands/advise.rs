@@ -1,4 +1,4 @@
-//! `poolproof advise`.
+//! `poolproof advise`: finds the changes that fix a scenario, and prints them.
 
 use std::num::NonZeroUsize;
 
@@ -11,7 +11,7 @@ use super::options::{Clients, Effort, Input};
 use super::output::{self, Failure};
 use super::present::{Formats, finish_page, subject};
 
-/// Try the usual fixes, recheck each, and rank those that are proved safe
+/// Try the usual fixes on a scenario, and rank the ones that are proved safe
 #[derive(clap::Args)]
 #[command(mut_arg("timeout", |timeout| timeout.default_value("25")))]
 #[command(mut_arg("clients", |clients| clients.help(CLIENTS_HELP)))]
@@ -28,13 +28,13 @@ pub struct Args {
     #[command(flatten)]
     formats: Formats,
 
-    /// Print only the changed file of the fix with this number
+    /// Print only the scenario file as changed by the fix with this number
     #[arg(long, value_name = "NUMBER", conflicts_with = "json")]
     show: Option<NonZeroUsize>,
 }
 
 const CLIENTS_HELP: &str =
-    "The client table that limits are given for [default: the largest in the deadlock]";
+    "The client table whose load is counted [default: the largest one in the deadlock]";
 
 impl Args {
     pub fn run(self) -> Result<Exit, Failure> {
@@ -53,8 +53,11 @@ impl Args {
         }
         if let Some(number) = self.show {
             let count = fixes.len();
-            let missing =
-                || Failure::new(format!("--show {number}: the list of fixes has {count}"));
+            let missing = || {
+                Failure::new(format!(
+                    "--show {number}: there is no such fix; the number of fixes is {count}"
+                ))
+            };
             let fix = fixes.get(number.get() - 1).ok_or_else(missing)?;
             output::stream(|out| out.write_all(fix.text.as_bytes()))?;
         } else if self.formats.json {

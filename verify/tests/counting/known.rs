@@ -93,11 +93,11 @@ fn the_reasons_name_the_size_that_falls_short() {
     let short_queue = reasons(&pipeline("core = 9, queue = 5", 3, "get", 100));
     assert!(short_queue.contains("document waits for image"), "{short_queue}");
     assert!(
-        short_queue.ends_with("tasks queued in render, and its queue holds 5."),
+        short_queue.ends_with("tasks queued in render, but its queue holds 5."),
         "{short_queue}"
     );
     let low_load = reasons(&pipeline("core = 9, queue = 50", 3, "get", 4));
-    assert!(low_load.ends_with("at least 9 requests at once, and the load is 4."), "{low_load}");
+    assert!(low_load.ends_with("at least 9 requests at once, but the load is 4."), "{low_load}");
     let last_started = reasons(&pipeline("core = 9, queue = 10", 3, "get", 100));
     assert!(last_started.contains("No worker of render has been free"), "{last_started}");
     assert!(last_started.contains("at least 11 tasks queued"), "{last_started}");

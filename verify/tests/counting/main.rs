@@ -1,4 +1,4 @@
-//! The counting method, and `limit` and `advise` on top of it.
+//! Tests the counting method, and the `limit` and `advise` commands that are built on it.
 #![cfg(not(loom))]
 
 mod advice;
@@ -47,8 +47,8 @@ fn large_cases() -> Vec<(String, Scenario, Option<u64>)> {
     loads.into_iter().map(case).collect()
 }
 
-/// The large cases with more than plain steps and pools: name, scenario and the first load that
-/// deadlocks, with races and without.
+/// The large cases that use more than plain steps and pools. Each has a name, a scenario, and the
+/// first load that deadlocks with races and without races.
 fn large_rich_cases() -> Vec<(String, Scenario, [Option<u64>; 2])> {
     let loads: serde_json::Map<_, _> =
         serde_json::from_str(&data("steps/deadlocks-at.json")).unwrap();

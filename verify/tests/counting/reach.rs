@@ -5,7 +5,8 @@ use poolproof_check::scenario::Scenario;
 
 use crate::{ample, large_cases, large_rich_cases, parse, random, requests, seeds};
 
-/// The first load that deadlocks, or that none does; `None` if there is a gap.
+/// If the limit is exact, returns the first load that deadlocks, which is `None` if no load does.
+/// Returns `None` if some loads are in doubt.
 fn exactly(limit: &Limit) -> Option<Option<u64>> {
     let (safe, stuck) =
         (limit.safe.as_ref().map(|it| it.0), limit.deadlock.as_ref().map(|it| it.0));
@@ -21,10 +22,10 @@ fn the_limit_of_every_large_case_is_exact_with_races_and_without() {
         let found = limit(&scenario, requests(&scenario), &ample());
         assert_eq!(exactly(&found), Some(load), "{name}");
         let differs = without_races != load;
-        let calm = found.without_races.as_deref();
-        assert_eq!(calm.map(exactly), differs.then_some(Some(without_races)), "{name}");
+        let race_free = found.without_races.as_deref();
+        assert_eq!(race_free.map(exactly), differs.then_some(Some(without_races)), "{name}");
         let has_race = |limit: &Limit| limit.deadlock.as_ref().is_some_and(|it| it.2.has_race());
-        assert_eq!((has_race(&found), calm.is_some_and(has_race)), (differs, false), "{name}");
+        assert_eq!((has_race(&found), race_free.is_some_and(has_race)), (differs, false), "{name}");
     }
 }
 

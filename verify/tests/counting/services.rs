@@ -1,4 +1,4 @@
-//! Whole services, of which only the cycles are counted.
+//! Tests counting on whole services, where only the kinds in a cycle of waits are counted.
 
 use fastrand::Rng;
 use poolproof_check::decide::counting::{self, Unproved};
@@ -62,7 +62,7 @@ fn one_cycle_among_a_thousand_kinds_is_counted_exactly() {
     let proof = counting::prove(&service("{ wait = 'get' }", &nested_wait(15)), &ample()).unwrap();
     let conclusion = proof.reasons.last().unwrap();
     assert!(
-        conclusion.ends_with("16 export requests at once, and the load is 15."),
+        conclusion.ends_with("16 export requests at once, but the load is 15."),
         "{conclusion}"
     );
 

@@ -1,4 +1,4 @@
-//! Counting never proves what a search refutes.
+//! Tests that counting never proves a scenario safe in which a search finds a deadlock.
 
 use std::ops::Range;
 
@@ -13,7 +13,8 @@ use crate::{ample, parse, random, requests, seeds, with_load};
 const PRODUCTION: [(&str, Generator); 2] =
     [("plain", random::production), ("rich", random::production_rich)];
 
-/// Attacks a claim of safety. Says whether a search confirmed it, rather than running out.
+/// Searches for a deadlock in a scenario that counting calls safe, and panics if there is one.
+/// Returns whether the exhaustive search finished and so confirmed the claim.
 fn attack(scenario: &Scenario, work: u64, seed: u64) -> bool {
     let is_refuted = match search(scenario, Reductions::ALL, work, &ample()) {
         Verdict::Safe(proof) => {
@@ -37,8 +38,8 @@ fn attack(scenario: &Scenario, work: u64, seed: u64) -> bool {
     false
 }
 
-/// Attacks each bound at its highest load, where a wrong rule shows first. Returns how many
-/// claims there were, and how many a search confirmed.
+/// Searches each scenario at the highest load that counting proves safe, where a wrong rule shows
+/// first. Returns how many claims there were, and how many the exhaustive search confirmed.
 fn attack_bounds((name, generate): (&str, Generator), seeds: Range<u64>, work: u64) -> (u64, u64) {
     let (mut claims, mut confirmed) = (0, 0);
     for seed in seeds {

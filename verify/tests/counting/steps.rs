@@ -1,4 +1,5 @@
-//! Each step and key at production size, where the true limit follows from a short argument.
+//! Tests each step and key at production size, in scenarios whose true limit follows from a short
+//! argument.
 
 use poolproof_check::decide::SafeUpTo::{self, Any, Load};
 use poolproof_check::decide::counting::{self, Unproved};

@@ -1,12 +1,18 @@
-//! Reads the cases of `programs/`, and fills each one's program with the recipe that is printed.
+//! Reads the cases in `programs/`, and fills each case's program with the recipe that `advise`
+//! prints.
 //!
-//! A program is the slot `source`, in which `<<name>>` stands for the text of another slot. A slot
-//! that is not set is empty. Slots are set, the later over the earlier, by the table `[default]`,
-//! by each table that the case names in `with`, and by the case's `both`. Each table is read from
-//! `scenarios.toml` and then from the group's file, after the file that it `extends`.
+//! A program is assembled from named pieces of text, called *slots*. The slot `source` is the whole
+//! program, and `<<name>>` in any slot stands for the text of another slot. A slot that is not set
+//! is empty.
 //!
-//! The case's `fix` is the start of a fix's title, for the slot `scenario`. Its `after` sets slots in
-//! the fixed program only, where `<<1>>`, `<<2>>` and so on are the paragraphs of the recipe.
+//! Slots are set first by the table `[default]`, then by each table that the case names in `with`,
+//! and last by the case's own `both`. A later value replaces an earlier one. Each table is read
+//! from `scenarios.toml`, then from the file that the group `extends`, and then from the group's
+//! own file.
+//!
+//! The slot `scenario` is given to `advise`, and the case's `fix` is the start of the title of the
+//! fix to test. The case's `after` sets slots in the fixed program only. There, `<<1>>`, `<<2>>`
+//! and so on stand for the paragraphs of the recipe.
 
 use std::collections::BTreeMap;
 use std::fs;

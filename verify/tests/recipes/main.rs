@@ -1,8 +1,9 @@
-//! Every recipe that `advise` prints, in a real program that hangs without it and holds with it.
+//! Tests every recipe that `advise` prints, in a real program that hangs without the recipe and
+//! finishes with it.
 //!
 //! `programs/` has a file of cases for each group of runtimes. `case` gets a case's recipe from the
-//! advice for its scenario, and writes the program without the recipe and with it. `toolchain`
-//! builds the programs, and `run` drives each into the load at which the original hangs.
+//! advice for its scenario, and writes the program both without the recipe and with it. `toolchain`
+//! builds the programs, and `run` drives each one to the load at which the original hangs.
 #![cfg(not(loom))]
 
 mod case;

@@ -69,9 +69,10 @@ fn findings(mut object: Value, recheck: &Recheck) -> Value {
     object["any_load"] = recheck.any_load.into();
     object["safe_up_to"] = recheck.safe_up_to().map(safe_up_to).into();
     object["deadlocks_at"] = recheck.bounds.deadlocks_at.into();
-    if let Some(calm) = &recheck.bounds.without_races {
-        let safe = calm.safe_up_to.map(safe_up_to);
-        object["without_races"] = json!({ "safe_up_to": safe, "deadlocks_at": calm.deadlocks_at });
+    if let Some(race_free) = &recheck.bounds.without_races {
+        let safe = race_free.safe_up_to.map(safe_up_to);
+        object["without_races"] =
+            json!({ "safe_up_to": safe, "deadlocks_at": race_free.deadlocks_at });
     }
     if let Some(Bounds { clients, safe_up_to: safe, deadlocks_at, .. }) = &recheck.other {
         object["limited_by"] = json!({ "clients": clients, "safe_up_to": safe.map(safe_up_to), "deadlocks_at": deadlocks_at });

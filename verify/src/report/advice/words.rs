@@ -8,7 +8,7 @@ use poolproof_check::scenario::{Policy, PoolId, Role, Scenario};
 use poolproof_trace::prose::counted;
 use poolproof_trace::words::{listed, qualified};
 
-/// What follows the verdict of the file as it is.
+/// The rest of the first line, after the verdict on the unchanged file.
 pub(super) fn headline(scenario: &Scenario, Advice { before, fixes, .. }: &Advice) -> String {
     if before.any_load {
         return "at any load: there is nothing to fix".to_owned();
@@ -46,21 +46,16 @@ fn usual_limit(bounds: &Bounds) -> String {
 /// Says that the limit lies somewhere in a range of loads, if it does.
 pub(super) fn inexact_limit(before: &Recheck) -> Option<String> {
     let bounds = before.tightest();
-    let first_in_doubt = match bounds.safe_up_to {
-        Some(SafeUpTo::Load(load)) => load.saturating_add(1),
-        Some(SafeUpTo::Any) => return None,
-        None => 0,
-    };
-    (first_in_doubt < bounds.deadlocks_at?)
+    (bounds.first_unproved()? < bounds.deadlocks_at?)
         .then(|| "A lower load may deadlock too; `poolproof limit` searches for longer.".to_owned())
 }
 
 /// Says that the lowest load that deadlocks needs a race, if it does.
 pub(super) fn rare_deadlock(before: &Recheck) -> Option<String> {
     let bounds = before.tightest();
-    let (load, calm) = (bounds.deadlocks_at?, bounds.without_races.as_ref()?);
-    let otherwise = match calm.safe_up_to? {
-        SafeUpTo::Any => "with any number of them".to_owned(),
+    let (load, race_free) = (bounds.deadlocks_at?, bounds.without_races.as_ref()?);
+    let otherwise = match race_free.safe_up_to? {
+        SafeUpTo::Any => "at any load".to_owned(),
         SafeUpTo::Load(safe) if safe >= load => format!("up to {safe}"),
         SafeUpTo::Load(_) => return None,
     };
@@ -71,7 +66,7 @@ pub(super) fn rare_deadlock(before: &Recheck) -> Option<String> {
     ))
 }
 
-/// How far a change holds if no pool races.
+/// Says up to what load a change is safe if no pool races.
 pub(super) fn without_races(change: &Candidate) -> String {
     let load = match change.recheck.tightest().safe_up_to {
         _ if change.recheck.any_load => "at any load".to_owned(),
@@ -81,7 +76,7 @@ pub(super) fn without_races(change: &Candidate) -> String {
     format!("safe {load} only if no pool races")
 }
 
-/// How far a fix holds, and what it costs.
+/// Says up to what load a fix is safe, and what the fix costs.
 pub(super) fn details(original: &Scenario, fix: &Candidate) -> String {
     let mut sentences = vec![proved_load(fix)];
     if let [Remedy::Resize(size, value), ..] = fix.remedies[..]
@@ -89,11 +84,14 @@ pub(super) fn details(original: &Scenario, fix: &Candidate) -> String {
         && value < i32::MAX as u64
     {
         let way = if value > size.of(original) { "smallest" } else { "largest" };
-        sentences.push(format!("This is the {way} size that is proved, so it has no headroom."));
+        sentences
+            .push(format!("This is the {way} size that is proved safe, so it leaves no headroom."));
     }
     sentences.extend(match fix.time_outs {
-        Some(TimeOuts::Hangs) => Some("It hangs again if waits time out.".to_owned()),
-        Some(TimeOuts::Unproved) => Some("It is not proved to hold if waits time out.".to_owned()),
+        Some(TimeOuts::Hangs) => Some("The service can hang again if waits time out.".to_owned()),
+        Some(TimeOuts::Unproved) => {
+            Some("The fix is not proved to hold if waits time out.".to_owned())
+        }
         Some(TimeOuts::Holds) | None => None,
     });
     if !fix.costs.is_empty() {
@@ -117,7 +115,7 @@ fn proved_load(fix: &Candidate) -> String {
     }
 }
 
-/// "render may reject tasks".
+/// A phrase such as "render may reject tasks".
 fn losses(change: &Candidate, pools: &[PoolId]) -> String {
     let loss = |&id: &PoolId| {
         let pool = &change.scenario.pools[id];
@@ -138,7 +136,7 @@ fn safe_load(fix: &Candidate) -> String {
                 0 => "no headroom".to_owned(),
                 _ => format!("a headroom of {spare}"),
             };
-            format!("Safe up to {load} at once, which is {headroom}{hangs}")
+            format!("Safe up to {load} at once, which leaves {headroom}{hangs}")
         }
         None if bounds.safe_up_to == Some(SafeUpTo::Any) => format!(
             "Safe with any number of {}s, but only with the other clients as written",
@@ -187,8 +185,8 @@ fn requests(bounds: &Bounds, count: u64) -> String {
 
 fn limit(bounds: &Bounds) -> String {
     match (bounds.safe_up_to, bounds.deadlocks_at) {
-        (Some(SafeUpTo::Any), _) => "safe with any number of them".to_owned(),
-        (_, Some(0)) => "the others deadlock by themselves".to_owned(),
+        (Some(SafeUpTo::Any), _) => "safe with any number of these requests".to_owned(),
+        (_, Some(0)) => "the other clients deadlock even without these requests".to_owned(),
         (Some(SafeUpTo::Load(safe @ 1..)), Some(load)) => {
             format!("safe up to {safe}, deadlocks at {load}")
         }

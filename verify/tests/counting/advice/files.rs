@@ -1,4 +1,4 @@
-//! A changed file is the user's own, with only the change made.
+//! A changed file keeps the user's comments and layout, and differs only by the change.
 
 use poolproof_check::decide::advice::Advice;
 

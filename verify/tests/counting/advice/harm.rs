@@ -1,4 +1,5 @@
-//! Changes that end a hang and do other harm are no fixes, or say so.
+//! A change that ends a hang but does other harm is either not listed as a fix, or comes with a
+//! warning.
 
 use serde_json::{Value, json};
 
@@ -122,7 +123,7 @@ fn a_fix_that_time_outs_undo_ranks_lower_and_says_so() {
     let outcomes: Vec<&Value> = at_any_load.map(|it| &it["with_timeouts"]).collect();
     assert_eq!(outcomes[0], "safe");
     assert!(outcomes.is_sorted_by_key(|it| *it != "safe"), "{outcomes:?}");
-    assert!(run(&text, &[]).1.contains("It hangs again if waits time out."));
+    assert!(run(&text, &[]).1.contains("The service can hang again if waits time out."));
 }
 
 #[test]

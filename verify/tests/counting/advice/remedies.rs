@@ -1,4 +1,5 @@
-//! The fixes that maintainers have shipped, each in the terms of the pool's runtime.
+//! Advice includes the fixes that maintainers of real projects have shipped, in the terms of each
+//! pool's runtime.
 
 use serde_json::{Value, json};
 
@@ -67,34 +68,30 @@ fn a_read_lock_is_not_reused_as_a_write_lock() {
 }
 
 #[test]
-fn permits_are_taken_all_at_once_only_where_there_is_such_a_call() {
-    let file = |name: &str, more: &str| {
+fn permits_are_taken_all_at_once_only_from_a_declared_semaphore() {
+    let file = |keys: &str| {
         format!(
-            "{more}
-             permits.{name} = 4
-             clients.query = {{ count = 40, steps = [{{ acquire = '{name}' }}, {{ acquire = '{name}' }}] }}"
+            "{keys}
+             permits = {{ other = 4, semaphore = 4 }}
+             clients.query = {{ count = 40, steps = [{{ acquire = 'semaphore' }}, {{ acquire = 'semaphore' }}] }}"
         )
     };
-    let takes_two = "clients.merge.steps = [{ acquire = 'buffer', count = 2 }]";
-    for (name, more, is_offered) in [
-        ("buffer", "", false),
-        ("buffer", takes_two, true),
-        ("semaphore", "", true),
-        ("semaphore", "language = 'python'", false),
+    let title = "Take the permits of semaphore all at once in query";
+    for keys in [
+        "",
+        "clients.merge.steps = [{ acquire = 'semaphore', count = 2 }]",
+        "semaphores = ['other']",
+        "semaphores = ['semaphore']\nlanguage = 'python'",
     ] {
-        let (text, title) =
-            (file(name, more), format!("Take the permits of {name} all at once in query"));
-        assert_eq!(titles(&json(&text)["fixes"]).contains(&&*title), is_offered, "{text}");
-        if is_offered {
-            let changed = fix(&text, &title)["scenario"].take();
-            assert!(
-                changed
-                    .as_str()
-                    .unwrap()
-                    .contains(&format!("[{{ acquire = '{name}', count = 2 }}] }}"))
-            );
-        }
+        assert!(!titles(&json(&file(keys))["fixes"]).contains(&title), "{keys}");
     }
+    let declared = file("semaphores = ['semaphore']");
+    let changed = fix(&declared, title)["scenario"].take();
+    assert!(changed.as_str().unwrap().contains("[{ acquire = 'semaphore', count = 2 }] }"));
+
+    assert_eq!(parse(&parse(&declared).to_string()), parse(&declared));
+    let misspelt = poolproof_check::scenario::parse(&file("semaphores = ['semafore']"));
+    assert!(misspelt.unwrap_err().to_string().contains("semafore"));
 }
 
 #[test]

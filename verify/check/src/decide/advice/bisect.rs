@@ -1,4 +1,4 @@
-//! Finds where a test on numbers starts to fail.
+//! Bisection over a range of sizes.
 
 /// Bisects between a value that passes and one that fails, in either order. Returns a value that
 /// passes, next to one that fails.

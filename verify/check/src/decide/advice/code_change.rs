@@ -27,11 +27,11 @@ pub enum CodeChange {
     ContinueElsewhere,
     /// Give the thread back while waiting for a permit or a signal.
     Suspend,
-    /// Use the permit that is already held, in place of taking a second one.
+    /// Use the permit that is already held, instead of taking a second one.
     Reuse(PermitId),
     /// Take from a new pool of permits wherever this permit is already held, here or by an ancestor.
     OwnPermits(PermitId),
-    /// Take in one call all of this permit that will be held together.
+    /// Take, in one call, all the units of this permit that will be held together.
     AllAtOnce(PermitId),
     /// Take this permit before any other that is held along with it.
     TakeFirst(PermitId),
@@ -91,7 +91,7 @@ impl CodeChange {
         }
     }
 
-    /// What to do, in the scenario's names.
+    /// Describes the change as an instruction, using the scenario's names.
     pub(super) fn title(self, scenario: &Scenario, kinds: &[KindId]) -> String {
         let names = |ids: &[KindId]| listed(ids.iter().map(|&id| &scenario.kinds[id].name));
         let permits = self.permits(scenario, kinds);
@@ -101,7 +101,7 @@ impl CodeChange {
         match self {
             Self::WaitBy(Wait::Callback) => format!("Wait by callback in {who}"),
             Self::WaitBy(_) => format!("Wait by helping in {who}"),
-            Self::Await => format!("Await in {who}, in place of blocking"),
+            Self::Await => format!("Await in {who}, instead of blocking"),
             Self::OwnPool => format!("Give {who} {own_pools}"),
             Self::MoveWaiter => format!("Move the waiting {who} to {own_pools}"),
             Self::Inline(pool) => {
@@ -237,7 +237,8 @@ impl CodeChange {
                         Self::Suspend,
                         Step::Acquire { blocking, .. } | Step::Signal { blocking, .. },
                     ) if blocking.suspends_to.is_none() => {
-                        // Only the key is written, and reading the file back finds the right pool.
+                        // Only `suspend = true` is written to the file, so this pool is a
+                        // placeholder. Parsing the file finds the right pool.
                         let (suspends_to, timeout) = (Some(target), blocking.timeout);
                         *blocking = Blocking { suspends_to, timeout, ..Blocking::PLAIN };
                     }

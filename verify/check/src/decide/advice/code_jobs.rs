@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::bisect::boundary;
 use super::code_change::CodeChange;
-use super::evaluate::{Candidate, Effort, Evaluator, Job};
+use super::evaluate::{Candidate, Evaluator, Job, Thoroughness};
 use super::permits::{self, ReleasePoint};
 use super::platform;
 use super::remedy::Remedy;
 use super::steps::{self, MOST_BATCHES};
 use super::suspects::Suspects;
+use crate::decide::counting::Load;
 use crate::scenario::{KindId, Policy, Pool, Scenario, Step, Wait};
 
 /// The changes that people think of first, so that their failure is worth reporting.
@@ -65,7 +65,7 @@ fn try_change(evaluator: &Evaluator, change: CodeChange, suspects: &Suspects) ->
 
     places.sort_unstable();
     let mut everywhere = BTreeSet::from_iter(places.clone());
-    if evaluator.effort != Effort::CountingOnly && change != CodeChange::MoveWaiter {
+    if evaluator.thoroughness != Thoroughness::CountingOnly && change != CodeChange::MoveWaiter {
         everywhere.extend(wherever_it_fits(scenario, change));
     }
     if !is_done(&found) && (2..everywhere.len()).contains(&places.len()) {
@@ -82,8 +82,8 @@ fn try_change(evaluator: &Evaluator, change: CodeChange, suspects: &Suspects) ->
     found
 }
 
-/// Where a waiter holds a permit that its child needs too: calls the child directly, and lets the
-/// child use the waiter's permit.
+/// Tries a fix for a waiter that holds a permit which its child needs too. The waiter calls the
+/// child directly, and the child uses the waiter's permit.
 fn reuse_in_child(evaluator: &Evaluator, suspects: &Suspects) -> Vec<Candidate> {
     let (scenario, mut found) = (evaluator.scenario(), Vec::new());
     for &parent in &suspects.waiters {
@@ -125,7 +125,7 @@ fn wherever_it_fits(scenario: &Scenario, change: CodeChange) -> Vec<KindId> {
     (0..scenario.kinds.len()).filter(|&id| makes_sense(id) && change.fits(scenario, id)).collect()
 }
 
-/// Those of `kinds` that block a worker of a suspect pool.
+/// The members of `kinds` that block a worker of a suspect pool.
 fn pool_fillers(
     scenario: &Scenario,
     suspects: &Suspects,
@@ -144,7 +144,8 @@ pub fn limits<'a>(scenario: &Scenario, suspects: &Suspects) -> Vec<Job<'a>> {
     let mut jobs: Vec<Job> = vec![Box::new(|it| largest_at_any_load(it, Remedy::Cap))];
 
     let stuck = [&suspects.waiters[..], &suspects.victims].concat();
-    // A task that suspends goes back to its own pool, which a throttle replaces with its gate.
+    // A task that suspends resumes on its own pool. A throttle changes that pool to the throttle's
+    // gate pool, so it would change where the task resumes.
     let never_suspends = |&id: &KindId| {
         let mut blocking = scenario.kinds[id].all_steps().filter_map(Step::blocking);
         blocking.all(|it| it.suspends_to.is_none())
@@ -158,13 +159,14 @@ pub fn limits<'a>(scenario: &Scenario, suspects: &Suspects) -> Vec<Job<'a>> {
     };
     for (id, width) in stuck.iter().map(widest).filter(|it| it.1 > 1).take(MOST_OF_EACH) {
         jobs.push(Box::new(move |evaluator| {
-            let passes = |size| match evaluator.before.is_safe() {
-                true => evaluator.counts_safe_at_any_load(&[Remedy::Batches(id, size)]),
-                false => evaluator.counts_safe(&[Remedy::Batches(id, size)]),
-            };
+            let load = if evaluator.before.is_safe() { Load::Any } else { Load::AsWritten };
+            let batches = |size| vec![Remedy::Batches(id, size)];
             let least = width.div_ceil(MOST_BATCHES);
-            let size = passes(least).then(|| boundary(least, width, passes));
-            Vec::from_iter(size.and_then(|size| evaluator.attempt(vec![Remedy::Batches(id, size)])))
+            if !evaluator.counts_safe(load, &batches(least)) {
+                return Vec::new();
+            }
+            let size = evaluator.last_safe_value(load, &batches, least, width);
+            Vec::from_iter(evaluator.attempt(batches(size)))
         }));
     }
     jobs
@@ -173,14 +175,14 @@ pub fn limits<'a>(scenario: &Scenario, suspects: &Suspects) -> Vec<Job<'a>> {
 /// The remedy with the largest number that is proved safe at any load.
 fn largest_at_any_load(evaluator: &Evaluator, remedy: impl Fn(u64) -> Remedy) -> Vec<Candidate> {
     const TOO_LARGE: u64 = 1 << 22;
-    let passes = |count| evaluator.counts_safe_at_any_load(&[remedy(count)]);
+    let passes = |count| evaluator.counts_safe(Load::Any, &[remedy(count)]);
     if !passes(1) {
         return Vec::new();
     }
     // The answer is usually the file's own limit.
-    let largest = match evaluator.before.tightest().deadlocks_at {
-        Some(load @ 2..) if !passes(load) && passes(load - 1) => load - 1,
-        _ => boundary(1, TOO_LARGE, passes),
+    let largest = match evaluator.before.tightest().first_unproved() {
+        Some(load @ 2..) if passes(load - 1) && !passes(load) => load - 1,
+        _ => evaluator.last_safe_value(Load::Any, &|count| vec![remedy(count)], 1, TOO_LARGE),
     };
     Vec::from_iter(evaluator.attempt(vec![remedy(largest)]))
 }
@@ -200,7 +202,7 @@ pub fn combinations<'a>() -> Vec<Job<'a>> {
 
 /// Makes every change that could be needed, and then takes back each one that is not.
 fn combine(evaluator: &Evaluator, for_waits: &[CodeChange]) -> Option<Candidate> {
-    let is_enough = |remedies: &[Remedy]| evaluator.counts_safe_at_any_load(remedies);
+    let is_enough = |remedies: &[Remedy]| evaluator.counts_safe(Load::Any, remedies);
     let mut remedies =
         Some(every_change(evaluator.scenario(), for_waits)).filter(|it| is_enough(it))?;
     for index in (0..remedies.len()).rev() {
@@ -209,7 +211,7 @@ fn combine(evaluator: &Evaluator, for_waits: &[CodeChange]) -> Option<Candidate>
         if is_enough(&fewer) {
             remedies = fewer;
         } else if let Remedy::Code(change, kinds) = removed
-            && evaluator.effort != Effort::CountingOnly
+            && evaluator.thoroughness != Thoroughness::CountingOnly
         {
             let only_in = |kinds: &[KindId]| {
                 let mut narrower = fewer.clone();
@@ -222,8 +224,8 @@ fn combine(evaluator: &Evaluator, for_waits: &[CodeChange]) -> Option<Candidate>
     evaluator.attempt(remedies).filter(Candidate::is_complete_fix)
 }
 
-/// A part of `kinds` that is enough together with `kept`, given that all of `kinds` is and that
-/// `kept` alone is not. It is found by halving, as in delta debugging.
+/// Finds a small subset of `kinds` that is enough together with `kept`. All of `kinds` must be
+/// enough, and `kept` alone must not be. The subset is found by halving, as in delta debugging.
 fn needed(kept: &[KindId], kinds: &[KindId], is_enough: &dyn Fn(&[KindId]) -> bool) -> Vec<KindId> {
     if kinds.len() <= 1 {
         return kinds.to_vec();
@@ -237,7 +239,8 @@ fn needed(kept: &[KindId], kinds: &[KindId], is_enough: &dyn Fn(&[KindId]) -> bo
     [left, right].concat()
 }
 
-/// The changes `for_waits`, after all those that remove the other causes of a hang.
+/// Every change that removes a cause of a hang other than a wait for children, followed by the
+/// changes `for_waits`.
 fn every_change(scenario: &Scenario, for_waits: &[CodeChange]) -> Vec<Remedy> {
     use CodeChange::{Drain, Finally, ReleaseBefore, Reuse};
     let (mut changed, mut remedies) = (scenario.clone(), Vec::new());

@@ -9,7 +9,7 @@ use super::steps::most_submitted;
 use crate::scenario::{Limits, Policy, Pool, Runtime, Scenario, Step, Wait};
 use poolproof_trace::prose::counted;
 
-/// One price of a change, in the user's names.
+/// One cost of a change. The strings are names from the user's file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cost {
     /// Some task's or request's code has to change.
@@ -22,13 +22,14 @@ pub enum Cost {
     NoLongerSerial(String),
     /// This many more of a permit.
     MorePermits(String, u64),
-    /// These requests or tasks wait for their turn before they start.
+    /// These requests or tasks may have to wait before they start.
     Delayed(String),
     /// This many more tasks or items may be held.
     LongerQueue(u64),
     /// This pool's queue can grow without bound.
     UnboundedMemory(String),
-    /// Those who submit to this pool run its tasks, or wait for room, sooner than before.
+    /// Threads that submit to this pool have to run its tasks, or wait for room, at a lower load
+    /// than before.
     SlowedSubmitters(String),
     /// This permit is given back in the middle of the work that it guards.
     SplitsTransaction(String),
@@ -36,20 +37,20 @@ pub enum Cost {
     SharesTransaction(String),
     /// This permit is held on one thread and given back on another.
     ChangesThread(String),
-    /// This kind has to be rewritten so that it can go on later.
+    /// This kind has to be rewritten as asynchronous code.
     Asynchronous(String),
     /// This kind's wait loses its time-out.
     NoTimeOut(String),
 }
 
-/// What a cost puts at stake, from least to most.
+/// How serious a cost is, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Severity {
-    /// Some threads, permits or memory.
+    /// The change needs some more threads, permits or memory.
     Resources,
-    /// Throughput, or a great many resources.
+    /// The change lowers throughput, or needs a great many resources.
     Throughput,
-    /// What the code means.
+    /// The change may alter the behaviour of the code.
     Meaning,
 }
 
@@ -85,8 +86,8 @@ impl fmt::Display for Cost {
                 format!("the tasks of {pool} no longer run one at a time")
             }
             Self::MorePermits(permit, count) => format!("{count} more of {permit}"),
-            Self::Delayed(who) => format!("{who} wait their turn"),
-            Self::LongerQueue(count) => format!("memory for {count} more in the queue"),
+            Self::Delayed(who) => format!("{who} may have to wait before they start"),
+            Self::LongerQueue(count) => format!("memory for a queue that is longer by {count}"),
             Self::UnboundedMemory(pool) => format!("unbounded memory in {pool}"),
             Self::SlowedSubmitters(pool) => format!("submitters slow down when {pool} is full"),
             Self::SplitsTransaction(permit) => {
@@ -115,7 +116,7 @@ pub(super) fn costs(before: &Scenario, after: &Scenario, remedies: &[Remedy]) ->
         .iter()
         .filter(|it| !matches!(it.runtime, Some(Runtime::Unlimited | Runtime::Suspended)))
     {
-        let old = namesake(before, pool);
+        let old = pool_with_same_name(before, pool);
         let more = usable_workers(pool).saturating_sub(old.map_or(0, usable_workers));
         let more = more.max(pool.limits.core.saturating_sub(old.map_or(0, |it| it.limits.core)));
         threads = threads.saturating_add(more as u64);
@@ -216,12 +217,12 @@ fn of_remedy(scenario: &Scenario, remedy: &Remedy) -> Vec<Cost> {
     costs
 }
 
-/// The pool of that name in another scenario.
-pub(super) fn namesake<'a>(scenario: &'a Scenario, pool: &Pool) -> Option<&'a Pool> {
+/// The pool in `scenario` that has the same name as `pool`.
+pub(super) fn pool_with_same_name<'a>(scenario: &'a Scenario, pool: &Pool) -> Option<&'a Pool> {
     scenario.pools.iter().find(|it| it.name == pool.name)
 }
 
-/// Whether `new` applies its policy in cases in which `old` did not apply that one.
+/// Whether `new` can apply its rejection policy in a case where `old` did not apply that policy.
 pub(super) fn fills_sooner(old: &Pool, new: &Pool) -> bool {
     new.policy != old.policy
         || new.limits.queue < old.limits.queue

@@ -3,43 +3,45 @@
 use std::sync::OnceLock;
 
 use super::bisect::boundary;
-use super::cost::{self, Cost, fills_sooner, namesake};
+use super::cost::{self, Cost, fills_sooner, pool_with_same_name};
 use super::recheck::{
     Bounds, Outcome, Recheck, TimeOuts, client_table, decide_within, lost_work, with_load,
 };
 use super::remedy::Remedy;
 use super::rewrite::rewrite;
+use crate::decide::counting::Load;
 use crate::decide::turns::is_large;
 use crate::decide::{Budget, Method, Proof, SafeUpTo, counting};
 use crate::scenario::{File, PoolId, Role, Scenario, parse};
 
-/// One change, and what was found of the changed file.
+/// One change, and the results of checking the changed file.
 #[derive(Clone, Debug)]
 pub struct Candidate {
-    /// What to do, in the user's own names.
+    /// The change as an instruction, using the names in the user's file.
     pub title: String,
     /// The parts of the change. There is nearly always one.
     pub remedies: Vec<Remedy>,
     /// The whole changed file, with the user's comments and layout.
     pub text: String,
-    /// What `text` means.
+    /// The scenario that `text` describes.
     pub scenario: Scenario,
-    /// What was found of `scenario`.
+    /// The verdict and limits of `scenario`.
     pub recheck: Recheck,
     /// What happens if waits time out. Only a fix is checked for that.
     pub time_outs: Option<TimeOuts>,
-    /// The pools of `scenario` that may lose work because of the change. The load is the file's or,
-    /// if the file is safe, the lowest load that is not.
+    /// The pools of `scenario` that may lose work because of the change. This is judged at the
+    /// file's load. If the file is already safe, it is judged at the lowest load that is not proved
+    /// safe.
     pub starts_to_lose: Vec<PoolId>,
     /// The pools that may lose work at that load with or without the change.
     pub still_loses: Vec<PoolId>,
-    /// For a fix that is safe at any load: the further pools that lose work at a higher load.
+    /// If the fix is safe at any load, the further pools that lose work at a higher load.
     pub overload: Option<Overload>,
     /// What the change costs.
     pub costs: Vec<Cost>,
 }
 
-/// How a service that cannot hang fails instead, once its load is high enough.
+/// The work that a service which cannot hang loses instead, once its load is high enough.
 #[derive(Clone, Debug)]
 pub struct Overload {
     /// The pools that may then reject or drop work.
@@ -63,17 +65,18 @@ impl Candidate {
 /// How much work goes into each change. Work is counted in steps and not in time, so that the
 /// advice does not depend on the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Effort {
-    /// Counting decides, and changes that fail are not listed.
+pub(super) enum Thoroughness {
+    /// Only counting is used, and changes that fail are not listed.
     CountingOnly,
-    /// Counting proves, and a short search shows why a usual change fails.
+    /// Counting proves the fixes, and a short search shows why a usual change fails.
     Quick,
-    /// Search may prove what counting cannot, and sizes are tried one by one.
+    /// Exhaustive search may prove what counting cannot, and sizes are tried one by one.
     Thorough,
 }
 
-impl Effort {
-    /// The effort that suits a file. Exhaustive search seldom ends on more than a few kinds.
+impl Thoroughness {
+    /// The level that suits a file. Exhaustive search seldom finishes if there are more than a few
+    /// kinds.
     pub fn for_file(scenario: &Scenario, before: &Outcome) -> Self {
         const MOST_KINDS_TO_SEARCH: usize = 8;
         let needed_search =
@@ -87,7 +90,11 @@ impl Effort {
 
     /// The longest turn of a search for the limit of the file as it is.
     pub fn for_own_limit(self) -> u64 {
-        if self == Self::Thorough { 1_000_000 } else { 300_000 }
+        match self {
+            Self::CountingOnly => 300_000,
+            Self::Quick => 100_000,
+            Self::Thorough => 1_000_000,
+        }
     }
 
     /// The longest turn of a search whose result decides whether a change is a fix.
@@ -108,27 +115,35 @@ impl Effort {
 /// A series of changes that are tried in turn. Jobs are independent, and run in parallel.
 pub(super) type Job<'a> = Box<dyn Fn(&Evaluator) -> Vec<Candidate> + Sync + 'a>;
 
+/// Gives the change that sets some number to a value.
+pub(super) type SetTo<'a> = &'a dyn Fn(u64) -> Vec<Remedy>;
+
 /// Evaluates changes to one file.
 pub(super) struct Evaluator<'a> {
     file: &'a File,
     /// What is known of the file as it is.
     pub before: &'a Recheck,
-    pub effort: Effort,
+    pub thoroughness: Thoroughness,
     /// Whether changes are decided as if no pool had races.
     pub ignores_races: bool,
     /// Whether an [attempt](Self::attempt) succeeds only if it is safe at any load.
     pub needs_any_load: bool,
     budget: Budget<'a>,
-    /// The pools of the file that may lose work as it is.
+    /// The pools that may lose work in the unchanged file.
     lossy: OnceLock<Vec<PoolId>>,
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(file: &'a File, before: &'a Recheck, effort: Effort, budget: Budget<'a>) -> Self {
+    pub fn new(
+        file: &'a File,
+        before: &'a Recheck,
+        thoroughness: Thoroughness,
+        budget: Budget<'a>,
+    ) -> Self {
         Self {
             file,
             before,
-            effort,
+            thoroughness,
             ignores_races: false,
             needs_any_load: false,
             budget,
@@ -147,29 +162,42 @@ impl<'a> Evaluator<'a> {
             && (!self.before.is_safe() || recheck.proved_load() > self.before.proved_load())
     }
 
-    /// Whether counting proves a change safe at the file's load.
-    pub fn counts_safe(&self, remedies: &[Remedy]) -> bool {
-        self.make(remedies).is_some_and(|(.., it)| counting::is_safe(&it, &self.budget))
+    /// Whether counting proves a change safe at this load.
+    pub fn counts_safe(&self, load: Load, remedies: &[Remedy]) -> bool {
+        self.make(remedies).is_some_and(|(.., it)| counting::is_safe_at(load, &it, &self.budget))
     }
 
-    /// Whether counting proves a change safe at any load.
-    pub fn counts_safe_at_any_load(&self, remedies: &[Remedy]) -> bool {
-        self.make(remedies).is_some_and(|(.., it)| counting::is_safe_at_any_load(&it, &self.budget))
+    /// Bisects between a value that counting proves `safe` and an `unproved` value. Returns a safe
+    /// value whose neighbour on the unproved side is not proved.
+    pub fn last_safe_value(&self, load: Load, set_to: SetTo, safe: u64, unproved: u64) -> u64 {
+        let is_safe = |value| self.counts_safe(load, &set_to(value));
+        let passes_quick_test = |value| {
+            let passes = |it| counting::is_safe_whatever_overflows(load, &it, &self.budget);
+            self.make(&set_to(value)).is_some_and(|(.., it)| passes(it))
+        };
+        if !passes_quick_test(safe) {
+            return boundary(safe, unproved, is_safe);
+        }
+        // The quick test usually finds the exact value, and one failed proof then confirms it.
+        let quick = boundary(safe, unproved, passes_quick_test);
+        let next = if unproved > quick { quick + 1 } else { quick.saturating_sub(1) };
+        let goes_further = quick.abs_diff(unproved) > 1 && is_safe(next);
+        if goes_further { boundary(next, unproved, is_safe) } else { quick }
     }
 
     /// Whether any method proves a change safe at the file's load.
     pub fn is_safe(&self, remedies: &[Remedy]) -> bool {
-        let decide = |it| decide_within(&it, self.effort.to_prove(), &self.quiet());
+        let decide = |it| decide_within(&it, self.thoroughness.to_prove(), &self.quiet());
         self.make(remedies).is_some_and(|(.., it)| matches!(decide(it), Outcome::Safe(_)))
     }
 
     /// Evaluates a change that users would try, so that its failure is worth reporting too.
     pub fn report(&self, remedies: Vec<Remedy>) -> Option<Candidate> {
-        let keeps_failure = match self.effort {
-            Effort::CountingOnly => false,
+        let keeps_failure = match self.thoroughness {
+            Thoroughness::CountingOnly => false,
             // Showing that a change gains nothing on a safe file takes a whole proof.
-            Effort::Quick => !self.before.is_safe(),
-            Effort::Thorough => true,
+            Thoroughness::Quick => !self.before.is_safe(),
+            Thoroughness::Thorough => true,
         };
         self.evaluate(remedies, keeps_failure && !self.ignores_races)
     }
@@ -185,7 +213,7 @@ impl<'a> Evaluator<'a> {
         if !keeps_failure && !self.may_gain(&scenario) {
             return None;
         }
-        let outcome = decide_within(&scenario, self.effort.to_prove(), &self.quiet());
+        let outcome = decide_within(&scenario, self.thoroughness.to_prove(), &self.quiet());
         if !keeps_failure && !matches!(outcome, Outcome::Safe(_)) {
             return None;
         }
@@ -215,27 +243,29 @@ impl<'a> Evaluator<'a> {
     /// Whether it is worth finding a change's limit. A file that is safe as it is gains only from a
     /// change that is also safe just above the file's limit.
     fn may_gain(&self, changed: &Scenario) -> bool {
-        match self.effort {
+        match self.thoroughness {
             _ if self.needs_any_load => counting::is_safe_at_any_load(changed, &self.budget),
             _ if !self.before.is_safe() => true,
-            Effort::CountingOnly => counting::is_safe_at_any_load(changed, &self.budget),
-            Effort::Quick => counting::is_safe(&self.above_limit(changed), &self.budget),
-            Effort::Thorough => true,
+            Thoroughness::CountingOnly => counting::is_safe_at_any_load(changed, &self.budget),
+            Thoroughness::Quick => counting::is_safe(&self.above_limit(changed), &self.budget),
+            Thoroughness::Thorough => true,
         }
     }
 
     fn with_limits(&self, scenario: &Scenario, outcome: Outcome) -> Recheck {
-        let (work, budget, before) = (self.effort.to_refute(), &self.quiet(), self.before);
-        let is_cured = matches!(outcome, Outcome::Safe(_)) && !before.is_safe();
+        let (work, budget, before) = (self.thoroughness.to_refute(), &self.quiet(), self.before);
+        let is_fixed = matches!(outcome, Outcome::Safe(_)) && !before.is_safe();
         let limit_of = |table: usize| {
-            if self.effort == Effort::Thorough {
+            if self.thoroughness == Thoroughness::Thorough {
                 return Bounds::search(scenario, table, work, budget);
             }
-            // Most changes that fail leave the limit where it was, and a size that is just large
-            // enough moves it to the file's load.
+            // Guess the new limit. Most changes that fail leave the limit where it was, and a size
+            // that is just large enough moves the limit to the file's load.
             let old = Some(before.tightest()).filter(|it| it.clients == scenario.kinds[table].name);
             let likely =
-                old.and_then(|it| if is_cured { it.count.checked_add(1) } else { it.deadlocks_at });
+                old.and_then(
+                    |it| if is_fixed { it.count.checked_add(1) } else { it.first_unproved() },
+                );
             Bounds::count(scenario, table, likely, work, budget)
         };
         let mut recheck = Recheck::new(scenario, outcome, &before.bounds.clients, limit_of);
@@ -258,8 +288,11 @@ impl<'a> Evaluator<'a> {
         (fix.starts_to_lose, fix.still_loses) =
             lossy.partition(|&pool| self.is_new_loss(scenario, pool));
         if fix.starts_to_lose.is_empty() {
-            let work =
-                self.effort.to_refute().max(if any_load { self.effort.to_prove() } else { 0 });
+            let work = self.thoroughness.to_refute().max(if any_load {
+                self.thoroughness.to_prove()
+            } else {
+                0
+            });
             fix.time_outs = Some(TimeOuts::of(scenario, any_load, work, &self.quiet()));
             let later = proof.sheds_work.iter().filter(|pool| !fix.still_loses.contains(pool));
             let later: Vec<_> = later.copied().collect();
@@ -267,7 +300,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Finds a load up to which these pools lose no work, given that they lose none at the file's.
+    /// Finds a load up to which these pools lose no work. They must lose none at the file's load.
     fn overload(&self, fix: &Candidate, pools: Vec<PoolId>) -> Overload {
         const HIGHEST_LOAD: u64 = 1 << 20;
         let Bounds { clients, count, .. } = &fix.recheck.bounds;
@@ -276,9 +309,9 @@ impl<'a> Evaluator<'a> {
             let lossy = counting::may_shed(&with_load(&fix.scenario, table, load), &self.budget);
             lossy.iter().all(|pool| !pools.contains(pool))
         };
-        let loses_none_up_to = match self.effort {
-            Effort::Thorough => boundary(*count, HIGHEST_LOAD.max(*count), loses_none),
-            Effort::Quick | Effort::CountingOnly => *count,
+        let loses_none_up_to = match self.thoroughness {
+            Thoroughness::Thorough => boundary(*count, HIGHEST_LOAD.max(*count), loses_none),
+            Thoroughness::Quick | Thoroughness::CountingOnly => *count,
         };
         Overload { pools, loses_none_up_to }
     }
@@ -311,8 +344,8 @@ impl<'a> Evaluator<'a> {
         with_load(scenario, client_table(scenario, clients), load.saturating_add(1).max(*count))
     }
 
-    /// The pools that may lose work at the load that a fix is for: the file's or, if the file is
-    /// safe, the lowest load that is not.
+    /// The pools that may lose work at the file's load. If the file is already safe, the load is
+    /// instead the lowest one that is not proved safe.
     fn lost_work(&self, scenario: &Scenario, proof: &Proof) -> Vec<PoolId> {
         match (self.before.is_safe(), self.before.tightest().safe_up_to) {
             (true, Some(SafeUpTo::Load(_))) => {
@@ -322,7 +355,8 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Whether a pool of the changed scenario lost no work before the change, or lost it later.
+    /// Whether a pool that loses work after the change lost none before the change, or lost work
+    /// only at a higher load.
     fn is_new_loss(&self, changed: &Scenario, pool: PoolId) -> bool {
         let (original, pool) = (self.scenario(), &changed.pools[pool]);
         let lossy = self.lossy.get_or_init(|| match &self.before.outcome {
@@ -330,7 +364,7 @@ impl<'a> Evaluator<'a> {
             Outcome::Deadlock | Outcome::Unknown => counting::may_shed(original, &self.quiet()),
         });
         !lossy.iter().any(|&id| original.pools[id].name == pool.name)
-            || namesake(original, pool).is_none_or(|old| fills_sooner(old, pool))
+            || pool_with_same_name(original, pool).is_none_or(|old| fills_sooner(old, pool))
     }
 
     /// The budget, without progress reports.

@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use super::steps::leaves_its_thread;
 use crate::scenario::{Count, Kind, KindId, PoolId, Scenario, Step};
 
-/// The most steps that one submission is spelt out as.
+/// The most steps that may replace one submission.
 const MOST_STEPS: u64 = 128;
 
-/// The steps of `parent`, with those of its children in place of each submission to `pool`.
-/// `None` if the parent submits nothing there, or if steps cannot describe the calls exactly.
+/// Returns the steps of `parent`, with each submission to `pool` replaced by the child's own steps.
+/// Returns `None` if the parent submits nothing to that pool, or if steps cannot describe the calls
+/// exactly.
 pub fn inlined(scenario: &Scenario, parent: KindId, pool: PoolId) -> Option<Vec<Step>> {
     let parent = &scenario.kinds[parent];
     let (called, submitted): (Vec<_>, Vec<_>) =
         parent.children().partition(|&child| scenario.home(child) == pool);
-    // A wait of the child would cover what the parent has submitted, too.
+    // An inlined child's wait would also wait for the tasks that the parent has submitted.
     let has_children = |&child: &KindId| scenario.kinds[child].children().next().is_some();
     if called.is_empty() || (!submitted.is_empty() && called.iter().any(has_children)) {
         return None;
@@ -22,7 +23,8 @@ pub fn inlined(scenario: &Scenario, parent: KindId, pool: PoolId) -> Option<Vec<
     rewrite(scenario, &parent.steps, pool, &mut BTreeSet::new())
 }
 
-/// `pending` has the kinds that are still submitted, and that no wait has covered yet.
+/// Rewrites one list of steps. `pending` holds the kinds that have been submitted and that no wait
+/// has covered yet.
 fn rewrite(
     scenario: &Scenario,
     steps: &[Step],
@@ -60,9 +62,10 @@ fn rewrite(
     Some(changed)
 }
 
-/// `count` calls of a task, one after another.
+/// The steps for calling a task this many times, one call after another.
 fn calls(task: &Kind, Count { least, most }: Count) -> Option<Vec<Step>> {
-    // A later wait must not cover children that it leaves behind.
+    // The task must wait for all its own children. Otherwise a later wait in the caller would cover
+    // them.
     let last_wait = task.steps.iter().rposition(|it| matches!(it, Step::Wait { only: None, .. }));
     let tail = Kind { steps: task.steps[last_wait.unwrap_or(0)..].to_vec(), ..task.clone() };
     if task.all_steps().any(leaves_its_thread) || tail.children().next().is_some() {
@@ -79,7 +82,8 @@ fn calls(task: &Kind, Count { least, most }: Count) -> Option<Vec<Step>> {
     (most <= MOST_STEPS / body.len() as u64).then(|| (0..most).flat_map(call).collect())
 }
 
-/// The releases of the permits that are still held after these steps. `None` if that depends on a branch.
+/// The steps that release the permits which are still held after these steps. Returns `None` if
+/// those permits depend on a branch.
 fn final_releases(steps: &[Step]) -> Option<Vec<Step>> {
     let mut releases = Vec::new();
     for step in steps {

@@ -1,4 +1,4 @@
-//! Edits to when permits are acquired and released.
+//! Edits that change when permits are acquired and released.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,9 @@ use crate::scenario::{Amount, KindId, PermitId, Scenario, Step};
 /// A kind of step that may block, so that permits are better released before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReleasePoint {
-    /// A wait for children, a signal or a pool's end.
+    /// A wait for children, for a signal or for a pool's termination.
     Wait,
-    /// A wait or a submission, which can block too, or run a child that does.
+    /// A wait or a submission. A submission can block too, or can run a child that blocks.
     SubmitOrWait,
     /// A `resubmit`, after which the task needs a worker again.
     Yield,
@@ -37,21 +37,22 @@ pub fn acquired(step: &Step) -> Option<PermitId> {
     if let Step::Acquire { permit, .. } = *step { Some(permit) } else { None }
 }
 
-/// The steps, with every permit released before each such point. A permit that is released for a
-/// wait is acquired again if there is more to do. One that is released for another permit is not.
+/// Returns the steps with every permit released before each such point. A permit that is released
+/// before a wait is acquired again if more steps follow. A permit that is released before taking
+/// another permit is not acquired again.
 pub fn releasing_before(steps: &[Step], point: ReleasePoint) -> Vec<Step> {
     EarlyReleaser::new(point).rewrite(steps)
 }
 
-/// The permits that are held at some such point.
+/// The permits that are held at any step that matches `point`.
 pub fn held_at(steps: &[Step], point: ReleasePoint) -> BTreeSet<PermitId> {
     let mut releaser = EarlyReleaser::new(point);
     releaser.rewrite(steps);
     releaser.ever_released
 }
 
-/// Rewrites one path. It keeps the `acquire` steps of the permits that are held, and of those that
-/// it has released early.
+/// Rewrites one path through the steps. `held` has the `acquire` steps of the permits that are
+/// held, and `released` has those of the permits that were released early.
 #[derive(Clone)]
 struct EarlyReleaser {
     point: ReleasePoint,
@@ -69,7 +70,8 @@ impl EarlyReleaser {
         let mut changed = Vec::new();
         for step in steps {
             if let Step::Release(permit) = *step {
-                // A permit that was given back for another is the outer of the two.
+                // A permit that was released early needs no second release. It is the outer permit,
+                // so the permits that are still held are matched first.
                 if take_latest(&mut self.held, permit) || !take_latest(&mut self.released, permit) {
                     changed.push(step.clone());
                 }
@@ -122,7 +124,8 @@ fn take_latest(acquires: &mut Vec<Step>, permit: PermitId) -> bool {
     latest.map(|at| acquires.remove(at)).is_some()
 }
 
-/// The steps, without each `acquire` of a permit of which as much is held already.
+/// Returns the steps without each nested `acquire` of a permit that asks for no more than is
+/// already held.
 pub fn reusing(steps: &[Step], permit: PermitId) -> Vec<Step> {
     let covers = |held, wanted| match (held, wanted) {
         (Amount::Exactly(held), Amount::Exactly(wanted)) => held >= wanted,
@@ -208,7 +211,8 @@ fn replace_permit(step: &mut Step, old: PermitId, new: PermitId) {
     }
 }
 
-/// The steps, with each run of nested `acquire`s of a permit made one that takes their peak.
+/// Returns the steps with each group of nested `acquire` steps for a permit replaced by one step.
+/// That step takes the most that the group holds at once.
 pub fn all_at_once(steps: &[Step], permit: PermitId) -> Vec<Step> {
     each_list(steps, &|list| {
         let (mut changed, mut counts, mut first) = (Vec::new(), Vec::new(), 0);
@@ -239,7 +243,8 @@ pub fn all_at_once(steps: &[Step], permit: PermitId) -> Vec<Step> {
     })
 }
 
-/// The steps, with each `acquire` of a permit moved ahead of the others that are held by then.
+/// Returns the steps with each `acquire` of a permit moved ahead of the `acquire` steps of all
+/// other permits that are held at that time.
 pub fn taking_first(steps: &[Step], permit: PermitId) -> Vec<Step> {
     each_list(steps, &|list| {
         let mut changed = Vec::new();

@@ -1,17 +1,18 @@
 //! The language and runtimes that a scenario stands for, and the changes that each runtime allows.
 
 use crate::scenario::{
-    Amount, Grow, Kind, Language, Limits, Order, PermitId, Policy, Pool, PoolId, Role, Runtime,
-    Scenario, Step,
+    Grow, Kind, Language, Limits, Order, PermitId, Policy, Pool, PoolId, Role, Runtime, Scenario,
+    Step,
 };
 
 /// Java's `Integer.MAX_VALUE`, which stands for no bound.
 pub(super) const JAVA_MAX: u64 = i32::MAX as u64;
 
-/// The language that the file names, or else the one that its pools imply, or else Java.
+/// The language that the file names, or else the language that its pools imply, or else Java.
 ///
-/// Besides the kinds of one language, two general descriptions imply a language: event loops that
-/// take tasks in any order are tokio's workers, and one thread whose tasks suspend is asyncio.
+/// A pool implies a language if its `kind` belongs to that language. Two general descriptions also
+/// imply one. Event loops that take tasks in any order stand for tokio's workers, and a single
+/// thread whose tasks suspend stands for asyncio.
 pub fn language(scenario: &Scenario) -> Language {
     let suspends = |id: PoolId| {
         let kinds = scenario.kinds.iter().filter(|kind| kind.role == Role::Task { pool: id });
@@ -25,7 +26,7 @@ pub fn language(scenario: &Scenario) -> Language {
         Runtime::Single if suspends(id) => Some(Language::Python),
         runtime => runtime.language(),
     };
-    // A Kotlin service has Java pools too, so any other language says more than Java does.
+    // A Kotlin service has Java pools too, so any other language takes precedence over Java.
     let other =
         || scenario.pools.iter().enumerate().filter_map(implied).find(|&it| it != Language::Java);
     scenario.language.or_else(other).unwrap_or(Language::Java)
@@ -101,24 +102,18 @@ pub(super) fn can_help(scenario: &Scenario, pool: PoolId) -> bool {
     }
 }
 
-/// Whether some step takes the whole of a permit. Such a permit is a lock or a read-write lock. It
-/// guards something, so a second one would break the program.
+/// Whether some step takes all the units of a permit. Such a permit is a lock or a read-write lock.
+/// It guards shared data, so adding a second one would break the program.
 pub fn is_lock(scenario: &Scenario, id: PermitId) -> bool {
     let total = scenario.permits[id].count;
-    amounts(scenario, id).any(|amount| amount.of(total) == total)
+    all_steps(scenario).any(|step| matches!(*step, Step::Acquire { permit, count, .. } if permit == id && count.of(total) == total))
 }
 
-/// Whether a permit is known to be a semaphore and not a connection pool: its name says so, or some
-/// step takes several of it at once.
-pub fn is_semaphore(scenario: &Scenario, id: PermitId) -> bool {
-    scenario.permits[id].name.to_lowercase().contains("semaphore")
-        || amounts(scenario, id).any(|amount| matches!(amount, Amount::Exactly(2..)))
-}
-
-/// Whether a permit has a call that takes several at once. Connection pools have none, and neither
-/// have the semaphores of Python and of Kotlin's coroutines.
+/// Whether a permit has a call that takes several units at once. Only a semaphore that the file
+/// declares has one, and the semaphores of Python and of Kotlin's coroutines do not.
 pub(super) fn takes_several_at_once(scenario: &Scenario, id: PermitId) -> bool {
-    is_semaphore(scenario, id) && !matches!(language(scenario), Language::Python | Language::Kotlin)
+    scenario.semaphores.contains(&id)
+        && !matches!(language(scenario), Language::Python | Language::Kotlin)
 }
 
 /// The workers that a pool has in practice. A pool that queues first grows past `core` only once
@@ -128,8 +123,8 @@ pub(super) fn usable_workers(pool: &Pool) -> usize {
     if pool.grow == Grow::AfterQueue && queue as u64 >= JAVA_MAX { core.max(1) } else { max }
 }
 
-/// A new pool for tasks that ran on the pool `old`: as large, and of a kind that the same program
-/// can make. It never rejects work sooner than `old` does.
+/// A new pool for tasks that ran on the pool `old`. It has as many workers, and is of a kind that
+/// the same program can create. It never rejects work at a lower load than `old` does.
 pub(super) fn pool_like(scenario: &Scenario, old: PoolId, name: String) -> Pool {
     use Runtime::{Asyncio, Go, KotlinDefault, KotlinIo, Python, Rayon, Tokio, TokioBlocking};
     const MOST_WORKERS: usize = 1000;
@@ -146,14 +141,6 @@ pub(super) fn pool_like(scenario: &Scenario, old: PoolId, name: String) -> Pool 
             Pool::new(name, Limits { core: workers, max: workers, queue }, policy)
         }
     }
-}
-
-/// How much each `acquire` of a permit takes.
-fn amounts(scenario: &Scenario, id: PermitId) -> impl Iterator<Item = Amount> {
-    all_steps(scenario).filter_map(move |step| match *step {
-        Step::Acquire { permit, count, .. } if permit == id => Some(count),
-        _ => None,
-    })
 }
 
 fn all_steps(scenario: &Scenario) -> impl Iterator<Item = &Step> {

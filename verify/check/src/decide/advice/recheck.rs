@@ -1,16 +1,16 @@
-//! What is known of one scenario: at its own load, at higher loads, and if its waits time out.
+//! Finds the verdict and the limits of one scenario, and what happens if its waits time out.
 
 use super::steps;
 use crate::decide::check::take_turns;
 use crate::decide::guided::Shortening;
-use crate::decide::limit::{limit_of_service, limit_within};
+use crate::decide::limit::{close_gap, limit_within, service_tables};
 use crate::decide::{Budget, Limit, Proof, SafeUpTo, Verdict, counting};
 use crate::scenario::{KindId, PoolId, Role, Scenario, Step, Wait};
 
 /// The most other client tables whose limits are sought.
 const MOST_OTHERS: usize = 4;
 
-/// What is known of one scenario.
+/// The verdict and the limits of one scenario.
 #[derive(Clone, Debug)]
 pub struct Recheck {
     /// The verdict at the file's load.
@@ -49,7 +49,8 @@ pub struct Bounds {
     pub without_races: Option<Box<Bounds>>,
 }
 
-/// What becomes of a fix if every wait may time out and leave its children behind, from best to worst.
+/// Whether a fix still holds if every wait may time out and leave its children running. The
+/// variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TimeOuts {
     /// The fix is still proved.
@@ -101,8 +102,9 @@ impl Recheck {
         self.other.as_ref().unwrap_or(&self.bounds)
     }
 
-    /// The highest load of the chosen table that is proved safe. It is "any load" only if that holds
-    /// of every table together. If it holds of this table alone, the result is the file's count.
+    /// The highest load of the chosen table that is proved safe. The result is "any load" only if
+    /// the scenario is safe with any load in every table together. If only this table is unlimited,
+    /// the result is its count in the file.
     pub fn safe_up_to(&self) -> Option<SafeUpTo> {
         match self.bounds.safe_up_to {
             Some(SafeUpTo::Any) if !self.any_load => Some(SafeUpTo::Load(self.bounds.count)),
@@ -135,7 +137,8 @@ impl Bounds {
 
     /// The limit that `limit` gives for several service tables, with the same load in each.
     pub(super) fn of_service(scenario: &Scenario, work: u64, budget: &Budget) -> Self {
-        Self::of_limit(scenario, &limit_of_service(scenario, work, budget))
+        let tables = service_tables(scenario);
+        Self::of_limit(scenario, &close_gap(scenario, &tables, work, Shortening::LoadOnly, budget))
     }
 
     fn of_limit(scenario: &Scenario, limit: &Limit) -> Self {
@@ -160,21 +163,26 @@ impl Bounds {
     ) -> Self {
         let is_safe = |load| counting::is_safe(&with_load(scenario, table, load), budget);
         let safe_up_to = match likely {
-            Some(load @ 1..) if !is_safe(load) && is_safe(load - 1) => {
+            Some(load @ 1..) if is_safe(load - 1) && !is_safe(load) => {
                 Some(SafeUpTo::Load(load - 1))
             }
-            _ => counting::safe_up_to(scenario, table, budget).map(|it| it.0),
+            _ => counting::highest_safe_load(scenario, table, budget),
         };
-        let next = match safe_up_to {
-            None => Some(0),
-            Some(SafeUpTo::Load(load)) => load.checked_add(1),
-            Some(SafeUpTo::Any) => None,
-        };
+        let bounds = Self::new(scenario, table, safe_up_to, None);
         let deadlocks = |&load: &u64| {
             let loaded = with_load(scenario, table, load);
             work > 0 && matches!(decide_within(&loaded, work, budget), Outcome::Deadlock)
         };
-        Self::new(scenario, table, safe_up_to, next.filter(deadlocks))
+        Self { deadlocks_at: bounds.first_unproved().filter(deadlocks), ..bounds }
+    }
+
+    /// The lowest load that is not proved safe, if there is such a load.
+    pub fn first_unproved(&self) -> Option<u64> {
+        match self.safe_up_to {
+            None => Some(0),
+            Some(SafeUpTo::Load(load)) => load.checked_add(1),
+            Some(SafeUpTo::Any) => None,
+        }
     }
 
     /// How many requests more than the file's are proved safe, if that is a number.
@@ -213,13 +221,9 @@ pub(super) fn decide_within(scenario: &Scenario, work: u64, budget: &Budget) -> 
     if work > 0 {
         return take_turns(scenario, None, work, Shortening::Off, budget).into();
     }
-    // `prove` alone would do, but it is slow both to succeed at any load and to explain a failure.
-    let at_own_load =
-        || counting::is_safe(scenario, budget).then(|| counting::prove(scenario, budget).ok())?;
-    counting::prove_any_load(scenario, budget)
-        .ok()
-        .or_else(at_own_load)
-        .map_or(Outcome::Unknown, Outcome::Safe)
+    // `prove` alone would give the same answer, but it spends time on the suspects of a failure.
+    let proof = counting::is_safe(scenario, budget).then(|| counting::prove(scenario, budget));
+    proof.and_then(Result::ok).map_or(Outcome::Unknown, Outcome::Safe)
 }
 
 /// The pools that may reject or drop work at the scenario's own load, given its proof. A proof that

@@ -9,7 +9,7 @@ use crate::scenario::{
 };
 use poolproof_trace::prose;
 
-/// One change. Its indices are those of the user's scenario, and applying it keeps them all.
+/// One change. Its indices refer to the user's scenario, and stay valid when the change is applied.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remedy {
     /// Another value for a size.
@@ -20,15 +20,16 @@ pub enum Remedy {
     KeepCore(PoolId),
     /// A change to the code of each of these kinds.
     Code(CodeChange, Vec<KindId>),
-    /// A semaphore that lets so many requests run at once, of all client tables together.
+    /// A semaphore that lets this many requests run at once, counted over all client tables.
     Cap(u64),
-    /// A gate that lets so many tasks of a kind into their pool at once.
+    /// A semaphore that lets this many tasks of a kind into their pool at once. The other tasks
+    /// wait on a separate, unlimited pool.
     Throttle(KindId, u64),
-    /// A kind submits at most so many tasks before it waits for them.
+    /// A kind submits at most this many tasks before it waits for them.
     Batches(KindId, u64),
 }
 
-/// A number that is a setting.
+/// A numeric setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Size {
     /// The workers that a pool starts before it queues tasks.
@@ -44,7 +45,7 @@ pub enum Size {
 }
 
 impl Remedy {
-    /// Whether it takes only a setting, and no change to what the code does.
+    /// Whether the change needs only a setting, and no change to what the code does.
     pub fn is_setting(&self) -> bool {
         matches!(self, Self::Resize(..) | Self::Policy(..) | Self::KeepCore(_))
     }
@@ -54,7 +55,7 @@ impl Remedy {
         if let Self::Code(_, kinds) = self { kinds.len() } else { 1 }
     }
 
-    /// What to do, in the names of the scenario that it is about to change.
+    /// Describes the change as an instruction, using the names of the scenario before the change.
     pub(super) fn title(&self, scenario: &Scenario) -> String {
         let (pool, kind) =
             (|id: PoolId| &scenario.pools[id].name, |id: KindId| &scenario.kinds[id].name);
@@ -108,7 +109,7 @@ impl Remedy {
 }
 
 impl Size {
-    /// Its value in a scenario.
+    /// The value of this setting in a scenario.
     pub fn of(self, scenario: &Scenario) -> u64 {
         match self {
             Self::Workers(pool) => match &scenario.pools[pool] {
@@ -159,7 +160,7 @@ impl Size {
     }
 }
 
-/// The client tables that do anything.
+/// The client tables that have at least one step.
 fn active_tables(scenario: &Scenario) -> impl Iterator<Item = KindId> {
     let is_table =
         |&id: &KindId| scenario.pool_of(id).is_none() && !scenario.kinds[id].steps.is_empty();

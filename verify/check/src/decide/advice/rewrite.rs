@@ -7,7 +7,8 @@ use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, Val
 
 use crate::scenario::{File, Kind, Pool, Role, Scenario, Step};
 
-/// The text of `file`, changed to mean `changed`, which keeps the file's indices and load.
+/// Returns the text of `file`, edited so that it describes `changed`. `changed` must have the same
+/// indices and load as the file.
 pub fn rewrite(file: &File, changed: &Scenario) -> String {
     let (old, mut document) = (&file.scenario, file.document.clone());
     for (id, pool) in changed.pools.iter().enumerate() {
@@ -89,7 +90,8 @@ fn keys_of(pool: &Pool) -> InlineTable {
 
 fn write_pool(item: &mut Item, old: &Pool, pool: &Pool) {
     let (mut was, mut keys) = (keys_of(old), keys_of(pool));
-    // Where one size stands for both, the other stays unwritten.
+    // If the file writes only one of `core` and `max` for a pool of fixed size, the other key stays
+    // unwritten.
     let has_one_size = |pool: &Pool| pool.limits.core == pool.limits.max;
     if has_one_size(old)
         && has_one_size(pool)
@@ -168,7 +170,8 @@ fn insert(list: &mut Item, at: usize, step: InlineTable) {
         });
     };
     let Some(next) = array.get_mut(at) else { return array.push(step) };
-    // A comment on the first line of the prefix is about the step before; the rest, about `next`.
+    // A comment on the first line of the prefix belongs to the previous step. The other comments
+    // belong to `next`.
     let before = prefix(next);
     let (own, left) = match before.split_once('\n') {
         Some((first, rest)) => {
@@ -189,7 +192,7 @@ fn remove(list: &mut Item, at: usize) {
     let Some((comments, _)) = before.rsplit_once('\n').filter(|_| before.contains('#')) else {
         return;
     };
-    // Its comments stay, ahead of what follows.
+    // The removed step's comments stay in the file, ahead of whatever follows.
     let ahead_of = |text: &str| match text.starts_with('\n') {
         true => format!("{comments}{text}"),
         false => format!("{comments}\n{text}"),

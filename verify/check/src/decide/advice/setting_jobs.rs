@@ -3,14 +3,14 @@
 //! Larger is not always safer: a longer queue can hold a child of every worker. So each size is
 //! searched in both directions from the file's, and nothing is claimed of a size that was not tried.
 
-use super::bisect::boundary;
-use super::evaluate::{Candidate, Effort, Evaluator, Job};
+use super::evaluate::{Candidate, Evaluator, Job, SetTo, Thoroughness};
 use super::platform::{self, JAVA_MAX, has_policy};
 use super::remedy::{Remedy, Size};
 use super::suspects::Suspects;
+use crate::decide::counting::Load;
 use crate::scenario::{Grow, Limits, Policy, Runtime, Scenario};
 
-/// How many sizes next to the file's are each tried, before the steps start to grow.
+/// How many sizes next to the file's size are tried one by one, before the steps start to grow.
 const NEIGHBOURS: u64 = 16;
 /// The most threads or permits to advise, unless the file is near that number already.
 const MOST_THREADS: u64 = 10_000;
@@ -49,8 +49,9 @@ pub fn all<'a>(scenario: &Scenario, suspects: &Suspects) -> Vec<Job<'a>> {
     others.chain(sizes).collect()
 }
 
-/// Finds, in each direction, the nearest value that is safe at the file's load and the nearest that
-/// is safe at any load. If no larger value is safe, it reports on the increase that people try.
+/// Finds, in each direction, the nearest value that is safe at the file's load and the nearest
+/// value that is safe at any load. If no larger value is safe, it reports on a typical increase,
+/// such as twice the workers.
 fn try_size(evaluator: &Evaluator, size: Size) -> Vec<Candidate> {
     let scenario = evaluator.scenario();
     let now = size.of(scenario);
@@ -71,7 +72,7 @@ fn try_size(evaluator: &Evaluator, size: Size) -> Vec<Candidate> {
         changes.extend(safe_changes(evaluator, &resized, now, end));
         let increased = resized(usual_increase.min(JAVA_MAX));
         if changes.is_empty()
-            || (evaluator.before.is_safe() && !evaluator.counts_safe_at_any_load(&increased))
+            || (evaluator.before.is_safe() && !evaluator.counts_safe(Load::Any, &increased))
         {
             changes.push(increased);
         }
@@ -94,14 +95,11 @@ fn try_size(evaluator: &Evaluator, size: Size) -> Vec<Candidate> {
     changes.into_iter().filter_map(|remedies| evaluator.report(remedies)).collect()
 }
 
-/// Gives the change that sets some size to a value.
-type SetTo<'a> = &'a dyn Fn(u64) -> Vec<Remedy>;
-
-/// On the way from the file's value to `end`: the first change that is safe at the file's load,
-/// unless the file is already, and the first change that is safe at any load.
+/// Searches from the file's value `now` towards `end`. Returns the first change that is safe at the
+/// file's load, unless the file is already safe, and the first change that is safe at any load.
 fn safe_changes(evaluator: &Evaluator, set_to: SetTo, now: u64, end: u64) -> Vec<Vec<Remedy>> {
     let (mut changes, mut from) = (Vec::new(), now.min(JAVA_MAX + 1));
-    let at_any_load = |value| evaluator.counts_safe_at_any_load(&set_to(value));
+    let at_any_load = |value| evaluator.counts_safe(Load::Any, &set_to(value));
     if !evaluator.before.is_safe() {
         let Some(nearest) = nearest_safe(evaluator, set_to, from, end) else { return changes };
         changes.push(set_to(nearest));
@@ -110,16 +108,19 @@ fn safe_changes(evaluator: &Evaluator, set_to: SetTo, now: u64, end: u64) -> Vec
         }
         from = nearest;
     }
-    changes.extend(at_any_load(end).then(|| set_to(boundary(end, from, at_any_load))));
+    changes.extend(
+        at_any_load(end).then(|| set_to(evaluator.last_safe_value(Load::Any, set_to, end, from))),
+    );
     changes
 }
 
 /// The first safe value that is found on the way from `start` to `end`. Its neighbour on the side of
 /// `start` was not proved safe.
 fn nearest_safe(evaluator: &Evaluator, set_to: SetTo, start: u64, end: u64) -> Option<u64> {
-    let counted = |value| evaluator.counts_safe(&set_to(value));
-    if evaluator.effort != Effort::Thorough {
-        return counted(end).then(|| boundary(end, start, counted));
+    let counted = |value| evaluator.counts_safe(Load::AsWritten, &set_to(value));
+    if evaluator.thoroughness != Thoroughness::Thorough {
+        return counted(end)
+            .then(|| evaluator.last_safe_value(Load::AsWritten, set_to, end, start));
     }
     let (mut unproved, mut safe) = (start, start);
     while safe == unproved || !counted(safe) {
@@ -130,7 +131,7 @@ fn nearest_safe(evaluator: &Evaluator, set_to: SetTo, start: u64, end: u64) -> O
         unproved = safe;
         safe = if end > start { (safe + step).min(end) } else { (safe - step).max(end) };
     }
-    safe = boundary(safe, unproved, counted);
+    safe = evaluator.last_safe_value(Load::AsWritten, set_to, safe, unproved);
     // Search can prove small sizes that counting cannot.
     let back = |value: u64| if end > start { value - 1 } else { value + 1 };
     while back(safe) != start && evaluator.is_safe(&set_to(back(safe))) {

@@ -2,7 +2,7 @@
 
 use crate::scenario::{Blocking, Count, PoolId, Step, Wait};
 
-/// The most batches that one step is spelt out as.
+/// The most batches that one step may be split into.
 pub const MOST_BATCHES: u64 = 64;
 
 /// Whether a step waits for children.
@@ -40,8 +40,8 @@ pub fn each_list(steps: &[Step], rewrite: &impl Fn(Vec<Step>) -> Vec<Step>) -> V
     rewrite(inner.collect())
 }
 
-/// The steps, with each wait that holds its thread made in another `way`. The task is resubmitted to
-/// the pool `then`, if there is one, after each of those waits.
+/// Returns the steps with each wait that holds its thread changed to wait in another `way`. If
+/// `then` is a pool, the task is resubmitted to it after each of those waits.
 pub fn waiting_by(steps: &[Step], way: Wait, then: Option<PoolId>) -> Vec<Step> {
     each_list(steps, &|list| {
         let replace = |step| match step {
@@ -55,7 +55,7 @@ pub fn waiting_by(steps: &[Step], way: Wait, then: Option<PoolId>) -> Vec<Step> 
     })
 }
 
-/// The steps, moving to `pool` after each callback that has more to do.
+/// Returns the steps with a resubmit to `pool` after each callback that further steps follow.
 pub fn continuing_on(steps: &[Step], pool: PoolId) -> Vec<Step> {
     let mut changed = each_list(steps, &|list| {
         let with_move = |(at, step): (usize, &Step)| {
@@ -71,7 +71,8 @@ pub fn continuing_on(steps: &[Step], pool: PoolId) -> Vec<Step> {
     changed
 }
 
-/// The steps, with each wider submission that a wait follows cut into batches of `size`.
+/// Returns the steps with each submission of more than `size` tasks split into batches, provided
+/// that a wait follows the submission.
 pub fn in_batches(steps: &[Step], size: u64) -> Vec<Step> {
     each_list(steps, &|list| {
         let mut changed = Vec::new();

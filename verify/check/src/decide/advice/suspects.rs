@@ -1,4 +1,4 @@
-//! The parts of a scenario that are worth changing one at a time.
+//! Picks the parts of a scenario that take part in its deadlock, and so are worth changing.
 
 use std::collections::BTreeSet;
 
@@ -21,7 +21,8 @@ pub struct Suspects {
     pub waiters: Vec<KindId>,
     /// The kinds of task that a cycle waits for, and that are queued, dropped or refused room.
     pub held_up: Vec<KindId>,
-    /// The kinds that only wait for a cycle. They also submit the tasks that form it.
+    /// The kinds that wait for a cycle without being part of it. They also submit the tasks that
+    /// form the cycle.
     pub victims: Vec<KindId>,
     /// The pools that hold up or drop a task.
     pub pools: Vec<PoolId>,
@@ -34,7 +35,8 @@ pub struct Suspects {
 }
 
 impl Suspects {
-    /// The suspects of a scenario with no known deadlock: whatever prevents a proof at any load.
+    /// The suspects of a scenario that has no known deadlock. They are the parts that prevent a
+    /// proof at any load.
     pub fn counted(scenario: &Scenario, budget: &Budget) -> Self {
         let mut found = Self::default();
         let Err(Unproved::Countable(counted)) = counting::prove_any_load(scenario, budget) else {

@@ -5,24 +5,25 @@ use super::routes::{Exit, LocationId, Routes, SiteId};
 use crate::program::{Counter, Op, PointId, Program};
 use crate::scenario::{KindId, Policy, PoolId, Wait};
 
-/// A bound on requests or tasks; `None` is no bound.
+/// An upper bound on a number of requests or tasks. `None` means that there is no bound.
 pub type AtMost = Option<u64>;
 
 /// How many requests one client table makes.
 #[derive(Clone, Copy)]
 pub struct Traffic {
     pub at_once: AtMost,
-    /// How many requests each thread has to make. A running service may stop at any time.
+    /// How many requests each client thread has to make. This is `None` for a running service,
+    /// whose clients may stop at any time.
     pub rounds: Option<u64>,
 }
 
 impl Traffic {
-    /// A running service.
+    /// The traffic of a running service with at most this many requests at once.
     pub fn service(at_once: AtMost) -> Self {
         Self { at_once, rounds: None }
     }
 
-    /// By kind. A task makes no requests.
+    /// The traffic that the scenario gives, indexed by kind. A kind of task makes no requests.
     pub fn as_written(program: &Program) -> Vec<Self> {
         let mut traffic = vec![Self::service(Some(0)); program.code.len()];
         for clients in &program.clients {
@@ -31,7 +32,8 @@ impl Traffic {
         traffic
     }
 
-    /// Any number of clients in every table. A service can do all that clients with rounds can.
+    /// Any number of clients in every table. This covers tables with `rounds` too, because a
+    /// running service can do everything that clients with rounds can do.
     pub fn unlimited(program: &Program) -> Vec<Self> {
         let at_once = |kind| (!program.is_client(kind)).then_some(0);
         (0..program.code.len()).map(|kind| Self::service(at_once(kind))).collect()
@@ -46,16 +48,19 @@ impl Traffic {
 /// The overflows that may happen: the effects of full queues and of exhausted permits.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Overflows {
-    /// By pool: a submission found its queue full, and may have started a worker beyond `core`.
+    /// For each pool, whether a submission may find the queue full and start a worker beyond
+    /// `core`.
     pub grows: Vec<bool>,
-    /// By point: the policy rejected, dropped or ran what it submitted.
+    /// For each point, whether the pool's policy may reject, drop or run a task that is submitted
+    /// there.
     pub saturates: Vec<bool>,
-    /// By permit: an `acquire` timed out.
+    /// For each permit, whether an `acquire` may time out.
     pub times_out: Vec<bool>,
 }
 
 impl Overflows {
-    /// A pool that starts a thread for every task grows as a matter of course.
+    /// No overflows, except that a pool which starts a thread for every task always counts as
+    /// growing.
     pub fn none(program: &Program) -> Self {
         Self {
             grows: program.pools.iter().map(|it| it.limits.queue == 0 && !it.can_fill()).collect(),
@@ -65,29 +70,31 @@ impl Overflows {
     }
 }
 
-/// Runs at this load in which only the listed overflows happen. The fields after `still_open` are
-/// derived from the others.
+/// Describes the runs at one load in which only the listed overflows happen. The fields after
+/// `still_open` are derived from the fields before them.
 #[derive(Clone)]
 pub struct Assumptions<'a> {
     pub routes: &'a Routes<'a>,
-    /// By kind.
+    /// The traffic of each kind.
     pub traffic: Vec<Traffic>,
     pub overflows: Overflows,
-    /// The pools that have not been shut down yet.
+    /// Pools that are assumed not to have been shut down yet.
     still_open: Vec<PoolId>,
-    /// By kind: the most tasks or requests that a whole run creates.
+    /// For each kind, the most tasks or requests that a whole run creates.
     pub in_all: Vec<AtMost>,
-    /// By location: where on a thread a task may arrive there. Empty if none does.
+    /// For each location, the placements with which a task may arrive there. The list is empty if
+    /// the location is never reached.
     places: Vec<Vec<Placement>>,
-    /// By pool: whether it may have been shut down.
+    /// For each pool, whether it may have been shut down.
     pub closes: Vec<bool>,
-    /// By pool: whether that may have been `now`.
+    /// For each pool, whether it may have been shut down with `now`.
     pub closes_now: Vec<bool>,
-    /// By pool: whether a join on one of its workers may take from its queue.
+    /// For each pool, whether a join on one of its workers may steal a task from its queue.
     pub is_stolen_from: Vec<bool>,
-    /// By kind: whether it may end as failed.
+    /// For each kind, whether a task of that kind may fail.
     pub fails: Vec<bool>,
-    /// By site: whether its children may be unfinished once it is no longer pending.
+    /// For each site, whether its children may still be unfinished when the site is no longer
+    /// pending.
     pub leaves_orphans: Vec<bool>,
 }
 
@@ -96,12 +103,12 @@ impl<'a> Assumptions<'a> {
         Self::derive(routes, traffic, overflows, Vec::new())
     }
 
-    /// The same runs with other overflows.
+    /// The same load with another set of overflows.
     pub fn with(&self, overflows: Overflows) -> Self {
         Self::derive(self.routes, self.traffic.clone(), overflows, self.still_open.clone())
     }
 
-    /// The same runs, until a pool is shut down.
+    /// The same runs, but only up to the moment when this pool is shut down.
     pub fn while_open(&self, pool: PoolId) -> Self {
         if !self.closes[pool] {
             return self.clone();
@@ -138,14 +145,15 @@ impl<'a> Assumptions<'a> {
                 given.places[routes.locations_of(kind).start].push(Placement::Client);
             }
         }
-        // Places pass from parents to children, and failures and callbacks the other way.
+        // Placements pass from parents to children. Failures and callbacks pass from children to
+        // parents. So the order is reversed after each pass.
         let mut order = program.parents_first.clone();
         let mut known = None;
         while known.replace(given.size()) != Some(given.size()) {
             order
                 .iter()
                 .flat_map(|&kind| routes.locations_of(kind))
-                .for_each(|it| given.spread(it));
+                .for_each(|it| given.propagate(it));
             order.reverse();
         }
         (0..routes.locations.len()).for_each(|location| given.note_orphans(location));
@@ -161,7 +169,7 @@ impl<'a> Assumptions<'a> {
     }
 
     /// Adds every fact that follows from one step of a task at this location.
-    fn spread(&mut self, id: LocationId) {
+    fn propagate(&mut self, id: LocationId) {
         let (routes, here) = (self.routes, self.places[id].clone());
         let location = &routes.locations[id];
         if here.is_empty() {
@@ -235,7 +243,7 @@ impl<'a> Assumptions<'a> {
         }
     }
 
-    /// Where a task that a pool has admitted may start.
+    /// The placements with which a task may start after this pool has admitted it.
     fn out_of_queue(&self, pool: PoolId) -> Vec<Placement> {
         let stolen = self.is_stolen_from[pool].then_some(Placement::Stolen(pool));
         [Placement::Worker(pool)].into_iter().chain(stolen).collect()
@@ -284,7 +292,8 @@ impl<'a> Assumptions<'a> {
         })
     }
 
-    /// The locations of a kind that a task can reach from a start, by exits that are open.
+    /// The locations of a kind that a task can reach if it begins at a location for which
+    /// `is_start` holds, and takes only exits for which `is_open` holds.
     pub fn reachable(
         &self,
         kind: KindId,
@@ -316,7 +325,8 @@ impl<'a> Assumptions<'a> {
             || (early_exits.interrupt && hosts.any(|pool| self.closes_now[pool]))
     }
 
-    /// Whether the operation at a location may be left undone, for that or for a failed child.
+    /// Whether a task may give up the operation at a location, because of a time-out, an interrupt
+    /// or a failed child.
     pub fn gives_up(&self, id: LocationId) -> bool {
         let routes = self.routes;
         self.is_cut_short(id)
@@ -350,14 +360,14 @@ impl<'a> Assumptions<'a> {
         positions
     }
 
-    /// The positions at a location in which a task can stay for ever.
-    pub fn lasting_positions(&self, location: LocationId) -> Vec<Position> {
+    /// The positions at a location in which a task can be stuck.
+    pub fn stuck_positions(&self, location: LocationId) -> Vec<Position> {
         let mut positions = self.positions(location);
         positions.retain(|position| !position.is_running() || self.routes.blocks(location));
         positions
     }
 
-    /// How many submissions these points ever make.
+    /// The most submissions that these points make in a whole run.
     pub fn submissions(&self, points: &mut dyn Iterator<Item = PointId>) -> AtMost {
         let routes = self.routes;
         let mut each = points.map(|point| {
@@ -374,7 +384,7 @@ impl<'a> Assumptions<'a> {
         if site.catches && self.rejects(site.point) { 0 } else { site.count.least }
     }
 
-    /// The pool that a point submits to, if it does, and that pool's policy.
+    /// If a point submits to a pool, returns that pool and its policy.
     fn target(&self, point: PointId) -> Option<(PoolId, Policy)> {
         let program = self.routes.program;
         program.effects(point).submits_to.map(|pool| (pool, program.pools[pool].policy))
@@ -389,7 +399,8 @@ impl<'a> Assumptions<'a> {
         })
     }
 
-    /// Whether what this point submits may be dropped, at once or from the queue.
+    /// Whether a task that is submitted at this point may be dropped, either at once or from the
+    /// queue.
     pub fn drops(&self, point: PointId) -> bool {
         self.target(point).is_some_and(|(pool, policy)| match policy {
             Policy::Abort | Policy::Block => self.closes_now[pool] && self.has_queue(pool),
@@ -417,6 +428,8 @@ impl<'a> Assumptions<'a> {
         let sheds = |&point: &PointId| {
             self.is_point_reached(point) && (self.rejects(point) || self.drops(point))
         };
-        (0..self.closes.len()).filter(|&pool| self.routes.inlets[pool].iter().any(sheds)).collect()
+        (0..self.closes.len())
+            .filter(|&pool| self.routes.submit_points[pool].iter().any(sheds))
+            .collect()
     }
 }

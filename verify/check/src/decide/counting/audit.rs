@@ -26,11 +26,11 @@ use crate::random::biased::SMALL;
 use crate::scenario::{Role, Scenario, parse};
 
 const SEARCH_WORK: u64 = 40_000;
-/// How many different deadlocks, and how many running states, are tried of each scenario.
+/// How many different deadlocks and running states are tested for each scenario.
 const DEADLOCKS: usize = 12;
 const RUNNING_STATES: usize = 3;
 
-/// The spot that the model has for a position of counting's.
+/// Converts a position of counting into the model's description of the same place.
 fn spot(position: Position) -> Option<CensusPlace> {
     Some(match position.place {
         Placement::Client => CensusPlace::Client,
@@ -42,7 +42,8 @@ fn spot(position: Position) -> Option<CensusPlace> {
     })
 }
 
-/// Whether the rules allow a state; if not, the labels of the rules that exclude the state.
+/// Checks that the rules allow a state. The error has the labels of the rules that exclude the
+/// state.
 fn allows(
     mut system: System<Label>,
     counts: &Counts,
@@ -81,7 +82,7 @@ fn allows(
     let held =
         census.held.iter().enumerate().map(|(id, &held)| (counts.total(Total::Held(id)), held));
     for (count, value) in pairs.into_values().chain(pools).chain(held) {
-        system.equate(Label::Meaning, count, value.into());
+        system.equate(Label::Definition, count, value.into());
     }
     match history::solve(&mut system, counts, effort) {
         Answer::Contradiction(rules) => Err(rules),
@@ -89,7 +90,7 @@ fn allows(
     }
 }
 
-/// Some of the items, evenly spaced.
+/// At most `most` of the items, evenly spaced.
 fn sample(items: &BTreeSet<Census>, most: usize) -> impl Iterator<Item = &Census> {
     items.iter().rev().step_by(items.len().div_ceil(most).max(1))
 }
@@ -111,12 +112,17 @@ fn audit(scenario: &Scenario) -> usize {
     let routes = Routes::new(program, usize::MAX).unwrap();
     let mut given =
         Assumptions::new(&routes, Traffic::as_written(program), Overflows::none(program));
-    overflow::close_over(&mut given, &effort());
-    let cycles = WaitCycles::new(&given);
-    for census in sample(&deadlocks, DEADLOCKS) {
-        // The deadlock has to be counted with one group of cycles.
+    overflow::add_possible(&mut given, &effort());
+    // A proof may also assume overflows that cannot happen, so the rules must allow for that too.
+    let worst = given.with(overflow::worst(&given));
+    let with_worst =
+        sample(&deadlocks, DEADLOCKS / 6).filter(|_| worst.overflows != given.overflows);
+    let trials = sample(&deadlocks, DEADLOCKS).map(|census| (&given, census));
+    for (given, census) in trials.chain(with_worst.map(|census| (&worst, census))) {
+        let cycles = WaitCycles::new(given);
+        // The rules of at least one group of cycles must allow the deadlock.
         let mut answers = cycles.groups().map(|group| {
-            let (system, counts) = stuck::deadlock(&given, &cycles, group, &effort());
+            let (system, counts) = stuck::deadlock(given, &cycles, group, &effort());
             allows(system, &counts, census, &effort())
         });
         let refusals: Option<Vec<_>> = answers.by_ref().map(Result::err).collect();

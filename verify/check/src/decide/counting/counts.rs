@@ -10,10 +10,10 @@ use super::solver::{Inequality, Sum, System};
 use crate::program::{Counter, Op, PointId};
 use crate::scenario::{KindId, PermitId, PoolId};
 
-/// A program of no more kinds than this is always counted whole.
+/// In a program with at most this many kinds, the rules of a deadlock count every kind.
 const FEW_KINDS: usize = 24;
 
-/// Which states are described.
+/// Which states a system of rules describes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
     /// Any reachable state.
@@ -22,50 +22,46 @@ pub enum Moment {
     Stuck,
 }
 
-/// What is counted.
+/// Which tasks a system of rules counts, and where they may be.
 pub struct Scope {
     pub moment: Moment,
-    /// By kind: whether the kind is counted, in which case its parents are too. A kind that is not
-    /// counted may hold any share of the workers, queues and permits that it can use.
+    /// For each kind, whether it is counted. The parents of a counted kind are counted too. A kind
+    /// that is not counted may hold any share of the workers, queues and permits that it can use.
     pub kinds: Vec<bool>,
-    /// By location: where tasks may be.
+    /// For each location, the positions that tasks may have there.
     pub positions: Vec<Vec<Position>>,
-    /// By pool: whether anything may be queued.
+    /// For each pool, whether any task may be in its queue.
     pub queues: Vec<bool>,
 }
 
 impl Scope {
-    /// Any reachable state.
-    pub fn running(given: &Assumptions, kinds: Vec<bool>) -> Self {
+    /// Describes any reachable state, and counts these kinds and their ancestors.
+    pub fn running(given: &Assumptions, mut kinds: Vec<bool>) -> Self {
+        given.routes.add_ancestors(&mut kinds);
         Self {
             moment: Moment::Running,
-            kinds: Self::with_ancestors(given, kinds),
+            kinds,
             positions: (0..given.routes.locations.len()).map(|it| given.positions(it)).collect(),
             queues: (0..given.closes.len()).map(|pool| given.has_queue(pool)).collect(),
         }
     }
 
+    /// Whether the program is small enough for every kind to be counted in one system.
     pub fn counts_all(given: &Assumptions) -> bool {
         given.in_all.len() <= FEW_KINDS
-    }
-
-    /// These kinds with their ancestors, or every kind if the program is small.
-    pub fn with_ancestors(given: &Assumptions, mut kinds: Vec<bool>) -> Vec<bool> {
-        kinds.iter_mut().for_each(|is_counted| *is_counted |= Self::counts_all(given));
-        given.routes.add_ancestors(&mut kinds);
-        kinds
     }
 }
 
 /// A sum over all kinds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Total {
-    /// The workers that are inside a task. Of a stack of tasks, only the bottom one holds it.
+    /// The workers that are running a task. If tasks are stacked on a worker, only the bottom task
+    /// counts.
     Busy(PoolId),
     Queued(PoolId),
-    /// The permits that are held, or will never come back.
+    /// The permits that are held or have been leaked.
     Held(PermitId),
-    /// The tasks on top of a join that steals.
+    /// The tasks that a waiting worker has stolen and runs on top of its join.
     Stolen(PoolId),
     /// The joins that have a stolen task on top of them.
     Stealing(PoolId),
@@ -87,16 +83,17 @@ impl Children {
     }
 }
 
-/// The counts of one site.
+/// The counts of the children of one site.
 #[derive(Default)]
 pub struct SiteCounts {
-    /// By each join that covers the site: the children of its [`Counts::waiters`].
+    /// For each join that covers the site, the children of the [waiters](Counts::waiters) at that
+    /// join.
     pub awaited: BTreeMap<LocationId, Children>,
-    /// The children of other parents, and orphans. The dropped ones are left out.
+    /// The children of all other parents, and the orphans. Dropped children are not counted here.
     pub others: Children,
-    /// The submissions that parents at the site may have yet to make.
+    /// The submissions that the parents which are at the site may still make.
     pub unsent: Sum,
-    /// The children that run on top of their parents, and in which place.
+    /// The children that run on top of their parents, by placement.
     inline: Vec<(Placement, Sum)>,
 }
 
@@ -123,16 +120,17 @@ impl SiteCounts {
 pub struct Counts<'a> {
     pub given: Assumptions<'a>,
     pub scope: Scope,
-    /// By location; empty for a kind that is not counted.
+    /// For each location, the count in each position. The list is empty if the kind is not counted.
     pub placed: Vec<Vec<(Position, Sum)>>,
-    /// By site.
+    /// The counts of each site.
     pub sites: Vec<SiteCounts>,
     totals: BTreeMap<Total, Sum>,
-    /// The totals that kinds which are not counted have a share in.
+    /// The totals to which some kind that is not counted contributes.
     shared: BTreeSet<Total>,
-    /// By pool: 1 until it is shut down, and then 0.
+    /// For each pool, a count that is 1 while the pool is open and 0 after it is shut down.
     pub open: Vec<Sum>,
-    /// By pool: the workers that were counted, and did not start because it closed.
+    /// For each pool, the workers that the pool had decided to start, but that never started
+    /// because it was shut down.
     pub unstarted: Vec<Sum>,
 }
 
@@ -159,7 +157,7 @@ impl<'a> Counts<'a> {
             counts.give_waiters_children(system, location);
         }
         counts.kinds().for_each(|kind| counts.account_for(system, kind));
-        (0..routes.inlets.len()).for_each(|pool| counts.add_pool(system, pool));
+        (0..routes.submit_points.len()).for_each(|pool| counts.add_pool(system, pool));
         for (permit, definition) in routes.program.scenario.permits.iter().enumerate() {
             let held = counts.total(Total::Held(permit));
             system.require(Label::Permits(permit), held.at_most(definition.count));
@@ -200,8 +198,8 @@ impl<'a> Counts<'a> {
             placed.push((position, count));
         }
 
-        // Permits that are still held at an end are lost, by any number of the tasks that ever got
-        // there.
+        // Permits that a task still holds at its end are leaked. Any number of tasks may have ended
+        // there, so the leak has an unknown of its own.
         let leaks = location.exits.is_empty()
             && self.given.is_reached(id)
             && program.held(location.point).next().is_some();
@@ -249,17 +247,19 @@ impl<'a> Counts<'a> {
             ..SiteCounts::default()
         };
 
-        // A parent at the site has a child on top of it, or else a submission left to make.
+        // A parent at the site either runs a child on top of itself, or has at least one submission
+        // left to make.
         let placed = self.placed[routes.locations_at[site.point].clone()].iter().flatten();
         for (position, count) in placed.filter(|it| it.0.beneath == Beneath::Child) {
             counts.inline.push((position.place.on_top(routes), count.clone()));
         }
         let beneath: Sum = counts.inline.iter().map(|(_, count)| count).sum();
-        system.require(Label::Meaning, beneath.at_most(&counts.others.started));
-        system.require(Label::Meaning, counts.unsent.at_least(at_site.clone() - &beneath));
+        system.require(Label::Definition, beneath.at_most(&counts.others.started));
+        system.require(Label::Definition, counts.unsent.at_least(at_site.clone() - &beneath));
         system.require(Label::FanOut(id), counts.unsent.at_most(&at_site * most - beneath));
 
-        // A parent has at most the children that it submitted, and none once they are not pending.
+        // A parent has at most the children that it submitted. Unless the site leaves orphans, the
+        // parent has no children once the site is no longer pending.
         let mut other_parents = at_site;
         for &location in &site.pending_at {
             let is_join = routes.covers(location, id);
@@ -282,9 +282,9 @@ impl<'a> Counts<'a> {
         counts
     }
 
-    /// Requires each waiter to have an unfinished child. A waiter that must help has a child that
-    /// it cannot take from a queue, or else it would take the oldest child. A waiter that is
-    /// helping has a child on top of it.
+    /// Requires each waiter to have an unfinished child. If the waiter must help, that child has
+    /// started or was dropped, because the waiter would otherwise take its oldest child from the
+    /// queue. A waiter that is already helping has a child on top of it.
     fn give_waiters_children(&mut self, system: &mut System<Label>, join: LocationId) {
         let routes = self.given.routes;
         if self.placed[join].is_empty() || !matches!(routes.locations[join].op, Op::Join { .. }) {
@@ -305,15 +305,15 @@ impl<'a> Counts<'a> {
             {
                 let (counts, on_top) = (&mut self.sites[site], system.unknown());
                 let children = counts.awaited.get(&join).unwrap_or(&counts.others);
-                system.require(Label::Meaning, on_top.at_most(&children.started));
+                system.require(Label::Definition, on_top.at_most(&children.started));
                 helped += &on_top;
                 counts.inline.push((position.place.on_top(routes), on_top));
             }
-            system.equate(Label::Meaning, helped, helpers.clone());
+            system.equate(Label::Definition, helped, helpers.clone());
         }
     }
 
-    /// Every request comes from a client, and every task from a site.
+    /// Requires every request to come from a client, and every task to come from a site.
     fn account_for(&self, system: &mut System<Label>, kind: KindId) {
         let routes = self.given.routes;
         let placed = || self.placed[routes.locations_of(kind)].iter().flatten();
@@ -325,7 +325,7 @@ impl<'a> Counts<'a> {
             return;
         }
         let sites = || routes.sites_of[kind].iter().map(|&site| &self.sites[site]);
-        system.equate(Label::Meaning, started, sites().map(SiteCounts::started).sum());
+        system.equate(Label::Definition, started, sites().map(SiteCounts::started).sum());
 
         let mut inline: BTreeMap<Placement, [Sum; 2]> = BTreeMap::new();
         for (position, count) in placed().filter(|it| matches!(it.0.place, Placement::Inline(_))) {
@@ -334,7 +334,9 @@ impl<'a> Counts<'a> {
         for (place, count) in sites().flat_map(|site| &site.inline) {
             inline.entry(*place).or_default()[1] += count;
         }
-        inline.into_values().for_each(|[above, below]| system.equate(Label::Meaning, above, below));
+        inline
+            .into_values()
+            .for_each(|[above, below]| system.equate(Label::Definition, above, below));
     }
 
     fn add_pool(&mut self, system: &mut System<Label>, pool: PoolId) {
@@ -346,23 +348,27 @@ impl<'a> Counts<'a> {
             system.require(Label::Queue(pool), self.total(Total::Queued(pool)).at_most(size));
         }
         if given.is_stolen_from[pool] {
-            // Each stolen task is on a join of its own, in a stack that has a bottom.
+            // Each stolen task runs on top of a join of its own, and that stack of tasks occupies a
+            // worker.
             let (stolen, stacked) =
                 (self.total(Total::Stolen(pool)), self.total(Total::Stacked(pool)));
-            system.either(Label::Meaning, vec![vec![stolen.at_most(0)], vec![stacked.at_least(1)]]);
-            system.equate(Label::Meaning, stolen, self.total(Total::Stealing(pool)));
+            system.either(
+                Label::Definition,
+                vec![vec![stolen.at_most(0)], vec![stacked.at_least(1)]],
+            );
+            system.equate(Label::Definition, stolen, self.total(Total::Stealing(pool)));
         }
 
         let open = if given.closes[pool] { system.unknown() } else { Sum::from(1) };
         let unstarted =
-            system.unknown_if(given.strands(pool) && self.scope.moment == Moment::Stuck);
+            system.unknown_if(given.may_strand_tasks(pool) && self.scope.moment == Moment::Stuck);
         let closed = Sum::from(1) - &open;
-        system.require(Label::Meaning, unstarted.at_most(&closed * given.workers_to_jam(pool)));
+        system.require(Label::Definition, unstarted.at_most(&closed * given.workers_to_jam(pool)));
         self.open.push(open);
         self.unstarted.push(unstarted);
     }
 
-    /// The kinds that are counted, each before those that it submits.
+    /// The kinds that are counted. Each kind comes before the kinds that it submits.
     pub fn kinds(&self) -> impl DoubleEndedIterator<Item = KindId> {
         let all = self.given.routes.program.parents_first.iter().copied();
         all.filter(|&kind| self.scope.kinds[kind])
@@ -372,12 +378,12 @@ impl<'a> Counts<'a> {
         self.totals.get(&total).cloned().unwrap_or_default()
     }
 
-    /// Whether only kinds that are counted have a share in a total.
+    /// Whether every kind that contributes to a total is counted.
     pub fn is_whole(&self, total: Total) -> bool {
         !self.shared.contains(&total)
     }
 
-    /// How many are at a location, in the positions that pass.
+    /// The number of tasks at a location whose position passes a test.
     pub fn at(&self, location: LocationId, passes: impl Fn(Position) -> bool) -> Sum {
         self.placed[location].iter().filter(|it| passes(it.0)).map(|it| &it.1).sum()
     }
@@ -390,7 +396,7 @@ impl<'a> Counts<'a> {
         self.given.routes.locations_at[point].clone().map(|it| self.at(it, &passes)).sum()
     }
 
-    /// How many are in any position that passes.
+    /// The number of tasks, at any location, whose position passes a test.
     pub fn anywhere(&self, passes: impl Fn(Position) -> bool) -> Sum {
         (0..self.placed.len()).map(|location| self.at(location, &passes)).sum()
     }
@@ -414,7 +420,8 @@ impl<'a> Counts<'a> {
         covered.filter_map(move |it| Some((it, self.sites[it.site].awaited.get(&join)?)))
     }
 
-    /// The awaited children that have not started, and that their waiter does not have to start.
+    /// The awaited children that have not started, and that their waiter is not obliged to start by
+    /// helping.
     pub fn out_of_reach(&self, join: LocationId, site: SiteId, children: &Children) -> Sum {
         match self.given.routes.must_help(join, site) {
             true => children.dropped.clone(),
@@ -428,7 +435,7 @@ impl<'a> Counts<'a> {
     }
 
     pub fn submitting_to(&self, pool: PoolId) -> Sum {
-        self.given.routes.inlets[pool].iter().map(|&point| self.submitting(point)).sum()
+        self.given.routes.submit_points[pool].iter().map(|&point| self.submitting(point)).sum()
     }
 
     /// The tasks at an `acquire` of a permit, by how many permits they ask for.
@@ -445,8 +452,8 @@ impl<'a> Counts<'a> {
         by_amount
     }
 
-    /// The ways in which an `acquire` of a permit can be blocked: someone asks for more than are
-    /// free, and may be first in line.
+    /// The ways in which an `acquire` of a permit can be blocked. In each, some task asks for more
+    /// permits than are free. That task may be first in line, and so block the others too.
     pub fn shortages(&self, permit: PermitId) -> Vec<Vec<Inequality>> {
         let routes = self.given.routes;
         let (all, held) =

@@ -1,13 +1,14 @@
 //! Finds where a deadlock could be, from the graph of what can wait for what.
 //!
 //! In a deadlock, each stuck task waits for another stuck task or for something that never comes.
-//! The graph has an edge for each possible wait, and a loop for each wait that may never end by
-//! itself. So every deadlock lies in a strongly connected component that has a cycle, and such a
-//! component is called a *cycle* here. A scenario with no cycle is safe at any load.
+//! The graph has an edge for each possible wait, and a self-loop for each wait that may never end
+//! by itself. So every deadlock lies in a strongly connected component that contains a cycle. Such
+//! a component is simply called a *cycle* here. A scenario with no cycle is safe at any load.
 //!
-//! An edge goes *forward* if it leads to a task that got its thread later than the waiter last did:
-//! a task on top of the waiter, or a child that the waiter has submitted since. Forward edges
-//! cannot form a cycle in any real state, so a component counts only if it has another edge.
+//! An edge goes *forward* if it leads to a task that got its thread later than the waiter last did.
+//! That is true of a task that runs on top of the waiter, and of a child that the waiter has
+//! submitted since it last got a thread. Forward edges alone cannot form a cycle in any real state,
+//! so a component counts only if it has an edge that is not forward.
 
 use std::ops::Range;
 
@@ -33,16 +34,17 @@ pub enum Condition {
     Inline(KindId, Placement),
     /// A task that was stolen from this pool is stuck.
     Stolen(PoolId),
-    /// This pool takes no task from its queue, or from a submitter.
+    /// This pool will never take another task from its queue or from a submitter.
     Jammed(PoolId),
     /// Some of these permits are held.
     Held(PermitId),
 }
 
-/// What can wait on what.
+/// The graph of which conditions can be caused by which other conditions.
 #[derive(Default)]
 struct Graph {
-    /// Each edge says whether it is sure to go forward. A dead end has an edge to itself.
+    /// The weight of an edge says whether the edge is certain to go forward. A wait that may never
+    /// end has a self-loop.
     waits: DiGraph<Condition, bool>,
     ids: FxHashMap<Condition, NodeIndex>,
 }
@@ -52,7 +54,7 @@ impl Graph {
         let (routes, program) = (given.routes, given.routes.program);
         let locations = 0..routes.locations.len();
         let positions: Vec<_> =
-            locations.clone().flat_map(|it| given.lasting_positions(it)).collect();
+            locations.clone().flat_map(|it| given.stuck_positions(it)).collect();
 
         let mut is_dropped = vec![false; program.code.len()];
         let mut leaks = vec![false; program.scenario.permits.len()];
@@ -69,8 +71,8 @@ impl Graph {
             graph.add_holder(given, position);
             graph.add_waiter(given, position, &is_dropped, &leaks);
         }
-        for pool in
-            (0..program.pools.len()).filter(|&it| given.strands(it) && !given.outlasts_closing(it))
+        for pool in (0..program.pools.len())
+            .filter(|&it| given.may_strand_tasks(it) && !given.only_own_workers_shut_down(it))
         {
             graph.add(Condition::Jammed(pool), Condition::Jammed(pool), false);
         }
@@ -88,21 +90,22 @@ impl Graph {
         let (here, location) =
             (Condition::At(position), &given.routes.locations[position.location]);
         self.add(Condition::Kind(location.kind), here, true);
-        // Where some waits spare the queue, the task at the top of a worker's stack tells whether
-        // that worker jams the pool. A full queue can block submitters behind any worker.
-        let goes_by_top = |pool| {
-            given.has_harmless_waits(pool)
+        // If some waits keep the queue moving, a stuck worker jams the pool only when the task at
+        // the top of its stack is in another sort of wait. That does not hold for a bounded queue
+        // or a limited number of spares, where any stuck worker can matter.
+        let depends_on_top_task = |pool| {
+            given.has_waits_that_keep_queue_moving(pool)
                 && given.spares_limit(pool).is_none()
                 && given.full_queue(pool).is_none()
         };
-        if let Some(pool) = position.place.host().filter(|&pool| goes_by_top(pool))
+        if let Some(pool) = position.place.host().filter(|&pool| depends_on_top_task(pool))
             && position.is_running()
-            && !given.routes.spares_the_queue(position.location, pool)
+            && !given.routes.keeps_queue_moving(position.location, pool)
         {
             self.add(Condition::Jammed(pool), here, false);
         }
         match position.place {
-            Placement::Worker(pool) if goes_by_top(pool) => {}
+            Placement::Worker(pool) if depends_on_top_task(pool) => {}
             Placement::Worker(pool) => self.add(Condition::Jammed(pool), here, false),
             Placement::Inline(_) => {
                 self.add(Condition::Inline(location.kind, position.place), here, true)
@@ -221,10 +224,6 @@ impl<'a> WaitCycles<'a> {
         Self { given, cycles, last_cycle: leading.collect() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.cycles.is_empty()
-    }
-
     /// The cycles in the groups that are counted together, in order.
     pub fn groups(&self) -> impl Iterator<Item = Range<usize>> + use<> {
         let all = self.cycles.len();
@@ -236,12 +235,13 @@ impl<'a> WaitCycles<'a> {
         self.cycles[group].iter().flatten().copied()
     }
 
-    /// What to count for a deadlock in this group of cycles, given that no earlier cycle has a
-    /// deadlock. No task is then stuck in a position that can wait only for the earlier cycles.
+    /// The scope for a deadlock in this group of cycles, given that no earlier cycle has a
+    /// deadlock. In that case no task is stuck in a position that can wait only for the earlier
+    /// cycles.
     pub fn scope(&self, group: Range<usize>) -> Scope {
         let (given, routes) = (self.given, self.given.routes);
         let lasts = |node| self.last_cycle.get(&node).is_some_and(|&last| last >= group.start);
-        let mut kinds = vec![false; routes.program.code.len()];
+        let mut kinds = vec![Scope::counts_all(given); routes.program.code.len()];
         for node in self.nodes(group.clone()) {
             let Condition::At(position) = node else { continue };
             let location = &routes.locations[position.location];
@@ -249,22 +249,23 @@ impl<'a> WaitCycles<'a> {
             // Such a wait can be ruled out only by counting every kind that fills the pool or uses
             // the signal.
             if let Some(Resource::Room(pool)) = routes.program.effects(location.point).blocks_on {
-                let inlets = routes.inlets[pool].iter();
-                inlets.for_each(|&point| kinds[routes.program.points[point].kind] = true);
+                let submit_points = routes.submit_points[pool].iter();
+                submit_points.for_each(|&point| kinds[routes.program.points[point].kind] = true);
             }
             if let Some(signal) = routes.signal_at(position.location) {
                 signals::users(routes, signal).for_each(|kind| kinds[kind] = true);
             }
         }
+        routes.add_ancestors(&mut kinds);
         let positions = (0..routes.locations.len()).map(|location| {
-            let mut positions = given.lasting_positions(location);
+            let mut positions = given.stuck_positions(location);
             positions.retain(|&it| it.place == Placement::Dropped || lasts(Condition::At(it)));
             positions
         });
         let pools = 0..routes.program.pools.len();
         Scope {
             moment: Moment::Stuck,
-            kinds: Scope::with_ancestors(given, kinds),
+            kinds,
             positions: positions.collect(),
             queues: pools.map(|it| given.has_queue(it) && lasts(Condition::Jammed(it))).collect(),
         }

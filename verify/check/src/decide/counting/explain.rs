@@ -1,4 +1,4 @@
-//! Turns an argument into a few sentences, in the user's own names.
+//! Turns a proof into a few sentences that use the scenario's own names.
 
 use std::collections::BTreeSet;
 
@@ -15,18 +15,24 @@ use crate::decide::Budget;
 use crate::program::{Counter, Op, Resource};
 use crate::scenario::{KindId, PermitId, Policy, PoolId, Scenario, Wait};
 
-/// The work that may go into making an argument shorter. It is true without any.
+/// The work that may go into making an explanation shorter. The explanation is true without that
+/// work.
 const WORK_TO_POLISH: usize = 5_000_000;
 
-/// Why runs that are known to have no deadlock have none.
+/// Explains why the runs that `given` describes have no deadlock, which must be proved already.
 pub fn reasons(mut given: Assumptions, budget: &Budget) -> Vec<String> {
     let polish = Effort::new(WORK_TO_POLISH, budget);
-    let Ok(mut parts) = refute(&given, &Effort::new(usize::MAX, budget)) else {
-        return vec!["The constraints that every deadlock must satisfy have no integer solution. Time ran out \
- before the reasons were written.".into()];
+    let unlimited = Effort::new(usize::MAX, budget);
+    // The proof may have been found with every overflow assumed.
+    let Ok(mut parts) = refute(&given, &unlimited).or_else(|_| {
+        given = given.with(overflow::worst(&given));
+        refute(&given, &unlimited)
+    }) else {
+        return vec!["The constraints that every deadlock must satisfy have no integer solution. Time ran out before the reasons were written.".into()];
     };
 
-    // Assume the worst of each pool and permit where that would do no harm.
+    // Assume every overflow that the proof can tolerate, so that the explanation mentions only the
+    // overflows which matter.
     let (mut never_full, mut never_short) = (Vec::new(), Vec::new());
     let (pools, permits) = (given.closes.len(), given.overflows.times_out.len());
     for index in 0..pools + permits {
@@ -48,24 +54,26 @@ pub fn reasons(mut given: Assumptions, budget: &Budget) -> Vec<String> {
     parts.iter_mut().for_each(|part| trim(part, &polish));
 
     let locations = 0..given.routes.locations.len();
-    let lasting = locations.flat_map(|location| given.lasting_positions(location)).collect();
-    let mut argument = Argument {
+    let stuck_positions = locations.flat_map(|location| given.stuck_positions(location)).collect();
+    let mut explanation = Explanation {
         scenario: given.routes.program.scenario,
         core: parts.iter().flat_map(|part| &part.core).copied().collect(),
         given,
-        lasting,
+        stuck_positions,
     };
     if parts.is_empty() {
-        argument.core = argument.every_wait();
+        explanation.core = explanation.every_wait();
     }
-    let premises = [argument.waits(), argument.queues(), argument.permits(), argument.submits()];
+    let premises =
+        [explanation.waits(), explanation.queues(), explanation.permits(), explanation.submits()];
     let mut sentences: Vec<String> = premises.into_iter().flatten().collect();
-    sentences.extend(argument.overflows(&never_full, &never_short));
-    sentences
-        .extend(argument.core.iter().filter_map(|&it| argument.finer_rule(it)).take(MOST_LISTED));
-    let shortfalls = parts.iter().filter_map(|part| argument.shortfall(part, &polish));
+    sentences.extend(explanation.overflows(&never_full, &never_short));
+    sentences.extend(
+        explanation.core.iter().filter_map(|&it| explanation.special_rule(it)).take(MOST_LISTED),
+    );
+    let shortfalls = parts.iter().filter_map(|part| explanation.shortfall(part, &polish));
     let shortfalls: Vec<String> = shortfalls.take(MOST_LISTED).collect();
-    sentences.extend(shortfalls.is_empty().then(|| argument.unwinding()));
+    sentences.extend(shortfalls.is_empty().then(|| explanation.acyclic_conclusion()));
     sentences.extend(shortfalls);
     sentences
 }
@@ -80,26 +88,26 @@ fn has_time_out(given: &Assumptions, permit: PermitId) -> bool {
 /// Leaves out each rule that a contradiction can do without.
 fn trim(part: &mut Contradiction, effort: &Effort) {
     for spare in part.core.clone().into_iter().rev() {
-        if spare != Label::Meaning && part.core.contains(&spare) && !effort.is_spent() {
+        if spare != Label::Definition && part.core.contains(&spare) && !effort.is_spent() {
             let rest = part.system.only(|label| label != spare);
             if let Answer::Contradiction(core) = rest.solve(effort) {
-                let system = rest.only(|label| label == Label::Meaning || core.contains(&label));
+                let system = rest.only(|label| label == Label::Definition || core.contains(&label));
                 *part = Contradiction { system, core };
             }
         }
     }
 }
 
-struct Argument<'a> {
+struct Explanation<'a> {
     scenario: &'a Scenario,
     given: Assumptions<'a>,
-    /// Every position that a task could keep for good, if what it waits on did.
-    lasting: Vec<Position>,
-    /// The rules that it uses.
+    /// Every position in which a task could be stuck.
+    stuck_positions: Vec<Position>,
+    /// The labels of the rules that the proof uses.
     core: BTreeSet<Label>,
 }
 
-impl Argument<'_> {
+impl Explanation<'_> {
     fn kind(&self, kind: KindId) -> String {
         self.scenario.kinds[kind].name.clone()
     }
@@ -112,10 +120,11 @@ impl Argument<'_> {
         self.scenario.permits[permit].name.clone()
     }
 
-    /// The rules that say what can wait on what: the whole argument, where that has no cycle.
+    /// The labels of the rules that say what can wait for what. If the waits have no cycle, these
+    /// rules are the whole proof.
     fn every_wait(&self) -> BTreeSet<Label> {
         let (routes, mut core) = (self.given.routes, BTreeSet::new());
-        for position in &self.lasting {
+        for position in &self.stuck_positions {
             let (location, point) = (position.location, routes.locations[position.location].point);
             for site in routes.covered(location).map(|it| it.site) {
                 let pool = routes.sites[site].pool;
@@ -138,7 +147,7 @@ impl Argument<'_> {
         core
     }
 
-    /// The joins that the argument is about, outermost first.
+    /// The joins that the proof is about, outermost first.
     fn joins(&self) -> Vec<LocationId> {
         let routes = self.given.routes;
         let locations = routes.program.parents_first.iter().flat_map(|&it| routes.locations_of(it));
@@ -152,9 +161,9 @@ impl Argument<'_> {
         self.given.routes.covered(join).map(|it| &self.given.routes.sites[it.site])
     }
 
-    /// Whether anything in a place that passes can block, other than beneath a task that it runs.
+    /// Whether a task whose placement passes the test can block at the top of its thread's stack.
     fn blocks_in(&self, passes: impl Fn(Placement) -> bool) -> bool {
-        self.lasting.iter().any(|it| it.beneath == Beneath::Nothing && passes(it.place))
+        self.stuck_positions.iter().any(|it| it.beneath == Beneath::Nothing && passes(it.place))
     }
 
     fn waits(&self) -> Option<String> {
@@ -175,19 +184,20 @@ impl Argument<'_> {
         });
         let helped = any(helped.map(|it| self.kind(routes.sites[it.site].child)));
         let blocking: BTreeSet<KindId> =
-            self.lasting.iter().map(|it| kind_at(it.location)).collect();
+            self.stuck_positions.iter().map(|it| kind_at(it.location)).collect();
         let awaited = joins.iter().flat_map(|&join| self.sites(join)).map(|site| site.child);
         let free = all(awaited.filter(|kind| !blocking.contains(kind)).map(|kind| self.kind(kind)));
         let remarks = [
-            suspended.map(|kinds| format!(" No thread is held by the wait in {kinds}.")),
+            suspended.map(|kinds| format!("  The wait in {kinds} holds no thread.")),
             helped.map(|kinds| format!(" A queued {kinds} is run by its waiter.")),
             free.map(|kinds| format!(" Once started, {kinds} cannot block.")),
         ];
         let remarks: String = remarks.into_iter().flatten().collect();
-        Some(format!("A wait is stuck only on an unfinished child: {needs}.{remarks}"))
+        Some(format!("A wait blocks only while a child task is unfinished: {needs}.{remarks}"))
     }
 
-    /// The pools or permits, out of so many, whose rule of one sort the argument uses.
+    /// The indices below `out_of` for which the proof uses the `rule`. They are indices of pools or
+    /// of permits.
     fn used(&self, rule: fn(usize) -> Label, out_of: usize) -> impl Iterator<Item = usize> + Clone {
         (0..out_of).filter(move |&index| self.core.contains(&rule(index)))
     }
@@ -198,16 +208,17 @@ impl Argument<'_> {
         let sizes = all(pools.clone().map(size))?;
         let is_all = |pool| {
             let (given, needed) = (&self.given, self.given.workers_to_jam(pool));
-            needed >= given.core_workers(pool) && !given.strands(pool)
+            needed >= given.core_workers(pool) && !given.may_strand_tasks(pool)
         };
         let workers = if pools.clone().all(is_all) {
             "every worker of its pool is"
         } else {
             "the workers that could take it are"
         };
-        let harmless = pools.clone().filter(|&pool| self.given.has_harmless_waits(pool));
+        let harmless =
+            pools.clone().filter(|&pool| self.given.has_waits_that_keep_queue_moving(pool));
         let free = pools.filter(|&pool| {
-            self.lasting.iter().all(|it| it.place != Placement::Worker(pool))
+            self.stuck_positions.iter().all(|it| it.place != Placement::Worker(pool))
                 || !self
                     .blocks_in(|it| it.host() == Some(pool) || matches!(it, Placement::Inline(_)))
         });
@@ -215,7 +226,8 @@ impl Argument<'_> {
         let but = free.map(|pools| format!(", and nothing blocks a worker of {pools}"));
         let harmless = all(harmless.map(|pool| self.pool(pool))).map(|pools| {
             format!(
-                " In {pools}, one of them must be in a wait that neither steals nor gets a spare."
+                " In {pools}, one of those workers must also be in a wait that neither steals tasks nor \
+                 gets a spare worker."
             )
         });
         Some(format!(
@@ -232,7 +244,7 @@ impl Argument<'_> {
             |it: PermitId| format!("{} of {}", self.scenario.permits[it].count, self.permit(it));
         let sizes = all(permits.clone().map(size))?;
         let holds = self
-            .lasting
+            .stuck_positions
             .iter()
             .flat_map(|it| routes.program.held(routes.locations[it.location].point));
         let held: BTreeSet<PermitId> = holds.map(|hold| hold.permit).collect();
@@ -241,19 +253,23 @@ impl Argument<'_> {
         let takes_several =
             routes.locations.iter().any(|it| matches!(it.op, Op::Subtract { amount: 2.., .. }));
         let amount = if takes_several { "too many of the permits" } else { "every permit" };
-        let rule = "An acquire is stuck only if stuck work holds";
+        let rule = "An acquire blocks for ever only if stuck tasks hold";
         Some(format!("{rule} {amount} ({sizes}){}.", but.unwrap_or_default()))
     }
 
     fn submits(&self) -> Option<String> {
         let pools = all(self.used(Label::Blocked, self.scenario.pools.len()).filter_map(|pool| {
             let (workers, size) = (self.given.workers_to_block(pool), self.given.full_queue(pool)?);
-            Some(format!("{workers} stuck and {size} queued in {}", self.pool(pool)))
+            Some(format!(
+                "{} and {size} queued in {}",
+                counted(workers, "stuck worker"),
+                self.pool(pool)
+            ))
         }))?;
-        Some(format!("A submit is stuck only on a full pool of stuck workers ({pools})."))
+        Some(format!("A submit blocks for ever only if its pool is full and stuck ({pools})."))
     }
 
-    /// The overflows that the argument needs to have been ruled out.
+    /// Describes the overflows that the proof had to rule out.
     fn overflows(&self, never_full: &[PoolId], never_short: &[PermitId]) -> Option<String> {
         let (given, routes) = (&self.given, self.given.routes);
         let pools = never_full.iter().filter_map(|&pool| {
@@ -267,7 +283,8 @@ impl Argument<'_> {
                     growth.unwrap_or_default()
                 ));
             }
-            let points = routes.inlets[pool].iter().filter(|&&it| !given.overflows.saturates[it]);
+            let points =
+                routes.submit_points[pool].iter().filter(|&&it| !given.overflows.saturates[it]);
             let tasks = any(points.map(|&point| self.kind(routes.submitted_at(point))))?;
             let effect = match given.rules(pool).policy {
                 Policy::Abort => "rejected",
@@ -282,41 +299,48 @@ impl Argument<'_> {
         Some(format!("Counting the tasks in flight shows that {}.", all(pools.chain(permits))?))
     }
 
-    fn finer_rule(&self, label: Label) -> Option<String> {
+    fn special_rule(&self, label: Label) -> Option<String> {
         Some(match label {
             Label::Steals(pool) => format!(
-                "A wait that steals on {} runs what is queued there, so it is not stuck on that.",
+                "A wait that steals on {} runs the tasks that are queued there, so no queued task can \
+                 keep it waiting.",
                 self.pool(pool)
             ),
-            Label::Youngest => "The task that started last waits for none that has started.".into(),
+            Label::NoForwardCycle => {
+                "The task that started last cannot be waiting for a task that started earlier."
+                    .into()
+            }
             Label::Signal(signal) => format!(
-                "A step is stuck on {} only if all that was put and taken leaves it at a value that \
-                 blocks the step.",
+                "A step is stuck on {} only if the puts and takes so far leave that signal at a value \
+                 which blocks the step.",
                 self.scenario.signals[signal].name
             ),
             Label::Terminates(pool) => {
-                format!("Once {} is shut down, only stuck work keeps it running.", self.pool(pool))
+                format!(
+                    "Once {} is shut down, only a stuck task can keep it from terminating.",
+                    self.pool(pool)
+                )
             }
             Label::LastStarted(pool) => format!(
-                "No worker of {} has been free since the last one took its task, so all that this \
-                 task and its children then put in that queue is still there.",
+                "No worker of {} has been free since the pool last started a task. So everything that \
+                 this task and its children have submitted to the pool is still queued.",
                 self.pool(pool)
             ),
             Label::FirstInFirstOut(pool) => format!(
-                "Tasks that nobody waits for cannot pile up in {}, as later requests queue behind \
-                 them.",
+                "Tasks that nobody waits for cannot pile up in {}, because later requests must \
+                 queue behind them.",
                 self.pool(pool)
             ),
             Label::Closes(pool) => {
                 format!(
-                    "The shutdown of {} is reached, which ends the waits on it.",
+                    "The shutdown of {} is certain to happen, and it ends the waits for that pool.",
                     self.pool(pool)
                 )
             }
             Label::Closed(pool) => {
-                format!("Once {} is shut down, no more work gets into it.", self.pool(pool))
+                format!("Once {} is shut down, it accepts no more tasks.", self.pool(pool))
             }
-            Label::Meaning
+            Label::Definition
             | Label::Waiter(_)
             | Label::Jammed(_)
             | Label::Exhausted(_)
@@ -330,23 +354,27 @@ impl Argument<'_> {
         })
     }
 
-    /// The conclusion where no size is at stake: the waits form no cycle.
-    fn unwinding(&self) -> String {
+    /// The conclusion of a proof that depends on no size, because the waits form no cycle.
+    fn acyclic_conclusion(&self) -> String {
         let joins = self.joins();
         let sites = joins.iter().rev().flat_map(|&join| self.sites(join));
         match all(sites.map(|site| self.kind(site.child))) {
-            Some(kinds) => format!("So, from the innermost out, every wait for {kinds} ends."),
-            None if self.core.iter().all(|&it| it == Label::Meaning) => {
+            Some(kinds) => format!("So every wait for {kinds} ends, starting with the innermost."),
+            None if self.core.iter().all(|&it| it == Label::Definition) => {
                 "Nothing ever blocks.".into()
             }
-            None => "So whatever is waited for can always move.".into(),
+            None => "So every wait ends.".into(),
         }
     }
 
-    /// The limit that the other rules of a contradiction would have to exceed, and by how much.
+    /// The conclusion of a proof that depends on a size. It names the size that is too small for a
+    /// deadlock, and the value that a deadlock would need.
     fn shortfall(&self, part: &Contradiction, effort: &Effort) -> Option<String> {
         if part.core.contains(&Label::Rounds) {
-            return Some("That takes more tasks than the clients' rounds submit.".into());
+            return Some(
+                "So a deadlock needs more tasks than the clients submit in all their rounds."
+                    .into(),
+            );
         }
         let (label, (limit, what, holder)) =
             part.core.iter().rev().find_map(|&label| Some((label, self.limit(label)?)))?;
@@ -358,10 +386,11 @@ impl Argument<'_> {
                 )
         };
         let needed = u128::from(limit) + u128::from(highest(too_little)) + 1;
-        Some(format!("Together that takes at least {needed} {what}, and {holder} {limit}."))
+        Some(format!("So a deadlock needs at least {needed} {what}, but {holder} {limit}."))
     }
 
-    /// For a rule that is a limit: its size, what it limits, and the words before that size.
+    /// If a rule is an upper limit, returns the limit, a phrase for what it limits, and the words
+    /// that introduce the limit.
     fn limit(&self, label: Label) -> Option<(u64, String, &'static str)> {
         let given = &self.given;
         if let Label::Load(kind) = label {
@@ -371,12 +400,16 @@ impl Argument<'_> {
             let what = format!("tasks queued in {}", self.pool(pool));
             Some((given.most_queued(pool)?, what, "its queue holds"))
         } else if let Label::Workers(pool) = label {
-            Some((given.most_workers(pool)?, format!("workers in {}", self.pool(pool)), "it has"))
+            Some((
+                given.most_workers(pool)?,
+                format!("workers in {}", self.pool(pool)),
+                "the pool has",
+            ))
         } else if let Label::Permits(it) = label {
             Some((
                 self.scenario.permits[it].count,
                 format!("permits of {}", self.permit(it)),
-                "it has",
+                "the number of permits is",
             ))
         } else {
             None

@@ -1,4 +1,4 @@
-//! How many tasks pass each location in a stretch of time.
+//! Flow conservation: counts how many tasks pass through each location during a period of time.
 
 use super::assumptions::Assumptions;
 use super::label::Label;
@@ -6,7 +6,7 @@ use super::routes::{Exit, LocationId};
 use super::solver::{Sum, System};
 use crate::scenario::KindId;
 
-/// The traffic through one location.
+/// The numbers of tasks that arrive at one location and that leave it by each exit.
 pub struct Flow {
     pub location: LocationId,
     pub arriving: Sum,
@@ -14,8 +14,9 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// The flows through the locations of a kind that may be reached, if `entering` of it start and
-    /// each location ends up with `gain` more than it had. Whoever comes stays, or leaves by an exit.
+    /// Returns the flow through each reachable location of a kind. During the period, `entering`
+    /// tasks of the kind start, and the count at each location rises by `gain`. Every task that
+    /// arrives at a location either stays there or leaves by an exit.
     pub fn through(
         system: &mut System<Label>,
         given: &Assumptions,

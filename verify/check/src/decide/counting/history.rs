@@ -1,10 +1,10 @@
-//! Rules that tie a state to earlier states of the same run.
+//! Rules that relate a state to earlier states of the same run.
 //!
-//! The other rules bound children by the number of their parents. That does not bound *orphans*:
-//! tasks whose parent has failed, has given up or never waits. Two facts still limit orphans. A
-//! FIFO queue lets nothing overtake its front task, and a closed pool accepts no more tasks. Each
-//! fact picks out an earlier moment since which little can have happened, and that moment gets
-//! counts of its own.
+//! The other rules bound the number of children by the number of their parents, which does not
+//! bound orphans. Two facts still limit orphans: nothing overtakes the front task of a FIFO queue,
+//! and a pool that is shut down accepts no more tasks. Each fact identifies an earlier moment since
+//! which little can have happened. The state at that moment gets unknowns of its own, and flow
+//! rules connect them to the present counts.
 
 use std::collections::VecDeque;
 
@@ -21,49 +21,50 @@ use crate::scenario::{KindId, PoolId};
 
 /// The most earlier moments to bring into one system.
 const MAX_MOMENTS: usize = 6;
-/// A system with more rules than this is left without earlier moments, which only sharpen it.
+/// A system with more rules than this gets no earlier moments. Leaving them out can lose a proof,
+/// but cannot make a proof wrong.
 const MAX_RULES: usize = 1_500;
 
-/// An earlier moment of the run. If the run has no such moment, the present stands in for it, and
-/// satisfies every rule.
+/// An earlier moment of the run. If the run has no such moment, the present state takes its place
+/// and satisfies every rule.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Since {
+enum EarlierMoment {
     /// Just before the task that is now at the front of this pool's queue joined it.
     FrontJoined(PoolId),
     /// Just before this pool was first shut down.
     Closed(PoolId),
 }
 
-/// Solves a system over some counts, adding the costly rules of history only if it has to.
+/// Solves a system. The rules about earlier moments are expensive, so they are added only if the
+/// system has a solution without them.
 pub fn solve(system: &mut System<Label>, now: &Counts, effort: &Effort) -> Answer<Label> {
     match system.solve(effort) {
-        Answer::Solution(_) if system.len() <= MAX_RULES && look_back(system, now, effort) => {
+        Answer::Solution(_)
+            if system.len() <= MAX_RULES && add_earlier_moments(system, now, effort) =>
+        {
             system.solve(effort)
         }
         answer @ (Answer::Contradiction(_) | Answer::Solution(_) | Answer::Undecided) => answer,
     }
 }
 
-/// Adds earlier moments to a system, nearest first. Says whether there were any.
-fn look_back(system: &mut System<Label>, now: &Counts, effort: &Effort) -> bool {
+/// Adds earlier moments to a system, the most recent first. Returns whether it added any.
+fn add_earlier_moments(system: &mut System<Label>, now: &Counts, effort: &Effort) -> bool {
     let mut moments: Vec<Counts> = Vec::new();
-    let mut wanted: VecDeque<(Option<usize>, Since, usize)> =
-        earlier_states_that_bound_orphans(now, 0)
-            .into_iter()
-            .map(|since| (None, since, 0))
-            .collect();
+    let mut wanted: VecDeque<(Option<usize>, EarlierMoment, usize)> =
+        moments_that_bound_orphans(now, 0).into_iter().map(|since| (None, since, 0)).collect();
     while let Some((later, since, depth)) = wanted.pop_front()
         && moments.len() < MAX_MOMENTS
     {
         let later = later.map_or(now, |index| &moments[index]);
         let (given, depth) = match since {
-            Since::FrontJoined(_) => (later.given.clone(), depth + 1),
-            Since::Closed(pool) => (later.given.while_open(pool), depth),
+            EarlierMoment::FrontJoined(_) => (later.given.clone(), depth + 1),
+            EarlierMoment::Closed(pool) => (later.given.while_open(pool), depth),
         };
         let scope = Scope::running(&given, later.scope.kinds.clone());
         let then = Counts::new(system, given, scope);
         signals::require(system, &then, effort);
-        let next = earlier_states_that_bound_orphans(&then, depth).into_iter();
+        let next = moments_that_bound_orphans(&then, depth).into_iter();
         wanted.extend(next.map(|since| (Some(moments.len()), since, depth)));
         Period::new(&then, later, since).connect(system);
         moments.push(then);
@@ -73,7 +74,7 @@ fn look_back(system: &mut System<Label>, now: &Counts, effort: &Effort) -> bool 
 
 /// The earlier moments that may bound the orphans among some counts. `depth` is how many
 /// `FrontJoined` moments have been added already: each accounts for one generation of orphans.
-fn earlier_states_that_bound_orphans(counts: &Counts, depth: usize) -> Vec<Since> {
+fn moments_that_bound_orphans(counts: &Counts, depth: usize) -> Vec<EarlierMoment> {
     let (given, routes) = (&counts.given, counts.given.routes);
     let mut generations = vec![0; routes.sites_of.len()];
     for kind in counts.kinds() {
@@ -86,24 +87,27 @@ fn earlier_states_that_bound_orphans(counts: &Counts, depth: usize) -> Vec<Since
         }
     }
     let has_orphans = generations.iter().any(|&generation| generation > 0);
-    let pools = 0..routes.inlets.len();
+    let pools = 0..routes.submit_points.len();
     let closed = pools.clone().filter(|&pool| {
         (has_orphans && given.closes[pool]) || !counts.unstarted[pool].is_nothing()
     });
     let bounds_orphans = |&pool: &PoolId| {
-        let mut queued = routes.inlets[pool].iter().map(|&point| routes.submitted_at(point));
+        let mut queued = routes.submit_points[pool].iter().map(|&point| routes.submitted_at(point));
         let strands = !counts.unstarted[pool].is_nothing() && given.counts_workers_first(pool);
         given.has_queue(pool)
             && !given.lets_tasks_overtake(pool)
             && (strands || (queued.any(|kind| generations[kind] > depth) && throttles(given, pool)))
     };
-    closed.map(Since::Closed).chain(pools.filter(bounds_orphans).map(Since::FrontJoined)).collect()
+    closed
+        .map(EarlierMoment::Closed)
+        .chain(pools.filter(bounds_orphans).map(EarlierMoment::FrontJoined))
+        .collect()
 }
 
 /// Whether some task or request has to wait for its turn in this pool's queue.
 fn throttles(given: &Assumptions, pool: PoolId) -> bool {
     let routes = given.routes;
-    routes.inlets[pool].iter().any(|&point| match routes.site_at(point) {
+    routes.submit_points[pool].iter().any(|&point| match routes.site_at(point) {
         None => !given.runs_in_caller(point),
         Some(site) => {
             let mut joins =
@@ -117,18 +121,19 @@ fn throttles(given: &Assumptions, pool: PoolId) -> bool {
 struct Period<'a> {
     then: &'a Counts<'a>,
     now: &'a Counts<'a>,
-    since: Since,
+    since: EarlierMoment,
     label: Label,
-    /// By site: whether no child that it submits in the period can end in it.
+    /// For each site, whether every child that it submits during the period is still unfinished at
+    /// the end of the period.
     endless: Vec<bool>,
 }
 
 impl<'a> Period<'a> {
-    fn new(then: &'a Counts<'a>, now: &'a Counts<'a>, since: Since) -> Self {
+    fn new(then: &'a Counts<'a>, now: &'a Counts<'a>, since: EarlierMoment) -> Self {
         let routes = now.given.routes;
         let label = match since {
-            Since::FrontJoined(pool) => Label::FirstInFirstOut(pool),
-            Since::Closed(pool) => Label::Closed(pool),
+            EarlierMoment::FrontJoined(pool) => Label::FirstInFirstOut(pool),
+            EarlierMoment::Closed(pool) => Label::Closed(pool),
         };
         let mut period = Self { then, now, since, label, endless: vec![false; routes.sites.len()] };
         for &kind in routes.program.parents_first.iter().rev() {
@@ -140,23 +145,25 @@ impl<'a> Period<'a> {
         period
     }
 
-    /// Whether no child that a site submits in the period can start in it. Behind the front task,
-    /// only running inline would let one.
+    /// Whether no child that a site submits during the period can start during the period. A child
+    /// that is queued behind the front task could start only by running inline.
     fn cannot_start(&self, site: SiteId) -> bool {
         let given = &self.now.given;
-        self.since == Since::FrontJoined(given.routes.sites[site].pool) && !given.runs_inline(site)
+        self.since == EarlierMoment::FrontJoined(given.routes.sites[site].pool)
+            && !given.runs_inline(site)
     }
 
-    /// Whether a location is a `Move` to behind the front task.
+    /// Whether a task at this location resubmits itself to the queue, and so lands behind the front
+    /// task.
     fn moves_behind_front(&self, location: LocationId) -> bool {
         let (given, location) = (&self.now.given, &self.now.given.routes.locations[location]);
-        matches!(location.op, Op::Resubmit(pool) if self.since == Since::FrontJoined(pool))
+        matches!(location.op, Op::Resubmit(pool) if self.since == EarlierMoment::FrontJoined(pool))
             && !given.runs_in_caller(location.point)
     }
 
-    /// The last site whose children keep a join from ending in the period, if they were submitted
-    /// in the period. Those children cannot end, and neither can any child whose failure would let
-    /// the waiter give up.
+    /// A join's *barrier* is the last site whose children keep the join from ending during the
+    /// period, if they were submitted during the period. Those children must be unable to end. So
+    /// must every child whose failure would let the waiter give up.
     fn barrier(&self, join: LocationId) -> Option<SiteId> {
         let (given, routes) = (&self.now.given, self.now.given.routes);
         let may_fail = |site: SiteId| given.fails[routes.sites[site].child] && !self.endless[site];
@@ -167,7 +174,7 @@ impl<'a> Period<'a> {
         certain.filter(|&site| self.endless[site] && given.least_sent(site) > 0).last()
     }
 
-    /// Whether a task that starts in the period has no way to an end in it.
+    /// Whether a task of this kind that starts during the period cannot also end during the period.
     fn cannot_end(&self, kind: KindId) -> bool {
         let (given, routes) = (&self.now.given, self.now.given.routes);
         let passes = |location, exit| {
@@ -200,19 +207,20 @@ impl<'a> Period<'a> {
             }
         }
         match self.since {
-            Since::Closed(pool) => self.close(system, pool),
-            Since::FrontJoined(pool) => self.strand(system, pool),
+            EarlierMoment::Closed(pool) => self.close(system, pool),
+            EarlierMoment::FrontJoined(pool) => self.strand(system, pool),
         }
     }
 
-    /// Every child that is now queued, or started in the period, was queued then or sent since.
-    /// Returns those that started.
+    /// Requires that every child which is queued now, or which started during the period, either
+    /// was queued at the earlier moment or has been submitted since. Returns the number of children
+    /// that started.
     fn submit(&self, system: &mut System<Label>, id: SiteId, flows: &[Flow]) -> Sum {
         let (given, site) = (&self.now.given, &self.now.given.routes.sites[id]);
         let (then, now, started) = (&self.then.sites[id], &self.now.sites[id], system.unknown());
         let arriving: Sum = flows.iter().map(|flow| &flow.arriving).sum();
         let mut sent = &arriving * site.count.most + &then.unsent - &now.unsent;
-        if self.since == Since::Closed(site.pool) {
+        if self.since == EarlierMoment::Closed(site.pool) {
             // Only a submission that had already found the pool open gets in.
             let is_late = given.admits_late(site.pool);
             sent = if is_late { self.then.submitting(site.point) } else { Sum::default() };
@@ -221,7 +229,7 @@ impl<'a> Period<'a> {
                 system.require(self.label, passing.at_most(&sent));
             }
         }
-        if self.since == Since::FrontJoined(site.pool) {
+        if self.since == EarlierMoment::FrontJoined(site.pool) {
             system.require(self.label, now.queued().at_most(&sent));
         }
         if self.cannot_start(id) {
@@ -231,8 +239,8 @@ impl<'a> Period<'a> {
         started
     }
 
-    /// The only tasks that get past a join with a barrier are those that had already submitted all
-    /// the barrier's children, or a child that may fail, when the period began.
+    /// Limits the tasks that get past a join with a barrier. When the period began, such a task had
+    /// already submitted either all the barrier's children or a child that may fail.
     fn join(&self, system: &mut System<Label>, flow: &Flow) {
         let (given, routes) = (&self.now.given, self.now.given.routes);
         let Some(barrier) = self.barrier(flow.location) else { return };
@@ -250,20 +258,22 @@ impl<'a> Period<'a> {
         system.require(self.label, flow.all_leaving().at_most(done));
     }
 
-    /// From behind the front task, only the tasks that were already queued get a thread. From a
-    /// closed pool, only the tasks that were already at their `Move` get one.
+    /// Limits the resubmitted tasks that get a thread during the period. In a queue whose front
+    /// task has not moved, only tasks that were already queued get a thread. In a pool that is shut
+    /// down, only tasks that had already reached their resubmit step get a thread.
     fn resubmit(&self, system: &mut System<Label>, flow: &Flow) {
         let Op::Resubmit(pool) = self.now.given.routes.locations[flow.location].op else { return };
         let passing = flow.leaving(Exit::Next);
         if self.moves_behind_front(flow.location) {
             let queued = self.then.at(flow.location, |it| it.place == Placement::Queued(pool));
             system.require(self.label, passing.at_most(queued));
-        } else if self.since == Since::Closed(pool) {
+        } else if self.since == EarlierMoment::Closed(pool) {
             system.require(self.label, passing.at_most(self.then.all_at(flow.location)));
         }
     }
 
-    /// Each worker that never started had a submitter then, and the front task had another.
+    /// Requires that, at the earlier moment, each worker that never started had a submitter, and
+    /// the front task had one more submitter.
     fn strand(&self, system: &mut System<Label>, pool: PoolId) {
         let (now, unstarted) = (self.now, &self.now.unstarted[pool]);
         if !unstarted.is_nothing()
@@ -278,7 +288,9 @@ impl<'a> Period<'a> {
 
     fn counts_submitters(&self, pool: PoolId) -> bool {
         let routes = self.now.given.routes;
-        routes.inlets[pool].iter().all(|&at| self.now.scope.kinds[routes.program.points[at].kind])
+        routes.submit_points[pool]
+            .iter()
+            .all(|&at| self.now.scope.kinds[routes.program.points[at].kind])
     }
 
     /// At the earlier moment, some task was about to close the pool, and each worker that never

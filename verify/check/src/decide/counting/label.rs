@@ -1,48 +1,48 @@
-//! The labels of the rules.
+//! The labels that say where each rule comes from.
 
 use super::routes::SiteId;
 use crate::program::PointId;
 use crate::scenario::{KindId, PermitId, PoolId, SignalId};
 
-/// Says what a rule is about. Where it can, an explanation does without the rules with the later
-/// labels.
+/// Says what a rule is about. An explanation tries to do without rules, starting from the last
+/// variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Label {
-    /// What the counts mean.
-    Meaning,
-    /// Whoever is at this join has an unfinished child.
+    /// The rule follows from the definition of the counts.
+    Definition,
+    /// Each task at this join has an unfinished child.
     Waiter(PointId),
-    /// If anything is queued, every worker is stuck.
+    /// If a task is queued, the workers that could take it are stuck.
     Jammed(PoolId),
-    /// If anyone waits for a permit, too few are free.
+    /// If a task waits for a permit, too few permits are free.
     Exhausted(PermitId),
     /// If a submission blocks, the pool is full.
     Blocked(PoolId),
-    /// A join that steals is not stuck while anything is queued.
+    /// A join that must steal is not stuck while a task is queued.
     Steals(PoolId),
-    /// A signal's value is what was put and not taken.
+    /// A signal's value is its initial value, plus what was put, minus what was taken.
     Signal(SignalId),
     /// A closed pool with no work has terminated.
     Terminates(PoolId),
     /// A parent has no more children than it submits.
     FanOut(SiteId),
-    /// There are only so many permits.
+    /// No more permits are held than exist.
     Permits(PermitId),
-    /// There are only so many workers.
+    /// No more workers are busy than the pool can have.
     Workers(PoolId),
-    /// The queue is only so long.
+    /// No more tasks are queued than the queue holds.
     Queue(PoolId),
-    /// There are only so many requests at once.
+    /// No more requests run at once than there are clients.
     Load(KindId),
-    /// There are only so many requests in all.
+    /// No more requests are made than the clients' `rounds` allow.
     Rounds,
-    /// The task that got a thread last waits for no later one.
-    Youngest,
-    /// The task that started last has all its children queued.
+    /// The task that got a thread last cannot wait for a task that got a thread later.
+    NoForwardCycle,
+    /// The children of the task that the pool started last are all still queued.
     LastStarted(PoolId),
-    /// A shutdown has happened.
+    /// The counts show that the pool has been shut down.
     Closes(PoolId),
-    /// A closed pool takes nothing more.
+    /// A pool that is shut down accepts no more tasks.
     Closed(PoolId),
     /// Nothing overtakes the front of a queue.
     FirstInFirstOut(PoolId),

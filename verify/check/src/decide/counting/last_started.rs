@@ -1,12 +1,14 @@
 //! The rule about the task that a jammed pool started last.
 //!
-//! Take the last time that a worker of the pool got a task, and call every task that began or
-//! resumed since then *late*. No child that a late task submits to this pool has reached a worker.
-//! So all such children are still queued, unless they have another way out of the queue.
+//! Consider the last moment at which a worker of the pool got a task, and call that worker the
+//! *last worker*. Call a task *late* if it began or resumed at that moment or after it. If a late
+//! task submits a child to this pool, that child has not reached a worker. So the child is still
+//! queued, unless it can be dropped or run inline.
 //!
-//! If that last worker is still alive, it has not been idle since: otherwise it would have got
-//! another task, or could get one now. So the task at the bottom of its stack is late. So is every
-//! child that this task has submitted since it last resumed, to any pool, and so on.
+//! If the last worker is still alive, it has not been idle since that moment. Otherwise it would
+//! have got another task, or could get one now. So the task at the bottom of its stack is late.
+//! Every child that this task has submitted since it last resumed is late too, on whatever pool it
+//! runs, and so are that child's own children.
 
 use std::collections::BTreeMap;
 
@@ -17,9 +19,11 @@ use super::routes::{LocationId, Pending, SiteId};
 use super::solver::{Sum, System};
 use crate::scenario::{KindId, PoolId};
 
-/// A system with more rules than this is left without these, which only sharpen it.
+/// A system with more rules than this does not get these rules. Leaving them out can lose a proof,
+/// but cannot make a proof wrong.
 const MAX_RULES: usize = 100_000;
-/// The rule for each pool looks at every location, so it is left out past this many pairs of them.
+/// The rule for each pool looks at every location. So the rule is left out if the number of pools
+/// times the number of locations exceeds this.
 pub const MAX_SIZE: usize = 2_000_000;
 
 /// Adds the rule for one pool to the system of a deadlock.
@@ -27,7 +31,8 @@ pub fn require(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     let (given, routes) = (&counts.given, counts.given.routes);
     let jammed = counts.total(Total::Queued(pool)) + counts.submitting_to(pool);
     let Some(workers) = given.most_workers(pool) else { return };
-    // It says nothing if the pool can be jammed after an exit, unless all its workers must be stuck.
+    // The rule does not apply once a worker has exited. So it can exclude a state only if a jam
+    // needs every worker to be stuck, or if the queue can fill.
     let may_bind = workers == given.workers_to_jam(pool) || given.rules(pool).can_fill();
     let has_one_queue = !given.rules(pool).lanes && !given.is_stolen_from[pool];
     let is_known = counts.is_whole(Total::Busy(pool)) && system.len() <= MAX_RULES;
@@ -38,7 +43,7 @@ pub fn require(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
         routes.sites.iter().enumerate().map(|(id, site)| {
             site.pool == pool && !given.runs_inline(id) && !given.drops(site.point)
         });
-    let mut rule = Rule {
+    let mut rule = LastStartedRule {
         counts,
         pool,
         label: Label::LastStarted(pool),
@@ -55,19 +60,21 @@ pub fn require(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     system.either(rule.label, options.map(|option| vec![option]).into());
 }
 
-struct Rule<'a> {
+struct LastStartedRule<'a> {
     counts: &'a Counts<'a>,
     pool: PoolId,
     label: Label,
-    /// By site: whether the children that it has submitted late are still in the pool's queue.
+    /// For each site, whether the children that late tasks submitted there are still in the pool's
+    /// queue.
     stays_queued: Vec<bool>,
-    /// By kind: how many tasks began late. `None` where being late tells nothing about the kind.
+    /// For each kind, how many tasks began late. This is `None` if being late implies nothing about
+    /// the kind.
     late: Vec<Option<Sum>>,
-    /// The bottom task of the last worker, wherever it is.
+    /// The task at the bottom of the last worker's stack, summed over all locations.
     last: Sum,
 }
 
-impl Rule<'_> {
+impl LastStartedRule<'_> {
     /// How many children of a pending site a late task is sure to have in the queue.
     fn surely_queued(&self, pending: Pending) -> u64 {
         let is_sure = pending.is_certain && pending.is_fresh && self.stays_queued[pending.site];
@@ -77,13 +84,13 @@ impl Rule<'_> {
     /// Adds the rules for one kind. The kinds of its children must have been added already.
     fn add_kind(&mut self, system: &mut System<Label>, kind: KindId) {
         let (counts, given, routes) = (self.counts, &self.counts.given, self.counts.given.routes);
-        let tells =
+        let is_informative =
             |it: SiteId| self.stays_queued[it] || self.late[routes.sites[it].child].is_some();
-        let can_begin_late = routes.sites_in(kind).any(tells)
+        let can_begin_late = routes.sites_in(kind).any(is_informative)
             && routes.sites_of[kind].iter().any(|&site| !self.stays_queued[site]);
 
-        // No late task gets past a join for a child that stays queued, unless it gives up. The last
-        // worker's may have done so earlier, if it has resumed since.
+        // A late task cannot get past a join for a child that stays queued, unless the task gives
+        // up. The last worker's task may have passed such a join earlier, if it has resumed since.
         let locations = routes.locations_of(kind);
         let passes = |location: LocationId, _| {
             given.gives_up(location)
@@ -131,7 +138,7 @@ impl Rule<'_> {
         self.late[kind] = can_begin_late.then_some(began_late);
     }
 
-    /// The children that `late` waiters at a join wait for.
+    /// Adds the rules about the children that the `late` waiters at a join wait for.
     fn give_children(&self, system: &mut System<Label>, late: &Sum, join: LocationId) {
         let (counts, routes) = (self.counts, self.counts.given.routes);
         let (mut queued, mut blockers, mut all) = (Sum::default(), Sum::default(), Sum::default());
@@ -152,7 +159,8 @@ impl Rule<'_> {
             }
         }
         if queued.is_nothing() {
-            // Each has an unfinished child that it cannot help. If that has started, it is late.
+            // Each late waiter has an unfinished child that it cannot help. If that child has
+            // started, the child is late too.
             system.require(self.label, blockers.at_least(late));
         } else {
             // Each of the other waiters still needs a child of its own.

@@ -1,8 +1,8 @@
 //! The facts about pools that the rules use. The races are those of `ThreadPoolExecutor`.
 //!
-//! A submission that races takes several steps. Counting treats it as one step, made when the task
-//! joins the queue or when its worker is counted. If the pool then closes and undoes that step,
-//! counting treats the submitter as still submitting.
+//! A racing submission takes several steps. Counting treats it as a single step, which happens when
+//! the task joins the queue or when the pool counts a new worker for it. If a shutdown then undoes
+//! that step, counting treats the submitter as still being at its submission.
 
 use super::assumptions::{Assumptions, AtMost};
 use crate::program::{Op, PoolRules};
@@ -17,7 +17,8 @@ impl Assumptions<'_> {
         self.rules(pool).limits.queue > 0
     }
 
-    /// The tasks that are queued when a submission finds no room: in its lane, if there are lanes.
+    /// How many tasks are queued when a submission finds no room. If the pool has lanes, this is
+    /// the number in one lane.
     pub fn full_queue(&self, pool: PoolId) -> AtMost {
         let size = self.rules(pool).limits.queue;
         (size != Limits::UNBOUNDED).then_some(size as u64)
@@ -29,7 +30,7 @@ impl Assumptions<'_> {
         self.full_queue(pool)?.checked_mul(lanes as u64)
     }
 
-    /// The workers that submissions start before any finds the queue full.
+    /// How many workers the pool starts before any submission finds the queue full.
     pub fn core_workers(&self, pool: PoolId) -> u64 {
         self.rules(pool).limits.core.max(1) as u64
     }
@@ -55,8 +56,8 @@ impl Assumptions<'_> {
         (most < Pool::UNLIMITED || most == rules.limits.core).then_some(most as u64)
     }
 
-    /// The fewest workers that are stuck if a task is stuck in the queue, unless it
-    /// [strands](Self::strands) tasks. Any worker that is not stuck could take that task.
+    /// The fewest workers that must be stuck for a task to be stuck in the queue, unless a shutdown
+    /// [strands](Self::may_strand_tasks) the task. A worker that is not stuck could take the task.
     pub fn workers_to_jam(&self, pool: PoolId) -> u64 {
         let rules = self.rules(pool);
         if rules.lanes || rules.miscounts || rules.misses_wake_ups {
@@ -64,8 +65,8 @@ impl Assumptions<'_> {
             // task, or the idle workers were not woken.
             1
         } else if rules.races {
-            // `core` were alive when it was queued. Those that had timed out by then still exit,
-            // down to the floor, and the last one is replaced.
+            // `core` workers were alive when the task was queued. Workers that had timed out by
+            // then still exit, down to the minimum, but the last worker is replaced.
             rules.min_workers.max(1) as u64
         } else if rules.grows_first {
             // Below `max`, no more tasks are queued than workers are idle.
@@ -77,10 +78,11 @@ impl Assumptions<'_> {
         }
     }
 
-    /// Whether some steps can block a worker of this pool and still
-    /// [spare the queue](super::routes::Routes::spares_the_queue). A task then stays queued only
-    /// behind a worker at another step, or once the pool has [all its spares](Self::spares_limit).
-    pub fn has_harmless_waits(&self, pool: PoolId) -> bool {
+    /// Whether some steps can block a worker of this pool and still [keep the queue
+    /// moving](super::routes::Routes::keeps_queue_moving). A task then stays queued only if a worker
+    /// is blocked at another step, or if the pool has started [all its spare
+    /// workers](Self::spares_limit).
+    pub fn has_waits_that_keep_queue_moving(&self, pool: PoolId) -> bool {
         let rules = self.rules(pool);
         rules.replaces_blocked
             || ((rules.lanes || rules.misses_wake_ups) && self.is_stolen_from[pool])
@@ -91,14 +93,15 @@ impl Assumptions<'_> {
         self.most_workers(pool).filter(|_| self.rules(pool).replaces_blocked)
     }
 
-    /// The fewest workers that are stuck if a submission is.
+    /// The fewest workers that must be stuck for a submission to be stuck.
     pub fn workers_to_block(&self, pool: PoolId) -> u64 {
         if self.rules(pool).lanes { 1 } else { self.max_workers(pool) }
     }
 
-    /// Whether a task may be queued behind workers that are counted and, as the pool closes, never
-    /// start. Closing it `now` leaves nothing queued.
-    pub fn strands(&self, pool: PoolId) -> bool {
+    /// Whether a shutdown may strand a task. That happens if the task is queued behind workers that
+    /// the pool has counted, but that never start because of the shutdown. A shutdown with `now`
+    /// strands nothing, because it empties the queue.
+    pub fn may_strand_tasks(&self, pool: PoolId) -> bool {
         let mut points = self.routes.program.points.iter();
         self.rules(pool).races
             && self.closes[pool]
@@ -109,7 +112,7 @@ impl Assumptions<'_> {
     /// Whether only a pool's own workers shut it down. A task that stays queued was queued before
     /// the shutdown. So the worker that shut the pool down either takes that task or is stuck,
     /// however many other workers never start.
-    pub fn outlasts_closing(&self, pool: PoolId) -> bool {
+    pub fn only_own_workers_shut_down(&self, pool: PoolId) -> bool {
         let mut closers = self.routes.closers(pool).flat_map(|id| self.positions(id));
         !self.queues_late(pool) && closers.all(|it| it.place.host() == Some(pool))
     }
@@ -145,12 +148,12 @@ impl Assumptions<'_> {
             || (rules.races && rules.min_workers == 0)
     }
 
-    /// The fewest submissions that come before one which finds the queue full and may start no
-    /// worker.
+    /// The fewest submissions that must come before a submission which finds the queue full and is
+    /// not allowed to start a worker.
     ///
-    /// Core workers may be idle from the start, and idle workers add no room to a queue. But each
-    /// other worker took one submission to start. Without a queue, each core worker must also have
-    /// had a task, unless a hand-off can miss a prestarted worker.
+    /// Core workers may be idle from the start, and idle workers add no room to a queue. Each
+    /// worker beyond `core` took one submission to start. If there is no queue, each core worker
+    /// must also have received a task, unless a hand-off can miss a prestarted worker.
     pub fn submissions_to_overflow(&self, pool: PoolId) -> AtMost {
         let (rules, size) = (self.rules(pool), self.full_queue(pool)?);
         let starts_idle_workers = rules.spares.is_some() || (rules.races && rules.min_workers == 0);

@@ -1,29 +1,31 @@
-//! Where a task or request that has started can be.
+//! Describes where a task or request that has started can be.
 
 use super::routes::{LocationId, Routes};
 use crate::scenario::PoolId;
 
+/// The thread that a task is on and its place in that stack, or else why the task has no thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Placement {
     /// At the bottom of a client thread's stack.
     Client,
     /// At the bottom of a worker's stack.
     Worker(PoolId),
-    /// On top of its parent, through caller-runs or help. It names the pool whose worker that is,
-    /// if there is one and [`Routes::tracks_hosts`].
+    /// On top of its parent, through caller-runs or a helping wait. If the thread is a worker and
+    /// [`Routes::tracks_hosts`] is set, the field is that worker's pool.
     Inline(Option<PoolId>),
     /// On top of a join that steals, on a worker of this pool.
     Stolen(PoolId),
     /// On no thread, waiting for a callback.
     Suspended,
-    /// The rest of it is in this pool's queue. It is at its `Move` until it has a thread again.
+    /// The task has resubmitted itself and is in this pool's queue. It stays at its resubmit step
+    /// until it has a thread again.
     Queued(PoolId),
-    /// The rest of it was dropped. It keeps its permits, and never ends.
+    /// The task resubmitted itself and was dropped. It keeps its permits and never ends.
     Dropped,
 }
 
 impl Placement {
-    /// The pool on whose worker it is known to be.
+    /// The pool whose worker runs the task, if that is known.
     pub fn host(self) -> Option<PoolId> {
         match self {
             Self::Worker(pool) | Self::Stolen(pool) => Some(pool),
@@ -32,23 +34,24 @@ impl Placement {
         }
     }
 
-    /// The place of a child that runs on top of a task in this one.
+    /// The placement of a child that runs on top of a task with this placement.
     pub fn on_top(self, routes: &Routes) -> Self {
         Self::Inline(self.host().filter(|_| routes.tracks_hosts))
     }
 }
 
-/// What runs directly on top of a task. The task stays at its submit or its join meanwhile.
+/// What a task is directly beneath on its thread. Meanwhile the task stays at its submission or its
+/// join.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Beneath {
     Nothing,
-    /// A child, through caller-runs or help.
+    /// One of its children, through caller-runs or a helping wait.
     Child,
-    /// A task that it stole, or one that resumed where that ended.
+    /// A task that it stole, or a task whose callback ran when the stolen task ended.
     Stolen,
 }
 
-/// All that counting tells apart of a task.
+/// Everything about a task that counting distinguishes. Tasks in the same position share one count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Position {
     pub location: LocationId,
@@ -57,7 +60,8 @@ pub struct Position {
 }
 
 impl Position {
-    /// Whether it is at the top of a thread, and so does its operation unless that blocks.
+    /// Whether the task is at the top of a thread's stack. Such a task performs its operation
+    /// unless the operation blocks.
     pub fn is_running(self) -> bool {
         self.beneath == Beneath::Nothing
             && !matches!(

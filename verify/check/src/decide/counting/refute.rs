@@ -11,7 +11,7 @@ use super::{history, stuck};
 use crate::decide::Budget;
 use crate::program::Resource;
 
-/// The work of finding the cycles, or of choosing what to count, for each location.
+/// The work that is charged for each location when finding the cycles or choosing what to count.
 const WORK_PER_LOCATION: usize = 20;
 /// The work that may go into finding better suspects.
 const WORK_TO_NARROW: usize = 5_000_000;
@@ -20,10 +20,10 @@ const WORK_TO_NARROW: usize = 5_000_000;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unproved {
     /// The rules have a solution, which may or may not be reachable.
-    #[error("The rules allow a stuck state, though no schedule need lead to that state.")]
+    #[error("The constraints on a deadlock have a solution, but that state may be unreachable.")]
     Countable(Box<Suspects>),
-    /// The rules were not solved either way.
-    #[error("It gave up before it could rule out a stuck state.")]
+    /// The solver ran out of work, time or memory.
+    #[error("The solver gave up before it could rule out a deadlock.")]
     GaveUp,
     /// A step with `blocks_on` may be reached.
     #[error("A step blocks on something that the file does not describe.")]
@@ -37,16 +37,15 @@ pub struct Contradiction {
     pub core: BTreeSet<Label>,
 }
 
-/// A contradiction for each group of cycles. The caller has to show that the assumptions are true.
+/// Finds a contradiction for each group of cycles. This rules out a deadlock only if the caller
+/// also shows that no other overflows can happen.
 pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>, Unproved> {
     let spend = || {
         effort.spend(WORK_PER_LOCATION * given.routes.locations.len());
         if effort.is_spent() { Err(Unproved::GaveUp) } else { Ok(()) }
     };
     spend()?;
-    let program = given.routes.program;
-    let mut reached = (0..program.points.len()).filter(|&point| given.is_point_reached(point));
-    if reached.any(|point| program.effects(point).blocks_on == Some(Resource::Unknown)) {
+    if reaches_undescribed_wait(given) {
         return Err(Unproved::Undescribed);
     }
     let cycles = WaitCycles::new(given);
@@ -55,7 +54,8 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
         let (mut system, counts) = stuck::deadlock(given, &cycles, group, effort);
         match history::solve(&mut system, &counts, effort) {
             Answer::Contradiction(core) => {
-                let system = system.only(|label| label == Label::Meaning || core.contains(&label));
+                let system =
+                    system.only(|label| label == Label::Definition || core.contains(&label));
                 Ok(Contradiction { system, core })
             }
             Answer::Solution(state) => {
@@ -67,8 +67,28 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
     contradictions.collect()
 }
 
-/// Given the suspects of one stuck state, finds those of a stuck state that needs fewer pools to
-/// overflow. Pools that reject or drop are left out last.
+/// A weaker and cheaper form of [`refute`], which leaves out the rules of `history`. It needs no
+/// effort if there is no cycle of waits.
+pub fn is_refuted_quickly(given: &Assumptions, effort: &Effort) -> bool {
+    if reaches_undescribed_wait(given) || effort.budget.is_spent() {
+        return false;
+    }
+    let cycles = WaitCycles::new(given);
+    cycles.groups().all(|group| {
+        effort.spend(WORK_PER_LOCATION * given.routes.locations.len());
+        let solve = || stuck::deadlock(given, &cycles, group, effort).0.solve(effort);
+        !effort.is_spent() && matches!(solve(), Answer::Contradiction(_))
+    })
+}
+
+fn reaches_undescribed_wait(given: &Assumptions) -> bool {
+    let program = given.routes.program;
+    let mut reached = (0..program.points.len()).filter(|&point| given.is_point_reached(point));
+    reached.any(|point| program.effects(point).blocks_on == Some(Resource::Unknown))
+}
+
+/// Given the suspects of one stuck state, finds the suspects of a stuck state in which fewer pools
+/// overflow. It tries to do without the pools that reject or drop work first.
 pub fn with_fewest_overflows(
     mut suspects: Box<Suspects>,
     mut given: Assumptions,
@@ -80,7 +100,7 @@ pub fn with_fewest_overflows(
     for pool in pools.into_iter().take_while(|_| !effort.is_spent()) {
         let mut fewer = given.overflows.clone();
         fewer.grows[pool] = false;
-        given.routes.inlets[pool].iter().for_each(|&point| fewer.saturates[point] = false);
+        given.routes.submit_points[pool].iter().for_each(|&point| fewer.saturates[point] = false);
         let with_fewer = given.with(fewer);
         if let Err(Unproved::Countable(found)) = refute(&with_fewer, &effort) {
             (suspects, given) = (found, with_fewer);
@@ -89,8 +109,9 @@ pub fn with_fewest_overflows(
     suspects
 }
 
-/// The highest number that passes, by bisection. The number 0 must pass, and no number may pass
-/// after one that fails. The last call that passes is the one with the result.
+/// Finds the highest number that passes a test, by bisection. The number 0 is assumed to pass, and
+/// no number above a failing number may pass. The last call that passes is the call with the
+/// result.
 pub fn highest(mut passes: impl FnMut(u64) -> bool) -> u64 {
     let (mut passed, mut failed) = (0, u64::MAX);
     while failed - passed > 1 {

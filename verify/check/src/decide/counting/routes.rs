@@ -1,8 +1,9 @@
-//! The paths through a program, whatever the load.
+//! The control-flow graph that counting uses. It does not depend on the load.
 //!
-//! A point of the program says which permits a task holds, but not which children it has: after an
-//! `either`, the children depend on the branch. So each point is split into *locations*, one for
-//! each set of submit steps whose children may be outstanding there.
+//! A point of the program determines which permits a task holds, but not which children it has,
+//! because after an `either` the children depend on the branch. So each point is split into
+//! *locations*. There is one location for each set of submit steps, called *sites*, whose children
+//! may be outstanding at that point.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,8 +16,9 @@ pub type SiteId = usize;
 /// An index into [`Routes::locations`].
 pub type LocationId = usize;
 
-/// A kind may have this many locations for each point, and [`SPARE_LOCATIONS`] more. Past that, the
-/// locations of each point are merged, as a row of `either`s has exponentially many.
+/// A kind may have this many locations for each point, plus [`SPARE_LOCATIONS`]. Beyond that
+/// number, the locations of each point are merged, because a sequence of `either` steps has
+/// exponentially many.
 const LOCATIONS_PER_POINT: usize = 4;
 const SPARE_LOCATIONS: usize = 128;
 
@@ -29,19 +31,21 @@ pub struct Site {
     pub pool: PoolId,
     pub count: Count,
     pub catches: bool,
-    /// Whether any join that blocks may run a child, or the rest of one that has moved.
+    /// Whether a blocking join on any thread may run a child of this site, even after the child has
+    /// resubmitted itself.
     is_open_to_help: bool,
-    /// The locations at which it is pending.
+    /// The locations at which this site is pending.
     pub pending_at: Vec<LocationId>,
 }
 
-/// A site that a task has passed, and whose children no join has dealt with.
+/// A site that a task has passed, and whose children the task has not joined yet.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pending {
     pub site: SiteId,
-    /// Every task at the location has passed it. False only where locations were merged.
+    /// Whether every task at the location has passed the site. This is false only where locations
+    /// were merged.
     pub is_certain: bool,
-    /// No task at the location has left its thread since it passed the site.
+    /// Whether every task at the location has stayed on its thread since it passed the site.
     pub is_fresh: bool,
 }
 
@@ -50,43 +54,44 @@ pub struct Pending {
 pub enum Exit {
     Next,
     Failed,
-    /// To do the same operation without its thread.
+    /// The task gives up its thread, and goes on to wait for the same operation without a thread.
     Suspended,
 }
 
-/// A point, and what is pending on arriving there.
+/// A point, together with the sites that are pending when a task arrives there.
 pub struct Location {
     pub point: PointId,
     pub kind: KindId,
     pub op: Op,
-    /// In order of site.
+    /// Sorted by site.
     pub pending: Vec<Pending>,
-    /// Each leads to a later location.
+    /// Each exit leads to a location with a higher index.
     pub exits: Vec<(Exit, LocationId)>,
 }
 
+/// The locations and sites of a whole program.
 pub struct Routes<'a> {
     pub program: &'a Program<'a>,
-    /// In order of point.
+    /// Sorted by point.
     pub locations: Vec<Location>,
-    /// In order of point.
+    /// Sorted by point.
     pub sites: Vec<Site>,
-    /// By point: its locations.
+    /// The locations of each point.
     pub locations_at: Vec<Range<LocationId>>,
-    /// By kind: the sites that submit it.
+    /// For each kind, the sites that submit it.
     pub sites_of: Vec<Vec<SiteId>>,
-    /// By pool: the points that submit to it, a child or the rest of their own task.
-    pub inlets: Vec<Vec<PointId>>,
-    /// Whether it can matter whose worker an inline task is on: some join steals, or some pool
-    /// is shut down.
+    /// For each pool, the points that submit a child or resubmit their own task to it.
+    pub submit_points: Vec<Vec<PointId>>,
+    /// Whether it can matter which pool's worker runs an inline task. It can if some join steals,
+    /// or if some pool is shut down.
     pub tracks_hosts: bool,
 }
 
-/// The exits that lead to a point, by what is pending on them.
+/// The exits that lead to one point, grouped by the sites that are pending after them.
 type Arrivals = BTreeMap<Vec<Pending>, Vec<(LocationId, Exit)>>;
 
 impl<'a> Routes<'a> {
-    /// `None` if these and the rules over them would take more than about `memory` bytes.
+    /// Returns `None` if the locations and their rules would take more than about `memory` bytes.
     pub fn new(program: &'a Program<'a>, memory: usize) -> Option<Self> {
         let joins = |wanted| {
             program.points.iter().any(|it| matches!(it.op, Op::Join { how, .. } if how == wanted))
@@ -97,7 +102,7 @@ impl<'a> Routes<'a> {
             sites: Vec::new(),
             locations_at: Vec::new(),
             sites_of: vec![Vec::new(); program.code.len()],
-            inlets: vec![Vec::new(); program.pools.len()],
+            submit_points: vec![Vec::new(); program.pools.len()],
             tracks_hosts: program.points.iter().any(|point| point.stealing == Stealing::Anywhere)
                 || program.pools.iter().any(|pool| pool.waits_may_steal() || pool.closes),
         };
@@ -119,7 +124,10 @@ impl<'a> Routes<'a> {
 
     fn add_point(&mut self, point: PointId, arrivals: &mut [Arrivals]) {
         let (kind, op) = (self.program.points[point].kind, self.program.points[point].op);
-        self.program.effects(point).submits_to.inspect(|&pool| self.inlets[pool].push(point));
+        self.program
+            .effects(point)
+            .submits_to
+            .inspect(|&pool| self.submit_points[pool].push(point));
         if let Op::Submit { task: child, pool, count, catches } = op {
             self.sites_of[child].push(self.sites.len());
             let moves = self.program.points[self.program.code[child].clone()].iter();
@@ -151,13 +159,13 @@ impl<'a> Routes<'a> {
             entrances.iter().for_each(|&(from, exit)| self.locations[from].exits.push((exit, id)));
             pending.iter().for_each(|it| self.sites[it.site].pending_at.push(id));
             self.locations.push(Location { point, kind, op, pending, exits: Vec::new() });
-            self.send_on(id, arrivals);
+            self.record_exits(id, arrivals);
         }
         self.locations_at.push(first..self.locations.len());
     }
 
-    /// Enters a location's exits among the arrivals of later points.
-    fn send_on(&self, id: LocationId, arrivals: &mut [Arrivals]) {
+    /// Records each exit of a location as an arrival at a later point.
+    fn record_exits(&self, id: LocationId, arrivals: &mut [Arrivals]) {
         let location = &self.locations[id];
         let point = &self.program.points[location.point];
         let mut pending = location.pending.clone();
@@ -177,7 +185,7 @@ impl<'a> Routes<'a> {
                 it if it == point.if_suspended => Exit::Suspended,
                 _ => Exit::Next,
             };
-            // A task that has only to return its permits and end has left its children behind.
+            // If the task will only return its permits and end, it will never join its children.
             let goes_on = self.program.points[target].ahead.work;
             let kept = if goes_on { pending.clone() } else { Vec::new() };
             arrivals[target].entry(kept).or_default().push((id, exit));
@@ -190,7 +198,7 @@ impl<'a> Routes<'a> {
         (0..self.locations.len()).filter(move |&id| closes(self.locations[id].op))
     }
 
-    /// A kind's locations, of which it begins at the first.
+    /// The locations of a kind. A task of that kind begins at the first location.
     pub fn locations_of(&self, kind: KindId) -> Range<LocationId> {
         let code = &self.program.code[kind];
         self.locations_at[code.start].start..self.locations_at[code.end - 1].end
@@ -206,7 +214,7 @@ impl<'a> Routes<'a> {
         self.sites.binary_search_by_key(&point, |site| site.point).ok()
     }
 
-    /// The kind that a point submits: a child, or its own.
+    /// The kind that a point submits. For a resubmit step, this is the kind of the task itself.
     pub fn submitted_at(&self, point: PointId) -> KindId {
         self.site_at(point).map_or(self.program.points[point].kind, |site| self.sites[site].child)
     }
@@ -217,14 +225,16 @@ impl<'a> Routes<'a> {
             if only.is_none_or(|kind| kind == self.sites[site].child))
     }
 
-    /// What a location joins.
+    /// The pending sites whose children a join waits for. This is empty if the location is not a
+    /// join.
     pub fn covered(&self, location: LocationId) -> impl Iterator<Item = Pending> {
         let is_join = matches!(self.locations[location].op, Op::Join { .. });
         let pending = if is_join { &self.locations[location].pending[..] } else { &[] };
         pending.iter().copied().filter(move |it| self.covers(location, it.site))
     }
 
-    /// Whether a join has to take a covered site's children out of the queue, the oldest at least.
+    /// Whether a join is obliged to take at least the oldest child of a covered site out of the
+    /// queue and run it.
     pub fn must_help(&self, join: LocationId, site: SiteId) -> bool {
         let location = &self.locations[join];
         matches!(location.op, Op::Join { how: Wait::Help | Wait::HelpAny, .. })
@@ -246,14 +256,15 @@ impl<'a> Routes<'a> {
             && !(rules.lanes || rules.misses_wake_ups || rules.outsiders_may_help)
     }
 
-    /// Whether a task at this location, on a worker of `pool`, may run what is queued there.
+    /// Whether a task at this location, on a worker of `pool`, may run any task that is queued in
+    /// `pool`.
     pub fn may_steal(&self, location: LocationId, pool: PoolId) -> bool {
         self.program.may_steal(self.point(location), pool)
     }
 
     /// Whether a worker of `pool` that is blocked at this location never keeps a task queued: the
     /// pool replaces the worker, or the worker steals.
-    pub fn spares_the_queue(&self, location: LocationId, pool: PoolId) -> bool {
+    pub fn keeps_queue_moving(&self, location: LocationId, pool: PoolId) -> bool {
         let rules = &self.program.pools[pool];
         let steals = matches!(self.locations[location].op, Op::Join { how: Wait::Steal, .. });
         (rules.replaces_blocked && self.point(location).gets_spare) || steals
@@ -263,7 +274,7 @@ impl<'a> Routes<'a> {
         &self.program.points[self.locations[location].point]
     }
 
-    /// Whether a task can be stuck at a location, with its thread.
+    /// Whether a task can be stuck at a location while it holds its thread.
     pub fn blocks(&self, location: LocationId) -> bool {
         self.program.effects(self.locations[location].point).blocks_on.is_some()
     }
@@ -279,7 +290,7 @@ impl<'a> Routes<'a> {
         if let Counter::Signal(signal) = counter { Some(signal) } else { None }
     }
 
-    /// Adds to a set of kinds all those that lead to one of them.
+    /// Adds to a set of kinds every kind that submits one of them, directly or indirectly.
     pub fn add_ancestors(&self, kinds: &mut [bool]) {
         for &kind in self.program.parents_first.iter().rev() {
             if kinds[kind] {
@@ -289,7 +300,7 @@ impl<'a> Routes<'a> {
     }
 }
 
-/// One location for all the arrivals, which claims only what is true of each.
+/// Merges all the arrivals into one location, which claims only what is true of every arrival.
 fn merged(arrivals: Arrivals) -> Arrivals {
     let mut all: Vec<Pending> = arrivals.keys().flatten().copied().collect();
     all.sort_unstable();

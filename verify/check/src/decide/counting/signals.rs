@@ -1,9 +1,10 @@
-//! The rules of signals. A signal's value is its initial value, plus all that was ever put, minus
-//! all that was taken.
+//! The rules of signals. A signal's value is its initial value, plus everything that was ever put,
+//! minus everything that was taken.
 //!
-//! A signal with `per` has many instances. The instances are sorted into *groups* that have
-//! something in common, such as a range of values within which the same operations block. The tasks
-//! that share a group's instances get counts of their own, from the start of the run.
+//! A signal with `per` has many instances, each created by one task or request. The instances are
+//! sorted into *groups* that have something in common, such as a range of values within which the
+//! same operations block. The tasks that share a group's instances get counts of their own, which
+//! cover the whole run so far.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,12 +16,14 @@ use super::solver::{Effort, Sum, System};
 use crate::program::Op;
 use crate::scenario::{KindId, Signal, SignalId};
 
-/// The most ranges of value, which many different `await`s could exceed.
+/// The most ranges of values that get a group each. Only a signal with many different `await`
+/// counts has more.
 const MAX_RANGES: usize = 8;
-/// The most sites of one kind that are related in pairs.
+/// The most sites of one kind for which the order of siblings is stated. There is a rule for each
+/// pair.
 const MAX_SIBLINGS: usize = 8;
 
-/// The kinds that use a signal; some may repeat.
+/// The kinds that use a signal. A kind may appear more than once.
 pub fn users(routes: &Routes, signal: SignalId) -> impl Iterator<Item = KindId> {
     let locations = 0..routes.locations.len();
     locations
@@ -56,19 +59,19 @@ pub fn require(system: &mut System<Label>, counts: &Counts, effort: &Effort) {
                     .for_each(|&it| members[routes.sites[it].parent] = true);
             }
         }
-        let rules = Rules { counts, id, signal, members, stuck };
+        let rules = SignalRules { counts, id, signal, members, stuck };
         if signal.per.is_empty() {
-            rules.for_the_one(system);
+            rules.for_shared_signal(system);
             continue;
         }
-        rules.by_value(system);
+        rules.group_by_value(system);
         if rules.kinds().flat_map(|it| rules.sites(it)).any(|it| counts.given.leaves_orphans[it]) {
-            rules.by_maker(system);
+            rules.group_by_creator(system);
         }
     }
 }
 
-/// The values from `least` up to, but without, `below`.
+/// The values that are at least `least` and less than `below`.
 #[derive(Clone, Copy)]
 struct Values {
     least: u64,
@@ -77,36 +80,38 @@ struct Values {
 
 /// The unfinished tasks of a group.
 struct Group {
-    /// By location.
+    /// The number of started tasks at each location.
     at: BTreeMap<LocationId, Sum>,
-    /// By site.
+    /// The number of queued children of each site.
     queued: BTreeMap<SiteId, Sum>,
 }
 
-/// All that a group has ever done.
+/// Everything that the tasks of a group have done since the run began.
 #[derive(Default)]
-struct Record {
-    /// By each kind that [makes instances](Rules::makes_instances): how many began.
-    makers: BTreeMap<KindId, Sum>,
+struct GroupHistory {
+    /// For each kind that [creates instances](SignalRules::creates_instances), how many tasks of that kind
+    /// began.
+    creators: BTreeMap<KindId, Sum>,
     put: Sum,
     taken: Sum,
-    /// For each `await` that cannot be skipped: its kind, its value and how many got past it.
+    /// For each `await` that cannot time out: the kind that it is in, the value that it awaits, and
+    /// how many tasks got past it.
     awaits: Vec<(KindId, u64, Sum)>,
-    /// By site: the parents that came to it, and the children that began.
+    /// For each site, how many parents reached it and how many of its children began.
     sites: BTreeMap<SiteId, [Sum; 2]>,
 }
 
-struct Rules<'a> {
+struct SignalRules<'a> {
     counts: &'a Counts<'a>,
     id: SignalId,
     signal: &'a Signal,
-    /// By kind: whether it uses the signal, or passes it on to a child.
+    /// For each kind, whether it uses the signal or passes the signal on to a child.
     members: Vec<bool>,
-    /// The uses at which a task may be stuck.
+    /// The locations at which a task may be stuck on the signal.
     stuck: Vec<LocationId>,
 }
 
-impl Rules<'_> {
+impl SignalRules<'_> {
     fn label(&self) -> Label {
         Label::Signal(self.id)
     }
@@ -115,15 +120,16 @@ impl Rules<'_> {
         self.counts.kinds().filter(|&kind| self.members[kind])
     }
 
-    /// The sites by which members pass the signal on.
+    /// The sites at which this kind passes the signal on to a child.
     fn sites(&self, kind: KindId) -> impl Iterator<Item = SiteId> {
         let routes = self.counts.given.routes;
         let inherits = |child: KindId| self.members[child] && !self.signal.per.contains(&child);
         routes.sites_in(kind).filter(move |&site| inherits(routes.sites[site].child))
     }
 
-    /// For a signal of the whole service these are the clients, from whom all its users descend.
-    fn makes_instances(&self, kind: KindId) -> bool {
+    /// Whether a task of this kind creates an instance of the signal. A signal without `per` is
+    /// treated as coming from the clients, because all its users descend from them.
+    fn creates_instances(&self, kind: KindId) -> bool {
         self.signal.per.contains(&kind) || self.counts.given.routes.program.is_client(kind)
     }
 
@@ -131,7 +137,7 @@ impl Rules<'_> {
         Values { least: 0, below: self.signal.capacity.map(|capacity| capacity + 1) }
     }
 
-    /// The values at which a use blocks.
+    /// The values of the signal at which the step at this location blocks.
     fn blocks_at(&self, location: LocationId) -> Values {
         let op = self.counts.given.routes.locations[location].op;
         if let Op::Subtract { amount: needed, .. } | Op::AwaitAtLeast { least: needed, .. } = op {
@@ -141,8 +147,8 @@ impl Rules<'_> {
         }
     }
 
-    /// A signal of the whole service: its group is everyone.
-    fn for_the_one(&self, system: &mut System<Label>) {
+    /// Adds the rules for a signal without `per`, whose single group contains every task.
+    fn for_shared_signal(&self, system: &mut System<Label>) {
         let (counts, routes) = (self.counts, self.counts.given.routes);
         let locations = self.kinds().flat_map(|kind| routes.locations_of(kind));
         let sites = self.kinds().flat_map(|kind| self.sites(kind));
@@ -163,8 +169,9 @@ impl Rules<'_> {
             system.either(self.label(), vec![vec![counts.all_at(location).at_most(0)], blocks]);
         }
 
-        // Starting a round is a move, so each thread has made them all or is stuck in one.
-        for (kind, requests) in record.makers {
+        // A client thread can always start its next round. So in a deadlock, each thread has
+        // finished all its rounds or is stuck in one.
+        for (kind, requests) in record.creators {
             let Some(in_all) = counts.given.in_all[kind] else { continue };
             system.require(Label::Rounds, requests.at_most(in_all));
             if let (Some(rounds), Moment::Stuck) =
@@ -176,8 +183,8 @@ impl Rules<'_> {
         }
     }
 
-    /// Sorts the instances on which someone is stuck by their value.
-    fn by_value(&self, system: &mut System<Label>) {
+    /// Groups the instances on which some task is stuck by their value.
+    fn group_by_value(&self, system: &mut System<Label>) {
         let blocking = self.stuck.iter().map(|&location| self.blocks_at(location));
         let mut ends: BTreeSet<u64> =
             blocking.flat_map(|it| [it.least, it.below.unwrap_or(0)]).collect();
@@ -201,26 +208,28 @@ impl Rules<'_> {
                 groups.push(group);
             }
         }
-        self.share_out(system, &groups, false);
+        self.partition_tasks(system, &groups, false);
     }
 
-    /// Sorts the instances that any task shares by whether their maker has ended. One that has
-    /// awaited or taken what its children put leaves fewer behind, though it never joins them.
-    fn by_maker(&self, system: &mut System<Label>) {
+    /// Groups the instances that are in use by whether their creator has ended. This bounds
+    /// orphans: a creator that has awaited or taken what its children put leaves fewer children
+    /// behind, even if it never joins them.
+    fn group_by_creator(&self, system: &mut System<Label>) {
         let routes = self.counts.given.routes;
-        let is_maker = |location: LocationId| self.makes_instances(routes.locations[location].kind);
+        let is_creator =
+            |location: LocationId| self.creates_instances(routes.locations[location].kind);
         let (owned, instances) = self.group(system, self.all_values(), |_| true);
-        let makers = owned.at.iter().filter(|it| is_maker(*it.0)).map(|it| it.1).sum();
-        system.equate(self.label(), instances, makers);
-        let (left, instances) = self.group(system, self.all_values(), |it| !is_maker(it));
+        let creators = owned.at.iter().filter(|it| is_creator(*it.0)).map(|it| it.1).sum();
+        system.equate(self.label(), instances, creators);
+        let (left, instances) = self.group(system, self.all_values(), |it| !is_creator(it));
         let tasks: Sum = left.at.values().chain(left.queued.values()).sum();
         system.require(self.label(), instances.at_most(tasks));
-        self.share_out(system, &[owned, left], true);
+        self.partition_tasks(system, &[owned, left], true);
     }
 
     /// Requires the groups to share no task. Together they hold every task if `everyone` is set,
     /// and otherwise every task that is stuck on the signal.
-    fn share_out(&self, system: &mut System<Label>, groups: &[Group], everyone: bool) {
+    fn partition_tasks(&self, system: &mut System<Label>, groups: &[Group], everyone: bool) {
         let Some(first) = groups.first() else { return };
         let mut share = |in_groups: Sum, all: Sum, is_all: bool| match is_all {
             true => system.equate(self.label(), in_groups, all),
@@ -240,7 +249,8 @@ impl Rules<'_> {
         }
     }
 
-    /// A group of instances that have one of these values, and how many instances that is.
+    /// Creates a group of instances whose values are in this range. Also returns the number of
+    /// instances in the group.
     fn group(
         &self,
         system: &mut System<Label>,
@@ -258,7 +268,7 @@ impl Rules<'_> {
         }
 
         let record = self.record(system, &group);
-        let instances: Sum = record.makers.values().sum();
+        let instances: Sum = record.creators.values().sum();
         let supplied = &instances * self.signal.initial + &record.put;
         let value = supplied.clone() - &record.taken;
         system.require(self.label(), value.at_least(&instances * values.least));
@@ -266,10 +276,11 @@ impl Rules<'_> {
             system.require(self.label(), value.at_most(&instances * (below - 1)));
         }
         for (kind, awaited, passed) in &record.awaits {
-            // The value was that high once: it still is if nothing takes, and that much was put.
+            // If a task passed the `await`, the value was once at least `awaited`. So at least that
+            // much was supplied, and the value is still that high if nothing takes from the signal.
             if record.taken.is_nothing() && values.below.is_some_and(|below| below <= *awaited) {
                 system.require(self.label(), passed.at_most(0));
-            } else if self.makes_instances(*kind) {
+            } else if self.creates_instances(*kind) {
                 system.require(self.label(), supplied.at_least(passed * *awaited));
             }
         }
@@ -277,15 +288,15 @@ impl Rules<'_> {
         (group, instances)
     }
 
-    /// Follows a group from the start of the run.
-    fn record(&self, system: &mut System<Label>, group: &Group) -> Record {
+    /// Adds the flows of a group from the start of the run until now.
+    fn record(&self, system: &mut System<Label>, group: &Group) -> GroupHistory {
         let (given, routes) = (&self.counts.given, self.counts.given.routes);
-        let mut record = Record::default();
-        // By site: the children that have begun and not ended.
+        let mut record = GroupHistory::default();
+        // For each site, the children that have begun and not ended.
         let mut running: BTreeMap<SiteId, Sum> = BTreeMap::new();
         for kind in self.kinds() {
-            let entering = if self.makes_instances(kind) {
-                record.makers.entry(kind).or_insert(system.unknown()).clone()
+            let entering = if self.creates_instances(kind) {
+                record.creators.entry(kind).or_insert(system.unknown()).clone()
             } else {
                 let sites = || routes.sites_of[kind].iter();
                 let unfinished =
@@ -335,7 +346,7 @@ impl Rules<'_> {
         system: &mut System<Label>,
         group: &Group,
         flow: &Flow,
-        record: &mut Record,
+        record: &mut GroupHistory,
     ) {
         let given = &self.counts.given;
         let (location, passed) = (&given.routes.locations[flow.location], flow.leaving(Exit::Next));
@@ -356,12 +367,13 @@ impl Rules<'_> {
         }
     }
 
-    /// Where nothing overtakes the queue, no parent has a child queued and a later one begun.
+    /// Requires siblings to start in order if nothing overtakes the queue. No parent then has one
+    /// child still queued while a later child has begun.
     fn order_siblings(
         &self,
         system: &mut System<Label>,
         group: &Group,
-        record: &Record,
+        record: &GroupHistory,
         kind: KindId,
     ) {
         let (given, routes) = (&self.counts.given, self.counts.given.routes);

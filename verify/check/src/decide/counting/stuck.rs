@@ -13,9 +13,11 @@ use super::{last_started, signals};
 use crate::program::Op;
 use crate::scenario::PoolId;
 
-/// A system that every deadlock in a group of cycles solves, if there is none in an earlier cycle.
+/// Builds a system that every deadlock in this group of cycles satisfies, provided that no earlier
+/// cycle has a deadlock.
 ///
-/// Once the effort is spent the remaining rules are left out, and the system will not be solved.
+/// Once the effort is spent, the remaining rules are left out. The solver then gives up on the
+/// system.
 pub fn deadlock<'a>(
     given: &Assumptions<'a>,
     cycles: &WaitCycles,
@@ -31,13 +33,13 @@ pub fn deadlock<'a>(
             Sum::default()
         }
     });
-    system.require(Label::Meaning, in_cycles.sum::<Sum>().at_least(1));
+    system.require(Label::Definition, in_cycles.sum::<Sum>().at_least(1));
 
     let has_time = |_: &usize| !effort.is_spent();
     let pools = (0..given.closes.len()).take_while(has_time);
     for pool in pools.clone() {
-        jam(&mut system, &counts, pool);
-        shut_down(&mut system, &counts, pool);
+        add_queue_rules(&mut system, &counts, pool);
+        add_shutdown_rules(&mut system, &counts, pool);
     }
     for permit in (0..given.overflows.times_out.len()).take_while(has_time) {
         let nobody = counts.acquiring(permit).into_values().sum::<Sum>().at_most(0);
@@ -45,36 +47,40 @@ pub fn deadlock<'a>(
         system.either(Label::Exhausted(permit), options.collect());
     }
     signals::require(&mut system, &counts, effort);
-    youngest(&mut system, &counts);
+    forbid_forward_cycle(&mut system, &counts);
     if given.closes.len() * given.routes.locations.len() <= last_started::MAX_SIZE {
         pools.for_each(|pool| last_started::require(&mut system, &counts, pool));
     }
     (system, counts)
 }
 
-fn jam(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
+/// Adds the rules about queued tasks and blocked submissions in one pool.
+fn add_queue_rules(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     let given = &counts.given;
     let (busy, queued) = (counts.total(Total::Busy(pool)), counts.total(Total::Queued(pool)));
     let all_stuck = (busy.clone() + &counts.unstarted[pool]).at_least(given.workers_to_jam(pool));
     let mut all_stuck = vec![all_stuck];
-    all_stuck
-        .extend((given.strands(pool) && given.outlasts_closing(pool)).then(|| busy.at_least(1)));
+    all_stuck.extend(
+        (given.may_strand_tasks(pool) && given.only_own_workers_shut_down(pool))
+            .then(|| busy.at_least(1)),
+    );
     system.either(Label::Jammed(pool), vec![vec![queued.at_most(0)], all_stuck]);
 
-    // Starting a spare is a move, and so is stealing, unless another worker is in the way.
-    if given.has_harmless_waits(pool) && !counts.scope.kinds.contains(&false) {
+    // The pool can start a spare worker and a waiter can steal. So a task stays queued only if some
+    // worker is in a wait that allows neither, or if the pool has all its spares.
+    if given.has_waits_that_keep_queue_moving(pool) && !counts.scope.kinds.contains(&false) {
         let in_the_way = counts.anywhere(|it| {
             it.is_running()
                 && it.place.host() == Some(pool)
-                && !given.routes.spares_the_queue(it.location, pool)
+                && !given.routes.keeps_queue_moving(it.location, pool)
         });
         let mut options = vec![vec![queued.at_most(0)], vec![in_the_way.at_least(1)]];
         options.extend(given.spares_limit(pool).map(|most| vec![busy.at_least(most)]));
         system.either(Label::Jammed(pool), options);
     }
 
-    // A submission is a move unless it blocks. That takes an open pool with a full queue and `max`
-    // workers, none of which can take from the queue or accept a hand-off.
+    // A submission can always proceed unless it blocks. It blocks only in an open pool that has a
+    // full queue and `max` workers, none of which can take from the queue or accept a hand-off.
     let nobody = vec![counts.submitting_to(pool).at_most(0)];
     let full = given.full_queue(pool).map(|size| {
         let no_worker = busy.at_least(given.workers_to_block(pool));
@@ -82,7 +88,7 @@ fn jam(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     });
     system.either(Label::Blocked(pool), [nobody].into_iter().chain(full).collect());
 
-    // Stealing is a move.
+    // A waiter that must steal is not stuck while any task is queued.
     if given.is_stolen_from[pool] {
         let thieves = counts.anywhere(|it| {
             it.is_running()
@@ -93,7 +99,8 @@ fn jam(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     }
 }
 
-fn shut_down(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
+/// Adds the rules about the shutdown and termination of one pool.
+fn add_shutdown_rules(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
     let (given, routes) = (&counts.given, counts.given.routes);
     if !given.closes[pool] {
         return;
@@ -106,7 +113,7 @@ fn shut_down(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
         Label::Terminates(pool),
         vec![vec![awaiting.at_most(0)], vec![unfinished.at_least(1)]],
     );
-    once_passed(
+    require_zero_after_shutdown(
         system,
         counts,
         pool,
@@ -114,7 +121,8 @@ fn shut_down(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
         open,
     );
 
-    // `now` empties the queue for good, and ends every wait that an interrupt is a way out of.
+    // A shutdown with `now` empties the queue permanently, and ends every wait that an interrupt is
+    // certain to end.
     if given.closes_now[pool] {
         let interruptible = counts.anywhere(|it| {
             let point = &routes.program.points[routes.locations[it.location].point];
@@ -123,16 +131,23 @@ fn shut_down(system: &mut System<Label>, counts: &Counts, pool: PoolId) {
                 && point.early_exits.interrupt_is_certain
         });
         let ended = if given.queues_late(pool) { interruptible } else { interruptible + queued };
-        once_passed(system, counts, pool, |op| op == Op::Shutdown { pool, now: true }, &ended);
+        require_zero_after_shutdown(
+            system,
+            counts,
+            pool,
+            |op| op == Op::Shutdown { pool, now: true },
+            &ended,
+        );
     }
 }
 
-/// Requires `ended` to be zero whenever the counts show that a closing operation has been done.
+/// Requires `ended` to be zero whenever the counts show that the pool has been shut down.
 ///
-/// The counts show that if a task is at a location which every path reaches through such an
-/// operation. They also show it for a client with `rounds`: starting a round is a move, so the
-/// client has done the operation, unless the client can end without it or is stuck on the way.
-fn once_passed(
+/// The counts show a shutdown in two cases. In the first, a task is at a location that every path
+/// reaches only through the shutdown step. In the second, the step belongs to a client with
+/// `rounds`. Such a client can always start a round, so it has done the step unless it can end
+/// without the step or is stuck before it.
+fn require_zero_after_shutdown(
     system: &mut System<Label>,
     counts: &Counts,
     pool: PoolId,
@@ -157,7 +172,7 @@ fn once_passed(
 
 /// Requires some wait not to go forward, since forward waits form no cycle (see `cycles`). The
 /// other rules already imply this unless some wait steals.
-fn youngest(system: &mut System<Label>, counts: &Counts) {
+fn forbid_forward_cycle(system: &mut System<Label>, counts: &Counts) {
     let (given, routes) = (&counts.given, counts.given.routes);
     if !given.is_stolen_from.contains(&true) || counts.scope.kinds.contains(&false) {
         return;
@@ -176,5 +191,5 @@ fn youngest(system: &mut System<Label>, counts: &Counts) {
         }
     }
     let nobody = counts.anywhere(|_| true).at_most(0);
-    system.either(Label::Youngest, vec![vec![nobody], vec![others.at_least(1)]]);
+    system.either(Label::NoForwardCycle, vec![vec![nobody], vec![others.at_least(1)]]);
 }

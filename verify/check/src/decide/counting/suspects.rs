@@ -1,4 +1,4 @@
-//! What a stuck state that can be counted says about where to look.
+//! Turns a solution of the rules into hints about where a real deadlock may be.
 
 use std::collections::BTreeMap;
 
@@ -7,20 +7,22 @@ use super::solver::Solution;
 use crate::program::{Counter, PointId, Resource};
 use crate::scenario::{KindId, PoolId};
 
-/// The parts of a service that one counted stuck state involves. No schedule need lead to it.
+/// The parts of a service that take part in one solution of the rules. The state that the solution
+/// describes may be unreachable.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Suspects {
     /// How many tasks and requests are stuck at each point that has any.
     pub stuck: Vec<(PointId, u64)>,
-    /// The kinds that are stuck or queued, and enough of those that lead to them.
+    /// The kinds that are stuck or queued, and enough of their ancestors to create them.
     pub kinds: Vec<KindId>,
-    /// The client tables among those.
+    /// The client tables among `kinds`.
     pub clients: Vec<KindId>,
     /// The pools in which a task stays queued, or a submission blocks.
     pub pools: Vec<PoolId>,
     /// The permits and signals that are waited for.
     pub counters: Vec<Counter>,
-    /// The pools that may have to overflow first, under any client's load. Empty if none has to.
+    /// The pools that may have to overflow before the deadlock, under the load of any client table.
+    /// The list is empty if no overflow is needed.
     pub overflowing: Vec<PoolId>,
 }
 
@@ -46,7 +48,8 @@ impl Suspects {
         counters.sort_unstable();
         counters.dedup();
 
-        // The state says which sites its tasks came from, but not where a parent that is gone did.
+        // The solution says which sites its tasks came from. It does not say where a parent that
+        // has already ended came from, so every site of such a parent is a suspect.
         for &kind in program.parents_first.iter().rev() {
             let mut sites = routes.sites_of[kind].clone();
             if sites.iter().any(|&site| state.value(&counts.sites[site].unfinished()) > 0) {
@@ -66,7 +69,7 @@ impl Suspects {
         let overflows = |&pool: &PoolId| {
             let is_felt = |&point: &PointId| given.overflows.saturates[point];
             (given.overflows.grows[pool] && given.has_queue(pool))
-                || routes.inlets[pool].iter().any(is_felt)
+                || routes.submit_points[pool].iter().any(is_felt)
         };
         Self {
             stuck: stuck.into_iter().collect(),

@@ -25,7 +25,8 @@ impl Identifiers {
         Self { language, taken: RESERVED.split_whitespace().map(str::to_owned).collect() }
     }
 
-    /// An identifier for `name`. The noun `role` completes a name that cannot stand alone.
+    /// Returns a new identifier for `name`. The noun `role` is added if the name is taken or does
+    /// not start with a letter.
     pub fn add(&mut self, name: &str, role: &str) -> String {
         let mut words = name.replace(|c: char| !c.is_ascii_alphanumeric(), " ");
         if !words.trim().starts_with(|c: char| c.is_ascii_alphabetic()) {

@@ -1,11 +1,13 @@
-//! The lines of settings or code that make a fix.
+//! Produces the *recipe* of a fix: the lines of settings or code that the user has to write.
 //!
-//! Each language has a TOML file of Jinja templates. A table in it is a topic, such as `workers`,
-//! and each key of that table is a pool's `kind`, a family of kinds, or the language. `subject`
-//! names the topic of a remedy, `keys` lists the keys that suit its pool, and the first of those
-//! that the topic has is rendered with `values`. If it has none, the fix is printed without lines.
+//! Each language has a TOML file of Jinja templates. Each table in that file is a topic, such as
+//! `workers`. Each key of the table is a pool's `kind`, a family of kinds, or the language itself.
+//! `subject` finds the topic of a remedy, and `keys` lists the keys that suit the remedy's pool.
+//! The first of those keys that the topic has is rendered with `values`. If the topic has none of
+//! them, the fix is printed without lines.
 //!
-//! `tests/recipes` puts every line of every template into a real program that hangs without it.
+//! `tests/recipes` puts every line of every template into a real program that hangs without the
+//! line.
 
 mod identifiers;
 mod subject;
@@ -43,9 +45,11 @@ pub struct Recipe {
     pub text: String,
 }
 
-/// The recipes for a fix of `original`. A user's name gets into them only as an identifier.
+/// The recipes for a fix of `original`. A name from the user's file appears in them only as an
+/// identifier.
 ///
-/// If one part of the fix has no recipe there are none, since the others alone are not the fix.
+/// If one part of the fix has no recipe, the result is empty, because the other parts alone would
+/// not fix the hang.
 pub fn recipes(original: &Scenario, fix: &Candidate) -> Vec<Recipe> {
     let each = fix.remedies.iter().map(|remedy| recipe(original, &fix.scenario, remedy));
     each.collect::<Option<_>>().unwrap_or_default()
@@ -130,7 +134,7 @@ fn values(original: &Scenario, changed: &Scenario, subject: &Subject, language: 
     let mut describe = |id: PermitId, prefix: &str| {
         let form = match () {
             () if platform::is_lock(original, id) => "lock",
-            () if platform::is_semaphore(original, id) => "semaphore",
+            () if original.semaphores.contains(&id) => "semaphore",
             () => "pool",
         };
         let name = identifiers.add(&format!("{prefix} {}", original.permits[id].name), form);
@@ -141,7 +145,7 @@ fn values(original: &Scenario, changed: &Scenario, subject: &Subject, language: 
     let other = subject.other_permit(original).filter(|&id| Some(id) != subject.permit);
     let other = other.map(|id| describe(id, "")).or(permit.clone());
 
-    // Code on a known pool is async if that pool is. Request handlers are if any pool is.
+    // A task is async if its pool runs coroutines. A request handler is async if any pool does.
     let runs_coroutines =
         |pool| matches!(runtime(Some(pool)), Some(Runtime::Tokio | Runtime::Asyncio));
     let is_async = match subject.task.and_then(|id| original.pool_of(id)) {

@@ -1,10 +1,12 @@
-//! Tries the options of either-or rules, and the whole numbers on either side of a fraction.
+//! Branch and bound: tries each option of a disjunction, and the integers on either side of a
+//! fractional value.
 
 use super::Effort;
 use super::rational::Rational;
 use super::simplex::{Bound, Conflict, Repair, Side, Simplex};
 
-/// The most times that a search may round a count. Rounding alone need not end.
+/// The most times that a search may branch on a fractional value. Without a cap, that branching
+/// might never end.
 const MAX_ROUNDINGS: usize = 400;
 /// The deepest that choices may nest, which keeps the stack small.
 const MAX_DEPTH: usize = 1000;
@@ -15,15 +17,17 @@ pub enum Stop {
     GaveUp,
 }
 
-/// A bound's tag is the index of its rule. Roundings take the numbers after those.
+/// The state of one search. Each bound has a *tag* that says where it came from. The tag of a rule
+/// is its index, and branches on fractional values use the numbers after the last rule.
 pub struct Brancher<'a> {
     simplex: Simplex,
-    /// Each is a list of options.
+    /// The rules. Each rule is a list of options, and each option is a list of bounds.
     rules: &'a [Vec<Vec<Bound>>],
     unknowns: usize,
     effort: &'a Effort<'a>,
     roundings: usize,
-    /// By rule, once it has a single option left: what ruled out the others.
+    /// For each rule that has only one possible option left, the tags that ruled out its other
+    /// options.
     forced: Vec<Option<Conflict>>,
 }
 
@@ -37,7 +41,7 @@ impl<'a> Brancher<'a> {
         Self { simplex, rules, unknowns, effort, roundings: 0, forced: vec![None; rules.len()] }
     }
 
-    /// The unknowns' values: a solution, after [`Stop::Solved`].
+    /// The values of the unknowns. They are a solution after [`Stop::Solved`].
     pub fn values(&self) -> &[Rational] {
         &self.simplex.values()[..self.unknowns]
     }
@@ -56,8 +60,9 @@ impl<'a> Brancher<'a> {
         Ok(conflict)
     }
 
-    /// Puts in force every rule that has one possible option. Each may force the next, as along a
-    /// chain of pools, where trying their options in combination would take exponential time.
+    /// Unit propagation: asserts every rule that has only one possible option. Each such rule may
+    /// force the next, as happens along a chain of pools. Trying their options in combination would
+    /// take exponential time.
     fn force_options(&mut self) -> Result<Option<Conflict>, Stop> {
         let (plain, mut open): (Vec<_>, Vec<_>) =
             (0..self.rules.len()).partition(|&tag| self.rules[tag].len() == 1);
@@ -77,12 +82,13 @@ impl<'a> Brancher<'a> {
             if open.len() == before {
                 return Ok(None);
             }
-            // A chain may run either way.
+            // A chain of forced rules may run in either direction.
             open.reverse();
         }
     }
 
-    /// Tries each option of one rule in fractions. Gives a conflict if none is possible.
+    /// Tries each option of one rule, allowing fractional values. Returns a conflict if no option
+    /// is possible.
     fn try_options(&mut self, tag: usize) -> Result<Option<Conflict>, Stop> {
         let (mut possible, mut reasons) = (None, Conflict::from([tag]));
         for option in &self.rules[tag] {
@@ -108,7 +114,8 @@ impl<'a> Brancher<'a> {
         bounds.iter().try_for_each(|bound| self.simplex.tighten(bound, tag))
     }
 
-    /// Meets the bounds in force, or else gives their conflict.
+    /// Finds fractional values that satisfy the current bounds, or else returns a conflict among
+    /// the bounds.
     fn solve_in_fractions(&mut self) -> Result<Option<Conflict>, Stop> {
         let (mut pivots, mut work) = (0, 1);
         loop {
@@ -124,8 +131,9 @@ impl<'a> Brancher<'a> {
         }
     }
 
-    /// Shows that the bounds in force allow no solution. It solves them in fractions and branches
-    /// on what that breaks: first a rule, then a count that is not whole.
+    /// Shows that the current bounds allow no integer solution. It solves them in fractions, and
+    /// then branches on a rule that the values break. If they break no rule, it branches on a value
+    /// that is not an integer.
     fn refute(&mut self, depth: usize) -> Result<Conflict, Stop> {
         if let Some(conflict) = self.solve_in_fractions()? {
             return Ok(conflict);

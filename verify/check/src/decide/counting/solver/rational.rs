@@ -57,6 +57,17 @@ impl Rational {
         }
     }
 
+    /// `self + a * b`. This is the inner loop of the simplex method, where most values are integers.
+    #[inline]
+    pub fn plus_product(&self, a: &Self, b: &Self) -> Self {
+        match (self, a, b) {
+            (&Small(sum, 1), &Small(a, 1), &Small(b, 1)) => {
+                (i128::from(sum) + i128::from(a) * i128::from(b)).into()
+            }
+            _ => self + &(a * b),
+        }
+    }
+
     pub fn is_integer(&self) -> bool {
         match self {
             Small(_, denominator) => *denominator == 1,
@@ -64,7 +75,7 @@ impl Rational {
         }
     }
 
-    /// Roughly how many times longer arithmetic takes on it than on a small fraction.
+    /// Roughly how many times longer arithmetic takes on this value than on a small fraction.
     pub fn weight(&self) -> usize {
         match self {
             Small(..) => 1,
@@ -83,13 +94,20 @@ impl Rational {
         Self::from_big(self.to_big().floor())
     }
 
-    /// One over this, which must not be zero.
+    /// The reciprocal. The value must not be zero.
     pub fn inverse(&self) -> Self {
-        Self::from_big(self.to_big().recip())
+        match *self {
+            Small(numerator, denominator) => {
+                let (numerator, denominator) = (i64::from(numerator), i64::from(denominator));
+                Self::reduced(denominator * numerator.signum(), numerator.abs())
+            }
+            Big(_) => Self::from_big(self.to_big().recip()),
+        }
     }
 }
 
 impl From<i128> for Rational {
+    #[inline]
     fn from(value: i128) -> Self {
         match value.try_into() {
             Ok(value) => Small(value, 1),
@@ -112,8 +130,10 @@ impl Add for &Rational {
 impl Mul for &Rational {
     type Output = Rational;
 
+    #[inline]
     fn mul(self, other: Self) -> Rational {
         match self.small_parts(other) {
+            Some([a, 1, c, 1]) => i128::from(a * c).into(),
             Some([a, b, c, d]) => Rational::reduced(a * c, b * d),
             None => Rational::from_big(self.to_big() * other.to_big()),
         }
@@ -137,6 +157,7 @@ impl Sub for &Rational {
 }
 
 impl Ord for Rational {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         match self.small_parts(other) {
             Some([a, b, c, d]) => (a * d).cmp(&(c * b)),
@@ -163,10 +184,14 @@ mod tests {
             .flat_map(|&numerator| [1, 6, edge, edge + 1].map(|d| Rational::reduced(numerator, d)))
             .collect();
         for a in &values {
+            if *a != Rational::ZERO {
+                assert_eq!(a.inverse(), Rational::from_big(a.to_big().recip()));
+            }
             for b in &values {
                 assert_eq!(a + b, Rational::from_big(a.to_big() + b.to_big()));
                 assert_eq!(a - b, Rational::from_big(a.to_big() - b.to_big()));
                 assert_eq!(a * b, Rational::from_big(a.to_big() * b.to_big()));
+                assert_eq!(a.plus_product(a, b), a + &(a * b));
                 assert_eq!(a.cmp(b), a.to_big().cmp(&b.to_big()));
             }
         }

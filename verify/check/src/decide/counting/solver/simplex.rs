@@ -1,5 +1,6 @@
-//! The general simplex method: finds fractions within their bounds that satisfy linear equations,
-//! or names bounds that contradict each other. Bounds can be tightened and taken back cheaply.
+//! The general simplex method, as used in SMT solvers. It finds fractional values that satisfy
+//! linear equations and stay within their bounds, or else it names bounds that contradict each
+//! other. Bounds can be tightened and undone cheaply.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +9,7 @@ use super::rational::Rational;
 /// The tags of bounds that cannot all hold.
 pub type Conflict = BTreeSet<usize>;
 
-/// Which end of a variable's range a bound closes.
+/// Whether a bound is a lower or an upper bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Lower,
@@ -41,7 +42,7 @@ impl Bound {
     }
 }
 
-/// A bound in force. One without a tag is never reported.
+/// An asserted bound and its tag. A bound without a tag never appears in a conflict.
 type Tagged = (Bound, Option<usize>);
 
 /// `basic` equals the sum of `terms`, which are sorted, non-zero and over non-basic variables.
@@ -55,45 +56,56 @@ impl Row {
         self.terms.binary_search_by_key(&variable, |term| term.0).ok()
     }
 
-    /// Adds `factor` times `other`, and reports each variable that thereby comes (true) or goes.
+    /// Adds `factor` times `other` to the row. Calls `changed` with `true` for each variable that
+    /// enters the row, and with `false` for each that leaves it.
     fn add_scaled(
         &mut self,
         factor: &Rational,
         other: &[(usize, Rational)],
         mut changed: impl FnMut(usize, bool),
     ) {
-        let mut merged = Vec::with_capacity(self.terms.len() + other.len());
-        let mut own = std::mem::take(&mut self.terms).into_iter().peekable();
-        for (variable, coefficient) in other {
-            merged.extend(std::iter::from_fn(|| own.next_if(|term| term.0 < *variable)));
-            let mut sum = factor * coefficient;
-            if let Some((_, present)) = own.next_if(|term| term.0 == *variable) {
-                sum = &sum + &present;
+        // The terms are merged in place, from the back, which saves an allocation for each row.
+        let terms = &mut self.terms;
+        let mut unread = terms.len();
+        terms.resize_with(unread + other.len(), || (0, Rational::ZERO));
+        let mut written = terms.len();
+        for (variable, coefficient) in other.iter().rev() {
+            while unread > 0 && terms[unread - 1].0 > *variable {
+                (unread, written) = (unread - 1, written - 1);
+                terms.swap(unread, written);
+            }
+            let sum = if unread > 0 && terms[unread - 1].0 == *variable {
+                unread -= 1;
+                terms[unread].1.plus_product(factor, coefficient)
             } else {
                 changed(*variable, true);
-            }
+                factor * coefficient
+            };
             if sum == Rational::ZERO {
                 changed(*variable, false);
             } else {
-                merged.push((*variable, sum));
+                written -= 1;
+                terms[written] = (*variable, sum);
             }
         }
-        merged.extend(own);
-        self.terms = merged;
+        terms.drain(unread..written);
     }
 }
 
 /// The rows that have one variable as a term.
 #[derive(Clone, Default)]
 struct Column {
-    /// All of them, and perhaps repeats and some that no longer do.
+    /// Every row that has the variable. The list may also hold duplicates, and rows that no longer
+    /// have the variable.
     rows: Vec<usize>,
     height: usize,
 }
 
 impl Column {
     fn note(&mut self, row: usize, comes: bool) {
-        self.rows.extend(comes.then_some(row));
+        if comes {
+            self.rows.push(row);
+        }
         self.height = if comes { self.height + 1 } else { self.height - 1 };
     }
 }
@@ -102,7 +114,7 @@ impl Column {
 pub enum Repair {
     /// Every variable is within its bounds.
     Done,
-    /// It pivoted, with this much work; more may be needed.
+    /// A pivot was made, and it took this much work. More pivots may be needed.
     Pivoted(usize),
     Impossible(Conflict),
 }
@@ -111,22 +123,23 @@ pub enum Repair {
 pub struct Simplex {
     rows: Vec<Row>,
     values: Vec<Rational>,
-    /// By variable: its row, if it is basic.
+    /// The row of each variable that is basic.
     row_of: Vec<Option<usize>>,
-    /// By variable.
+    /// The column of each variable.
     columns: Vec<Column>,
     /// The rows whose basic variable may be out of its bounds.
     doubtful: BTreeSet<usize>,
-    /// How many entries the columns have, which is no fewer than the rows have terms.
+    /// The total number of entries in the columns, which is at least the total number of terms in
+    /// the rows.
     size: usize,
-    /// By variable, then by [`Side`].
+    /// The bounds of each variable, indexed by [`Side`].
     bounds: Vec<[Option<Tagged>; 2]>,
     /// The bounds that were replaced, oldest first.
     trail: Vec<(usize, Side, Option<Tagged>)>,
 }
 
 impl Simplex {
-    /// This many variables, each at least zero.
+    /// Creates this many variables, each with a lower bound of zero.
     pub fn new(variables: usize) -> Self {
         let at_least_zero = |variable| Bound { variable, side: Side::Lower, limit: Rational::ZERO };
         Self {
@@ -141,8 +154,8 @@ impl Simplex {
         }
     }
 
-    /// A new variable that equals the sum of `terms`, which are sorted and non-zero. Every sum is
-    /// defined before any bound is tightened.
+    /// Adds a variable that equals the sum of `terms`, which must be sorted and non-zero. Every sum
+    /// must be defined before any bound is tightened.
     pub fn define(&mut self, terms: Vec<(usize, Rational)>) -> usize {
         debug_assert!(self.trail.is_empty());
         let basic = self.values.len();
@@ -174,7 +187,7 @@ impl Simplex {
         self.trail.len()
     }
 
-    /// Takes back every bound given since `mark`.
+    /// Undoes every bound that was asserted since `mark`.
     pub fn undo(&mut self, mark: usize) {
         for (variable, side, previous) in self.trail.drain(mark..).rev() {
             self.bounds[variable][side as usize] = previous;
@@ -185,7 +198,7 @@ impl Simplex {
         self.bounds[variable][side as usize].as_ref()
     }
 
-    /// Puts a bound in force, unless a tighter one is.
+    /// Asserts a bound, unless a tighter bound is already asserted.
     pub fn tighten(&mut self, bound: &Bound, tag: usize) -> Result<(), Conflict> {
         let &Bound { variable, side, ref limit } = bound;
         if self.bound(variable, side).is_some_and(|(present, _)| bound.admits(&present.limit)) {
@@ -206,7 +219,8 @@ impl Simplex {
         Ok(())
     }
 
-    /// Moves a non-basic variable, and the basic ones with it. Its column is then exact.
+    /// Changes the value of a non-basic variable, and updates the basic variables that depend on
+    /// it. This also removes stale entries from the variable's column.
     fn shift(&mut self, variable: usize, distance: &Rational) {
         self.values[variable] = &self.values[variable] + distance;
         let column = &mut self.columns[variable].rows;
@@ -217,23 +231,25 @@ impl Simplex {
             let row = &self.rows[index];
             let Some(position) = row.position(variable) else { return false };
             let value = &mut self.values[row.basic];
-            *value = &*value + &(&row.terms[position].1 * distance);
+            *value = value.plus_product(&row.terms[position].1, distance);
             true
         });
         self.size += column.len();
         self.doubtful.extend(&*column);
     }
 
-    /// The bound that a row's basic variable is beyond, if any.
+    /// The bound that a row's basic variable violates, if any.
     fn broken(&self, row: usize) -> Option<&Tagged> {
         let mut bounds = self.bounds[self.rows[row].basic].iter().flatten();
         bounds.find(|(bound, _)| !self.satisfies(bound))
     }
 
-    /// Brings one variable within its bounds. `pivots` counts the calls since the last new bound.
+    /// Brings one variable within its bounds. `pivots` is the number of calls since the last new
+    /// bound.
     ///
-    /// At first it picks short rows and columns, which keeps the rows sparse. That could go round
-    /// in circles, so later it picks the lowest variables that will do (Bland's rule), which ends.
+    /// At first the method picks short rows and columns, which keeps the rows sparse. That choice
+    /// can cycle, so later the method picks the lowest suitable variables (Bland's rule), which
+    /// always terminates.
     pub fn repair(&mut self, pivots: usize) -> Repair {
         let is_greedy = pivots < 4 * self.rows.len();
         let mut doubtful = std::mem::take(&mut self.doubtful);

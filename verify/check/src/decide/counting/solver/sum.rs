@@ -20,34 +20,41 @@ pub struct Sum {
 pub struct Inequality(pub(super) Sum);
 
 impl Sum {
-    /// Whether it is zero for lack of any term.
+    /// Whether the sum has no terms and a constant of zero.
     pub fn is_nothing(&self) -> bool {
         self.terms.is_empty() && self.constant == 0
     }
 
-    pub fn at_least(&self, other: impl Into<Sum>) -> Inequality {
-        Inequality(self.clone() - other)
+    pub fn at_least(&self, other: impl Operand) -> Inequality {
+        Inequality(difference(self, other))
     }
 
-    pub fn at_most(&self, other: impl Into<Sum>) -> Inequality {
-        Inequality(other.into() - self)
+    pub fn at_most(&self, other: impl Operand) -> Inequality {
+        Inequality(difference(other, self))
     }
 }
 
 impl Inequality {
-    /// Whether it plainly holds whatever the counts are.
+    /// Whether the inequality holds trivially, whatever the counts are.
     pub(super) fn always_holds(&self) -> bool {
         self.0.constant >= 0 && self.0.terms.iter().all(|term| term.1 >= 0)
     }
 
-    /// The same claim about whole numbers, with sorted, distinct terms that share no factor.
+    /// An equivalent inequality over the integers, whose terms are sorted, distinct and have no
+    /// common factor.
     pub(super) fn simplified(&self) -> Sum {
-        let mut sorted = self.0.terms.clone();
-        sorted.sort_unstable();
-        let mut terms: Vec<(usize, i128)> = (sorted.chunk_by(|a, b| a.0 == b.0))
-            .map(|like| (like[0].0, like.iter().map(|term| term.1).sum()))
-            .filter(|term| term.1 != 0)
-            .collect();
+        let mut terms = self.0.terms.clone();
+        terms.sort_unstable_by_key(|term| term.0);
+        terms.dedup_by(|next, kept| {
+            let is_like = next.0 == kept.0;
+            kept.1 += if is_like { next.1 } else { 0 };
+            is_like
+        });
+        terms.retain(|term| term.1 != 0);
+        // Most inequalities have a factor of 1, and 128-bit division is slow.
+        if terms.iter().any(|term| term.1.abs() == 1) {
+            return Sum { terms, constant: self.0.constant };
+        }
         let divisor = terms.iter().fold(0, |divisor, term| term.1.gcd(&divisor)).max(1);
         terms.iter_mut().for_each(|term| term.1 /= divisor);
         Sum { terms, constant: self.0.constant.div_euclid(divisor) }
@@ -60,21 +67,44 @@ impl From<u64> for Sum {
     }
 }
 
-impl From<&Sum> for Sum {
-    fn from(sum: &Sum) -> Self {
-        sum.clone()
+/// A number or a sum, which can be added to a sum without being copied first.
+pub trait Operand {
+    /// The terms and the constant.
+    fn parts(&self) -> (&[(usize, i128)], i128);
+}
+
+impl Operand for u64 {
+    fn parts(&self) -> (&[(usize, i128)], i128) {
+        (&[], (*self).into())
     }
 }
 
-impl<T: Into<Sum>> AddAssign<T> for Sum {
+impl Operand for Sum {
+    fn parts(&self) -> (&[(usize, i128)], i128) {
+        (&self.terms, self.constant)
+    }
+}
+
+impl Operand for &Sum {
+    fn parts(&self) -> (&[(usize, i128)], i128) {
+        (&self.terms, self.constant)
+    }
+}
+
+fn difference(left: impl Operand, right: impl Operand) -> Sum {
+    let terms = Vec::with_capacity(left.parts().0.len() + right.parts().0.len());
+    Sum { terms, constant: 0 } + left - right
+}
+
+impl<T: Operand> AddAssign<T> for Sum {
     fn add_assign(&mut self, other: T) {
-        let other = other.into();
-        self.terms.extend(other.terms);
-        self.constant += other.constant;
+        let (terms, constant) = other.parts();
+        self.terms.extend_from_slice(terms);
+        self.constant += constant;
     }
 }
 
-impl<T: Into<Sum>> Add<T> for Sum {
+impl<T: Operand> Add<T> for Sum {
     type Output = Self;
 
     fn add(mut self, other: T) -> Self {
@@ -83,13 +113,13 @@ impl<T: Into<Sum>> Add<T> for Sum {
     }
 }
 
-impl<T: Into<Sum>> Sub<T> for Sum {
+impl<T: Operand> Sub<T> for Sum {
     type Output = Self;
 
     fn sub(mut self, other: T) -> Self {
-        let other = other.into();
-        self.terms.extend(other.terms.iter().map(|&(unknown, factor)| (unknown, -factor)));
-        self.constant -= other.constant;
+        let (terms, constant) = other.parts();
+        self.terms.extend(terms.iter().map(|&(unknown, factor)| (unknown, -factor)));
+        self.constant -= constant;
         self
     }
 }
@@ -104,7 +134,7 @@ impl Mul<u64> for &Sum {
     }
 }
 
-impl<T: Into<Sum>> std::iter::Sum<T> for Sum {
+impl<T: Operand> std::iter::Sum<T> for Sum {
     fn sum<I: Iterator<Item = T>>(parts: I) -> Self {
         parts.fold(Self::default(), Add::add)
     }
