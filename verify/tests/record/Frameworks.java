@@ -203,6 +203,12 @@ public final class Frameworks {
         return () -> executor.execute(() -> work(Executors.callable(() -> executor.execute(() -> {}))));
     }
 
+    static Request failsafe() {
+        dev.failsafe.FailsafeExecutor<Object> guarded = dev.failsafe.Failsafe.with(
+                dev.failsafe.Bulkhead.builder(3).withMaxWaitTime(java.time.Duration.ofHours(1)).build());
+        return () -> guarded.get(() -> work(() -> guarded.get(() -> 1)));
+    }
+
     static Request okhttp() throws Exception {
         return nestedCalls(new okhttp3.Dispatcher());
     }

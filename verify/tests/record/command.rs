@@ -114,6 +114,45 @@ fn check_fails_only_for_a_new_hazard_or_a_lower_limit_and_changes_nothing() {
 }
 
 #[test]
+fn check_never_passes_if_its_search_was_cut_short() {
+    let folder = Folder::new();
+    folder.record("--timeout 0", &script(&log(8, 3), ""));
+    let (code, said) = folder.record("--check --timeout 0", &script(&log(8, 4), ""));
+    assert!(code == 3 && said.contains("did not finish"), "{said}");
+}
+
+#[test]
+fn the_gate_includes_the_race_in_tomcats_pool_and_the_file_lists_it_as_a_guess() {
+    let settings =
+        "core\t2\tmax\t4\tsize\t9999999999\tqueue\torg.apache.tomcat.util.threads.TaskQueue";
+    let tomcat = log(4, 1) + &format!("3\t{settings}\n");
+    let folder = Folder::new();
+    let (code, said) = folder.record("--require 3 --timeout 120", &script(&tomcat, ""));
+    assert!(code == 1 && said.contains("DEADLOCK at 4 requests"), "{said}");
+    assert!(said.contains("A rare race in the pool can cause this deadlock at 2"), "{said}");
+    assert_eq!(
+        folder.scenario().source.guesses,
+        ["no idle thread of render exits just as a request arrives"]
+    );
+}
+
+#[test]
+fn a_size_that_an_inferred_formula_has_raised_is_stated_as_a_guess() {
+    let asks = log(8, 3) + "1\tsize\t4\n12\tis\tprocessors\tname\tapp.Main\n";
+    let (code, said) =
+        Folder::new().record("--processors 16 --require 20 --timeout 120", &script(&asks, ""));
+    let guess = "assumes that render grows from the recorded 8 workers to 32 on 16 processors";
+    assert!(code == 0 && said.contains(guess), "{said}");
+}
+
+#[test]
+fn bounded_elastic_deadlocks_when_all_its_threads_wait_and_no_lower_load_is_proved() {
+    let elastic = log(6, 1) + "3\ttype\tlibrary\tlibrary\tReactor boundedElastic\n";
+    let (code, said) = Folder::new().record("--require 4 --timeout 120", &script(&elastic, ""));
+    assert!(code == 3 && said.contains("DEADLOCK at 6 requests at once or fewer"), "{said}");
+}
+
+#[test]
 fn require_passes_only_for_a_load_that_is_proved_safe() {
     let require = |load: u32, log: &str| {
         Folder::new().record(&format!("--require {load} --timeout 120"), &script(log, "")).0

@@ -104,6 +104,17 @@ fn jvm_a_test_runner_and_start_up_are_no_load_and_each_tests_pool_is_the_same() 
 }
 
 #[test]
+#[ignore = "nightly"]
+fn nightly_the_threads_and_time_outs_of_testng_are_not_load() {
+    let folder = Folder::new();
+    let program = program(&folder, "TestNgPools", &maven::classpath(&["org.testng:testng:7.12.0"]));
+    let (_, said) = folder
+        .record("--timeout 120", &program(&["org.testng.TestNG", "-testclass", "TestNgPools"]));
+    assert!(said.contains("DEADLOCK at 4 requests at once from main, in Renderer.pool"), "{said}");
+    assert!(said.matches("DEADLOCK").count() == 1 && !said.contains("UNKNOWN"), "{said}");
+}
+
+#[test]
 #[ignore = "needs a JDK"]
 fn jvm_the_documented_rows_turn_an_unexplained_wait_into_a_limit() {
     let folder = Folder::new();

@@ -5,7 +5,7 @@ use crate::patterns::assert_forecasts;
 use crate::support::Forecast::{self, *};
 use crate::support::{Folder, compile_with, java, jdks, printed, root, version};
 
-pub const LIBRARIES: [&str; 22] = [
+pub const LIBRARIES: [&str; 23] = [
     "com.alibaba:druid:1.2.28",
     "com.github.ben-manes.caffeine:caffeine:3.3.1",
     "com.google.guava:guava:33.8.0-jre",
@@ -13,6 +13,7 @@ pub const LIBRARIES: [&str; 22] = [
     "com.mchange:c3p0:0.11.2",
     "com.squareup.okhttp3:okhttp-jvm:5.5.1",
     "com.zaxxer:HikariCP:7.1.0",
+    "dev.failsafe:failsafe:3.3.2",
     "io.grpc:grpc-inprocess:1.85.1",
     "io.grpc:grpc-stub:1.85.1",
     "io.netty:netty-transport:4.2.21.Final",
@@ -34,7 +35,7 @@ pub const LIBRARIES: [&str; 22] = [
 pub const TOMCAT_DBCP: &str = "/usr/share/java/tomcat10-dbcp.jar";
 
 /// The cases that hang exactly when this many requests have each taken a worker or a connection.
-const EXACT: [(&str, u64); 31] = [
+const EXACT: [(&str, u64); 32] = [
     ("guavaList", 3),
     ("guavaLoop", 3),
     ("scala", 3),
@@ -52,6 +53,7 @@ const EXACT: [(&str, u64); 31] = [
     ("sequentialOverDirect", 3),
     ("semaphoreWrapper", 3),
     ("springThrottle", 3),
+    ("failsafe", 3),
     ("tomcatDbcp", 3),
     ("keyedPool", 3),
     ("apache4", 3),

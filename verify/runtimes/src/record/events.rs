@@ -1,6 +1,6 @@
 //! From the entries of the logs to events that name no runtime.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use poolproof_record::events::{Event, EventKind, Events, Flag, Id, Identity, Phase};
@@ -17,7 +17,7 @@ pub fn of(mut log: Log, recorder: &Recorder) -> Events {
     name_nested_lambdas(&mut log);
     let namer = Namer::new(&log);
     let processors = recorder.processors.unwrap_or_else(|| pools::usual_processors(&log));
-    let mut list: Vec<Event> = Vec::new();
+    let (mut list, mut guesses) = (Vec::<Event>::new(), BTreeSet::new());
     for (id, entry) in log.entries.iter().enumerate() {
         let (location, body) = (entry.stack.location(), entry.event.name.clone());
         let mut event = Event { name: namer.name(id), location, body, ..entry.event.clone() };
@@ -28,7 +28,9 @@ pub fn of(mut log: Log, recorder: &Recorder) -> Events {
         }
         match event.kind {
             EventKind::Pool => {
-                pools::describe(&mut event, &log, id, row, processors);
+                let guess = pools::describe(&mut event, &log, id, row, processors);
+                // Without the user's number of processors, the findings also check the recorded size.
+                guesses.extend(guess.filter(|_| recorder.processors.is_some()));
                 event.identity = pool_identity(&log, id, &namer);
             }
             EventKind::Client
@@ -78,7 +80,7 @@ pub fn of(mut log: Log, recorder: &Recorder) -> Events {
     let is_rust = log.all("runtime").any(|(_, runtime)| runtime.event.name == "rust");
     Events {
         list,
-        guesses: is_rust.then(|| RUST_GUESS.to_owned()).into_iter().collect(),
+        guesses: guesses.into_iter().chain(is_rust.then(|| RUST_GUESS.to_owned())).collect(),
         guessed_processors: recorder.processors.is_none().then_some(processors),
         language: is_rust.then_some("rust"),
     }

@@ -4,6 +4,7 @@ use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime};
 use poolproof_record::events::{Event, Flag, Id, Scaling, Settings, is_bounded};
 
 use super::log::{Entry, Log};
+use super::stack::Call;
 use crate::libraries::methods::Row;
 
 /// The common pool has one worker fewer than there are processors. With two processors or fewer,
@@ -59,8 +60,15 @@ pub fn usual_processors(log: &Log) -> u64 {
     }
 }
 
-/// Fills in the settings of a pool's event, and what they rest on.
-pub fn describe(event: &mut Event, log: &Log, id: Id, row: Option<&Row>, processors: u64) {
+/// Fills in the settings of a pool's event, and what they rest on. If the pool's size has been raised
+/// by a formula that was only inferred, returns a guess that says so.
+pub fn describe(
+    event: &mut Event,
+    log: &Log,
+    id: Id,
+    row: Option<&Row>,
+    processors: u64,
+) -> Option<String> {
     let (entry, runtime) = (&log[id], &log[event.process]);
     let size = entry.core as usize;
     let pool = match row {
@@ -88,13 +96,18 @@ pub fn describe(event: &mut Event, log: &Log, id: Id, row: Option<&Row>, process
     let pins = event.family == "virtual" && runtime.version.parse::<u32>().is_ok_and(|it| it < 24);
     settings.carriers = pins.then(|| Runtime::VirtualCarriers.pool("", size));
     settings.custom_admission = custom_admission(entry, settings.can_saturate());
-    settings.scaling = scaling(log, id, row, settings.pool.limits.core);
+    let recorded_size = settings.pool.limits.core;
+    settings.scaling = scaling(log, id, row, recorded_size);
     if let Some(scaling) = settings.scaling {
         scaling.apply(&mut settings.pool, processors);
         event.note =
             format!("Its size is for {processors} processors. {}", event.note).trim().to_owned();
     }
+    let size = settings.pool.limits.core;
     event.settings = Some(settings);
+    (size > recorded_size && !is_common_pool(entry)).then(|| {
+        format!("{} grows from the recorded {recorded_size} workers to {size} on {processors} processors", event.name)
+    })
 }
 
 /// A size depends on the processors if the code that makes the pool asks for their number, and a
@@ -105,8 +118,10 @@ fn scaling(log: &Log, id: Id, row: Option<&Row>, size: usize) -> Option<Scaling>
         // The flag says that a system property has fixed the size.
         return (!entry.event.is(Flag::Static)).then_some(COMMON_POOL);
     }
-    let asks = |class: &str| {
-        log.all("processors").any(|(_, it)| it.event.name.split('$').next() == Some(class))
+    let asks = |maker: &Call| {
+        let mut classes =
+            log.all("processors").map(|(_, it)| it.event.name.trim_end_matches("$Companion"));
+        classes.any(|class| class == maker.class() || class == maker.top_class())
     };
     let mut makers = entry
         .stack
@@ -116,10 +131,7 @@ fn scaling(log: &Log, id: Id, row: Option<&Row>, size: usize) -> Option<Scaling>
         .chain(entry.kept.calls());
     let depends = match row {
         Some(row) => row.depends_on_processors,
-        None => {
-            entry.stack.has("Executors", "newWorkStealingPool")
-                || makers.any(|it| asks(it.top_class()))
-        }
+        None => entry.stack.has("Executors", "newWorkStealingPool") || makers.any(asks),
     };
     let formulas = FORMULAS.map(|(per_two, plus)| Scaling { per_two, plus, least_processors: 1 });
     let processors = log[entry.event.process].event.size;

@@ -7,6 +7,7 @@ use poolproof_check::scenario::File;
 use poolproof_record::findings::{
     Context, Findings, Hazard, Line, Part, Regression, without_library_guesses,
 };
+use poolproof_trace::printable;
 use poolproof_trace::prose::counted;
 use poolproof_verify::report::sarif::Sources;
 
@@ -59,8 +60,9 @@ pub fn unchanged() -> Judgement {
     (Exit::Success, "--check: no new hazard, and no lower limit.\n".to_owned())
 }
 
-/// Passes only if every part is proved safe at this load, on the paths that ran.
-pub fn require(findings: &Findings, load: u64) -> Judgement {
+/// Passes only if every part is proved safe at this load, on the paths that ran. A pass repeats
+/// the `guesses` on which it rests.
+pub fn require(findings: &Findings, load: u64, guesses: &[String]) -> Judgement {
     let is_proved = |part: &Part| part.meets_requirement && part.unexplained.is_empty();
     let within: Vec<_> = findings.hazards.iter().filter(|it| it.hangs_within(load)).collect();
     let (exit, finding) = if within.iter().any(|hazard| hazard.assumptions.is_empty()) {
@@ -72,5 +74,8 @@ pub fn require(findings: &Findings, load: u64) -> Judgement {
     } else {
         (Exit::Unknown, "is not proved safe")
     };
-    (exit, format!("--require: a load of {} {finding}.\n", counted(load, "request")))
+    let guesses = guesses.iter().filter(|_| exit == Exit::Success);
+    let assumed: String =
+        guesses.map(|guess| format!("This assumes that {}.\n", printable(guess))).collect();
+    (exit, format!("--require: a load of {} {finding}.\n{assumed}", counted(load, "request")))
 }

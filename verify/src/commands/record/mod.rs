@@ -126,13 +126,10 @@ impl Args {
 
         let findings = self.findings(&file, &merged.context);
         let report = self.effort.spend(|budget| Report::new(findings, self.require, budget));
+        let guesses = &merged.context.unchecked_guesses;
         let mut text = format!(
             "\n{}",
-            if recording.is_empty() {
-                NOTHING_SEEN.to_owned()
-            } else {
-                report.text(&merged.context.unchecked_guesses)
-            }
+            if recording.is_empty() { NOTHING_SEEN.to_owned() } else { report.text(guesses) }
         );
         text += &self.coverage(&file.scenario, &recording, &existing, &merged.news);
         let mut judgements = Vec::new();
@@ -145,7 +142,8 @@ impl Args {
             judgements
                 .push((Exit::Unknown, "A run that shows nothing does not pass.\n".to_owned()));
         } else {
-            judgements.extend(self.require.map(|load| gate::require(&report.findings, load)));
+            judgements
+                .extend(self.require.map(|load| gate::require(&report.findings, load, guesses)));
             judgements.extend(
                 self.check.then(|| self.compare(&existing, &merged, &file, &report.findings)),
             );

@@ -97,7 +97,9 @@ impl Report {
                 " This assumes that the steps of {clients} run once, and not for each request."
             );
         }
-        guesses.iter().for_each(|guess| _ = write!(headline, " This assumes that {guess}."));
+        guesses
+            .iter()
+            .for_each(|guess| _ = write!(headline, " This assumes that {}.", printable(guess)));
         heading(AnsiColor::Green, "SAFE", &headline)
     }
 
