@@ -72,7 +72,7 @@ public final class PdfService {
             return CompletableFuture.supplyAsync(this::layout, render).thenCompose(this::documentByCallback);
         }
 
-        /** Keeps its worker while it waits for images, which need one. */
+        /** Keeps its worker while it waits for the images, which need a worker too. */
         int document() {
             return size(startImages(layout()));
         }

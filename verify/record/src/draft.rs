@@ -1,4 +1,4 @@
-//! The tables of a scenario, from all that was seen.
+//! Builds the tables of a scenario from the events of a recording, and gives each table a name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,39 +8,40 @@ use toml_edit::DocumentMut;
 
 use crate::RecordedPool;
 use crate::events::{Event, EventKind, Events, Flag, Id, Identity, Phase, Verb};
-use crate::load::{Load, Origin, Seat, Source};
-use crate::roles::{self, Role};
-use crate::seen::{Seen, has_ended};
-use crate::steps::{self, Step, Word};
+use crate::load::{Load, LoadOrigin, LoadSource, ThreadKind};
+use crate::observations::{Observations, has_ended};
+use crate::roles::{self, ResourceRole};
+use crate::steps::{self, Step, TomlValue};
 use crate::table::{ASSUMES, Table, on_pool, word};
 use crate::throttles;
 use crate::translate::{Paths, Translator, key, keyed};
 
-/// In the order of the file.
+/// The sections of a scenario, in the order in which the file has them.
 const SECTIONS: [&str; 5] = ["pools", "permits", "signals", "tasks", "clients"];
 
-/// The file's contents, before they are merged with those of an earlier recording.
+/// The tables of a recording, before they are merged with the tables of an earlier recording.
 #[derive(Debug, Default)]
 pub struct Draft {
     pub tables: Vec<Table>,
     pub pools: Vec<RecordedPool>,
-    /// The entries of `source.guesses`, apart from the keys of the tables that are guesses.
+    /// The guesses about the whole program. The guesses about single tables are in those tables.
     pub guesses: Vec<String>,
-    /// The processors that the sizes are for, unless the user gave that number.
+    /// The number of processors that the sizes are for, unless the user gave that number.
     pub guessed_processors: Option<u64>,
     pub language: Option<&'static str>,
 }
 
-/// The same behaviour gives the same tables, in the same order.
+/// Builds the tables. The same behaviour always gives the same tables in the same order.
 pub fn draft(events: Events) -> Draft {
-    let mut seen = Seen::new(events);
-    let roles = roles::assign(&seen, &Load::new(&seen));
-    seen.explain_by_wakeups(|resource| roles.get(&resource) == Some(&Role::Unknown));
-    let unknown = roles.iter().filter(|(_, role)| **role == Role::Unknown);
-    throttles::turn_into_pools(&mut seen, unknown.map(|(&resource, _)| resource));
-    let tables = tables(&seen);
-    let pools = seen.events.list.iter().filter_map(|event| recorded_pool(event, &tables)).collect();
-    let Events { guesses, guessed_processors, language, .. } = seen.events;
+    let mut observed = Observations::new(events);
+    let roles = roles::assign(&observed, &Load::new(&observed));
+    observed.explain_by_wakeups(|resource| roles.get(&resource) == Some(&ResourceRole::Unknown));
+    let unknown = roles.iter().filter(|(_, role)| **role == ResourceRole::Unknown);
+    throttles::turn_into_pools(&mut observed, unknown.map(|(&resource, _)| resource));
+    let tables = tables(&observed);
+    let pools =
+        observed.events.list.iter().filter_map(|event| recorded_pool(event, &tables)).collect();
+    let Events { guesses, guessed_processors, language, .. } = observed.events;
     Draft { tables, pools, guesses, guessed_processors, language }
 }
 
@@ -58,37 +59,38 @@ fn recorded_pool(event: &Event, tables: &[Table]) -> Option<RecordedPool> {
     Some(RecordedPool { name, is_permit, size, reserved, place: event.location.place.clone() })
 }
 
-fn tables(seen: &Seen) -> Vec<Table> {
-    let load = Load::new(seen);
+fn tables(observed: &Observations) -> Vec<Table> {
+    let load = Load::new(observed);
     let mut drafter = Drafter {
-        translator: Translator::new(seen, &load),
-        seen,
+        translator: Translator::new(observed, &load),
+        observed,
         drafts: BTreeMap::new(),
         owners: BTreeMap::new(),
     };
-    // Whether the main thread is load depends on whether there is any other.
+    // The main thread comes last, because whether it counts as load depends on whether there is any
+    // other load.
     let (mains, others): (Vec<_>, Vec<_>) =
-        load.sources.iter().partition(|source| seen[source.namesake].is(Flag::Main));
+        load.sources.iter().partition(|source| observed[source.named_after].is(Flag::Main));
     others.iter().for_each(|source| drafter.add_client(source, false));
     let has_load = drafter.drafts.values().any(|it| it.table.most_load != Some(0));
     mains.iter().for_each(|source| drafter.add_client(source, has_load));
     let mut pending: Vec<_> = drafter.drafts.keys().cloned().collect();
     while let Some(next) = pending.pop() {
-        let Unnamed { mut table, depth, .. } = drafter.drafts[&next].clone();
+        let KeyedTable { mut table, depth, .. } = drafter.drafts[&next].clone();
         table.for_each_text(&mut |text| {
             if let Some(table) = keyed(text)
                 .filter(|_| !drafter.drafts.contains_key(text))
                 .map(|it| drafter.table(it))
             {
                 let id = keyed(text).map_or(0, |(id, _)| id);
-                drafter.drafts.insert(text.clone(), Unnamed { table, id, depth: depth + 1 });
+                drafter.drafts.insert(text.clone(), KeyedTable { table, id, depth: depth + 1 });
                 pending.push(text.clone());
             }
         });
     }
     let mut tables = drafter.named();
     let gaps: BTreeSet<_> =
-        seen.events.all(EventKind::Gap).map(|(_, gap)| printable(&gap.name)).collect();
+        observed.events.all(EventKind::Gap).map(|(_, gap)| printable(&gap.name)).collect();
     if !gaps.is_empty() {
         let paths = vec![gaps.into_iter().map(|gap| Step::new("blocks_on", gap)).collect()];
         tables.push(Table {
@@ -103,27 +105,28 @@ fn tables(seen: &Seen) -> Vec<Table> {
     tables
 }
 
-/// A table that is still known by its key.
+/// A table that has no name yet, and that other tables refer to by its key.
 #[derive(Clone)]
-struct Unnamed {
+struct KeyedTable {
     table: Table,
     id: Id,
-    /// How far it is from a client.
+    /// The number of references between a client table and this table.
     depth: usize,
 }
 
 struct Drafter<'a> {
     translator: Translator<'a>,
-    seen: &'a Seen,
-    /// By key.
-    drafts: BTreeMap<String, Unnamed>,
-    /// For each kind whose steps are a client table's own, that table's key.
+    observed: &'a Observations,
+    /// The tables so far, by key.
+    drafts: BTreeMap<String, KeyedTable>,
+    /// For each task or client whose steps have become a client table's steps, the key of that
+    /// table.
     owners: BTreeMap<Id, String>,
 }
 
 impl Drafter<'_> {
-    fn add_client(&mut self, source: &Source, has_other_load: bool) {
-        let (seen, translator) = (self.seen, &self.translator);
+    fn add_client(&mut self, source: &LoadSource, has_other_load: bool) {
+        let (observed, translator) = (self.observed, &self.translator);
         let is_active = |kind: &Id| translator.paths(*kind).iter().any(|path| !path.is_empty());
         let kinds: Vec<_> = source.kinds.iter().copied().filter(is_active).collect();
         let Some(&first) = kinds.first() else { return };
@@ -132,16 +135,16 @@ impl Drafter<'_> {
             step.get("wait") == Some("callback")
                 || step.keys.iter().any(|(key, _)| matches!(&**key, "resubmit" | "suspend"))
         };
-        let pool = seen[first].pool;
-        let shares_pool = seen.events.all(EventKind::Task).any(|(id, task)| {
+        let pool = observed[first].pool;
+        let shares_pool = observed.events.all(EventKind::Task).any(|(id, task)| {
             task.pool == pool
                 && !translator.load.adopts(id)
-                && pool.is_some_and(|it| seen[it].settings().workers().is_some())
+                && pool.is_some_and(|it| observed[it].settings().workers().is_some())
         });
         let is_task = match source.origin {
-            Origin::Threads => false,
-            Origin::Timer | Origin::Dispatcher(_) => true,
-            Origin::Server | Origin::Loops => {
+            LoadOrigin::Threads => false,
+            LoadOrigin::Timer | LoadOrigin::Dispatcher(_) => true,
+            LoadOrigin::Server | LoadOrigin::Loops => {
                 shares_pool
                     || pool.is_some_and(|pool| translator.pinned.contains(&pool))
                     || own.iter().any(|path| steps::all(path).iter().any(needs_pool))
@@ -151,89 +154,96 @@ impl Drafter<'_> {
             let submit = [Step::new("submit", key(kind)), Step::new("wait", "get")];
             translator.admission(kind).into_iter().chain(submit).collect()
         };
-        let paths = if is_task { kinds.iter().map(request).collect() } else { tidy(own) };
-        let name = seen[source.namesake].name.clone();
+        let paths = if is_task { kinds.iter().map(request).collect() } else { simplify(own) };
+        let name = observed[source.named_after].name.clone();
         let (name, comment) = match source.origin {
-            Origin::Threads if seen[first].is(Flag::StartUp) => {
+            LoadOrigin::Threads if observed[first].is(Flag::StartUp) => {
                 (name, "What runs once, as the program starts.".to_owned())
             }
-            Origin::Threads => (
+            LoadOrigin::Threads => (
                 name,
                 "The most threads that were seen at once. Set the count to your peak.".to_owned(),
             ),
-            Origin::Server if seen[source.namesake].settings().workers().is_none() => (
+            LoadOrigin::Server if observed[source.named_after].settings().workers().is_none() => (
                 name,
                 "A server with no bound on its threads. Set the count to your peak.".to_owned(),
             ),
-            Origin::Server => (name, "A server: one request for each of its threads.".to_owned()),
-            Origin::Timer => (
+            LoadOrigin::Server => {
+                (name, "A server: one request for each of its threads.".to_owned())
+            }
+            LoadOrigin::Timer => (
                 format!("{name} timer"),
                 "A periodic task, which never overlaps itself.".to_owned(),
             ),
-            Origin::Loops => {
-                let is_shared = |pool: &Id| seen[*pool].settings().workers().is_some();
-                let threads = pool.filter(is_shared).map(|pool| seen[pool].name.clone());
+            LoadOrigin::Loops => {
+                let is_shared = |pool: &Id| observed[*pool].settings().workers().is_some();
+                let threads = pool.filter(is_shared).map(|pool| observed[pool].name.clone());
                 (
                     threads.unwrap_or(format!("{name} loop")),
                     "Tasks that never ended, each on a thread of its own.".to_owned(),
                 )
             }
-            Origin::Dispatcher(semaphore) => (
+            LoadOrigin::Dispatcher(semaphore) => (
                 name,
                 format!(
                     "One request for each permit of the semaphore in {}.",
-                    seen[semaphore].location.place
+                    observed[semaphore].location.place
                 ),
             ),
         };
-        let is_batch = translator.load.seat(seen, first) == Seat::Main
-            && (seen[first].is(Flag::StartUp)
+        let is_batch = translator.load.thread_kind(observed, first) == ThreadKind::Main
+            && (observed[first].is(Flag::StartUp)
                 || self.leaves_work_once(first)
                 || has_other_load && self.only_starts_the_program(first));
         let most_load = match source.origin {
-            Origin::Threads => None,
-            Origin::Server => seen[source.namesake].settings().workers(),
-            Origin::Dispatcher(_) => Some(source.count),
-            Origin::Timer | Origin::Loops => Some(0),
+            LoadOrigin::Threads => None,
+            LoadOrigin::Server => observed[source.named_after].settings().workers(),
+            LoadOrigin::Dispatcher(_) => Some(source.count),
+            LoadOrigin::Timer | LoadOrigin::Loops => Some(0),
         };
         let table = Table::new("clients", name, comment)
             .number("count", Some(source.count))
             .number("rounds", is_batch.then_some(1));
         let paths = paths.into_iter().filter(|path: &Vec<Step>| !path.is_empty()).collect();
-        let own_key = format!("\0client {}", source.namesake);
+        let own_key = format!("\0client {}", source.named_after);
         self.owners.extend(kinds.iter().filter(|_| !is_task).map(|&kind| (kind, own_key.clone())));
         self.drafts.insert(
             own_key,
-            Unnamed { table: Table { paths, most_load, ..table }, id: source.namesake, depth: 0 },
+            KeyedTable {
+                table: Table { paths, most_load, ..table },
+                id: source.named_after,
+                depth: 0,
+            },
         );
     }
 
     /// Whether the main thread ran no tests, and made no request twice.
     fn only_starts_the_program(&self, main: Id) -> bool {
-        self.seen.acts_of(main).all(|act| {
-            let (step, object) = (&self.seen[act.id], &self.seen[act.object]);
-            let is_stream = act.verb == Verb::Submit && act.most > 1 && !object.is(Flag::Awaited);
-            let is_request = act.verb == Verb::Submit || act.verb == Verb::Acquire;
+        self.observed.actions_of(main).all(|action| {
+            let (step, object) = (&self.observed[action.id], &self.observed[action.object]);
+            let is_stream =
+                action.verb == Verb::Submit && action.most > 1 && !object.is(Flag::Awaited);
+            let is_request = action.verb == Verb::Submit || action.verb == Verb::Acquire;
             step.location.phase != Phase::Test
                 && !is_stream
                 && !(is_request && step.is(Flag::Repeated))
         })
     }
 
-    /// Whether a thread did one thing, left its tasks running, and ended.
+    /// Whether a thread took a single path, and then ended with its tasks still running.
     fn leaves_work_once(&self, client: Id) -> bool {
-        let [path] = &self.seen.paths[&client][..] else { return false };
+        let [path] = &self.observed.paths[&client][..] else { return false };
         let is_left = |&task: &Id| {
-            self.seen[task].kind == EventKind::Task && !self.translator.load.adopts(task)
+            self.observed[task].kind == EventKind::Task && !self.translator.load.adopts(task)
         };
         has_ended(path)
-            && path.iter().all(|act| !matches!(act.verb, Verb::Wait { .. } | Verb::Await))
-            && path.last().is_some_and(|end| self.seen[end.id].open.iter().any(is_left))
+            && path.iter().all(|action| !matches!(action.verb, Verb::Wait { .. } | Verb::Await))
+            && path.last().is_some_and(|end| self.observed[end.id].open.iter().any(is_left))
     }
 
     fn table(&self, (id, is_twin): (Id, bool)) -> Table {
-        let (seen, item) = (self.seen, &self.seen[id]);
-        let name = seen[id].name.clone();
+        let (observed, item) = (self.observed, &self.observed[id]);
+        let name = observed[id].name.clone();
         let sentence = |verb: &str| {
             Some(&item.location.place)
                 .filter(|it| !it.is_empty() && !item.location.is_infrastructure)
@@ -245,14 +255,14 @@ impl Drafter<'_> {
             (EventKind::Task, _) => {
                 let table = Table::new("tasks", name, sentence("Submitted"))
                     .text("pool", item.pool.map(key).unwrap_or_default());
-                Table { paths: tidy(self.translator.paths(id).to_vec()), ..table }
+                Table { paths: simplify(self.translator.paths(id).to_vec()), ..table }
             }
             (EventKind::Pool, _) => Table {
                 values: self.pool_values(id),
                 scaling: item.settings().scaling,
                 ..Table::new("pools", name, sentence("Made"))
             },
-            (_, Some(&Role::Permits { count, is_one_object })) => {
+            (_, Some(&ResourceRole::Permits { count, is_one_object })) => {
                 let name = if is_twin { format!("other {name}") } else { name };
                 if !is_one_object && assumption.is_empty() {
                     assumption = "two tasks can use the same instance".to_owned();
@@ -262,23 +272,25 @@ impl Drafter<'_> {
                     "connections" | "limiter" => String::new(),
                     _ if item.is_lock() => "A static lock.".to_owned(),
                     _ if item.parent.is_none() => {
-                        "At least: it was made before the recording began.".to_owned()
+                        "There may be more permits, because this was made before the recording began.".to_owned()
                     }
                     _ => sentence("Made"),
                 };
                 Table::new("permits", name, comment).number("", Some(count))
             }
             _ => {
-                // The steps of a stage with no executor are those of the task before it.
+                // The steps of a stage with no executor belong to the task before the stage.
                 let mut maker = item.parent.unwrap_or(id);
-                while let (None, Some(&source)) = (seen[maker].pool, seen[maker].follows.first()) {
+                while let (None, Some(&source)) =
+                    (observed[maker].pool, observed[maker].follows.first())
+                {
                     maker = source;
                 }
                 let per = self.owners.get(&maker).cloned().unwrap_or(key(maker));
-                let initial = Some(roles::initial(seen, id)).filter(|&it| it > 0);
+                let initial = Some(roles::initial(observed, id)).filter(|&it| it > 0);
                 Table::new("signals", name, sentence("Made"))
                     .text("per", per)
-                    .number("capacity", roles::capacity(seen, id))
+                    .number("capacity", roles::capacity(observed, id))
                     .number("initial", initial)
             }
         };
@@ -295,8 +307,8 @@ impl Drafter<'_> {
         table
     }
 
-    fn pool_values(&self, id: Id) -> Vec<(String, Word)> {
-        let settings = self.seen[id].settings();
+    fn pool_values(&self, id: Id) -> Vec<(String, TomlValue)> {
+        let settings = self.observed[id].settings();
         let carriers = settings.carriers.as_ref().filter(|_| self.translator.pinned.contains(&id));
         let pool = carriers.unwrap_or(&settings.pool);
         let usual = pool.runtime.map(|runtime| runtime.pool("", pool.limits.core));
@@ -310,7 +322,7 @@ impl Drafter<'_> {
         needed.filter_map(|(key, item)| Some((key.to_owned(), word(item.as_value()?)))).collect()
     }
 
-    /// Makes one table of those that say the same, and gives the others different names.
+    /// Merges the tables that have the same contents, and gives each remaining table a unique name.
     fn named(mut self) -> Vec<Table> {
         let mut aliases = BTreeMap::new();
         while let Some((twin, original)) = self.duplicate() {
@@ -329,17 +341,17 @@ impl Drafter<'_> {
         order.sort();
         let mut taken = BTreeSet::new();
         for (_, key) in &order {
-            let Unnamed { table, id, .. } = &self.drafts[*key];
+            let KeyedTable { table, id, .. } = &self.drafts[*key];
             let base: String =
                 printable(&table.name).chars().take(limits::NAME_CHARS - 20).collect();
-            // A signal's `per` names tasks and clients alike.
+            // Tasks and clients share one namespace, because a signal's `per` may name either.
             let space = if table.section == "clients" { "tasks" } else { table.section };
             let level = self
-                .seen
+                .observed
                 .ancestors(*id)
                 .filter(|&it| {
-                    self.seen[it].kind == EventKind::Task
-                        && self.seen[it].body == self.seen[*id].body
+                    self.observed[it].kind == EventKind::Task
+                        && self.observed[it].body == self.observed[*id].body
                 })
                 .count();
             let base = if table.section == "tasks" && level > 1 {
@@ -347,16 +359,17 @@ impl Drafter<'_> {
             } else {
                 base
             };
-            // Unlike a number, the pool tells them apart in the same way in every recording.
-            let is_elsewhere = |other: &Unnamed| {
+            // Tasks of one name are told apart by their pool. Unlike a number, the pool is the same
+            // in every recording.
+            let is_elsewhere = |other: &KeyedTable| {
                 (other.table.section, &other.table.name) == ("tasks", &table.name)
                     && other.table.values != table.values
             };
-            let pool = self.seen[*id]
+            let pool = self.observed[*id]
                 .pool
                 .filter(|_| table.section == "tasks" && self.drafts.values().any(is_elsewhere));
             let base = pool.map_or(base.clone(), |pool| {
-                on_pool(&base, &printable(&self.seen[pool].name.clone()))
+                on_pool(&base, &printable(&self.observed[pool].name.clone()))
             });
             let mut candidates =
                 (1..).map(|n| if n == 1 { base.clone() } else { format!("{base} {n}") });
@@ -383,8 +396,8 @@ impl Drafter<'_> {
         tables
     }
 
-    /// An order that does not depend on what ran first.
-    fn rank(&self, draft: &Unnamed) -> (usize, String, Vec<u32>, String) {
+    /// A sort key that does not depend on which code ran first.
+    fn rank(&self, draft: &KeyedTable) -> (usize, String, Vec<u32>, String) {
         let mut table = draft.table.clone();
         table.for_each_text(&mut |text| {
             if let Some(other) = self.drafts.get(text) {
@@ -392,26 +405,29 @@ impl Drafter<'_> {
             }
         });
         let depth = match table.section {
-            "tasks" => self.seen.ancestors(draft.id).count(),
+            "tasks" => self.observed.ancestors(draft.id).count(),
             _ => draft.depth.min(1),
         };
-        let lines = self.seen[draft.id].location.lines.iter().rev().copied().collect();
+        let lines = self.observed[draft.id].location.lines.iter().rev().copied().collect();
         (depth, table.name.clone(), lines, table.meaning())
     }
 
-    /// A table that says the same as another, and that other. In one process only tasks can.
+    /// The keys of a duplicate table and of the table that it repeats. Within one process, only
+    /// tasks can be duplicates.
     fn duplicate(&self) -> Option<(String, String)> {
-        let mut firsts: BTreeMap<_, Vec<(&String, &Unnamed)>> = BTreeMap::new();
+        let mut firsts: BTreeMap<_, Vec<(&String, &KeyedTable)>> = BTreeMap::new();
         for (key, draft) in self.drafts.iter().filter(|(_, draft)| draft.depth > 0) {
-            let (item, table) = (&self.seen[draft.id], &draft.table);
+            let (item, table) = (&self.observed[draft.id], &draft.table);
             let place = (table.section != "tasks").then_some(&item.identity.exact);
-            // Levels of a recursion stay apart, or a later recording could make one submit an earlier one.
-            let level = self.seen.ancestors(draft.id).filter(|&it| self.seen[it].body == item.body);
+            // The levels of a recursion stay apart. Otherwise a later recording could make a level
+            // submit an earlier level.
+            let level =
+                self.observed.ancestors(draft.id).filter(|&it| self.observed[it].body == item.body);
             let level = (table.section == "tasks").then(|| level.count());
             let alike = firsts.entry((&table.name, place, level, table.meaning())).or_default();
-            let is_same = |(_, other): &&(&String, &Unnamed)| {
+            let is_same = |(_, other): &&(&String, &KeyedTable)| {
                 table.section == "tasks"
-                    || self.seen[other.id].process != item.process && !item.is(Flag::Private)
+                    || self.observed[other.id].process != item.process && !item.is(Flag::Private)
             };
             if let Some(&(other_key, other)) = alike.iter().find(is_same) {
                 let (a, b) = (key.clone(), other_key.clone());
@@ -430,8 +446,9 @@ impl Drafter<'_> {
     }
 }
 
-/// Leaves out what the format does by itself, and makes one wait of several in a row.
-fn tidy(mut paths: Paths) -> Paths {
+/// Removes the releases at the end of each path, which the format implies, and merges consecutive
+/// waits.
+fn simplify(mut paths: Paths) -> Paths {
     for path in &mut paths {
         while path.pop_if(|step| step.get("release").is_some()).is_some() {}
         path.dedup_by(|last, before| {

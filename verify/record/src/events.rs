@@ -1,8 +1,9 @@
-//! What a recording saw, in terms that name no runtime.
+//! The events of a recording, in terms that name no runtime.
 //!
-//! The steps of each kind of task form a tree by [`Event::after`]. A path in the tree lists each
-//! step once, where the step first came with the same things [`open`](Event::open), and counts its
-//! repeats. So a recording grows with the program's variety, not with its running time.
+//! The steps of each kind of task form a tree, in which [`Event::after`] points to the previous
+//! step. A path through the tree lists a step only the first time that the task took the step with
+//! the same resources [`open`](Event::open). Repeats are only counted. A recording therefore grows
+//! with the variety of the program's behaviour, and not with its running time.
 
 use std::ops::Index;
 
@@ -11,7 +12,7 @@ use poolproof_check::scenario::{Limits, Policy, Pool, Runtime, Wait};
 /// An index into [`Events`].
 pub type Id = usize;
 
-/// From here on a size is as good as unbounded.
+/// A size of at least this is treated as unbounded.
 const NO_BOUND: u64 = 1 << 30;
 
 /// Whether a size is small enough to be reached.
@@ -22,26 +23,28 @@ pub fn is_bounded(size: u64) -> bool {
 /// What an [`Event`] describes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EventKind {
-    /// Something that only the reader of the log needs.
+    /// An entry that only the reader of the log needs.
     #[default]
     Other,
-    /// The threads of one name outside every pool, with the `most` at once.
+    /// The threads of one name that belong to no pool. `most` is how many of them ran at once.
     Client,
     /// The parent of periodic tasks.
     Timer,
     /// The parent of tasks whose submission was not seen.
     Outside,
-    /// What one `parent` submits to one `pool`, or a stage that `follows` such tasks.
+    /// The tasks with one body that one `parent` submits to one `pool`, or a stage that `follows`
+    /// such tasks. A stage is a function that runs when a future completes.
     Task,
     /// A pool, which has `settings`.
     Pool,
-    /// The locks, semaphores, latches, queues or unfollowed waits of one place in the code.
+    /// The locks, semaphores, latches or queues that one place in the code makes, or a wait that no
+    /// hook follows.
     Resource,
     /// A step of a task or client.
     Step,
-    /// A lock that was taken at some time between the step that it is `after` and the next.
+    /// The taking of a lock, at some time between the step `after` and the next step.
     Lock,
-    /// A wait of `parent` on the resource `object` was ended `by` a task or client.
+    /// A wake-up: the task or client `by` ended a wait of `parent` on the resource `object`.
     Wakeup,
     /// Something that the recording missed, which its `name` describes.
     Gap,
@@ -50,7 +53,8 @@ pub enum EventKind {
 /// What a step does to its `object`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Verb {
-    /// Submits tasks. The count is how many of them had not been waited for at that time.
+    /// Submits tasks. The step's count is how many of those tasks were not yet waited for at that
+    /// time.
     Submit,
     /// Adds a stage to a future.
     Stage,
@@ -58,12 +62,13 @@ pub enum Verb {
     Wait {
         /// What the thread does meanwhile.
         how: Wait,
-        /// Whether it waits for only some of them.
+        /// Whether the step waits for only some of the children.
         some: bool,
     },
-    /// Holds permits from here on, for as long as later steps have them `open`.
+    /// Takes permits. The task holds them for as long as its later steps list the resource as
+    /// `open`.
     Acquire,
-    /// The same for a lock.
+    /// Takes a lock, which is held in the same way as permits.
     Lock,
     /// Adds to a queue, a latch or a semaphore.
     Put,
@@ -84,51 +89,53 @@ pub enum Verb {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
 #[strum(ascii_case_insensitive)]
 pub enum Flag {
-    /// A task that something waited for.
+    /// Some task or client waited for this task.
     Awaited,
-    /// A task that began at least once.
+    /// The task began at least once.
     Began,
-    /// A task that ended at least once.
+    /// The task ended at least once.
     Ended,
-    /// What an event loop does between its tasks.
+    /// The task stands for what an event loop does between its real tasks.
     EventLoop,
-    /// A task that its parent leaves for an ancestor to wait for.
+    /// The task's parent does not wait for the task, but an earlier ancestor does.
     Followed,
-    /// A resource used outside its maker and the maker's descendants, or a stage of an unknown future.
+    /// The resource was used by a task that is neither its maker nor a descendant of its maker. For
+    /// a stage: the stage follows an unknown future.
     Foreign,
-    /// A resource that was given by a task that had not taken it.
+    /// A task added to the resource without having taken from it.
     Handed,
-    /// A resource whose count depends on timing, or a stage that an unrelated task has run.
+    /// The resource's count depends on timing. For a stage: an unrelated task has run the stage.
     Inexact,
-    /// A step whose repeats had other steps between them.
+    /// The repeats of the step had other steps between them.
     Interleaved,
-    /// A client that stands for what a thread does inside tests.
+    /// The client stands for what a thread does inside tests.
     InTest,
-    /// Two of these locks were taken in both orders.
+    /// Two instances of the lock were taken in both orders.
     Inverted,
-    /// The thread that starts the program or runs its tests.
+    /// The client is the thread that starts the program or runs its tests.
     Main,
-    /// A pool of which each request makes its own.
+    /// Each request makes its own instance of the pool.
     Private,
-    /// A queue that was given back what was taken from it.
+    /// What was taken from the queue was later put back.
     Recycled,
-    /// A client's step that was taken more than once.
+    /// A client took the step more than once.
     Repeated,
-    /// A stage of a promise that a descendant of the stage's maker completed.
+    /// The stage follows a promise that a descendant of the stage's maker completed.
     Resolved,
-    /// Permits that come back by themselves when their holder ends.
+    /// The permits come back by themselves when their holder ends.
     ReturnedAtEnd,
-    /// A resource with several objects, or a stage of several futures.
+    /// The resource or pool has several instances. For a stage: the stage follows several futures.
     Several,
-    /// One of these locks was taken by two tasks.
+    /// Two tasks took the same instance of the lock.
     Shared,
-    /// A client that stands for the program's start-up.
+    /// The client stands for the program's start-up.
     StartUp,
-    /// A lock of which the program has only one.
+    /// The lock is in a static field, or is a class.
     Static,
-    /// Threads that turned out to be workers, in the middle of a task when recording began.
+    /// The client's threads turned out to be workers that were in the middle of a task when the
+    /// recording began.
     Worker,
-    /// A lock that was taken for more than reading.
+    /// The lock was taken exclusively, and not only for reading.
     Written,
 }
 
@@ -147,27 +154,28 @@ pub enum Phase {
 /// What the stack of an [`Event`] says.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Location {
-    /// The function nearest to the event that is the application's, or else a library's.
+    /// The application's function that is nearest to the event on the stack, or else a library's
+    /// function.
     pub function: String,
-    /// That function with its source line, or nothing.
+    /// The function with its source line. It is empty if there is no such function.
     pub place: String,
     /// The function's full name, with its package.
     pub qualified: String,
     /// The line of each of the application's frames, the outermost first.
     pub lines: Vec<u32>,
-    /// Whether any frame is the application's or an ordinary library's.
+    /// Whether any frame belongs to the application or to a library that is watched in full.
     pub is_watched: bool,
-    /// Whether the call is a server's or a tool's own.
+    /// Whether a server or a tool made the call for its own purposes.
     pub is_infrastructure: bool,
     /// Whether the place is in a test's own code.
     pub is_test_code: bool,
-    /// Whether it puts a task on the worker's own deque.
+    /// Whether the call puts a task on the worker's own deque.
     pub forks: bool,
     /// Whether a pool that compensates for blocked workers is told of this wait.
     pub gets_spare: bool,
     /// A lock that is held here and that the recording does not watch.
     pub unwatched_lock: Option<String>,
-    /// When it happens.
+    /// The phase of the program in which the event happens.
     pub phase: Phase,
 }
 
@@ -181,9 +189,9 @@ impl Location {
 /// How a pool's size follows from the number of processors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scaling {
-    /// The workers for every two processors.
+    /// The number of workers for every two processors.
     pub per_two: u64,
-    /// How many more workers than that.
+    /// A constant that is added to the number of workers.
     pub plus: i64,
     /// The fewest processors for which the formula holds.
     pub least_processors: u64,
@@ -208,23 +216,24 @@ impl Scaling {
 pub struct Settings {
     /// The scenario's pool, without a name.
     pub pool: Pool,
-    /// The pool of carrier threads, if this pool's tasks keep theirs while they hold a monitor.
+    /// The pool of carrier threads, if this pool's tasks are virtual threads that keep their
+    /// carrier while they hold a monitor.
     pub carriers: Option<Pool>,
     /// The threads that a server keeps for itself, which `pool` leaves out.
     pub reserved: u64,
-    /// Code of the application's own that decides what a submission does.
+    /// A description of code that decides what a submission does, and that `pool` does not model.
     pub custom_admission: Option<String>,
-    /// If its size depends on the processors.
+    /// The formula for the pool's size, if the size depends on the number of processors.
     pub scaling: Option<Scaling>,
 }
 
 impl Settings {
-    /// A pool that is just as a scenario describes it.
+    /// The settings of a pool that behaves exactly as a scenario describes it.
     pub fn new(pool: Pool) -> Self {
         Self { pool, carriers: None, reserved: 0, custom_admission: None, scaling: None }
     }
 
-    /// The most tasks that it runs at once, if there is a most.
+    /// The most tasks that the pool runs at once, or `None` if the pool has no bound.
     pub fn workers(&self) -> Option<u64> {
         let Pool { limits, runtime, .. } = self.pool;
         let grows = limits.queue != Limits::UNBOUNDED
@@ -233,7 +242,7 @@ impl Settings {
         Some(workers as u64).filter(|&it| is_bounded(it)).map(|it| it + self.reserved)
     }
 
-    /// Whether its policy can ever apply.
+    /// Whether the pool can fill up, so that its rejection policy applies.
     pub fn can_saturate(&self) -> bool {
         is_bounded(self.pool.limits.max as u64) && is_bounded(self.pool.limits.queue as u64)
     }
@@ -244,36 +253,36 @@ impl Settings {
     }
 }
 
-/// What tells a pool, task or resource from others of its name, in any recording.
+/// What distinguishes a pool, task or resource from others of the same name, in any recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Identity {
-    /// Where it is made and where it is kept, with source lines.
+    /// The places at which the item is made and stored, with source lines.
     pub exact: String,
-    /// The same without lines, which most edits of the code leave as it is.
+    /// The same places without source lines, so that most edits of the code do not change them.
     pub loose: String,
-    /// Its name in a recording that has no identities, if that name differs.
+    /// The item's name in a recording that has no identities, if that name is different.
     pub former_name: String,
 }
 
 /// A pool, task, step or resource that a recording saw, or a gap in what it could see.
 #[derive(Clone, Debug, Default)]
 pub struct Event {
-    /// Which of those it is.
+    /// What the event describes.
     pub kind: EventKind,
-    /// The same for all events of one process.
+    /// A number that is the same for all the events of one process.
     pub process: usize,
-    /// For a resource: `lock`, `monitor`, `semaphore`, `connections`, `queue`, `latch`, `barrier`,
-    /// `promise`, or `block` for a wait that no hook follows.
+    /// For a resource: `lock`, `monitor`, `semaphore`, `connections`, `limiter`, `queue`, `latch`,
+    /// `barrier`, `promise`, or `block` for a wait that no hook follows.
     pub family: String,
-    /// What a person would call it. It need not be unique.
+    /// A name for people to read, which need not be unique.
     pub name: String,
-    /// For a task: the same for all tasks that run the same code.
+    /// For a task: a text that is the same for all tasks that run the same code.
     pub body: String,
-    /// For a pool, task or resource.
+    /// The identity of a pool, task or resource.
     pub identity: Identity,
-    /// Where it happened, or was made.
+    /// Where the event happened, or where the item was made.
     pub location: Location,
-    /// Who submitted a task, made a resource, or was woken.
+    /// The task or client that submitted a task, made a resource, or was woken.
     pub parent: Option<Id>,
     /// The pool on which a task runs. For a pool with no threads of its own, the pool beneath it.
     pub pool: Option<Id>,
@@ -289,8 +298,8 @@ pub struct Event {
     pub timed: bool,
     /// What a step or a wake-up concerns.
     pub object: Option<Id>,
-    /// Before a step: what the task held, and the children that it had yet to wait for, oldest
-    /// first. For a wake-up: the lock that the wait gave up.
+    /// For a step: the resources that the task held before the step, and the children that it had
+    /// not yet waited for, oldest first. For a wake-up: the lock that the wait released.
     pub open: Vec<Id>,
     /// For a wake-up: the tasks from the waiter's child down to the waker, if the waker is a descendant.
     pub chain: Vec<Id>,
@@ -304,7 +313,7 @@ pub struct Event {
     pub size: u64,
     /// The elements that a queue had before its first use.
     pub stock: u64,
-    /// For a pool.
+    /// The settings of a pool.
     pub settings: Option<Settings>,
     /// What must be true of the program for a pool or resource to be as described, if anything.
     pub assumption: String,
@@ -320,7 +329,7 @@ impl Event {
         self.flags.contains(&flag)
     }
 
-    /// Whether it is a lock or a monitor.
+    /// Whether the event is a lock or a monitor.
     pub fn is_lock(&self) -> bool {
         matches!(&*self.family, "lock" | "monitor")
     }
@@ -334,11 +343,11 @@ impl Event {
 /// The events of all processes.
 #[derive(Debug, Default)]
 pub struct Events {
-    /// Each comes after those that it refers to.
+    /// The events. Each event's [`Id`] is its index in this list.
     pub list: Vec<Event>,
-    /// What every verdict on the recording must say that it rests on.
+    /// The assumptions that every verdict on the recording has to state.
     pub guesses: Vec<String>,
-    /// The processors that the sizes are for, unless the user gave that number.
+    /// The number of processors that the sizes are for, unless the user gave that number.
     pub guessed_processors: Option<u64>,
     /// The scenario's `language`.
     pub language: Option<&'static str>,
@@ -353,7 +362,7 @@ impl Index<Id> for Events {
 }
 
 impl Events {
-    /// Those of one kind.
+    /// The events of one kind, with their ids.
     pub fn all(&self, kind: EventKind) -> impl Iterator<Item = (Id, &Event)> {
         self.list.iter().enumerate().filter(move |(_, event)| event.kind == kind)
     }

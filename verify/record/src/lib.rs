@@ -1,13 +1,19 @@
 //! Turns the events of a healthy run into a scenario file, and finds the hazards in such a file.
 //!
-//! A reader for each runtime produces [`events::Events`]. From there the way is the same:
+//! This crate names no runtime. A reader for each runtime produces [`events::Events`], which then pass
+//! through these modules in order:
 //!
-//! ```text
-//! events -> seen -> load, roles -> translate -> draft -> merge -> file -> findings
-//! ```
+//! 1. `observations` turns the events into the paths that each kind of task took.
+//! 2. `load` decides which threads and tasks make requests.
+//! 3. `roles` decides what each lock, semaphore, latch and queue becomes in the scenario, and
+//!    `throttles` turns a semaphore that bounds an executor into a pool.
+//! 4. `translate` turns each path into steps, and `draft` collects the steps into named tables.
+//! 5. `merge` writes the tables into a new or an existing file.
+//! 6. [`findings`] searches the file for hazards.
 //!
-//! Each stage errs toward more behaviour than was seen. A wait that no stage can explain becomes a
-//! `blocks_on` step, and a scenario with such a step is never called safe.
+//! `steps` and `table` hold the types that these modules share. Where the events allow two readings,
+//! the scenario has both. A wait that no module can explain becomes a `blocks_on` step, and a scenario
+//! with such a step is never called safe.
 #![cfg(not(loom))]
 
 mod draft;
@@ -15,8 +21,8 @@ pub mod events;
 pub mod findings;
 mod load;
 mod merge;
+mod observations;
 mod roles;
-mod seen;
 mod steps;
 mod table;
 mod throttles;
@@ -29,27 +35,28 @@ use findings::Context;
 pub use merge::Merged;
 use poolproof_check::scenario::{self, File};
 
-/// What some processes did.
+/// The recorded behaviour of one or more processes.
 #[derive(Debug)]
 pub struct Recording {
     processes: usize,
     draft: draft::Draft,
-    /// As in [`Context::functions`].
+    /// The full name of the function at each source place.
     functions: BTreeMap<String, String>,
 }
 
 /// A pool of threads or permits that a recording saw.
 #[derive(Clone, Debug)]
 pub struct RecordedPool {
-    /// Its name in a new file, or `None` if the file leaves it out as harmless.
+    /// The pool's name in a new file, or `None` if the file leaves the pool out as harmless.
     pub name: Option<String>,
-    /// Whether it is a pool of permits.
+    /// Whether the pool holds permits, and not threads.
     pub is_permit: bool,
-    /// Its permits, or the most workers that it has. With no bound on those, it is its core size.
+    /// The number of permits, or the most workers that the pool can have. For a pool with no
+    /// maximum, this is the core size.
     pub size: u64,
     /// The workers that a server keeps for itself, which `size` includes.
     pub reserved: u64,
-    /// Where it was made, or first used.
+    /// The source place at which the pool was made or first used.
     pub place: String,
 }
 
@@ -76,7 +83,7 @@ impl Recording {
         self.draft.pools.clone()
     }
 
-    /// Adds it to the text of an earlier recording, or to an empty text.
+    /// Merges the recording into the text of an earlier recording, or into an empty text.
     pub fn merge_into(&self, existing: &str) -> Result<Merged, scenario::Error> {
         if !existing.is_empty() {
             File::parse(existing, &[])?;
@@ -89,7 +96,7 @@ impl Recording {
     }
 }
 
-/// Whether this is the text of a recording, even one with a mistake in it.
+/// Whether a text is a recording, even if the text has a mistake in it.
 pub fn is_recording(text: &str) -> bool {
     match scenario::parse(text) {
         Ok(scenario) => scenario.source.recorded,

@@ -1,72 +1,83 @@
-//! What each lock, semaphore, latch and queue becomes in the scenario.
+//! Decides what each lock, semaphore, latch and queue becomes in the scenario.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::events::{EventKind, Flag, Id, Verb, is_bounded};
-use crate::load::{Load, Origin, Seat};
-use crate::seen::{Act, Path, Seen, has_ended};
+use crate::load::{Load, LoadOrigin, ThreadKind};
+use crate::observations::{Action, Observations, Path, has_ended};
 
 /// What a resource becomes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// It cannot keep anything waiting for good.
+pub enum ResourceRole {
+    /// The resource cannot keep any task waiting forever, so the scenario leaves it out.
     Harmless,
-    /// Permits. Where there may be several such objects, two tasks may or may not meet at one. That
-    /// has to be said both ways: one lock for all would hide what they do side by side.
-    Permits {
-        count: u64,
-        is_one_object: bool,
-    },
-    /// A semaphore that each maker has for itself, which only a signal can be.
+    /// The resource becomes permits. If it has several instances, two tasks may or may not use the
+    /// same instance. The scenario then has both cases, because one lock for all tasks would hide
+    /// what the tasks can do at the same time.
+    Permits { count: u64, is_one_object: bool },
+    /// A semaphore of which each request makes its own instance. Only a signal can model that.
     OwnPermits,
+    /// The resource becomes a signal.
     Signal,
-    /// A latch that only tells its maker when these children have ended.
+    /// A latch that only tells its maker that these children have ended.
     Children(BTreeSet<Id>),
-    /// A wait on it is not attributed.
+    /// Each wait on the resource is an unexplained wait.
     Unknown,
 }
 
-pub type Roles = BTreeMap<Id, Role>;
+pub type Roles = BTreeMap<Id, ResourceRole>;
 
-pub fn assign(seen: &Seen, load: &Load) -> Roles {
-    let mut uses: BTreeMap<Id, Vec<(Id, &Act)>> = BTreeMap::new();
-    seen.acts().for_each(|(by, act)| uses.entry(act.object).or_default().push((by, act)));
-    let judge = Judge { seen, load, uses };
-    let resources = seen.events.all(EventKind::Resource);
-    let mut roles: Roles = resources.map(|(id, _)| (id, judge.counter(id))).collect();
-    for lock in judge.locks_that_matter(&roles) {
-        roles.insert(lock, Role::Permits { count: 1, is_one_object: is_one_lock(seen, lock) });
+pub fn assign(observed: &Observations, load: &Load) -> Roles {
+    let mut uses: BTreeMap<Id, Vec<(Id, &Action)>> = BTreeMap::new();
+    observed
+        .actions()
+        .for_each(|(by, action)| uses.entry(action.object).or_default().push((by, action)));
+    let classifier = Classifier { observed, load, uses };
+    let resources = observed.events.all(EventKind::Resource);
+    let mut roles: Roles = resources.map(|(id, _)| (id, classifier.role_of(id))).collect();
+    for lock in classifier.locks_that_matter(&roles) {
+        roles.insert(
+            lock,
+            ResourceRole::Permits { count: 1, is_one_object: is_one_lock(observed, lock) },
+        );
     }
     roles
 }
 
-fn is_one_lock(seen: &Seen, lock: Id) -> bool {
-    seen[lock].is(Flag::Static) && !seen[lock].is(Flag::Several)
+fn is_one_lock(observed: &Observations, lock: Id) -> bool {
+    observed[lock].is(Flag::Static) && !observed[lock].is(Flag::Several)
 }
 
-/// A signal's first value.
-pub fn initial(seen: &Seen, resource: Id) -> u64 {
-    if seen[resource].family == "semaphore" { seen[resource].size } else { 0 }
+/// The initial value of a resource that becomes a signal.
+pub fn initial(observed: &Observations, resource: Id) -> u64 {
+    if observed[resource].family == "semaphore" { observed[resource].size } else { 0 }
 }
 
-pub fn capacity(seen: &Seen, resource: Id) -> Option<u64> {
-    Some(seen[resource].size).filter(|&size| seen[resource].family == "queue" && is_bounded(size))
+pub fn capacity(observed: &Observations, resource: Id) -> Option<u64> {
+    Some(observed[resource].size)
+        .filter(|&size| observed[resource].family == "queue" && is_bounded(size))
 }
 
-/// A step's count. A barrier that is passed once is passed every time.
-pub fn count(seen: &Seen, act: &Act) -> u64 {
-    if seen[act.object].family == "barrier" && act.verb == Verb::Put { 1 } else { act.most }
+/// The count of a step. A barrier counts once, because a barrier that can be passed once can be
+/// passed every time.
+pub fn count(observed: &Observations, action: &Action) -> u64 {
+    if observed[action.object].family == "barrier" && action.verb == Verb::Put {
+        1
+    } else {
+        action.most
+    }
 }
 
-/// What a task and all beneath it do to one signal, as the fewest and the most.
+/// What a task and all its descendants do to one signal. Each pair is the least and the greatest
+/// count.
 #[derive(Clone, Copy, Default)]
-struct Traffic {
+struct SignalCounts {
     puts: [u64; 2],
     takes: [u64; 2],
     awaits: u64,
 }
 
-impl Traffic {
+impl SignalCounts {
     fn add(&mut self, other: Self, times: u64) {
         for end in 0..2 {
             self.puts[end] = self.puts[end].saturating_add(other.puts[end].saturating_mul(times));
@@ -83,126 +94,151 @@ impl Traffic {
     }
 }
 
-struct Judge<'a> {
-    seen: &'a Seen,
+struct Classifier<'a> {
+    observed: &'a Observations,
     load: &'a Load,
-    uses: BTreeMap<Id, Vec<(Id, &'a Act)>>,
+    uses: BTreeMap<Id, Vec<(Id, &'a Action)>>,
 }
 
-impl Judge<'_> {
-    fn uses(&self, resource: Id) -> impl Iterator<Item = (Id, &Act)> + Clone {
+impl Classifier<'_> {
+    fn uses(&self, resource: Id) -> impl Iterator<Item = (Id, &Action)> + Clone {
         self.uses.get(&resource).into_iter().flatten().copied()
     }
 
-    /// The role of anything but a lock.
-    fn counter(&self, id: Id) -> Role {
-        let resource = &self.seen[id];
-        let is_throttle = self.load.sources.iter().any(|it| it.origin == Origin::Dispatcher(id));
+    /// The role of a resource. Every lock is harmless here; `locks_that_matter` finds the locks
+    /// that are not.
+    fn role_of(&self, id: Id) -> ResourceRole {
+        let resource = &self.observed[id];
+        let is_throttle =
+            self.load.sources.iter().any(|it| it.origin == LoadOrigin::Dispatcher(id));
         let is_own = resource.parent.is_some() && !resource.is(Flag::Foreign);
-        let is_mains =
-            resource.parent.is_some_and(|it| self.load.seat(self.seen, it) == Seat::Main);
-        let permits = |count| Role::Permits { count, is_one_object: !resource.is(Flag::Several) };
+        let is_mains = resource
+            .parent
+            .is_some_and(|it| self.load.thread_kind(self.observed, it) == ThreadKind::Main);
+        let permits =
+            |count| ResourceRole::Permits { count, is_one_object: !resource.is(Flag::Several) };
         let is_returned = !resource.is(Flag::Handed) && !resource.is(Flag::Inexact);
         match &*resource.family {
-            _ if resource.is_lock() || is_throttle => Role::Harmless,
-            "block" => Role::Unknown,
-            "limiter" if self.has_only_trivial_tasks(id) => Role::Harmless,
+            _ if resource.is_lock() || is_throttle => ResourceRole::Harmless,
+            "block" => ResourceRole::Unknown,
+            "limiter" if self.has_only_trivial_tasks(id) => ResourceRole::Harmless,
             "limiter" => permits(resource.size),
             "semaphore" | "connections"
-                if is_returned && self.uses(id).any(|(_, act)| act.most > resource.size) =>
+                if is_returned && self.uses(id).any(|(_, action)| action.most > resource.size) =>
             {
-                Role::Unknown
+                ResourceRole::Unknown
             }
-            "semaphore" if is_returned && is_own && !is_mains => Role::OwnPermits,
+            "semaphore" if is_returned && is_own && !is_mains => ResourceRole::OwnPermits,
             "semaphore" | "connections" if is_returned => permits(resource.size),
             "queue" if is_returned && resource.is(Flag::Recycled) => permits(resource.stock),
-            _ if self.uses(id).all(|(_, act)| !self.can_block(act)) => Role::Harmless,
+            _ if self.uses(id).all(|(_, action)| !self.can_block(action)) => ResourceRole::Harmless,
             _ if is_own && !self.starts_stages(id) && self.is_balanced(id) => {
-                // A stage with no executor may also run on its maker's thread, and so owns no signal.
-                let is_stage =
-                    |it: Id| self.seen[it].kind == EventKind::Task && self.seen[it].pool.is_none();
+                // A stage with no executor may also run on its maker's thread, so the stage cannot
+                // own a signal.
+                let is_stage = |it: Id| {
+                    self.observed[it].kind == EventKind::Task && self.observed[it].pool.is_none()
+                };
                 let may_be_inline = resource.parent.is_some_and(is_stage)
-                    && self.seen.events.all(EventKind::Wakeup).any(|(_, it)| it.object == Some(id));
-                let otherwise = if may_be_inline { Role::Unknown } else { Role::Signal };
-                self.children_behind(id).map_or(otherwise, Role::Children)
+                    && self
+                        .observed
+                        .events
+                        .all(EventKind::Wakeup)
+                        .any(|(_, it)| it.object == Some(id));
+                let otherwise =
+                    if may_be_inline { ResourceRole::Unknown } else { ResourceRole::Signal };
+                self.children_behind(id).map_or(otherwise, ResourceRole::Children)
             }
-            "queue" if self.is_drained(id) => Role::Harmless,
-            _ => Role::Unknown,
+            "queue" if self.is_drained(id) => ResourceRole::Harmless,
+            _ => ResourceRole::Unknown,
         }
     }
 
     /// Whether every task of a limiter just runs to its end, so that the limiter's slots always come free.
     fn has_only_trivial_tasks(&self, limiter: Id) -> bool {
-        let seen = self.seen;
-        let tasks = seen.events.all(EventKind::Task);
+        let observed = self.observed;
+        let tasks = observed.events.all(EventKind::Task);
         tasks.filter(|(_, task)| task.limiters.contains(&limiter)).all(|(id, task)| {
             task.is(Flag::Ended)
-                && seen.stages_after(id).next().is_none()
-                && seen.acts_of(id).all(|act| act.verb == Verb::End)
+                && observed.stages_after(id).next().is_none()
+                && observed.actions_of(id).all(|action| action.verb == Verb::End)
         })
     }
 
-    fn can_block(&self, act: &Act) -> bool {
-        can_block(self.seen, act)
+    fn can_block(&self, action: &Action) -> bool {
+        can_block(self.observed, action)
     }
 
-    /// Whether a stage runs when this promise is kept. A wait for the stage then outlasts the signal.
+    /// Whether a stage runs when this promise is completed. A wait for that stage then lasts longer
+    /// than a wait for the promise.
     fn starts_stages(&self, id: Id) -> bool {
-        let is_resolved = |stage: Id| self.seen[stage].is(Flag::Resolved);
-        let mut puts = self.uses(id).filter(|(_, act)| act.verb == Verb::Put);
-        self.seen[id].family == "promise"
-            && puts.any(|(by, _)| self.seen.stages_after(by).any(is_resolved))
+        let is_resolved = |stage: Id| self.observed[stage].is(Flag::Resolved);
+        let mut puts = self.uses(id).filter(|(_, action)| action.verb == Verb::Put);
+        self.observed[id].family == "promise"
+            && puts.any(|(by, _)| self.observed.stages_after(by).any(is_resolved))
     }
 
-    /// Whether the counts add up on every path, so that steps with these counts say what happened.
+    /// Whether the puts cover the takes and awaits on every path. Only then do steps with the
+    /// recorded counts describe what happened.
     fn is_balanced(&self, id: Id) -> bool {
-        let (seen, resource) = (self.seen, &self.seen[id]);
+        let (observed, resource) = (self.observed, &self.observed[id]);
         let is_barrier = resource.family == "barrier";
         let Some(maker) = resource.parent else { return false };
-        let is_plain = self.uses(id).all(|(by, act)| {
-            let mut between = seen.ancestors(by).take_while(|&kind| kind != maker);
-            (is_barrier || !seen[act.id].is(Flag::Interleaved))
+        let is_plain = self.uses(id).all(|(by, action)| {
+            let mut between = observed.ancestors(by).take_while(|&kind| kind != maker);
+            (is_barrier || !observed[action.id].is(Flag::Interleaved))
                 && between.all(|kind| {
-                    let is_stray = seen[kind].is(Flag::Several) || seen[kind].is(Flag::Foreign);
-                    !is_stray && !self.load.adopts(kind) && seen[kind].parent.is_some()
+                    let is_foreign =
+                        observed[kind].is(Flag::Several) || observed[kind].is(Flag::Foreign);
+                    !is_foreign && !self.load.adopts(kind) && observed[kind].parent.is_some()
                 })
         });
-        // A child's callback runs on the parent's thread if the child has ended, which hides the wait.
-        let mut puts = self.uses(id).filter(|(_, act)| matches!(act.verb, Verb::Put | Verb::Offer));
+        // If a child has already ended, its callback runs on the parent's thread. The parent then
+        // seems to signal itself, which hides the wait.
+        let mut puts =
+            self.uses(id).filter(|(_, action)| matches!(action.verb, Verb::Put | Verb::Offer));
         let is_answered_by_itself = puts.clone().next().is_some()
-            && puts.all(|(by, act)| {
-                by == maker && seen[act.id].open.iter().any(|&it| seen[it].kind == EventKind::Task)
+            && puts.all(|(by, action)| {
+                by == maker
+                    && observed[action.id]
+                        .open
+                        .iter()
+                        .any(|&it| observed[it].kind == EventKind::Task)
             })
             && self.uses(id).all(|(by, _)| by == maker);
         if !is_plain
             || is_answered_by_itself
             || resource.is(Flag::Inexact)
-            || capacity(seen, id) == Some(0)
+            || capacity(observed, id) == Some(0)
         {
             return false;
         }
-        let mut known = BTreeMap::from([(maker, Traffic::default())]);
-        seen.paths[&maker].iter().all(|path| {
-            let Traffic { puts, takes, awaits } = self.traffic_on(path, id, &mut known);
-            let [least, most] = puts.map(|puts| puts.saturating_add(initial(seen, id)));
+        let mut known = BTreeMap::from([(maker, SignalCounts::default())]);
+        observed.paths[&maker].iter().all(|path| {
+            let SignalCounts { puts, takes, awaits } = self.counts_on_path(path, id, &mut known);
+            let [least, most] = puts.map(|puts| puts.saturating_add(initial(observed, id)));
             least >= takes[1].max(awaits)
-                && capacity(seen, id).is_none_or(|room| most.saturating_sub(takes[0]) <= room)
+                && capacity(observed, id).is_none_or(|room| most.saturating_sub(takes[0]) <= room)
                 && (!is_barrier || most == awaits)
         })
     }
 
-    fn traffic_on(&self, path: &Path, resource: Id, known: &mut BTreeMap<Id, Traffic>) -> Traffic {
-        let (mut total, mut open) = (Traffic::default(), BTreeMap::new());
-        for act in path {
-            let count = count(self.seen, act);
-            let mut own = Traffic::default();
-            match act.verb {
+    fn counts_on_path(
+        &self,
+        path: &Path,
+        resource: Id,
+        known: &mut BTreeMap<Id, SignalCounts>,
+    ) -> SignalCounts {
+        let (mut total, mut open) = (SignalCounts::default(), BTreeMap::new());
+        for action in path {
+            let count = count(self.observed, action);
+            let mut own = SignalCounts::default();
+            match action.verb {
                 Verb::Submit => {
-                    let more = count.saturating_sub(open.insert(act.object, count).unwrap_or(0));
-                    total.add(self.traffic_in(act.object, resource, known), more);
+                    let more = count.saturating_sub(open.insert(action.object, count).unwrap_or(0));
+                    total.add(self.counts_in_task(action.object, resource, known), more);
                 }
-                Verb::Wait { some: false, .. } => _ = open.remove(&act.object),
-                _ if act.object != resource => {}
+                Verb::Wait { some: false, .. } => _ = open.remove(&action.object),
+                _ if action.object != resource => {}
                 Verb::Put | Verb::Offer => own.puts = [count; 2],
                 Verb::Take | Verb::Acquire => own.takes = [count; 2],
                 _ => own.awaits = count,
@@ -212,103 +248,118 @@ impl Judge<'_> {
         total
     }
 
-    fn traffic_in(&self, kind: Id, resource: Id, known: &mut BTreeMap<Id, Traffic>) -> Traffic {
-        if let Some(&traffic) = known.get(&kind) {
-            return traffic;
+    fn counts_in_task(
+        &self,
+        kind: Id,
+        resource: Id,
+        known: &mut BTreeMap<Id, SignalCounts>,
+    ) -> SignalCounts {
+        if let Some(&counts) = known.get(&kind) {
+            return counts;
         }
-        known.insert(kind, Traffic::default());
-        let paths =
-            self.seen.paths[&kind].iter().map(|path| self.traffic_on(path, resource, known));
-        let mut total = paths.reduce(Traffic::or).unwrap_or_default();
-        for stage in self.seen.stages_after(kind) {
-            total.add(self.traffic_in(stage, resource, known), 1);
+        known.insert(kind, SignalCounts::default());
+        let paths = self.observed.paths[&kind]
+            .iter()
+            .map(|path| self.counts_on_path(path, resource, known));
+        let mut total = paths.reduce(SignalCounts::or).unwrap_or_default();
+        for stage in self.observed.stages_after(kind) {
+            total.add(self.counts_in_task(stage, resource, known), 1);
         }
         known.insert(kind, total);
         total
     }
 
-    /// The children that each count a latch down as their last step, if the maker awaits them all.
+    /// If the maker of a latch waits for all its children, and each child counts the latch down as
+    /// its last step, returns those children.
     fn children_behind(&self, id: Id) -> Option<BTreeSet<Id>> {
-        let (seen, maker) = (self.seen, self.seen[id].parent?);
-        let putters = self.uses(id).filter(|(_, act)| act.verb != Verb::Await).map(|(by, _)| by);
+        let (observed, maker) = (self.observed, self.observed[id].parent?);
+        let putters =
+            self.uses(id).filter(|(_, action)| action.verb != Verb::Await).map(|(by, _)| by);
         let children: BTreeSet<_> = putters.collect();
         let ends_with_it = |path: &Path| {
             has_ended(path)
-                && path.iter().filter(|act| act.object == id).count() == 1
+                && path.iter().filter(|action| action.object == id).count() == 1
                 && matches!(&path[..], [.., last, _] if last.object == id && last.most == 1)
         };
         let is_plain = |&child: &Id| {
-            (seen[child].parent, seen[child].follows.len()) == (Some(maker), 0)
-                && seen.stages_after(child).next().is_none()
-                && seen.paths[&child].iter().all(ends_with_it)
+            (observed[child].parent, observed[child].follows.len()) == (Some(maker), 0)
+                && observed.stages_after(child).next().is_none()
+                && observed.paths[&child].iter().all(ends_with_it)
         };
         let awaits_all = |path: &Path| {
-            let traffic = self.traffic_on(path, id, &mut BTreeMap::new());
-            traffic.awaits == traffic.puts[1]
+            let counts = self.counts_on_path(path, id, &mut BTreeMap::new());
+            counts.awaits == counts.puts[1]
         };
-        (matches!(&*seen[id].family, "latch" | "promise")
-            && self.uses(id).all(|(by, act)| act.verb != Verb::Await || by == maker)
+        (matches!(&*observed[id].family, "latch" | "promise")
+            && self.uses(id).all(|(by, action)| action.verb != Verb::Await || by == maker)
             && children.iter().all(is_plain)
-            && seen.paths[&maker].iter().all(awaits_all))
+            && observed.paths[&maker].iter().all(awaits_all))
         .then_some(children)
     }
 
-    /// Whether threads of its own do nothing but empty a queue.
+    /// Whether a queue is emptied by dedicated threads that do nothing else.
     fn is_drained(&self, id: Id) -> bool {
         let mut takers =
-            self.uses(id).filter(|(_, act)| !matches!(act.verb, Verb::Put | Verb::Offer));
-        let only_takes =
-            |act: &Act| act.verb == Verb::End || (act.verb, act.object) == (Verb::Take, id);
+            self.uses(id).filter(|(_, action)| !matches!(action.verb, Verb::Put | Verb::Offer));
+        let only_takes = |action: &Action| {
+            action.verb == Verb::End || (action.verb, action.object) == (Verb::Take, id)
+        };
         takers.clone().next().is_some()
             && takers.all(|(by, _)| {
-                self.load.seat(self.seen, by) == Seat::Thread
-                    && self.seen.acts_of(by).all(only_takes)
+                self.load.thread_kind(self.observed, by) == ThreadKind::Thread
+                    && self.observed.actions_of(by).all(only_takes)
             })
     }
 
-    /// Those that can be on a cycle of waits: held while their holder waits for something that
-    /// matters, or taken in both orders.
+    /// The locks that can be on a cycle of waits. Such a lock is held while its holder waits for
+    /// something that is not harmless, or is taken both before and after another lock.
     fn locks_that_matter(&self, roles: &Roles) -> BTreeSet<Id> {
-        let seen = self.seen;
+        let observed = self.observed;
         let is_contended = |&lock: &Id| {
-            let is_private = seen[lock].is(Flag::Several) && !seen[lock].is(Flag::Shared);
-            // A thread that waits for it with nothing open is at worst a victim.
-            let is_idle = |(by, act): (Id, &Act)| {
-                self.load.seat(seen, by) != Seat::Worker && seen[act.id].open.is_empty()
+            let is_private = observed[lock].is(Flag::Several) && !observed[lock].is(Flag::Shared);
+            // A thread outside the pools that holds nothing while it waits for the lock cannot
+            // block any other thread.
+            let is_idle = |(by, action): (Id, &Action)| {
+                self.load.thread_kind(observed, by) != ThreadKind::Worker
+                    && observed[action.id].open.is_empty()
             };
-            seen[lock].is(Flag::Written)
+            observed[lock].is(Flag::Written)
                 && !is_private
-                && (is_one_lock(seen, lock) || !self.uses(lock).all(is_idle))
+                && (is_one_lock(observed, lock) || !self.uses(lock).all(is_idle))
         };
-        let locks =
-            seen.events.all(EventKind::Resource).filter(|(_, it)| it.is_lock()).map(|(id, _)| id);
+        let locks = observed
+            .events
+            .all(EventKind::Resource)
+            .filter(|(_, it)| it.is_lock())
+            .map(|(id, _)| id);
         let contended: BTreeSet<_> = locks.filter(is_contended).collect();
         let (mut matter, mut inside) = (BTreeSet::new(), BTreeMap::<Id, BTreeSet<Id>>::new());
-        for (_, act) in seen.acts() {
-            let waits = match act.verb {
-                Verb::Submit => {
-                    seen[act.object].pool.is_some_and(|it| seen[it].settings().can_hold_submitter())
-                }
+        for (_, action) in observed.actions() {
+            let waits = match action.verb {
+                Verb::Submit => observed[action.object]
+                    .pool
+                    .is_some_and(|it| observed[it].settings().can_hold_submitter()),
                 Verb::Wait { .. } | Verb::Stage | Verb::End => true,
-                _ => roles[&act.object] != Role::Harmless && self.can_block(act),
+                _ => roles[&action.object] != ResourceRole::Harmless && self.can_block(action),
             };
             let waits = waits
-                && (act.verb != Verb::Stage
-                    || seen.acts_of(act.object).any(|it| it.verb != Verb::End));
-            for &held in seen[act.id].open.iter().filter(|held| contended.contains(held)) {
-                // A library's lock around its own unexplained wait adds nothing to that `blocks_on`.
-                if act.verb == Verb::Block && !seen[held].location.has_application() {
+                && (action.verb != Verb::Stage
+                    || observed.actions_of(action.object).any(|it| it.verb != Verb::End));
+            for &held in observed[action.id].open.iter().filter(|held| contended.contains(held)) {
+                // A lock that a library holds around its own unexplained wait adds nothing to that
+                // wait's `blocks_on` step.
+                if action.verb == Verb::Block && !observed[held].location.has_application() {
                     continue;
                 }
-                let is_ordered = held == act.object && !seen[held].is(Flag::Inverted);
+                let is_ordered = held == action.object && !observed[held].is(Flag::Inverted);
                 if waits {
                     matter.insert(held);
-                } else if contended.contains(&act.object) && !is_ordered {
-                    inside.entry(held).or_default().insert(act.object);
+                } else if contended.contains(&action.object) && !is_ordered {
+                    inside.entry(held).or_default().insert(action.object);
                 }
             }
         }
-        let is_applications = |lock: Id| seen[lock].location.has_application();
+        let is_applications = |lock: Id| observed[lock].location.has_application();
         let on_cycle =
             |&lock: &Id| is_applications(lock) && reachable(&inside, lock).contains(&lock);
         matter.extend(contended.iter().copied().filter(on_cycle));
@@ -320,9 +371,9 @@ impl Judge<'_> {
 }
 
 /// Whether a step on a resource can keep its thread waiting.
-pub fn can_block(seen: &Seen, act: &Act) -> bool {
-    match act.verb {
-        Verb::Put => capacity(seen, act.object).is_some(),
+pub fn can_block(observed: &Observations, action: &Action) -> bool {
+    match action.verb {
+        Verb::Put => capacity(observed, action.object).is_some(),
         Verb::Offer | Verb::Submit | Verb::Stage | Verb::End => false,
         Verb::Wait { .. } | Verb::Acquire | Verb::Lock | Verb::Take | Verb::Await | Verb::Block => {
             true

@@ -1,4 +1,4 @@
-//! Steps as the file has them, with their comments, and how one more path joins a list of them.
+//! Reads, writes and merges the lists of steps in a scenario file, and keeps their comments.
 
 use std::fmt::Write;
 
@@ -8,7 +8,7 @@ use toml_edit::{Array, Decor, Item, Key, RawString, TableLike, Value};
 
 /// The value of a step's key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Word {
+pub enum TomlValue {
     Text(String),
     /// Any other value, as TOML.
     Literal(String),
@@ -17,14 +17,15 @@ pub enum Word {
 /// One step.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Step {
-    /// All but `count` and `either`, the verb first.
-    pub keys: Vec<(String, Word)>,
+    /// The step's keys, except `count` and `either`. The verb comes first.
+    pub keys: Vec<(String, TomlValue)>,
     pub count: [u64; 2],
-    /// Those of an `either`.
+    /// The branches of an `either` step.
     pub branches: Vec<Vec<Step>>,
-    /// The comment after it, and the lines of comment before it.
-    pub beside: String,
-    pub above: Vec<String>,
+    /// The comment after the step on the same line.
+    pub trailing_comment: String,
+    /// The lines of comment before the step.
+    pub leading_comments: Vec<String>,
 }
 
 impl Step {
@@ -37,13 +38,13 @@ impl Step {
     }
 
     pub fn with(mut self, key: &str, text: impl Into<String>) -> Self {
-        self.keys.push((key.to_owned(), Word::Text(text.into())));
+        self.keys.push((key.to_owned(), TomlValue::Text(text.into())));
         self
     }
 
-    /// Sets `key = true`, if it is.
+    /// Adds `key = true` if `is_set` is true.
     pub fn flag(mut self, key: &str, is_set: bool) -> Self {
-        self.keys.extend(is_set.then(|| (key.to_owned(), Word::Literal("true".to_owned()))));
+        self.keys.extend(is_set.then(|| (key.to_owned(), TomlValue::Literal("true".to_owned()))));
         self
     }
 
@@ -51,34 +52,35 @@ impl Step {
         Self { count: [least.min(most), most], ..self }
     }
 
-    pub fn noting(self, comment: &str) -> Self {
-        let beside =
+    pub fn with_comment(self, comment: &str) -> Self {
+        let trailing_comment =
             if comment.is_empty() { String::new() } else { format!("# {}", printable(comment)) };
-        Self { beside, ..self }
+        Self { trailing_comment, ..self }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
         self.keys.iter().find_map(|(name, word)| match word {
-            Word::Text(text) if name == key => Some(&**text),
+            TomlValue::Text(text) if name == key => Some(&**text),
             _ => None,
         })
     }
 
     /// Whether the task gives its thread back while it waits at this step.
     pub fn suspends(&self) -> bool {
-        self.keys.contains(&("suspend".to_owned(), Word::Literal("true".to_owned())))
+        self.keys.contains(&("suspend".to_owned(), TomlValue::Literal("true".to_owned())))
     }
 
     pub fn uses_signal(&self) -> bool {
         ["put", "take", "await"].iter().any(|verb| self.get(verb).is_some())
     }
 
-    /// The tables that it names, each with its section.
+    /// The tables that the step names, each with its section.
     pub fn references(&self) -> impl Iterator<Item = (&'static str, &str)> {
         self.keys.iter().filter_map(|(key, _)| Some((section_named_by(key)?, self.get(key)?)))
     }
 
-    /// Whether they are the same but for comments and, if `any_fan_out`, how many they submit.
+    /// Whether two steps are equal apart from their comments. With `any_fan_out`, the counts of
+    /// submissions may also differ.
     fn is_like(&self, other: &Self, any_fan_out: bool) -> bool {
         let alike = |(a, b): (&Vec<Self>, &Vec<Self>)| {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.is_like(b, false))
@@ -110,7 +112,7 @@ pub fn section_named_by(key: &str) -> Option<&'static str> {
     }
 }
 
-/// Each step, and those in its branches.
+/// Every step, including the steps inside branches.
 pub fn all(steps: &[Step]) -> Vec<&Step> {
     let within = |step| std::iter::once(step).chain(Step::inner(step));
     steps.iter().flat_map(within).collect()
@@ -129,7 +131,8 @@ pub fn for_each(steps: &mut [Step], change: &mut impl FnMut(&mut Step)) {
     }
 }
 
-/// One list that takes any of these paths, the same in whatever order they come.
+/// One list of steps that can take any of these paths. The result does not depend on the order of
+/// the paths.
 pub fn any_of(mut paths: Vec<Vec<Step>>) -> Vec<Step> {
     paths.sort_by(|a, b| a.is_empty().cmp(&b.is_empty()).then(a.cmp(b)));
     let mut paths = paths.into_iter();
@@ -138,13 +141,14 @@ pub fn any_of(mut paths: Vec<Vec<Step>>) -> Vec<Step> {
     steps
 }
 
-/// Makes `steps` take `path` too, and says whether they did not yet.
+/// Extends `steps` so that they can also take `path`. Returns whether `steps` had to change.
 pub fn add(steps: &mut Vec<Step>, path: &[Step]) -> bool {
     if ends(steps, path, vec![0]).contains(&path.len()) {
         return false;
     }
     let mut joined = steps.clone();
-    // Where signals are counted, a fan-out goes with its own counts.
+    // The counts of a path's signals depend on its number of submissions, so that number must not
+    // be widened.
     join(&mut joined, path, !all(path).iter().any(|step| step.uses_signal()));
     if depth(&joined) < BRANCH_DEPTH - 1 {
         *steps = joined;
@@ -154,7 +158,7 @@ pub fn add(steps: &mut Vec<Step>, path: &[Step]) -> bool {
     true
 }
 
-/// How far into `path` these steps can get, from each of `starts`.
+/// The positions in `path` that these steps can reach from any of the positions `starts`.
 fn ends(steps: &[Step], path: &[Step], mut starts: Vec<usize>) -> Vec<usize> {
     for step in steps {
         let fits = |&at: &usize| {
@@ -169,7 +173,8 @@ fn ends(steps: &[Step], path: &[Step], mut starts: Vec<usize>) -> Vec<usize> {
     starts
 }
 
-/// Shares the beginning and the end that both have, and makes a choice of what lies between.
+/// Adds a path to the steps. The common prefix and suffix are shared, and the parts between them
+/// become an `either`.
 fn join(steps: &mut Vec<Step>, path: &[Step], widens: bool) {
     let share = |(step, other): (&mut Step, &Step)| {
         step.is_like(other, widens).then(|| step.widen(other.count))
@@ -221,9 +226,9 @@ pub fn line(path: &[Step]) -> String {
 }
 
 fn inline(step: &Step) -> String {
-    let pair = |(key, word): &(String, Word)| match word {
-        Word::Text(text) => format!("{} = {}", Key::new(key), Value::from(text)),
-        Word::Literal(value) => format!("{} = {value}", Key::new(key)),
+    let pair = |(key, word): &(String, TomlValue)| match word {
+        TomlValue::Text(text) => format!("{} = {}", Key::new(key), Value::from(text)),
+        TomlValue::Literal(value) => format!("{} = {value}", Key::new(key)),
     };
     let mut pairs: Vec<_> = step.keys.iter().map(pair).collect();
     match step.count {
@@ -234,7 +239,8 @@ fn inline(step: &Step) -> String {
     format!("{{ {} }}", pairs.join(", "))
 }
 
-/// The value of a `steps` key, a step to a line, with `last` comments at its end.
+/// The value of a `steps` key, with one step on each line. The `last` comments come after the last
+/// step.
 pub fn write(steps: &[Step], last: &[String]) -> Value {
     let mut text = "[\n".to_owned();
     write_lines(&mut text, steps, "  ");
@@ -244,7 +250,7 @@ pub fn write(steps: &[Step], last: &[String]) -> Value {
 
 fn write_lines(text: &mut String, steps: &[Step], indent: &str) {
     for step in steps {
-        step.above.iter().for_each(|comment| _ = writeln!(text, "{indent}{comment}"));
+        step.leading_comments.iter().for_each(|comment| _ = writeln!(text, "{indent}{comment}"));
         if step.branches.is_empty() {
             _ = write!(text, "{indent}{},", inline(step));
         } else {
@@ -260,12 +266,17 @@ fn write_lines(text: &mut String, steps: &[Step], indent: &str) {
             }
             _ = write!(text, "{indent}] }},");
         }
-        _ = writeln!(text, "{}{}", if step.beside.is_empty() { "" } else { "  " }, step.beside);
+        _ = writeln!(
+            text,
+            "{}{}",
+            if step.trailing_comment.is_empty() { "" } else { "  " },
+            step.trailing_comment
+        );
     }
 }
 
-/// The `steps` of a table in a valid file, as an array or as an array of tables. A comment with no
-/// step beside it waits in `loose` for the next step.
+/// Reads the `steps` of a table in a valid file, written either as an array or as an array of
+/// tables. A comment on a line of its own stays in `loose` until the next step takes it.
 pub fn read(table: &Item, loose: &mut Vec<String>) -> Vec<Step> {
     match table.get("steps") {
         Some(Item::Value(Value::Array(array))) => read_array(array, loose),
@@ -292,9 +303,9 @@ fn read_array(array: &Array, loose: &mut Vec<String>) -> Vec<Step> {
 }
 
 fn read_step(table: &dyn TableLike, loose: &mut Vec<String>) -> Step {
-    let mut step = Step { above: std::mem::take(loose), ..Step::either(Vec::new()) };
+    let mut step = Step { leading_comments: std::mem::take(loose), ..Step::either(Vec::new()) };
     for (key, value) in table.iter().filter_map(|(key, item)| Some((key, item.as_value()?))) {
-        table.key(key).inspect(|key| take_decor(key.leaf_decor(), &mut step.above));
+        table.key(key).inspect(|key| take_decor(key.leaf_decor(), &mut step.leading_comments));
         let count = |value: Option<&Value>| u64::try_from(value?.as_integer()?).ok();
         match (key, value) {
             ("either", Value::Array(branches)) => {
@@ -308,13 +319,13 @@ fn read_step(table: &dyn TableLike, loose: &mut Vec<String>) -> Step {
             ("count", Value::Integer(_)) => step.count = [count(Some(value)).unwrap_or(1); 2],
             ("count", Value::Array(ends)) => {
                 step.count = [0, 1].map(|end| count(ends.get(end)).unwrap_or(1));
-                ends.iter().for_each(|end| take_decor(end.decor(), &mut step.above));
-                take_comments(Some(ends.trailing()), None, &mut step.above);
+                ends.iter().for_each(|end| take_decor(end.decor(), &mut step.leading_comments));
+                take_comments(Some(ends.trailing()), None, &mut step.leading_comments);
             }
             (_, Value::String(text)) => step = step.with(key, text.value()),
             _ => {
                 let literal = value.clone().decorated("", "").to_string();
-                step.keys.push((key.to_owned(), Word::Literal(literal)));
+                step.keys.push((key.to_owned(), TomlValue::Literal(literal)));
             }
         }
         take_comments(value.decor().suffix(), Some(&mut step), loose);
@@ -328,11 +339,12 @@ pub fn take_decor(decor: &Decor, comments: &mut Vec<String>) {
     take_comments(decor.suffix(), None, comments);
 }
 
-/// A comment on the first line belongs to the step before it.
+/// Collects the comments in some white space. A comment on the first line belongs to the step
+/// `before`, and the others go to `loose`.
 fn take_comments(space: Option<&RawString>, before: Option<&mut Step>, loose: &mut Vec<String>) {
     let mut lines = space.and_then(RawString::as_str).unwrap_or_default().lines().map(str::trim);
-    if let Some(step) = before.filter(|step| step.beside.is_empty()) {
-        lines.next().unwrap_or_default().clone_into(&mut step.beside);
+    if let Some(step) = before.filter(|step| step.trailing_comment.is_empty()) {
+        lines.next().unwrap_or_default().clone_into(&mut step.trailing_comment);
     }
     loose.extend(lines.filter(|line| !line.is_empty()).map(str::to_owned));
 }

@@ -1,4 +1,4 @@
-//! A table of the file to be.
+//! One table of a scenario, before it is written to the file.
 
 use std::collections::BTreeSet;
 
@@ -6,26 +6,28 @@ use poolproof_check::scenario::limits;
 use toml_edit::Value;
 
 use crate::events::{Identity, Scaling};
-use crate::steps::{self, Step, Word};
+use crate::steps::{self, Step, TomlValue};
 
-/// Begins the sentence in a table's comment that says what the table rests on.
+/// The start of the sentence, in a table's comment, that states the table's assumption.
 pub const ASSUMES: &str = "It assumes that ";
 
-/// One table, or the one line of a permit, whose value has the key `""`.
+/// One table. A permit is a table with a single value, whose key is `""`.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     pub section: &'static str,
     pub name: String,
-    pub values: Vec<(String, Word)>,
+    pub values: Vec<(String, TomlValue)>,
     pub paths: Vec<Vec<Step>>,
     pub comment: String,
-    /// Those of the pools, tasks or resources that it stands for.
+    /// The identities of the pools, tasks or resources that the table stands for.
     pub identities: Vec<Identity>,
-    /// Whether it rests on an assumption, which ends its comment.
+    /// Whether the table rests on an assumption. The last sentence of the comment states the
+    /// assumption.
     pub is_guess: bool,
-    /// For a pool whose size depends on the processors.
+    /// The formula for the size of a pool that depends on the number of processors.
     pub scaling: Option<Scaling>,
-    /// For a client table that cannot have more requests than this. It is 0 for one that makes none.
+    /// The most requests that a client table can have at once, if it has a bound. This is 0 for a
+    /// timer or a loop, which makes no requests.
     pub most_load: Option<u64>,
 }
 
@@ -35,20 +37,21 @@ impl Table {
     }
 
     pub fn number(mut self, key: &str, value: Option<u64>) -> Self {
-        self.values.extend(value.map(|value| (key.to_owned(), Word::Literal(value.to_string()))));
+        self.values
+            .extend(value.map(|value| (key.to_owned(), TomlValue::Literal(value.to_string()))));
         self
     }
 
     pub fn text(mut self, key: &str, value: String) -> Self {
-        self.values.push((key.to_owned(), Word::Text(value)));
+        self.values.push((key.to_owned(), TomlValue::Text(value)));
         self
     }
 
-    /// Each text in it, any of which may be a name.
+    /// Calls `change` on each string in the table. Any of those strings may be a table's name.
     pub fn for_each_text(&mut self, change: &mut impl FnMut(&mut String)) {
-        let mut words = |keys: &mut Vec<(String, Word)>| {
+        let mut words = |keys: &mut Vec<(String, TomlValue)>| {
             for (_, word) in keys {
-                if let Word::Text(text) = word {
+                if let TomlValue::Text(text) = word {
                     change(text);
                 }
             }
@@ -61,16 +64,16 @@ impl Table {
 
     pub fn pool(&self) -> Option<&str> {
         match self.values.first() {
-            Some((key, Word::Text(pool))) if key == "pool" => Some(pool),
+            Some((key, TomlValue::Text(pool))) if key == "pool" => Some(pool),
             _ => None,
         }
     }
 
     /// For a server's pool, which is written as `atomic`: the guess that its race does not happen.
     pub fn guess_about_race(&self) -> Option<String> {
-        let is_server = |(key, value): &(String, Word)| {
+        let is_server = |(key, value): &(String, TomlValue)| {
             key == "kind"
-                && matches!(value, Word::Text(kind) if kind == "tomcat" || kind == "jetty")
+                && matches!(value, TomlValue::Text(kind) if kind == "tomcat" || kind == "jetty")
         };
         let guess = format!("no idle thread of {} exits just as a request arrives", self.name);
         self.values.iter().any(is_server).then_some(guess)
@@ -78,9 +81,10 @@ impl Table {
 
     /// Renames the table and the tables that it refers to. `new_name` is given a section and a name.
     pub fn rename(&mut self, new_name: &impl Fn(&str, &str) -> Option<String>) {
-        let rename = |keys: &mut Vec<(String, Word)>| {
+        let rename = |keys: &mut Vec<(String, TomlValue)>| {
             for (key, word) in keys {
-                if let (Some(section), Word::Text(name)) = (steps::section_named_by(key), word) {
+                if let (Some(section), TomlValue::Text(name)) = (steps::section_named_by(key), word)
+                {
                     *name = new_name(section, name).unwrap_or(name.clone());
                 }
             }
@@ -92,18 +96,18 @@ impl Table {
         self.name = new_name(self.section, &self.name).unwrap_or(self.name.clone());
     }
 
-    /// What it says, without comments.
+    /// The table's contents without its name and comments, as a text that can be compared.
     pub fn meaning(&self) -> String {
         let paths: BTreeSet<_> = self.paths.iter().map(|path| steps::line(path)).collect();
         format!("{} {:?} {paths:?}", self.section, self.values)
     }
 
-    /// Takes in a client table of the same name.
+    /// Merges a client table of the same name into this table.
     pub fn absorb(&mut self, other: Self) {
         let count = |table: &Self| {
             table.values.first().and_then(|(_, word)| match word {
-                Word::Literal(number) => number.parse::<u64>().ok(),
-                Word::Text(_) => None,
+                TomlValue::Literal(number) => number.parse::<u64>().ok(),
+                TomlValue::Text(_) => None,
             })
         };
         let (most, keys) =
@@ -115,14 +119,14 @@ impl Table {
     }
 }
 
-/// The name of a task that has a namesake on another pool.
+/// The name for a task when a task of the same name runs on another pool.
 pub fn on_pool(task: &str, pool: &str) -> String {
     format!("{task} on {pool}").chars().take(limits::NAME_CHARS - 10).collect()
 }
 
-pub fn word(value: &Value) -> Word {
+pub fn word(value: &Value) -> TomlValue {
     match value {
-        Value::String(text) => Word::Text(text.value().clone()),
-        _ => Word::Literal(value.clone().decorated("", "").to_string()),
+        Value::String(text) => TomlValue::Text(text.value().clone()),
+        _ => TomlValue::Literal(value.clone().decorated("", "").to_string()),
     }
 }

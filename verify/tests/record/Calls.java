@@ -15,7 +15,7 @@ public final class Calls {
         }
     }
 
-    /** The page is told its own port, which is returned. */
+    /** Starts a server, tells the page its port, and returns that port. */
     private static int serve(String name, IntConsumer page) throws Exception {
         HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
         int port = server.getAddress().getPort();

@@ -25,9 +25,9 @@ import org.eclipse.jetty.client.InputStreamResponseListener;
 import reactor.core.publisher.Mono;
 
 /**
- * Programs that hang inside real libraries, one to a method. Each method makes its pools and returns a request. The
- * arguments name those to run: each makes two requests in turn, on a thread of that name. With -Dclients=N, that many
- * threads make one request at once instead, and the program prints whether they finished.
+ * Each method is a small program that uses a real library: the method makes its pools and returns a request. The
+ * arguments name the methods to run. Each request is made twice in turn, on a thread with the method's name. With
+ * -Dclients=N, N threads make one request each at the same time, and the program prints whether they finished.
  */
 public final class Frameworks {
     private interface Request { void run() throws Exception; }

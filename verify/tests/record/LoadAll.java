@@ -17,7 +17,7 @@ public final class LoadAll {
                         Class.forName(name.replaceAll("\\.class$", "").replace('/', '.'), false, LoadAll.class.getClassLoader()).getDeclaredMethods();
                         linked++;
                     } catch (NoClassDefFoundError optionalDependency) {
-                        // It fails the same way without the agent.
+                        // This class fails in the same way without the agent.
                     }
                 }
             }

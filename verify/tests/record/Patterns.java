@@ -8,8 +8,9 @@ import java.util.concurrent.locks.*;
 import java.util.function.Function;
 
 /**
- * Ways to use a pool, one to a method. Each is a request that is healthy alone. The arguments name those to run, each
- * three times on a thread of that name; with "repeat" first, once for each line of input instead.
+ * Each method is one way to use a pool, written as a request that finishes when it runs alone. The arguments name the
+ * methods to run. Each runs three times, on a thread of the same name. If the first argument is "repeat", each runs
+ * once for each line of input instead.
  */
 public final class Patterns {
     private static final Object LOCK_A = new Object(), LOCK_B = new Object();
@@ -218,7 +219,7 @@ public final class Patterns {
         try { on(pool, () -> { table.readLock().lock(); table.readLock().unlock(); }); } finally { table.readLock().unlock(); }
     }
 
-    /** One object was seen, but each user may have one, so it must not be taken to admit one request at a time. */
+    /** The run sees one lock, but each user may have a lock of their own, so the lock must not limit the requests to one. */
     synchronized void sessionLock() throws Exception { get(); }
 
     void staticLock() throws Exception { synchronized (Patterns.class) { get(); } }
@@ -267,7 +268,7 @@ public final class Patterns {
 
     private final Shelf shelf = new Shelf();
 
-    /** In these two, the method that waits is never called. */
+    /** In the next two cases, the method that waits is never called. */
     void waitInHelper() throws Exception { on(pool, shelf::borrow); }
 
     void waitInOtherClass() throws Exception { on(pool, () -> { if (shelf.free == 0) shelf.takeLast(); }); }
@@ -280,7 +281,7 @@ public final class Patterns {
         on(pool, () -> { for (Future<Integer> leaf = pool.submit(this::leaf); !leaf.isDone(); ) rest(); });
     }
 
-    /** The loop is never gone round. */
+    /** The body of the loop never runs. */
     void pollsFlag() throws Exception { on(pool, () -> { while (round < 0) rest(); }); }
 
     void pollsGetter() throws Exception { on(pool, () -> { for (int tries = 0; leaf() == 0; tries++) TimeUnit.MILLISECONDS.sleep(tries); }); }
@@ -332,7 +333,7 @@ public final class Patterns {
         on(pool, task::get);
     }
 
-    /** As a library's callback does when its task has ended already. */
+    /** The parent signals itself, as a library's callback does when the child has already ended. */
     void earlyCallback() throws Exception {
         on(pool, () -> {
             CompletableFuture<Integer> promise = new CompletableFuture<>();
@@ -385,6 +386,6 @@ public final class Patterns {
 
     void oneTransfer() throws Exception { on(pool, () -> accounts[0].pay(accounts[1])); }
 
-    /** It hangs at once, at the door of a synchronized method. */
+    /** This case hangs at once, while it enters a synchronized method. */
     synchronized void stuck() throws Exception { on(pool, this::sessionLock); }
 }

@@ -1,11 +1,11 @@
-//! The command, on scripts that write a log as a recorded program does.
+//! Runs the command on shell scripts that write a log in the same way as a recorded program.
 
 use std::fs;
 
-use crate::file::{log, with_a_doubt};
+use crate::file::{log, with_unexplained_wait};
 use crate::support::{Folder, Process, printed};
 
-/// Writes the log from a child, prints `ready`, and then does `then`.
+/// A script that writes the log from a child process, prints `ready`, and then runs `then`.
 fn script(log: &str, then: &str) -> [String; 4] {
     let script = format!(r#"(printf %s "$0" >"$POOLPROOF_RECORD/1.log"); echo ready $$; {then}"#);
     ["sh", "-c", &script, log].map(str::to_owned)
@@ -42,7 +42,7 @@ fn ctrl_c_keeps_what_was_seen_and_ends_all_that_the_command_started() {
     let mut recorder =
         Process::start(folder.recorder("--timeout 0", &script(&log(8, 3), "sleep 1000 & wait")));
     recorder.after("ready");
-    // The output ends only when `sleep`, which shares it, has.
+    // `sleep` shares the output, so the output ends only when `sleep` has ended.
     assert_eq!(recorder.interrupt().0, Some(0));
     assert_eq!(folder.scenario().kinds.len(), 3);
 }
@@ -97,7 +97,7 @@ fn check_fails_only_for_a_new_hazard_or_a_lower_limit_and_changes_nothing() {
     let before = folder.text();
     let moved = log(8, 3).replace("java|", "java|1");
     for harmless in
-        [log(8, 3) + "2\tmost\t50\n", log(8, 4), log(9, 3), moved, with_a_doubt(log(8, 3))]
+        [log(8, 3) + "2\tmost\t50\n", log(8, 4), log(9, 3), moved, with_unexplained_wait(log(8, 3))]
     {
         let (code, said) = check(&harmless);
         assert!(code == 0 && said.contains("no new hazard"), "{said}");
@@ -158,15 +158,15 @@ fn require_passes_only_for_a_load_that_is_proved_safe() {
         Folder::new().record(&format!("--require {load} --timeout 120"), &script(log, "")).0
     };
     assert_eq!([7, 8].map(|load| require(load, &log(8, 3))), [0, 1]);
-    assert_eq!([7, 8].map(|load| require(load, &with_a_doubt(log(8, 3)))), [3, 1]);
+    assert_eq!([7, 8].map(|load| require(load, &with_unexplained_wait(log(8, 3)))), [3, 1]);
     assert_eq!(require(7, ""), 3);
 }
 
 #[test]
 fn an_unexplained_wait_hides_nothing_of_a_pool_that_it_cannot_reach() {
     let flat = second_service().replace("107\tis\ttask\tparent\t104\tpool\t103", "112\tis\tpool\ttype\tjdk\tcore\t1\tmax\t1\tsize\t9999999999\tname\tstamps\n107\tis\ttask\tparent\t104\tpool\t112");
-    let (_, said) =
-        Folder::new().record("--timeout 120", &script(&(with_a_doubt(log(8, 3)) + &flat), ""));
+    let (_, said) = Folder::new()
+        .record("--timeout 120", &script(&(with_unexplained_wait(log(8, 3)) + &flat), ""));
     let parts = [
         "DEADLOCK at 8",
         "SAFE at any load, on the paths that ran: mail and stamps",
@@ -184,7 +184,7 @@ fn only_narrows_the_report_and_sarif_puts_each_finding_on_its_line() {
         fs::create_dir_all(&sources).unwrap();
         fs::write(sources.join("Document.java"), "").unwrap();
     }
-    let log = with_a_doubt(log(8, 3)) + &second_service();
+    let log = with_unexplained_wait(log(8, 3)) + &second_service();
     let (_, said) =
         folder.record("--only app --sarif found.sarif --timeout 120", &script(&log, ""));
     assert!(said.contains("DEADLOCK at 8") && !said.contains("Letter"), "{said}");

@@ -1,4 +1,4 @@
-//! `examples/pdf-service`, from one healthy request to the fix.
+//! Takes `examples/pdf-service` from one healthy request, through the predicted hang, to the fix.
 
 use std::io::Write;
 use std::net::TcpStream;

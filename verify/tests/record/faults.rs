@@ -1,4 +1,5 @@
-//! The programs in `programs/`, each of which a simpler recording would misjudge.
+//! Records the programs in `programs/`. A simpler recorder would give a wrong answer for each of
+//! them.
 
 use std::fs;
 
@@ -20,7 +21,7 @@ fn jvm_a_wait_in_a_method_reference_is_not_lost() {
     let folder = Folder::new();
     let program = program(&folder, "MethodReference", "");
     let (_, said) = folder.record("", &program(&["MethodReference", "by-reference"]));
-    assert_eq!(forecast(&folder.scenario(), "main"), Unattributed, "{said}");
+    assert_eq!(forecast(&folder.scenario(), "main"), Unexplained, "{said}");
 }
 
 #[test]

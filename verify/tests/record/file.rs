@@ -1,4 +1,4 @@
-//! From logs to the file, and into a file that the user has edited.
+//! Turns logs into a new file, and merges them into a file that the user has edited.
 
 use poolproof_check::scenario::parse;
 use poolproof_runtimes::record::{Merged, Recorder};
@@ -29,8 +29,8 @@ fn lines(text: &str) -> String {
     text.lines().map(|line| line.trim().replace(' ', "\t") + "\n").collect()
 }
 
-/// A document may also wait for something else, after its images.
-pub fn with_a_doubt(log: String) -> String {
+/// Adds a path on which a document has an unexplained wait after its images.
+pub fn with_unexplained_wait(log: String) -> String {
     log + &lines(
         "12 is thing type block name Object.wait() stack app.Fonts|load|Fonts.java|9;
          13 is step after 9 verb BLOCK object 12 stack app.Fonts|load|Fonts.java|9;
@@ -53,7 +53,8 @@ fn edit(text: &str, old: &str, new: &str) -> String {
     text.replacen(old, new, 1)
 }
 
-/// The fingerprints are pinned: with others, the edits in users' files would be undone.
+/// This test also pins the fingerprints. If they changed, recording again would undo the edits in
+/// users' files.
 #[test]
 fn a_first_recording_reads_like_this() {
     assert_eq!(first(), include_str!("first.toml"));
@@ -66,8 +67,8 @@ fn a_released_recording_merges_with_its_edits_and_without_duplicates() {
     let released = edit(include_str!("released/first.toml"), "queue = 100", "queue = 500  # mine");
     let merged = merge(&released, &[log(8, 3)]);
     let body = |text: &str| text.split("#~").next().unwrap().to_owned();
-    assert_eq!((body(&merged.text), merged.news), (body(&released), vec![]));
-    assert_eq!(merge(&released, &[log(4, 3)]).news[0], "pools.render.core is now 4.");
+    assert_eq!((body(&merged.text), merged.changes), (body(&released), vec![]));
+    assert_eq!(merge(&released, &[log(4, 3)]).changes[0], "pools.render.core is now 4.");
 }
 
 #[test]
@@ -97,22 +98,33 @@ fn the_same_behaviour_changes_nothing_in_any_number_of_processes() {
         [first(), format!("\u{feff}{}", first().replace('\n', "\r\n")), first() + "\n# mine\n"]
     {
         let again = merge(&saved, &[log(8, 3)]);
-        assert_eq!((again.text, again.news), (saved, vec![]));
+        assert_eq!((again.text, again.changes), (saved, vec![]));
     }
 }
 
 #[test]
-fn a_change_in_the_code_is_news_and_is_taken_in() {
+fn a_change_in_the_code_is_reported_and_merged() {
     let merged = merge(&first(), &[log(4, 5)]);
-    let news = [
+    let changes = [
         "pools.render.core is now 4.",
         "pools.render.max is now 4.",
         "tasks.Document now submits 5 of Image.",
     ];
-    assert_eq!(merged.news, news);
+    assert_eq!(merged.changes, changes);
     assert!(merged.text.contains("count = [3, 5]"), "{}", merged.text);
-    assert_eq!(merge(&merged.text, &[log(4, 4)]).news, [""; 0]);
+    assert_eq!(merge(&merged.text, &[log(4, 4)]).changes, [""; 0]);
     assert!(merge(&merged.text, &[log(8, 3)]).text.contains("core = 8"));
+}
+
+#[test]
+fn a_pool_that_is_sized_by_the_processors_keeps_its_size_and_takes_other_changes() {
+    let on = |processors: u32| {
+        log(2 * processors, 3)
+            + &lines(&format!("1 size {processors}\n12 is processors name app.Main"))
+    };
+    let first = merge("", &[on(4)]).text;
+    let merged = merge(&first, &[on(3) + &lines("3 size 7")]);
+    assert_eq!(merged.changes, ["pools.render.queue is now 7."]);
 }
 
 #[test]
@@ -125,8 +137,8 @@ fn comments_and_overrides_stay_when_a_path_is_added() {
         "  # soon a callback\n  { wait = 'help' },  # Document",
     );
     mine += "\n[clients.batch]\nsteps = [{ submit = 'Image' }]\n";
-    let merged = merge(&mine, &[with_a_doubt(log(8, 3))]);
-    assert_eq!(merged.news.len(), 1, "{:?}", merged.news);
+    let merged = merge(&mine, &[with_unexplained_wait(log(8, 3))]);
+    assert_eq!(merged.changes.len(), 1, "{:?}", merged.changes);
     let kept = [
         "200  # our peak",
         "# as in production\nqueue = 500",
@@ -140,31 +152,31 @@ fn comments_and_overrides_stay_when_a_path_is_added() {
 }
 
 #[test]
-fn an_override_stays_when_the_code_changes_and_that_is_said() {
+fn an_override_stays_when_the_code_changes_and_the_conflict_is_reported() {
     let merged = merge(&edit(&first(), "core = 8", "core = 2"), &[log(6, 3)]);
-    assert_eq!(merged.news[0], "pools.render.core is now 6 in the program; your 2 stays.");
+    assert_eq!(merged.changes[0], "pools.render.core is now 6 in the program; your 2 stays.");
     assert!(merged.text.contains("core = 2"));
 }
 
 #[test]
-fn a_doubt_is_never_safe_until_the_user_resolves_it_for_good() {
-    let doubtful = merge("", &[with_a_doubt(log(8, 3))]).text;
+fn an_unexplained_wait_is_unknown_until_the_user_resolves_it() {
+    let unexplained = merge("", &[with_unexplained_wait(log(8, 3))]).text;
     let folder = crate::support::Folder::new();
     let verdict = |text: &str| {
         std::fs::write(folder.file(), text).unwrap();
         folder.json("check poolproof.toml")["verdict"].clone()
     };
-    assert_eq!(verdict(&doubtful), "unknown");
+    assert_eq!(verdict(&unexplained), "unknown");
     let resolved: String =
-        doubtful.split_inclusive('\n').filter(|it| !it.contains("blocks_on")).collect();
+        unexplained.split_inclusive('\n').filter(|it| !it.contains("blocks_on")).collect();
     assert_eq!(verdict(&resolved), "safe");
-    assert_eq!(merge(&resolved, &[with_a_doubt(log(8, 3))]).text, resolved);
+    assert_eq!(merge(&resolved, &[with_unexplained_wait(log(8, 3))]).text, resolved);
     assert_eq!(verdict(&merge("", &[log(8, 3) + &lines("12 is gap name lost")]).text), "unknown");
 }
 
 #[test]
-fn a_log_cut_anywhere_gives_a_valid_file_and_an_unfinished_task_is_a_doubt() {
-    let log = with_a_doubt(log(8, 3));
+fn a_log_cut_anywhere_gives_a_valid_file_and_an_unfinished_task_is_unexplained() {
+    let log = with_unexplained_wait(log(8, 3));
     (0..log.len()).for_each(|end| _ = merge("", &[log[..end].to_owned()]));
     let cut = log.replace("AWAITED\tflag\tBEGAN\tflag\tENDED", "AWAITED");
     assert!(merge("", &[cut]).text.contains("the rest of Image"));
@@ -177,7 +189,7 @@ fn a_task_seen_on_another_pool_does_not_replace_the_old_one() {
     let merged = merge(&first(), std::slice::from_ref(&moved));
     assert!(merged.text.contains("[tasks.\"Image on images\"]"), "{}", merged.text);
     assert_eq!(forecast(&parse(&merged.text).unwrap(), "handler"), Forecast::HangsAt(8));
-    assert_eq!(merge(&merged.text, &[moved]).news, [""; 0]);
+    assert_eq!(merge(&merged.text, &[moved]).changes, [""; 0]);
 }
 
 #[test]
@@ -203,7 +215,7 @@ fn names_stay_text() {
     .text;
     assert!(!text.contains(['\u{1b}', '\r']), "{text}");
     assert_eq!(
-        merge(&text, &[log(8, 3).replace("handler", &name).replace("render", &name)]).news,
+        merge(&text, &[log(8, 3).replace("handler", &name).replace("render", &name)]).changes,
         [""; 0]
     );
 }

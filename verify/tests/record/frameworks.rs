@@ -1,4 +1,4 @@
-//! Current releases of real libraries, in the cases of `Frameworks.java`.
+//! Records current releases of real libraries, through the cases of `Frameworks.java`.
 
 use crate::maven;
 use crate::patterns::assert_forecasts;

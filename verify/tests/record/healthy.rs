@@ -1,4 +1,5 @@
-//! Large, healthy libraries get no false deadlock, a stable `--check`, and a short report.
+//! Records large, healthy libraries ten times each. No run may report a deadlock or fail `--check`,
+//! and each report has to fit one screen.
 
 use crate::maven;
 use crate::support::{Folder, compile_with, java, jdks, root, version};
@@ -12,7 +13,7 @@ fn record_ten_times(source: &str, artifacts: &[&str], arguments: &[&str]) {
     let classes = compile_with(&jdk, &folder, &maven::classpath(artifacts), &[source]);
     for options in std::iter::once("").chain(["--check"; 9]) {
         let mut recorder =
-            folder.recorder(&format!("--timeout 60 {options}"), &java(&jdk, &classes, arguments));
+            folder.recorder(&format!("--timeout 30 {options}"), &java(&jdk, &classes, arguments));
         let output = recorder.output().unwrap();
         // The report follows the program's own output, and begins with a heading.
         let printed = String::from_utf8_lossy(&output.stdout);
@@ -22,7 +23,15 @@ fn record_ten_times(source: &str, artifacts: &[&str], arguments: &[&str]) {
         let is_accused = report.lines().any(|line| line.starts_with("DEADLOCK"));
         assert!(output.status.success() && !is_accused, "{report}");
         assert!(report.lines().count() <= SCREEN, "{report}");
-        println!("{arguments:?}: {:?}", report.lines().find(|line| line.contains("unexplained")));
+        let words = report.split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut counts = words
+            .split(" unexplained wait")
+            .filter_map(|before| before.rsplit(' ').next()?.parse::<u32>().ok());
+        let (unexplained, rows) = (counts.next().unwrap_or(0), report.lines().count());
+        let possible = report.matches("POSSIBLE DEADLOCK").count();
+        println!(
+            "{arguments:?}: {unexplained} unexplained waits, {possible} possible deadlocks, {rows} lines"
+        );
     }
 }
 

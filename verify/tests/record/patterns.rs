@@ -9,7 +9,7 @@ use poolproof_runtimes::record::{Recorder, Session};
 use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, only, root, version};
 
-/// `pool` has 4 workers, and `other` 2.
+/// The cases and their forecasts. In `Patterns.java`, `pool` has 4 workers and `other` has 2.
 const PATTERNS: [(&str, Forecast); 50] = [
     ("get", HangsAt(4)),
     ("flat", Safe),
@@ -46,25 +46,26 @@ const PATTERNS: [(&str, Forecast); 50] = [
     ("newThread", HangsAt(4)),
     ("scheduled", HangsAt(2)),
     ("consumer", Safe),
-    ("ownCondition", Unattributed),
-    ("waitInHelper", Unattributed),
-    ("waitInOtherClass", Unattributed),
-    ("pollsFuture", Unattributed),
-    ("pollsFlag", Unattributed),
-    ("pollsGetter", Unattributed),
-    ("spins", Unattributed),
-    ("pipe", Unattributed),
-    ("ownPhaser", Unattributed),
-    ("ownSynchronizer", Unattributed),
-    ("lockByReference", Unattributed),
+    ("ownCondition", Unexplained),
+    ("waitInHelper", Unexplained),
+    ("waitInOtherClass", Unexplained),
+    ("pollsFuture", Unexplained),
+    ("pollsFlag", Unexplained),
+    ("pollsGetter", Unexplained),
+    ("spins", Unexplained),
+    ("pipe", Unexplained),
+    ("ownPhaser", Unexplained),
+    ("ownSynchronizer", Unexplained),
+    ("lockByReference", Unexplained),
     ("paced", Safe),
-    ("futureFromElsewhere", Unattributed),
-    ("insideCompute", Unattributed),
-    ("leak", Unattributed),
+    ("futureFromElsewhere", Unexplained),
+    ("insideCompute", Unexplained),
+    ("leak", Unexplained),
 ];
 
-/// Those that say more than a recording can.
-const DOUBTS: [&str; 4] = ["earlyCallback", "customPolicy", "ownPool", "oneTransfer"];
+/// The cases that do something which a recording cannot describe, and which must give an
+/// unexplained wait.
+const UNDESCRIBABLE: [&str; 4] = ["earlyCallback", "customPolicy", "ownPool", "oneTransfer"];
 
 fn patterns(jdk: &Path, folder: &Folder, cases: &[&str]) -> Vec<String> {
     let classes = compile(jdk, folder, &[root().join("verify/tests/record/Patterns.java")]);
@@ -81,7 +82,7 @@ pub fn assert_forecasts(scenario: &Scenario, expected: &[(&str, Forecast)]) {
 #[test]
 #[ignore = "needs a JDK"]
 fn jvm_each_pattern_gets_its_limit_and_the_same_file_on_every_jdk() {
-    let expected = [&PATTERNS[..], &DOUBTS.map(|case| (case, Unattributed))].concat();
+    let expected = [&PATTERNS[..], &UNDESCRIBABLE.map(|case| (case, Unexplained))].concat();
     let cases: Vec<_> = expected.iter().map(|&(case, _)| case).collect();
     let mut scenarios = jdks().into_iter().map(|jdk| {
         let folder = Folder::new();
@@ -151,7 +152,7 @@ fn jvm_a_run_that_hangs_is_recorded_as_a_deadlock() {
 
 #[test]
 #[ignore = "needs a JDK and Debian's jars"]
-fn jvm_libraries_and_servers_are_seen_through() {
+fn jvm_waits_inside_libraries_and_servers_are_explained() {
     for jdk in jdks().iter().filter(|jdk| version(jdk) >= 11) {
         let folder = Folder::new();
         let classes = compile(jdk, &folder, &[root().join("verify/tests/record/Libraries.java")]);

@@ -1,4 +1,5 @@
-//! The programs in `tests/services`: a quiet run's forecast, against what they do under load.
+//! Compares what a quiet run predicts for each program in `tests/services` with what the program
+//! does under load.
 
 use std::fs;
 use std::io::Write;
@@ -11,8 +12,8 @@ use std::time::Duration;
 use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, root, version};
 
-/// Each with its client table, and the JDK that it needs, or 0 for any from 11. h10 is left out: it
-/// hangs at any load.
+/// Each service with its client table, the JDK that it needs (0 means any from 11), and its
+/// forecast. h10 is left out because it hangs at any load.
 const SERVICES: [(&str, &str, u32, Forecast); 16] = [
     ("h01-tomcat-callerruns", "http-nio-exec", 0, HangsAt(8)),
     ("h02-spring-async", "order-listener", 0, HangsAt(8)),
@@ -32,7 +33,8 @@ const SERVICES: [(&str, &str, u32, Forecast); 16] = [
     ("n11-callerruns-saturated", "http-nio-exec", 0, HangsAt(8)),
 ];
 
-/// A service prints its count of requests four times a second. It has hung if so many are alike.
+/// A service prints its number of completed requests four times a second. The service has hung if
+/// this many reports in a row are equal.
 const REPORTS_OF_A_HANG: usize = 40;
 
 struct Service<'a> {
@@ -44,7 +46,7 @@ struct Service<'a> {
 }
 
 impl<'a> Service<'a> {
-    /// With ports that are free in place of the two that the sources name.
+    /// Compiles a service, with free ports in place of the two ports that its sources name.
     fn compile(jdk: &'a Path, name: &str, ports: [u16; 2]) -> Self {
         let (folder, services) = (Folder::new(), root().join("verify/tests/services"));
         let main = fs::read_to_string(services.join(name).join("Main.java")).unwrap();
@@ -79,7 +81,7 @@ impl<'a> Service<'a> {
         java(self.jdk, &self.classes, &options)
     }
 
-    /// Runs `work` with this many clients making requests, if it is a server.
+    /// Runs `work`. If the service is a server, this many clients send it requests meanwhile.
     fn under_load<T>(&self, port: u16, load: u64, work: impl FnOnce() -> T) -> T {
         let is_over = AtomicBool::new(!self.is_server);
         let client = || {
@@ -101,7 +103,7 @@ impl<'a> Service<'a> {
     }
 }
 
-/// Whether it completes this many requests before it hangs.
+/// Whether the service completes this many requests before it hangs.
 fn completes(process: &mut Process, requests: u64) -> bool {
     let (mut last, mut alike) = (0, 0);
     loop {
@@ -151,7 +153,8 @@ fn try_services(is_chosen: impl Fn(&str) -> bool, confirms: bool) {
             "{name}\n{}",
             service.folder.text()
         );
-        // The healthy ones can hang too, but only by a schedule that their timing does not bring about.
+        // The healthy services can hang too, but only in a schedule that their timing does not
+        // produce.
         let (HangsAt(limit), true) = (expected, confirms && name.starts_with('h')) else {
             continue;
         };

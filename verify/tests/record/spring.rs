@@ -1,4 +1,4 @@
-//! `examples/spring-shop`: what its own tests predict, against the real service under load.
+//! Compares what the tests of `examples/spring-shop` predict with the real service under load.
 
 use std::io::Write;
 use std::net::TcpStream;

@@ -1,4 +1,4 @@
-//! Running the command and the programs that it records.
+//! Helpers that run the command and the programs that it records.
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
@@ -21,13 +21,13 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// The `bin` folder of each JDK; an empty one stands for the one on PATH.
+/// The `bin` folder of each JDK. An empty path stands for the JDK on the `PATH`.
 pub fn jdks() -> Vec<PathBuf> {
     let bins = |homes| env::split_paths(&homes).map(|home| home.join("bin")).collect();
     env::var_os("POOLPROOF_TEST_JDKS").map_or(vec![PathBuf::new()], bins)
 }
 
-/// 8, 17 and so on.
+/// The JDK's major version, such as 8 or 17.
 pub fn version(jdk: &Path) -> u32 {
     let said = Command::new(jdk.join("java")).arg("-version").output().unwrap().stderr;
     let said = String::from_utf8(said).unwrap();
@@ -35,7 +35,7 @@ pub fn version(jdk: &Path) -> u32 {
     version.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
 }
 
-/// Debian's jars, and then the folder into which these sources have been compiled.
+/// Compiles the sources against Debian's jars, and returns the class path with which to run them.
 pub fn compile(jdk: &Path, folder: &Folder, sources: &[PathBuf]) -> String {
     let jars = "tomcat10-embed-core tomcat10-annotations-api HikariCP h2 slf4j-api slf4j-nop \
         jetty9-server jetty9-util jetty9-io jetty9-http servlet-api spring3-core spring3-context \
@@ -44,7 +44,8 @@ pub fn compile(jdk: &Path, folder: &Folder, sources: &[PathBuf]) -> String {
     compile_with(jdk, folder, &jars.collect::<String>(), sources)
 }
 
-/// The class path `jars`, and then the folder into which these sources have been compiled.
+/// Compiles the sources against the class path `jars`, and returns the class path with which to run
+/// them.
 pub fn compile_with(jdk: &Path, folder: &Folder, jars: &str, sources: &[PathBuf]) -> String {
     let path = format!("{}:{}", jars.trim_end_matches(':'), folder.0.path().display());
     let mut javac = Command::new(jdk.join("javac"));
@@ -64,7 +65,7 @@ pub fn printed(output: &Output) -> String {
     String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned()
 }
 
-/// Where a test's commands run.
+/// The temporary folder in which a test's commands run.
 pub struct Folder(pub TempDir);
 
 impl Folder {
@@ -91,7 +92,7 @@ impl Folder {
         command
     }
 
-    /// The exit code, and all that was printed.
+    /// Records a program, and returns the exit code and everything that was printed.
     pub fn record(&self, options: &str, program: &[impl AsRef<OsStr>]) -> (i32, String) {
         let output = self.recorder(options, program).output().unwrap();
         (output.status.code().unwrap(), printed(&output))
@@ -128,7 +129,7 @@ impl Process {
         Self { output: BufReader::new(child.stdout.take().unwrap()), child }
     }
 
-    /// What follows `marker` in the next line that has it.
+    /// Reads up to the next line that contains `marker`, and returns the rest of that line.
     pub fn after(&mut self, marker: &str) -> String {
         let mut lines = (&mut self.output).lines().map(Result::unwrap);
         let found = lines.find_map(|line| Some(line.split_once(marker)?.1.to_owned()));
@@ -161,12 +162,13 @@ impl Drop for Process {
 pub enum Forecast {
     HangsAt(u64),
     Safe,
-    /// It has a `blocks_on`.
-    Unattributed,
+    /// The table leads to a `blocks_on` step.
+    Unexplained,
     Undecided,
 }
 
-/// For this table, with the others as they are, and without the rare races in pools.
+/// The limit of one client table, with the other tables unchanged and without the rare races in
+/// pools.
 pub fn forecast(scenario: &Scenario, table: &str) -> Forecast {
     let is_it = |kind: &poolproof_check::scenario::Kind| {
         kind.name == table && matches!(kind.role, Role::Client { .. })
@@ -175,7 +177,7 @@ pub fn forecast(scenario: &Scenario, table: &str) -> Forecast {
     let mut reached = vec![table];
     while let Some(kind) = reached.pop() {
         if scenario.kinds[kind].all_steps().any(|step| matches!(step, Step::BlocksOn(_))) {
-            return Forecast::Unattributed;
+            return Forecast::Unexplained;
         }
         reached.extend(scenario.kinds[kind].children());
     }

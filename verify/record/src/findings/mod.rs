@@ -1,34 +1,37 @@
-//! The hazards in a recorded scenario: each cycle of waits, and the load at which it hangs.
+//! Finds the hazards in a recorded scenario: each cycle of waits, and the load at which the cycle
+//! hangs.
 //!
-//! The scenario is split into parts that share no bounded pool and no permit, so that an unexplained
-//! wait in one part does not hide the answer for another. Within a part, the checker finds the hazard
-//! that hangs at the lowest load. That hazard's pool or permit is then made unlimited, and the
-//! checker is asked again.
+//! `slice` splits the scenario into parts that share no bounded pool and no permit, so that an
+//! unexplained wait in one part does not hide the answer for another. Within a part, `search` finds
+//! the hazard that hangs at the lowest load, removes the limit of that hazard's pool or permit, and
+//! searches again. `source_lines` then finds each hazard's waits in the file's comments.
 
-mod outline;
 mod search;
 mod slice;
+mod source_lines;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use outline::Line;
-use outline::Outline;
 use poolproof_check::decide::Budget;
 use poolproof_check::scenario::{File, Kind, Pool, Role, Scenario};
-use search::{Found, Search};
+use search::{Deadlock, Search};
 use slice::Bottleneck;
+pub use source_lines::Line;
+use source_lines::SourceLines;
 
 use crate::events::Scaling;
 
-/// The numbers of processors that are checked if a size depends on them and the user gives none.
+/// The numbers of processors that are checked if a size depends on that number and the user has not
+/// given it.
 const PROCESSORS: [u64; 6] = [2, 3, 4, 8, 16, 64];
 
-/// What a recording knows of a file's tables, and the file does not say.
+/// What a recording knows about a file's tables, but the file does not say.
 #[derive(Clone, Debug, Default)]
 pub struct Context {
     /// The pools whose size depends on a number of processors that the user has not given.
     pub scalings: BTreeMap<String, Scaling>,
-    /// The client tables that cannot have more requests than this; 0 for a timer or a loop.
+    /// The most requests that each bounded client table can have at once. This is 0 for a timer or
+    /// a loop.
     pub most_loads: BTreeMap<String, u64>,
     /// The full name of the function at each place.
     pub functions: BTreeMap<String, String>,
@@ -45,69 +48,75 @@ pub struct Hazard {
     pub lines: Vec<Line>,
     /// The lowest load that was seen to hang.
     pub load: u64,
-    /// Whether the load below that is proved safe.
+    /// Whether the next lower load is proved safe.
     pub is_exact: bool,
     /// The lowest load that hangs without a race in a pool, if that is higher.
     pub load_without_races: Option<u64>,
-    /// The client tables that each have that load. There are none if it can hang at start-up.
+    /// The client tables that each have that load. The list is empty if the hazard needs no load.
     pub clients: Vec<String>,
-    /// The most requests that those clients can make at once, if there is a most.
+    /// The most requests that those clients can make at once, if they have a bound.
     pub most_load: Option<u64>,
-    /// If a size depends on the processors: numbers of processors, each with its load.
+    /// If the load depends on the number of processors, pairs of a number of processors and its
+    /// load.
     pub by_processors: Vec<(u64, u64)>,
-    /// What must be true of the program for the cycle to exist. With any, it is only possible.
+    /// What must be true of the program for the cycle to exist. A hazard that has an assumption is
+    /// only a possible deadlock.
     pub assumptions: Vec<String>,
     /// Whether a bottleneck is a pool that queues a task behind a blocked thread once all its threads
     /// are busy. The deadlock can then come below `load`.
     pub may_come_earlier: bool,
     /// Whether the hazard's part has unexplained waits, which the search has left out.
     pub ignores_waits: bool,
-    /// The hazard's part of the scenario, in which no other hazard can hang.
+    /// The hazard's part of the scenario, with the limits of the other hazards removed.
     pub alone: Scenario,
 }
 
 impl Hazard {
-    /// The lowest load at which it hangs with any number of processors that was checked.
+    /// The lowest load at which the hazard hangs, over all the numbers of processors that were
+    /// checked.
     pub fn least_load(&self) -> u64 {
         self.by_processors.iter().map(|&(_, load)| load).fold(self.load, u64::min)
     }
 
-    /// Whether this many requests at once can hang it.
+    /// Whether the hazard can hang at this load.
     pub fn hangs_within(&self, load: u64) -> bool {
         self.least_load() <= load.min(self.most_load.unwrap_or(u64::MAX))
     }
 
-    /// What stays the same when lines move or tables are renamed: the functions that wait.
+    /// The functions that wait. They identify the hazard even if lines move or tables are renamed.
     fn functions(&self) -> BTreeSet<&str> {
         self.lines.iter().map(Line::function).collect()
     }
 }
 
-/// Pools and permits that depend on no others, and what is known of them beside their hazards.
+/// A group of pools and permits that depends on no other group, and what is known about the group
+/// apart from its hazards.
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// Its bounded pools and its permits.
+    /// The names of the part's bounded pools and permits.
     pub names: Vec<String>,
-    /// Its client tables that run once, and so are no load.
+    /// The part's client tables that run once, and so do not count as load.
     pub run_once: Vec<String>,
-    /// Whether any hazard is in it.
+    /// Whether the part has a hazard.
     pub has_hazard: bool,
-    /// The load up to which it is proved to have no other hazard: `u64::MAX` for any load, and
-    /// `None` for none. The proof leaves out the unexplained waits.
+    /// The load up to which the part is proved to have no further hazard. `u64::MAX` means any
+    /// load, and `None` means that there is no proof. The proof leaves out the unexplained waits.
     pub proved_up_to: Option<u64>,
     /// Whether the search ran to its end: each hazard's lowest load is proved, and there is proved to
     /// be no other hazard up to a load of at least 1,024.
     pub is_fully_searched: bool,
-    /// Whether it is proved safe at the required load, hazards and all, apart from the unexplained waits.
+    /// Whether the part is proved safe at the required load, with all its limits in place. The
+    /// proof leaves out the unexplained waits.
     pub meets_requirement: bool,
-    /// Its `blocks_on` steps.
+    /// The part's `blocks_on` steps.
     pub unexplained: Vec<Line>,
 }
 
-/// All that can be said of a recorded scenario.
+/// The hazards and parts of a recorded scenario.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
-    /// The certain ones come first, and then those that hang at the lowest load.
+    /// The hazards. Certain hazards come before possible hazards, and lower loads before higher
+    /// loads.
     pub hazards: Vec<Hazard>,
     /// The whole scenario, in parts.
     pub parts: Vec<Part>,
@@ -116,16 +125,17 @@ pub struct Findings {
 /// How a hazard compares with those of an earlier recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Regression {
-    /// It has a wait that no earlier hazard had.
+    /// The hazard has a wait that no earlier hazard had.
     New,
-    /// It hangs at a lower load than this one.
+    /// The hazard hangs at a lower load than this earlier load.
     Lower(u64),
 }
 
 impl Findings {
-    /// Searches a file within the budget. If a load is `required`, the search also tries to prove it.
+    /// Searches a file within the budget. If a load is `required`, the search also tries to prove
+    /// that load safe.
     pub fn of(file: &File, context: &Context, required: Option<u64>, budget: &Budget) -> Self {
-        let outline = Outline::new(&file.document, context);
+        let source_lines = SourceLines::new(&file.document, context);
         let mut parts = slice::parts(&slice::with_server_races(&file.scenario));
         // The small parts are quick, and leave their share of the time to the large ones.
         parts.sort_by_key(|part| part.kinds.len());
@@ -135,13 +145,17 @@ impl Findings {
             let share = budget.deadline.saturating_duration_since(now)
                 / (parts.len() - index).min(4) as u32;
             let budget = &Budget { deadline: now + share, ..*budget };
-            findings.add(part, &outline, &Search { context, required, budget, outline: &outline });
+            findings.add(
+                part,
+                &source_lines,
+                &Search { context, required, budget, source_lines: &source_lines },
+            );
         }
         findings.hazards.sort_by_key(|it| (!it.assumptions.is_empty(), it.least_load()));
         findings
     }
 
-    fn add(&mut self, part: &Scenario, outline: &Outline, search: &Search) {
+    fn add(&mut self, part: &Scenario, source_lines: &SourceLines, search: &Search) {
         let explained = slice::without_unexplained(part);
         let (found, mut proved_up_to) = search.hazards(&explained);
         let mut meets_requirement = search.meets_requirement(&explained);
@@ -173,7 +187,7 @@ impl Findings {
                 hazards[index].1.by_processors.extend(depends.then_some((processors, load)));
             }
         }
-        let unexplained = outline.unexplained(part);
+        let unexplained = source_lines.unexplained(part);
         for (_, hazard) in &mut hazards {
             hazard.ignores_waits = !unexplained.is_empty();
             let load = hazard.load_without_races.unwrap_or(hazard.load);
@@ -199,7 +213,8 @@ impl Findings {
 
     /// Keeps the hazards and the unexplained waits that have a line in one of these packages.
     pub fn narrow_to(&mut self, packages: &[String]) {
-        // A line from an earlier recording has no package, and so may be in any.
+        // A line from an earlier recording has no known package, so it counts as being in every
+        // package.
         let is_in = |line: &Line| {
             line.qualified
                 .as_ref()
@@ -211,7 +226,7 @@ impl Findings {
         }
     }
 
-    /// How a later recording's hazard compares with these findings, if it is worse.
+    /// If a later recording's hazard is worse than these findings, returns how it is worse.
     pub fn regression(&self, later: &Hazard) -> Option<Regression> {
         let functions = later.functions();
         let shares = |it: &&Hazard| {
@@ -236,29 +251,29 @@ pub fn without_library_guesses(
     context: &Context,
     is_in_project: impl Fn(&Line) -> bool,
 ) -> File {
-    let outline = Outline::new(&file.document, context);
-    let mut guessed = outline.guessed_permits(&file.scenario);
+    let source_lines = SourceLines::new(&file.document, context);
+    let mut guessed = source_lines.guessed_permits(&file.scenario);
     if !guessed.is_empty() {
-        let own = outline.permits_used_on(&file.scenario, is_in_project);
+        let own = source_lines.permits_used_on(&file.scenario, is_in_project);
         guessed.retain(|permit| !own.contains(permit));
     }
     let mut file = file.clone();
-    file.scenario = slice::relieved(&file.scenario, &guessed);
+    file.scenario = slice::without_limits_on(&file.scenario, &guessed);
     file
 }
 
-fn hazard(found: Found, search: &Search) -> Hazard {
-    let Found { bottlenecks, waiters, load, clients, alone, shared_lanes, .. } = found;
+fn hazard(found: Deadlock, search: &Search) -> Hazard {
+    let Deadlock { bottlenecks, waiters, load, clients, alone, shared_lanes, .. } = found;
     let most_loads = clients.iter().map(|name| search.context.most_loads.get(name).copied());
     let all_busy =
         shared_lanes.iter().map(|pool| format!("{pool}: other work keeps all its threads busy"));
-    let guesses = bottlenecks.iter().filter_map(|it| search.outline.assumption(it));
+    let guesses = bottlenecks.iter().filter_map(|it| search.source_lines.assumption(it));
     let mut elastic = alone.pools.iter().filter(|pool| slice::prefers_idle_lanes(pool));
     let may_come_earlier = shared_lanes.is_empty()
         && elastic.any(|pool| bottlenecks.contains(&Bottleneck::Pool(pool.name.clone())));
     Hazard {
         bottlenecks: bottlenecks.iter().map(|it| it.describe(&alone)).collect(),
-        lines: search.outline.cycle(&alone, &bottlenecks, &waiters),
+        lines: search.source_lines.cycle(&alone, &bottlenecks, &waiters),
         most_load: most_loads.collect::<Option<Vec<_>>>().and_then(|it| it.into_iter().max()),
         by_processors: Vec::new(),
         assumptions: guesses.chain(all_busy).collect(),

@@ -6,10 +6,10 @@ use poolproof_check::scenario::{KindId, Role, Scenario};
 use poolproof_trace::Trace;
 
 use super::Context;
-use super::outline::Outline;
-use super::slice::{Bottleneck, prefers_idle_lanes, relieved, without_shared_lanes};
+use super::slice::{Bottleneck, prefers_idle_lanes, without_limits_on, without_shared_lanes};
+use super::source_lines::SourceLines;
 
-/// The most hazards that are looked for in one part, of the certain and of the possible ones each.
+/// The most hazards that one pass looks for in one part.
 const MOST_HAZARDS: usize = 32;
 /// The longest turn of a search, in the checker's units of work.
 const WORK: u64 = 1 << 20;
@@ -17,7 +17,7 @@ const WORK: u64 = 1 << 20;
 pub const MOST_LOAD: u64 = 1024;
 
 /// A deadlock, and what runs out in it.
-pub struct Found {
+pub struct Deadlock {
     pub bottlenecks: Vec<Bottleneck>,
     /// The names of the tasks and clients on the cycle.
     pub waiters: Vec<String>,
@@ -30,7 +30,7 @@ pub struct Found {
     pub shared_lanes: Vec<String>,
 }
 
-impl Found {
+impl Deadlock {
     fn with_proof_up_to(self, proved: Option<u64>) -> Self {
         Self { is_exact: self.is_exact || proved >= self.load.checked_sub(1), ..self }
     }
@@ -38,23 +38,23 @@ impl Found {
 
 pub struct Search<'a> {
     pub context: &'a Context,
-    pub outline: &'a Outline<'a>,
+    pub source_lines: &'a SourceLines<'a>,
     pub required: Option<u64>,
     pub budget: &'a Budget<'a>,
 }
 
 impl Search<'_> {
-    /// The hazards, and the load up to which there is proved to be no other.
-    pub fn hazards(&self, part: &Scenario) -> (Vec<Found>, Option<u64>) {
-        let guessed = self.outline.guessed_permits(part);
-        let (mut found, mut cured, mut proved) = (Vec::<Found>::new(), Vec::new(), None);
+    /// The part's hazards, and the load up to which the part is proved to have no others.
+    pub fn hazards(&self, part: &Scenario) -> (Vec<Deadlock>, Option<u64>) {
+        let guessed = self.source_lines.guessed_permits(part);
+        let (mut found, mut lifted, mut proved) = (Vec::<Deadlock>::new(), Vec::new(), None);
         // The first pass makes no guess, so that a certain hazard is never reported as a possible one.
-        let certain = without_shared_lanes(&relieved(part, &guessed));
+        let certain = without_shared_lanes(&without_limits_on(part, &guessed));
         let passes = if certain == *part { vec![part] } else { vec![&certain, part] };
         for pass in passes {
             proved = None;
             for _ in 0..MOST_HAZARDS {
-                let scenario = relieved(pass, &cured);
+                let scenario = without_limits_on(pass, &lifted);
                 let mut hazard = match self.lowest(&scenario) {
                     Ok(hazard) => hazard,
                     Err(load) => {
@@ -63,18 +63,20 @@ impl Search<'_> {
                     }
                 };
                 // A fix has to hold for the pools as they really are.
-                hazard.alone.pools = relieved(part, &cured).pools;
+                hazard.alone.pools = without_limits_on(part, &lifted).pools;
                 let guess = hazard.bottlenecks.iter().find(|it| guessed.contains(it));
-                let cure =
-                    guess.or(hazard.bottlenecks.first()).filter(|it| !cured.contains(*it)).cloned();
+                let limit = guess
+                    .or(hazard.bottlenecks.first())
+                    .filter(|it| !lifted.contains(*it))
+                    .cloned();
                 found.push(hazard);
-                let Some(cure) = cure else { return (found, None) };
-                cured.push(cure);
+                let Some(limit) = limit else { return (found, None) };
+                lifted.push(limit);
             }
         }
         for hazard in &mut found {
-            let others = cured.iter().filter(|it| !hazard.bottlenecks.contains(it));
-            hazard.alone = relieved(&hazard.alone, others);
+            let others = lifted.iter().filter(|it| !hazard.bottlenecks.contains(it));
+            hazard.alone = without_limits_on(&hazard.alone, others);
         }
         (found, proved)
     }
@@ -89,8 +91,9 @@ impl Search<'_> {
         (0..scenario.kinds.len()).filter(makes_requests).collect()
     }
 
-    /// The hazard with the lowest load, or else the load up to which there is proved to be none.
-    fn lowest(&self, scenario: &Scenario) -> Result<Found, Option<u64>> {
+    /// The hazard with the lowest load. If none is found, the error is the load up to which the
+    /// scenario is proved safe.
+    fn lowest(&self, scenario: &Scenario) -> Result<Deadlock, Option<u64>> {
         let tables = self.requesters(scenario);
         if tables.is_empty() {
             return match check_within(scenario, WORK, self.budget) {
@@ -102,7 +105,7 @@ impl Search<'_> {
         if counting::prove_any_load(scenario, self.budget).is_ok() {
             return Err(Some(u64::MAX));
         }
-        let (mut lowest, mut proved) = (None::<Found>, Some(u64::MAX));
+        let (mut lowest, mut proved) = (None::<Deadlock>, Some(u64::MAX));
         for &table in &tables {
             let others: Vec<_> = tables.iter().copied().filter(|&other| other != table).collect();
             let mut quiet = scenario.clone();
@@ -116,10 +119,12 @@ impl Search<'_> {
             }));
             let Some((load, _, trace)) = &limit.deadlock else { continue };
             if lowest.as_ref().is_none_or(|it| *load < it.load) {
-                let calm = limit.without_races.as_ref().and_then(|it| it.deadlock.as_ref());
+                let race_free = limit.without_races.as_ref().and_then(|it| it.deadlock.as_ref());
                 let clients = if *load == 0 { Vec::new() } else { vec![table] };
-                lowest = Some(Found {
-                    load_without_races: calm.map(|it| it.0).filter(|calm| calm > load),
+                lowest = Some(Deadlock {
+                    load_without_races: race_free
+                        .map(|it| it.0)
+                        .filter(|race_free| race_free > load),
                     ..found(&quiet, trace, &clients, *load)
                 });
             }
@@ -146,12 +151,13 @@ impl Search<'_> {
         loaded
     }
 
-    /// Some hazards need load from several tables. This tries the same load in all of them.
+    /// Like `lowest`, but gives all the tables the same load, because some hazards need load from
+    /// several tables.
     fn lowest_together(
         &self,
         scenario: &Scenario,
         tables: &[KindId],
-    ) -> Result<Found, Option<u64>> {
+    ) -> Result<Deadlock, Option<u64>> {
         let at = |load: u64| {
             let loaded = self.with_load(scenario, load);
             (check_within(&loaded, WORK / 4, self.budget), loaded)
@@ -186,7 +192,7 @@ impl Search<'_> {
     }
 }
 
-fn found(scenario: &Scenario, trace: &Trace, clients: &[KindId], load: u64) -> Found {
+fn found(scenario: &Scenario, trace: &Trace, clients: &[KindId], load: u64) -> Deadlock {
     let suspects = Suspects::of(trace);
     let pools = suspects.pools.iter().map(|&it| Bottleneck::Pool(scenario.pools[it].name.clone()));
     let permits =
@@ -196,7 +202,7 @@ fn found(scenario: &Scenario, trace: &Trace, clients: &[KindId], load: u64) -> F
     let names =
         |kinds: &[KindId]| kinds.iter().map(|&it| scenario.kinds[it].name.clone()).collect();
     let pools = suspects.pools.iter().map(|&pool| &scenario.pools[pool]);
-    Found {
+    Deadlock {
         shared_lanes: pools
             .filter(|pool| prefers_idle_lanes(pool))
             .map(|it| it.name.clone())

@@ -1,4 +1,4 @@
-//! Smaller scenarios that are cut from a larger one.
+//! Derives smaller or simpler scenarios from a recorded scenario.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ impl Bottleneck {
         name
     }
 
-    /// Its name and size, in words.
+    /// The bottleneck's name and size, in words.
     pub fn describe(&self, scenario: &Scenario) -> String {
         let size = match self {
             Self::Pool(name) => scenario.pools.iter().find(|it| it.name == *name).map(|pool| {
@@ -82,7 +82,7 @@ pub fn prefers_idle_lanes(pool: &Pool) -> bool {
     pool.lanes && pool.runtime == Some(Runtime::ReactorElastic)
 }
 
-/// The scenario in which no such pool queues a task behind a busy thread while another thread is idle.
+/// The scenario in which each pool that prefers idle lanes has one queue for all its threads.
 pub fn without_shared_lanes(scenario: &Scenario) -> Scenario {
     let mut scenario = scenario.clone();
     for pool in scenario.pools.iter_mut().filter(|pool| prefers_idle_lanes(pool)) {
@@ -100,7 +100,7 @@ pub fn without_unexplained(scenario: &Scenario) -> Scenario {
 }
 
 /// The scenario in which these pools and permits never run out.
-pub fn relieved<'a>(
+pub fn without_limits_on<'a>(
     scenario: &Scenario,
     bottlenecks: impl IntoIterator<Item = &'a Bottleneck>,
 ) -> Scenario {
@@ -158,7 +158,8 @@ pub fn parts(scenario: &Scenario) -> Vec<Scenario> {
     groups.iter().map(|group| only(scenario, group)).collect()
 }
 
-/// Removes tables by name, and lets the reader number the rest again.
+/// The scenario with only the kept tables. It is printed and parsed again, so that the tables get
+/// new indices.
 fn only(scenario: &Scenario, kept: &BTreeSet<(&'static str, usize)>) -> Scenario {
     let mut document: toml_edit::DocumentMut =
         scenario.to_string().parse().expect("a scenario prints as TOML");

@@ -1,8 +1,10 @@
-//! Writes a recording's tables into a file, new or old, and keeps what the user did to it.
+//! Writes a recording's tables into a new or existing file, and keeps the user's edits.
 //!
-//! The file ends with a fingerprint of each fact that has been recorded into it. A fact that is
-//! listed there but missing above was edited by the user, and stays as it is. One that is not
-//! listed is new in the code.
+//! A *fact* is one value, path or range of submissions in a table. The file ends with a fingerprint
+//! of each fact that has ever been recorded into it. If a fact has a fingerprint but is missing
+//! from its table, the user has edited it, and the edit stays. If a fact has no fingerprint, it is
+//! new in the code, and is added. Before that, `names` matches each recorded table to a table of
+//! the file.
 
 mod names;
 
@@ -14,7 +16,7 @@ use toml_edit::{Array, DocumentMut, Item, Key, TableLike, Value};
 
 use crate::draft::Draft;
 use crate::findings::Context;
-use crate::steps::{self, Step, Word};
+use crate::steps::{self, Step, TomlValue};
 use crate::table::{Table, word};
 
 const HEADER: &str = "\
@@ -28,34 +30,32 @@ const FOOTER: &str =
 pub struct Merged {
     /// The new contents.
     pub text: String,
-    /// What the program did that the file lacked, a sentence for each.
-    pub news: Vec<String>,
-    /// What the recording knows of the file's tables, and the file does not say.
+    /// One sentence for each change that the recording makes to the file.
+    pub changes: Vec<String>,
+    /// What the recording knows about the file's tables, but the file does not say.
     pub context: Context,
 }
 
-/// `existing` is a valid scenario file, or empty.
+/// Merges the draft into `existing`, which is a valid scenario file or is empty.
 pub fn merge(existing: &str, draft: &Draft) -> Merged {
     let language = draft.language.map(|it| format!("language = \"{it}\"\n\n")).unwrap_or_default();
     let fresh = format!("{HEADER}\n\n{language}[source]\nrecorded = true\n");
     let mut merger = Merger::new(if existing.is_empty() { &fresh } else { existing });
     let before = merger.text();
-    let tables = &names::as_in_file(&draft.tables, &merger.document, &mut merger.recorded);
+    let tables = &names::match_to_file(&draft.tables, &merger.document, &mut merger.recorded);
     let mut guesses = draft.guesses.clone();
     let is_scaled = |table: &&Table| table.scaling.is_some() && draft.guessed_processors.is_some();
     for table in tables {
-        // The size in the file is for production, and this machine's number of processors is no news.
-        if is_scaled(&table) && merger.entry(table).is_some() {
-            continue;
-        }
-        let processors = draft.guessed_processors.filter(|_| is_scaled(&table));
+        // The size in the file is meant for production, so this machine's processors must not change it.
+        let keeps_size = is_scaled(&table) && merger.entry(table).is_some();
+        let processors = draft.guessed_processors.filter(|_| is_scaled(&table) && !keeps_size);
         guesses.extend(processors.map(|count| format!("production has {count} processors")));
-        guesses.extend(table.is_guess.then(|| path(table)));
+        guesses.extend(table.is_guess.then(|| table_key(table)));
         guesses.extend(table.guess_about_race());
-        merger.merge(table);
+        merger.merge(table, keeps_size);
     }
     merger.merge_guesses(guesses);
-    while let Some(table) = tables.iter().find(|table| merger.lacks_what_it_names(table)) {
+    while let Some(table) = tables.iter().find(|table| merger.is_named_but_missing(table)) {
         merger.create(table);
     }
     if !merger.document.contains_key("clients") {
@@ -83,14 +83,14 @@ pub fn merge(existing: &str, draft: &Draft) -> Merged {
         unchecked_guesses: draft.guesses.clone(),
         ..Context::default()
     };
-    Merged { text, news: merger.news, context }
+    Merged { text, changes: merger.changes, context }
 }
 
 struct Merger {
     document: DocumentMut,
-    /// By table.
+    /// The fingerprints of the recorded facts, by table.
     recorded: BTreeMap<String, BTreeSet<String>>,
-    news: Vec<String>,
+    changes: Vec<String>,
 }
 
 impl Merger {
@@ -98,29 +98,29 @@ impl Merger {
         let (marked, lines): (Vec<_>, Vec<_>) =
             text.trim_start_matches('\u{feff}').lines().partition(|line| line.starts_with(MARK));
         let entries = marked.iter().filter_map(|line| line[MARK.len()..].rsplit_once(": "));
-        let prints = |(table, prints): (&str, &str)| {
-            (table.to_owned(), prints.split_whitespace().map(str::to_owned).collect())
+        let fingerprints = |(table, fingerprints): (&str, &str)| {
+            (table.to_owned(), fingerprints.split_whitespace().map(str::to_owned).collect())
         };
         let document =
             format!("{}\n", lines.join("\n").trim_end()).parse().expect("the file is valid");
-        Self { document, recorded: entries.map(prints).collect(), news: Vec::new() }
+        Self { document, recorded: entries.map(fingerprints).collect(), changes: Vec::new() }
     }
 
     fn text(&self) -> String {
         let mut text = format!("{}\n{MARK}{FOOTER}\n", self.document);
-        for (table, prints) in &self.recorded {
+        for (table, fingerprints) in &self.recorded {
             _ = writeln!(
                 text,
                 "{MARK}{table}: {}",
-                Vec::from_iter(prints.iter().cloned()).join(" ")
+                Vec::from_iter(fingerprints.iter().cloned()).join(" ")
             );
         }
         text
     }
 
-    /// Notes a fact as recorded, and says whether it is for the first time.
-    fn is_new(&mut self, table: &Table, fact: &str) -> bool {
-        self.recorded.entry(path(table)).or_default().insert(fingerprint(fact))
+    /// Notes a fact as recorded, and returns whether the fact is new.
+    fn note_fact(&mut self, table: &Table, fact: &str) -> bool {
+        self.recorded.entry(table_key(table)).or_default().insert(fingerprint(fact))
     }
 
     fn entry(&mut self, table: &Table) -> Option<&mut Item> {
@@ -146,20 +146,21 @@ impl Merger {
         }
     }
 
-    fn merge(&mut self, table: &Table) {
+    fn merge(&mut self, table: &Table, keeps_size: bool) {
         if self.entry(table).is_some() {
-            self.merge_values(table);
+            self.merge_values(table, keeps_size);
             return self.merge_paths(table);
         }
-        // A table that the user has deleted or renamed comes back only with something new in it.
+        // A table that the user has deleted or renamed comes back only if it has a new fact.
         let values = table.values.iter().filter(|(key, _)| !is_load(table, key)).map(value_fact);
         let facts: Vec<_> = values.chain(table.paths.iter().map(|path| shape(path))).collect();
-        if facts.iter().filter(|fact| self.is_new(table, fact)).count() > 0 {
+        if facts.iter().filter(|fact| self.note_fact(table, fact)).count() > 0 {
             self.create(table);
         }
     }
 
-    fn lacks_what_it_names(&mut self, wanted: &Table) -> bool {
+    /// Whether a task or client in the file refers to this table, although the file lacks the table.
+    fn is_named_but_missing(&mut self, wanted: &Table) -> bool {
         let tables = ["tasks", "clients"]
             .into_iter()
             .filter_map(|it| self.document.get(it)?.as_table_like());
@@ -176,7 +177,7 @@ impl Merger {
         let facts =
             table.values.iter().map(value_fact).chain(table.paths.iter().map(|it| shape(it)));
         for fact in facts.chain(fan_outs(table).iter().map(fan_out_fact)) {
-            self.is_new(table, &fact);
+            self.note_fact(table, &fact);
         }
         let comment = |before: &str, after: &str| match &*table.comment {
             "" => String::new(),
@@ -201,12 +202,12 @@ impl Merger {
         section.set_implicit(true);
         let section = self.document.entry(table.section).or_insert(Item::Table(section));
         section.as_table_like_mut().expect("the file is valid").insert(&table.name, item);
-        self.news.push(format!("{} is new.", path(table)));
+        self.changes.push(format!("{} is new.", table_key(table)));
     }
 
-    fn merge_values(&mut self, table: &Table) {
+    fn merge_values(&mut self, table: &Table, keeps_size: bool) {
         let Some(entry) = self.entry(table) else { return };
-        let old: BTreeMap<String, Word> = match entry.as_table_like() {
+        let old: BTreeMap<String, TomlValue> = match entry.as_table_like() {
             Some(keys) => keys
                 .iter()
                 .filter_map(|(key, it)| Some((key.to_owned(), word(it.as_value()?))))
@@ -214,41 +215,43 @@ impl Merger {
             None => entry.as_value().map(|it| (String::new(), word(it))).into_iter().collect(),
         };
         let new: BTreeMap<_, _> = table.values.iter().cloned().collect();
-        for key in
-            old.keys().chain(new.keys()).filter(|&key| key != "steps").collect::<BTreeSet<_>>()
+        let is_kept = |key: &str| key == "steps" || keeps_size && matches!(key, "core" | "max");
+        for key in old.keys().chain(new.keys()).filter(|key| !is_kept(key)).collect::<BTreeSet<_>>()
         {
-            let fact = |word: &Word| value_fact(&(key.clone(), word.clone()));
+            let fact = |word: &TomlValue| value_fact(&(key.clone(), word.clone()));
             let (old, new) = (old.get(key), new.get(key));
-            let prints = self.recorded.entry(path(table)).or_default();
-            let is_users = old.is_some_and(|old| !prints.contains(&fingerprint(&fact(old))));
-            let number = |word: Option<&Word>| word.and_then(|word| value(word).as_integer());
-            // The load of one run is no fact about the code: it only ever grows.
-            let is_less_load = is_load(table, key)
+            let fingerprints = self.recorded.entry(table_key(table)).or_default();
+            let is_users = old.is_some_and(|old| !fingerprints.contains(&fingerprint(&fact(old))));
+            let number = |word: Option<&TomlValue>| word.and_then(|word| value(word).as_integer());
+            // The load of one run says nothing about the code. So a recording never lowers a client
+            // table's load, and never changes a load that the user has set.
+            let keeps_load = is_load(table, key)
                 && (is_users || number(new).unwrap_or(i64::MAX) < number(old).unwrap_or(i64::MAX));
-            let is_changed = new
-                .map_or(!is_users, |new| !is_less_load && prints.insert(fingerprint(&fact(new))));
+            let is_changed = new.map_or(!is_users, |new| {
+                !keeps_load && fingerprints.insert(fingerprint(&fact(new)))
+            });
             if !is_changed || old == new {
                 continue;
             }
             let (name, now) = (
-                format!("{}.{key}", path(table)),
+                format!("{}.{key}", table_key(table)),
                 new.map_or("the default".to_owned(), |it| value(it).to_string()),
             );
             let name = name.trim_end_matches('.');
             if let Some(old) = old.filter(|_| is_users) {
-                self.news.push(format!(
+                self.changes.push(format!(
                     "{name} is now {now} in the program; your {} stays.",
                     value(old)
                 ));
                 continue;
             }
-            old.inspect(|old| _ = prints.remove(&fingerprint(&fact(old))));
-            self.news.extend((!is_load(table, key)).then(|| format!("{name} is now {now}.")));
+            old.inspect(|old| _ = fingerprints.remove(&fingerprint(&fact(old))));
+            self.changes.extend((!is_load(table, key)).then(|| format!("{name} is now {now}.")));
             self.set(table, key, new.map(value));
         }
     }
 
-    /// Keeps the comments around the old value.
+    /// Sets or removes a value, and keeps the comments around the old value.
     fn set(&mut self, table: &Table, key: &str, new: Option<Value>) {
         let Some(entry) = self.entry(table) else { return };
         if let Some(keys) = entry.as_table_like_mut()
@@ -261,7 +264,7 @@ impl Merger {
             }
             keys.remove(key);
             let lines: String = comments.iter().map(|comment| format!("{comment}\n")).collect();
-            // The comments of a key that goes move above its table, which must then have a header.
+            // The comments of a removed key move above its table, so the table needs a header.
             if let Item::Table(table) = entry {
                 let above = table.decor().prefix().and_then(|it| it.as_str()).unwrap_or("\n");
                 let above = format!("{above}{lines}");
@@ -283,7 +286,7 @@ impl Merger {
         let mut paths = table.paths.clone();
         paths.sort();
         for new in &paths {
-            if !self.is_new(table, &shape(new)) {
+            if !self.note_fact(table, &shape(new)) {
                 continue;
             }
             let is_first = own.is_empty() && table.section == "clients";
@@ -291,9 +294,9 @@ impl Merger {
                 own.clone_from(new);
             }
             if steps::add(&mut own, new) || is_first {
-                let change = format!("{} has a new path.", path(table));
-                if !self.news.contains(&change) {
-                    self.news.push(change);
+                let change = format!("{} has a new path.", table_key(table));
+                if !self.changes.contains(&change) {
+                    self.changes.push(change);
                 }
             }
         }
@@ -304,7 +307,7 @@ impl Merger {
                 .filter(|it| submits(it))
                 .map(|it| it.allows(*count))
                 .collect();
-            if self.is_new(table, &fan_out_fact(fan_out))
+            if self.note_fact(table, &fan_out_fact(fan_out))
                 && !counts.is_empty()
                 && !counts.contains(&true)
             {
@@ -316,9 +319,9 @@ impl Merger {
                 } else {
                     format!("{} to {}", count[0], count[1])
                 };
-                self.news.push(format!(
+                self.changes.push(format!(
                     "{} now submits {counts} of {}.",
-                    path(table),
+                    table_key(table),
                     Key::new(task)
                 ));
             }
@@ -329,7 +332,8 @@ impl Merger {
     }
 }
 
-fn path(table: &Table) -> String {
+/// The key of a table in the file, such as `pools.render`.
+fn table_key(table: &Table) -> String {
     format!("{}.{}", table.section, Key::new(&table.name))
 }
 
@@ -337,18 +341,18 @@ fn is_load(table: &Table, key: &str) -> bool {
     table.section == "clients" && matches!(key, "count" | "rounds")
 }
 
-fn value(word: &Word) -> Value {
+fn value(word: &TomlValue) -> Value {
     match word {
-        Word::Text(text) => text.into(),
-        Word::Literal(toml) => toml.parse().expect("a literal is TOML"),
+        TomlValue::Text(text) => text.into(),
+        TomlValue::Literal(toml) => toml.parse().expect("a literal is TOML"),
     }
 }
 
-fn value_fact((key, word): &(String, Word)) -> String {
+fn value_fact((key, word): &(String, TomlValue)) -> String {
     format!("{key} = {}", value(word))
 }
 
-/// A path without its fan-outs, which are facts of their own.
+/// A path without the counts of its submissions, which are separate facts.
 fn shape(path: &[Step]) -> String {
     let mut path = path.to_vec();
     steps::for_each(&mut path, &mut |step| {
@@ -366,7 +370,8 @@ fn fan_out_fact((task, [least, most]): &(String, [u64; 2])) -> String {
     format!("{task} x {least}..{most}")
 }
 
-/// 32-bit FNV-1a. Files keep these, so it must never change.
+/// The 32-bit FNV-1a hash of a fact. Users' files store these hashes, so this function must never
+/// change.
 fn fingerprint(fact: &str) -> String {
     let step = |hash: u32, byte: u8| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     format!("{:08x}", fact.bytes().fold(0x811c_9dc5, step))

@@ -1,46 +1,54 @@
-//! Finds the table in the file that each recorded pool, task or permit is.
+//! Matches each recorded pool, task and permit to its table in an existing file.
 //!
-//! Names are for people, and depend on what else ran. So the file also keeps fingerprints of each
-//! table's identities, marked with `@`: where the pool or task is made, and where it is kept.
+//! A table's name is not enough for that, because the name depends on what else ran. So the file
+//! also has fingerprints, marked with `@`, of each table's identities: the places at which the pool
+//! or task is made and stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use toml_edit::{DocumentMut, Item, Key};
 
-use super::{fingerprint, path, value_fact};
+use super::{fingerprint, table_key, value_fact};
 use crate::events::Identity;
 use crate::table::{Table, on_pool};
 
 /// The fingerprints that have been recorded, by table.
 type Recorded = BTreeMap<String, BTreeSet<String>>;
 
-/// How sure it is that a table in the file is a recorded one. The surest comes first.
+/// The ways in which a table in the file can match a recorded table. The most reliable way comes
+/// first.
 #[derive(Clone, Copy)]
 enum Match {
-    /// It is made on the same lines.
+    /// Both are made on the same source lines.
     Exact,
-    /// It is made in the same functions, and has the same settings.
+    /// Both are made in the same functions, and have the same settings.
     Loose,
-    /// It was recorded without an identity, and has the same name and comment.
+    /// The file's table has no identity, but has the same name and the same place in its comment.
     FormerPlace,
-    /// It was recorded without an identity, and has the same name and settings.
+    /// The file's table has no identity, but has the same name and settings.
     FormerSettings,
-    /// It has the same name and settings, or the user wrote it under that name.
+    /// Both have the same name and settings, or the user wrote a table under that name.
     SameName,
 }
 
-/// The tables under the names that the file has for them, or under new names that it does not use.
-pub fn as_in_file(tables: &[Table], document: &DocumentMut, recorded: &mut Recorded) -> Vec<Table> {
+/// Renames each table to its name in the file. A table that the file lacks gets a name that the
+/// file does not use.
+pub fn match_to_file(
+    tables: &[Table],
+    document: &DocumentMut,
+    recorded: &mut Recorded,
+) -> Vec<Table> {
     let mut tables = tables.to_vec();
     // A task's settings name its pool, so pools come first.
     for section in ["pools", "permits", "tasks"] {
         let own: Vec<_> = tables.iter().filter(|table| table.section == section).collect();
-        let names = File { document, recorded, section }.names_for(&own);
+        let names = Section { document, recorded, section }.names_for(&own);
         let new_name = |of: &str, name: &str| names.get(name).filter(|_| of == section).cloned();
         tables.iter_mut().for_each(|table| table.rename(&new_name));
         for table in tables.iter().filter(|table| table.section == section) {
-            let prints = table.identities.iter().flat_map(|it| [mark(&it.exact), mark(&it.loose)]);
-            recorded.entry(path(table)).or_default().extend(prints);
+            let fingerprints =
+                table.identities.iter().flat_map(|it| [mark(&it.exact), mark(&it.loose)]);
+            recorded.entry(table_key(table)).or_default().extend(fingerprints);
         }
     }
     tables
@@ -51,14 +59,15 @@ fn mark(identity: &str) -> String {
 }
 
 /// One section of the file.
-struct File<'a> {
+struct Section<'a> {
     document: &'a DocumentMut,
     recorded: &'a Recorded,
     section: &'static str,
 }
 
-impl File<'_> {
-    /// The tables that it has, and those that the user has deleted or renamed.
+impl Section<'_> {
+    /// The names of the section's tables, including the tables that the user has deleted or
+    /// renamed.
     fn names(&self) -> BTreeSet<String> {
         let present = self.document.get(self.section).and_then(Item::as_table_like);
         let present = present.into_iter().flat_map(|it| it.iter().map(|(name, _)| name.to_owned()));
@@ -67,7 +76,7 @@ impl File<'_> {
         present.chain(earlier.map(|keys| keys[1].get().to_owned())).collect()
     }
 
-    /// For each table's own name, its name in the file.
+    /// Maps each table's recorded name to its name in the file.
     fn names_for(&self, tables: &[&Table]) -> BTreeMap<String, String> {
         let all = self.names();
         let (mut free, mut names) = (all.clone(), BTreeMap::new());
@@ -101,20 +110,20 @@ impl File<'_> {
 
     /// Whether the file's table of this name is the recorded one.
     fn is(&self, name: &str, table: &Table, how: Match) -> bool {
-        let Some(prints) = self.recorded.get(&format!("{}.{}", self.section, Key::new(name)))
+        let Some(fingerprints) = self.recorded.get(&format!("{}.{}", self.section, Key::new(name)))
         else {
             return matches!(how, Match::SameName) && name == table.name;
         };
         let has = |part: fn(&Identity) -> &String| {
-            table.identities.iter().any(|identity| prints.contains(&mark(part(identity))))
+            table.identities.iter().any(|identity| fingerprints.contains(&mark(part(identity))))
         };
         let has_settings =
-            || table.values.iter().all(|it| prints.contains(&fingerprint(&value_fact(it))));
+            || table.values.iter().all(|it| fingerprints.contains(&fingerprint(&value_fact(it))));
         // A task that was recorded on another pool is another task: the old paths may still run.
         let may_be = || self.section != "tasks" || has_settings();
         let is_former = || {
             let mut names = table.identities.iter().map(|it| &it.former_name).chain([&table.name]);
-            prints.iter().all(|print| !print.starts_with('@'))
+            fingerprints.iter().all(|print| !print.starts_with('@'))
                 && names.any(|it| without_number(it) == without_number(name))
         };
         if level(name) != level(&table.name) {
@@ -129,7 +138,8 @@ impl File<'_> {
         }
     }
 
-    /// A permit's name says all that is known of it. Other tables' comments begin with their place.
+    /// Whether the file's table was recorded at the same source place. A table's comment begins
+    /// with that place. A permit has no place, so its name is compared.
     fn has_same_place(&self, name: &str, table: &Table) -> bool {
         let entry = self.document.get(self.section).and_then(|section| section.get(name));
         let comment = entry.and_then(|it| it.as_table()?.decor().prefix()?.as_str());
@@ -147,7 +157,8 @@ fn level(name: &str) -> Option<u32> {
     name.split_once(" level ")?.1.split(' ').next()?.parse().ok()
 }
 
-/// `render 2` is the second table that would have been called `render`.
+/// Removes the number from a name such as `render 2`, which is the second table that would have
+/// been called `render`.
 fn without_number(name: &str) -> &str {
     name.rsplit_once(' ').filter(|(_, last)| last.parse::<u32>().is_ok()).map_or(name, |it| it.0)
 }

@@ -28,7 +28,7 @@ pub enum Scope {
 /// The rows of all libraries.
 #[derive(Clone, Debug, Default)]
 pub struct Methods {
-    /// The longest prefix comes first, and of equal ones the user's.
+    /// The package prefixes, longest first. Of two equal prefixes, the user's comes first.
     packages: Vec<(String, Scope)>,
     libraries: Vec<Library>,
 }
@@ -43,7 +43,7 @@ struct Library {
     watched: Vec<String>,
     runs_test: Vec<Method>,
     start_up: Vec<String>,
-    /// Each method has the reason why its wait always ends.
+    /// Each method maps to the reason why its wait always ends.
     trusted_waits: BTreeMap<Method, String>,
     trusted_calls: BTreeMap<Method, String>,
     permits: Vec<Row>,
@@ -58,7 +58,7 @@ struct Library {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Row {
-    /// What the scenario calls it.
+    /// The name in the scenario.
     pub name: String,
     name_field: String,
     size: Vec<String>,
@@ -196,7 +196,7 @@ impl Methods {
         row.map_or(Scope::Full, |&(_, scope)| scope)
     }
 
-    /// Whether everything beneath this `package.Class.method` runs once, before the service has load.
+    /// Whether this `package.Class.method` runs once, before the service has any load.
     pub fn is_start_up(&self, method: &str) -> bool {
         self.libraries.iter().flat_map(|library| &library.start_up).any(|it| it == method)
     }
@@ -241,7 +241,8 @@ impl Methods {
     }
 }
 
-/// The methods that one class has in one role are alternatives: the class must have one of them.
+/// Writes one line for each class. A class's methods in one role are alternatives, of which the
+/// class must have at least one.
 fn write_rules<'a>(
     text: &mut String,
     role: &str,

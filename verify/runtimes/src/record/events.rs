@@ -1,4 +1,4 @@
-//! From the entries of the logs to events that name no runtime.
+//! Turns the entries of the logs into events that name no runtime.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -7,7 +7,7 @@ use poolproof_record::events::{Event, EventKind, Events, Flag, Id, Identity, Pha
 
 use super::log::Log;
 use super::names::Namer;
-use super::stack::Call;
+use super::stack::StackFrame;
 use super::{Recorder, limiters, pools};
 
 /// A Rust program's own locks and channels are not seen, and every verdict has to say so.
@@ -36,13 +36,13 @@ pub fn of(mut log: Log, recorder: &Recorder) -> Events {
             EventKind::Client
                 if matches!(&*event.body, "main" | "Test worker") || event.is(Flag::InTest) =>
             {
-                // A runner may use several threads of its own. They all stand for one client.
+                // A test runner may use several threads of its own, which all stand for one client.
                 if event.body != "Test worker" {
                     (event.name, event.most) = ("main".to_owned(), 1);
                 }
                 event.flags.push(Flag::Main);
             }
-            // The threads of a test runner, and the time-outs around them, are not the service's.
+            // A test runner's threads and time-outs do not belong to the service.
             EventKind::Task if entry.stack.is_test_runners() => {
                 let (kind, name, flags) =
                     (EventKind::Client, "main".to_owned(), vec![Flag::Main, Flag::InTest]);
@@ -86,20 +86,22 @@ pub fn of(mut log: Log, recorder: &Recorder) -> Events {
     }
 }
 
-fn identity(name: &str, origin: &[&Call], parent: Option<&Identity>) -> Identity {
-    let joined =
-        |part: fn(&Call) -> String| origin.iter().map(|it| part(it) + " ").collect::<String>();
+fn identity(name: &str, origin: &[&StackFrame], parent: Option<&Identity>) -> Identity {
+    let joined = |part: fn(&StackFrame) -> String| {
+        origin.iter().map(|it| part(it) + " ").collect::<String>()
+    };
     let Identity { exact, loose, .. } = parent.cloned().unwrap_or_default();
-    // Only the ends of a long chain of parents count, so that a recursion stays cheap.
+    // The text is cut short, so that a deep recursion does not make identities expensive.
     let short = |text: String| text.chars().take(2000).collect::<String>();
     Identity {
-        exact: short(format!("{name} at {}/{exact}", joined(Call::place))),
-        loose: short(format!("{name} in {}/{loose}", joined(Call::function))),
+        exact: short(format!("{name} at {}/{exact}", joined(StackFrame::place))),
+        loose: short(format!("{name} in {}/{loose}", joined(StackFrame::function))),
         former_name: String::new(),
     }
 }
 
-/// A pool is known by the field that keeps it, by where it is made, and by its threads' name.
+/// A pool's identity consists of the field that stores the pool, the place that makes it, and the
+/// name of its threads.
 fn pool_identity(log: &Log, id: Id, namer: &Namer) -> Identity {
     let entry = &log[id];
     let field = entry.kept.application().last().map(|field| &*field.name).unwrap_or_default();
@@ -107,7 +109,7 @@ fn pool_identity(log: &Log, id: Id, namer: &Namer) -> Identity {
     if pools::is_unique(entry) {
         origin.clear();
     } else if !field.is_empty() && !origin.is_empty() {
-        // The field says more than the line does, and survives edits.
+        // The field is more specific than the source line, and edits of the code do not move it.
         origin.remove(0);
     }
     let name = format!("{} {field} {} {}", entry.event.family, namer.name(id), entry.index);
@@ -142,7 +144,8 @@ fn merge_equal_pools(list: &mut [Event]) {
     }
 }
 
-/// JDK 8's compiler calls a lambda inside another `lambda$null$1`, and later ones name the method.
+/// Gives nested lambdas the same names on every JDK. JDK 8's compiler calls a lambda inside another
+/// lambda `lambda$null$1`, while later compilers use the enclosing method's name.
 fn name_nested_lambdas(log: &mut Log) {
     let lambdas =
         log.all("lambda").filter_map(|(_, it)| it.calls.0.first().zip(it.stack.0.first()));

@@ -1,7 +1,8 @@
-//! The log that a recorded process writes, be it a JVM or a Rust program.
+//! Parses the log that a recorded JVM or Rust program writes.
 //!
-//! A line is an id and then keys and values in turn, all between tabs. The first line of an id has
-//! the key `is`, and later lines add to it. Most keys are the fields of [`Event`].
+//! Each line has an id, followed by pairs of a key and a value, all separated by tabs. The first
+//! line of an id has the key `is`, and later lines with that id add more keys. Most keys are fields
+//! of [`Event`].
 
 use std::collections::HashMap;
 use std::ops::Index;
@@ -9,39 +10,45 @@ use std::ops::Index;
 use poolproof_check::scenario::Wait;
 use poolproof_record::events::{Event, EventKind, Flag, Id, Verb};
 
-use super::stack::{Frames, Stack};
+use super::stack::{Stack, StackParser};
 
-/// All that the log says of one id. Each field but `event` is the key of that name.
+/// Everything that the log says about one id. Each field except `event` holds the key of the same
+/// name.
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
     pub event: Event,
-    /// Beside the kinds of event: `runtime` for the process, with its `name`, its `version`, and its
-    /// processors as `size`; `lambda` for one that is written at `stack` and `calls` these methods,
-    /// itself first; and `processors` for a class that asks for their number.
+    /// The kind of entry. Apart from the kinds of event, these kinds exist:
+    ///
+    /// - `runtime` is the process, with its `name`, its `version`, and its processors as `size`.
+    /// - `lambda` is a lambda that is written at `stack`. `calls` has the lambda's own method, and
+    ///   then the methods that the lambda calls.
+    /// - `processors` is a class that asks for the number of processors.
+    /// - `task queue` is a class that can queue tasks. `calls` has its methods that take a task.
     pub is: String,
     pub version: String,
     pub stack: Stack,
     pub calls: Stack,
-    /// For a task in a JVM: its class or method, from its `name`.
+    /// For a task in a JVM: the task's class or method, parsed from its `name`.
     pub code: Stack,
     /// The fields that a pool is stored in, as frames.
     pub kept: Stack,
-    /// The name of its row in the table of libraries.
+    /// The name of the entry's row in the table of libraries.
     pub library: String,
     pub core: u64,
     pub max: u64,
     /// The threads that a server keeps for itself.
     pub leased: u64,
-    /// How many single-thread executors were made side by side with this one, itself included.
+    /// The number of single-thread executors that were made together with this executor, including
+    /// itself.
     pub lanes: u64,
-    /// Which of several larger executors it is that were made side by side.
+    /// The executor's position among several larger executors that were made together.
     pub index: u64,
     pub queue: String,
     pub policy: String,
     pub core_times_out: bool,
     /// For a library's executor: the request that made the executor was also the first to use it.
     pub used_by_maker: bool,
-    /// For a lock, from its verb: no thread had locked the object before.
+    /// For the taking of a lock: whether no thread had locked the object before.
     pub is_first: bool,
 }
 
@@ -60,13 +67,14 @@ impl Index<Id> for Log {
 }
 
 impl Log {
-    /// The entries whose `is` is this.
+    /// The entries of one kind.
     pub fn all<'a>(&'a self, is: &'a str) -> impl Iterator<Item = (Id, &'a Entry)> {
         self.entries.iter().enumerate().filter(move |(_, entry)| entry.is == is)
     }
 
-    /// Adds one process's log, without a last line that is still being written.
-    pub fn read(&mut self, text: &str, frames: &mut Frames) -> Result<(), String> {
+    /// Adds one process's log, and ignores a last line that is still being written. The error is
+    /// the first invalid line.
+    pub fn read(&mut self, text: &str, frames: &mut StackParser) -> Result<(), String> {
         let (mut ids, process) = (HashMap::new(), self.entries.len());
         for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
             self.read_line(line, &mut ids, process, frames).ok_or_else(|| line.to_owned())?;
@@ -79,7 +87,7 @@ impl Log {
         line: &'a str,
         ids: &mut HashMap<&'a str, Id>,
         process: Id,
-        frames: &mut Frames,
+        frames: &mut StackParser,
     ) -> Option<()> {
         let mut words = line.split('\t');
         let own = words.next()?;
@@ -91,7 +99,8 @@ impl Log {
         while let Some(key) = words.next() {
             set(&mut self.entries[id], key, words.next()?, ids, frames)?;
         }
-        // A lock is the same in every process, and one may hold it where another only takes it.
+        // Equal locks of different processes become one entry. One test process may show that a
+        // lock is held across a wait, and another may show who else takes the lock.
         let Entry { event, stack, .. } = &self.entries[id];
         let is_same = |other: &Entry| {
             (&other.event.family, &other.event.name) == (&event.family, &event.name)
@@ -118,7 +127,7 @@ fn set(
     key: &str,
     value: &str,
     ids: &HashMap<&str, Id>,
-    frames: &mut Frames,
+    frames: &mut StackParser,
 ) -> Option<()> {
     let number = || value.parse::<i128>().ok().map(|number| number.max(0) as u64);
     let list = || value.split_whitespace().map(|id| ids.get(id).copied()).collect::<Option<_>>();

@@ -1,8 +1,10 @@
 //! Records JVMs and Rust programs.
 //!
-//! The agent in `agent/`, and `poolproof::Pool` with its `record` feature, each write a log. This
-//! module reads those logs, and applies what it knows of stacks, executors and libraries. The result
-//! is a list of events that names no runtime, which `poolproof_record` turns into a scenario.
+//! The Java agent in `agent/` and the `record` feature of `poolproof::Pool` each write a log.
+//! `session` starts the recording and collects the logs, and `log` parses them. `events` then turns
+//! the entries into events that name no runtime, using `stack` for source places, `names` for
+//! names, and `pools` and `limiters` for executors. The crate `poolproof_record` turns those events
+//! into a scenario.
 
 mod events;
 mod limiters;
@@ -20,7 +22,7 @@ pub use session::Session;
 use crate::libraries::Libraries;
 use crate::libraries::methods::Methods;
 
-/// How programs are recorded.
+/// The settings with which programs are recorded.
 #[derive(Clone)]
 pub struct Recorder {
     libraries: Libraries,
@@ -42,7 +44,8 @@ impl std::fmt::Debug for Recorder {
 }
 
 impl Recorder {
-    /// Fails if one of the `[library.NAME.methods]` tables is invalid.
+    /// Makes a recorder that uses this table of libraries. Fails if a `[library.NAME.methods]`
+    /// table is invalid.
     pub fn new(libraries: Libraries) -> Result<Self, String> {
         Ok(Self { methods: Methods::of(&libraries)?, libraries, processors: None })
     }
@@ -50,7 +53,7 @@ impl Recorder {
     /// Reads one log for each process.
     pub fn read(&self, logs: &[impl AsRef<str>]) -> io::Result<Recording> {
         let mut log = log::Log::default();
-        let mut frames = stack::Frames::new(self);
+        let mut frames = stack::StackParser::new(self);
         for text in logs {
             log.read(text.as_ref(), &mut frames).map_err(|line| {
                 io::Error::other(format!(

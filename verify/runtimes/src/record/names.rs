@@ -1,11 +1,11 @@
-//! What a careful person would call each pool, task and resource.
+//! Chooses a readable name for each pool, task and resource.
 
 use std::collections::BTreeMap;
 
 use poolproof_record::events::{EventKind, Id, Verb};
 
 use super::log::Log;
-use super::stack::Call;
+use super::stack::StackFrame;
 
 /// The names that the JDK gives threads when the application gives none.
 const DEFAULT_PREFIXES: [&str; 4] = ["", "pool-thread", "Thread", "ForkJoinPool-worker"];
@@ -36,7 +36,7 @@ impl<'a> Namer<'a> {
                 Some(prefix(&event.name)).filter(|it| !it.is_empty()).unwrap_or("thread".to_owned())
             }
             (EventKind::Pool, _) => {
-                let field = self.log[id].kept.application().last().map(Call::function);
+                let field = self.log[id].kept.application().last().map(StackFrame::function);
                 self.threads_name(id).or(field).unwrap_or_else(|| self.made_in(id, "pool"))
             }
             (EventKind::Task, _) => self.task(id),
@@ -69,23 +69,23 @@ impl<'a> Namer<'a> {
     }
 
     fn made_in(&self, id: Id, noun: &str) -> String {
-        let function = self.log[id].stack.site().map(Call::function).unwrap_or_default();
+        let function = self.log[id].stack.site().map(StackFrame::function).unwrap_or_default();
         format!("{function} {noun}").trim().to_owned()
     }
 
     /// The application's method that a task runs.
     fn task(&self, id: Id) -> String {
         let (log, entry) = (self.log, &self.log[id]);
-        // Rust gives the name itself.
+        // A Rust program logs the task's name directly.
         let Some(body) = entry.code.calls().last() else { return entry.event.name.clone() };
         let steps = self.steps.get(&id).into_iter().flatten().map(|&step| &log[step]);
         let steps =
             steps.filter(|it| !matches!(it.event.verb, Verb::End | Verb::Put | Verb::Offer));
         let frames = steps.map(|step| step.stack.within_task().filter(|it| it.is_application()));
-        let running: Vec<Vec<&Call>> = frames.map(|frames| frames.rev().collect()).collect();
+        let running: Vec<Vec<&StackFrame>> = frames.map(|frames| frames.rev().collect()).collect();
         let entered = running.iter().filter_map(|it| it.iter().find(|call| !call.is_lambda()));
         let entered = entered.map(|call| call.function()).min();
-        let written_in = |call: &Call| format!("{} task", call.function());
+        let written_in = |call: &StackFrame| format!("{} task", call.function());
         if body.class().ends_with(".HttpClientImpl") {
             return "HttpClient response".to_owned();
         }
@@ -103,7 +103,8 @@ impl<'a> Namer<'a> {
                 .map_or("request".to_owned(), |site| entered.unwrap_or(written_in(site)));
         }
         if !body.method().is_empty() {
-            // Spring knows the interface's method, and a stack the class behind it.
+            // Spring reports the interface's method, while a stack shows the class that implements
+            // the method.
             let is_it = |name: &String| name.ends_with(&format!(".{}", body.method()));
             return entered.filter(is_it).unwrap_or(body.function());
         }
@@ -115,10 +116,10 @@ impl<'a> Namer<'a> {
         let submitted = entry.stack.application().find(|call| call.class() == host);
         let lambdas =
             log.all("lambda").filter_map(|(_, it)| Some((it.stack.calls().next()?, &it.calls)));
-        let distance = |place: &Call, own: Option<&Call>| {
+        let distance = |place: &StackFrame, own: Option<&StackFrame>| {
             let is_running =
-                |it: &Vec<&Call>| it.first().zip(own).is_some_and(|(a, b)| a.name == b.name);
-            let line = |call: &Call| call.line.unwrap_or(0);
+                |it: &Vec<&StackFrame>| it.first().zip(own).is_some_and(|(a, b)| a.name == b.name);
+            let line = |call: &StackFrame| call.line.unwrap_or(0);
             let near = submitted.filter(|it| it.name == place.name);
             let near = near.map(|it| 1 + line(it).abs_diff(line(place)));
             if running.iter().any(is_running) { Some(0) } else { near }
@@ -129,19 +130,22 @@ impl<'a> Namer<'a> {
             Some(((distance(place, own)?, &place.frame, own.map(|it| &it.name)), (place, calls)))
         });
         let lambda = ranked.min_by_key(|(rank, _)| *rank).map(|(_, lambda)| lambda);
-        // A lambda with steps of its own is more than a call.
+        // A lambda that has steps of its own is not named after a method that it calls.
         let only_lambdas = running.iter().filter(|it| it.iter().all(|call| call.is_lambda()));
         if let Some(own) = only_lambdas.filter_map(|it| it.last()).min_by_key(|it| &it.frame) {
             return written_in(own);
         }
-        let is_work = |call: &&Call| call.is_application() && !call.method().contains(['$', '<']);
-        let called = lambda.and_then(|(_, calls)| calls.calls().rfind(is_work)).map(Call::function);
+        let is_work =
+            |call: &&StackFrame| call.is_application() && !call.method().contains(['$', '<']);
+        let called =
+            lambda.and_then(|(_, calls)| calls.calls().rfind(is_work)).map(StackFrame::function);
         let place = lambda.map(|(place, _)| place).or(submitted).or(entry.stack.site());
         called.or(entered).unwrap_or(written_in(place.unwrap_or(body)))
     }
 }
 
-/// `http-nio-#-exec-#` is `http-nio-exec`.
+/// Removes the numbers from a pattern of thread names, so that `http-nio-#-exec-#` becomes
+/// `http-nio-exec`.
 fn prefix(pattern: &str) -> String {
     let is_separator = |c: char| !c.is_alphanumeric();
     let words = pattern.split('#').map(|part| part.trim_matches(is_separator));

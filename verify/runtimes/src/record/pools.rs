@@ -1,18 +1,20 @@
-//! What an executor's settings mean.
+//! Turns an executor's logged settings into a scenario's pool.
 
 use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime};
 use poolproof_record::events::{Event, Flag, Id, Scaling, Settings, is_bounded};
 
 use super::log::{Entry, Log};
-use super::stack::Call;
+use super::stack::StackFrame;
 use crate::libraries::methods::Row;
 
 /// The common pool has one worker fewer than there are processors. With two processors or fewer,
 /// `CompletableFuture` does not use it.
 const COMMON_POOL: Scaling = Scaling { per_two: 2, plus: -1, least_processors: 3 };
-/// The processors that sizes are written for, if the recording machine has too few for that formula.
+/// The number of processors that sizes are written for, if the recording machine is too small to
+/// use the common pool.
 const SMALL_SERVER: u64 = 4;
-/// How many frames up from a pool's constructor the code may be that chooses its size.
+/// How many frames above a pool's constructor are searched for the code that chooses the pool's
+/// size.
 const MOST_MAKERS: usize = 6;
 /// The usual formulas for a size, as workers for every two processors and a number to add.
 const FORMULAS: [(u64, i64); 8] =
@@ -40,7 +42,7 @@ pub fn is_unique(entry: &Entry) -> bool {
     matches!(&*entry.event.family, "threads" | "virtual") || is_common_pool(entry)
 }
 
-/// Whether it is the pool of a server's request threads.
+/// Whether the entry is the pool of a server's request threads.
 fn is_servers(entry: &Entry) -> bool {
     entry.event.family == "jetty" || entry.queue == TOMCAT_QUEUE
 }
@@ -110,15 +112,16 @@ pub fn describe(
     })
 }
 
-/// A size depends on the processors if the code that makes the pool asks for their number, and a
-/// usual formula gives the size that was seen.
+/// The formula for a pool's size, if the size depends on the processors. That is assumed if the
+/// code that makes the pool asks for the number of processors, and a usual formula gives the
+/// recorded size.
 fn scaling(log: &Log, id: Id, row: Option<&Row>, size: usize) -> Option<Scaling> {
     let entry = &log[id];
     if is_common_pool(entry) {
         // The flag says that a system property has fixed the size.
         return (!entry.event.is(Flag::Static)).then_some(COMMON_POOL);
     }
-    let asks = |maker: &Call| {
+    let asks = |maker: &StackFrame| {
         let mut classes =
             log.all("processors").map(|(_, it)| it.event.name.trim_end_matches("$Companion"));
         classes.any(|class| class == maker.class() || class == maker.top_class())
@@ -138,7 +141,8 @@ fn scaling(log: &Log, id: Id, row: Option<&Row>, size: usize) -> Option<Scaling>
     formulas.into_iter().find(|it| depends && size > 1 && it.size(processors) == size)
 }
 
-/// One of the JDK's or a server's executors, with virtual threads taken as never pinned.
+/// The pool for an executor of the JDK or of a server. Virtual threads are assumed never to be
+/// pinned.
 fn executor(entry: &Entry) -> Pool {
     let made_by = |method| entry.stack.has("Executors", method);
     let runtime = match &*entry.event.family {
@@ -189,7 +193,8 @@ fn policy(entry: &Entry) -> Option<Policy> {
     }
 }
 
-/// Code of the application's own that decides what a submission does.
+/// Describes the pool's queue or rejection policy, if the application has supplied its own class
+/// for either.
 fn custom_admission(entry: &Entry, can_saturate: bool) -> Option<String> {
     let class = |name: &str| name.split("$$").next().unwrap_or(name).to_owned();
     if !QUEUES.contains(&&*entry.queue) {

@@ -1,4 +1,4 @@
-//! The stacks in a log, and what they say of an event.
+//! Parses the stacks in a log, and derives an event's source place and phase from its stack.
 
 use std::ops::Deref;
 use std::rc::Rc;
@@ -10,15 +10,16 @@ use rustc_hash::FxHashMap;
 use super::Recorder;
 use crate::libraries::methods::Scope;
 
-/// A frame, with what the table of libraries says of it. From Rust it has only a file and a line.
+/// A frame, with what the table of libraries says about it. A frame from Rust has only a file and a
+/// line.
 #[derive(Clone, Debug, Default)]
-pub struct Call {
+pub struct StackFrame {
     pub frame: Frame,
     scope: Scope,
     is_start_up: bool,
 }
 
-impl Deref for Call {
+impl Deref for StackFrame {
     type Target = Frame;
 
     fn deref(&self) -> &Frame {
@@ -26,7 +27,7 @@ impl Deref for Call {
     }
 }
 
-impl Call {
+impl StackFrame {
     pub fn is_watched(&self) -> bool {
         self.scope == Scope::Full
     }
@@ -57,29 +58,29 @@ impl Call {
         }
     }
 
-    /// The class that its source file declares.
+    /// The top-level class that contains the frame's class.
     pub fn top_class(&self) -> &str {
         self.class().split('$').next().unwrap_or_default()
     }
 }
 
-/// Reads stacks. Most frames come many times, so each is looked up once.
-pub struct Frames<'a> {
+/// Parses stacks. Most frames occur many times, so each distinct frame is looked up only once.
+pub struct StackParser<'a> {
     recorder: &'a Recorder,
-    known: FxHashMap<String, Rc<Call>>,
+    known: FxHashMap<String, Rc<StackFrame>>,
 }
 
-impl<'a> Frames<'a> {
+impl<'a> StackParser<'a> {
     pub fn new(recorder: &'a Recorder) -> Self {
         Self { recorder, known: FxHashMap::default() }
     }
 
-    /// Reads `class|method|file|line;` for each frame.
+    /// Parses a stack that has `class|method|file|line;` for each frame.
     pub fn stack(&mut self, text: &str) -> Stack {
         Stack(text.split(';').filter_map(|frame| self.call(frame)).collect())
     }
 
-    fn call(&mut self, text: &str) -> Option<Rc<Call>> {
+    fn call(&mut self, text: &str) -> Option<Rc<StackFrame>> {
         if let Some(known) = self.known.get(text) {
             return Some(Rc::clone(known));
         }
@@ -89,12 +90,12 @@ impl<'a> Frames<'a> {
         let Recorder { libraries, methods, .. } = self.recorder;
         let name = format!("{class}.{method}");
         let mut frame = libraries.frame(&name, Some(file.to_owned()), line);
-        // A lambda's class is as much the application's as the class that it is written in.
+        // A lambda belongs to the application if the class in which it is written does.
         if let Some((host, _)) = class.split_once("$$Lambda") {
             frame.layer = libraries.frame(&format!("{host}."), None, Some(1)).layer;
         }
         let is_start_up = method == "<clinit>" || methods.is_start_up(&name);
-        let call = Rc::new(Call { frame, scope: methods.scope(class), is_start_up });
+        let call = Rc::new(StackFrame { frame, scope: methods.scope(class), is_start_up });
         self.known.insert(text.to_owned(), Rc::clone(&call));
         Some(call)
     }
@@ -102,28 +103,28 @@ impl<'a> Frames<'a> {
 
 /// Frames, the innermost first.
 #[derive(Clone, Debug, Default)]
-pub struct Stack(pub Vec<Rc<Call>>);
+pub struct Stack(pub Vec<Rc<StackFrame>>);
 
 impl Stack {
-    pub fn calls(&self) -> impl DoubleEndedIterator<Item = &Call> + Clone {
+    pub fn calls(&self) -> impl DoubleEndedIterator<Item = &StackFrame> + Clone {
         self.0.iter().map(Rc::as_ref)
     }
 
-    pub fn application(&self) -> impl DoubleEndedIterator<Item = &Call> {
+    pub fn application(&self) -> impl DoubleEndedIterator<Item = &StackFrame> {
         self.calls().filter(|call| call.is_application())
     }
 
     /// The application's frame that is nearest to the call, or else a library's.
-    pub fn site(&self) -> Option<&Call> {
+    pub fn site(&self) -> Option<&StackFrame> {
         self.application().next().or(self.calls().find(|call| call.is_watched()))
     }
 
     /// The frame that called into the JDK.
-    fn caller(&self) -> Option<&Call> {
+    fn caller(&self) -> Option<&StackFrame> {
         self.calls().find(|call| call.scope != Scope::Runtime)
     }
 
-    /// Whether the call is a server's or a tool's, not one that the application asked the JDK for.
+    /// Whether a server or a tool made this call into the JDK, and not the application.
     pub fn is_infrastructure(&self) -> bool {
         self.caller().is_none_or(|call| !call.is_watched())
     }
@@ -139,8 +140,9 @@ impl Stack {
         Some(test.top_class())
     }
 
-    /// The application's frames that lead to the call, whichever test or first use set them off.
-    pub fn origin(&self) -> Vec<&Call> {
+    /// The application's frames that lead to the call. The frames of the test or the first user
+    /// that happened to trigger the call are left out.
+    pub fn origin(&self) -> Vec<&StackFrame> {
         let start_up = self.calls().position(|call| call.is_start_up);
         let calls = self.calls().take(start_up.map_or(usize::MAX, |at| at + 1));
         let mut calls: Vec<_> = calls.filter(|call| call.is_application()).collect();
@@ -150,9 +152,9 @@ impl Stack {
         calls
     }
 
-    /// The frames of the task itself, without those of whatever runs it.
-    pub fn within_task(&self) -> impl DoubleEndedIterator<Item = &Call> + Clone {
-        let runs_task = |call: &Call| {
+    /// The frames of the task itself, without the frames of the executor that runs the task.
+    pub fn within_task(&self) -> impl DoubleEndedIterator<Item = &StackFrame> + Clone {
+        let runs_task = |call: &StackFrame| {
             call.class().starts_with("poolproof.record.")
                 || call.class().starts_with("java.util.concurrent.")
                     && matches!(call.method(), "run" | "exec" | "rejectedExecution")
@@ -160,7 +162,8 @@ impl Stack {
         self.0[..self.calls().position(runs_task).unwrap_or(self.0.len())].iter().map(Rc::as_ref)
     }
 
-    /// A frame that holds a lock of the JDK's own, which is not watched.
+    /// Describes a frame that holds one of the JDK's internal locks, which the agent does not
+    /// watch.
     fn unwatched_lock(&self) -> Option<String> {
         let mut calls = self.within_task().peekable();
         while let Some(call) = calls.next() {
@@ -182,17 +185,20 @@ impl Stack {
         None
     }
 
-    /// Whether it puts a task on this worker's own deque, or else in the common pool.
+    /// Whether the call forks a task, which goes to the worker's own deque or else to the common
+    /// pool.
     pub fn forks(&self) -> bool {
         self.has("ForkJoinTask", "fork")
     }
 
-    /// Whether it is inside a method whose name begins like this, of a class with this simple name.
+    /// Whether the stack has a frame of the class with this simple name, in a method whose name
+    /// starts with `method`.
     pub fn has(&self, class: &str, method: &str) -> bool {
         self.calls().any(|call| call.method().starts_with(method) && call.simple_class() == class)
     }
 
-    /// Whether the innermost watched frame is called by a constructor of its own class, or is one.
+    /// Whether the innermost watched frame is a constructor, or is called by a constructor of its
+    /// own class.
     pub fn is_in_own_constructor(&self) -> bool {
         let class = self.calls().find(|call| call.is_watched()).map(|call| call.class());
         self.calls().any(|call| call.method() == "<init>" && Some(call.class()) == class)
@@ -207,13 +213,13 @@ impl Stack {
         };
         let top = self.calls().next();
         Location {
-            function: site.map(Call::function).unwrap_or_default(),
-            place: site.map(Call::place).unwrap_or_default(),
+            function: site.map(StackFrame::function).unwrap_or_default(),
+            place: site.map(StackFrame::place).unwrap_or_default(),
             qualified: site.or(self.caller()).map(|call| call.name.clone()).unwrap_or_default(),
             lines: self.application().rev().map(|call| call.line.unwrap_or(0)).collect(),
             is_watched: site.is_some(),
             is_infrastructure: self.is_infrastructure(),
-            is_test_code: test.is_some() && site.map(Call::top_class) == test,
+            is_test_code: test.is_some() && site.map(StackFrame::top_class) == test,
             forks: self.forks(),
             gets_spare: top
                 .is_some_and(|it| it.class() == "java.util.concurrent.CompletableFuture"),

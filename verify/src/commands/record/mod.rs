@@ -131,7 +131,7 @@ impl Args {
             "\n{}",
             if recording.is_empty() { NOTHING_SEEN.to_owned() } else { report.text(guesses) }
         );
-        text += &self.coverage(&file.scenario, &recording, &existing, &merged.news);
+        text += &self.coverage(&file.scenario, &recording, &existing, &merged.changes);
         let mut judgements = Vec::new();
         if let Some(status) = status.filter(|status| !status.success()) {
             let why =
@@ -170,7 +170,7 @@ impl Args {
         findings
     }
 
-    /// Compares the findings with those of the file as it is.
+    /// Compares the findings of the merged file with the findings of the existing file.
     fn compare(
         &self,
         existing: &str,
@@ -180,7 +180,7 @@ impl Args {
     ) -> gate::Judgement {
         let search = |file: &File| self.findings(file, &merged.context);
         match File::parse(existing, &[]) {
-            Ok(before) if !merged.news.is_empty() => {
+            Ok(before) if !merged.changes.is_empty() => {
                 gate::check([&before, after], findings, &merged.context, search)
             }
             _ => gate::unchanged(),
@@ -195,7 +195,8 @@ impl Args {
         Failure::new(format!("{}: {error}", self.name()))
     }
 
-    /// The valid scenario in the file; empty if there is none yet.
+    /// The text of the existing file, which must be a valid recording. The text is empty if there
+    /// is no file yet.
     fn existing(&self) -> Result<String, Failure> {
         let cannot = |error| Failure::new(format!("cannot read {}: {error}", self.name()));
         let bytes = match fs::metadata(&self.out) {
@@ -220,7 +221,8 @@ impl Args {
         merged: &Merged,
     ) -> Result<File, Failure> {
         let file = File::parse(&merged.text, &[]);
-        // A file that works is never replaced by one that does not, and a new one is worth mending.
+        // A valid file is never replaced by an invalid one. A new file is written even if it is
+        // invalid, so that the user can repair it.
         if let Some(destination) = destination
             && merged.text != existing
             && (file.is_ok() || existing.is_empty())
@@ -243,7 +245,7 @@ impl Args {
         scenario: &Scenario,
         recording: &Recording,
         existing: &str,
-        news: &[String],
+        changes: &[String],
     ) -> String {
         let name = self.name();
         let count = |count: usize, noun| counted(count as u64, noun);
@@ -254,13 +256,13 @@ impl Args {
             1 => String::new(),
             count => format!(" from {count} processes"),
         };
-        let change = match (existing, news.len()) {
+        let change = match (existing, changes.len()) {
             ("", _) => format!("Recorded {name}{processes}."),
             (_, 0) => format!("Recorded nothing{processes} that {name} lacked."),
-            (_, news) if self.check => {
-                format!("This run would make {} to {name}.", count(news, "change"))
+            (_, changes) if self.check => {
+                format!("This run would make {} to {name}.", count(changes, "change"))
             }
-            (_, news) => format!("Made {} to {name}{processes}.", count(news, "change")),
+            (_, changes) => format!("Made {} to {name}{processes}.", count(changes, "change")),
         };
         let summary = format!(
             "{change} The file covers the paths that ran: {}, {}, {} and {}. To list all the fixes, run: poolproof advise {}",
@@ -271,7 +273,7 @@ impl Args {
             shell_word(&name),
         );
         let mut text = format!("\n{}", paragraph("", "", &summary));
-        for change in news.iter().take(MOST_CHANGES).filter(|_| !existing.is_empty()) {
+        for change in changes.iter().take(MOST_CHANGES).filter(|_| !existing.is_empty()) {
             _ = writeln!(text, "  - {:.100}", printable(change));
         }
         text

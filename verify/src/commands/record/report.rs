@@ -1,4 +1,4 @@
-//! The findings of a recording in words, for a terminal and as SARIF.
+//! Describes the findings of a recording, for a terminal and as SARIF.
 
 use std::fmt::Write;
 use std::time::Instant;
@@ -41,7 +41,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// The fixes are for the `required` load, or else the file's own if the hazard hangs there.
+    /// Finds the first fix for each hazard that can be shown. A fix must hold at the `required`
+    /// load, at the hazard's own load, and at the load in the file.
     pub fn new(findings: Findings, required: Option<u64>, budget: &Budget) -> Self {
         let shown = findings.hazards.len().min(MOST_HAZARDS);
         let fix = |(index, hazard): (usize, &Hazard)| {
@@ -190,7 +191,8 @@ fn first_fix(hazard: &Hazard, required: Option<u64>, budget: &Budget) -> Option<
     Outlook::for_clients(&file, clients, budget).first_fix()
 }
 
-/// The file to ask for a hazard's fixes, and its client table that has the load.
+/// The scenario in which to search for a hazard's fixes, and the index of the client table that has
+/// the load.
 pub fn loaded(hazard: &Hazard, required: Option<u64>) -> Option<(File, Option<usize>)> {
     let mut scenario = hazard.alone.clone();
     let wanted = required.unwrap_or(0).min(hazard.most_load.unwrap_or(u64::MAX));

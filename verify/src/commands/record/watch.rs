@@ -13,7 +13,7 @@ use crate::commands::supervise::{Interrupt, Program, cannot_take_agent};
 /// How long a command has to end by itself once it is asked to.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Records a command, and says how it ended if it did so by itself.
+/// Records a command. Also returns the command's exit status, if the command ended by itself.
 pub fn command(
     words: &[OsString],
     duration: Option<Duration>,
@@ -27,7 +27,8 @@ pub fn command(
     let mut program = Program::start(&mut command, duration.is_none()).map_err(cannot)?;
     interrupt.wait(duration, || program.status().is_some());
     let status = program.status().filter(|_| !interrupt.has_come());
-    // The recording is read first, because a program that is being stopped does what a running one does not.
+    // The recording is read before the program is stopped, because what a program does as it shuts
+    // down is not its normal behaviour.
     let recording = read(&session);
     if status.is_none() {
         program.stop(GRACE);

@@ -29,7 +29,7 @@ class Renderer {
     Future<Integer> document() { return pool.submit(() -> pool.submit(() -> 1).get()); }
 }
 
-/** Its nested wait runs once, as the class is initialised. */
+/** This class's nested wait runs once, as the class is initialised. */
 class Fonts {
     private static final ExecutorService POOL = Executors.newFixedThreadPool(2);
     private static final int COUNT = new Scanner(POOL).count();

@@ -1,4 +1,4 @@
-//! The source lines of a scenario's waits, which a recorded file keeps in its comments.
+//! Finds the source lines of a scenario's waits, which a recorded file has in its comments.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +23,7 @@ pub struct Line {
     /// The function's full name, if this recording saw the place.
     pub qualified: Option<String>,
 
-    /// Whether it is outside the packages that the user asked about.
+    /// Whether the line is outside the packages that the user asked about.
     pub is_hidden: bool,
 }
 
@@ -44,12 +44,12 @@ impl Line {
 }
 
 /// A file's steps, with their comments.
-pub struct Outline<'a> {
+pub struct SourceLines<'a> {
     document: &'a DocumentMut,
     context: &'a Context,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> SourceLines<'a> {
     pub fn new(document: &'a DocumentMut, context: &'a Context) -> Self {
         Self { document, context }
     }
@@ -65,7 +65,7 @@ impl<'a> Outline<'a> {
             .unwrap_or_default()
     }
 
-    /// What a pool or permit rests on, for as long as `source.guesses` lists it.
+    /// The assumption behind a pool or permit, if `source.guesses` still lists that pool or permit.
     pub fn assumption(&self, bottleneck: &Bottleneck) -> Option<String> {
         let section = if matches!(bottleneck, Bottleneck::Pool(_)) { "pools" } else { "permits" };
         let (name, guesses) = (bottleneck.name(), self.table("source", "guesses")?.as_array()?);
@@ -96,11 +96,11 @@ impl<'a> Outline<'a> {
     ) -> BTreeSet<Bottleneck> {
         let (mut used, mut chosen) = (BTreeSet::new(), BTreeMap::new());
         for kind in &scenario.kinds {
-            let start = Holding { held: Vec::new(), children: Vec::new() };
-            walk(&self.steps(kind), BTreeSet::from([start]), &mut |step, holding| {
+            let start = TaskState { held: Vec::new(), children: Vec::new() };
+            walk(&self.steps(kind), BTreeSet::from([start]), &mut |step, state| {
                 let line = self.line(kind, step, String::new());
                 if *chosen.entry(line.place.clone()).or_insert_with(|| is_chosen(&line)) {
-                    used.extend(holding.held.iter().cloned());
+                    used.extend(state.held.iter().cloned());
                     used.extend(
                         step.get("acquire").map(|name| Bottleneck::Permit(name.to_owned())),
                     );
@@ -111,13 +111,13 @@ impl<'a> Outline<'a> {
     }
 
     fn line(&self, kind: &Kind, step: &Step, what: String) -> Line {
-        let comment = step.beside.trim_start_matches(['#', ' ']);
-        let (place, leads) = comment
+        let comment = step.trailing_comment.trim_start_matches(['#', ' ']);
+        let (place, clues) = comment
             .split_once(';')
             .map_or((comment, String::new()), |(it, rest)| (it, format!(";{rest}")));
         let qualified = self.context.functions.get(place).filter(|_| !place.is_empty()).cloned();
         let place = if place.is_empty() { &kind.name } else { place }.to_owned();
-        Line { place, what: what + &leads, qualified, is_hidden: false }
+        Line { place, what: what + &clues, qualified, is_hidden: false }
     }
 
     /// The `blocks_on` steps of a part.
@@ -134,8 +134,9 @@ impl<'a> Outline<'a> {
         lines
     }
 
-    /// The steps that hold one of the bottlenecks and wait for one. If there are none, as when a
-    /// task waits to submit, it gives the steps at which the `waiters` may block.
+    /// The steps that hold one of the bottlenecks while they wait for a bottleneck. If there is no
+    /// such step, as when a task waits to submit, returns the steps at which the `waiters` may
+    /// block.
     pub fn cycle(
         &self,
         part: &Scenario,
@@ -145,12 +146,12 @@ impl<'a> Outline<'a> {
         let (mut lines, mut fallback) = (Vec::new(), Vec::new());
         for (id, kind) in part.kinds.iter().enumerate() {
             let pool = part.pool_of(id).map(|pool| Bottleneck::Pool(part.pools[pool].name.clone()));
-            let start = Holding { held: pool.into_iter().collect(), children: Vec::new() };
-            walk(&self.steps(kind), BTreeSet::from([start]), &mut |step, holding| {
-                let Some((wanted, needs)) = self.wanted(part, step, holding) else { return };
+            let start = TaskState { held: pool.into_iter().collect(), children: Vec::new() };
+            walk(&self.steps(kind), BTreeSet::from([start]), &mut |step, state| {
+                let Some((wanted, needs)) = self.wanted(part, step, state) else { return };
                 let is_kept =
                     |it: &&Bottleneck| !step.suspends() || matches!(it, Bottleneck::Permit(_));
-                let held = holding.held.iter().filter(is_kept).rfind(|it| bottlenecks.contains(it));
+                let held = state.held.iter().filter(is_kept).rfind(|it| bottlenecks.contains(it));
                 let what = match held {
                     Some(Bottleneck::Pool(name)) => {
                         format!("holds a worker of {name} and waits for {wanted}")
@@ -174,12 +175,13 @@ impl<'a> Outline<'a> {
         if lines.is_empty() { fallback } else { lines }
     }
 
-    /// For a step that can block: what it waits for in words, and the pools and permits that this needs.
+    /// For a step that can block, returns a description of what the step waits for, and the pools
+    /// and permits that the wait needs.
     fn wanted(
         &self,
         part: &Scenario,
         step: &Step,
-        holding: &Holding,
+        state: &TaskState,
     ) -> Option<(String, BTreeSet<Bottleneck>)> {
         if let Some(permit) = step.get("acquire") {
             return Some((
@@ -195,7 +197,7 @@ impl<'a> Outline<'a> {
             return None;
         }
         let children: Vec<_> =
-            step.get("for").map_or(holding.children.clone(), |it| vec![it.to_owned()]);
+            step.get("for").map_or(state.children.clone(), |it| vec![it.to_owned()]);
         let is_child =
             |id: &usize| part.pool_of(*id).is_some() && children.contains(&part.kinds[*id].name);
         let mut pending: Vec<_> = (0..part.kinds.len()).filter(is_child).collect();
@@ -213,24 +215,25 @@ impl<'a> Outline<'a> {
     }
 }
 
-/// What a task has at some step.
+/// The pool, permits and children that a task has at some step.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Holding {
+struct TaskState {
     held: Vec<Bottleneck>,
-    /// The children that it has submitted and not waited for.
+    /// The children that the task has submitted and not yet waited for.
     children: Vec<String>,
 }
 
-/// Visits each step with each different thing that the task may have there, and gives those at the end.
+/// Visits each step once for each state in which the task can reach the step. Returns the states
+/// after the last step.
 fn walk(
     steps: &[Step],
-    mut states: BTreeSet<Holding>,
-    visit: &mut impl FnMut(&Step, &Holding),
-) -> BTreeSet<Holding> {
+    mut states: BTreeSet<TaskState>,
+    visit: &mut impl FnMut(&Step, &TaskState),
+) -> BTreeSet<TaskState> {
     for step in steps {
-        states.iter().for_each(|holding| visit(step, holding));
+        states.iter().for_each(|state| visit(step, state));
         states = match step.branches.is_empty() {
-            true => states.into_iter().map(|holding| holding.after(step)).collect(),
+            true => states.into_iter().map(|state| state.after(step)).collect(),
             false => step.branches.iter().flat_map(|it| walk(it, states.clone(), visit)).collect(),
         };
         while states.len() > MOST_STATES {
@@ -240,7 +243,7 @@ fn walk(
     states
 }
 
-impl Holding {
+impl TaskState {
     fn after(mut self, step: &Step) -> Self {
         let permit = |verb| step.get(verb).map(|name| Bottleneck::Permit(name.to_owned()));
         if let Some(at) =
