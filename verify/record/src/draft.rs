@@ -12,7 +12,7 @@ use crate::load::{Load, LoadOrigin, LoadSource, ThreadKind};
 use crate::observations::{Observations, has_ended};
 use crate::roles::{self, ResourceRole};
 use crate::steps::{self, Step, TomlValue};
-use crate::table::{ASSUMES, Table, on_pool, word};
+use crate::table::{ASSUMES, Table, UNRECORDED, on_pool, word};
 use crate::throttles;
 use crate::translate::{Paths, Translator, key, keyed};
 
@@ -95,11 +95,7 @@ fn tables(observed: &Observations) -> Vec<Table> {
         let paths = vec![gaps.into_iter().map(|gap| Step::new("blocks_on", gap)).collect()];
         tables.push(Table {
             paths,
-            ..Table::new(
-                "clients",
-                "unrecorded".to_owned(),
-                "What the recording missed.".to_owned(),
-            )
+            ..Table::new("clients", UNRECORDED.to_owned(), "What the recording missed.".to_owned())
         });
     }
     tables

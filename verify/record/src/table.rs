@@ -11,6 +11,9 @@ use crate::steps::{self, Step, TomlValue};
 /// The start of the sentence, in a table's comment, that states the table's assumption.
 pub const ASSUMES: &str = "It assumes that ";
 
+/// The name of the client table that lists what the recording missed.
+pub const UNRECORDED: &str = "unrecorded";
+
 /// One table. A permit is a table with a single value, whose key is `""`.
 #[derive(Clone, Debug, Default)]
 pub struct Table {

@@ -318,6 +318,12 @@ public final class Frameworks {
         return nested(new Limiter());
     }
 
+    static Request unknownLimiterStage() {
+        Executor limiter = new Limiter();
+        Callable<Integer> child = () -> CompletableFuture.completedFuture(1).thenApplyAsync(one -> one, limiter).join();
+        return () -> CompletableFuture.supplyAsync(() -> work(child), limiter).join();
+    }
+
     /** The submitter takes a permit, and the task returns it. */
     private static Executor bounded(Executor base, Semaphore slots) {
         return task -> {

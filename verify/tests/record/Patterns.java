@@ -273,6 +273,11 @@ public final class Patterns {
 
     void waitInOtherClass() throws Exception { on(pool, () -> { if (shelf.free == 0) shelf.takeLast(); }); }
 
+    /** An asynchronous semaphore skips its wait while a permit is free. */
+    private static void acquireSlot(Future<?> pending) throws Exception { if (pending != null) pending.get(); }
+
+    void skippedFuture() throws Exception { on(pool, () -> acquireSlot(null)); }
+
     private static void rest() {
         try { Thread.sleep(1); } catch (InterruptedException e) { Thread.currentThread().interrupt(); }
     }

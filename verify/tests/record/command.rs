@@ -153,6 +153,23 @@ fn bounded_elastic_deadlocks_when_all_its_threads_wait_and_no_lower_load_is_prov
 }
 
 #[test]
+fn a_second_wait_after_a_timed_wait_still_waits_for_the_child() {
+    let timed = log(8, 1)
+        .replace("8\tverb\tWAIT\t", "8\tverb\tWAIT_TIMED\t")
+        .replace("11\tis\tstep\tafter\t9\tverb\tEND\n", "");
+    let again =
+        "12\tis\tstep\tafter\t9\tverb\tWAIT\tobject\t7\n13\tis\tstep\tafter\t12\tverb\tEND\n";
+    let folder = Folder::new();
+    folder.record("--timeout 0", &script(&(timed + again), ""));
+    let text = folder.text();
+    let after_time_out = text.split_once("timeout = true").unwrap().1.split("\n\n").next().unwrap();
+    assert!(
+        after_time_out.contains("submit = \"Image\"") && after_time_out.contains("wait = \"get\""),
+        "{text}"
+    );
+}
+
+#[test]
 fn require_passes_only_for_a_load_that_is_proved_safe() {
     let require = |load: u32, log: &str| {
         Folder::new().record(&format!("--require {load} --timeout 120"), &script(log, "")).0

@@ -71,7 +71,7 @@ const EXACT: [(&str, u64); 32] = [
 ];
 
 /// The cases that are safe, or that hang only with a lane or a timing that a test cannot choose.
-const OTHERS: [(&str, Forecast); 13] = [
+const OTHERS: [(&str, Forecast); 14] = [
     ("guavaAside", Safe),
     ("rxIo", Safe),
     ("rxNewThread", Safe),
@@ -79,6 +79,7 @@ const OTHERS: [(&str, Forecast); 13] = [
     ("kotlinOverDefault", Safe),
     ("sequentialCycle", HangsAt(4)),
     ("unknownLimiter", HangsAt(1)),
+    ("unknownLimiterStage", HangsAt(1)),
     ("semaphoreInFront", Safe),
     ("netty", HangsAt(1)),
     ("rxLanes", HangsAt(1)),

@@ -10,7 +10,7 @@ use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, only, root, version};
 
 /// The cases and their forecasts. In `Patterns.java`, `pool` has 4 workers and `other` has 2.
-const PATTERNS: [(&str, Forecast); 50] = [
+const PATTERNS: [(&str, Forecast); 51] = [
     ("get", HangsAt(4)),
     ("flat", Safe),
     ("twoPools", Safe),
@@ -49,6 +49,7 @@ const PATTERNS: [(&str, Forecast); 50] = [
     ("ownCondition", Unexplained),
     ("waitInHelper", Unexplained),
     ("waitInOtherClass", Unexplained),
+    ("skippedFuture", Unexplained),
     ("pollsFuture", Unexplained),
     ("pollsFlag", Unexplained),
     ("pollsGetter", Unexplained),

@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, Item, Key};
 use super::Context;
 use super::slice::Bottleneck;
 use crate::steps::{self, Step};
-use crate::table::ASSUMES;
+use crate::table::{ASSUMES, UNRECORDED};
 
 /// The most different states of one task that are followed from step to step.
 const MOST_STATES: usize = 64;
@@ -128,6 +128,10 @@ impl<'a> SourceLines<'a> {
                 let Some(what) = step.get("blocks_on") else { continue };
                 let mut line = self.line(kind, step, format!("waits for {what}"));
                 line.what = line.what.replacen(&format!(" in {}", line.function()), "", 1);
+                if kind.name == UNRECORDED {
+                    line.place = "The recording".to_owned();
+                    line.what = format!("is incomplete: {what}");
+                }
                 lines.extend((!lines.contains(&line)).then_some(line));
             }
         }

@@ -87,7 +87,8 @@ fn is_made_for_request(executor: &Event, entry: &Entry) -> bool {
 fn queueing_classes<'a>(task: &'a Entry, log: &'a Log) -> Vec<&'a str> {
     let methods: Vec<_> =
         log.all("task queue").flat_map(|(_, queue)| queue.calls.calls()).collect();
-    let calls = task.stack.within_task().rev();
+    // An async stage is handed to its executor later than it is added, on the stack `calls`.
+    let calls = task.stack.within_task().rev().chain(task.calls.within_task().rev());
     let queueing = calls.filter(|call| methods.iter().any(|method| method.name == call.name));
     let mut classes = Vec::new();
     for class in queueing.map(|call| call.class()) {
