@@ -2,7 +2,7 @@
 //! are victims.
 
 use crate::links::{EdgeReason, ThreadGraph};
-use crate::{Activity, Diagnosis, Note, Role, Snapshot, Verdict};
+use crate::{Activity, Diagnosis, Note, Role, Snapshot, Unreadable, Verdict};
 use crate::{assume, blame, draft, findings, holders, notes};
 
 /// Diagnoses one snapshot.
@@ -23,15 +23,15 @@ pub fn diagnose_inspected(inspected: &Snapshot, mut stacks_alone: Snapshot) -> D
     if diagnosis.verdict != Verdict::None {
         return diagnosis;
     }
-    let ThreadGraph { mut graph, why, .. } = analysis.links;
+    let ThreadGraph { mut graph, reason, .. } = analysis.links;
     // Treat every wait that has no known target as endless. The threads that are then stuck depend
     // on such a wait, so the inspection cannot clear them.
-    for (thread, _) in inspected.waiters().filter(|&(thread, _)| why[thread].is_none()) {
+    for (thread, _) in inspected.waiters().filter(|&(thread, _)| reason[thread].is_none()) {
         graph.nodes[thread].next = vec![thread];
     }
     let is_unexplained = graph.stuck(|_| true);
     for (index, thread) in stacks_alone.threads.iter_mut().enumerate() {
-        let is_served = matches!(why[index], Some(EdgeReason::Runner | EdgeReason::Queued(_)));
+        let is_served = matches!(reason[index], Some(EdgeReason::Runner | EdgeReason::Queued(_)));
         if inspected.threads[index].activity == Activity::Working
             || (is_served && !is_unexplained[index])
         {
@@ -56,6 +56,8 @@ pub(crate) struct Analysis<'a> {
     pub cycles: Vec<Vec<usize>>,
     /// For each node, whether the known edges alone make it stuck.
     pub certain: Vec<bool>,
+    /// How many contended resources were not examined, because there were too many.
+    pub unexamined: usize,
 }
 
 impl<'a> Analysis<'a> {
@@ -63,7 +65,7 @@ impl<'a> Analysis<'a> {
         let mut links = ThreadGraph::known(snapshot);
         let certain = links.graph.stuck(|node| node.known);
 
-        holders::assume(snapshot, &mut links);
+        let unexamined = holders::assume(snapshot, &mut links);
         assume::holders_wait_for_workers(snapshot, &mut links);
         assume::workers_wait_for_their_pool(snapshot, &mut links);
         assume::consumers_wait_for_their_pool(snapshot, &mut links);
@@ -86,7 +88,7 @@ impl<'a> Analysis<'a> {
             let victims = blame::victims_of_unknown_cause(snapshot, &mut links);
             victims.into_iter().for_each(|thread| roles[thread] = Some(Role::Victim));
         }
-        Self { snapshot, links, roles, cycles, certain }
+        Self { snapshot, links, roles, cycles, certain, unexamined }
     }
 
     pub fn diagnosis(&self) -> Diagnosis {
@@ -96,6 +98,10 @@ impl<'a> Analysis<'a> {
             true if certain.contains(&true) => Verdict::Deadlock,
             true => Verdict::Suspected,
         };
+        let mut notes = notes::of(snapshot, roles, verdict);
+        if self.unexamined > 0 {
+            notes.push(Note::Unreadable(Unreadable::TooManyResources(self.unexamined)));
+        }
         let pools = snapshot.groups.iter();
         let pools = pools.filter_map(|group| Some((group.name.clone(), group.settings.clone()?)));
         Diagnosis {
@@ -104,7 +110,7 @@ impl<'a> Analysis<'a> {
             dump: 0,
             language: snapshot.language,
             findings: findings::list(self),
-            notes: notes::of(snapshot, roles, verdict),
+            notes,
             pools: snapshot.is_inspected.then(|| pools.collect()),
             draft: draft::of(snapshot, links, roles),
         }

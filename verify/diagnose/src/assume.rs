@@ -53,7 +53,7 @@ fn no_pool_works(snapshot: &Snapshot) -> bool {
 
 /// Returns whether a thread waits for a task or a signal, and has no edge yet.
 pub(crate) fn has_no_edge(snapshot: &Snapshot, links: &ThreadGraph, thread: usize) -> bool {
-    links.why[thread].is_none()
+    links.reason[thread].is_none()
         && snapshot.waiting(thread).is_some_and(|it| !it.wait.is_for_holder())
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn has_no_edge(snapshot: &Snapshot, links: &ThreadGraph, thread: usiz
 pub(crate) fn holders_wait_for_workers(snapshot: &Snapshot, links: &mut ThreadGraph) {
     let mut resources = FxHashMap::<_, Vec<_>>::default();
     for worker in (0..snapshot.threads.len())
-        .filter(|&it| matches!(links.why[it], Some(EdgeReason::Holder | EdgeReason::Permits)))
+        .filter(|&it| matches!(links.reason[it], Some(EdgeReason::Holder | EdgeReason::Permits)))
     {
         resources.entry(links.graph.nodes[worker].next[0]).or_default().push(worker);
     }
@@ -125,8 +125,8 @@ pub(crate) fn holders_wait_for_workers(snapshot: &Snapshot, links: &mut ThreadGr
                         _ => None,
                     }
                 });
-            if let Some((next, why)) = link.clone() {
-                links.link(holder, vec![next], why, false);
+            if let Some((next, reason)) = link.clone() {
+                links.link(holder, vec![next], reason, false);
             }
         }
     }
@@ -137,13 +137,13 @@ pub(crate) fn holders_wait_for_workers(snapshot: &Snapshot, links: &mut ThreadGr
 pub(crate) fn workers_wait_for_their_pool(snapshot: &Snapshot, links: &mut ThreadGraph) {
     for (group, pool) in snapshot.groups.iter().enumerate() {
         let needs_task =
-            |&thread: &usize| may_starve(snapshot, thread) || links.why[thread].is_some();
+            |&thread: &usize| may_starve(snapshot, thread) || links.reason[thread].is_some();
         // A server's workers usually wait for another pool, which an excerpt may leave out.
         let calls_out =
             |&it: &usize| snapshot.waiting(it).is_some_and(|it| it.wait == Wait::Response);
         let may_be_victim = snapshot.coverage.is_excerpt
             && pool.serves_requests
-            && !pool.members.iter().any(|it| calls_out(it) || links.why[*it].is_some());
+            && !pool.members.iter().any(|it| calls_out(it) || links.reason[*it].is_some());
         if pool.kind.is_pool()
             && links.exhausted[group]
             && !may_be_victim
@@ -174,7 +174,7 @@ pub(crate) fn consumers_wait_for_their_pool(snapshot: &Snapshot, links: &mut Thr
         TaskOrigins::of(snapshot, threads().filter(|&it| is_suspect(snapshot.group_of(it))));
     let busy = TaskOrigins::of(snapshot, awaitable_threads(snapshot));
     let is_witness = |&it: &usize| {
-        let is_open = !is_explained || links.why[it] == Some(EdgeReason::Pool);
+        let is_open = !is_explained || links.reason[it] == Some(EdgeReason::Pool);
         let is_outside =
             !is_suspect(snapshot.group_of(it)) && !snapshot.stack(it).app_frames.is_empty();
         is_open && is_outside && expects_task(snapshot, it) && !busy.has_task_from(snapshot, it)
@@ -201,7 +201,7 @@ pub(crate) fn consumers_wait_for_their_pool(snapshot: &Snapshot, links: &mut Thr
 /// of the group have borrowed.
 pub(crate) fn runners_wait_for_each_other(snapshot: &Snapshot, links: &mut ThreadGraph) {
     let awaits =
-        (0..snapshot.threads.len()).filter(|&it| links.why[it] == Some(EdgeReason::Runner));
+        (0..snapshot.threads.len()).filter(|&it| links.reason[it] == Some(EdgeReason::Runner));
     let runners: FxHashSet<_> = awaits.map(|it| links.graph.nodes[it].next[0]).collect();
     let no_pool_is_working = no_pool_works(snapshot);
     let reason = |thread: usize| match snapshot.waiting(thread)?.wait {
@@ -211,10 +211,10 @@ pub(crate) fn runners_wait_for_each_other(snapshot: &Snapshot, links: &mut Threa
         _ => None,
     };
     for (group, pool) in snapshot.groups.iter().enumerate().filter(|(_, it)| it.members.len() > 1) {
-        let open = pool.members.iter().filter(|&&it| links.why[it].is_none());
+        let open = pool.members.iter().filter(|&&it| links.reason[it].is_none());
         let reasons: Option<Vec<_>> = open.map(|&it| Some((it, reason(it)?))).collect();
-        for (thread, why) in reasons.into_iter().flatten() {
-            links.link(thread, vec![links.group_node(group)], why, false);
+        for (thread, reason) in reasons.into_iter().flatten() {
+            links.link(thread, vec![links.group_node(group)], reason, false);
         }
     }
 }
@@ -256,7 +256,8 @@ pub(crate) fn possible_pools_wait_for_themselves(snapshot: &Snapshot, links: &mu
 fn link_to_own_pool(snapshot: &Snapshot, links: &mut ThreadGraph, group: usize) {
     let mut decided = FxHashMap::default();
     for &thread in &snapshot.groups[group].members {
-        let Some(waiting) = snapshot.waiting(thread).filter(|_| links.why[thread].is_none()) else {
+        let Some(waiting) = snapshot.waiting(thread).filter(|_| links.reason[thread].is_none())
+        else {
             continue;
         };
         let key = (waiting.wait, snapshot.inspection(thread).map(|it| it.unstarted));

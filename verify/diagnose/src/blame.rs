@@ -22,7 +22,7 @@ pub(crate) fn downstream(snapshot: &Snapshot, links: &mut ThreadGraph, stuck: &[
         threads().filter(|&it| !snapshot.groups[snapshot.group_of(it)].serves_requests),
     );
     let assumed: Vec<_> = threads()
-        .filter(|&it| links.why[it] == Some(EdgeReason::Pool) && snapshot.is_worker(it))
+        .filter(|&it| links.reason[it] == Some(EdgeReason::Pool) && snapshot.is_worker(it))
         .collect();
     // Threads with the same pool and the same stack submit to the same pools, so compute the
     // targets once.
@@ -51,7 +51,7 @@ pub(crate) fn downstream(snapshot: &Snapshot, links: &mut ThreadGraph, stuck: &[
         else {
             continue;
         };
-        let (node, why) = nodes.entry(target).or_insert_with(|| {
+        let (node, reason) = nodes.entry(target).or_insert_with(|| {
             let workers = || {
                 snapshot.groups[target].members.iter().copied().filter(|&it| stuck[it]).collect()
             };
@@ -62,7 +62,7 @@ pub(crate) fn downstream(snapshot: &Snapshot, links: &mut ThreadGraph, stuck: &[
                 (links.graph.any_of(workers(), false), EdgeReason::Subtasks)
             }
         });
-        links.link(thread, vec![*node], why.clone(), false);
+        links.link(thread, vec![*node], reason.clone(), false);
     }
 }
 
@@ -81,10 +81,10 @@ pub(crate) fn causes(
         let mut threads = cycle.iter().filter(|&&node| node < count);
         threads.clone().all(|&it| {
             !matches!(
-                links.why[it],
+                links.reason[it],
                 Some(EdgeReason::Queued(_) | EdgeReason::Runner | EdgeReason::Subtasks)
             )
-        }) && threads.find(|&&it| links.why[it] == Some(EdgeReason::Pool)).is_some_and(|&it| {
+        }) && threads.find(|&&it| links.reason[it] == Some(EdgeReason::Pool)).is_some_and(|&it| {
             let group = snapshot.group_of(it);
             snapshot.groups[group].serves_requests
                 && cycle.iter().all(|&node| node >= count || snapshot.group_of(node) == group)
@@ -104,7 +104,7 @@ pub(crate) fn causes(
         .iter()
         .flatten()
         .copied()
-        .filter(|&it| it < count && links.why[it] == Some(EdgeReason::Pool));
+        .filter(|&it| it < count && links.reason[it] == Some(EdgeReason::Pool));
     let waits_for_some_task = |&it: &usize| {
         snapshot.is_in_application(it)
             && has_no_edge(snapshot, links, it)
@@ -122,7 +122,7 @@ pub(crate) fn victims_of_unknown_cause(snapshot: &Snapshot, links: &mut ThreadGr
     // A deadlock that the runtime reports must have victims, even if only libraries' frames are on the stacks.
     let is_any_in_application = snapshot.waiters().any(|it| snapshot.is_in_application(it.0));
     let may_be_stuck = |thread: usize, wait: Wait| {
-        let lacks_holder = wait.is_for_holder() && links.why[thread] != Some(EdgeReason::Holder);
+        let lacks_holder = wait.is_for_holder() && links.reason[thread] != Some(EdgeReason::Holder);
         let needs_task =
             lacks_holder || (expects_task(snapshot, thread) && !snapshot.threads[thread].is_main);
         let is_hidden = snapshot.coverage.is_excerpt

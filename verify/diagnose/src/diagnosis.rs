@@ -109,7 +109,7 @@ pub struct Finding {
     /// The class of the object that the threads wait on.
     pub lock: Option<String>,
     /// Why the threads are thought to wait for `target`.
-    pub why: EdgeReason,
+    pub reason: EdgeReason,
     /// The name of the pool, group or thread that the threads wait for.
     pub target: String,
     /// Whether the threads are stuck without any assumption.

@@ -11,7 +11,7 @@ use poolproof_check::scenario::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::links::{EdgeReason, ThreadGraph};
-use crate::{Group, GroupKind, Lock, Role, Snapshot, Wait};
+use crate::{Group, GroupKind, Lock, Role, Snapshot, Wait, without_package};
 
 /// The maximum number of cause groups in a draft, which keeps the draft short enough to read.
 const MAX_CAUSE_GROUPS: usize = 24;
@@ -85,7 +85,7 @@ fn cause_groups<'a>(
     let causes = || (0..roles.len()).filter(|&thread| roles[thread] == Some(Role::Cause));
     let wants = |thread: usize| {
         let node = ResourceId::Node(links.graph.nodes[thread].next[0]);
-        match links.why[thread] {
+        match links.reason[thread] {
             Some(EdgeReason::Holder) => {
                 Some(snapshot.threads[thread].waits_on.as_ref().map_or(node, ResourceId::Lock))
             }
@@ -130,8 +130,9 @@ impl<'a> Draft<'a> {
         let thread = cause_group.threads[0];
         let group = self.snapshot.group_of(thread);
         let site = self.snapshot.stack(thread).app_frames.first().map(|site| site.enclosing());
-        let name =
-            site.map_or("work".to_owned(), |(class, method)| format!("{}-{method}", simple(class)));
+        let name = site.map_or("work".to_owned(), |(class, method)| {
+            format!("{}-{method}", without_package(class))
+        });
         let needs_own_group = self.links.graph.nodes[thread].next == [self.links.group_node(group)];
         let is_task = (self.snapshot.is_worker(thread) || needs_own_group)
             && (cause_group.wants.is_none() || !self.snapshot.groups[group].serves_requests);
@@ -181,12 +182,12 @@ impl<'a> Draft<'a> {
             self.links.graph.nodes[node].next[0]
         };
         let group = self.snapshot.group_of(target);
-        let (name, why) = (self.scenario.kinds[kind].name.clone(), &self.links.why[thread]);
+        let (name, reason) = (self.scenario.kinds[kind].name.clone(), &self.links.reason[thread]);
         let is_subtask = |&kind: &usize| {
             let is_task =
                 self.scenario.pool_of(kind).is_some() && cause_groups[kind].wants.is_some();
             is_task
-                && matches!(why, Some(EdgeReason::Runner | EdgeReason::Subtasks))
+                && matches!(reason, Some(EdgeReason::Runner | EdgeReason::Subtasks))
                 && cause_groups[kind].threads.contains(&target)
         };
         let (child, count) = match (0..cause_groups.len()).find(is_subtask) {
@@ -207,7 +208,7 @@ impl<'a> Draft<'a> {
         let count = count.div_ceil(cause_group.threads.len()).max(1);
         self.guess(format!("that {name} submits {count} at a time"));
         if waiting.wait != Wait::Future
-            || !matches!(why, Some(EdgeReason::Queued(_) | EdgeReason::Runner))
+            || !matches!(reason, Some(EdgeReason::Queued(_) | EdgeReason::Runner))
         {
             self.guess(format!("that {name} waits for {}", self.scenario.kinds[child].name));
         }
@@ -221,14 +222,15 @@ impl<'a> Draft<'a> {
     /// Counts the queued tasks that have the same class as the task which `thread` waits for. Tasks
     /// that threads at other source lines wait for are subtracted.
     fn queued(&self, group: usize, thread: usize) -> usize {
-        let (Self { snapshot, links, .. }, why) = (self, &self.links.why[thread]);
-        let (Some(pool), Some(EdgeReason::Queued(class))) = (snapshot.settings(group), why) else {
+        let (Self { snapshot, links, .. }, reason) = (self, &self.links.reason[thread]);
+        let (Some(pool), Some(EdgeReason::Queued(class))) = (snapshot.settings(group), reason)
+        else {
             return 0;
         };
         let alike: usize =
             pool.tasks.iter().filter(|kind| kind.class == *class).map(|kind| kind.count).sum();
         let is_other = |&it: &usize| {
-            links.why[it] == *why && snapshot.stack(it).site != snapshot.stack(thread).site
+            links.reason[it] == *reason && snapshot.stack(it).site != snapshot.stack(thread).site
         };
         alike.saturating_sub((0..snapshot.threads.len()).filter(is_other).count())
     }
@@ -287,7 +289,7 @@ impl<'a> Draft<'a> {
         }
         let wait = self.snapshot.waiting(waiter).expect("a cause waits").wait;
         let name = match resource {
-            ResourceId::Lock(lock) if wait == Wait::Monitor => simple(&lock.class),
+            ResourceId::Lock(lock) if wait == Wait::Monitor => without_package(&lock.class),
             _ => wait.resource(),
         };
         let name = unique(name, self.scenario.permits.iter().map(|permit| &permit.name));
@@ -299,7 +301,7 @@ impl<'a> Draft<'a> {
                 self.links.graph.nodes[self.links.graph.nodes[waiter].next[0]].next.len() as u64
             }
         };
-        if self.links.why[waiter] == Some(EdgeReason::Permits) {
+        if self.links.reason[waiter] == Some(EdgeReason::Permits) {
             self.guess(format!("who holds {name}"));
         }
         self.permits.insert(resource, self.scenario.permits.len());
@@ -315,11 +317,6 @@ impl<'a> Draft<'a> {
     fn guess(&mut self, what: String) {
         self.scenario.source.guesses.push(what);
     }
-}
-
-/// Returns a class name without its package.
-fn simple(class: &str) -> &str {
-    class.rsplit(['.', ':', '/']).next().unwrap_or(class)
 }
 
 /// Derives a name that is not yet taken and needs no quotes in TOML or in `--set`.

@@ -14,7 +14,7 @@ const MAX_NEXT: usize = 4;
 
 /// Returns the findings: certain causes first, then suspected causes, then victims.
 pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
-    let Analysis { snapshot, links, roles, cycles, certain } = analysis;
+    let Analysis { snapshot, links, roles, cycles, certain, .. } = analysis;
     let count = snapshot.threads.len();
     // The threads that a thread's first edge leads to: either one thread, or the members of a set.
     let targets_of = |thread: usize| {
@@ -35,11 +35,11 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
 
     let mut sets = FxHashMap::<_, Vec<_>>::default();
     for (thread, waiting) in snapshot.waiters() {
-        let (Some(role), Some(why)) = (roles[thread], &links.why[thread]) else { continue };
+        let (Some(role), Some(reason)) = (roles[thread], &links.reason[thread]) else { continue };
         // Causes are also grouped by what they wait for. Victims are grouped only by where they
         // wait.
         let link = (role == Role::Cause).then(|| {
-            (why, targets_of(thread).first().map(|&it| snapshot.group_of(it)), certain[thread])
+            (reason, targets_of(thread).first().map(|&it| snapshot.group_of(it)), certain[thread])
         });
         sets.entry((
             role,
@@ -64,13 +64,14 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
         threads.iter().for_each(|&thread| finding_of[thread] = Some(index));
     }
 
-    let at_locks =
-        (0..count).filter(|&it| roles[it].is_some() && links.why[it] == Some(EdgeReason::Holder));
+    let at_locks = (0..count)
+        .filter(|&it| roles[it].is_some() && links.reason[it] == Some(EdgeReason::Holder));
     let contended: FxHashSet<_> =
         at_locks.filter_map(|it| snapshot.threads[it].waits_on.as_ref()).collect();
     let finding = |(role, wait, threads): (Role, _, Vec<usize>)| {
         let first = threads[0];
-        let (group, why) = (&snapshot.groups[snapshot.group_of(first)], links.why[first].clone()?);
+        let (group, reason) =
+            (&snapshot.groups[snapshot.group_of(first)], links.reason[first].clone()?);
         let mut next = Vec::new();
         for index in threads
             .iter()
@@ -82,7 +83,7 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
                 next.push(index);
             }
         }
-        let is_one = matches!(why, EdgeReason::Holder | EdgeReason::Runner)
+        let is_one = matches!(reason, EdgeReason::Holder | EdgeReason::Runner)
             && threads.iter().all(|&it| targets_of(it) == targets_of(first));
         let name = |&it: &usize| {
             if is_one {
@@ -109,7 +110,7 @@ pub(crate) fn list(analysis: &Analysis) -> Vec<Finding> {
             timed: snapshot.waiting(first)?.timed,
             lock: snapshot.threads[first].waits_on.as_ref().map(|lock| lock.class.clone()),
             target: targets_of(first).first().map(name).cloned().unwrap_or_default(),
-            why,
+            reason,
             certain: threads.iter().all(|&it| certain[it]),
             next,
         })
@@ -128,7 +129,7 @@ fn stacks(
     let mut counts = FxHashMap::default();
     for &index in threads {
         let thread = &snapshot.threads[index];
-        let holder = (links.why[index] == Some(EdgeReason::Holder))
+        let holder = (links.reason[index] == Some(EdgeReason::Holder))
             .then(|| links.graph.nodes[index].next[0]);
         let holds: Vec<_> = thread.holds.iter().filter(|it| contended.contains(&it.lock)).collect();
         let key = (Rc::as_ptr(&thread.stack), holder, holds);

@@ -69,6 +69,11 @@ impl Frame {
     }
 }
 
+/// Returns a class name without its package.
+pub fn without_package(class: &str) -> &str {
+    class.rsplit(['.', ':', '/']).next().unwrap_or(class)
+}
+
 fn split_last(name: &str) -> (&str, &str) {
     let (class, method) = name.rsplit_once(['.', ':']).unwrap_or(("", name));
     (class.trim_end_matches(':'), method)

@@ -8,15 +8,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::links::{EdgeReason, ThreadGraph};
 use crate::{Snapshot, Stack, Wait};
 
-/// Only this many resources are examined, starting with the most contended. For each resource, only
-/// this many distinct stacks of its waiters are compared with other threads.
-const MAX_EXAMINED: usize = 16;
+/// How many distinct stacks of a resource's waiters are compared with other threads.
+const MAX_STACKS: usize = 16;
+/// Examining one resource visits every thread. This limits the visits for all resources together.
+const MAX_VISITS: usize = 2_000_000;
 
 /// Gives each waiter an assumed edge to the likely holders of its resource. If a working thread may
 /// be a holder, the edge leads to an empty set, so the waiter is not stuck.
-pub(crate) fn assume(snapshot: &Snapshot, links: &mut ThreadGraph) {
+///
+/// Resources are examined in order of contention. Returns how many were left unexamined because of
+/// [`MAX_VISITS`].
+pub(crate) fn assume(snapshot: &Snapshot, links: &mut ThreadGraph) -> usize {
     let mut resources = FxHashMap::<_, Vec<_>>::default();
-    for (thread, waiting) in snapshot.waiters().filter(|&(thread, _)| links.why[thread].is_none()) {
+    for (thread, waiting) in
+        snapshot.waiters().filter(|&(thread, _)| links.reason[thread].is_none())
+    {
         let group = snapshot.group_of(thread);
         let fills_pool = snapshot.is_worker(thread)
             && links.exhausted[group]
@@ -35,13 +41,15 @@ pub(crate) fn assume(snapshot: &Snapshot, links: &mut ThreadGraph) {
     }
     let mut resources: Vec<_> = resources.into_iter().collect();
     resources.sort_by_key(|(_, waiters)| (Reverse(waiters.len()), waiters[0]));
-    for ((wait, _), waiters) in resources.into_iter().take(MAX_EXAMINED) {
+    let examined = resources.len().min(MAX_VISITS.div_ceil(snapshot.threads.len().max(1)));
+    for ((wait, _), waiters) in resources.drain(..examined) {
         let holders = ContendedResource::new(snapshot, links, wait, &waiters).holders();
         let node = links.graph.any_of(holders, false);
         waiters
             .into_iter()
             .for_each(|waiter| links.link(waiter, vec![node], EdgeReason::Permits, false));
     }
+    resources.len()
 }
 
 /// One resource, and the threads that wait for it.
@@ -67,7 +75,7 @@ impl<'a> ContendedResource<'a> {
         let mut seen = FxHashSet::default();
         let stacks = waiters.iter().map(|&it| snapshot.stack(it));
         let stacks =
-            stacks.filter(|&it| seen.insert(std::ptr::from_ref(it))).take(MAX_EXAMINED).collect();
+            stacks.filter(|&it| seen.insert(std::ptr::from_ref(it))).take(MAX_STACKS).collect();
         let groups = waiters.iter().map(|&waiter| snapshot.group_of(waiter)).collect();
         Self { snapshot, links, wait, waiters, stacks, groups }
     }

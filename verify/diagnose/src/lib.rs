@@ -41,7 +41,7 @@ mod wait;
 
 pub use analysis::{diagnose, diagnose_inspected};
 pub use diagnosis::{Diagnosis, Finding, Note, Role, SharedStack, Verdict};
-pub use frame::{Frame, Layer};
+pub use frame::{Frame, Layer, without_package};
 pub use links::EdgeReason;
 pub use progress::ProgressTracker;
 pub use series::DumpSeries;

@@ -39,7 +39,7 @@ pub enum EdgeReason {
 pub(crate) struct ThreadGraph {
     pub graph: Graph,
     /// For each thread, the reason for its edges, or `None` if it has no edge yet.
-    pub why: Vec<Option<EdgeReason>>,
+    pub reason: Vec<Option<EdgeReason>>,
     /// For each group, whether it is [`Snapshot::is_exhausted`].
     pub exhausted: Vec<bool>,
 }
@@ -52,7 +52,7 @@ impl ThreadGraph {
         let nodes = vec![WaitNode { needs_all: true, ..WaitNode::default() }; count];
         let exhausted =
             (0..snapshot.groups.len()).map(|group| snapshot.is_exhausted(group)).collect();
-        let mut links = Self { graph: Graph { nodes }, why: vec![None; count], exhausted };
+        let mut links = Self { graph: Graph { nodes }, reason: vec![None; count], exhausted };
         for (index, group) in snapshot.groups.iter().enumerate() {
             // A group's edges are certain only if the pool cannot grow. It may grow if its settings
             // are unknown, if arriving tasks may fill its queue, or if it starts spare workers for
@@ -75,13 +75,13 @@ impl ThreadGraph {
     }
 
     pub fn group_node(&self, group: usize) -> usize {
-        self.why.len() + group
+        self.reason.len() + group
     }
 
     /// Replaces a thread's edges. `known` is false if the edges are assumed.
-    pub fn link(&mut self, thread: usize, next: Vec<usize>, why: EdgeReason, known: bool) {
+    pub fn link(&mut self, thread: usize, next: Vec<usize>, reason: EdgeReason, known: bool) {
         self.graph.nodes[thread] = WaitNode { next, needs_all: true, known };
-        self.why[thread] = Some(why);
+        self.reason[thread] = Some(reason);
     }
 
     /// Links each thread that waits for a lock to the lock's owner. A wait with a time-out gives
@@ -110,7 +110,8 @@ impl ThreadGraph {
     /// task is queued, as the agent has reported.
     fn add_tasks(&mut self, snapshot: &Snapshot) {
         for (index, waiting) in snapshot.waiters() {
-            let Some(inspection) = snapshot.inspection(index).filter(|_| self.why[index].is_none())
+            let Some(inspection) =
+                snapshot.inspection(index).filter(|_| self.reason[index].is_none())
             else {
                 continue;
             };
@@ -123,13 +124,13 @@ impl ThreadGraph {
             if let Some(runner) = inspection.runner.filter(|_| waiting.wait == Wait::Future) {
                 self.link(index, vec![runner], EdgeReason::Runner, true);
             } else if let Some(class) = needs.first().map(|need| need.class.clone()) {
-                let why = if certain {
+                let reason = if certain {
                     EdgeReason::Queued(class)
                 } else {
                     EdgeReason::ReferencedByQueued(class)
                 };
                 let pools = needs.iter().map(|need| self.group_node(need.group)).collect();
-                self.link(index, pools, why, certain);
+                self.link(index, pools, reason, certain);
             }
         }
     }

@@ -52,7 +52,8 @@ pub struct DumpCoverage {
     pub gap: Option<Unreadable>,
 }
 
-/// A way in which the input was unreadable, so that it cannot show that nothing hangs.
+/// A way in which the input could not be fully read or analysed, so that it cannot show that
+/// nothing hangs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Unreadable {
     /// This many threads have no frames that could be read.
@@ -67,6 +68,8 @@ pub enum Unreadable {
     NoSymbols,
     /// The frames do not belong to any runtime in the table of libraries.
     UnknownRuntime,
+    /// Threads wait for so many different resources that this many were not examined.
+    TooManyResources(usize),
 }
 
 /// One thread.

@@ -245,6 +245,33 @@ fn workers_that_all_wait_for_room_in_a_queue_are_suspected() {
     run_with("diagnose", dump).says("All 2 `billing-` workers wait for room in a queue");
 }
 
+/// A whole dump in which each tenant has a busy semaphore, and two other threads hang on one more.
+fn many_semaphores(tenants: usize) -> String {
+    let mut dump = "\"Finalizer\" #1 prio=5\n\n".to_owned();
+    let mut add = |name: String, class: &str, semaphore: Option<usize>| {
+        let state = semaphore.map_or("RUNNABLE".to_owned(), |id| format!("WAITING\n\t- parking to wait for <0x{id}> (a Semaphore)\n\tat java.util.concurrent.Semaphore.acquire(Semaphore.java:1)"));
+        let id = dump.len();
+        dump += &format!(
+            "\"{name}\" #{id} prio=5\n   java.lang.Thread.State: {state}\n\tat shop.{class}.call(Shop.java:5)\n\tat java.lang.Thread.run(Thread.java:1)\n\n"
+        );
+    };
+    for (tenant, number) in (1..=tenants).flat_map(|it| (0..4).map(move |number| (it, number))) {
+        add(
+            format!("tenant{tenant}-{number}"),
+            &format!("Tenant{tenant}"),
+            (number > 0).then_some(tenant),
+        );
+    }
+    (0..2).for_each(|number| add(format!("billing-{number}"), "Invoices", Some(0)));
+    format!("Full thread dump\n\n{dump}JNI global refs\n")
+}
+
+#[test]
+fn many_busy_semaphores_never_hide_a_hung_one() {
+    assert_eq!(summarise(many_semaphores(40)), "suspected [163]; Cause 2 billing- call");
+    run_with("diagnose", many_semaphores(800)).refuses("were not examined");
+}
+
 #[test]
 fn kotlins_parked_workers_are_spares_and_64_blocked_ones_are_its_limit() {
     const LOOP: (&str, u32) = ("kotlinx.coroutines.scheduling.CoroutineScheduler$Worker.run", 1);

@@ -55,7 +55,7 @@ impl SizedPool {
         size: &str,
         stack: &str,
         libraries: &Libraries,
-        rows: &SizeTable,
+        size_table: &SizeTable,
     ) -> Option<Self> {
         let frame = |text: &str| {
             let (name, place) = text
@@ -74,7 +74,7 @@ impl SizedPool {
         // Choose the innermost frame of the program under test as the site. Also stop at a static
         // initializer: it is run by whichever code uses the class first, so its callers vary
         // between runs.
-        let is_site = |it: &Frame| rows.is_own(it) || it.method() == "<clinit>";
+        let is_site = |it: &Frame| size_table.is_own(it) || it.method() == "<clinit>";
         let is_maker = |it: &Frame| it.layer == Layer::Library && it.method() != "<init>";
         let outside = || frames.iter().filter(|(_, it)| it.class() != class);
         let (site, frame) = (outside().find(|(_, it)| is_site(it)))
@@ -165,8 +165,8 @@ pub struct RunFolder {
 impl RunFolder {
     /// Writes the files that tell the run's processes what to shrink. If `shrinks` is empty, the
     /// processes log their pools instead.
-    pub fn open(folder: &Path, rows: &SizeTable, shrinks: &[Shrink]) -> io::Result<Self> {
-        fs::write(folder.join("rows"), &rows.for_agent)?;
+    pub fn open(folder: &Path, size_table: &SizeTable, shrinks: &[Shrink]) -> io::Result<Self> {
+        fs::write(folder.join("rows"), &size_table.for_agent)?;
         if !shrinks.is_empty() {
             let line = |it: &Shrink| format!("{}\t{}\t{}\t{}\n", it.class, it.from, it.site, it.to);
             fs::write(folder.join("shrink"), shrinks.iter().map(line).collect::<String>())?;
@@ -238,7 +238,7 @@ impl RunFolder {
     }
 
     /// Lists the pools of a healthy run. A pool that was resized has its last size.
-    pub fn pools(&self, libraries: &Libraries, rows: &SizeTable) -> Vec<SizedPool> {
+    pub fn pools(&self, libraries: &Libraries, size_table: &SizeTable) -> Vec<SizedPool> {
         let mut pools = BTreeMap::new();
         for text in self.read(".sizes").values() {
             let mut latest = BTreeMap::new();
@@ -253,7 +253,7 @@ impl RunFolder {
                 }
             }
             for ((class, stack, _), size) in latest {
-                if let Some(pool) = SizedPool::parse(class, size, stack, libraries, rows) {
+                if let Some(pool) = SizedPool::parse(class, size, stack, libraries, size_table) {
                     pools.entry((pool.class.clone(), pool.site.clone(), pool.size)).or_insert(pool);
                 }
             }

@@ -34,7 +34,7 @@ type Places = BTreeSet<(Option<u64>, Line)>;
 /// The total time that the threads of one run have spent at each source line.
 #[derive(Debug)]
 pub struct TimeProfile<'a> {
-    rows: &'a SizeTable,
+    size_table: &'a SizeTable,
     spent: HashMap<Line, Duration>,
     /// The outermost application methods of the threads that were still running when the program
     /// exited. Nothing waits for such threads, so they are ignored.
@@ -54,9 +54,9 @@ struct BusyThread<'a> {
 
 impl<'a> TimeProfile<'a> {
     /// Creates an empty profile.
-    pub fn new(rows: &'a SizeTable) -> Self {
+    pub fn new(size_table: &'a SizeTable) -> Self {
         Self {
-            rows,
+            size_table,
             spent: HashMap::new(),
             endless: HashSet::new(),
             sampled: HashMap::new(),
@@ -66,7 +66,7 @@ impl<'a> TimeProfile<'a> {
 
     /// A thread's frames in the program under test, innermost first.
     fn own_frames<'t>(&self, thread: &'t Thread) -> impl DoubleEndedIterator<Item = &'t Rc<Frame>> {
-        thread.stack.app_frames.iter().filter(|frame| self.rows.is_own(frame))
+        thread.stack.app_frames.iter().filter(|frame| self.size_table.is_own(frame))
     }
 
     /// Adds a sample of a JVM.
@@ -135,7 +135,7 @@ pub struct StallDetector<'a> {
 impl<'a> StallDetector<'a> {
     /// Creates a detector that compares a run with the profile of the healthy run.
     pub fn new(healthy: &'a TimeProfile<'a>) -> Self {
-        Self { healthy, profile: TimeProfile::new(healthy.rows), overdue: HashMap::new() }
+        Self { healthy, profile: TimeProfile::new(healthy.size_table), overdue: HashMap::new() }
     }
 
     /// Adds a sample of a JVM, and returns whether that JVM has stalled.

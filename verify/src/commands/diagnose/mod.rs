@@ -106,8 +106,14 @@ impl Args {
             file.write(&draft::text(draft))?;
         }
         let file = Report::reliable_draft(&diagnosis);
-        let report =
-            Report::new(diagnosis, &sources, self.scenario.as_deref(), file.as_ref(), &self.effort);
+        let mut report = Report::new(diagnosis, &sources, self.scenario.as_deref());
+        // Print the diagnosis at once, because the search for fixes takes longer than the diagnosis did.
+        if !self.formats.json {
+            output::print(&report.text())?;
+        }
+        if let Some(file) = &file {
+            report.find_fixes(file, &self.effort);
+        }
         if let Some(page) = page {
             page.write(&report.render(&report.page()))?;
         }
@@ -116,7 +122,7 @@ impl Args {
         } else {
             let saved =
                 default_page.map(|path| format!("\nThe report is saved in {}.\n", path.display()));
-            output::print(&(report.text() + &saved.unwrap_or_default()))?;
+            output::print(&(report.fixes_text() + &saved.unwrap_or_default()))?;
         }
         Ok(match report.diagnosis.verdict {
             Verdict::None => Exit::Success,

@@ -112,7 +112,7 @@ fn stack(finding: &Finding, stack: &SharedStack) -> ShownStack {
 fn graph(diagnosis: &Diagnosis) -> (Vec<Node>, Vec<Edge>) {
     let mut boxes: Vec<(usize, &Finding, Option<&SharedStack>)> = Vec::new();
     for (index, finding) in diagnosis.findings.iter().enumerate() {
-        match finding.role == Role::Cause && finding.why == EdgeReason::Holder {
+        match finding.role == Role::Cause && finding.reason == EdgeReason::Holder {
             true => boxes.extend(finding.stacks.iter().map(|it| (index, finding, Some(it)))),
             false => boxes.push((index, finding, None)),
         }
@@ -123,7 +123,7 @@ fn graph(diagnosis: &Diagnosis) -> (Vec<Node>, Vec<Edge>) {
     // If several pools are starved, a dump does not show which pool has queued the task that a
     // worker waits for. One extra box then stands for that task.
     let guesses_pool = |it: &Finding| {
-        it.role == Role::Cause && it.why == EdgeReason::Pool && it.target == it.group
+        it.role == Role::Cause && it.reason == EdgeReason::Pool && it.target == it.group
     };
     let starved: Vec<_> = boxes.iter().enumerate().filter(|(_, it)| guesses_pool(it.1)).collect();
     let any_pool =
@@ -144,8 +144,10 @@ fn graph(diagnosis: &Diagnosis) -> (Vec<Node>, Vec<Edge>) {
             Some(to) => vec![to],
             None => (0..boxes.len()).filter(|&to| finding.next.contains(&boxes[to].0)).collect(),
         };
-        let is_guess =
-            !matches!(finding.why, EdgeReason::Holder | EdgeReason::Runner | EdgeReason::Queued(_));
+        let is_guess = !matches!(
+            finding.reason,
+            EdgeReason::Holder | EdgeReason::Runner | EdgeReason::Queued(_)
+        );
         edges.extend(targets.into_iter().map(|to| Edge { from, to, is_guess }));
     }
     (nodes, edges)

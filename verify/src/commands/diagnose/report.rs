@@ -31,23 +31,16 @@ impl<'a> Report<'a> {
     }
 
     /// Builds the report. `sources` names the file or process of each dump, and `scenario` is the
-    /// path given to `--scenario`. If there is a `draft`, this function searches it for fixes.
-    pub fn new(
-        diagnosis: Diagnosis,
-        sources: &[String],
-        scenario: Option<&Path>,
-        draft: Option<&'a File>,
-        effort: &Effort,
-    ) -> Self {
-        let outlook = draft.map(|file| effort.spend(|budget| Outlook::new(file, budget)));
+    /// path given to `--scenario`.
+    pub fn new(diagnosis: Diagnosis, sources: &[String], scenario: Option<&Path>) -> Self {
         let sentences = ReportText::new(&diagnosis, sources, scenario);
-        Self { diagnosis, sentences, outlook: outlook.filter(|it| !it.advice.fixes.is_empty()) }
+        Self { diagnosis, sentences, outlook: None }
     }
 
-    /// Builds the report for a running process, without searching for fixes.
-    pub fn of_process(diagnosis: Diagnosis, pid: u32) -> Self {
-        let sentences = ReportText::new(&diagnosis, &[format!("process {pid}")], None);
-        Self { diagnosis, sentences, outlook: None }
+    /// Searches the draft scenario for fixes, and adds them to the report.
+    pub fn find_fixes(&mut self, draft: &'a File, effort: &Effort) {
+        let outlook = effort.spend(|budget| Outlook::new(draft, budget));
+        self.outlook = Some(outlook).filter(|it| !it.advice.fixes.is_empty());
     }
 
     /// Returns the sentences about the causes, or about the victims if no cause was found.
@@ -73,9 +66,9 @@ impl<'a> Report<'a> {
         ]
     }
 
-    /// Formats the report for a terminal, with ANSI styles.
+    /// Formats the report for a terminal, with ANSI styles and without the fixes.
     pub fn text(&self) -> String {
-        let Self { diagnosis, sentences, outlook } = self;
+        let Self { diagnosis, sentences, .. } = self;
         let colour = match diagnosis.verdict {
             Verdict::None => Style::new(),
             Verdict::Suspected => AnsiColor::Yellow.on_default(),
@@ -88,7 +81,13 @@ impl<'a> Report<'a> {
             text += &format!("\n{bold}{title}{bold:#}\n");
             text.extend(sentences.iter().map(|sentence| paragraph("  - ", "    ", sentence)));
         }
-        if let Some(outlook) = outlook {
+        text
+    }
+
+    /// Formats the best fixes for a terminal. The text is empty if there are none.
+    pub fn fixes_text(&self) -> String {
+        let (bold, mut text) = (Style::new().bold(), String::new());
+        if let Some(outlook) = &self.outlook {
             text += &format!("\n{bold}{FIXES}{bold:#}\n");
             let fixes = outlook.advice.fixes.iter().take(3).zip(1..);
             text.extend(

@@ -5,7 +5,7 @@ use std::path::Path;
 use poolproof_check::scenario::{Language, policy_name};
 use poolproof_diagnose::{
     Diagnosis, EdgeReason, Finding, Frame, GroupKind, Lock, Note, PoolState, Role, SharedStack,
-    Unreadable, Verdict, Wait,
+    Unreadable, Verdict, Wait, without_package,
 };
 use poolproof_trace::prose::{all, counted};
 use poolproof_verify::report::text::shell_word;
@@ -95,12 +95,12 @@ fn headline(diagnosis: &Diagnosis, causes: &[&Finding]) -> String {
         .iter()
         .filter(|it| {
             matches!(
-                it.why,
+                it.reason,
                 EdgeReason::Pool | EdgeReason::Queued(_) | EdgeReason::ReferencedByQueued(_)
             )
         })
         .collect();
-    match first.why {
+    match first.reason {
         EdgeReason::Permits if first.wait == Wait::Lock => {
             format!(
                 "The {} threads{is} wait for a lock that a stuck thread holds{place}.",
@@ -176,7 +176,9 @@ fn waits(finding: &Finding) -> String {
         );
     }
     let what = match (finding.wait, &finding.lock) {
-        (Wait::Monitor, Some(class)) => format!("the monitor of a {}", name(simple(class))),
+        (Wait::Monitor, Some(class)) => {
+            format!("the monitor of a {}", name(without_package(class)))
+        }
         (wait, _) => awaited(wait).to_owned(),
     };
     let place = finding.waits_in.as_ref().map_or(
@@ -222,7 +224,7 @@ pub fn awaited(wait: Wait) -> &'static str {
 /// for.
 fn cause(finding: &Finding) -> String {
     let target = name(&finding.target);
-    let link = match &finding.why {
+    let link = match &finding.reason {
         EdgeReason::Holder => {
             let sentence = |it: &SharedStack| {
                 Some(format!(
@@ -266,7 +268,7 @@ pub fn locks(stack: &SharedStack) -> Option<String> {
 }
 
 pub fn lock(lock: &Lock) -> String {
-    format!("{}@{:x}", simple(&lock.class), lock.id)
+    format!("{}@{:x}", without_package(&lock.class), lock.id)
 }
 
 /// Says why the input was not understood, and what the user can do about it.
@@ -284,6 +286,7 @@ pub fn gap(gap: &Unreadable) -> String {
             "an exception was logged in the middle of the stack of {}; delete the exception's lines, or take another dump",
             counted(count as u64, "thread")
         ),
+        Unreadable::TooManyResources(count) => format!("the threads wait for too many different locks and semaphores, and {count} of them were not examined"),
         Unreadable::Reversed => "the lines are in reverse order, newest first; reverse them with `tac`".to_owned(),
         Unreadable::NoSymbols => "the frames have no function names; build the program without stripping its symbols".to_owned(),
         Unreadable::UnknownRuntime => {
@@ -297,7 +300,7 @@ pub fn gap(gap: &Unreadable) -> String {
 fn assumption(finding: &Finding, diagnosis: &Diagnosis) -> Option<String> {
     let (group, target) = (name(&finding.group), name(&finding.target));
     let is_alone = diagnosis.in_role(Role::Cause).all(|it| it.pool == finding.pool);
-    Some(match finding.why {
+    Some(match finding.reason {
         EdgeReason::Pool if finding.kind == GroupKind::Carriers => {
             "The virtual threads are pinned to their carriers, and wait for other virtual threads that need a carrier.".to_owned()
         }
@@ -448,7 +451,7 @@ fn next(diagnosis: &Diagnosis, causes: &[&Finding], draft: Option<&Path>) -> Vec
         }
         Verdict::None | Verdict::Deadlock => "",
     };
-    let remedy = causes.first().map_or("", |first| match first.why {
+    let remedy = causes.first().map_or("", |first| match first.reason {
         _ if first.kind == GroupKind::Carriers => "Do not wait inside `synchronized` on a virtual thread: use a `ReentrantLock`, or JDK 24 or later.",
         EdgeReason::Holder => "Take the locks in one order everywhere, or hold only one at a time.",
         EdgeReason::Runner | EdgeReason::Subtasks => "Before waiting for tasks, release the locks and permits that those tasks need.",
@@ -494,18 +497,13 @@ pub fn name(text: &str) -> String {
 
 /// Formats a frame without its package.
 pub fn short(frame: &Frame) -> String {
-    name(&frame.to_string()[frame.class().len() - simple(frame.class()).len()..])
-}
-
-/// Returns a class name without its package.
-fn simple(class: &str) -> &str {
-    class.rsplit(['.', ':', '/']).next().unwrap_or(class)
+    name(&frame.to_string()[frame.class().len() - without_package(frame.class()).len()..])
 }
 
 /// Describes a queued task by its class.
 fn task(class: &str) -> String {
     match class.split_once("$$Lambda") {
-        Some((host, _)) => format!("a lambda of {}", name(simple(host))),
-        None => format!("a {}", name(simple(class))),
+        Some((host, _)) => format!("a lambda of {}", name(without_package(host))),
+        None => format!("a {}", name(without_package(class))),
     }
 }

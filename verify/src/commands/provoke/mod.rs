@@ -85,7 +85,7 @@ impl Args {
         let invalid = |cause| Failure::new(format!("--libraries: {cause}"));
         let runner = Runner {
             command: &self.command,
-            rows: SizeTable::of(&libraries).map_err(invalid)?,
+            size_table: SizeTable::of(&libraries).map_err(invalid)?,
             recorder: Recorder::new(libraries.clone()).map_err(invalid)?,
             libraries: &libraries,
             interrupt: Interrupt::catch()?,
@@ -100,8 +100,8 @@ impl Args {
         let (count, mut runs) = (selection.suspects.len(), Vec::new());
         for (suspect, number) in selection.suspects.into_iter().zip(1..) {
             let title = format!("Shrinking {} ({number} of {count})", suspect.describe());
-            let ending = runner.shrunk(&title, &suspect.shrinks(), &healthy)?;
-            let real_size = match &ending {
+            let outcome = runner.shrunk(&title, &suspect.shrinks(), &healthy)?;
+            let real_size = match &outcome {
                 RunOutcome::Hung(_) => {
                     Some(RealSize::of(&suspect, &recorded_scenario, &self.effort))
                 }
@@ -116,7 +116,7 @@ impl Args {
             runs.push(ShrunkRun {
                 repeat: self.repeat(&suspect.shrinks()),
                 suspect,
-                ending,
+                outcome,
                 real_size,
                 fixes,
             });

@@ -38,7 +38,7 @@ const MINIMUM: sarif::Rule = sarif::Rule {
 /// One run of the tests with a pool shrunk, and its result.
 pub struct ShrunkRun {
     pub suspect: Suspect,
-    pub ending: RunOutcome,
+    pub outcome: RunOutcome,
     /// The verdict at the pool's real size. It is present only if the run hung.
     pub real_size: Option<RealSize>,
     /// The titles of the best fixes that are proved for the real size.
@@ -62,7 +62,7 @@ fn load(hazard: &Hazard) -> u64 {
 
 impl ShrunkRun {
     fn hang(&self) -> Option<(&Hang, &RealSize)> {
-        let RunOutcome::Hung(hang) = &self.ending else { return None };
+        let RunOutcome::Hung(hang) = &self.outcome else { return None };
         Some((hang, self.real_size.as_ref()?))
     }
 
@@ -78,7 +78,7 @@ impl ShrunkRun {
         let pool = suspect.label();
         let shrunk =
             format!("{pool} shrunk from {} to {}", suspect.real_size(), suspect.shrunk_size());
-        match (&self.ending, &self.real_size) {
+        match (&self.outcome, &self.real_size) {
             (_, Some(RealSize::Safe { needs })) => {
                 let unit = if suspect.recorded.iter().all(|it| it.is_permit) {
                     "permit"
@@ -132,7 +132,7 @@ impl ShrunkRun {
 
     fn json(&self) -> Value {
         let suspect = &self.suspect;
-        let outcome = match self.ending {
+        let outcome = match self.outcome {
             RunOutcome::Hung(_) => "hung",
             RunOutcome::Passed => "passed",
             RunOutcome::Failed(_) => "failed",
@@ -272,7 +272,7 @@ impl Report {
             |is_so: fn(&ShrunkRun) -> bool| self.runs.iter().filter(|it| is_so(it)).count() as u64;
         let hung = count(ShrunkRun::may_hang_at_real_size);
         let tried =
-            count(|it| !matches!(it.ending, RunOutcome::NotShrunk | RunOutcome::CutShort(_)));
+            count(|it| !matches!(it.outcome, RunOutcome::NotShrunk | RunOutcome::CutShort(_)));
         let has = |why| self.skipped.iter().any(|it| it.1 == why);
         let no_proof = "This proves nothing about code paths that the tests did not run.";
         if hung > 0 {
@@ -281,13 +281,13 @@ impl Report {
                 "hang",
                 format!("Shrinking hung the program in {} of {}.", hung, counted(tried, "run")),
             )
-        } else if count(|it| matches!(it.ending, RunOutcome::CutShort(_))) > 0 {
+        } else if count(|it| matches!(it.outcome, RunOutcome::CutShort(_))) > 0 {
             (
                 Answer::Unknown,
                 "unknown",
                 "At least one run was cut short, so the result is unknown.".to_owned(),
             )
-        } else if tried > 0 && count(|it| matches!(it.ending, RunOutcome::NotShrunk)) > 0 {
+        } else if tried > 0 && count(|it| matches!(it.outcome, RunOutcome::NotShrunk)) > 0 {
             (
                 Answer::Unknown,
                 "unknown",
@@ -344,7 +344,7 @@ impl Report {
         let (bold, mut text) = (Style::new().bold(), String::new());
         for run in &self.runs {
             let (word, rest) = run.headline();
-            let colour = match run.ending {
+            let colour = match run.outcome {
                 _ if run.may_hang_at_real_size() => AnsiColor::Red,
                 RunOutcome::Hung(_) | RunOutcome::Passed => AnsiColor::Green,
                 _ => AnsiColor::Yellow,
@@ -355,7 +355,7 @@ impl Report {
                 text += &format!("\n  {bold}{title}{bold:#}\n");
                 text.extend(sentences.iter().map(|it| paragraph("  - ", "    ", &printable(it))));
             }
-            if matches!(run.ending, RunOutcome::Hung(_) | RunOutcome::Failed(_)) {
+            if matches!(run.outcome, RunOutcome::Hung(_) | RunOutcome::Failed(_)) {
                 text += &format!(
                     "\n  {bold}To repeat this run, for a debugger{bold:#}\n    {}\n\n",
                     run.repeat

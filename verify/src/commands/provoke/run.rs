@@ -79,7 +79,7 @@ pub enum Hang {
 /// The settings that all runs share.
 pub struct Runner<'a> {
     pub command: &'a [OsString],
-    pub rows: SizeTable,
+    pub size_table: SizeTable,
     pub recorder: Recorder,
     pub libraries: &'a Libraries,
     pub interrupt: Interrupt,
@@ -164,7 +164,7 @@ impl<'a> Runner<'a> {
         // With this option, attaching needs no SIGQUIT, which a native library's handler might
         // catch.
         prepend_jvm_option(&mut command, "-XX:+StartAttachListener");
-        let folder = RunFolder::open(session.path(), &self.rows, shrinks).map_err(cannot)?;
+        let folder = RunFolder::open(session.path(), &self.size_table, shrinks).map_err(cannot)?;
         if !shows_output {
             let output = File::create(session.path().join("output")).map_err(cannot)?;
             command.stderr(output.try_clone().map_err(cannot)?).stdout(output);
@@ -197,7 +197,7 @@ impl<'a> Runner<'a> {
 
     /// Runs and records the command with no pool shrunk. Returns `None` if the user interrupts.
     pub fn healthy(&self) -> Result<Option<HealthyRun<'_>>, Failure> {
-        let (mut run, mut profile) = (self.start(&[], false)?, TimeProfile::new(&self.rows));
+        let (mut run, mut profile) = (self.start(&[], false)?, TimeProfile::new(&self.size_table));
         self.watch("Recording a healthy run", &mut run, |run| {
             run.for_due_jvms(self.libraries, |pid, monitor, is_exiting| {
                 match monitor.sample().ok().and(monitor.snapshot()) {
@@ -236,7 +236,7 @@ impl<'a> Runner<'a> {
         let (duration, active) = (run.start.elapsed(), run.folder.age());
         Ok(Some(HealthyRun {
             recording,
-            pools: run.folder.pools(self.libraries, &self.rows),
+            pools: run.folder.pools(self.libraries, &self.size_table),
             failures,
             profile,
             duration,
@@ -292,7 +292,7 @@ impl<'a> Runner<'a> {
         let early = early.or(suspicion.filter(|_| has_failed).map(RunOutcome::Hung));
         Ok(match (early, status) {
             (Some(RunOutcome::CutShort(why)), _) => RunOutcome::CutShort(unwatched.unwrap_or(why)),
-            (Some(ending), _) => ending,
+            (Some(outcome), _) => outcome,
             _ if self.interrupt.has_come() => interrupted(),
             _ if !has_shrunk => RunOutcome::NotShrunk,
             (None, Some(status)) if status.success() => RunOutcome::Passed,
@@ -334,10 +334,11 @@ impl<'a> Runner<'a> {
         let waiting = snapshot.threads.iter().filter_map(|it| {
             Some((
                 it.name.clone(),
-                it.stack.app_frames.iter().find(|it| self.rows.is_own(it))?.clone(),
+                it.stack.app_frames.iter().find(|it| self.size_table.is_own(it))?.clone(),
             ))
         });
-        let diagnosed = Box::new(DiagnosisReport::of_process(diagnosis, pid));
+        let diagnosed =
+            Box::new(DiagnosisReport::new(diagnosis, &[format!("process {pid}")], None));
         Some((
             Hang::Jvm { diagnosed, tests: running_tests(snapshot), waiting: waiting.collect() },
             is_sure,
