@@ -1,8 +1,9 @@
 //! Adds assumed edges for waits whose target the snapshot does not show, such as a wait for a
 //! future or a latch.
 //!
-//! Each public function here is one rule. `analysis` applies the rules from the most reliable to
-//! the least, and a rule never changes an edge that a thread already has.
+//! Each function whose comment starts with "Rule" is one rule. `analysis` applies the rules from
+//! the most reliable to the least, and a rule never changes an edge that a thread already has. Some
+//! rules use what an agent inside a running process has reported.
 
 use std::rc::Rc;
 
@@ -28,16 +29,19 @@ pub(crate) fn expects_task(snapshot: &Snapshot, thread: usize) -> bool {
 }
 
 /// Returns whether a worker's wait is suspicious, given that all the other workers of its pool are
-/// waiting too. A wait of unknown kind is suspicious unless the pool has only one worker, because a
-/// single-thread executor often runs a consumer's loop.
+/// waiting too.
+///
+/// A wait on a channel (`Message`) or of unknown kind (`Condition`) is suspicious unless the pool
+/// has only one worker, because a single-thread executor often runs a consumer's loop. A
+/// `compensated` wait is never suspicious, because the pool starts an extra worker for it.
 fn may_starve(snapshot: &Snapshot, thread: usize) -> bool {
     let group = &snapshot.groups[snapshot.group_of(thread)];
-    let (is_loop, is_shown) =
+    let (is_event_loop, is_in_application) =
         (group.kind == GroupKind::EventLoops, snapshot.is_in_application(thread));
     match snapshot.waiting(thread).filter(|it| !it.compensated).map(|it| it.wait) {
-        Some(Wait::Message) => is_loop || group.members.len() > 1,
-        Some(Wait::Condition) => is_shown && (is_loop || group.members.len() > 1),
-        Some(Wait::Take) => is_shown && is_loop,
+        Some(Wait::Message) => is_event_loop || group.members.len() > 1,
+        Some(Wait::Condition) => is_in_application && (is_event_loop || group.members.len() > 1),
+        Some(Wait::Take) => is_in_application && is_event_loop,
         _ => expects_task(snapshot, thread),
     }
 }
@@ -94,14 +98,16 @@ pub(crate) fn holders_wait_for_workers(snapshot: &Snapshot, links: &mut ThreadGr
             }
             let link =
                 decided.entry(Rc::as_ptr(&snapshot.threads[holder].stack)).or_insert_with(|| {
-                    // A worker whose outermost application frame equals the holder's runs the same
-                    // kind of task, so it is not running the holder's subtask. Blocked threads
-                    // outside any pool count only in two cases: the holder waits for threads to
-                    // end, or the blocked threads wait for a slot in order to start a task.
+                    // Find the blocked threads that may be running the holder's subtasks. A thread
+                    // whose outermost application frame equals the holder's runs the same kind of
+                    // task, so it is excluded. Normally only a pool's workers are candidates. Other
+                    // threads are candidates too if the holder waits for threads to end, or if they
+                    // wait for a slot in order to start a task.
                     let waits =
                         |thread, wait| snapshot.waiting(thread).is_some_and(|it| it.wait == wait);
-                    let joins = waits(holder, Wait::End) || waits(waiters[0], Wait::Slot);
-                    let others: Vec<_> = if joins { &waiters } else { &workers }
+                    let includes_non_workers =
+                        waits(holder, Wait::End) || waits(waiters[0], Wait::Slot);
+                    let others: Vec<_> = if includes_non_workers { &waiters } else { &workers }
                         .iter()
                         .copied()
                         .filter(|&it| {
@@ -109,14 +115,16 @@ pub(crate) fn holders_wait_for_workers(snapshot: &Snapshot, links: &mut ThreadGr
                                 != snapshot.stack(holder).app_frames.last()
                         })
                         .collect();
-                    let is_fed = TaskOrigins::of(snapshot, others.iter().copied())
+                    let runs_holders_subtasks = TaskOrigins::of(snapshot, others.iter().copied())
                         .has_task_from(snapshot, holder);
                     let full = workers
                         .iter()
                         .map(|&it| snapshot.group_of(it))
                         .find(|&group| links.exhausted[group]);
                     match full {
-                        _ if is_fed || (no_pool_is_working && !others.is_empty()) => {
+                        _ if runs_holders_subtasks
+                            || (no_pool_is_working && !others.is_empty()) =>
+                        {
                             Some((links.graph.any_of(others, false), EdgeReason::Subtasks))
                         }
                         Some(group) if !waits_outside(snapshot, group, holder) => {
@@ -174,10 +182,13 @@ pub(crate) fn consumers_wait_for_their_pool(snapshot: &Snapshot, links: &mut Thr
         TaskOrigins::of(snapshot, threads().filter(|&it| is_suspect(snapshot.group_of(it))));
     let busy = TaskOrigins::of(snapshot, awaitable_threads(snapshot));
     let is_witness = |&it: &usize| {
-        let is_open = !is_explained || links.reason[it] == Some(EdgeReason::Pool);
+        let is_unexplained = !is_explained || links.reason[it] == Some(EdgeReason::Pool);
         let is_outside =
             !is_suspect(snapshot.group_of(it)) && !snapshot.stack(it).app_frames.is_empty();
-        is_open && is_outside && expects_task(snapshot, it) && !busy.has_task_from(snapshot, it)
+        is_unexplained
+            && is_outside
+            && expects_task(snapshot, it)
+            && !busy.has_task_from(snapshot, it)
     };
     let witnesses: Vec<_> = threads().filter(is_witness).collect();
     let awaited: FxHashSet<_> = witnesses
@@ -195,10 +206,10 @@ pub(crate) fn consumers_wait_for_their_pool(snapshot: &Snapshot, links: &mut Thr
     groups.into_iter().for_each(|group| link_to_own_pool(snapshot, links, group));
 }
 
-/// Rule: if the agent has seen that every thread of a group runs a task which another thread
-/// awaits, the group is a fully occupied pool, even if its class is unknown or its queue is empty.
-/// Such a thread may be waiting for a task in its own pool, or for an object that the other threads
-/// of the group have borrowed.
+/// Rule: a group acts as a fully occupied pool if each of its threads either has an edge already or
+/// is running a task that another thread awaits. That holds even if the pool's class is unknown or
+/// its queue is empty. A thread that runs such a task may be waiting for another task in the same
+/// pool, or for an object that the group's other threads have borrowed.
 pub(crate) fn runners_wait_for_each_other(snapshot: &Snapshot, links: &mut ThreadGraph) {
     let awaits =
         (0..snapshot.threads.len()).filter(|&it| links.reason[it] == Some(EdgeReason::Runner));
@@ -234,7 +245,7 @@ pub(crate) fn possible_pools_wait_for_themselves(snapshot: &Snapshot, links: &mu
         awaitable_threads(snapshot).filter(|&it| !snapshot.threads[it].is_main).collect();
     // A working thread with no frames has just been created, and is about to start its work.
     let starting = snapshot.working().filter(|&it| snapshot.stack(it).frames.is_empty());
-    let is_set_busy =
+    let is_any_pool_working =
         busy.iter().copied().chain(starting).any(|it| snapshot.kind_of(it) != GroupKind::Threads);
     let is_queue_full = snapshot.waiters().any(|(_, it)| it.wait == Wait::Put);
     let waits_for_message =
@@ -244,7 +255,10 @@ pub(crate) fn possible_pools_wait_for_themselves(snapshot: &Snapshot, links: &mu
             // With at most one application frame, the thread waits directly in its main loop. It is
             // probably an idle consumer or a stage of a pipeline.
             0 | 1 => busy.is_empty() && (is_queue_full || expects_task(snapshot, thread)),
-            _ => !is_set_busy && (expects_task(snapshot, thread) || waits_for_message(thread)),
+            _ => {
+                !is_any_pool_working
+                    && (expects_task(snapshot, thread) || waits_for_message(thread))
+            }
         };
         if snapshot.groups[group].members.iter().any(needs_task) {
             link_to_own_pool(snapshot, links, group);
@@ -282,8 +296,9 @@ fn waits_outside(snapshot: &Snapshot, group: usize, thread: usize) -> bool {
     // A queued task with no known waiter might complete this thread's future in a way that the
     // agent cannot see.
     let accounted = || pool.tasks.iter().all(|kind| kind.awaited == kind.count);
-    // Some futures have no reference to the thread that runs their task. Another thread that waits
-    // for this pool may therefore be running the task that this thread waits for.
+    // This thread may also depend on the pool indirectly: its awaited task may be running on
+    // another thread that waits for the pool. The agent cannot rule that out, because some futures
+    // have no reference to the thread that runs their task.
     let may_run_awaited_task = |other: usize| {
         let inspection = snapshot.inspection(other);
         let needs_pool =

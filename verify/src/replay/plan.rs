@@ -29,7 +29,7 @@ pub struct PlannedStep {
 }
 
 /// Returns the reordered steps, or the reason why the executor cannot follow the trace.
-pub fn without_gaps(scenario: &Scenario, steps: &[TraceStep]) -> Result<Vec<PlannedStep>, Replay> {
+pub fn for_executor(scenario: &Scenario, steps: &[TraceStep]) -> Result<Vec<PlannedStep>, Replay> {
     let order = StepOrder::new(scenario, steps);
     let pool = |limits| PlannedPool {
         state: State::new(limits),

@@ -213,7 +213,7 @@ fn add_virtual_threads(dump: &mut Dump, live: &AgentReport, libraries: &Librarie
     for report in live.threads.iter().filter(|thread| !thread.frames.is_empty()) {
         let mut index = |text| {
             *indices.entry(text).or_insert_with(|| {
-                frames.push(dump::known_frame(libraries, Language::Java, text)?);
+                frames.push(dump::annotated_frame(libraries, Language::Java, text)?);
                 Some(frames.len() as u32 - 1)
             })
         };

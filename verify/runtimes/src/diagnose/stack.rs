@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use poolproof_diagnose::{Activity, Layer, Stack, Wait, Waiting};
 
-use crate::dump::{Dump, KnownFrame, State, Thread};
+use crate::dump::{AnnotatedFrame, Dump, State, Thread};
 use crate::libraries::Language;
 
 /// A truncated stack with at most this many frames may show nothing but the call that blocks.
@@ -50,7 +50,7 @@ impl StackAnalysis {
         let loop_at = frames.iter().position(|it| it.meaning.worker.is_some());
         let (task, pool_loop) =
             (&frames[..loop_at.unwrap_or(frames.len())], loop_at.map(|it| frames[it]));
-        let is_bottom = |it: &&KnownFrame| {
+        let is_bottom = |it: &&AnnotatedFrame| {
             ["run", "main", "enter"].iter().any(|name| it.frame.method().starts_with(name))
         };
         let truncated = thread.truncated
@@ -84,8 +84,8 @@ impl StackAnalysis {
             language == Language::Rust && pool_loop.is_some() && stack.app_frames.is_empty();
         let is_main = pool_loop.is_none() && frames.iter().any(|it| it.meaning.main);
 
-        let has = |sign: fn(&KnownFrame) -> bool| task.iter().any(|it| sign(it));
-        let runs_something = |it: &KnownFrame| match it.frame.layer {
+        let has = |sign: fn(&AnnotatedFrame) -> bool| task.iter().any(|it| sign(it));
+        let runs_something = |it: &AnnotatedFrame| match it.frame.layer {
             Layer::Application | Layer::Generated => true,
             layer => {
                 it.meaning.runs_task || (layer == Layer::Library && it.meaning.waits.is_some())
@@ -167,10 +167,10 @@ impl WaitCalls {
     /// Reads the frames inside the innermost application frame. The outermost known wait decides,
     /// because it is the most specific: a connection pool waits on a queue, which in turn waits on
     /// a condition.
-    fn of(frames: &[&KnownFrame], stated: Option<Wait>) -> Self {
+    fn of(frames: &[&AnnotatedFrame], stated: Option<Wait>) -> Self {
         let mut calls = Self { wait: stated, ..Self::default() };
         let known = frames.iter().take_while(|it| it.frame.layer != Layer::Application);
-        for (index, KnownFrame { meaning, .. }) in known.copied().enumerate() {
+        for (index, AnnotatedFrame { meaning, .. }) in known.copied().enumerate() {
             if meaning.outside {
                 (calls.wait, calls.is_outside) = (None, true);
             } else if meaning.waits.is_some_and(|wait| !calls.is_outside || wait == Wait::Response)
@@ -186,7 +186,7 @@ impl WaitCalls {
     /// Refines the kind of wait from the names of the calling functions, using the `may_wait`
     /// patterns. This handles libraries that are not in the table, whose frames look like the
     /// application's.
-    fn guess(&mut self, frames: &[&KnownFrame]) {
+    fn guess(&mut self, frames: &[&AnnotatedFrame]) {
         let unknown =
             frames.iter().enumerate().skip_while(|(_, it)| it.frame.layer != Layer::Application);
         let is_outside = self.is_outside;
@@ -207,7 +207,7 @@ impl WaitCalls {
     }
 }
 
-fn stack(frames: &[&KnownFrame], calls: &WaitCalls, is_asleep: bool) -> Stack {
+fn stack(frames: &[&AnnotatedFrame], calls: &WaitCalls, is_asleep: bool) -> Stack {
     let in_layer = |from: usize, layer: Layer| {
         let matching = frames[from..].iter().filter(move |it| it.frame.layer == layer);
         matching.map(|it| Rc::clone(&it.frame))

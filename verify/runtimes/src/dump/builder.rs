@@ -5,16 +5,16 @@ use std::rc::Rc;
 use poolproof_diagnose::{Frame, HeldLock, Layer};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::types::{Dump, KnownFrame, ReadError, Thread, limits};
+use super::types::{AnnotatedFrame, Dump, ReadError, Thread, limits};
 use super::{go, java, native, python};
 use crate::libraries::{Language, Libraries};
 
 /// Parses the text of a frame, and looks it up in the table of libraries.
-pub(crate) fn known_frame(
+pub(crate) fn annotated_frame(
     libraries: &Libraries,
     language: Language,
     text: &str,
-) -> Option<KnownFrame> {
+) -> Option<AnnotatedFrame> {
     let mut frame = match language {
         Language::Java => java::frame(libraries, text),
         Language::Go => go::frame(libraries, text),
@@ -31,7 +31,7 @@ pub(crate) fn known_frame(
     if language == Language::Java && is_known && !frame.class().contains('.') {
         frame.layer = Layer::Runtime;
     }
-    Some(KnownFrame { frame: frame.into(), meaning })
+    Some(AnnotatedFrame { frame: frame.into(), meaning })
 }
 
 pub(super) struct Builder<'a> {
@@ -59,7 +59,7 @@ impl<'a> Builder<'a> {
         self.libraries
     }
 
-    pub fn known(&self, index: u32) -> &KnownFrame {
+    pub fn known(&self, index: u32) -> &AnnotatedFrame {
         &self.dump.frames[index as usize]
     }
 
@@ -81,9 +81,9 @@ impl<'a> Builder<'a> {
 
     fn parse(&mut self, text: &[u8]) -> Option<u32> {
         let language = self.dump.form.language();
-        let known = known_frame(self.libraries, language, &String::from_utf8_lossy(text))?;
+        let known = annotated_frame(self.libraries, language, &String::from_utf8_lossy(text))?;
         let (index, text) = (self.texts.len() as u32, Rc::<[u8]>::from(text));
-        self.bytes += 2 * (text.len() + size_of::<Frame>() + size_of::<KnownFrame>());
+        self.bytes += 2 * (text.len() + size_of::<Frame>() + size_of::<AnnotatedFrame>());
         self.dump.frames.push(known);
         self.texts.push((Rc::clone(&text), index));
         self.indices.insert(text, index);

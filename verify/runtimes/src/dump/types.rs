@@ -28,7 +28,7 @@ pub(crate) struct Dump {
     /// The threads, without the JVM's internal threads.
     pub threads: Vec<Thread>,
     /// The distinct frames. Stacks refer to them by index.
-    pub frames: Vec<KnownFrame>,
+    pub frames: Vec<AnnotatedFrame>,
     pub form: DumpFormat,
     /// Whether the start or the end of the dump is missing.
     pub cut_short: bool,
@@ -42,7 +42,7 @@ pub(crate) struct Dump {
 
 /// A frame, and what the table of libraries says about it.
 #[derive(Clone)]
-pub(crate) struct KnownFrame {
+pub(crate) struct AnnotatedFrame {
     pub frame: Rc<Frame>,
     pub meaning: Meaning,
 }

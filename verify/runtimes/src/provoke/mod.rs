@@ -1,7 +1,7 @@
 //! Shrinks the pools of a program that poolproof has started, and detects when that program stalls.
 //!
 //! The test command runs once unchanged, which is the *healthy run*, and then once for each pool
-//! that is shrunk. Inside the program, the recording agent's class `Sizes`, or `poolproof::Pool`
+//! that is shrunk. Inside the program, the recording agent's class `PoolShrinker`, or `poolproof::Pool`
 //! with its `record` feature, does the shrinking. It communicates with poolproof through the files
 //! of a [`RunFolder`], and the [`SizeTable`] tells the agent where each class stores its size.
 //!

@@ -438,13 +438,13 @@ fn next(diagnosis: &Diagnosis, causes: &[&Finding], draft: Option<&Path>) -> Vec
             "To find the cause, diagnose a dump of all the threads."
         }
         Verdict::Suspected if can_attach => {
-            "To confirm the hang, run `poolproof diagnose --pid PID` while the service is hung. If you cannot, take a second dump and pass both files: a thread that has run in between is not stuck."
+            "To confirm the hang, run `poolproof diagnose --pid PID` while the service is hung. If you cannot, take a second dump and pass both files, which can rule out a hang but cannot confirm one."
         }
         Verdict::Suspected if is_live => {
             "To confirm the hang, read the code at the line above, or sample for longer with `--patience SECONDS`."
         }
         Verdict::Suspected => {
-            "To confirm the hang, read the code at the line above. You can also take a second dump and pass both files: a thread that has moved on is not stuck."
+            "To confirm the hang, read the code at the line above. You can also take a second dump and pass both files, which can rule out a hang but cannot confirm one."
         }
         Verdict::None if can_attach => {
             "If the service hangs, run `poolproof diagnose --pid PID`, which also inspects queues and futures."

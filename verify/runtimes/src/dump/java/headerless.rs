@@ -3,7 +3,7 @@
 //! Such a thread is detected at its first frame. The few lines before that frame are then searched
 //! for the thread's name, state and lock.
 
-use super::super::builder::known_frame;
+use super::super::builder::annotated_frame;
 use super::super::prefix::Prefix;
 use super::super::types::{DumpFormat, Header, State, Thread, leading_number};
 use super::{STATE, find_stack, frame, lock};
@@ -44,7 +44,7 @@ pub fn infer_header(
     });
     preceding_lines[first..].iter().for_each(|title| describe(&mut thread, title));
 
-    let top = || known_frame(libraries, Language::Java, frame::frame_text(&line[start..])?);
+    let top = || annotated_frame(libraries, Language::Java, frame::frame_text(&line[start..])?);
     let is_thread = is_named
         || thread.state.is_some()
         || line[start..].starts_with(STATE)

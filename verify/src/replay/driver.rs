@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 use super::Replay;
 use super::execution_log::{ThreadId, normalised};
 use super::plan::PlannedStep;
+use super::scheduler::{self, Hold, OneAtATime, Steered, with};
 use super::service::Service;
-use super::steered::{self, Hold, OneAtATime, Steered, with};
 use poolproof_check::scenario::{PoolId, Role, Scenario};
 use poolproof_harness::quietly;
 use poolproof_trace::{Actor, Event, Outcome, Stuck, Thread};
@@ -116,7 +116,7 @@ impl<'a> Driver<'a> {
         with(|steering| steering.intent = Some(next.step.event));
         match next.step.event {
             Event::Request(request) => {
-                steered::release(self.client(next.step.thread, request));
+                scheduler::release(self.client(next.step.thread, request));
                 expected.push(Event::Take(request));
             }
             Event::Submit { actor, task, pool, outcome } => {
@@ -125,7 +125,7 @@ impl<'a> Driver<'a> {
                 expected.extend(begins.then_some(Event::Take(task)));
             }
             Event::Take(task) => {
-                steered::release(idle_worker(self.scenario.home(task.kind))?);
+                scheduler::release(idle_worker(self.scenario.home(task.kind))?);
                 expected.push(Event::Take(task));
             }
             Event::Help { actor, task } => {
@@ -135,7 +135,7 @@ impl<'a> Driver<'a> {
             Event::Exit(pool) => {
                 let worker = idle_worker(pool)?;
                 with(|steering| steering.expiring = Some(worker));
-                steered::release(worker).is_none().then_some(())?;
+                scheduler::release(worker).is_none().then_some(())?;
             }
             Event::Warm(pool, workers) => {
                 (0..workers).try_for_each(|_| self.service.pool(pool).prestart().ok().map(drop))?;
@@ -143,7 +143,7 @@ impl<'a> Driver<'a> {
             }
             event @ Event::Terminated(actor, pool) => {
                 std::iter::from_fn(|| idle_worker(pool))
-                    .try_for_each(|it| steered::release(it).is_none().then_some(()))?;
+                    .try_for_each(|it| scheduler::release(it).is_none().then_some(()))?;
                 run_to_event(actor)?;
                 expected.push(event);
             }
@@ -181,7 +181,7 @@ impl<'a> Driver<'a> {
                 _ => self.requests[&thread],
             };
             let service = Arc::clone(&self.service);
-            let id = steered::start(move || service.make_requests(request.kind, rounds));
+            let id = scheduler::start(move || service.make_requests(request.kind, rounds));
             with(|steering| steering.log.threads.entry(id).or_default().thread = Some(thread));
             id
         })
@@ -190,13 +190,13 @@ impl<'a> Driver<'a> {
     /// Lets `actor` submit a task, and checks the outcome against the pool's own statistics.
     fn submit(&self, actor: Actor, pool: PoolId, outcome: Outcome) -> Option<()> {
         let before = self.service.pool(pool).stats();
-        steered::release(thread_of(actor)?);
+        scheduler::release(thread_of(actor)?);
         let after = self.service.pool(pool).stats();
         let grew = |count: fn(&Stats) -> u64| count(&after) == count(&before) + 1;
         let happened = match outcome {
             Outcome::Started(_) => {
                 let has_worker = after.workers - after.idle == before.workers - before.idle + 1;
-                has_worker && steered::release(idle_worker(pool)?).is_some()
+                has_worker && scheduler::release(idle_worker(pool)?).is_some()
             }
             Outcome::Queued { evicted: None, .. } => after.queued == before.queued + 1,
             Outcome::Queued { evicted: Some(_), .. } => grew(|stats| stats.evicted),
@@ -221,7 +221,7 @@ fn idle_worker(pool: PoolId) -> Option<ThreadId> {
 fn run_to_event(actor: Actor) -> Option<()> {
     let thread = thread_of(actor)?;
     loop {
-        let hold = steered::release(thread);
+        let hold = scheduler::release(thread);
         if with(|steering| !steering.log.events.is_empty()) {
             return Some(());
         }
