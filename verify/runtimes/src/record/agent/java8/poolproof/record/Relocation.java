@@ -86,6 +86,12 @@ final class Relocation {
         return target[pc + offset] - exact[pc];
     }
 
+    /** Moves an offset from a table of lines or variables. The JVM accepts an offset inside an instruction, which cannot be moved. */
+    private int boundary(int offset) {
+        if (offset > 0 && target[offset] == 0) throw new IllegalArgumentException("its debugging information points inside an instruction");
+        return target[offset];
+    }
+
     /** Copies the stack map frames, line numbers and variable names. The JVM ignores all other attributes of code. */
     private ByteWriter attributes(ByteWriter out) {
         ByteWriter kept = new ByteWriter();
@@ -96,9 +102,9 @@ final class Relocation {
             if (!lines && !name.equals("LocalVariableTable") && !name.equals("LocalVariableTypeTable")) continue;
             ByteWriter table = new ByteWriter().u2(file.u2(at + 6));
             for (int row = at + 8; row < file.pastAttribute(at); row += lines ? LINE_LENGTH : VARIABLE_LENGTH) {
-                int from = file.u2(row), moved = from == 0 ? 0 : target[from];
+                int from = file.u2(row), moved = from == 0 ? 0 : boundary(from);
                 if (lines) table.u2(moved).u2(file.u2(row + 2));
-                else table.u2(moved).u2(target[from + file.u2(row + 2)] - moved).copy(file.bytes, row + 4, row + VARIABLE_LENGTH);
+                else table.u2(moved).u2(boundary(from + file.u2(row + 2)) - moved).copy(file.bytes, row + 4, row + VARIABLE_LENGTH);
             }
             kept.attribute(file.u2(at), table);
             count++;
