@@ -27,7 +27,7 @@ const OTHER_LIBRARIES: [&str; 10] = [
 /// Earlier major versions that are still in wide use, and that have other names for their methods.
 const EARLIER_VERSIONS: [&str; 7] = [
     "com.google.guava:guava:23.0",
-    "com.squareup.okhttp3:okhttp:3.14.9",
+    "com.squareup.okhttp3:okhttp:3.12.13",
     "io.netty:netty-transport:4.1.115.Final",
     "org.eclipse.jetty:jetty-client:11.0.26",
     "org.eclipse.jetty:jetty-server:11.0.26",
