@@ -67,6 +67,10 @@ fn only_these_invariants_are_not_sampled() {
             "deep-callbacks-are-deferred",
             "waits-run-deferred-callbacks",
             "helping-runs-deferred-callbacks",
+            "room-wakes-timed-submitter",
+            "shutdown-wakes-timed-submitter",
+            "default-limit-doubles-once-at-a-time",
+            "default-slows-a-flooding-task-again",
         ]
     );
 }

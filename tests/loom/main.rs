@@ -96,4 +96,6 @@ proofs! {
     stats_count_each_event hooks_run_once_each wakers_may_use_the_pool diverting_may_use_the_pool
     thread_locals_may_use_the_pool unreceived_panics_are_reported deep_callbacks_are_deferred
     waits_run_deferred_callbacks helping_runs_deferred_callbacks
+    room_wakes_timed_submitter shutdown_wakes_timed_submitter default_limit_doubles_once_at_a_time
+    default_slows_a_flooding_task_again
 }

@@ -30,6 +30,7 @@ pub fn invariants() -> Vec<Invariant> {
         )
         .loom(size(1, 1, 4, 0), &[SATURATED])
         .loom(size(2, 1, 3, 0), &[])
+        .reduced(size(2, 1, 4, 0), &[SATURATED])
         .shuttle(crowded, &[]),
         Invariant::holds(
             "counts-keep-their-bounds",
@@ -93,7 +94,7 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "blocked-submitters-resume",
-            "Under Block, submitters that wait for room are woken when a worker frees a place, with a \
+            "Under Block, submitters that wait for room are woken when a worker frees a slot, with a \
              queue or a hand-off.",
             |size| from_several_submitters(size, builder(size).policy(Policy::Block)),
         )

@@ -103,7 +103,7 @@ impl Case {
     /// Runs the case after `adjust` has changed its settings, for example to add a time limit.
     pub fn run_with(&self, adjust: impl FnOnce(Check) -> Check) -> Finding {
         let Self { invariant, size, .. } = *self;
-        let mut check = Check::new(self.search.clone());
+        let mut check = Check::new(self.search.clone()).timeouts(invariant.timeouts);
         check = invariant.faults.iter().copied().fold(check, Check::inject);
         if self.search.checker() == "shuttle" {
             check = check.inject(Fault::WakeUp);

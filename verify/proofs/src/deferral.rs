@@ -30,7 +30,8 @@ const WAITS: [Wait; 9] = [
         far.shutdown();
         assert!(far.await_termination(Duration::MAX));
     },
-    |_, far, _, _| drop(far),
+    // A drop waits only for a pool that the same task or callback has built.
+    |_, _, _, gate| drop(build(builder(size(1, 1, 1, 0))).spawn(move || gate.wait())),
     |_, far, _, gate| assert!(far.scope(|scope| _ = scope.spawn(|| gate.wait())).is_ok()),
     |near, _, _, gate| {
         let stolen = Latch::new(1);
@@ -46,7 +47,7 @@ pub fn invariants() -> Vec<Invariant> {
     let waits = Invariant::holds(
         "waits-run-deferred-callbacks",
         "A thread that has deferred a callback runs that callback before it blocks, whichever way \
-         it waits. Here the size's subtasks choose one of nine ways.",
+         it waits. The size's fourth number chooses one of nine ways.",
         wait_depends_on_deferred_callback,
     );
     vec![
@@ -67,7 +68,8 @@ pub fn invariants() -> Vec<Invariant> {
              is deferred.",
             helped_task_has_a_deferred_callback,
         )
-        .loom(size(1, 1, 1, 0), &[]),
+        .loom(size(1, 1, 1, 0), &[])
+        .loom(size(1, 1, 1, 1), &[]),
     ]
 }
 
@@ -130,11 +132,20 @@ fn wait_depends_on_deferred_callback(size: Size) {
     });
 }
 
+/// With one subtask in its size, the waiter runs a child other than the task that it waits for.
 fn helped_task_has_a_deferred_callback(size: Size) {
-    run_as_last_task(build(builder(size)), |pool| {
+    run_as_last_task(build(builder(size)), move |pool| {
         harness::wait_until_idle();
         let home = pool.clone();
-        let wait = move || assert_eq!(home.spawn(|| 1).then(|one| one + 1).wait(), Ok(2));
+        let wait = move || {
+            if size.subtasks == 0 {
+                return assert_eq!(home.spawn(|| 1).then(|one| one + 1).wait(), Ok(2));
+            }
+            let (far, gate) = (build(builder(size).thread_name("far")), Latch::new(1));
+            let (ended, opener) = (home.all(Vec::<Handle<()>>::new()), gate.clone());
+            let _child = home.spawn(move || ended.on_complete(move |_| opener.count_down()));
+            assert!(far.spawn(move || gate.wait()).wait().is_ok());
+        };
         nest_until_deferred(pool, 0, Box::new(|| ()), Box::new(wait));
     });
 }

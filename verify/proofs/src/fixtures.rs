@@ -21,7 +21,7 @@ pub type Spawner = poolproof::Spawner<Checked>;
 pub type Handle<T> = poolproof::Handle<T, Checked>;
 
 pub const SATURATED: &str = "a saturated pool";
-pub const AT_BOUND: &str = "the bound itself";
+pub const AT_BOUND: &str = "a count equal to its bound";
 
 /// The usual size under shuttle: a queue as long as the pool, and enough tasks to saturate it.
 pub fn crowded(workers: usize) -> Size {

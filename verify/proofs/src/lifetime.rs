@@ -6,7 +6,7 @@ use std::time::Duration;
 use poolproof::{Policy, RejectReason, RunState, TaskError};
 
 use crate::fixtures::{
-    Pool, SATURATED, Spawner, Tally, build, builder, crowded, finish, keep_within, occupy,
+    Pool, SATURATED, Spawner, Tally, build, builder, crowded, finish, keep_within, occupy, paced,
 };
 use crate::pipeline::{Pipeline, Waiting};
 use crate::{Invariant, Size, size};
@@ -65,11 +65,14 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, workers / 2, 0), &[]),
         Invariant::holds(
             "termination-follows-work",
-            "When `await_termination` returns true, every task has ended and its writes are visible.",
+            "Every task that was accepted before `shutdown` still runs, under CallerRuns and with the \
+             default back-pressure. When `await_termination` returns true, all those tasks have \
+             run and their writes are visible.",
             termination_follows_work,
         )
         .inject(Fault::WakeUp)
         .loom(size(1, 1, 2, 0), &[TERMINATED])
+        .loom(size(1, 1, 2, 1), &[TERMINATED])
         .loom(size(2, 1, 2, 0), &[TERMINATED])
         .shuttle(crowded, &[]),
         Invariant::holds(
@@ -227,8 +230,10 @@ fn setter(flags: &Arc<[Plain<bool>]>, index: usize) -> impl FnOnce() + Send + us
     named("task", move || flags[index].set(true))
 }
 
+/// With one subtask in its size, the model uses the default back-pressure.
 fn termination_follows_work(size: Size) {
-    let (pool, ended) = (build(builder(size)), flags(size.tasks));
+    let settings = if size.subtasks == 1 { paced(size) } else { builder(size) };
+    let (pool, ended) = (build(settings), flags(size.tasks));
     (0..size.tasks).for_each(|task| drop(pool.spawn(setter(&ended, task))));
     pool.shutdown();
     if pool.await_termination(Duration::from_secs(1)) {

@@ -14,7 +14,7 @@ pub fn invariants() -> Vec<Invariant> {
         Invariant::holds(
             "growing-starts-workers",
             "A `resize` that raises `core` starts a worker for a queued task or for the second half \
-             of a `join`. Here the size's subtasks choose the `join`.",
+             of a `join`. The size's fourth number is 0 for the task and 1 for the `join`.",
             growing,
         )
         .loom(size(1, 1, 1, 0), &[])
@@ -60,7 +60,7 @@ pub fn invariants() -> Vec<Invariant> {
         Invariant::holds(
             "stats-count-each-event",
             "The statistics count each task that is completed, helped, run in its caller, rejected, \
-             discarded, evicted or diverted. Here the size's subtasks choose the policy.",
+             discarded, evicted or diverted. The size's fourth number chooses the policy.",
             statistics,
         )
         .loom(size(1, 1, 1, 0), &[])
@@ -126,6 +126,7 @@ fn idle_moment(size: Size) {
 fn termination(size: Size) {
     let (pool, gate) = (build(builder(size)), Latch::new(1));
     occupy(&pool, size.tasks, &gate);
+    assert_eq!(pool.wait_idle_timeout(Duration::ZERO), size.tasks == 0);
     pool.shutdown();
     let state = if size.tasks == 0 { RunState::Terminated } else { RunState::ShuttingDown };
     assert_eq!(pool.stats().state, state);

@@ -31,8 +31,8 @@ pub fn blocking_and_callbacks() -> Vec<Invariant> {
         Invariant::deadlocks(
             "submitter-gets-stuck",
             "The submitting thread can itself be stuck, inside a document that CallerRuns gave it. \
-             In this model a submitter that finishes all its submissions drains the queue, which \
-             frees the workers, so the search goes on past every other deadlock.",
+             The model ends every other deadlock by draining the queue, so that the search reports \
+             only a deadlock that includes the submitter.",
             only_the_submitter_can_hang,
             |trace, size| pipeline::waiting_for_queued_images(trace) == (size.workers, 1),
         )

@@ -51,7 +51,7 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(|workers| size(workers, workers, workers, 2), &[]),
         Invariant::holds(
             "woken-submitter-is-not-stuck",
-            "A submitter that has been woken for a place is no longer reported, even before it runs.",
+            "A submitter that has been woken for a free slot is no longer reported, even before it runs.",
             woken_submitter,
         )
         .loom(size(1, 1, 1, 1), &[]),

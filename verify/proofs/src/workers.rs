@@ -3,7 +3,7 @@
 use std::task::{Context, Poll, Waker};
 
 use poolproof::state::Rule;
-use poolproof::{Builder, Policy, RejectReason};
+use poolproof::{Builder, Policy, RejectReason, RunState};
 
 use crate::fixtures::{Tally, build, builder, crowded, finish, keep_within, reach_on_second};
 use crate::{Invariant, Size, size};
@@ -118,7 +118,7 @@ pub fn invariants() -> Vec<Invariant> {
         .shuttle(crowded, &[]),
         Invariant::holds(
             "failed-spawn-passes-its-place-on",
-            "A submitter that was woken for a place, and whose worker then fails to start, wakes the \
+            "A submitter that was woken for a free slot, and whose worker then fails to start, wakes the \
              next submitter in line.",
             failed_spawn_in_line,
         )
@@ -204,6 +204,7 @@ fn time_out_races_submit(size: Size) {
     assert_eq!(last.blocking_get(), Ok(size.tasks - 1));
     harness::wait_until_idle();
     assert_eq!(harness::unjoined_threads(), 1, "workers that timed out were not joined");
+    assert_eq!(pool.stats().state, RunState::Running);
     finish(pool);
 }
 
