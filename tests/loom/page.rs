@@ -69,7 +69,10 @@ fn strength(invariant: &'static Invariant) -> String {
     let is_sampled = !invariant.shuttle_cases(Sampling::SLICE).is_empty();
     if invariant.expected() == "deadlock" {
         let workers = most_workers(&mut invariant.loom_cases()).unwrap();
-        return format!("found at {workers}{}", if is_sampled { ", and at 8 to 64" } else { "" });
+        return format!(
+            "found at {workers}{}",
+            if is_sampled { "; also found by shuttle" } else { "" }
+        );
     }
     let is_exhaustive = |case: &Case| matches!(case.search, Search::Exhaustive | Search::Loom);
     let kinds = [
@@ -102,7 +105,11 @@ fn row(case: &Case) -> String {
     });
     let faults: String = faults.collect();
     let by = if case.search == Search::Exhaustive { " by the harness" } else { "" };
-    format!("| {} | {} | {}{by}{faults}{when} | ", case.invariant.id, case.size, case.search)
+    let search = match case.invariant.expected() {
+        "deadlock" => "until the first deadlock".to_owned(),
+        _ => case.search.to_string(),
+    };
+    format!("| {} | {} | {search}{by}{faults}{when} | ", case.invariant.id, case.size)
 }
 
 fn grouped(number: u64) -> String {
@@ -123,7 +130,10 @@ fn runs(executions: impl Fn(&Case) -> String) -> String {
         }
         if let [first, .., last] = &invariant.shuttle_cases(Sampling::SLICE)[..] {
             let (from, to, reaches) = (first.size, last.size, last.reaches.join("; "));
-            writeln!(text, "| | {from} to {to} | shuttle | | {reaches} |").unwrap();
+            let search = if invariant.expected() == "holds" { "sampled" } else { "found" };
+            let id = invariant.id;
+            writeln!(text, "| {id} | {from} to {to} | {search} by shuttle | | {reaches} |")
+                .unwrap();
         }
     }
     text

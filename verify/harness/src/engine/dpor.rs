@@ -57,15 +57,17 @@ struct RecordedStep {
     thread: usize,
     /// For each thread, the last step that this step depends on. A step depends on itself.
     clock: Ticks,
-    /// The last other step that this step depends on.
+    /// The latest step in `clock`, apart from this step itself.
     last_cause: i16,
-    /// What the step depends on, apart from the steps that it races with.
+    /// The thread's clock just before this step. An earlier conflicting step that is in this clock is
+    /// already ordered before this step, so the two do not race.
     causes: Ticks,
     /// The [`fingerprint`] of its operation.
     fingerprint: usize,
 }
 
-/// The last steps that used one [slot](Use).
+/// The last steps that used one slot. A slot is a part of an object on which steps can conflict, and
+/// [`State::footprint`] says what each object's two slots stand for.
 #[derive(Clone, Copy, Default)]
 struct LastUses {
     write: i16,
@@ -78,19 +80,19 @@ struct LastUses {
 pub struct Dpor {
     /// If false, every enabled thread is tried in every state.
     reduces: bool,
-    nodes: Vec<BranchPoint>,
+    branch_points: Vec<BranchPoint>,
     choices: Vec<DataChoice>,
     /// The steps so far, followed by the steps of the previous execution that have yet to be
     /// repeated.
-    events: Vec<RecordedStep>,
-    /// The uses of each slot by all of `events`.
+    steps: Vec<RecordedStep>,
+    /// The uses of each slot by all of `steps`.
     slots: Vec<LastUses>,
     /// For each change to `slots`: the step that made it, the slot, and the slot's previous value.
     undo_log: Vec<(usize, usize, LastUses)>,
 
     steps_begun: usize,
     choices_made: usize,
-    /// The rest of this execution adds no node and no choice.
+    /// The rest of this execution follows one schedule, and adds no branch point and no choice.
     is_linear: bool,
     /// No later step of this execution can race with a step so far, so later steps are not recorded.
     is_winding_down: bool,
@@ -127,11 +129,11 @@ impl Dpor {
     /// Chooses the thread for the next step. Returns `None` if no thread is enabled.
     #[inline]
     pub fn next_thread(&mut self, state: &State) -> Result<Option<usize>, NotDeterministic> {
-        if let Some(event) = self.events.get(self.steps_begun)
-            && state.threads.get(event.thread).map(fingerprint) == Some(event.fingerprint)
-            && state.is_enabled(event.thread)
+        if let Some(recorded) = self.steps.get(self.steps_begun)
+            && state.threads.get(recorded.thread).map(fingerprint) == Some(recorded.fingerprint)
+            && state.is_enabled(recorded.thread)
         {
-            return Ok(Some(event.thread));
+            return Ok(Some(recorded.thread));
         }
         self.next_thread_of_new_step(state)
     }
@@ -150,12 +152,12 @@ impl Dpor {
         if enabled == 0 {
             return Ok(None);
         }
-        if let Some(node) = self.nodes.get(self.steps_begun) {
-            let is_same = (node.enabled, node.fingerprint) == (enabled, fingerprint);
-            return if is_same { Ok(Some(node.thread)) } else { Err(NotDeterministic) };
+        if let Some(point) = self.branch_points.get(self.steps_begun) {
+            let is_same = (point.enabled, point.fingerprint) == (enabled, fingerprint);
+            return if is_same { Ok(Some(point.thread)) } else { Err(NotDeterministic) };
         }
-        let inherited = self.nodes.last().filter(|_| self.reduces && !self.is_linear);
-        let asleep = subset(inherited.map_or(0, |node| node.asleep), |thread| {
+        let inherited = self.branch_points.last().filter(|_| self.reduces && !self.is_linear);
+        let asleep = subset(inherited.map_or(0, |point| point.asleep), |thread| {
             !state.footprint(thread).conflicts_with(self.last_footprint)
         });
         self.is_linear |= enabled & !asleep == 0;
@@ -164,7 +166,7 @@ impl Dpor {
         let thread = members(candidates).min_by_key(rank).expect("a thread is enabled");
         if !self.is_linear {
             let wanted = if self.reduces { 1 << thread } else { enabled };
-            self.nodes.push(BranchPoint { thread, enabled, wanted, asleep, fingerprint });
+            self.branch_points.push(BranchPoint { thread, enabled, wanted, asleep, fingerprint });
         }
         Ok(Some(thread))
     }
@@ -187,19 +189,20 @@ impl Dpor {
         (self.is_linear, self.is_winding_down) = (true, true);
     }
 
-    /// Whether the step with this number is ordered before the step under way by something other
-    /// than a race between the two.
+    /// Returns false if the search will also try the step under way before the step with this
+    /// number. That happens when the two race. A search that does not reduce, or that has stopped
+    /// branching, reverses no races, and so always returns true.
     pub fn must_precede(&self, step: usize) -> bool {
-        let is_cause = || self.is_among(step as i16, &self.events[self.steps_begun - 1].causes);
+        let is_cause = || self.is_among(step as i16, &self.steps[self.steps_begun - 1].causes);
         !self.reduces || self.is_linear || step == 0 || is_cause()
     }
 
-    fn event(&self, step: i16) -> &RecordedStep {
-        &self.events[step as usize - 1]
+    fn step(&self, step: i16) -> &RecordedStep {
+        &self.steps[step as usize - 1]
     }
 
     fn is_among(&self, step: i16, clock: &Ticks) -> bool {
-        step <= clock.0[self.event(step).thread]
+        step <= clock.0[self.step(step).thread]
     }
 
     /// Called when the running thread is about to take a step.
@@ -208,7 +211,7 @@ impl Dpor {
         if self.is_winding_down {
             return;
         }
-        match self.events.get(self.steps_begun) {
+        match self.steps.get(self.steps_begun) {
             Some(repeated) => state.thread().depends_on = repeated.clock,
             None => self.record_step(state),
         }
@@ -217,7 +220,7 @@ impl Dpor {
 
     /// Records a step that the previous execution did not take, and reverses its races.
     fn record_step(&mut self, state: &mut State) {
-        let (me, step) = (state.current, self.events.len() as i16 + 1);
+        let (me, step) = (state.current, self.steps.len() as i16 + 1);
         let (op, footprint) = (state.threads[me].next, state.footprint(me));
         let (causes, fingerprint) = (state.threads[me].depends_on, fingerprint(&state.threads[me]));
 
@@ -241,11 +244,11 @@ impl Dpor {
             self.slots.resize(2 * state.objects.len(), LastUses::default());
         }
         for used in footprint.uses() {
-            self.conflicts(used).for_each(|earlier| clock.join(&self.event(earlier).clock));
+            self.conflicts(used).for_each(|earlier| clock.join(&self.step(earlier).clock));
         }
         let last_cause = clock.0.into_iter().fold(0, i16::max);
         clock.0[me] = step;
-        self.events.push(RecordedStep { thread: me, clock, last_cause, causes, fingerprint });
+        self.steps.push(RecordedStep { thread: me, clock, last_cause, causes, fingerprint });
         state.threads[me].depends_on = clock;
         self.last_footprint = footprint;
 
@@ -277,9 +280,9 @@ impl Dpor {
         let mut races = Ticks::default();
         for earlier in self.conflicts(used) {
             let orders =
-                |other| other != earlier && self.is_among(earlier, &self.event(other).clock);
+                |other| other != earlier && self.is_among(earlier, &self.step(other).clock);
             if !self.is_among(earlier, causes) && !self.conflicts(used).any(orders) {
-                races.0[self.event(earlier).thread] = earlier;
+                races.0[self.step(earlier).thread] = earlier;
             }
         }
         races.0.into_iter().filter(|&step| step != 0).for_each(|earlier| self.reverse(earlier));
@@ -287,43 +290,45 @@ impl Dpor {
 
     /// Makes sure that some branch before step `earlier` leads to the newest step first.
     fn reverse(&mut self, earlier: i16) {
-        if earlier as usize > self.nodes.len() {
+        if earlier as usize > self.branch_points.len() {
             return;
         }
         // That branch keeps the steps between the two that do not depend on `earlier`. The branch
         // can start with any such step that depends on no other such step. It can also start with
         // the newest step, if the newest step depends on none of them.
-        let (newest, between) = self.events[earlier as usize..].split_last().expect("it raced");
+        let (newest, between) = self.steps[earlier as usize..].split_last().expect("it raced");
         let (mut first_threads, mut needs_none) = (0, true);
-        for event in between.iter().filter(|event| !self.is_among(earlier, &event.clock)) {
-            if event.last_cause < earlier {
-                first_threads |= 1 << event.thread;
+        for recorded in between.iter().filter(|recorded| !self.is_among(earlier, &recorded.clock)) {
+            if recorded.last_cause < earlier {
+                first_threads |= 1 << recorded.thread;
             }
-            needs_none &= event.clock.0[event.thread] > newest.clock.0[event.thread];
+            needs_none &= recorded.clock.0[recorded.thread] > newest.clock.0[recorded.thread];
         }
         first_threads |= Threads::from(needs_none) << newest.thread;
 
-        let node = &mut self.nodes[earlier as usize - 1];
-        // The thread of `earlier` is among these threads only if the newest step cannot run first.
-        let first_threads = first_threads & node.enabled & !(1 << node.thread);
+        let point = &mut self.branch_points[earlier as usize - 1];
+        // The thread that took `earlier` would only take that step again, so it cannot start the
+        // branch. If no enabled thread can, it is not known which thread leads to the other order,
+        // and so every enabled thread is tried.
+        let first_threads = first_threads & point.enabled & !(1 << point.thread);
         if first_threads == 0 {
-            node.wanted = node.enabled;
-        } else if first_threads & (node.wanted | node.asleep) == 0 {
-            node.wanted |= 1 << first_threads.trailing_zeros();
+            point.wanted = point.enabled;
+        } else if first_threads & (point.wanted | point.asleep) == 0 {
+            point.wanted |= 1 << first_threads.trailing_zeros();
         }
     }
 
     /// Whether the execution that has just ended followed the whole of its planned beginning.
     pub fn followed_the_plan(&self) -> bool {
-        self.steps_begun >= self.nodes.len() && self.choices_made == self.choices.len()
+        self.steps_begun >= self.branch_points.len() && self.choices_made == self.choices.len()
     }
 
     /// Plans the next execution. Returns false if there is none.
     pub fn advance(&mut self) -> bool {
         (self.steps_begun, self.choices_made) = (0, 0);
         (self.is_linear, self.is_winding_down) = (false, false);
-        while let depth @ 1.. = self.nodes.len() {
-            self.events.truncate(depth - 1);
+        while let depth @ 1.. = self.branch_points.len() {
+            self.steps.truncate(depth - 1);
             while let Some((_, slot, before)) = self.undo_log.pop_if(|change| change.0 >= depth) {
                 self.slots[slot] = before;
             }
@@ -335,13 +340,13 @@ impl Dpor {
                 self.choices.pop();
                 continue;
             }
-            let node = &mut self.nodes[depth - 1];
-            node.asleep |= 1 << node.thread;
-            if let Some(thread) = members(node.wanted & !node.asleep).next() {
-                node.thread = thread;
+            let point = &mut self.branch_points[depth - 1];
+            point.asleep |= 1 << point.thread;
+            if let Some(thread) = members(point.wanted & !point.asleep).next() {
+                point.thread = thread;
                 return true;
             }
-            self.nodes.pop();
+            self.branch_points.pop();
         }
         false
     }
