@@ -28,7 +28,6 @@ Commands = Callable[[int], tuple[Command, list[Command]]]
 
 PROGRAMS = ROOT / "target/release"
 POOLPROOF, CHECKERS, EXECUTOR = (str(PROGRAMS / it) for it in ("poolproof", "checkers", "executor"))
-JARS = "tomcat10-embed-core HikariCP"
 # A run that takes longer is not repeated.
 LONG_SECONDS = 3
 
@@ -70,10 +69,9 @@ class Inputs:
         return str(jvm.pid)
 
     def tasks(self, count: int) -> Command:
-        path = "".join(f"/usr/share/java/{jar}.jar:" for jar in JARS.split()) + "."
-        compiler = ["javac", "-nowarn", "-cp", path, "-d", ".", str(ROOT / "bench/record/Cost.java")]
-        subprocess.run(compiler, cwd=self.folder, check=True)
-        return ["java", "-cp", path, "Cost", "task", str(count)]
+        source = str(ROOT / "bench/record/ManyTasks.java")
+        subprocess.run(["javac", "-d", ".", source], cwd=self.folder, check=True)
+        return ["java", "-cp", ".", "ManyTasks", str(count)]
 
 
 def rows(inputs: Inputs, tdscope: str) -> Iterator[Row]:
