@@ -54,6 +54,25 @@ fn jvm_a_jvm_whose_native_library_took_the_signal_is_not_signalled() {
 
 #[test]
 #[ignore = "needs a JDK"]
+fn jvm_a_jvm_whose_native_library_cannot_be_read_is_not_signalled() {
+    let jdk = Jdk::oldest();
+    let folder = jdk.compile("Subject.java", ".");
+    build_native(&jdk, &folder, &["-shared", "-fPIC"]);
+    let mut jvm = Process::start(&mut folder.command(&jdk.java(&["Subject"])));
+    assert_eq!(jvm.ask(&format!("load {}", folder.join("native").display())), "loaded");
+    std::fs::remove_file(folder.join("native")).unwrap();
+    let pid = jvm.child.id().to_string();
+    let mut words = vec![env!("CARGO_BIN_EXE_poolproof"), "diagnose", "--pid", &pid];
+    if rustix::process::geteuid().is_root() {
+        // Without these capabilities, as in a container, even root cannot read a deleted library.
+        words.splice(..0, ["setpriv", "--bounding-set=-sys_admin,-checkpoint_restore"]);
+    }
+    Outcome::of(&mut folder.command(&words)).was_refused("may have taken that signal");
+    assert_eq!(jvm.ask(""), "alive");
+}
+
+#[test]
+#[ignore = "needs a JDK"]
 fn jvm_attaching_is_refused_however_it_was_turned_off() {
     const OFF: &str = "-XX:+DisableAttachMechanism";
     let jdk = Jdk::newest();

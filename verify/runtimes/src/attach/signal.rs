@@ -33,7 +33,7 @@ pub(super) fn check(process: &Process) -> Result<(), Refusal> {
         inner_pid: process.inner_pid,
     };
     let executable = process.entry("exe");
-    if sets_handlers(process, &executable) != Some(false) {
+    if open(process, &executable).and_then(sets_handlers) != Some(false) {
         return Err(foreign(&executable.read_link().unwrap_or(executable)));
     }
     let code = process.mapped_code()?;
@@ -47,17 +47,23 @@ pub(super) fn check(process: &Process) -> Result<(), Refusal> {
         // The first path finds even a library that has been deleted, but only root may read it.
         let copies =
             [process.entry("map_files").join(&mapping.range), process.resolve(&mapping.path)];
-        if copies.iter().find_map(|file| sets_handlers(process, file)) == Some(true) {
+        // A file that cannot be read may set a handler. A file without imports, such as generated code, cannot.
+        let library = copies.iter().find_map(|file| open(process, file));
+        if library.is_none_or(|file| sets_handlers(file) == Some(true)) {
             return Err(foreign(&mapping.path));
         }
     }
     Ok(())
 }
 
-/// Whether an ELF file imports a function that replaces a signal's handler, or `None` if the file cannot be read.
-fn sets_handlers(process: &Process, path: &Path) -> Option<bool> {
+/// Opens a regular file as this process's user, or else as the JVM's user.
+fn open(process: &Process, path: &Path) -> Option<File> {
     let open = || if path.is_file() { File::open(path) } else { Err(ErrorKind::NotFound.into()) };
-    let file = open().or_else(|_| process.user.run_as(open)).ok()?;
+    open().or_else(|_| process.user.run_as(open)).ok()
+}
+
+/// Whether a file imports a function that replaces a signal's handler, or `None` if the file has no ELF imports.
+fn sets_handlers(file: File) -> Option<bool> {
     let mut elf = ElfStream::<AnyEndian, _>::open_stream(file).ok()?;
     let (symbols, names) = elf.dynamic_symbol_table().ok()??;
     let imports = symbols.iter().filter(|symbol| symbol.is_undefined());

@@ -27,8 +27,6 @@ final class TaskKind extends Step {
     private final Map<Resource, TaskKind[]> learned = new ConcurrentHashMap<>();
     /** How many more tasks of this kind are to be delayed. Threads race to count it down, which does no harm. */
     int delaysLeft;
-    /** How many times these tasks have parked outside any hooked call. */
-    int unhookedParks;
 
     TaskKind(Recording recording, String type, Object... facts) {
         super(recording, type, facts);

@@ -13,8 +13,6 @@ final class Waits {
 
     /** The log's name for a wait on a future that neither the task nor an ancestor made. */
     static final String FOREIGN_FUTURE = "a future from elsewhere";
-    /** See {@link #unhooked}. */
-    private static final int ALWAYS_INSPECTED = 256, INSPECTION_PERIOD = 64;
 
     static void forFuture(ThreadState state, Object future, boolean timed) {
         TaskRun run = state.run();
@@ -105,13 +103,11 @@ final class Waits {
     }
 
     /**
-     * A thread parks outside every hooked call. Finding the caller is slow, and a server's threads may park like this for
-     * each request. After the first {@link #ALWAYS_INSPECTED} parks of a kind of task, only a sample is therefore
-     * inspected.
+     * Records a park outside every hooked call. Finding the caller is slow, but every such park is inspected, because a
+     * rare wait among many harmless ones can be the one that hangs.
      */
     static Resource unhooked(ThreadState state) {
-        int parks = state.run.kind.unhookedParks++;
-        if (parks > ALWAYS_INSPECTED && parks % INSPECTION_PERIOD != 0 || Stacks.caller(state.recording) == null) return null;
+        if (Stacks.caller(state.recording) == null) return null;
         return forUnknown(state, Stacks.jdkMethod(state.recording));
     }
 
