@@ -110,6 +110,8 @@ def rows(inputs: Inputs, tdscope: str) -> Iterator[Row]:
         yield Row(f"`diagnose`, {name}", sizes, unit, beside, commands, suspected)
     attach = on(inputs.starved_jvm, "poolproof diagnose --pid @", "jcmd @ Thread.print -l")
     yield Row("`diagnose --pid`", (8, 200, 2000), "workers", "`jcmd`", attach, (1,))
+    verdict = on(inputs.starved_jvm, "poolproof diagnose --timeout 0 --pid @", "jcmd @ Thread.print -l")
+    yield Row("`diagnose --pid`, without fixes", (8, 200, 2000), "workers", "`jcmd`", verdict, (1,))
 
     def record(count: int) -> tuple[Command, list[Command]]:
         program = inputs.tasks(count)
