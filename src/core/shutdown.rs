@@ -25,11 +25,11 @@ impl<B: Backend> Core<B> {
         run_deferred::<B>();
         let (mut waiting, mut shared) = (BlockingCall::new(at, deadline), self.lock());
         let (before, sleepers) = (shared.times_idle, Arc::clone(&shared.awaiting_idle));
-        let has_come = |shared: &Shared<B>| shared.is_idle() || shared.times_idle != before;
-        while !has_come(&shared) && !waiting.timed_out {
+        let is_requested = |shared: &Shared<B>| shared.is_idle() || shared.times_idle != before;
+        while !is_requested(&shared) && !waiting.timed_out {
             waiting.sleep(&mut shared, &sleepers, || Awaited::Idle(Arc::clone(self)));
         }
-        has_come(&shared)
+        is_requested(&shared)
     }
 
     pub fn await_termination(self: &Arc<Self>, at: CallSite, deadline: Deadline) -> bool {

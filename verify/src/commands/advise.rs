@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::advice::AdviceReport;
 use poolproof_verify::report::html::Page;
 use poolproof_verify::report::{Answer, json};
 
@@ -41,7 +41,7 @@ impl Args {
         let destination = self.formats.destination()?;
         let file = self.input.load()?;
         let clients = self.clients.named(&file.scenario, &self.input)?;
-        let outlook = self.effort.spend(|budget| Outlook::for_clients(&file, clients, budget));
+        let outlook = self.effort.spend(|budget| AdviceReport::for_clients(&file, clients, budget));
         let (answer, fixes) = (outlook.answer(), &outlook.advice.fixes);
 
         if let Some(destination) = destination {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{Args, ValueHint};
 use poolproof_check::decide::Budget;
 use poolproof_check::scenario::{
-    Error, File, KindId, Override, Place, Role, Scenario, limits, unknown,
+    Error, ErrorLocation, File, KindId, Override, Role, Scenario, limits, unknown,
 };
 use poolproof_verify::report::text::shell_word;
 
@@ -72,13 +72,13 @@ impl Input {
                 "{name}: this is a thread dump, not a scenario; run `poolproof diagnose {}`",
                 shell_word(&self.file.to_string_lossy())
             )),
-            Place::Line(number) => {
+            ErrorLocation::Line(number) => {
                 let text = String::from_utf8_lossy(&bytes);
                 let line = text.trim_start_matches('\u{feff}').lines().nth(number - 1);
                 Failure::new(format!("{name}:{number}: {cause}"))
                     .quoting(number, line.unwrap_or(""))
             }
-            Place::Override(_) => Failure::new(format!("{name}: {place}: {cause}")),
+            ErrorLocation::Override(_) => Failure::new(format!("{name}: {place}: {cause}")),
         })
     }
 

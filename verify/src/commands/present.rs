@@ -7,7 +7,7 @@ use poolproof_check::decide::Budget;
 use poolproof_check::model::peak_load;
 use poolproof_check::scenario::{File, KindId, Role, Scenario};
 use poolproof_trace::Trace;
-use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::advice::AdviceReport;
 use poolproof_verify::report::html::Page;
 use poolproof_verify::report::{Answer, Summary, json, text};
 
@@ -95,7 +95,12 @@ impl Formats {
                 let outlook = summary.trace.map(|trace| {
                     let is_at_own_load = changes.is_empty() || fits_load(&file.scenario, trace);
                     let deadlock = is_at_own_load.then_some(trace);
-                    Outlook::for_deadlock(file, clients, deadlock, &Budget { memory, ..*budget })
+                    AdviceReport::for_deadlock(
+                        file,
+                        clients,
+                        deadlock,
+                        &Budget { memory, ..*budget },
+                    )
                 });
                 Page::of_summary(
                     &subject(input),

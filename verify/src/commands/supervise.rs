@@ -148,36 +148,37 @@ fn descendants(excluded: &[u32]) -> Vec<u32> {
 /// Catches Ctrl-C, SIGTERM and SIGHUP, so that poolproof can clean up before it exits. After this
 /// value is dropped, Ctrl-C and SIGTERM end poolproof immediately again.
 pub struct Interrupt {
-    has_come: Arc<AtomicBool>,
+    is_requested: Arc<AtomicBool>,
     is_fatal: Arc<AtomicBool>,
 }
 
 impl Interrupt {
     pub fn catch() -> Result<Self, Failure> {
         use signal_hook::flag::{register, register_conditional_default};
-        let this = Self { has_come: Arc::default(), is_fatal: Arc::default() };
+        let this = Self { is_requested: Arc::default(), is_fatal: Arc::default() };
         let cannot = |error| Failure::new(format!("cannot catch Ctrl-C: {error}"));
         for &signal in TERM_SIGNALS {
             register_conditional_default(signal, Arc::clone(&this.is_fatal)).map_err(cannot)?;
-            register(signal, Arc::clone(&this.has_come)).map_err(cannot)?;
+            register(signal, Arc::clone(&this.is_requested)).map_err(cannot)?;
         }
         // A closing terminal sends SIGHUP twice. SIGHUP therefore never becomes fatal, or the
         // second signal could end poolproof before it has saved its results.
         #[cfg(unix)]
         if !ignores_sighup() {
-            register(signal_hook::consts::SIGHUP, Arc::clone(&this.has_come)).map_err(cannot)?;
+            register(signal_hook::consts::SIGHUP, Arc::clone(&this.is_requested))
+                .map_err(cannot)?;
         }
         Ok(this)
     }
 
-    pub fn has_come(&self) -> bool {
-        self.has_come.load(Ordering::Relaxed)
+    pub fn is_requested(&self) -> bool {
+        self.is_requested.load(Ordering::Relaxed)
     }
 
     /// Blocks until a signal arrives, `duration` passes, or `is_over` returns true.
     pub fn wait(&self, duration: Option<Duration>, mut is_over: impl FnMut() -> bool) {
         let start = Instant::now();
-        while !self.has_come() && !is_over() && duration.is_none_or(|it| start.elapsed() < it) {
+        while !self.is_requested() && !is_over() && duration.is_none_or(|it| start.elapsed() < it) {
             sleep(POLL);
         }
     }

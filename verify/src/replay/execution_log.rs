@@ -157,5 +157,5 @@ pub fn normalised(mut stuck: Stuck) -> Stuck {
     stuck.threads.sort_by(|a, b| a.stack.cmp(&b.stack));
     stuck.suspended.sort();
     stuck.holders.iter_mut().for_each(|holders| holders.sort());
-    Stuck { lost: Vec::new(), signallers: Vec::new(), times_out: false, ..stuck }
+    Stuck { lost: Vec::new(), signallers: Vec::new(), timed: Default::default(), ..stuck }
 }

@@ -33,7 +33,7 @@ pub fn verdict<'a>(scenario: &Scenario, verdict: &'a Verdict) -> Report<'a> {
             let stuck =
                 stuck::grouped(&Words::new(trace), &WaitGraph::new(&trace.stuck), usize::MAX);
             let method = method_name(*method);
-            let (race, times_out) = (trace.has_race(), trace.stuck.times_out);
+            let (race, times_out) = (trace.has_race(), !trace.stuck.timed.is_empty());
             let keys = json!({
                 "verdict": answer, "method": method, "race": race, "times_out": times_out, "stuck": stuck,
             });

@@ -7,7 +7,7 @@ use poolproof_check::scenario::{
     policy_name,
 };
 use poolproof_trace::prose::{self, counted};
-use poolproof_trace::words::{Crew, listed, qualified};
+use poolproof_trace::words::{ThreadGroup, listed, qualified};
 use poolproof_trace::{Need, Trace, explanation};
 
 /// The overall answer of a command.
@@ -265,7 +265,7 @@ const UNDECIDED: &str = "no deadlock found, and no proof";
 /// and the limits of a recording.
 pub(super) fn warnings(scenario: &Scenario) -> Vec<String> {
     let sentence = |Caveat { kind, text }| match kind {
-        CaveatKind::Slip => Some(format!("Check the file: {text}")),
+        CaveatKind::LikelyMistake => Some(format!("Check the file: {text}")),
         CaveatKind::Unattributed | CaveatKind::Recording | CaveatKind::Guess => Some(text),
         CaveatKind::Assumption => None,
     };
@@ -318,8 +318,8 @@ fn smaller_load(scenario: &Scenario, trace: &Trace) -> Option<String> {
 /// does not grow.
 fn unused_workers(scenario: &Scenario, trace: &Trace) -> Option<String> {
     scenario.pools.iter().zip(&trace.stuck.queues).enumerate().find_map(|(id, (pool, queue))| {
-        let crews = trace.stuck.threads.iter().map(|stuck| Crew::from(stuck.thread));
-        let alive = crews.filter(|&crew| crew == Crew::Workers(id)).count();
+        let crews = trace.stuck.threads.iter().map(|stuck| ThreadGroup::from(stuck.thread));
+        let alive = crews.filter(|&crew| crew == ThreadGroup::Workers(id)).count();
         let (name, max) = (&pool.name, pool.limits.max);
         (!queue.is_empty()
             && (pool.limits.core.max(1)..max).contains(&alive)

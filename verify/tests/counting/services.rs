@@ -67,7 +67,7 @@ fn one_cycle_among_a_thousand_kinds_is_counted_exactly() {
     );
 
     let scenario = service("{ wait = 'get' }", &nested_wait(16));
-    let Err(Unproved::Countable(suspects)) = counting::prove(&scenario, &ample()) else {
+    let Err(Unproved::HasSolution(suspects)) = counting::prove(&scenario, &ample()) else {
         panic!("16 reports fill the pool");
     };
     let mut kinds: Vec<_> = suspects.kinds.iter().map(|&it| &*scenario.kinds[it].name).collect();

@@ -103,20 +103,21 @@ fn likely_mistakes_guesses_and_assumptions_are_named() {
         caveats.map(|it| it.text).collect::<Vec<_>>().join(" ")
     };
     let clean = with_job("{ submit = 'leaf' }, { wait = 'callback' }");
-    assert_eq!(caveats(&clean, CaveatKind::Slip), "");
-    assert!(caveats(&with_job(""), CaveatKind::Slip).contains("submits leaf"));
+    assert_eq!(caveats(&clean, CaveatKind::LikelyMistake), "");
+    assert!(caveats(&with_job(""), CaveatKind::LikelyMistake).contains("submits leaf"));
     assert!(
-        caveats(&format!("{clean}clients.idle = {{}}"), CaveatKind::Slip).contains("client idle")
+        caveats(&format!("{clean}clients.idle = {{}}"), CaveatKind::LikelyMistake)
+            .contains("client idle")
     );
     assert!(
-        caveats(&with_job("{ wait = 'get' }, { submit = 'leaf' }"), CaveatKind::Slip)
+        caveats(&with_job("{ wait = 'get' }, { submit = 'leaf' }"), CaveatKind::LikelyMistake)
             .contains("A wait in job")
     );
 
     let timed = "{ wait = 'get', timeout = true }";
     let waits_again = |first: &str| {
         let text = with_job(&format!("{{ submit = 'leaf' }}, {first}, {{ wait = 'get' }}"));
-        caveats(&text, CaveatKind::Slip)
+        caveats(&text, CaveatKind::LikelyMistake)
     };
     assert!(waits_again(timed).contains("after a timed wait"));
     assert_eq!(waits_again(&format!("{{ either = [[{timed}], []] }}")), "");

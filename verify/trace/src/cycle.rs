@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::prose::counted;
 use crate::stuck::{inside, wanted};
-use crate::wait_graph::{Node, Reason, WaitGraph, Want};
+use crate::wait_graph::{Reason, WaitGraph, WaitNode, Want};
 use crate::words::Words;
 
 /// One edge of a [`WaitGraph`]: the node that waits, the node that it waits for, and the reason.
-pub type Link = (Node, Node, Reason);
+pub type WaitEdge = (WaitNode, WaitNode, Reason);
 
 /// Returns the shortest cycle through a pool, permit or signal, starting at the group that waits
 /// for that resource.
@@ -16,11 +16,12 @@ pub type Link = (Node, Node, Reason);
 /// If there is no such cycle, it returns the shortest cycle among groups alone, which stealing can
 /// create. It returns `None` if every chain of waits ends at something that is permanently lost,
 /// such as a dropped task.
-pub fn shortest(graph: &WaitGraph) -> Option<Vec<Link>> {
+pub fn shortest(graph: &WaitGraph) -> Option<Vec<WaitEdge>> {
     let mut nodes: Vec<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
     nodes.dedup();
-    let (groups, resources) = nodes.into_iter().partition(|node| matches!(node, Node::Group(_)));
-    let through = |starts: Vec<Node>| {
+    let (groups, resources) =
+        nodes.into_iter().partition(|node| matches!(node, WaitNode::Group(_)));
+    let through = |starts: Vec<WaitNode>| {
         starts.into_iter().filter_map(|start| cycle_through(graph, start)).min_by_key(Vec::len)
     };
     let mut cycle = through(resources).or_else(|| through(groups))?;
@@ -29,8 +30,8 @@ pub fn shortest(graph: &WaitGraph) -> Option<Vec<Link>> {
 }
 
 /// Finds the shortest cycle through `start`, by breadth-first search.
-fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
-    let mut reached_by = BTreeMap::<Node, Link>::new();
+fn cycle_through(graph: &WaitGraph, start: WaitNode) -> Option<Vec<WaitEdge>> {
+    let mut reached_by = BTreeMap::<WaitNode, WaitEdge>::new();
     let mut frontier = VecDeque::from([start]);
     while !reached_by.contains_key(&start) {
         let from = frontier.pop_front()?;
@@ -50,12 +51,12 @@ fn cycle_through(graph: &WaitGraph, start: Node) -> Option<Vec<Link>> {
 }
 
 /// Says why the edge's first node cannot move before its second node does.
-pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
+pub fn sentence(words: &Words, graph: &WaitGraph, link: WaitEdge) -> String {
     // `share` counts the workers or permits that this sentence is about, out of `total`. It
     // includes other groups that are in the same kind of task or hold the same permit, even if they
     // wait for something else.
     let outermost = |node| match node {
-        Node::Group(group) => Some(graph.groups[group].members[0].stack[0].kind),
+        WaitNode::Group(group) => Some(graph.groups[group].members[0].stack[0].kind),
         _ => None,
     };
     let (mut share, mut total) = (0, 0);
@@ -72,18 +73,18 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
         _ => format!("{share} of its {} are", counted(total, noun)),
     };
     let queued_in = |node| match node {
-        Node::Pool(pool) => format!(", queued in {}", words.pool(pool)),
+        WaitNode::Pool(pool) => format!(", queued in {}", words.pool(pool)),
         _ => String::new(),
     };
     match link {
-        (Node::Group(group), _, Reason::Wants(want)) => {
+        (WaitNode::Group(group), _, Reason::Wants(want)) => {
             let waiter = graph.groups[group].members[0];
             let who = inside(&waiter, |task| words.actors(task.kind, 1))
                 .unwrap_or_else(|| words.actors(waiter.innermost().kind, 1));
             let state = if waiter.thread.is_none() { ", suspended," } else { "" };
             format!("{who}{state} waits for {}", wanted(words, want, 1, 1))
         }
-        (Node::Pool(pool), Node::Group(group), _) => {
+        (WaitNode::Pool(pool), WaitNode::Group(group), _) => {
             let task = words.actors(graph.groups[group].members[0].stack[0].kind, 1);
             let rest = if share < total { ", the rest in other tasks" } else { "" };
             let (state, workers) = match words.misses_wake_up(pool) {
@@ -92,7 +93,7 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
             };
             format!("{} {state}: {workers} stuck in {task}{rest}", words.pool(pool))
         }
-        (Node::Permit(permit), to, Reason::Held(kind)) => {
+        (WaitNode::Permit(permit), to, Reason::Held(kind)) => {
             let holders = if share == 1 { words.actors(kind, 1) } else { words.plural(kind) };
             let (name, place) = (words.permit(permit), queued_in(to));
             let mut wants = graph.groups.iter().flat_map(|group| &group.wants);
@@ -105,7 +106,7 @@ pub fn sentence(words: &Words, graph: &WaitGraph, link: Link) -> String {
                 format!("{name} has none free: {} held by {holders}{place}", portion("permit"))
             }
         }
-        (Node::Signal(signal), to, Reason::Unsignalled(kind)) => {
+        (WaitNode::Signal(signal), to, Reason::Unsignalled(kind)) => {
             format!(
                 "{} depends on {}{}",
                 words.signal(signal),

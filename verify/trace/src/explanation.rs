@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::layout::paragraph;
-use crate::prose::counted;
+use crate::prose::{all, counted};
 use crate::wait_graph::WaitGraph;
-use crate::words::{Crew, Words};
+use crate::words::{ThreadGroup, Words};
 use crate::{Event, Need, Race, Trace, cycle, folded, stuck, timeline};
 
 // These limits on each part of an explanation make the whole fit on a screen.
@@ -19,8 +19,9 @@ const MOST_TIMELINE_LINES: usize = 24;
 /// will never come, such as a dropped task or a lost permit.
 pub fn dead_ends(words: &Words, trace: &Trace) -> String {
     let stuck = &trace.stuck;
-    let has_worker =
-        |pool| stuck.threads.iter().any(|it| Crew::from(it.thread) == Crew::Workers(pool));
+    let has_worker = |pool| {
+        stuck.threads.iter().any(|it| ThreadGroup::from(it.thread) == ThreadGroup::Workers(pool))
+    };
     let closings = trace.steps.iter().filter_map(|step| match step.event {
         Event::Shutdown(_, pool) | Event::ShutdownNow(_, pool) => Some(pool),
         _ => None,
@@ -70,14 +71,18 @@ pub fn remarks(trace: &Trace) -> Vec<String> {
         let pool = words.pool(pool);
         format!("It needs a race in {pool}: {cause}. New traffic may end such a stall.")
     });
-    let waves = "A stuck step has a time-out, so this will look like a wave of time-outs.";
+    let waves = all(trace.stuck.timed.iter().map(|&kind| words.kind(kind))).map(|kinds| {
+        format!(
+            "A stuck step in {kinds} has a time-out, so this will look like a wave of time-outs."
+        )
+    });
     let unshown = trace.stuck.unshown.iter().map(|&(kind, count)| {
         let tasks = words.plural(kind);
         format!(
             "The fan-out is cut short here: {count} more {tasks} are queued behind those shown."
         )
     });
-    race.into_iter().chain(trace.stuck.times_out.then(|| waves.to_owned())).chain(unshown).collect()
+    race.into_iter().chain(waves).chain(unshown).collect()
 }
 
 /// Describes the race that a step belongs to, with a rank. If a trace has several races, the report

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use crate::layout::paragraph;
 use crate::prose::counted;
-use crate::words::{Crew, Words};
+use crate::words::{ThreadGroup, Words};
 use crate::{Actor, Event, Outcome, Race, Stuck, Thread, Trace, TraceStep};
 
 /// A run of consecutive steps of the schedule. It lasts until the next segment starts.
@@ -196,7 +196,7 @@ fn affects_stuck_state(stuck: &Stuck) -> impl Fn(Event) -> bool {
 /// its sentence does not show. Steps with the same sentence then compare equal.
 fn without_numbers(step: TraceStep) -> TraceStep {
     let any = |actor: Actor| Actor { number: 0, ..actor };
-    let any_thread = |thread: Thread| Crew::from(thread).any();
+    let any_thread = |thread: Thread| ThreadGroup::from(thread).any();
     let alike = |outcome| match outcome {
         Outcome::Started(worker) => Outcome::Started(any_thread(worker)),
         Outcome::Queued { evicted, .. } => {

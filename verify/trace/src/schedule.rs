@@ -1,6 +1,7 @@
 //! The types that describe a schedule which ends in a deadlock. The scenario checker and the
 //! harness both produce them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
@@ -372,8 +373,9 @@ pub struct Stuck {
     /// The number of queued tasks of each kind that the schedule leaves out, because a fan-out is
     /// too wide to show. A trace that leaves out any task cannot be replayed.
     pub unshown: Vec<(KindId, u64)>,
-    /// Whether a stuck step has a time-out, so that the deadlock looks like a wave of time-outs.
-    pub times_out: bool,
+    /// The kinds of task and request that are stuck at a step with a time-out. If there are any,
+    /// the deadlock looks like a wave of time-outs.
+    pub timed: BTreeSet<KindId>,
 }
 
 /// A blocked thread.

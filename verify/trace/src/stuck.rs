@@ -2,8 +2,8 @@
 
 use crate::layout::paragraph;
 use crate::prose::counted;
-use crate::wait_graph::{Group, Place, WaitGraph, Waiter, Want};
-use crate::words::{Crew, Words, listed};
+use crate::wait_graph::{Group, TaskLocation, WaitGraph, Waiter, Want};
+use crate::words::{ThreadGroup, Words, listed};
 use crate::{Actor, SignalAction, SignalId, Thread, Trace};
 
 /// Returns one line for each stuck thread and suspended task, indented by two spaces. For example:
@@ -34,8 +34,8 @@ pub fn grouped(words: &Words, graph: &WaitGraph, most: usize) -> Vec<String> {
 pub fn who(words: &Words, group: &Group) -> String {
     let (first, count) = (group.members[0], group.members.len() as u64);
     let kind = first.innermost().kind;
-    match first.crew() {
-        Some(crew) => counted(count, &words.crew(crew)),
+    match first.thread_group() {
+        Some(thread_group) => counted(count, &words.thread_group(thread_group)),
         None if count == 1 => format!("1 suspended {}", words.kind(kind)),
         None => format!("{count} suspended {}", words.plural(kind)),
     }
@@ -91,16 +91,22 @@ pub(crate) fn signal_need(words: &Words, signal: SignalId, action: SignalAction)
 }
 
 /// Describes where a task is, as in "is queued in render". The phrase follows "that" or "which".
-fn whereabouts(words: &Words, place: Place, several: bool) -> String {
+fn whereabouts(words: &Words, place: TaskLocation, several: bool) -> String {
     let is = if several { "are" } else { "is" };
     match place {
-        Place::Queued(pool) => format!("{is} queued in {}", words.pool(pool)),
-        Place::Dropped(pool) => format!("{} dropped", words.pool(pool)),
-        Place::On(Crew::Workers(pool)) if words.is_suspension(pool) => format!("{is} suspended"),
-        Place::On(crew) if several => format!("are stuck on {}s", words.crew(crew)),
-        Place::On(crew) => format!("is stuck on {}", words.thread(crew.any())),
-        Place::Suspended => format!("{is} suspended"),
-        Place::Unknown => format!("{is} unfinished"),
+        TaskLocation::Queued(pool) => format!("{is} queued in {}", words.pool(pool)),
+        TaskLocation::Dropped(pool) => format!("{} dropped", words.pool(pool)),
+        TaskLocation::On(ThreadGroup::Workers(pool)) if words.is_suspension(pool) => {
+            format!("{is} suspended")
+        }
+        TaskLocation::On(thread_group) if several => {
+            format!("are stuck on {}s", words.thread_group(thread_group))
+        }
+        TaskLocation::On(thread_group) => {
+            format!("is stuck on {}", words.thread(thread_group.any()))
+        }
+        TaskLocation::Suspended => format!("{is} suspended"),
+        TaskLocation::Unknown => format!("{is} unfinished"),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use crate::words::Crew;
+use crate::words::ThreadGroup;
 use crate::{Actor, Need, Stuck, Thread};
 use crate::{KindId, PermitId, PoolId, SignalAction, SignalId};
 
@@ -24,13 +24,13 @@ pub struct Waiter<'a> {
 
 /// Where an unfinished task is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Place {
+pub enum TaskLocation {
     /// The task is in this pool's queue.
     Queued(PoolId),
     /// This pool dropped the task.
     Dropped(PoolId),
     /// The task is on one of these threads.
-    On(Crew),
+    On(ThreadGroup),
     /// The task has given its thread back.
     Suspended,
     /// The trace does not say where the task is.
@@ -42,7 +42,7 @@ pub enum Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Want {
     /// The end of a child of this kind, which is in this place.
-    Child(KindId, Place),
+    Child(KindId, TaskLocation),
     /// This many permits at once.
     Permit(PermitId, u64),
     /// A value of the signal that allows this operation.
@@ -64,7 +64,7 @@ pub struct Group<'a> {
 
 /// A node of the graph: a group of waiters, or something that they wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Node {
+pub enum WaitNode {
     /// A pool's workers.
     Pool(PoolId),
     /// The permits of one kind.
@@ -99,8 +99,8 @@ pub struct WaitGraph<'a> {
     pub groups: Vec<Group<'a>>,
     /// The edges, from the node that waits to the node that it waits for. Each has the number of
     /// children, workers or permits that it stands for.
-    pub edges: BTreeMap<(Node, Node, Reason), u64>,
-    places: ByActor<Place>,
+    pub edges: BTreeMap<(WaitNode, WaitNode, Reason), u64>,
+    places: ByActor<TaskLocation>,
 }
 
 /// A map from actors to values, indexed by kind and then by number. A trace numbers its actors
@@ -122,8 +122,8 @@ impl<T: Copy> ByActor<T> {
 
 impl Waiter<'_> {
     /// Returns the pool or client table of the waiter's thread, if the waiter has a thread.
-    pub fn crew(&self) -> Option<Crew> {
-        self.thread.map(Crew::from)
+    pub fn thread_group(&self) -> Option<ThreadGroup> {
+        self.thread.map(ThreadGroup::from)
     }
 
     /// Returns the task or request that is waiting, which is the top of the stack.
@@ -137,11 +137,14 @@ impl<'a> WaitGraph<'a> {
     pub fn new(stuck: &'a Stuck) -> Self {
         let mut places = ByActor(Vec::new());
         for (pool, queue) in stuck.queues.iter().enumerate() {
-            queue.iter().for_each(|&task| places.set(task, Place::Queued(pool)));
+            queue.iter().for_each(|&task| places.set(task, TaskLocation::Queued(pool)));
         }
-        stuck.dropped.iter().for_each(|&(task, pool)| places.set(task, Place::Dropped(pool)));
+        stuck
+            .dropped
+            .iter()
+            .for_each(|&(task, pool)| places.set(task, TaskLocation::Dropped(pool)));
         for waiter in waiters(stuck) {
-            let place = waiter.crew().map_or(Place::Suspended, Place::On);
+            let place = waiter.thread_group().map_or(TaskLocation::Suspended, TaskLocation::On);
             waiter.stack.iter().for_each(|&actor| places.set(actor, place));
         }
         let mut graph = Self { groups: Vec::new(), edges: BTreeMap::new(), places };
@@ -152,12 +155,13 @@ impl<'a> WaitGraph<'a> {
 
     /// Returns the want of a waiter that waits for this child.
     pub fn want_of(&self, child: Actor) -> Want {
-        Want::Child(child.kind, self.places.get(child).unwrap_or(Place::Unknown))
+        Want::Child(child.kind, self.places.get(child).unwrap_or(TaskLocation::Unknown))
     }
 
     /// Iterates over the edges that leave `from`.
-    pub fn edges_from(&self, from: Node) -> impl Iterator<Item = (Node, Reason, u64)> {
-        let least = (from, Node::Pool(0), Reason::Wants(Want::Child(0, Place::Queued(0))));
+    pub fn edges_from(&self, from: WaitNode) -> impl Iterator<Item = (WaitNode, Reason, u64)> {
+        let least =
+            (from, WaitNode::Pool(0), Reason::Wants(Want::Child(0, TaskLocation::Queued(0))));
         let edges = self.edges.range(least..).take_while(move |((source, ..), _)| *source == from);
         edges.map(|(&(_, to, reason), &count)| (to, reason, count))
     }
@@ -171,7 +175,7 @@ impl<'a> WaitGraph<'a> {
             wants.extend(waiter.children.iter().map(|&c| self.want_of(c)).chain(waiter.resource));
             wants.sort_unstable();
             let counted = || wants.chunk_by(Want::eq).map(|like| (like[0], like.len() as u64));
-            key.0 = waiter.crew();
+            key.0 = waiter.thread_group();
             key.1.splice(.., waiter.stack.iter().map(|actor| actor.kind));
             key.2.splice(.., counted().map(|(want, _)| want));
             let index = indices.get(&key).copied().unwrap_or_else(|| {
@@ -186,10 +190,10 @@ impl<'a> WaitGraph<'a> {
             }
         }
         self.groups.sort_by_key(|group| {
-            let rank = match group.members[0].crew() {
-                Some(Crew::Workers(_)) => 0,
+            let rank = match group.members[0].thread_group() {
+                Some(ThreadGroup::Workers(_)) => 0,
                 None => 1,
-                Some(Crew::Clients(_)) => 2,
+                Some(ThreadGroup::Clients(_)) => 2,
             };
             (rank, std::cmp::Reverse(group.members.len()))
         });
@@ -202,50 +206,50 @@ impl<'a> WaitGraph<'a> {
             let actors = group.members.iter().flat_map(|member| member.stack);
             actors.for_each(|&actor| homes.set(actor, index as u32));
         }
-        let group_of = |actor| homes.get(actor).map(|index| Node::Group(index as usize));
+        let group_of = |actor| homes.get(actor).map(|index| WaitNode::Group(index as usize));
         let mut edges = BTreeMap::new();
         let mut add =
             |from, to, reason, count| *edges.entry((from, to, reason)).or_insert(0) += count;
         for (index, group) in self.groups.iter().enumerate() {
-            let node = Node::Group(index);
+            let node = WaitNode::Group(index);
             for member in &group.members {
                 let children = member.children.iter().map(|c| (self.want_of(*c), group_of(*c)));
                 for (want, home) in children.chain(member.resource.map(|want| (want, None))) {
                     let to = match (want, home) {
                         (_, Some(home)) => home,
-                        (Want::Child(_, Place::Queued(id)), _)
-                        | (Want::Room(id, _) | Want::Termination(id), _) => Node::Pool(id),
-                        (Want::Signal(signal, _), _) => Node::Signal(signal),
-                        (Want::Child(_, Place::Dropped(pool)), _) => Node::Dropped(pool),
-                        (Want::Permit(permit, _), _) => Node::Permit(permit),
+                        (Want::Child(_, TaskLocation::Queued(id)), _)
+                        | (Want::Room(id, _) | Want::Termination(id), _) => WaitNode::Pool(id),
+                        (Want::Signal(signal, _), _) => WaitNode::Signal(signal),
+                        (Want::Child(_, TaskLocation::Dropped(pool)), _) => WaitNode::Dropped(pool),
+                        (Want::Permit(permit, _), _) => WaitNode::Permit(permit),
                         (Want::Child(..), None) => continue,
                     };
                     add(node, to, Reason::Wants(want), 1);
                 }
             }
-            if let Some(Crew::Workers(pool)) = group.members[0].crew() {
-                add(Node::Pool(pool), node, Reason::Occupied, group.members.len() as u64);
+            if let Some(ThreadGroup::Workers(pool)) = group.members[0].thread_group() {
+                add(WaitNode::Pool(pool), node, Reason::Occupied, group.members.len() as u64);
             }
         }
         let home = |actor| match self.places.get(actor) {
-            Some(Place::Queued(pool)) => Some(Node::Pool(pool)),
+            Some(TaskLocation::Queued(pool)) => Some(WaitNode::Pool(pool)),
             _ => group_of(actor),
         };
         for (permit, holders) in stuck.holders.iter().enumerate() {
             for &(holder, count) in holders {
                 if let Some(home) = home(holder) {
-                    add(Node::Permit(permit), home, Reason::Held(holder.kind), count);
+                    add(WaitNode::Permit(permit), home, Reason::Held(holder.kind), count);
                 }
             }
         }
         for &(signal, actor) in &stuck.signallers {
             if let Some(home) = home(actor) {
-                add(Node::Signal(signal), home, Reason::Unsignalled(actor.kind), 1);
+                add(WaitNode::Signal(signal), home, Reason::Unsignalled(actor.kind), 1);
             }
         }
         // A pool or permit that nobody waits for is not part of the deadlock.
         let awaited: BTreeSet<_> = edges.keys().map(|&(_, to, _)| to).collect();
-        edges.retain(|(from, ..), _| matches!(from, Node::Group(_)) || awaited.contains(from));
+        edges.retain(|(from, ..), _| matches!(from, WaitNode::Group(_)) || awaited.contains(from));
         self.edges = edges;
     }
 }

@@ -6,14 +6,14 @@ use crate::{KindId, PermitId, PoolId, SignalId};
 
 /// The threads of one client table or one pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Crew {
+pub enum ThreadGroup {
     /// The threads that make this kind of request.
     Clients(KindId),
     /// This pool's workers.
     Workers(PoolId),
 }
 
-impl Crew {
+impl ThreadGroup {
     /// Returns the thread with the number 0, which stands for any thread of this group.
     pub fn any(self) -> Thread {
         match self {
@@ -23,7 +23,7 @@ impl Crew {
     }
 }
 
-impl From<Thread> for Crew {
+impl From<Thread> for ThreadGroup {
     fn from(thread: Thread) -> Self {
         match thread {
             Thread::Client { kind, .. } => Self::Clients(kind),
@@ -64,7 +64,7 @@ impl<'a> Words<'a> {
     /// Names a thread, as in "render worker 2" or "handler thread 1".
     pub fn thread(&self, thread: Thread) -> String {
         let (Thread::Client { number, .. } | Thread::Worker { number, .. }) = thread;
-        numbered(&self.crew(thread.into()), number)
+        numbered(&self.thread_group(thread.into()), number)
     }
 
     /// Describes an event on `thread`, as a sentence without a full stop.
@@ -221,11 +221,11 @@ impl<'a> Words<'a> {
     }
 
     /// Names one thread of a group without its number, as in "render worker" or "handler thread".
-    pub fn crew(&self, crew: Crew) -> String {
-        match crew {
-            Crew::Clients(kind) => qualified(&self.trace.names.kinds[kind], "thread"),
-            Crew::Workers(pool) if self.is_suspension(pool) => "suspended task".to_owned(),
-            Crew::Workers(pool) => qualified(&self.trace.names.pools[pool], "worker"),
+    pub fn thread_group(&self, thread_group: ThreadGroup) -> String {
+        match thread_group {
+            ThreadGroup::Clients(kind) => qualified(&self.trace.names.kinds[kind], "thread"),
+            ThreadGroup::Workers(pool) if self.is_suspension(pool) => "suspended task".to_owned(),
+            ThreadGroup::Workers(pool) => qualified(&self.trace.names.pools[pool], "worker"),
         }
     }
 

@@ -59,7 +59,7 @@ pub(super) fn take_turns(
             Err(unproved) => unproved,
         };
         let mut attempt = unproved.to_string();
-        if let Unproved::Countable(suspects) = unproved {
+        if let Unproved::HasSolution(suspects) = unproved {
             searches.set_suspects(&suspects);
             stuck = suspects.stuck.iter().fold(0, |sum, it| it.1.saturating_add(sum));
             attempt = format!("{attempt} {}", unproved_state::describe(scenario, &suspects));

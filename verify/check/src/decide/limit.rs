@@ -131,7 +131,7 @@ impl<'a> LoadGap<'a> {
         let mut gap =
             Self { scenario, budget, limit, unproved: None, searches: Searches::new(shortening) };
         gap.unproved = gap.bottom();
-        if let Some(Err(Unproved::Countable(suspects))) =
+        if let Some(Err(Unproved::HasSolution(suspects))) =
             gap.unproved.map(|load| counting::prove(&gap.at(load), budget))
         {
             gap.searches.set_suspects(&suspects);

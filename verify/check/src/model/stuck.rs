@@ -32,7 +32,7 @@ impl World<'_> {
                 stuck.suspended.push((actor, self.awaited_actors(id)));
             } else if self.is_innermost(id) {
                 stuck.threads.extend(self.stuck_thread(id));
-                stuck.times_out |= self.point(id).early_exits.timeout;
+                stuck.timed.extend(self.point(id).early_exits.timeout.then_some(actor.kind));
             }
             for hold in program.held(task.point as usize) {
                 match stuck.holders[hold.permit].last_mut() {

@@ -19,7 +19,7 @@ pub struct Caveat {
 pub enum CaveatKind {
     /// The file probably does not say what its author meant. A report shows this caveat in its
     /// first lines.
-    Slip,
+    LikelyMistake,
     /// A step blocks on something that the file does not describe.
     Unattributed,
     /// The file was written from a recorded run, so it has only the paths that ran.
@@ -35,7 +35,7 @@ impl CaveatKind {
     /// Returns the category's name in JSON reports.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Slip => "slip",
+            Self::LikelyMistake => "slip",
             Self::Unattributed => "unattributed",
             Self::Recording => "recording",
             Self::Guess => "guess",
@@ -73,7 +73,7 @@ impl Scenario {
         let guesses = all(self.source.guesses.iter().cloned())
             .map(|guesses| format!("The verdict depends on values that were guessed: {guesses}."));
         [
-            (CaveatKind::Slip, self.likely_mistakes(&live, &kinds(false))),
+            (CaveatKind::LikelyMistake, self.likely_mistakes(&live, &kinds(false))),
             (CaveatKind::Unattributed, vec![unattributed]),
             (CaveatKind::Recording, vec![recording]),
             (CaveatKind::Guess, vec![guesses]),

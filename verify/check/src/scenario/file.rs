@@ -3,7 +3,7 @@
 use toml_edit::{Document, DocumentMut, Item, TomlError};
 
 use super::node::ItemError;
-use super::{Error, Override, Place, Scenario, limits, read};
+use super::{Error, ErrorLocation, Override, Scenario, limits, read};
 
 /// Reads a scenario from the text of its file.
 pub fn parse(text: &str) -> Result<Scenario, Error> {
@@ -37,7 +37,10 @@ impl File {
             Err(ItemError { path, cause }) => {
                 let place = match overrides.iter().rfind(|change| change.covers(&path)) {
                     Some(change) => change.place(),
-                    None => Place::at_byte(text.as_bytes(), offset_of(&path, original.as_item())),
+                    None => ErrorLocation::at_byte(
+                        text.as_bytes(),
+                        offset_of(&path, original.as_item()),
+                    ),
                 };
                 Err(Error { place, cause })
             }
@@ -49,10 +52,10 @@ impl File {
 fn decode(bytes: &[u8]) -> Result<&str, Error> {
     if bytes.len() > limits::FILE_BYTES {
         let cause = format!("the file is longer than the limit of {} bytes", limits::FILE_BYTES);
-        return Err(Error { place: Place::at_byte(bytes, limits::FILE_BYTES), cause });
+        return Err(Error { place: ErrorLocation::at_byte(bytes, limits::FILE_BYTES), cause });
     }
     str::from_utf8(bytes).map_err(|error| Error {
-        place: Place::at_byte(bytes, error.valid_up_to()),
+        place: ErrorLocation::at_byte(bytes, error.valid_up_to()),
         cause: "this is not UTF-8 text; save the file as UTF-8, as TOML requires".to_owned(),
     })
 }
@@ -60,7 +63,7 @@ fn decode(bytes: &[u8]) -> Result<&str, Error> {
 /// Converts an error of the TOML parser, and adds a hint for the most common causes.
 fn syntax_error(text: &str, error: &TomlError) -> Error {
     let offset = error.span().map_or(0, |span| span.start);
-    let place = Place::at_byte(text.as_bytes(), offset);
+    let place = ErrorLocation::at_byte(text.as_bytes(), offset);
     let line_start = text.as_bytes()[..offset.min(text.len())].iter().rposition(|&it| it == b'\n');
     let line = text[line_start.map_or(0, |at| at + 1)..].lines().next().unwrap_or("");
     if let Some(cause) = java_syntax_hint(line) {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use toml_edit::{DocumentMut, Item, Key, Value};
 
-use super::{Error, Place, unknown};
+use super::{Error, ErrorLocation, unknown};
 
 /// A new value for one key of a file, such as `pools.render.core=8`.
 ///
@@ -106,7 +106,7 @@ impl Override {
         Key::parse(key).is_ok_and(|keys| keys.iter().map(Key::get).eq(&self.path))
     }
 
-    pub(super) fn place(&self) -> Place {
-        Place::Override(self.text.clone())
+    pub(super) fn place(&self) -> ErrorLocation {
+        ErrorLocation::Override(self.text.clone())
     }
 }

@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use poolproof_check::scenario::{File, policy_name};
 use poolproof_diagnose::{Diagnosis, Finding, PoolState, Role, Verdict};
 use poolproof_trace::paragraph;
-use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::advice::AdviceReport;
 use serde_json::{Value, json};
 
 use super::words::ReportText;
@@ -18,7 +18,7 @@ pub(super) const FIXES: &str = "Fixes that are proved for a model of this hang";
 pub struct Report<'a> {
     pub diagnosis: Diagnosis,
     pub(super) sentences: ReportText,
-    pub(super) outlook: Option<Outlook<'a>>,
+    pub(super) outlook: Option<AdviceReport<'a>>,
 }
 
 impl<'a> Report<'a> {
@@ -39,7 +39,7 @@ impl<'a> Report<'a> {
 
     /// Searches the draft scenario for fixes, and adds them to the report.
     pub fn find_fixes(&mut self, draft: &'a File, effort: &Effort) {
-        let outlook = effort.spend(|budget| Outlook::new(draft, budget));
+        let outlook = effort.spend(|budget| AdviceReport::new(draft, budget));
         self.outlook = Some(outlook).filter(|it| !it.advice.fixes.is_empty());
     }
 

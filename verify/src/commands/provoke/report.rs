@@ -8,7 +8,7 @@ use poolproof_diagnose::{Frame, Role};
 use poolproof_record::findings::Hazard;
 use poolproof_trace::prose::{self, counted};
 use poolproof_trace::{paragraph, printable};
-use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::advice::AdviceReport;
 use poolproof_verify::report::html::Page;
 use poolproof_verify::report::{Answer, sarif};
 use serde_json::{Value, json};
@@ -51,7 +51,7 @@ pub struct ShrunkRun {
 pub fn fixes(hazard: &Hazard, budget: &Budget) -> Vec<String> {
     let Some((file, clients)) = loaded(hazard, None) else { return Vec::new() };
     let deadline = budget.deadline.min(Instant::now() + FIX_SEARCH_TIME);
-    let advice = Outlook::for_clients(&file, clients, &Budget { deadline, ..*budget }).advice;
+    let advice = AdviceReport::for_clients(&file, clients, &Budget { deadline, ..*budget }).advice;
     advice.fixes.into_iter().take(MAX_FIXES).map(|fix| fix.title).collect()
 }
 

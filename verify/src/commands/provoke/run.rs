@@ -208,7 +208,7 @@ impl<'a> Runner<'a> {
             });
             None::<()>
         });
-        let Some(status) = run.program.status().filter(|_| !self.interrupt.has_come()) else {
+        let Some(status) = run.program.status().filter(|_| !self.interrupt.is_requested()) else {
             say("Interrupted during the healthy run, so no pool was tried.");
             return Ok(None);
         };
@@ -252,7 +252,7 @@ impl<'a> Runner<'a> {
         healthy: &HealthyRun,
     ) -> Result<RunOutcome, Failure> {
         let interrupted = || RunOutcome::CutShort("it was interrupted".to_owned());
-        if self.interrupt.has_come() {
+        if self.interrupt.is_requested() {
             return Ok(interrupted());
         }
         let (mut run, mut stall) =
@@ -288,12 +288,12 @@ impl<'a> Runner<'a> {
         drop(run);
         // If a hang was suspected for a while and the run then failed, the suspected wait has timed
         // out. That counts as a hang.
-        let has_failed = status.is_some_and(|it| !it.success()) && !self.interrupt.has_come();
+        let has_failed = status.is_some_and(|it| !it.success()) && !self.interrupt.is_requested();
         let early = early.or(suspicion.filter(|_| has_failed).map(RunOutcome::Hung));
         Ok(match (early, status) {
             (Some(RunOutcome::CutShort(why)), _) => RunOutcome::CutShort(unwatched.unwrap_or(why)),
             (Some(outcome), _) => outcome,
-            _ if self.interrupt.has_come() => interrupted(),
+            _ if self.interrupt.is_requested() => interrupted(),
             _ if !has_shrunk => RunOutcome::NotShrunk,
             (None, Some(status)) if status.success() => RunOutcome::Passed,
             (None, status) => unwatched

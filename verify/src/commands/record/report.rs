@@ -9,7 +9,7 @@ use poolproof_check::scenario::{File, Role, Scenario};
 use poolproof_record::findings::{Findings, Hazard, Line, Part};
 use poolproof_trace::prose::{self, counted};
 use poolproof_trace::{paragraph, printable};
-use poolproof_verify::report::advice::Outlook;
+use poolproof_verify::report::advice::AdviceReport;
 use poolproof_verify::report::sarif::{Finding, Place, Rule};
 
 /// How much the terminal shows, so that the report fits one screen.
@@ -188,7 +188,7 @@ impl Report {
 
 fn first_fix(hazard: &Hazard, required: Option<u64>, budget: &Budget) -> Option<String> {
     let (file, clients) = loaded(hazard, required)?;
-    Outlook::for_clients(&file, clients, budget).first_fix()
+    AdviceReport::for_clients(&file, clients, budget).first_fix()
 }
 
 /// The scenario in which to search for a hazard's fixes, and the index of the client table that has

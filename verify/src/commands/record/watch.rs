@@ -26,7 +26,7 @@ pub fn command(
     let session = session.map_err(cannot)?;
     let mut program = Program::start(&mut command, duration.is_none()).map_err(cannot)?;
     interrupt.wait(duration, || program.status().is_some());
-    let status = program.status().filter(|_| !interrupt.has_come());
+    let status = program.status().filter(|_| !interrupt.is_requested());
     // The recording is read before the program is stopped, because what a program does as it shuts
     // down is not its normal behaviour.
     let recording = read(&session);

@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Outlook, answer, words};
+use super::{AdviceReport, answer, words};
 use crate::report::json::{safe_up_to, warnings};
 use crate::report::summary::method_name;
 use poolproof_check::decide::advice::{Bounds, Candidate, Outcome, Recheck, TimeOuts};
 
-impl Outlook<'_> {
+impl AdviceReport<'_> {
     /// The whole report as one object.
     pub fn json(&self) -> Value {
         let advice = &self.advice;

@@ -14,7 +14,7 @@ mod player;
 use minijinja::{AutoEscape, Environment, Value, context};
 use serde::Serialize;
 
-use super::advice::{Entry, Outlook};
+use super::advice::{AdviceReport, Entry};
 use super::summary::{Answer, Summary};
 use diagram::Diagram;
 pub use diagram::{Edge, Node};
@@ -80,7 +80,7 @@ impl Page {
         subject: &str,
         scenario: &Scenario,
         summary: &Summary,
-        outlook: Option<&Outlook>,
+        outlook: Option<&AdviceReport>,
         memory: usize,
     ) -> Self {
         let is_uncertain = summary.rests_on_guess && summary.answer == Answer::Deadlock;
@@ -145,12 +145,12 @@ impl Page {
     }
 
     /// Adds every fix, followed by the changes that were tried and do not work.
-    pub fn fixes(&mut self, outlook: &Outlook) {
+    pub fn fixes(&mut self, outlook: &AdviceReport) {
         self.fixes_titled("What to do", outlook);
     }
 
     /// Like [`fixes`](Self::fixes), but with a custom section title.
-    pub fn fixes_titled(&mut self, title: &str, outlook: &Outlook) {
+    pub fn fixes_titled(&mut self, title: &str, outlook: &AdviceReport) {
         self.quotes(&outlook.scenario.to_string());
         let mut blocks = Vec::new();
         for (title, entries) in outlook.groups() {

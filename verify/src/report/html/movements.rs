@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use poolproof_check::scenario::{PermitId, PoolId, Scenario, SignalAction, SignalId};
 use poolproof_trace::wait_graph::{WaitGraph, Want};
-use poolproof_trace::words::Crew;
+use poolproof_trace::words::ThreadGroup;
 use poolproof_trace::{Actor, Event, Need, Outcome, Race, Thread, TraceStep};
 
 /// Anything that the player shows. An entity can hold other entities: a queue holds tasks, and a
@@ -18,7 +18,7 @@ use poolproof_trace::{Actor, Event, Need, Outcome, Race, Thread, TraceStep};
 pub(super) enum Entity {
     Actor(Actor),
     Thread(Thread),
-    Crew(Crew),
+    ThreadGroup(ThreadGroup),
     Queue(PoolId),
     Permits(PermitId),
     /// A signal. Its value is represented as the number of times that it holds itself.
@@ -105,7 +105,9 @@ impl<'a> Movements<'a> {
             }
             Event::Race(_, Race::Evicts(Some(task))) => self.place(task, Some(Entity::Dropped)),
             Event::Race(_, Race::Replenishes(Some(worker))) => self.start(worker),
-            Event::Exit(_) => self.change(-1, Entity::Crew(thread.into()), Entity::Thread(thread)),
+            Event::Exit(_) => {
+                self.change(-1, Entity::ThreadGroup(thread.into()), Entity::Thread(thread))
+            }
             Event::Branch(..)
             | Event::Count(..)
             | Event::Shutdown(..)
@@ -183,7 +185,7 @@ impl<'a> Movements<'a> {
     /// Adds a thread to its pool or its client table, the first time that the thread appears.
     fn start(&mut self, thread: Thread) {
         if self.started.insert(thread) {
-            self.change(1, Entity::Crew(thread.into()), Entity::Thread(thread));
+            self.change(1, Entity::ThreadGroup(thread.into()), Entity::Thread(thread));
         }
     }
 

@@ -7,7 +7,7 @@ use super::markup::isolated;
 use super::movements::{Entity, Movements, Step};
 use poolproof_check::scenario::{KindId, Limits, Role, Runtime, Scenario};
 use poolproof_trace::wait_graph::WaitGraph;
-use poolproof_trace::words::{Crew, Words, listed};
+use poolproof_trace::words::{ThreadGroup, Words, listed};
 use poolproof_trace::{Event, Trace, printable, stuck};
 
 #[derive(Serialize)]
@@ -110,7 +110,7 @@ fn panels(scenario: &Scenario) -> impl Iterator<Item = (Entity, Option<u64>)> {
         let slots = (queue != Limits::UNBOUNDED).then_some(queue as u64);
         let has_no_threads = matches!(pool.runtime, Some(Runtime::Unlimited | Runtime::Suspended));
         let workers = (!has_no_threads).then_some(max as u64);
-        [(Entity::Crew(Crew::Workers(id)), workers), (Entity::Queue(id), slots)]
+        [(Entity::ThreadGroup(ThreadGroup::Workers(id)), workers), (Entity::Queue(id), slots)]
     });
     let permits = scenario.permits.iter().enumerate();
     let signals = scenario.signals.iter().enumerate();
@@ -122,14 +122,14 @@ fn panels(scenario: &Scenario) -> impl Iterator<Item = (Entity, Option<u64>)> {
         .chain(permits.map(|(id, permit)| (Entity::Permits(id), Some(permit.count))))
         .chain(signals)
         .chain([(Entity::Suspended, None), (Entity::Dropped, None)])
-        .chain(clients.map(|(id, _)| (Entity::Crew(Crew::Clients(id)), None)))
+        .chain(clients.map(|(id, _)| (Entity::ThreadGroup(ThreadGroup::Clients(id)), None)))
 }
 
 fn label(words: &Words, scenario: &Scenario, graph: &WaitGraph, entity: Entity) -> String {
     match entity {
         Entity::Actor(actor) => words.actor(actor),
         Entity::Thread(thread) => words.thread(thread),
-        Entity::Crew(crew) => words.crew(crew) + "s",
+        Entity::ThreadGroup(crew) => words.thread_group(crew) + "s",
         Entity::Queue(pool) => format!("queue of {}", words.pool(pool)),
         Entity::Permits(permit) => format!("{} permits held", words.permit(permit)),
         Entity::Signal(id) if scenario.signals[id].per.is_empty() => {

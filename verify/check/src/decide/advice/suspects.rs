@@ -6,8 +6,8 @@ use crate::decide::Budget;
 use crate::decide::counting::{self, Unproved};
 use crate::program::Counter;
 use crate::scenario::{KindId, PermitId, PoolId, Scenario, SignalId};
-use poolproof_trace::wait_graph::{Node, Place, Reason, WaitGraph, Want};
-use poolproof_trace::words::Crew;
+use poolproof_trace::wait_graph::{Reason, TaskLocation, WaitGraph, WaitNode, Want};
+use poolproof_trace::words::ThreadGroup;
 use poolproof_trace::{Trace, cycle};
 
 /// The most suspects in each list.
@@ -39,7 +39,7 @@ impl Suspects {
     /// proof at any load.
     pub fn counted(scenario: &Scenario, budget: &Budget) -> Self {
         let mut found = Self::default();
-        let Err(Unproved::Countable(counted)) = counting::prove_any_load(scenario, budget) else {
+        let Err(Unproved::HasSolution(counted)) = counting::prove_any_load(scenario, budget) else {
             return Self::first_few(scenario);
         };
         let innermost_first = scenario.parents_first().into_iter().rev();
@@ -79,24 +79,30 @@ impl Suspects {
         let others = graph.edges.keys().filter(|(from, ..)| causes.contains(from));
         let mut found = Self::default();
         for &(from, to, reason) in shortest.iter().chain(others) {
-            if let Node::Group(group) = from {
+            if let WaitNode::Group(group) = from {
                 let stack = graph.groups[group].members[0].stack;
                 stack.iter().rev().for_each(|actor| add(&mut found.waiters, actor.kind));
             }
             match (reason, to) {
-                (Reason::Wants(Want::Child(kind, Place::Queued(_) | Place::Dropped(_))), _)
+                (
+                    Reason::Wants(Want::Child(
+                        kind,
+                        TaskLocation::Queued(_) | TaskLocation::Dropped(_),
+                    )),
+                    _,
+                )
                 | (Reason::Wants(Want::Room(_, kind)), _) => add(&mut found.held_up, kind),
-                (Reason::Held(kind) | Reason::Unsignalled(kind), Node::Pool(_)) => {
+                (Reason::Held(kind) | Reason::Unsignalled(kind), WaitNode::Pool(_)) => {
                     add(&mut found.held_up, kind);
                     add(&mut found.waiters, kind);
                 }
                 _ => {}
             }
             match to {
-                Node::Pool(pool) | Node::Dropped(pool) => add(&mut found.pools, pool),
-                Node::Permit(permit) => add(&mut found.permits, permit),
-                Node::Signal(signal) => add(&mut found.signals, signal),
-                Node::Group(_) => {}
+                WaitNode::Pool(pool) | WaitNode::Dropped(pool) => add(&mut found.pools, pool),
+                WaitNode::Permit(permit) => add(&mut found.permits, permit),
+                WaitNode::Signal(signal) => add(&mut found.signals, signal),
+                WaitNode::Group(_) => {}
             }
         }
         for waiter in graph.groups.iter().map(|group| group.members[0]) {
@@ -104,7 +110,7 @@ impl Suspects {
             kinds
                 .filter(|it| !found.waiters.contains(it))
                 .for_each(|it| add(&mut found.victims, it));
-            if let Some(Crew::Workers(pool)) = waiter.crew()
+            if let Some(ThreadGroup::Workers(pool)) = waiter.thread_group()
                 && !found.pools.contains(&pool)
             {
                 add(&mut found.hosts, pool);
@@ -115,7 +121,7 @@ impl Suspects {
 }
 
 /// The nodes that lie on a cycle or between cycles, or all of them if there is no cycle.
-fn causes(graph: &WaitGraph) -> BTreeSet<Node> {
+fn causes(graph: &WaitGraph) -> BTreeSet<WaitNode> {
     let all: BTreeSet<_> = graph.edges.keys().map(|&(from, ..)| from).collect();
     let mut left = all.clone();
     loop {

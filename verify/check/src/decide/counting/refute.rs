@@ -21,7 +21,7 @@ const WORK_TO_NARROW: usize = 5_000_000;
 pub enum Unproved {
     /// The rules have a solution, which may or may not be reachable.
     #[error("The constraints on a deadlock have a solution, but that state may be unreachable.")]
-    Countable(Box<Suspects>),
+    HasSolution(Box<Suspects>),
     /// The solver ran out of work, time or memory.
     #[error("The solver gave up before it could rule out a deadlock.")]
     GaveUp,
@@ -59,7 +59,7 @@ pub fn refute(given: &Assumptions, effort: &Effort) -> Result<Vec<Contradiction>
                 Ok(Contradiction { system, core })
             }
             Answer::Solution(state) => {
-                Err(Unproved::Countable(Suspects::new(&counts, &state).into()))
+                Err(Unproved::HasSolution(Suspects::new(&counts, &state).into()))
             }
             Answer::Undecided => Err(Unproved::GaveUp),
         }
@@ -102,7 +102,7 @@ pub fn with_fewest_overflows(
         fewer.grows[pool] = false;
         given.routes.submit_points[pool].iter().for_each(|&point| fewer.saturates[point] = false);
         let with_fewer = given.with(fewer);
-        if let Err(Unproved::Countable(found)) = refute(&with_fewer, &effort) {
+        if let Err(Unproved::HasSolution(found)) = refute(&with_fewer, &effort) {
             (suspects, given) = (found, with_fewer);
         }
     }

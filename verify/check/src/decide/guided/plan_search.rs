@@ -1,5 +1,10 @@
 //! Searches for a plan that deadlocks one program. It chooses each plan to run, and learns from the
 //! result.
+//!
+//! The search runs in *turns*, between which the other methods run. A turn lasts for a given amount
+//! of *work*, which counts the moves made, so that results do not depend on the machine's speed.
+//! An *orphan* is a task that no request waits for any more. Orphans can pile up without limit, so
+//! some plans *gather* them in order to fill a queue.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -20,7 +25,7 @@ use poolproof_trace::Trace;
 /// The number of successful plans that are remembered.
 const REMEMBERED: usize = 8;
 /// A turn with more work than this uses a second thread.
-const LONGEST_SINGLE_THREADED: u64 = 1_000_000;
+const MOST_SINGLE_THREADED_WORK: u64 = 1_000_000;
 
 /// The state of the search for one program, which is kept between turns.
 #[derive(Clone)]
@@ -77,10 +82,10 @@ impl PlanSearch {
         let turn = Turn { hints, work, budget, is_over: AtomicBool::new(false) };
         let known = self.successes.clone().into_iter().rev().chain(turn.hints.plans());
         let (mut runner, (plan, moves)) = std::thread::scope(|scope| {
-            let second = (work > LONGEST_SINGLE_THREADED).then(|| {
+            let second = (work > MOST_SINGLE_THREADED_WORK).then(|| {
                 let mut copy = Self { rng: self.rng.fork(), schedules: 0, ..self.clone() };
-                // The second thread's schedules are shorter, so that both threads together stay
-                // within the memory for a trace.
+                // The second thread's schedules are shorter, so that it adds little to the
+                // memory that the first thread uses.
                 let (mut runner, turn) = (Runner::new(&summary, budget, longest / 4), &turn);
                 scope.spawn(move || {
                     let found = copy.try_plans(&mut runner, std::iter::empty(), turn);
@@ -120,14 +125,14 @@ impl PlanSearch {
             // If a small program needs a queue to overflow, a plan that gathers orphans runs as
             // soon as one is due, even if known plans remain.
             let is_due = runner.work >= next_gathering;
-            let opening = (!is_due || suspects.overflowing.is_empty() || is_large)
+            let next_known = (!is_due || suspects.overflowing.is_empty() || is_large)
                 .then(|| known.next())
                 .flatten();
-            let gathering = (is_due && opening.is_none())
+            let gathering = (is_due && next_known.is_none())
                 .then(|| gather_orphans(hints, &mut self.rng))
                 .flatten();
             let gathers = gathering.is_some();
-            let plan = opening.or(gathering).unwrap_or_else(|| self.random_plan(runner));
+            let plan = next_known.or(gathering).unwrap_or_else(|| self.random_plan(runner));
             self.schedules += 1;
             if self.schedules.is_multiple_of(256) {
                 (budget.progress)(&format!("trying schedules: {}", self.schedules));
@@ -139,8 +144,8 @@ impl PlanSearch {
             if gathers {
                 // Plans that gather orphans get a quarter of the work if a queue has to overflow,
                 // and an eighth otherwise.
-                let share = if suspects.overflowing.is_empty() { 8 } else { 4 };
-                next_gathering = before + share * (runner.work - before);
+                let spacing = if suspects.overflowing.is_empty() { 8 } else { 4 };
+                next_gathering = before + spacing * (runner.work - before);
             }
             self.outgrew_memory |= runner.steps() > model::longest_schedule(budget.memory);
             self.best_plans.enter(&plan, runner.gauges.of_run(), runner.work - before);
