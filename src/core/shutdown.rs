@@ -25,11 +25,11 @@ impl<B: Backend> Core<B> {
         run_deferred::<B>();
         let (mut waiting, mut shared) = (BlockingCall::new(at, deadline), self.lock());
         let (before, sleepers) = (shared.times_idle, Arc::clone(&shared.awaiting_idle));
-        let is_requested = |shared: &Shared<B>| shared.is_idle() || shared.times_idle != before;
-        while !is_requested(&shared) && !waiting.timed_out {
+        let has_been_idle = |shared: &Shared<B>| shared.is_idle() || shared.times_idle != before;
+        while !has_been_idle(&shared) && !waiting.timed_out {
             waiting.sleep(&mut shared, &sleepers, || Awaited::Idle(Arc::clone(self)));
         }
-        is_requested(&shared)
+        has_been_idle(&shared)
     }
 
     pub fn await_termination(self: &Arc<Self>, at: CallSite, deadline: Deadline) -> bool {
