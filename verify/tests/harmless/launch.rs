@@ -100,9 +100,11 @@ fn jvm_sighup_saves_the_recording_and_ends_all_that_the_command_started() {
     let folder = jdk.compile("Subject.java", ".");
     // The first `sleep` is a daemon: it leaves both its parent and its process group.
     let script = "(setsid sleep 1000 &); \"$@\"; sleep 1000";
-    let shell = ["sh", "-c", script, "sh"].map(str::to_owned);
-    let mut recorder =
-        Process::start(&mut folder.record(&[&shell[..], &jdk.java(&["Subject"])].concat()));
+    // If the tests themselves run under `nohup`, the signal would otherwise stay ignored.
+    let mut command =
+        folder.command(&["env", "--default-signal=HUP", env!("CARGO_BIN_EXE_poolproof")]);
+    command.args(["record", "--timeout", "0", "--", "sh", "-c", script, "sh"]);
+    let mut recorder = Process::start(command.args(jdk.java(&["Subject"])));
     assert_eq!(recorder.ask("work"), "worked");
     recorder.signal(Signal::HUP);
     recorder.signal(Signal::HUP);
