@@ -182,7 +182,7 @@ impl Builder {
         Self { spins: Some(spins), ..self }
     }
 
-    /// Sets how many idle workers may be spinning or waking at once, which is otherwise half the
+    /// Sets how many idle workers may be waking at once, which is otherwise half the
     /// number of CPUs. With this setting, the proofs and tests cover the wake-ups of larger
     /// machines.
     #[doc(hidden)]

@@ -52,7 +52,7 @@ pub struct Config {
     pub stack_size: Option<usize>,
     /// Whether a thread spins for some microseconds before it sleeps.
     pub spins: bool,
-    /// How many idle workers may be spinning or waking at once.
+    /// How many idle workers may be waking at once. This also limits the spinning workers.
     pub most_waking: usize,
     /// The kind of claim after which a thread of `map` tries to map alone.
     pub cheap_claim: CheapClaim,

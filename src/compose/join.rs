@@ -118,23 +118,22 @@ unsafe fn join_on_stack<B: Backend, T, U: Send, F: FnOnce() -> U + Send>(
     second: F,
     at: CallSite,
 ) -> Outcome<(T, U)> {
-    // SAFETY: the caller promises it, and every `enter` inside a closure ends with that
-    // closure.
-    let stack = || unsafe { JoinStack::<B>::current() };
+    // SAFETY: the caller promises it, and the reference does not outlive this call.
+    let stack = unsafe { JoinStack::<B>::current() };
     let half = Half::<B, F, U> {
-        link: stack().link(Half::<B, F, U>::run, at),
+        link: stack.link(Half::<B, F, U>::run, at),
         work: Cell::new(ManuallyDrop::new(Work::new(second, Ticket::default()))),
         outcome: Cell::new(MaybeUninit::uninit()),
     };
     let guard = AbortOnUnwind::<B>::new();
     // SAFETY: both arms below call `unlink`, and `guard` aborts if the pool unwinds before that.
-    unsafe { stack().push(ptr::from_ref(&half).expose_provenance()) };
+    unsafe { stack.push(ptr::from_ref(&half).expose_provenance()) };
     // `unlink` says whether the half was stolen. Afterwards no other thread can reach the half.
     let unlink = {
         #[inline(always)]
         || {
             let was_stolen =
-                !stack().pop(&half.link) && (unlikely(), wait_if_stolen(stack(), &half.link)).1;
+                !stack.pop(&half.link) && (unlikely(), wait_if_stolen(stack, &half.link)).1;
             guard.disarm();
             was_stolen
         }
@@ -142,12 +141,12 @@ unsafe fn join_on_stack<B: Backend, T, U: Send, F: FnOnce() -> U + Send>(
     // SAFETY: in each arm, `unlink` has returned before the half is used.
     unsafe {
         match B::catch(first) {
-            Err(payload) => half.finish(Err(payload), unlink(), &stack().core),
+            Err(payload) => half.finish(Err(payload), unlink(), &stack.core),
             Ok(first) => match unlink() {
-                true => half.finish(Ok(first), true, &stack().core),
+                true => half.finish(Ok(first), true, &stack.core),
                 false => match B::catch(half.take_work().closure) {
                     Ok(second) => Ok((first, second)),
-                    Err(payload) => Err(stack().core.panicked(payload)),
+                    Err(payload) => Err(stack.core.panicked(payload)),
                 },
             },
         }

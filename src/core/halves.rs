@@ -127,8 +127,7 @@ impl<B: Backend> JoinStack<B> {
         with_join_stack::<B, _>(Cell::get).0 == address(core)
     }
 
-    /// Returns the calling thread's stack. Reading the stack anew at each use keeps it out of the
-    /// registers that a `join` has to save.
+    /// Returns the calling thread's stack.
     ///
     /// # Safety
     ///

@@ -17,6 +17,10 @@ use crate::sync::{Backend, lock_std};
 /// takes less time than this to come back with an answer.
 pub const SPIN: Duration = Duration::from_micros(50);
 
+/// One more worker than usual may spin if it ran at most this many jobs in a row. Jobs then arrive
+/// one by one, and any job that finds the only spinning worker busy would pay for a wake-up.
+const SHORT_STREAK: usize = 4;
+
 /// What the stall monitor can see of a worker.
 #[derive(Default)]
 pub struct Activity {
@@ -94,10 +98,15 @@ impl<B: Backend> Core<B> {
             } else {
                 shared.relock();
             }
+            let mut streak: usize = 0;
             loop {
-                match if shared.has_job() { Next::TakeJob } else { self.idle(&mut shared, &stack) }
-                {
+                let next = match shared.has_job() {
+                    true => Next::TakeJob,
+                    false => self.idle(&mut shared, &stack, mem::take(&mut streak)),
+                };
+                match next {
                     Next::TakeJob => {
+                        streak = streak.saturating_add(1);
                         let body = shared.take_job().body;
                         shared.offer_room();
                         self.wake_workers(&mut shared);
@@ -162,8 +171,10 @@ impl<B: Backend> Core<B> {
         }
     }
 
-    /// Sleeps until there is work for this idle worker, or until it has to exit.
-    fn idle(&self, shared: &mut Locked<'_, B>, stack: &JoinStack<B>) -> Next<B> {
+    /// Sleeps until there is work for this idle worker, or until it has to exit. The worker has run
+    /// `streak` jobs since it was last idle.
+    fn idle(&self, shared: &mut Locked<'_, B>, stack: &JoinStack<B>, streak: usize) -> Next<B> {
+        let most_spinning = self.config.most_waking + usize::from(streak <= SHORT_STREAK);
         stack.unlist(shared);
         // If the pool has a hand-off in place of a queue, each idle worker makes room for one task.
         shared.offer_room();
@@ -182,7 +193,7 @@ impl<B: Backend> Core<B> {
             if shared.state.is_closed() || (timed_out && may_time_out) {
                 return Next::Exit;
             }
-            if may_spin && idle.returning() < self.config.most_waking {
+            if may_spin && idle.returning() < most_spinning {
                 may_spin = shared.spin(&idle, SPIN);
                 continue;
             }
