@@ -131,6 +131,11 @@ fn workloads() -> Vec<Workload> {
             &[("rayon", parallel::sort_rayon), ("chili", parallel::sort_chili)],
         ),
         parallel(
+            "uneven",
+            parallel::uneven,
+            &[("rayon", parallel::uneven_rayon), ("chili", parallel::uneven_chili)],
+        ),
+        parallel(
             "map",
             parallel::map::<10_000_000>,
             &[("rayon", parallel::map_rayon::<10_000_000>)],

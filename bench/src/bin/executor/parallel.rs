@@ -3,6 +3,7 @@
 
 use std::hint::black_box;
 use std::num::NonZero;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use poolproof::sync::Std;
@@ -13,6 +14,7 @@ use crate::workloads::{Shape, warm};
 
 const FIB: (u32, u64) = (30, 832_040);
 const SORTED: u32 = 500_000;
+const LEAVES: u32 = 400;
 
 /// Repeats `call` for a fixed time, each time on new input. Making the input is not timed.
 fn calls<I>(input: impl Fn() -> I, mut call: impl FnMut(I)) -> f64 {
@@ -26,11 +28,13 @@ fn calls<I>(input: impl Fn() -> I, mut call: impl FnMut(I)) -> f64 {
     count / spent.as_secs_f64()
 }
 
+fn mix(n: u32) -> u32 {
+    let once = u64::from(n).wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29);
+    (once.wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 32) as u32
+}
+
 fn noise(count: u32) -> Vec<u32> {
-    let mix = |n: u64| {
-        n.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(29).wrapping_mul(0xBF58_476D_1CE4_E5B9)
-    };
-    (0..count).map(|n| (mix(n.into()) >> 32) as u32).collect()
+    (0..count).map(mix).collect()
 }
 
 fn chili_pool(shape: Shape) -> chili::ThreadPool {
@@ -88,6 +92,47 @@ pub fn fib_chili_sharing_all(shape: Shape) -> f64 {
     }
     let pool = chili_pool(shape);
     calls(|| FIB.0, |n| assert_eq!(fib(&mut pool.scope(), n), FIB.1))
+}
+
+/// Splits the leaves of a tree as unevenly as quicksort does. A single leaf sleeps instead.
+fn split_leaves(leaves: u32) -> Option<(u32, u32)> {
+    if leaves == 1 {
+        thread::sleep(Duration::from_millis(1));
+        return None;
+    }
+    let left = 1 + mix(leaves) % (leaves - 1);
+    Some((left, leaves - left))
+}
+
+/// A tree of `join`s whose leaves block, which is slow if a worker stays idle beside a waiting half.
+pub fn uneven(shape: Shape) -> f64 {
+    fn tree(pool: &Spawner<Std>, leaves: u32) {
+        if let Some((left, right)) = split_leaves(leaves) {
+            pool.join(|| tree(pool, left), || tree(pool, right)).expect("it succeeds");
+        }
+    }
+    let pool = warm::<Pool<Std>>(shape);
+    calls(|| LEAVES, |leaves| tree(&pool, leaves))
+}
+
+pub fn uneven_rayon(shape: Shape) -> f64 {
+    fn tree(leaves: u32) {
+        if let Some((left, right)) = split_leaves(leaves) {
+            rayon::join(|| tree(left), || tree(right));
+        }
+    }
+    let pool = warm::<rayon::ThreadPool>(shape);
+    calls(|| LEAVES, |leaves| pool.install(|| tree(leaves)))
+}
+
+pub fn uneven_chili(shape: Shape) -> f64 {
+    fn tree(scope: &mut chili::Scope<'_>, leaves: u32) {
+        if let Some((left, right)) = split_leaves(leaves) {
+            scope.join(|scope| tree(scope, left), |scope| tree(scope, right));
+        }
+    }
+    let pool = chili_pool(shape);
+    calls(|| LEAVES, |leaves| tree(&mut pool.scope(), leaves))
 }
 
 /// Quicksort's partition around the last item. Returns `None` if there is nothing to sort.
