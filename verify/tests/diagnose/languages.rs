@@ -42,7 +42,7 @@ fn is_right(case: &str, dump: &str) -> bool {
 #[test]
 fn each_tools_dump_has_its_verdict_behind_any_prefix_and_no_advice_for_java() {
     let paths = files("verify/tests/diagnose/dumps", "txt");
-    assert_eq!(paths.len(), 12);
+    assert_eq!(paths.len(), 13);
     for path in paths {
         let (name, dump) =
             (path.file_name().unwrap().to_str().unwrap(), fs::read_to_string(&path).unwrap());

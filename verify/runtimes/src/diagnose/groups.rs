@@ -89,7 +89,11 @@ pub(super) fn partition<'a>(
             && (!shows_worker_locks || name.starts_with("ForkJoinPool"));
         let is_worker = pool.is_some() || has_task(thread) || is_cut_off;
         if is_worker && !name.is_empty() {
-            workers.entry(name).or_insert(pool);
+            let known = workers.entry(name).or_insert(pool);
+            // Pools can share a name. The loop of this one is hidden in its idle workers too.
+            if analysis.hides_loop {
+                *known = pool;
+            }
         }
         rules.push((pool, is_worker));
     }
@@ -141,8 +145,9 @@ pub(super) fn partition<'a>(
         }
         let set = &mut sets[at];
         set.threads.push(index);
-        let may_be_worker =
-            || analysis.stack.runs_task || meanings.get(name).is_some_and(|it| it.runs_task);
+        let may_be_worker = || {
+            analysis.stack.runs_task || meanings.get(name).is_some_and(|it| it.runs_task.is_some())
+        };
         if set.kind == GroupKind::Threads && set.threads.len() > 1 && may_be_worker() {
             set.kind = GroupKind::PossiblePool;
         }

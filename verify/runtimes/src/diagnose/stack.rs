@@ -20,6 +20,8 @@ pub(super) struct StackAnalysis {
     pub activity: Activity,
     /// The index of the rules of the pool whose worker loop is innermost on the stack.
     pub pool: Option<usize>,
+    /// Whether the compiler has inlined that loop, so that only a frame that runs a task shows the pool.
+    pub hides_loop: bool,
     /// Whether the thread is handling a server's request.
     pub serves: bool,
     pub is_main: bool,
@@ -50,6 +52,10 @@ impl StackAnalysis {
         let loop_at = frames.iter().position(|it| it.meaning.worker.is_some());
         let (task, pool_loop) =
             (&frames[..loop_at.unwrap_or(frames.len())], loop_at.map(|it| frames[it]));
+        let may_hide_loop = language == Language::Rust && pool_loop.is_none();
+        let hidden_pool =
+            frames.iter().find_map(|it| it.meaning.runs_task).filter(|_| may_hide_loop);
+        let pool = pool_loop.and_then(|it| it.meaning.worker).or(hidden_pool);
         let is_bottom = |it: &&AnnotatedFrame| {
             ["run", "main", "enter"].iter().any(|name| it.frame.method().starts_with(name))
         };
@@ -81,14 +87,15 @@ impl StackAnalysis {
         let mut stack = stack(&frames, &calls, sleeps);
         // The compiler may inline all of a task into the pool's own frames.
         stack.is_direct |=
-            language == Language::Rust && pool_loop.is_some() && stack.app_frames.is_empty();
+            language == Language::Rust && pool.is_some() && stack.app_frames.is_empty();
         let is_main = pool_loop.is_none() && frames.iter().any(|it| it.meaning.main);
 
         let has = |sign: fn(&AnnotatedFrame) -> bool| task.iter().any(|it| sign(it));
         let runs_something = |it: &AnnotatedFrame| match it.frame.layer {
             Layer::Application | Layer::Generated => true,
             layer => {
-                it.meaning.runs_task || (layer == Layer::Library && it.meaning.waits.is_some())
+                it.meaning.runs_task.is_some()
+                    || (layer == Layer::Library && it.meaning.waits.is_some())
             }
         };
         let activity = if frames.is_empty() {
@@ -129,10 +136,7 @@ impl StackAnalysis {
             let is_background_wait = !dump.is_stalled
                 && (matches!(wait, Wait::Take | Wait::Message | Wait::Condition)
                     || language == Language::Rust);
-            match pool_loop.is_none()
-                && stack.app_frames.is_empty()
-                && !truncated
-                && is_background_wait
+            match pool.is_none() && stack.app_frames.is_empty() && !truncated && is_background_wait
             {
                 true => Activity::Idle,
                 // With so few frames, a waiting worker cannot be told from an idle worker.
@@ -154,7 +158,8 @@ impl StackAnalysis {
         Self {
             stack: stack.into(),
             activity,
-            pool: pool_loop.and_then(|it| it.meaning.worker),
+            pool,
+            hides_loop: hidden_pool.is_some(),
             serves: frames.iter().any(|it| it.meaning.serves),
             is_main,
             calls_out,
@@ -227,7 +232,7 @@ fn stack(frames: &[&AnnotatedFrame], calls: &WaitCalls, is_asleep: bool) -> Stac
         is_direct: caller == Some(Layer::Application),
         holds,
         is_asleep,
-        runs_task: frames.iter().any(|it| it.meaning.runs_task),
+        runs_task: frames.iter().any(|it| it.meaning.runs_task.is_some()),
         caller_runs: frames.iter().any(|it| it.meaning.caller_runs),
         is_housekeeping: frames.iter().any(|it| it.meaning.periodic),
     }

@@ -140,7 +140,8 @@ pub(crate) struct Meaning {
     pub idle: bool,
     pub idle_in: bool,
     pub reserved: bool,
-    pub runs_task: bool,
+    /// If the frame runs a task, the index of the rules of that library's pool.
+    pub runs_task: Option<usize>,
     pub serves: bool,
     pub blocks: bool,
     pub outside: bool,
@@ -165,7 +166,7 @@ impl Meaning {
             FrameProperty::Idle => self.idle = true,
             FrameProperty::IdleIn => self.idle_in = true,
             FrameProperty::Reserved => self.reserved = true,
-            FrameProperty::RunsTask => self.runs_task = true,
+            FrameProperty::RunsTask => self.runs_task = Some(library),
             FrameProperty::Serves => self.serves = true,
             FrameProperty::Blocks => self.blocks = true,
             FrameProperty::Outside => (self.outside, self.waits) = (true, None),
