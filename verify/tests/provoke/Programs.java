@@ -102,6 +102,17 @@ public class Programs {
         if (new java.io.File("ran-before").createNewFile()) Executors.newFixedThreadPool(3).submit(() -> 1).get();
     }
 
+    /** A task on the common pool, which cannot be shrunk, waits for a task on a pool that can. */
+    static void waitsOnCommonPool() throws Exception {
+        CountDownLatch started = new CountDownLatch(1);
+        Future<?> outer = ForkJoinPool.commonPool().submit(() -> {
+            started.countDown();
+            return POOL.submit(() -> 1).get();
+        });
+        started.await();
+        outer.get();
+    }
+
     /** A pool that the built-in table of libraries does not describe. */
     static final class Licences {
         int seats = 3, taken;

@@ -141,6 +141,10 @@ fn jvm_a_pool_that_was_not_shrunk_is_unknown_even_if_another_pool_passes() {
         (3, BTreeSet::from(["not-shrunk", "passed"])),
         "{report:#}"
     );
+
+    let four_cpus = ["-XX:ActiveProcessorCount=4", "Programs", "waitsOnCommonPool"];
+    let (code, report) = provoke(&folder, "--all", &Jdk::newest().java(&four_cpus));
+    assert_eq!((code, &report["runs"][0]["outcome"]), (3, &json!("passed")), "{report:#}");
 }
 
 #[test]

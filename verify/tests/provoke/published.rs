@@ -8,17 +8,19 @@ use crate::maven::classpath;
 use crate::provoke;
 use crate::support::{Folder, Jdk, Outcome, source};
 
-/// The Maven artifacts that a test of `record` names, so that both tests use the same versions.
+/// The Maven artifacts and the jars that a test of `record` names, so that both tests use the same
+/// versions.
 fn artifacts_in(test: &str) -> Vec<&str> {
-    let is_artifact =
-        |text: &&str| text.matches(':').count() == 2 && !text.contains(char::is_whitespace);
-    test.split('"').filter(is_artifact).collect()
+    let is_artifact = |text: &&str| text.matches(':').count() == 2 || text.ends_with(".jar");
+    test.split('"').filter(is_artifact).filter(|text| !text.contains(char::is_whitespace)).collect()
 }
 
 /// Compiles a program, and gives its folder and the start of the command that runs it.
 fn compile(file: &str, artifacts: &[&str]) -> (Folder, Vec<String>) {
     let jdk = Jdk::all().into_iter().find(|jdk| jdk.version >= 17).unwrap();
-    let path = classpath(artifacts) + ":.";
+    let (jars, artifacts): (Vec<&str>, Vec<_>) =
+        artifacts.iter().partition(|it| it.ends_with(".jar"));
+    let path = [&[&*classpath(&artifacts), "."], &jars[..]].concat().join(":");
     (
         jdk.compile(file, &path),
         jdk.java(&["-XX:ActiveProcessorCount=4", "-Djava.io.tmpdir=.", "-cp", &path]),

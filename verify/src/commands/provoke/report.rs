@@ -274,6 +274,8 @@ impl Report {
         let tried =
             count(|it| !matches!(it.outcome, RunOutcome::NotShrunk | RunOutcome::CutShort(_)));
         let has = |why| self.skipped.iter().any(|it| it.1 == why);
+        let missed_a_suspect = has(SkipReason::UnknownSizeField)
+            || count(|it| matches!(it.outcome, RunOutcome::NotShrunk)) > 0;
         let no_proof = "This proves nothing about code paths that the tests did not run.";
         if hung > 0 {
             (
@@ -287,7 +289,7 @@ impl Report {
                 "unknown",
                 "At least one run was cut short, so the result is unknown.".to_owned(),
             )
-        } else if tried > 0 && count(|it| matches!(it.outcome, RunOutcome::NotShrunk)) > 0 {
+        } else if tried > 0 && missed_a_suspect {
             (
                 Answer::Unknown,
                 "unknown",
@@ -302,7 +304,7 @@ impl Report {
             )
         } else if self.runs.is_empty()
             && self.failures.is_empty()
-            && !has(SkipReason::UnknownSizeField)
+            && !missed_a_suspect
             && has(SkipReason::NeverWaits)
         {
             (Answer::Safe, "none", format!("No pool needed to be shrunk. {no_proof}"))
