@@ -1,6 +1,7 @@
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.lang.annotation.*;
+import java.lang.ref.*;
 import java.lang.reflect.*;
 import java.util.*;
 import java.util.concurrent.*;
@@ -40,6 +41,8 @@ public class Subject {
             case "redefinitions": return redefinitions(Class.forName(words[1]));
             case "loadAll": return loadAll();
             case "work": return work();
+            case "watchRecording": return watchRecording();
+            case "collectRecording": return collectRecording();
             default: return "alive";
         }
     }
@@ -71,6 +74,24 @@ public class Subject {
             }
         }
         return "loaded";
+    }
+
+    static Reference<?> recording;
+
+    static Object watchRecording() throws Exception {
+        Field current = Class.forName("poolproof.record.Hook").getDeclaredField("recording");
+        current.setAccessible(true);
+        synchronized (Subject.class) {
+            recording = new WeakReference<>(current.get(null));
+        }
+        return recording.get() != null;
+    }
+
+    /** Waits for the agent's thread to end, and says whether the recording can then be collected. */
+    static Object collectRecording() throws Exception {
+        for (Thread thread : Thread.getAllStackTraces().keySet()) if (thread.getName().equals("poolproof-recorder")) thread.join();
+        for (int i = 0; i < 10 && recording.get() != null; i++) System.gc();
+        return recording.get() == null;
     }
 
     static Object work() throws Exception {

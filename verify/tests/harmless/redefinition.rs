@@ -32,6 +32,19 @@ fn jvm_only_a_class_that_needs_a_hook_and_loses_nothing_is_redefined() {
 
 #[test]
 #[ignore = "needs a JDK"]
+fn jvm_a_recording_that_has_ended_does_not_stay_in_memory() {
+    let (jdk, folder) = (Jdk::newest(), Jdk::oldest().compile("Subject.java", "."));
+    let mut jvm = Process::start(&mut folder.command(&jdk.java(&["Subject"])));
+    assert_eq!(jvm.ask(""), "alive");
+    let recorder = folder.record_running(&jvm);
+    assert_eq!(jvm.ask("work"), "worked");
+    assert_eq!(jvm.ask("watchRecording"), "true");
+    recorder.interrupt();
+    assert_eq!(jvm.ask("collectRecording"), "true");
+}
+
+#[test]
+#[ignore = "needs a JDK"]
 fn jvm_a_jdk_newer_than_the_tested_ones_is_a_gap() {
     let (jdk, folder) = (Jdk::newest(), Jdk::oldest().compile("Subject.java", "."));
     for (version, is_gap) in [(jdk.version, false), (99, true)] {

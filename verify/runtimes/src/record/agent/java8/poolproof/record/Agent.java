@@ -97,6 +97,8 @@ public final class Agent extends Thread {
             Hook.recording = null;
             transformer.uninstall();
             recording.log.close();
+            recording.threads.forgetAll();
+            HookSite.forgetRecording();
         }
     }
 }

@@ -23,6 +23,8 @@ final class DeferredLocks {
     /** Of every {@code PERIOD} acquisitions, the first {@code SAMPLED} are recorded in full. */
     private static final int SAMPLED = 64, PERIOD = 1 << 16;
     private static final int MOST_DEFERRED = 32, SLOT_BITS = 7;
+    /** The layout of a frame, above its slot. */
+    private static final int IS_MONITOR = 1 << SLOT_BITS, HAS_OBJECT = 2 << SLOT_BITS, CONTEXT_SHIFT = SLOT_BITS + 2;
     private static final long INSIDE_ANY_OBJECT = 1;
     /** Stands for the monitor of a static synchronized method, whose hook is given no object. */
     private static final WeakReference<Object> OWN_CLASS = new WeakReference<>(null);
@@ -40,12 +42,14 @@ final class DeferredLocks {
     /** A cache of recent acquisitions, indexed by {@link #slot}. */
     private final Acquisition[] recorded = new Acquisition[1 << SLOT_BITS];
     /**
-     * The stack: each deferred lock, the code of its hook, and the context in which it was taken.
-     * A monitor is left null if its entry in the cache refers to it, which saves the cost of storing a reference.
+     * The stack, from index 1 to {@code depth}. A frame packs the context in which the lock was taken, two flags, and
+     * the slot of the equivalent acquisition. No slot changes while the stack is not empty.
      */
-    private Object[] locks = new Object[MOST_DEFERRED];
-    private final int[] codes = new int[MOST_DEFERRED];
-    private final long[] contexts = new long[MOST_DEFERRED];
+    private final long[] frames = new long[MOST_DEFERRED + 1];
+    /** The object of each frame that has one. A frame has none if its slot refers to the monitor, which saves storing a reference. */
+    private Object[] locks = new Object[MOST_DEFERRED + 1];
+    /** Holds the code of each frame's hook during {@link #flush}. */
+    private final int[] codes = new int[MOST_DEFERRED + 1];
     private int depth, acquisitions;
     private long context = 2, latestContext = 2;
 
@@ -56,13 +60,18 @@ final class DeferredLocks {
 
     /** Defers an acquisition if an equivalent one has been recorded, and returns whether it did. */
     boolean push(Object lock, int code) {
-        // A store into a young array skips the collector's write barrier, which would cost more than all the rest.
-        if ((++acquisitions & PERIOD - 1) == 0) locks = locks.clone();
-        Acquisition earlier = recorded[slot(code, context)];
-        if (earlier == null || !isEquivalent(earlier, lock, code) || depth == MOST_DEFERRED || isSampling()) return false;
-        if (earlier.lock == null || !Hook.entersMonitor(code)) locks[depth] = lock;
-        codes[depth] = code;
-        contexts[depth++] = context;
+        if ((++acquisitions & PERIOD - 1) < SAMPLED) {
+            // A store into a young array skips the collector's write barrier, which would cost more than all the rest.
+            if ((acquisitions & PERIOD - 1) == 0) locks = locks.clone();
+            return false;
+        }
+        int slot = slot(code, context), top = depth + 1;
+        Acquisition earlier = recorded[slot];
+        if (earlier == null || !isEquivalent(earlier, lock, code) || top >= frames.length) return false;
+        boolean isMonitor = Hook.entersMonitor(code), hasObject = earlier.lock == null || !isMonitor;
+        if (hasObject) locks[top] = lock;
+        frames[top] = context << CONTEXT_SHIFT | (hasObject ? HAS_OBJECT : 0) | (isMonitor ? IS_MONITOR : 0) | slot;
+        depth = top;
         context = earlier.contextInside;
         return true;
     }
@@ -75,19 +84,25 @@ final class DeferredLocks {
 
     /** Pops the innermost deferred lock if it is a monitor, and returns whether it did. */
     boolean popMonitor() {
-        return depth > 0 && Hook.entersMonitor(codes[depth - 1]) && pop();
+        long frame = frames[depth];
+        return (frame & IS_MONITOR) != 0 && pop(frame);
     }
 
     /** Pops the innermost deferred lock if it is this {@code Lock}, and returns whether it did. */
     boolean popLock(Object lock) {
-        return depth > 0 && locks[depth - 1] == lock && !Hook.entersMonitor(codes[depth - 1]) && pop();
+        long frame = frames[depth];
+        return (frame & (IS_MONITOR | HAS_OBJECT)) == HAS_OBJECT && locks[depth] == lock && pop(frame);
     }
 
-    private boolean pop() {
-        int top = --depth;
-        if (locks[top] != null) locks[top] = null;
-        context = contexts[top];
+    private boolean pop(long frame) {
+        if ((frame & HAS_OBJECT) != 0) locks[depth] = null;
+        depth--;
+        context = frame >>> CONTEXT_SHIFT;
         return true;
+    }
+
+    private Acquisition acquisitionAt(int level) {
+        return recorded[(int) frames[level] & (1 << SLOT_BITS) - 1];
     }
 
     /** Records the deferred locks as held, and empties the stack. */
@@ -95,9 +110,13 @@ final class DeferredLocks {
         int deferred = depth;
         if (deferred == 0) return;
         depth = 0;
-        context = contexts[0];
-        for (int i = 0; i < deferred; i++) if (locks[i] == null) locks[i] = recorded[slot(codes[i], contexts[i])].lock.get();
-        for (int i = 0; i < deferred; i++) {
+        context = frames[1] >>> CONTEXT_SHIFT;
+        // Recording a lock changes the slots, so they are all read first.
+        for (int i = 1; i <= deferred; i++) {
+            if ((frames[i] & HAS_OBJECT) == 0) locks[i] = acquisitionAt(i).lock.get();
+            codes[i] = acquisitionAt(i).code;
+        }
+        for (int i = 1; i <= deferred; i++) {
             Object lock = locks[i];
             locks[i] = null;
             Locks.acquire(state, lock, codes[i]);
@@ -149,8 +168,8 @@ final class DeferredLocks {
 
     /** Adds the deferred locks to what a task holds. Another thread may call this while this stack's thread is blocked. */
     Outstanding addTo(Outstanding outstanding) {
-        for (int i = 0; i < depth; i++) {
-            Acquisition entry = recorded[slot(codes[i], contexts[i])];
+        for (int i = 1; i <= depth; i++) {
+            Acquisition entry = acquisitionAt(i);
             Resource resource = entry == null ? null : entry.resource;
             if (resource != null) outstanding = outstanding.with(resource);
         }

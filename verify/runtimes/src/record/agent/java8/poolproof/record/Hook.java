@@ -57,8 +57,9 @@ public final class Hook {
 
     /** Returns the fast path for this thread's locks, or null if the thread cannot use one now. */
     private static DeferredLocks deferredLocks() {
-        Recording now = recording;
-        ThreadState state = now == null ? null : now.threads.current();
+        ThreadState state = ThreadStates.cached();
+        Recording now = state == null ? recording : null;
+        if (now != null) state = now.threads.current();
         return state == null || state.isInAgent ? null : state.deferred;
     }
 

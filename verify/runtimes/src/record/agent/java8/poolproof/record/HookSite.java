@@ -35,6 +35,15 @@ final class HookSite {
         return count++;
     }
 
+    /** Drops what each site knows of a recording that has ended. */
+    static void forgetRecording() {
+        for (HookSite site : all) {
+            if (site == null) continue;
+            site.wait = null;
+            site.usage = null;
+        }
+    }
+
     static HookSite numbered(int number) {
         return all[number];
     }

@@ -60,8 +60,12 @@ final class Stacks {
      * with no frame of a build tool or a test runner above it.
      */
     static String caller(Recording recording) {
+        return caller(recording, new Throwable().getStackTrace());
+    }
+
+    static String caller(Recording recording, StackTraceElement[] stack) {
         String caller = null;
-        for (StackTraceElement frame : new Throwable().getStackTrace()) {
+        for (StackTraceElement frame : stack) {
             Scope scope = recording.libraries.scope(frame.getClassName());
             if (scope == Scope.RUNTIME) continue;
             if (scope == Scope.TOOL) return null;
@@ -75,9 +79,9 @@ final class Stacks {
      * Returns the name of the JDK's method that other code called, which is the outermost of the JDK's frames at the top of
      * the stack.
      */
-    static String jdkMethod(Recording recording) {
+    static String jdkMethod(Recording recording, StackTraceElement[] stack) {
         String method = "";
-        for (StackTraceElement frame : new Throwable().getStackTrace()) {
+        for (StackTraceElement frame : stack) {
             String name = frame.getClassName();
             if (recording.libraries.scope(name) != Scope.RUNTIME) break;
             method = name.substring(name.lastIndexOf('.') + 1) + "." + frame.getMethodName() + "()";

@@ -107,8 +107,9 @@ final class Waits {
      * rare wait among many harmless ones can be the one that hangs.
      */
     static Resource unhooked(ThreadState state) {
-        if (Stacks.caller(state.recording) == null) return null;
-        return forUnknown(state, Stacks.jdkMethod(state.recording));
+        StackTraceElement[] stack = new Throwable().getStackTrace();
+        String caller = Stacks.caller(state.recording, stack);
+        return caller == null ? null : block(state, Stacks.jdkMethod(state.recording, stack), caller);
     }
 
     /**

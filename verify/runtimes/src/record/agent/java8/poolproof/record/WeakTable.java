@@ -122,6 +122,22 @@ final class WeakTable<E extends WeakTable.Entry> {
         return all;
     }
 
+    /** Returns the objects that are still alive. */
+    List<Object> keys() {
+        List<Object> keys = new ArrayList<>();
+        for (Stripe stripe : stripes) {
+            synchronized (stripe) {
+                for (Entry first : stripe.buckets) {
+                    for (Entry entry = first; entry != null; entry = entry.next) {
+                        Object key = entry.get();
+                        if (key != null) keys.add(key);
+                    }
+                }
+            }
+        }
+        return keys;
+    }
+
     E remove(Object object) {
         return remove(System.identityHashCode(object), object, null);
     }
