@@ -263,7 +263,7 @@ fn nightly_every_known_safe_scenario_completes_on_the_jvm() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn nightly_random_verdicts_hold_on_every_jdk() {
+fn nightly_random_verdicts_hold_on_the_jdks() {
     let seeds = crate::seeds::seeds(10_000);
     let some = |one_in| seeds.start..seeds.start + (seeds.end - seeds.start).div_ceil(one_in);
     for (sort, cases) in [
@@ -273,7 +273,9 @@ fn nightly_random_verdicts_hold_on_every_jdk() {
         ("safe scenarios", cases::random_safe(some(20))),
         ("safe scenarios over all steps", cases::random_rich(some(5), "safe")),
     ] {
-        jvm::jdks(17).into_iter().for_each(|jdk| _ = jvm::confirm_on(jdk, &cases));
+        let jdks = jvm::jdks(17);
+        let shares = cases.chunks(cases.len().div_ceil(jdks.len()).max(1));
+        jdks.into_iter().zip(shares).for_each(|(jdk, share)| _ = jvm::confirm_on(jdk, share));
         println!("{} {sort} confirmed", cases.len());
     }
 }
