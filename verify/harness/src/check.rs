@@ -183,7 +183,7 @@ fn watch(result: &Receiver<Report>, run: &Run) -> Result<Report, String> {
         run.progress.is_abandoned.store(true, Relaxed);
         return Err(format!(
             "{why}: a thread is blocked or busy outside the checker, for example on one of std's own \
-             locks or channels; run `poolproof test -p CRATE` for the crate in which that thread waits"
+             locks or channels; use `poolproof test`, and do not skip the crate in which that thread waits"
         ));
     }
 }

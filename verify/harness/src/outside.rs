@@ -15,6 +15,10 @@ use crate::run::Progress;
 /// The id of a check is in the bits of a serial number from this one up.
 pub const ID_SHIFT: u32 = 48;
 
+/// The environment variable in which `poolproof test` lists the crates that it was told to skip.
+#[doc(hidden)]
+pub const UNCHECKED_CRATES: &str = "POOLPROOF_TEST_UNCHECKED";
+
 /// Runs `body` outside the check, so that the checked types behave as std's do.
 ///
 /// Use this function to collect results in a lock or atomic that was made outside the workload.
@@ -47,8 +51,8 @@ fn on_unchecked_use(object: &Object) {
     for check in ids.into_iter().filter(|&id| id != 0).filter_map(Progress::of_running_check) {
         check.unseen_use.get_or_init(|| {
             format!(
-                "the {} made at {} is used on a thread that the checker did not start; run \
-                 `poolproof test -p CRATE` for the crate that starts the thread",
+                "the {} made at {} is used on a thread that the checker did not start; use \
+                 `poolproof test`, and do not skip the crate that starts the thread",
                 noun(object.kind),
                 object.made
             )

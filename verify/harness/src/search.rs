@@ -17,7 +17,7 @@ pub enum Search {
         /// The most preemptions in one schedule.
         preemptions: u8,
     },
-    /// A sample by shuttle's probabilistic concurrency testing (PCT) at depth 3. Each thread has a
+    /// A sample under shuttle by probabilistic concurrency testing (PCT) at depth 3. Each thread has a
     /// random priority, and priorities change twice in a schedule. This search finds deadlocks that
     /// need many threads to be at particular places at once.
     Pct {

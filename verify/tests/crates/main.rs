@@ -8,17 +8,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-const CRATES: [&str; 8] = [
-    "async-channel",
-    "blocking",
-    "flume",
-    "futures-channel",
-    "futures-executor",
-    "rayon",
-    "threadpool",
-    "tokio",
-];
-
 fn in_project(program: &str, project: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(project);
@@ -57,33 +46,43 @@ fn project(manifest: &str, source: &str) -> tempfile::TempDir {
     folder
 }
 
-/// The crate's test passes only if its dependency `helper` was built with the checked std.
+/// The crate's test passes only if `helper`, which it needs through `middle`, has the checked std.
 #[test]
-fn only_the_workspace_and_the_named_crates_get_the_checked_std() {
-    let helper = project(
+fn every_dependency_gets_the_checked_std_unless_it_is_skipped() {
+    let library = |name: &str, manifest: &str, source: &str| {
+        let folder = project(manifest, source);
+        let manifest = folder.path().join("Cargo.toml");
+        fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replace("shop", name)).unwrap();
+        let line = format!("[dependencies]\n{name}.path = '{}'\n", folder.path().display());
+        (folder, line)
+    };
+    let (_helper, uses_helper) = library(
+        "helper",
         "",
         "#![no_std]\npub fn name() -> &'static str { \
          core::any::type_name::<core::sync::atomic::AtomicBool>() }",
     );
-    let manifest = helper.path().join("Cargo.toml");
-    fs::write(&manifest, fs::read_to_string(&manifest).unwrap().replace("shop", "helper")).unwrap();
+    let (_middle, uses_middle) = library("middle", &uses_helper, "pub use helper::name;");
     let shop = project(
-        &format!(
-            "[dependencies]\nhelper.path = '{}'\n[dev-dependencies]\npoolproof-std.path = 'HERE/std'",
-            helper.path().display()
-        ),
+        &format!("{uses_middle}[dev-dependencies]\npoolproof-std.path = 'HERE/std'"),
         r#"#[test] fn helper_is_checked() {
             let shared: std::sync::Arc<dyn Send> = std::sync::Arc::new(1);
             println!("{}", std::any::type_name_of_val(&shared));
-            assert!(helper::name().starts_with("poolproof_std"));
+            println!("skipped [{}]", std::env::var("POOLPROOF_TEST_UNCHECKED").unwrap());
+            assert!(middle::name().starts_with("poolproof_std"));
         }"#,
     );
-    let unchecked = ["Checked: shop.", "locks and threads: helper.", "poolproof_std::sync::arc"];
-    expect(&mut poolproof_test(shop.path()), 1, &unchecked);
-    expect(poolproof_test(shop.path()).args(["-p", "helper"]), 0, &["shop, helper.", "1 passed"]);
-    // Cargo must notice that the dependency is no longer named.
-    expect(&mut poolproof_test(shop.path()), 1, &unchecked);
-    expect(poolproof_test(shop.path()).args(["-p", "helpr"]), 2, &["helpr", "`helper`"]);
+    let run = |arguments: &str, code, texts: &[&str]| {
+        expect(poolproof_test(shop.path()).args(arguments.split_whitespace()), code, texts);
+    };
+    run("", 0, &["Checked: shop, helper, middle.", "1 passed"]);
+    // Cargo must notice each change of the selection.
+    let unchecked = ["Checked: shop.", "skipped [helper, middle]", "poolproof_std::sync::arc"];
+    run("--skip middle", 1, &unchecked);
+    run("--skip middle -p helper", 0, &["locks and threads: middle.", "1 passed"]);
+    run("-p helpr", 2, &["helpr", "`helper`"]);
+    run("--skip helpr", 2, &["helpr", "`helper`"]);
+    run("--skip helper -p helper", 2, &["choose one"]);
 
     fs::write(shop.path().join("src/lib.rs"), "fn broken(").unwrap();
     expect(&mut poolproof_test(shop.path()), 2, &["do not build"]);
@@ -98,8 +97,12 @@ fn a_project_without_the_harness_is_told_to_add_it() {
 #[ignore = "fetches and builds crates"]
 fn nightly_published_crates_are_checked_unmodified() {
     let mut command = poolproof_test(&workloads());
-    command.args(CRATES.iter().flat_map(|name| ["-p", name])).args(["--", "--nocapture"]);
+    command.args(["--", "--nocapture"]);
     expect(&mut command, 0, &["notifies condition variable 1", " 0 failed"]);
+
+    let mut command = poolproof_test(&workloads());
+    command.args(["--skip", "blocking", "flume_delivers", "--", "--nocapture"]);
+    expect(&mut command, 0, &["the skipped crates were not seen: ", "1 passed"]);
 }
 
 #[test]

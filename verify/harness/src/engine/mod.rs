@@ -4,11 +4,12 @@
 //! | --- | --- | --- |
 //! | [`own`] | [`dpor`], replays, and the random schedules that audit a proof | coroutines or real threads |
 //! | [`loom`] | loom's | loom's |
-//! | [`shuttle`] | shuttle's PCT and random schedulers | shuttle's |
+//! | [`shuttle`] | [`pct`], and shuttle's random scheduler | shuttle's |
 
 pub mod dpor;
 pub mod loom;
 pub mod own;
+mod pct;
 pub mod shuttle;
 
 use std::panic::{self, AssertUnwindSafe};

@@ -1,25 +1,24 @@
 //! Sampled schedules, by shuttle.
 //!
-//! The workload's threads are shuttle's, and shuttle's schedulers choose among those that the model
+//! The workload's threads are shuttle's, and a scheduler chooses among those that the model
 //! says can move. The harness asks the scheduler at each step at which there is a choice. It returns
 //! to shuttle's runtime only if the scheduler chooses another thread, because that return is slow.
 
-use std::mem::{self, ManuallyDrop};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use shuttle::scheduler::{PctScheduler, RandomScheduler, Schedule, Scheduler, Task, TaskId};
+use shuttle::scheduler::{RandomScheduler, Schedule, Scheduler, Task, TaskId};
 use shuttle_engine::runtime::execution::ExecutionState;
 use smallvec::SmallVec;
 
+use super::pct::Pct;
 use super::{Engine, STACK_BYTES, run_to_end};
 use crate::execution::{self, Execution, Failure, with};
 use crate::model::{Action, Status, loops};
 use crate::run::Run;
-
-const PCT_DEPTH: usize = 3;
 
 pub fn config() -> shuttle::Config {
     let mut config = shuttle::Config::new();
@@ -31,20 +30,21 @@ pub fn config() -> shuttle::Config {
 }
 
 pub fn pct(run: &Run, seed: u64, schedules: usize) -> Execution {
-    search(run, Chooser::Pct(PctScheduler::new_from_seed(seed, PCT_DEPTH, schedules)), seed)
+    search(run, Chooser::Pct(Pct::new(seed)), seed, schedules)
 }
 
 pub fn random(run: &Run, seed: u64, schedules: usize) -> Execution {
     let chooser = ManuallyDrop::new(RandomScheduler::new_from_seed(seed, schedules));
-    search(run, Chooser::Random(chooser), seed)
+    search(run, Chooser::Random(chooser), seed, schedules)
 }
 
-fn search(run: &Run, chooser: Chooser, seed: u64) -> Execution {
+fn search(run: &Run, chooser: Chooser, seed: u64, schedules: usize) -> Execution {
     let rng = StdRng::seed_from_u64(seed);
-    let sampler = Sampler { rng, chooser, next: None, started: false, had_choice: false };
+    let sampler = Sampler { rng, chooser, enabled: Vec::new(), next: None };
     let workload = Arc::clone(&run.workload);
     execution::host(run, Engine::Shuttle(sampler), || {
-        shuttle::Runner::new(AtSteps, config()).run(move || run_to_end(0, &*workload));
+        shuttle::Runner::new(AtSteps { begun: 0, schedules }, config())
+            .run(move || run_to_end(0, &*workload));
     })
 }
 
@@ -64,20 +64,19 @@ pub fn park() {
 }
 
 enum Chooser {
-    Pct(PctScheduler),
+    Pct(Pct),
     /// This scheduler's destructor only prints advice on replaying, which does not apply here.
     Random(ManuallyDrop<RandomScheduler>),
 }
 
 pub struct Sampler {
-    /// Chooses the faults and the stale loads. shuttle chooses the threads.
+    /// Chooses the faults and the stale loads.
     pub rng: StdRng,
     chooser: Chooser,
+    /// The threads that could move at the last choice. The list is kept only to reuse its memory.
+    enabled: Vec<usize>,
     /// The thread that has been chosen for the next step, until shuttle switches to that thread.
     next: Option<TaskId>,
-    started: bool,
-    /// Until two threads could run at once there is one schedule, and PCT refuses to make a second.
-    had_choice: bool,
 }
 
 fn sampler(execution: &mut Execution) -> &mut Sampler {
@@ -90,28 +89,30 @@ fn sampler(execution: &mut Execution) -> &mut Sampler {
 /// Chooses the thread for the next step, and says whether that is the running thread.
 #[inline]
 pub fn continues_this_thread(execution: &mut Execution) -> bool {
-    if execution.state.can_only_current_move() {
-        return true;
-    }
     let current = TaskId::from(execution.state.current);
-    let next = crate::unchecked(|| {
-        ExecutionState::with(|tasks| choose(execution, |thread| tasks.get(thread.into())))
+    let next = choose(execution, |random, enabled| {
+        crate::unchecked(|| {
+            ExecutionState::with(|tasks| ask(random, enabled, |thread| tasks.get(thread.into())))
+        })
     });
     sampler(execution).next = next.filter(|&next| next != current);
     next == Some(current)
 }
 
-/// Asks shuttle's scheduler for one of the enabled threads. If there is none, the execution fails.
-fn choose<'a>(execution: &mut Execution, task_of: impl Fn(usize) -> &'a Task) -> Option<TaskId> {
-    let state = &mut execution.state;
-    let current = Some(TaskId::from(state.current));
-    // PCT lowers the priority of a thread that waits, or the thread could wait for ever.
-    let yields =
-        state.thread().next.action == Action::Yield || loops::endless_loop(state).is_some();
-    let mut enabled = SmallVec::<[_; 16]>::new();
+/// Chooses one of the enabled threads. If there is none, the execution fails.
+#[inline]
+fn choose(
+    execution: &mut Execution,
+    at_random: impl FnOnce(&mut RandomScheduler, &[usize]) -> Option<TaskId>,
+) -> Option<TaskId> {
+    let Execution { engine: Engine::Shuttle(sampler), state, .. } = execution else { return None };
+    let enabled = &mut sampler.enabled;
+    enabled.clear();
     loop {
-        for thread in (0..state.threads.len()).filter(|&thread| state.is_enabled(thread)) {
-            enabled.push(task_of(thread));
+        for thread in 0..state.threads.len() {
+            if state.is_enabled(thread) {
+                enabled.push(thread);
+            }
         }
         if !enabled.is_empty() {
             break;
@@ -121,28 +122,43 @@ fn choose<'a>(execution: &mut Execution, task_of: impl Fn(usize) -> &'a Task) ->
             return None;
         }
     }
-    let sampler = sampler(execution);
-    sampler.had_choice |= enabled.len() > 1;
     match (&enabled[..], &mut sampler.chooser) {
-        ([only], _) => Some(only.id()),
-        (_, Chooser::Pct(pct)) => pct.next_task(&enabled, current, yields),
-        (_, Chooser::Random(random)) => random.next_task(&enabled, current, false),
+        (&[only], _) => Some(only.into()),
+        (_, Chooser::Pct(pct)) => {
+            let yields =
+                state.thread().next.action == Action::Yield || loops::endless_loop(state).is_some();
+            Some(pct.choose(enabled, state.current, yields).into())
+        }
+        (_, Chooser::Random(random)) => at_random(random, enabled),
     }
 }
 
+/// Asks shuttle's scheduler, which takes shuttle's own description of each thread.
+fn ask<'a>(
+    random: &mut RandomScheduler,
+    enabled: &[usize],
+    task_of: impl Fn(usize) -> &'a Task,
+) -> Option<TaskId> {
+    let tasks: SmallVec<[_; 16]> = enabled.iter().copied().map(task_of).collect();
+    random.next_task(&tasks, None, false)
+}
+
 /// Changes threads only at the harness's steps, so that an execution is the list of its steps.
-struct AtSteps;
+struct AtSteps {
+    begun: usize,
+    schedules: usize,
+}
 
 impl Scheduler for AtSteps {
     fn new_execution(&mut self) -> Option<Schedule> {
         with(|execution| {
-            let Sampler { chooser, started, had_choice, .. } = sampler(execution);
-            let is_first = !mem::replace(started, true);
-            let schedule = match chooser {
-                Chooser::Pct(pct) => (is_first || *had_choice).then(|| pct.new_execution())?,
-                Chooser::Random(random) => random.new_execution(),
+            self.begun += 1;
+            let has_schedule = match &mut sampler(execution).chooser {
+                _ if self.begun > self.schedules => false,
+                Chooser::Pct(pct) => self.begun == 1 || pct.advance(),
+                Chooser::Random(random) => random.new_execution().is_some(),
             };
-            schedule.filter(|_| execution.begin())
+            (has_schedule && execution.begin()).then(|| Schedule::new(0))
         })
     }
 
@@ -165,7 +181,9 @@ impl Scheduler for AtSteps {
                     let place = tasks.binary_search_by_key(&thread, |task| task.id().into());
                     tasks[place.expect("shuttle lists its unfinished tasks in order")]
                 };
-                if let Some(chosen) = choose(execution, task_of) {
+                if let Some(chosen) =
+                    choose(execution, |random, enabled| ask(random, enabled, task_of))
+                {
                     return Some(chosen);
                 }
             }

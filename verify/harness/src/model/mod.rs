@@ -231,7 +231,8 @@ impl State {
 
     pub fn add_object(&mut self, kind: Kind, made: Site) -> usize {
         self.record.objects.push(ObjectRecord { kind, made, holders: Vec::new() });
-        self.objects.push(ObjectState::default());
+        // Unlike `push`, this builds the large value in place.
+        self.objects.resize_with(self.objects.len() + 1, ObjectState::default);
         self.objects.len() - 1
     }
 
@@ -332,11 +333,6 @@ impl State {
                 self.record.threads[thread].waits = Some((awaited, woken.at));
             }
         }
-    }
-
-    #[inline]
-    pub fn can_only_current_move(&self) -> bool {
-        (0..self.threads.len()).all(|thread| self.is_enabled(thread) == (thread == self.current))
     }
 
     pub fn can_any_move(&self) -> bool {

@@ -10,7 +10,7 @@ mod timeline;
 mod waits;
 
 use std::collections::BTreeSet;
-use std::fmt;
+use std::{env, fmt};
 
 use poolproof_std::hook::{CHECKS_ARC, Kind, Site};
 use poolproof_trace::{Trace, paragraph};
@@ -19,6 +19,7 @@ use self::notes::noun;
 use crate::check::Timeouts;
 use crate::execution::{Execution, Failure, Limit, Observations};
 use crate::model::atomics::MOST_STALE_LOADS;
+use crate::outside::UNCHECKED_CRATES;
 use crate::replay::Replay;
 use crate::run::Run;
 use crate::search::Search;
@@ -196,6 +197,11 @@ impl Coverage {
                 places(&Vec::from_iter(early_pointers))
             ));
         }
+        if let Some(crates) = env::var(UNCHECKED_CRATES).ok().filter(|it| !it.is_empty()) {
+            limits.push(format!(
+                "The locks and threads of the skipped crates were not seen: {crates}."
+            ));
+        }
         let primitives = kinds.into_iter().map(noun).collect();
         Self {
             reached,
@@ -210,11 +216,8 @@ impl Coverage {
     fn saw(&self) -> String {
         let seen: Vec<_> = self.primitives.iter().copied().collect();
         let seen = if seen.is_empty() { "nothing".to_owned() } else { seen.join(", ") };
-        let unseen = match CHECKS_ARC {
-            true => "crates that `poolproof test` left unchecked",
-            false => "std's types",
-        };
-        paragraph("  ", "    ", &format!("The checker saw: {seen}. It cannot see {unseen}."))
+        let unseen = if CHECKS_ARC { "" } else { " It cannot see std's types." };
+        paragraph("  ", "    ", &format!("The checker saw: {seen}.{unseen}"))
     }
 
     /// What a pass leaves out.

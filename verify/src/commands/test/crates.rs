@@ -7,13 +7,15 @@ use poolproof_check::scenario::unknown;
 use serde::Deserialize;
 
 /// The checker's own crates. They keep the real std, and so do the crates that only they need.
-const CHECKER: [&str; 6] = [
+const CHECKER: [&str; 8] = [
+    "loom",
     "poolproof",
     "poolproof-harness",
     "poolproof-proofs",
     "poolproof-std",
     "poolproof-trace",
     "poolproof-verify",
+    "shuttle",
 ];
 
 #[derive(Deserialize)]
@@ -79,7 +81,9 @@ impl Package {
 }
 
 impl Metadata {
-    pub fn select(&self, named: &[String]) -> Result<Selection<'_>, String> {
+    /// Selects every crate, except the `skipped` ones and those that only they need. A `named` crate
+    /// is selected even if only a skipped crate needs it.
+    pub fn select(&self, named: &[String], skipped: &[String]) -> Result<Selection<'_>, String> {
         let mut copies = self.packages.iter().filter(|package| package.name == "poolproof-std");
         let std = copies.next().ok_or(
             "the project does not depend on the harness; add it with \
@@ -89,17 +93,20 @@ impl Metadata {
             return Err("the project has two versions of poolproof-std; keep only one".to_owned());
         }
         let is_member = |package: &Package| self.workspace_members.contains(&package.id);
-        let all = self.reachable_from(is_member);
-        if let Some(name) = named.iter().find(|name| !all.contains(name.as_str())) {
+        let all = self.reachable_from(is_member, &[]);
+        if let Some(name) = named.iter().chain(skipped).find(|name| !all.contains(name.as_str())) {
             return Err(match CHECKER.contains(&name.as_str()) {
-                true => format!("a check always sees `{name}`; leave it out"),
+                true => format!("`{name}` is part of the checker; leave it out"),
                 false => unknown("dependency", name, all),
             });
         }
+        if let Some(name) = named.iter().find(|name| skipped.contains(name)) {
+            return Err(format!("`{name}` is given to both -p and --skip; choose one"));
+        }
         let members = self.packages.iter().filter(|it| is_member(it) && it.can_be_checked());
-        let own: BTreeSet<_> = members.map(|package| &*package.name).collect();
-        let dependencies = &self.reachable_from(|package| named.contains(&package.name)) - &own;
-        let unchecked = &(&all - &own) - &dependencies;
+        let checked = self.reachable_from(|it| is_member(it) || named.contains(&it.name), skipped);
+        let own = &members.map(|package| &*package.name).collect() & &checked;
+        let (dependencies, unchecked) = (&checked - &own, &all - &checked);
         Ok(Selection {
             std_source: std.manifest_path.with_file_name("src"),
             own,
@@ -108,12 +115,20 @@ impl Metadata {
         })
     }
 
-    /// The names of the roots, and of every crate that they link in tests.
-    fn reachable_from(&self, is_root: impl Fn(&Package) -> bool) -> BTreeSet<&str> {
+    /// The names of the roots, and of every crate that they link in tests other than through a
+    /// skipped crate.
+    fn reachable_from(
+        &self,
+        is_root: impl Fn(&Package) -> bool,
+        skipped: &[String],
+    ) -> BTreeSet<&str> {
         let mut pending: Vec<_> = self.packages.iter().filter(|package| is_root(package)).collect();
         let (mut visited, mut names) = (BTreeSet::new(), BTreeSet::new());
         while let Some(package) = pending.pop() {
-            if !package.can_be_checked() || !visited.insert(&package.id) {
+            if !package.can_be_checked()
+                || skipped.contains(&package.name)
+                || !visited.insert(&package.id)
+            {
                 continue;
             }
             names.insert(&*package.name);

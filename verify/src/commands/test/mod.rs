@@ -13,6 +13,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 use clap::ValueHint;
+use poolproof_harness::UNCHECKED_CRATES;
 use poolproof_trace::paragraph;
 
 use self::crates::{Metadata, Selection};
@@ -24,11 +25,17 @@ const OPT_LEVEL: &str = "CARGO_PROFILE_TEST_OPT_LEVEL";
 
 /// Run `cargo test` with std replaced, so that a check sees inside unmodified crates
 #[derive(clap::Args)]
-#[command(after_help = "The workspace's own crates are always checked. \
-    They need poolproof-harness in [dev-dependencies].\n\n\
-    Exit codes: 0 the tests passed, 1 a test failed, 2 bad usage or the build failed.")]
+#[command(
+    after_help = "The workspace's crates and all their dependencies are checked, unless they are skipped. \
+    The workspace needs poolproof-harness in [dev-dependencies].\n\n\
+    Exit codes: 0 the tests passed, 1 a test failed, 2 bad usage or the build failed."
+)]
 pub struct Args {
-    /// Also check this dependency, and the crates that it depends on
+    /// Leave this crate unchecked, with the crates that only it needs; a proof then assumes that they are correct
+    #[arg(long, value_name = "CRATE")]
+    skip: Vec<String>,
+
+    /// Require that this dependency is checked, even if only a skipped crate needs it
     #[arg(short = 'p', long = "package", value_name = "CRATE")]
     packages: Vec<String>,
 
@@ -108,7 +115,7 @@ impl Args {
         metadata.args(["--format-version", "1", "--filter-platform", host]);
         let metadata: Metadata = serde_json::from_str(&output(&mut metadata, "read the project")?)
             .map_err(|error| Failure::new(format!("cannot read cargo's metadata: {error}")))?;
-        let selection = metadata.select(&self.packages).map_err(Failure::new)?;
+        let selection = metadata.select(&self.packages, &self.skip).map_err(Failure::new)?;
         let folder = metadata.target_directory.join("poolproof-test");
         let library = build_library(&selection.std_source, &version, &folder)?;
         eprint!("{}", announcement(&selection));
@@ -131,11 +138,12 @@ impl Args {
         };
         if !succeeds(cargo_test().arg("--no-run"))? {
             return Err(Failure::new(
-                "the tests do not build; if two types called `Arc`, `Mutex` or `Instant` are \
-                 mismatched, add `-p CRATE` for the unchecked crate whose interface has that type",
+                "the tests do not build; if `cargo test` builds them, add `--skip CRATE` for the crate \
+                 that failed, or stop skipping a crate whose `Arc`, `Mutex` or `Instant` is mismatched",
             ));
         }
         let mut tests = cargo_test();
+        tests.env(UNCHECKED_CRATES, Vec::from_iter(selection.unchecked.iter().copied()).join(", "));
         tests.args(&self.filter).arg("--").args(&self.test_arguments);
         Ok(if succeeds(&mut tests)? { Exit::Success } else { Exit::Found })
     }

@@ -34,7 +34,7 @@ macro_rules! thread_local {
                     const { $crate::real::cell::OnceCell::new() };
             }
             static __IDENTITY: u8 = 0;
-            $crate::thread::LocalKey::new(__initial_value, &__PLAIN, || &__IDENTITY)
+            $crate::thread::LocalKey::new(__initial_value, &__PLAIN, &__IDENTITY)
         };
         $($crate::thread_local!($($rest)*);)?
     };
@@ -114,8 +114,8 @@ impl Locals {
 pub struct LocalKey<T: 'static> {
     initial_value: fn() -> T,
     plain: &'static thread::LocalKey<OnceCell<T>>,
-    /// Returns a static whose address identifies this key.
-    identity: fn() -> &'static u8,
+    /// A static whose address identifies this key.
+    identity: &'static u8,
 }
 
 /// As [`std::thread::AccessError`].
@@ -138,7 +138,7 @@ impl<T> LocalKey<T> {
     pub const fn new(
         initial_value: fn() -> T,
         plain: &'static thread::LocalKey<OnceCell<T>>,
-        identity: fn() -> &'static u8,
+        identity: &'static u8,
     ) -> Self {
         Self { initial_value, plain, identity }
     }
@@ -147,7 +147,7 @@ impl<T> LocalKey<T> {
         let Some(checker) = installed() else {
             return self.plain.try_with(borrow).map_err(|_| AccessError);
         };
-        let key = ptr::from_ref((self.identity)()).addr();
+        let key = ptr::from_ref(self.identity).addr();
         let cell = Locals::with(checker, |locals| locals.cell(key));
         cell.map(|cell| borrow(&cell)).ok_or(AccessError)
     }
