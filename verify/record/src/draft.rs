@@ -338,8 +338,8 @@ impl Drafter<'_> {
         let mut taken = BTreeSet::new();
         for (_, key) in &order {
             let KeyedTable { table, id, .. } = &self.drafts[*key];
-            let base: String =
-                printable(&table.name).chars().take(limits::NAME_CHARS - 20).collect();
+            let name = if table.name.is_empty() { "unnamed" } else { &table.name };
+            let base: String = printable(name).chars().take(limits::NAME_CHARS - 20).collect();
             // Tasks and clients share one namespace, because a signal's `per` may name either.
             let space = if table.section == "clients" { "tasks" } else { table.section };
             let level = self

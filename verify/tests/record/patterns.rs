@@ -10,7 +10,7 @@ use crate::support::Forecast::{self, *};
 use crate::support::{Folder, Process, compile, forecast, java, jdks, only, root, version};
 
 /// The cases and their forecasts. In `Patterns.java`, `pool` has 4 workers and `other` has 2.
-const PATTERNS: [(&str, Forecast); 51] = [
+pub const PATTERNS: [(&str, Forecast); 51] = [
     ("get", HangsAt(4)),
     ("flat", Safe),
     ("twoPools", Safe),
@@ -66,7 +66,7 @@ const PATTERNS: [(&str, Forecast); 51] = [
 
 /// The cases that do something which a recording cannot describe, and which must give an
 /// unexplained wait.
-const UNDESCRIBABLE: [&str; 4] = ["earlyCallback", "customPolicy", "ownPool", "oneTransfer"];
+pub const UNDESCRIBABLE: [&str; 4] = ["earlyCallback", "customPolicy", "ownPool", "oneTransfer"];
 
 fn patterns(jdk: &Path, folder: &Folder, cases: &[&str]) -> Vec<String> {
     let classes = compile(jdk, folder, &[root().join("verify/tests/record/Patterns.java")]);

@@ -92,13 +92,17 @@ impl Log {
         let mut words = line.split('\t');
         let own = words.next()?;
         let id = *ids.entry(own).or_insert(self.entries.len());
-        if id == self.entries.len() {
+        let is_new = id == self.entries.len();
+        if is_new {
             let event = Event { process, most: 1, ..Event::default() };
             self.entries.push(Entry { event, ..Entry::default() });
         }
         while let Some(key) = words.next() {
-            set(&mut self.entries[id], key, words.next()?, ids, frames)?;
+            let entry = &mut self.entries[id];
+            ((key == "is") == entry.is.is_empty()).then_some(())?;
+            set(entry, key, words.next()?, ids, frames)?;
         }
+        self.is_well_formed(id).then_some(())?;
         // Equal locks of different processes become one entry. One test process may show that a
         // lock is held across a wait, and another may show who else takes the lock.
         let Entry { event, stack, .. } = &self.entries[id];
@@ -112,13 +116,46 @@ impl Log {
                         .eq(stack.calls().map(|it| &it.frame)))
         };
         if event.is_lock()
-            && id >= process
+            && is_new
             && let Some(earlier) = self.entries[..process].iter().position(is_same)
         {
             self.entries.pop();
             ids.insert(own, earlier);
         }
         Some(())
+    }
+
+    /// Whether an entry has the references that its kind needs, and each is to the right kind of
+    /// entry. A parent or an earlier step must come first in the log, which rules out cycles.
+    fn is_well_formed(&self, id: Id) -> bool {
+        use EventKind::*;
+        const ACTORS: &[EventKind] = &[Client, Timer, Outside, Task];
+        let Entry { event, is, .. } = &self[id];
+        let are = |ids: &[Id], kinds: &[EventKind]| {
+            ids.iter().all(|&it| kinds.contains(&self[it].event.kind))
+        };
+        let has = |other: Option<Id>, kinds| other.is_some_and(|it| are(&[it], kinds));
+        let has_object = match event.verb {
+            Verb::End => event.object.is_none(),
+            Verb::Submit | Verb::Stage | Verb::Wait { .. } => has(event.object, &[Task]),
+            Verb::Await => has(event.object, &[Task, Resource]),
+            _ => has(event.object, &[Resource]),
+        };
+        let is_complete = match event.kind {
+            Task => event.parent.is_some(),
+            Step => event.after.is_some() && has_object,
+            Lock => event.after.is_some() && has(event.object, &[Resource]),
+            Wakeup => event.parent.is_some() && has(event.object, &[Resource]),
+            _ => !is.is_empty(),
+        };
+        is_complete
+            && event.parent.iter().chain(&event.after).all(|&earlier| earlier < id)
+            && (are(event.after.as_slice(), ACTORS) || has(event.after, &[Step]))
+            && are(event.pool.as_slice(), &[Pool])
+            && are(&event.open, &[Task, Resource])
+            && [event.parent.as_slice(), event.by.as_slice(), &event.follows, &event.chain]
+                .iter()
+                .all(|ids| are(ids, ACTORS))
     }
 }
 
@@ -129,7 +166,8 @@ fn set(
     ids: &HashMap<&str, Id>,
     frames: &mut StackParser,
 ) -> Option<()> {
-    let number = || value.parse::<i128>().ok().map(|number| number.max(0) as u64);
+    // Every size above this bound is treated as unbounded, and the bound keeps sums from overflowing.
+    let number = || value.parse::<i128>().ok().map(|it| it.clamp(0, u32::MAX.into()) as u64);
     let list = || value.split_whitespace().map(|id| ids.get(id).copied()).collect::<Option<_>>();
     let (id, event) = (ids.get(value).copied(), &mut entry.event);
     match key {

@@ -57,7 +57,7 @@ impl Recorder {
         for text in logs {
             log.read(text.as_ref(), &mut frames).map_err(|line| {
                 io::Error::other(format!(
-                    "another version of poolproof wrote this line of a log: {line:.80}"
+                    "this line of a log is damaged, or another version of poolproof wrote it: {line:.80}"
                 ))
             })?;
         }
