@@ -7,6 +7,7 @@ Each runs on a small input, a large one and ten times that, beside its peers or 
 
 import argparse
 import itertools
+import json
 import re
 import statistics
 import subprocess
@@ -30,6 +31,24 @@ PROGRAMS = ROOT / "target/release"
 POOLPROOF, CHECKERS, EXECUTOR = (str(PROGRAMS / it) for it in ("poolproof", "checkers", "executor"))
 # A run that takes longer is not repeated.
 LONG_SECONDS = 3
+CRATE_MANIFEST = """
+package = {{ name = "checked", version = "0.0.0", edition = "2024" }}
+lib.path = "lib.rs"
+dev-dependencies.poolproof-harness.path = {harness}
+"""
+CRATE_TEST = """
+#[test]
+fn test_{n}() {{
+    use poolproof_harness::{{Check, Search}};
+    Check::new(Search::Exhaustive).run(|| {{
+        let count = std::sync::Mutex::new(0);
+        std::thread::scope(|scope| {{
+            scope.spawn(|| *count.lock().unwrap() += 1);
+            *count.lock().unwrap() += 1;
+        }});
+    }});
+}}
+"""
 
 
 @dataclass(frozen=True)
@@ -67,6 +86,15 @@ class Inputs:
         self.processes.enter_context(jvm)
         assert jvm.stdout and jvm.stdout.readline() == b"hung\n"
         return str(jvm.pid)
+
+    def crate(self, tests: int) -> str:
+        """Writes and builds a crate whose tests each check two threads that share a mutex."""
+        manifest = self.folder / "Cargo.toml"
+        manifest.write_text(CRATE_MANIFEST.format(harness=json.dumps(str(ROOT / "verify/harness"))))
+        (self.folder / "lib.rs").write_text("".join(CRATE_TEST.format(n=n) for n in range(tests)))
+        for command in ([POOLPROOF, "test"], ["cargo", "test", "--tests"]):
+            subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        return str(manifest)
 
     def tasks(self, count: int) -> Command:
         source = str(ROOT / "bench/record/ManyTasks.java")
@@ -113,11 +141,17 @@ def rows(inputs: Inputs, tdscope: str) -> Iterator[Row]:
     verdict = on(inputs.starved_jvm, "poolproof diagnose --timeout 0 --pid @", "jcmd @ Thread.print -l")
     yield Row("`diagnose --pid`, without fixes", (8, 200, 2000), "workers", "`jcmd`", verdict, (1,))
 
-    def record(count: int) -> tuple[Command, list[Command]]:
-        program = inputs.tasks(count)
-        return [POOLPROOF, "record", "--", *program], [program]
+    def watched(words: str) -> Commands:
+        def commands(count: int) -> tuple[Command, list[Command]]:
+            program = inputs.tasks(count)
+            return [POOLPROOF, *words.split(), "--", *program], [program]
 
-    yield Row("`record`", (10**4, 10**6, 10**7), "tasks", "no recording", record)
+        return commands
+
+    for words in ("record", "provoke --all"):
+        yield Row(f"`{words}`", (10**4, 10**6, 10**7), "tasks", "the program", watched(words))
+    tests = on(inputs.crate, "poolproof test --manifest-path @", "cargo test --tests --manifest-path @")
+    yield Row("`test`, once built", (1, 10, 100), "tests", "`cargo test`", tests)
 
     verify = "poolproof verify callbacks-cannot-deadlock --checker shuttle --schedules @"
     yield Row("`verify`, by shuttle", (1, 10, 100), "schedules", "starting", on(str, verify, start))
