@@ -46,7 +46,7 @@ fn a_seed_gives_the_schedules_that_it_gives_in_shuttle() {
             for _ in 0..threads {
                 let count = count.clone();
                 shuttle::thread::spawn(move || {
-                    if count.fetch_add(1, SeqCst) % 3 == 0 {
+                    if count.fetch_add(1, SeqCst).is_multiple_of(3) {
                         shuttle::thread::yield_now();
                     }
                 });
