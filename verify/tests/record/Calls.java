@@ -37,6 +37,9 @@ public final class Calls {
         int other = serve("by-url", port -> fetch(port, "/leaf"));
         serve("by-task", Calls::inTask);
         serve("onward", port -> inTask(other));
+        // A future completes shortly before its task ends, and the recording must see the end.
+        HELPERS.shutdown();
+        HELPERS.awaitTermination(1, TimeUnit.MINUTES);
         System.exit(0);
     }
 }
