@@ -26,6 +26,18 @@ fn jvm_a_wait_in_a_method_reference_is_not_lost() {
 
 #[test]
 #[ignore = "needs a JDK"]
+fn jvm_lanes_that_time_out_or_are_too_many_give_a_valid_scenario() {
+    let folder = Folder::new();
+    let program = program(&folder, "Shards", "");
+    for (shards, expected) in [("4", HangsAt(1)), ("1025", Unexplained)] {
+        folder.record("--timeout 0", &program(&["Shards", shards]));
+        assert_eq!(forecast(&folder.scenario(), "main"), expected, "{}", folder.text());
+        fs::remove_file(folder.file()).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs a JDK"]
 fn jvm_a_future_that_times_out_by_itself_leaves_its_task_behind() {
     let folder = Folder::new();
     let program = program(&folder, "OrTimeout", "");

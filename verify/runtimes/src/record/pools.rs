@@ -1,5 +1,6 @@
 //! Turns an executor's logged settings into a scenario's pool.
 
+use poolproof_check::scenario::limits::LANES;
 use poolproof_check::scenario::{Limits, Order, Policy, Pool, Runtime};
 use poolproof_record::events::{Event, Flag, Id, Scaling, Settings, is_bounded};
 
@@ -74,17 +75,15 @@ pub fn describe(
     let (entry, runtime) = (&log[id], &log[event.process]);
     let size = entry.core as usize;
     let pool = match row {
-        Some(row) if is_bounded(entry.core) => row.pool(size).expect("the table was validated"),
-        Some(_) => Runtime::Unlimited.pool("", 0),
+        Some(row) if is_bounded(entry.core) => row.pool(size).ok(),
+        Some(_) => Some(Runtime::Unlimited.pool("", 0)),
         None if entry.lanes > 1 => {
-            let limits = Limits {
-                core: entry.lanes as usize,
-                max: entry.lanes as usize,
-                ..executor(entry).limits
-            };
-            Pool { runtime: None, lanes: true, limits, ..executor(entry) }
+            let (lane, lanes) = (executor(entry), entry.lanes as usize);
+            let limits = Limits { core: lanes, max: lanes, ..lane.limits };
+            // If a lane's one worker has timed out, the lane's next task starts another.
+            Some(Pool { runtime: None, lanes: true, core_times_out: false, limits, ..lane })
         }
-        None => executor(entry),
+        None => Some(executor(entry)),
     };
     let is_own =
         entry.stack.calls().find(|it| it.is_watched()).is_some_and(|it| it.is_application());
@@ -94,6 +93,10 @@ pub fn describe(
     if is_servers(entry) {
         event.note = SERVER_RACES.to_owned();
     }
+    let Some(pool) = pool else {
+        event.settings = Some(too_large(size));
+        return None;
+    };
     let mut settings = Settings { reserved: entry.leased, ..Settings::new(pool) };
     let pins = event.family == "virtual" && runtime.version.parse::<u32>().is_ok_and(|it| it < 24);
     settings.carriers = pins.then(|| Runtime::VirtualCarriers.pool("", size));
@@ -106,10 +109,18 @@ pub fn describe(
             format!("Its size is for {processors} processors. {}", event.note).trim().to_owned();
     }
     let size = settings.pool.limits.core;
-    event.settings = Some(settings);
+    event.settings =
+        Some(if settings.pool.lanes && size > LANES { too_large(size) } else { settings });
     (size > recorded_size && !is_common_pool(entry)).then(|| {
         format!("{} grows from the recorded {recorded_size} workers to {size} on {processors} processors", event.name)
     })
+}
+
+/// The settings for a pool that a scenario cannot describe at this size. Every submission to such a
+/// pool is an unexplained wait.
+fn too_large(size: usize) -> Settings {
+    let why = format!("a pool of {size} workers, which is too many for its kind in a scenario");
+    Settings { custom_admission: Some(why), ..Settings::new(Runtime::Unlimited.pool("", 0)) }
 }
 
 /// The formula for a pool's size, if the size depends on the processors. That is assumed if the
