@@ -60,11 +60,13 @@ fn nightly_a_pool_that_hangs_at_a_size_is_never_proved_safe_at_that_size() {
             run["hang"]["at_real_size"]["why"].to_string().contains("calls the shrunk size safe")
         };
         let is_expected = match case {
-            "guavaAside" | "rxIo" => code == 0,
+            "guavaAside" | "rxIo" | "rxNewThread" | "rx2" | "semaphoreInFront" => code == 0,
+            // These programs have no pool that can be shrunk.
+            "failsafe" | "unknownLimiter" | "unknownLimiterStage" => code == 3,
             // Netty throws when an event loop waits for its own promise.
             "netty" => report["runs"][0]["outcome"] == "failed",
             // Their hangs need two requests at once.
-            "guavaCache" | "caffeine" => true,
+            "guavaCache" | "caffeine" | "sequentialCycle" => true,
             _ => code == 1,
         };
         if !is_expected || hung(&report).iter().any(is_missed) {
