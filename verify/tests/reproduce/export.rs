@@ -76,6 +76,36 @@ fn jvm_shows_spares_lost_wake_ups_and_runs_of_puts() {
 
 #[test]
 #[ignore = "needs a JDK"]
+fn jvm_follows_two_workers_that_time_out_together() {
+    let case = Case::decide(
+        "time-outs",
+        "pools.a = { core = 2, queue = 1, policy = 'abort', grow = 'before-queue' }
+         pools.b = { core = 2, queue = 'unbounded', core_times_out = true }
+         tasks.t0 = { pool = 'a', steps = [{ submit = 't1' }, { wait = 'get' }, { submit = 't2' }] }
+         tasks.t1 = { pool = 'b', steps = [{ submit = 't2' }, { either = [[], []] }, { wait = 'get' }] }
+         tasks.t2.pool = 'a'
+         clients.request.count = 3
+         clients.request.steps = [{ submit = 't0', count = [0, 2] }, { submit = 't2' }, { wait = 'get' }]",
+    );
+    assert!(jvm::export(&case).contains(" becomes b/"));
+    jvm::confirm(&[case]);
+}
+
+#[test]
+fn a_race_of_three_threads_is_refused() {
+    let refused = poolproof(
+        &["export", "java"],
+        "permits.r = 3
+         pools.p = { core = 0, max = 3, queue = 'unbounded' }
+         tasks.t = { pool = 'p', steps = [{ acquire = 'r' }, { acquire = 'r' }] }
+         clients.c = { count = 3, steps = [{ submit = 't' }, { wait = 'get' }] }",
+    );
+    assert_eq!((refused.code, &*refused.out), (2, ""));
+    assert!(refused.err.contains("needs three threads"), "{refused:?}");
+}
+
+#[test]
+#[ignore = "needs a JDK"]
 fn jvm_ends_safe_scenarios_while_failures_and_time_outs_fire() {
     let mut cases = cases::random_rich(0..40, "safe");
     cases.extend(cases::rich("safe").into_iter().step_by(3));
@@ -266,16 +296,22 @@ fn nightly_every_known_safe_scenario_completes_on_the_jvm() {
 fn nightly_random_verdicts_hold_on_the_jdks() {
     let seeds = crate::seeds::seeds(10_000);
     let some = |one_in| seeds.start..seeds.start + (seeds.end - seeds.start).div_ceil(one_in);
-    for (sort, cases) in [
+    let is_refused = |case: &mut Case| {
+        let source = case.trace.as_ref().map(|trace| reproducer(&case.scenario, trace));
+        matches!(source, Some(Err(TooLarge::Race)))
+    };
+    for (sort, mut cases) in [
         ("small deadlocks", cases::random_deadlocks(seeds.clone())),
         ("production-size deadlocks", cases::production_deadlocks(some(100))),
         ("deadlocks over all steps", cases::random_rich(seeds.clone(), "deadlock")),
         ("safe scenarios", cases::random_safe(some(20))),
         ("safe scenarios over all steps", cases::random_rich(some(5), "safe")),
     ] {
+        let refused = cases.extract_if(.., is_refused).count();
+        assert!(refused * 100 <= cases.len());
         let jdks = jvm::jdks(17);
         let shares = cases.chunks(cases.len().div_ceil(jdks.len()).max(1));
         jdks.into_iter().zip(shares).for_each(|(jdk, share)| _ = jvm::confirm_on(jdk, share));
-        println!("{} {sort} confirmed", cases.len());
+        println!("{} {sort} confirmed, and {refused} refused", cases.len());
     }
 }

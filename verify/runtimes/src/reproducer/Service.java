@@ -82,7 +82,7 @@ final class Service {
         ServiceThread thread = new ServiceThread(name, workers, () -> {
             threads.put(name, ServiceThread.current());
             body.run();
-            threads.remove(name);
+            threads.remove(Thread.currentThread().getName());
             director.threadEnding();
         });
         director.threadCreated(thread);

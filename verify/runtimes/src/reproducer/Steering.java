@@ -93,6 +93,11 @@ final class Steering implements Director {
             find(word[0], where).workers.pool().hasMissedWakeUp = true;
             return;
         }
+        if (word[1].equals("becomes")) {
+            find(word[0], where).setName(word[2]);
+            service.threads.put(word[2], service.threads.remove(word[0]));
+            return;
+        }
         if (word[0].contains("@") && !clients.contains(word[0])) {
             String[] client = word[0].split("@");
             startClient(service.kinds.get(client[0]), Long.parseLong(client[1]));

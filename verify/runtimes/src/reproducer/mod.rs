@@ -54,6 +54,12 @@ pub enum TooLarge {
          shrink the queues, the fan-out and the load with --set"
     )]
     Text,
+    /// The deadlock needs a race among more threads than a program can steer.
+    #[error(
+        "the deadlock needs three threads to see at the same instant that a pool has no workers, \
+         but a reproducer can make only two threads do that"
+    )]
+    Race,
     /// Even a single request has too many tasks for a stress test.
     #[error(transparent)]
     Request(#[from] load::TooLarge),
@@ -73,10 +79,14 @@ pub fn reproducer(scenario: &Scenario, trace: &Trace) -> Result<String, TooLarge
     // large anyway.
     let trace = &trace.in_single_steps((MEBIBYTES as u64) << 17).ok_or(TooLarge::Text)?;
     let encoder = Encoder::new(scenario);
+    let script = Script::new(&encoder, trace);
+    if script.has_three_rivals() {
+        return Err(TooLarge::Race);
+    }
     Ok(render(context! {
         director => include_str!("Steering.java"),
         scenario => string_expression(encoder.scenario())?,
-        trace => string_expression(Script::new(&encoder, trace).lines())?,
+        trace => string_expression(script.lines())?,
         hang => string_expression(encoder.stuck(&trace.stuck))?,
     }))
 }

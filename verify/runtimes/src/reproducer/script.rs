@@ -78,6 +78,12 @@ impl<'a> Script<'a> {
         steps.chain(first_in_line).map(Line::text)
     }
 
+    /// Returns whether three threads must all see that a pool has no workers before any of them
+    /// starts one. The JVM can be steered into that race with only two threads.
+    pub fn has_three_rivals(&self) -> bool {
+        (0..self.trace.steps.len()).any(|at| self.rival(at).and_then(|it| self.rival(it)).is_some())
+    }
+
     /// Returns final lines that make the thread which wants the most of each permit block first.
     /// The semaphores are fair, so that thread then holds up the threads that want fewer.
     fn first_in_line(&self) -> Vec<Line> {
@@ -271,7 +277,17 @@ impl<'a> Script<'a> {
                 self.merged.extend(self.next[at]);
                 return Vec::new();
             }
-            Race::TimesOut => line.order("time-out").order("until:timed-out"),
+            Race::TimesOut => match self.succession(at) {
+                // The JDK keeps a worker that finds itself the last one while a task is queued,
+                // where the model replaces it. The worker stays at its gate, and takes the
+                // successor's name.
+                Some((exit, successor)) => {
+                    self.merged.extend(exit..exit + 3);
+                    self.workers.insert(successor);
+                    Line { event: format!("becomes {}", self.encoder.thread(successor)), ..line }
+                }
+                None => line.order("time-out").order("until:timed-out"),
+            },
             Race::ChecksQueue { .. } => line.order_if(replenishes, "until:looked"),
         };
         vec![line]
@@ -289,11 +305,33 @@ impl<'a> Script<'a> {
         }
     }
 
+    /// If this step is such a recheck, returns the next one in the same pool, provided that it
+    /// happens before this submitter has started its worker.
+    fn rival(&self, at: usize) -> Option<usize> {
+        let (pool, _) = self.replacement(at)?;
+        (at + 1..self.next[at]?).find(|&it| self.replacement(it).is_some_and(|it| it.0 == pool))
+    }
+
+    /// If the next steps of this worker that has timed out are to exit and start its successor,
+    /// with no other step between them, returns the index of the first step and the successor.
+    fn succession(&self, at: usize) -> Option<(usize, Thread)> {
+        let exit = self.next[at]?;
+        let [first, _, last] = *self.trace.steps[exit..].first_chunk()?;
+        match (first.event, last.event) {
+            (Event::Exit(_), Event::Race(_, Race::Replenishes(successor)))
+                if last.thread == first.thread =>
+            {
+                Some((exit, successor?))
+            }
+            _ => None,
+        }
+    }
+
     /// Handles a submitter that finds that the pool has no workers. The JDK has no pause point
     /// between that check and starting a worker, so the two steps are performed together. If two
     /// submitters race in this way, both are performed at the later submitter's step.
     fn finds_no_worker(&mut self, at: usize, line: Line) -> Vec<Line> {
-        let (Some((pool, worker)), Some(start)) = (self.replacement(at), self.next[at]) else {
+        let (Some((_, worker)), Some(start)) = (self.replacement(at), self.next[at]) else {
             return Vec::new();
         };
         self.merged.insert(start);
@@ -305,8 +343,7 @@ impl<'a> Script<'a> {
             let second = Line { event, ..line }.order("races-second");
             return vec![first.orders(self.names(other)), second.orders(self.names(worker))];
         }
-        let is_rival = |&other: &usize| self.replacement(other).is_some_and(|it| it.0 == pool);
-        if let Some(rival) = (at + 1..start).find(is_rival) {
+        if let Some(rival) = self.rival(at) {
             self.rivals.insert(rival, at);
             return Vec::new();
         }
