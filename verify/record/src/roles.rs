@@ -118,19 +118,23 @@ impl Classifier<'_> {
         let permits =
             |count| ResourceRole::Permits { count, is_one_object: !resource.is(Flag::Several) };
         let is_returned = !resource.is(Flag::Handed) && !resource.is(Flag::Inexact);
+        let can_supply = |permits| {
+            let takes = self.uses(id).filter(|(_, it)| !matches!(it.verb, Verb::Put | Verb::Offer));
+            takes.flat_map(|(_, it)| [it.least, it.most]).all(|it| (1..=permits).contains(&it))
+        };
         match &*resource.family {
             _ if resource.is_lock() || is_throttle => ResourceRole::Harmless,
             "block" => ResourceRole::Unknown,
             "limiter" if self.has_only_trivial_tasks(id) => ResourceRole::Harmless,
             "limiter" => permits(resource.size),
-            "semaphore" | "connections"
-                if is_returned && self.uses(id).any(|(_, action)| action.most > resource.size) =>
-            {
+            "semaphore" | "connections" if is_returned && !can_supply(resource.size) => {
                 ResourceRole::Unknown
             }
             "semaphore" if is_returned && is_own && !is_mains => ResourceRole::OwnPermits,
             "semaphore" | "connections" if is_returned => permits(resource.size),
-            "queue" if is_returned && resource.is(Flag::Recycled) => permits(resource.stock),
+            "queue" if is_returned && resource.is(Flag::Recycled) && can_supply(resource.stock) => {
+                permits(resource.stock)
+            }
             _ if self.uses(id).all(|(_, action)| !self.can_block(action)) => ResourceRole::Harmless,
             _ if is_own && !self.starts_stages(id) && self.is_balanced(id) => {
                 // A stage with no executor may also run on its maker's thread, so the stage cannot
@@ -182,7 +186,8 @@ impl Classifier<'_> {
     fn is_balanced(&self, id: Id) -> bool {
         let (observed, resource) = (self.observed, &self.observed[id]);
         let is_barrier = resource.family == "barrier";
-        let Some(maker) = resource.parent else { return false };
+        let has_steps = |&maker: &Id| observed.actions_of(maker).any(|it| it.verb != Verb::End);
+        let Some(maker) = resource.parent.filter(has_steps) else { return false };
         let is_plain = self.uses(id).all(|(by, action)| {
             let mut between = observed.ancestors(by).take_while(|&kind| kind != maker);
             (is_barrier || !observed[action.id].is(Flag::Interleaved))
