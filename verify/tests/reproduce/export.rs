@@ -92,6 +92,20 @@ fn jvm_follows_two_workers_that_time_out_together() {
 }
 
 #[test]
+#[ignore = "needs a JDK"]
+fn jvm_follows_a_worker_that_times_out_while_another_is_starting() {
+    jvm::confirm(&[Case::decide(
+        "starting",
+        "pools.a = { core = 2, max = 3, queue = 1, policy = 'block', core_times_out = true }
+         tasks.t0.pool = 'a'
+         tasks.t0.steps = [{ submit = 't1', catch = true }, { submit = 't1', catch = true }, { wait = 'callback' }]
+         tasks.t1.pool = 'a'
+         clients.request.count = 2
+         clients.request.steps = [{ submit = 't0', count = 2 }, { shutdown = 'a' }, { wait = 'help' }, { submit = 't1' }]",
+    )]);
+}
+
+#[test]
 fn a_race_of_three_threads_is_refused() {
     let refused = poolproof(
         &["export", "java"],

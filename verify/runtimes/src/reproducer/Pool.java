@@ -152,6 +152,8 @@ final class Pool {
     final class JdkExecutor extends ThreadPoolExecutor {
         /** The number of tasks that are queued or running. */
         private final AtomicLong load = new AtomicLong();
+        /** The number of workers that the pool already counts, but that `getPoolSize` does not include yet. */
+        private final AtomicLong starting = new AtomicLong();
         private final RejectedExecutionHandler policy = switch (keys.options().get("policy")) {
             case "caller-runs" -> new CallerRunsPolicy();
             case "discard" -> new DiscardPolicy();
@@ -210,7 +212,9 @@ final class Pool {
         private Thread newWorker(Runnable loop) {
             boolean hasTask = Thread.currentThread() instanceof ServiceThread maker && maker.submitting != null;
             if (hasTask) {
+                starting.incrementAndGet();
                 director.pause("counted");
+                starting.decrementAndGet();
                 if (isShutdown()) return new Thread(loop);
                 load.incrementAndGet();
             }
@@ -278,7 +282,7 @@ final class Pool {
             lock();
             if (keys.has("atomic") && !queue.isEmpty()) return poll(keepAlive, unit);
             // The last worker checks the queue once more before it exits, so it is paused after that check instead.
-            if (workers.getPoolSize() > 1) director.pause("timed-out");
+            if (workers.getPoolSize() + workers.starting.get() > 1) director.pause("timed-out");
             return null;
         }
 
