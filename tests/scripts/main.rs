@@ -21,6 +21,8 @@ fn run(check: &Check, threads: usize, seed: u64, cases: u32) {
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         max_shrink_iters: 200,
+        // A rejected script is not counted among the cases.
+        max_global_rejects: cases,
         ..Config::default()
     };
     let executions = Cell::new(0);
