@@ -33,3 +33,4 @@ jobs:
       - uses: actions/checkout@v4
       - uses: Swatinem/rust-cache@v2
       - run: cargo check --locked --all-targets --all-features
+      - run: cargo run --locked -p poolproof-verify -- verify blocking-get-deadlocks

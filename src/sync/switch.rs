@@ -3,6 +3,7 @@
 use std::io;
 use std::marker::PhantomData;
 use std::panic::Location;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::{LazyLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -38,7 +39,10 @@ fn used<P, C>(part: &Either<P, C>) -> &Either<P, C> {
 #[track_caller]
 fn made_as(kind: Kind) -> Kind {
     let source = &file!()[..file!().len() - "sync/switch.rs".len()];
-    if Location::caller().file().starts_with(source) { Kind::Pool } else { kind }
+    // In generic code that another crate instantiates, Rust 1.89 makes a relative path absolute.
+    let folders = [source, concat!(env!("CARGO_MANIFEST_DIR"), "/src")];
+    let file = Path::new(Location::caller().file());
+    if folders.iter().any(|folder| file.starts_with(folder)) { Kind::Pool } else { kind }
 }
 
 /// This function is not generic, so it is compiled once and not for every caller's closure.
