@@ -30,7 +30,7 @@ pub struct ThreadContext {
     pub(crate) tasks: RefCell<Vec<ActiveTask>>,
     /// The names of the named tasks, each with its index in `tasks`. Keeping the names apart makes
     /// an unnamed task cheap to push.
-    names: RefCell<Vec<(usize, Arc<String>)>>,
+    pub(crate) names: RefCell<Vec<(usize, Arc<String>)>>,
     /// How many callbacks are on this thread's stack.
     pub(crate) callback_depth: Cell<usize>,
     /// The callbacks that would have nested too deeply, and that will run later.
@@ -80,24 +80,13 @@ impl ThreadContext {
     }
 
     #[inline(always)]
-    pub(crate) fn enter_task(&self, pool: usize, task: usize, origin: Option<&Origin>) {
-        if let Some(name) = origin.and_then(|origin| origin.name.as_ref()) {
-            self.name_next_task(name);
-        }
-        let (at, children) = (origin.map(|origin| origin.at), Children::default());
+    pub(crate) fn enter_task(&self, pool: usize, task: usize, at: Option<CallSite>) {
+        let children = Children::default();
         self.tasks.borrow_mut().push(ActiveTask { pool, task, at, children, serial: 0 });
     }
 
-    fn name_next_task(&self, name: &Arc<String>) {
+    pub(crate) fn name_next_task(&self, name: &Arc<String>) {
         self.names.borrow_mut().push((self.tasks.borrow().len(), Arc::clone(name)));
-    }
-
-    #[inline(always)]
-    pub(crate) fn leave_task(&self, origin: Option<&Origin>) {
-        self.tasks.borrow_mut().pop();
-        if origin.is_some_and(|origin| origin.name.is_some()) {
-            self.names.borrow_mut().pop();
-        }
     }
 
     /// The address (or 0) and the origin of each task that this thread is inside, outermost first.

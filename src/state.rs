@@ -182,11 +182,13 @@ impl<T> State<T> {
         }
     }
 
-    /// Puts a task at the back of the queue, whatever its length. A worker must be alive.
+    /// Puts a task at the back of the queue, whatever its length, and lends the task. A worker must be
+    /// alive.
     #[inline(always)]
-    pub fn enqueue(&mut self, task: T) {
+    pub fn enqueue(&mut self, task: T) -> &mut T {
         debug_assert!(self.alive > 0 && !self.closed);
         self.queue.push_back(task);
+        self.queue.back_mut().expect("the task has just been queued")
     }
 
     /// An idle worker takes the task at the front of the queue, if there is both an idle worker and

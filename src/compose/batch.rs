@@ -59,12 +59,12 @@ impl<B: Backend> Core<B> {
         while let Some(body) = jobs.pop_front() {
             let mut shared = self.lock();
             if shared.only_queues() {
-                let mut accepted = self.enqueue(&mut shared, body);
+                let mut accepted = self.enqueue(&mut shared, body.into());
                 while !accepted.must_slow_down
                     && shared.only_queues()
                     && let Some(body) = jobs.pop_front()
                 {
-                    accepted = self.enqueue(&mut shared, body);
+                    accepted = self.enqueue(&mut shared, body.into());
                 }
                 drop(shared);
                 accepted.must_slow_down.then(|| self.slow_down(at));

@@ -49,12 +49,18 @@ pub fn run_as_task<B: Backend, R>(
     origin: Option<&Origin>,
     work: impl FnOnce() -> R,
 ) -> R {
-    B::with_context(
-        #[inline(always)]
-        |context| context.enter_task(address(core), task, origin),
-    );
+    let (pool, at) = (address(core), origin.map(|origin| origin.at));
+    let name = origin.and_then(|origin| origin.name.as_ref());
+    // Each use of the context is kept small, so that the compiler inlines the thread-local's access.
+    if let Some(name) = name {
+        B::with_context(|context| context.name_next_task(name));
+    }
+    B::with_context(move |context| context.enter_task(pool, task, at));
     let result = work();
-    B::with_context(|context| context.leave_task(origin));
+    B::with_context(|context| context.tasks.borrow_mut().pop());
+    if name.is_some() {
+        B::with_context(|context| context.names.borrow_mut().pop());
+    }
     result
 }
 

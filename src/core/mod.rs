@@ -271,13 +271,6 @@ impl<'a, B: Backend> Locked<'a, B> {
         }
     }
 
-    /// Unlocks and consumes the guard. Unlike a drop, this method is always inlined.
-    #[inline(always)]
-    fn release(mut self) {
-        self.unlock();
-        mem::forget(self);
-    }
-
     #[inline(never)]
     fn unlock_and_wake(&self, mut shared: Guard<'a, B>) {
         let due = mem::take(&mut shared.due_wakers);

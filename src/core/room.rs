@@ -139,9 +139,15 @@ impl<B: Backend> Shared<B> {
     #[inline(always)]
     pub fn offer_room(&mut self) {
         let Submitters { for_half_the_queue, for_one_slot, futures, .. } = &self.submitters;
-        if for_half_the_queue.any() || for_one_slot.any() || !futures.is_empty() {
+        let takes_one_slot = for_one_slot.any() || !futures.is_empty();
+        if takes_one_slot || (for_half_the_queue.any() && self.is_half_free()) {
             self.wake_for_room();
         }
+    }
+
+    #[inline(always)]
+    fn is_half_free(&self) -> bool {
+        self.backlog() <= self.capacity() / 2
     }
 
     fn wake_for_room(&mut self) {
@@ -151,7 +157,7 @@ impl<B: Backend> Shared<B> {
         }
         if for_one_slot.any() {
             for_one_slot.wake_one();
-        } else if self.backlog() <= self.capacity() / 2 {
+        } else if self.is_half_free() {
             for_half_the_queue.wake_one();
         }
         if !self.is_full(self.state.queue().len()) {

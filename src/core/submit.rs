@@ -29,30 +29,38 @@ pub type Submitted<B> = Result<Accepted, (RejectReason, Body<B>)>;
 impl<B: Backend> Core<B> {
     #[inline(always)]
     pub fn submit(self: &Arc<Self>, body: Body<B>, at: CallSite) -> Submitted<B> {
-        let mut shared = self.lock();
+        let job = Job::from(body);
+        // Queueing a job makes no waker due, so this path can use the cheaper plain guard.
+        let mut shared = B::lock(&self.shared);
         if shared.only_queues() {
-            let accepted = self.enqueue(&mut shared, body);
-            shared.release();
-            return Ok(accepted);
+            return Ok(self.enqueue(&mut shared, job));
         }
-        self.admit(shared, body, at)
+        self.admit(Locked { core: self, guard: Some(shared) }, job.body, at)
     }
 
     #[inline(always)]
-    pub fn enqueue(self: &Arc<Self>, shared: &mut Shared<B>, body: Body<B>) -> Accepted {
-        let job = self.new_job(shared, body);
-        let (id, is_next) = (job.id, shared.state.queue().len() < shared.state.alive());
-        shared.state.enqueue(job);
+    pub fn enqueue(self: &Arc<Self>, shared: &mut Shared<B>, job: Job<B>) -> Accepted {
+        let is_next = shared.state.queue().len() < shared.state.alive();
+        // The job is numbered in the queue, because copying a job just after a write to it is slow.
+        let id = self.number(shared.state.enqueue(job), &mut shared.last_id);
         B::observe(Rule::Queue, || shared.stats());
         self.wake_workers(shared);
         Accepted { id, ended: false, is_next, must_slow_down: self.must_slow_down(shared) }
     }
 
+    fn new_job(&self, shared: &mut Shared<B>, body: Body<B>) -> Job<B> {
+        let mut job = Job::from(body);
+        self.number(&mut job, &mut shared.last_id);
+        job
+    }
+
+    /// Gives the job the next id, and marks it as a child of this thread's task.
     #[inline(always)]
-    fn new_job(&self, shared: &mut Shared<B>, mut body: Body<B>) -> Job<B> {
-        shared.last_id += 1;
-        let id = shared.last_id;
-        if let Body::Tracked { family, .. } = &mut body {
+    fn number(&self, job: &mut Job<B>, last_id: &mut u64) -> TaskId {
+        *last_id += 1;
+        let id = *last_id;
+        job.id = TaskId(id);
+        if let Body::Tracked { family, .. } = &mut job.body {
             current::with_children(self, |children| {
                 if children.family == 0 {
                     (children.family, children.next) = (id, id);
@@ -60,7 +68,7 @@ impl<B: Backend> Core<B> {
                 (children.last, *family) = (id, children.family);
             });
         }
-        Job { id: TaskId(id), body }
+        TaskId(id)
     }
 
     #[inline(never)]
@@ -80,7 +88,7 @@ impl<B: Backend> Core<B> {
                 return shared.reject(RejectReason::ShutDown, body);
             }
             if shared.only_queues() {
-                return Ok(self.enqueue(&mut shared, body));
+                return Ok(self.enqueue(&mut shared, body.into()));
             }
             let (job, rule) = (self.new_job(&mut shared, body), shared.state.rule());
             let (id, mut ended) = (job.id, false);

@@ -26,6 +26,14 @@ pub struct Job<B: Backend> {
     pub body: Body<B>,
 }
 
+impl<B: Backend> From<Body<B>> for Job<B> {
+    /// Makes a job that has yet to be given its id.
+    #[inline(always)]
+    fn from(body: Body<B>) -> Self {
+        Self { id: TaskId(0), body }
+    }
+}
+
 /// The order in which workers take a task. The enum fills a word, because a smaller field would
 /// make every job slower to copy.
 #[derive(Clone, Copy)]
@@ -108,15 +116,24 @@ pub fn run_task<B: Backend, T>(
     origin: &Origin,
     closure: impl FnOnce() -> T,
 ) -> Outcome<T> {
-    current::run_as_task(core, task, Some(origin), || {
-        core.run_hook(&core.config.hooks.before_task);
-        let outcome = core.catch(|| {
-            B::observe_task(|| format!("task {origin}"));
-            closure()
-        });
-        core.run_hook(&core.config.hooks.after_task);
-        outcome
-    })
+    let result = current::run_as_task(
+        core,
+        task,
+        Some(origin),
+        #[inline(always)]
+        || {
+            core.run_hook(&core.config.hooks.before_task);
+            let result = B::catch(|| {
+                B::observe_task(|| format!("task {origin}"));
+                closure()
+            });
+            // An `Outcome` is slower to copy than this result, so the panic is wrapped last.
+            let result = result.map_err(|payload| core.count_panic(payload));
+            core.run_hook(&core.config.hooks.after_task);
+            result
+        },
+    );
+    result.map_err(TaskError::Panicked)
 }
 
 /// Drops a result, or reports an error, that nobody will take.

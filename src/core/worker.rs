@@ -30,6 +30,18 @@ pub struct Activity {
     pub proc_folder: OnceLock<PathBuf>,
 }
 
+impl Activity {
+    /// Records the worker's next task. `shown` is the worker's own copy of the record, which saves a
+    /// lock while the tasks have the same origin.
+    #[inline(always)]
+    fn show(&self, origin: Option<&Origin>, shown: &mut Option<Origin>) {
+        if shown.as_ref().map(Origin::identity) != origin.map(Origin::identity) {
+            *shown = origin.cloned();
+            lock_std(&self.task).clone_from(shown);
+        }
+    }
+}
+
 /// What an idle worker does next.
 enum Next<B: Backend> {
     TakeJob,
@@ -83,12 +95,7 @@ impl<B: Backend> Core<B> {
             activity.proc_folder.get_or_init(|| PathBuf::from("/proc").join(folder));
         }
         let mut shown = None;
-        let mut show = |origin: Option<&Origin>| {
-            if shown.as_ref().map(Origin::identity) != origin.map(Origin::identity) {
-                shown = origin.cloned();
-                lock_std(&activity.task).clone_from(&shown);
-            }
-        };
+        let mut show = |origin: Option<&Origin>| activity.show(origin, &mut shown);
         self.run_hook(&self.config.hooks.on_thread_start);
         let (stack, mut shared) = (JoinStack::new(self, None), Locked { core: self, guard: None });
         stack.enter(|| {
@@ -173,6 +180,7 @@ impl<B: Backend> Core<B> {
 
     /// Sleeps until there is work for this idle worker, or until it has to exit. The worker has run
     /// `streak` jobs since it was last idle.
+    #[inline(never)]
     fn idle(&self, shared: &mut Locked<'_, B>, stack: &JoinStack<B>, streak: usize) -> Next<B> {
         let most_spinning = self.config.most_waking + usize::from(streak <= SHORT_STREAK);
         stack.unlist(shared);

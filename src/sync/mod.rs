@@ -21,9 +21,21 @@ pub use crate::context::ThreadContext;
 use crate::state::Rule;
 use crate::stats::Stats;
 
+#[cfg(any(loom, feature = "checked"))]
+#[doc(hidden)]
+pub mod checked_lock;
 #[cfg(any(loom, feature = "loom", feature = "shuttle"))]
 mod checkers;
+mod lock;
 mod real;
+
+/// What [`lock`] is built from. `checked_lock` builds the same source from checked parts.
+mod parts {
+    pub use std::sync::atomic::AtomicBool;
+    pub use std::sync::{Condvar, Mutex, MutexGuard};
+
+    pub use spin::mutex::{SpinMutex, SpinMutexGuard};
+}
 
 #[cfg(any(loom, feature = "checked"))]
 mod switch;

@@ -1,14 +1,15 @@
-//! The back end of real threads. It adds only pauses to `std`, and no decision depends on a pause.
+//! The back end of real threads. It adds only pauses to `std` and to the [`lock`](super::lock), and
+//! no decision depends on a pause.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{hint, io, thread};
 
 use crossbeam_utils::{Backoff, CachePadded};
 
+use super::lock::{Condvar, Guard, Mutex};
 use super::{Backend, Payload, ThreadContext};
 
 /// The back end of real threads.
@@ -46,7 +47,7 @@ thread_local! {
 /// therefore backs off exponentially when it finds the lock taken, so that the holder can take the
 /// lock many more times with a warm cache.
 #[cold]
-fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn lock_contended<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
     let (turns, now) = (ACQUISITIONS.replace(0), Instant::now());
     let pause = LAST_PAUSE.get().map_or(SHORTEST_PAUSE, |(pause, until)| {
         let is_crowded = turns < FEW_ACQUISITIONS || now - until < CLOSE_ACQUISITIONS * turns;
@@ -59,12 +60,12 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     }
     let backoff = Backoff::new();
     while !backoff.is_completed() {
-        if let Ok(guard) = mutex.try_lock() {
+        if let Some(guard) = mutex.try_lock() {
             return guard;
         }
         backoff.snooze();
     }
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.lock()
 }
 
 /// Pauses until `done` returns true, for about two microseconds at most, and says whether it did.
@@ -89,11 +90,12 @@ fn with_new_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
     borrow(&ThreadContext::new())
 }
 
-// SAFETY: these are std's own locks, atomics and `catch_unwind`.
+// SAFETY: a guard holds the `spin` crate's lock, which orders memory as std's does. The atomics and
+// `catch_unwind` are std's own.
 #[allow(unsafe_code)]
 unsafe impl Backend for Std {
     type Mutex<T: Send> = CachePadded<Mutex<T>>;
-    type Guard<'a, T: Send + 'a> = MutexGuard<'a, T>;
+    type Guard<'a, T: Send + 'a> = Guard<'a, T>;
     type Condvar = Condvar;
     type Atomic = AtomicUsize;
     type Thread = thread::JoinHandle<()>;
@@ -106,28 +108,24 @@ unsafe impl Backend for Std {
 
     #[inline(always)]
     fn lock<T: Send>(mutex: &Self::Mutex<T>) -> Self::Guard<'_, T> {
-        let Ok(guard) = mutex.try_lock() else { return lock_contended(mutex) };
+        let Some(guard) = mutex.try_lock() else { return lock_contended(mutex) };
         ACQUISITIONS.set(ACQUISITIONS.get().wrapping_add(1));
         guard
     }
 
     fn condvar() -> Self::Condvar {
-        Condvar::new()
+        Condvar::default()
     }
 
     fn wait<'a, T: Send>(
         condvar: &Self::Condvar,
-        _mutex: &'a Self::Mutex<T>,
+        mutex: &'a Self::Mutex<T>,
         guard: Self::Guard<'a, T>,
         timeout: Option<Duration>,
     ) -> (Self::Guard<'a, T>, bool) {
         LAST_PAUSE.set(None);
-        let Some(timeout) = timeout else {
-            return (condvar.wait(guard).unwrap_or_else(PoisonError::into_inner), false);
-        };
-        let woken = condvar.wait_timeout(guard, timeout);
-        let (guard, result) = woken.unwrap_or_else(PoisonError::into_inner);
-        (guard, result.timed_out())
+        let timed_out = condvar.unlock_and_wait(guard, timeout);
+        (Self::lock(mutex), timed_out)
     }
 
     fn notify_one(condvar: &Self::Condvar) {
@@ -185,8 +183,8 @@ unsafe impl Backend for Std {
         thread_local!(static CONTEXT: ThreadContext = const { ThreadContext::new() });
         // A pool that is kept in another thread-local can be dropped after `CONTEXT` is gone.
         let mut borrow = Some(borrow);
-        let mut lend = |context: &_| borrow.take().expect("it is lent once")(context);
-        CONTEXT.try_with(&mut lend).unwrap_or_else(|_| with_new_context(lend))
+        let mut take = || borrow.take().expect("it is lent once");
+        CONTEXT.try_with(|context| take()(context)).unwrap_or_else(|_| with_new_context(take()))
     }
 
     fn now() -> Instant {

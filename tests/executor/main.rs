@@ -10,6 +10,7 @@ mod examples;
 mod helping;
 mod layers;
 mod lifecycle;
+mod lock;
 #[cfg(target_os = "linux")]
 mod memory;
 mod messages;

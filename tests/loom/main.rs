@@ -98,4 +98,5 @@ proofs! {
     waits_run_deferred_callbacks helping_runs_deferred_callbacks
     room_wakes_timed_submitter shutdown_wakes_timed_submitter default_limit_doubles_once_at_a_time
     default_slows_a_flooding_task_again
+    mutex_admits_every_thread unlock_wakes_sleepers condvar_loses_no_notification
 }
