@@ -81,7 +81,7 @@ impl<B: Backend> Core<B> {
     ) -> Result<(), ErrorKind> {
         let (number, activity) = (shared.threads_started + 1, Arc::<Activity>::default());
         let (core, own_activity) = (Arc::clone(self), Arc::clone(&activity));
-        let body = move || current::work_for(&core, || core.work(number, &own_activity, first()));
+        let body = move || current::work_for(&core, || core.serve(number, &own_activity, first()));
         let thread = B::spawn(self.config.worker_name(number), self.config.stack_size, body);
         shared.threads.insert(number, (thread.map_err(|error| error.kind())?, activity));
         shared.threads_started = number;
@@ -89,7 +89,10 @@ impl<B: Backend> Core<B> {
         Ok(())
     }
 
-    fn work(self: &Arc<Self>, number: u64, activity: &Activity, first: Option<Job<B>>) {
+    /// The worker's whole life. `poolproof diagnose` looks for this frame and for [`Self::idle`] in a
+    /// thread dump, so neither is inlined.
+    #[inline(never)]
+    fn serve(self: &Arc<Self>, number: u64, activity: &Activity, first: Option<Job<B>>) {
         B::with_context(|context| context.is_worker.set(true));
         if let Some(Ok(folder)) = B::is_real().then(|| fs::read_link("/proc/thread-self")) {
             activity.proc_folder.get_or_init(|| PathBuf::from("/proc").join(folder));

@@ -188,3 +188,27 @@ fn workers_that_block_on_channels_are_suspected_and_busy_or_deadlocked_ones_are_
     assert!(text.contains("\"blocked-1\" is still in task \"first stage\""), "{text}");
     assert!(text.contains(&format!("task \"last stage\" from {}:{line}:", file!())), "{text}");
 }
+
+#[test]
+fn a_stall_report_names_a_task_from_the_queue_and_a_stolen_half() {
+    let (sender, stalls) = mpsc::channel();
+    let hook = move |report: &poolproof::StallReport| _ = sender.send(report.clone());
+    let pool: Pool = builder(2, 4).on_stall(hook).build_on().unwrap();
+    on_each_worker(&pool, 2, |_| ());
+    pool.wait_idle();
+
+    let (all, spawner) = (Arc::new(Barrier::new(3)), pool.spawner());
+    let halves = Arc::clone(&all);
+    let block = move || (halves.wait(), halves.wait());
+    let line = line!() + 1;
+    pool.named("owner").spawn(move || spawner.join(&block, &block).is_ok());
+    all.wait();
+    pool.spawn(|| ());
+    let report = stalls.recv_timeout(FOR_EVER).unwrap();
+    all.wait();
+
+    let mut running =
+        Vec::from_iter(report.running.iter().map(|(_, it)| (it.name(), it.location().line())));
+    running.sort();
+    assert_eq!(running, [(None, line), (Some("owner"), line)], "{report}");
+}

@@ -25,8 +25,14 @@ const HUNG: [&str; 12] = [
     "blocked_loop",
 ];
 
+/// The cases that hang although, in a release build, a worker shows none of the program's frames.
+const HUNG_INLINED: [&str; 2] = ["poolproof_callback", "poolproof_map"];
+
 fn is_right(case: &str, dump: &str) -> bool {
     let summary = summarise(dump);
+    if HUNG_INLINED.contains(&case) {
+        return summary.starts_with("suspected");
+    }
     match HUNG.contains(&case) {
         true => {
             summary.starts_with("suspected")
@@ -42,7 +48,7 @@ fn is_right(case: &str, dump: &str) -> bool {
 #[test]
 fn each_tools_dump_has_its_verdict_behind_any_prefix_and_no_advice_for_java() {
     let paths = files("verify/tests/diagnose/dumps", "txt");
-    assert_eq!(paths.len(), 13);
+    assert_eq!(paths.len(), 15);
     for path in paths {
         let (name, dump) =
             (path.file_name().unwrap().to_str().unwrap(), fs::read_to_string(&path).unwrap());
@@ -127,7 +133,7 @@ fn nightly_rust_programs_under_gdb_lldb_and_eu_stack() {
                 .args(["build", "--target-dir", "target", "--profile", profile])
                 .current_dir(&folder),
         );
-        for case in HUNG[..6].iter().chain(&["idle", "one_free", "busy"]) {
+        for case in HUNG[..6].iter().chain(&HUNG_INLINED).chain(&["idle", "one_free", "busy"]) {
             let process = Process::ready(
                 Command::new(folder.join("target").join(built).join("cases")).arg(case),
             );

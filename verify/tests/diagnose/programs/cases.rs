@@ -45,6 +45,13 @@ fn total_on(pool: &poolproof::Pool) {
     black_box(pool.spawn(|| 1).blocking_get()).unwrap();
 }
 
+/// One worker blocks in the iterator, and the other worker waits for its turn to read it.
+#[inline(never)]
+fn total_mapped(pool: &poolproof::Pool) {
+    let read = |index| (index == 2).then(|| total(|job| drop(pool.spawn(job)), || {}));
+    black_box(pool.map((0..3).map(read), |_| meet())).unwrap();
+}
+
 #[inline(never)]
 fn total_locked(lock: &Mutex<()>, then: fn(&Mutex<()>)) {
     let _guard = lock.lock().unwrap();
@@ -96,6 +103,17 @@ fn main() {
                 meet();
                 total_on(own);
             })),
+            "poolproof_callback" => {
+                let (attached, gate) = channel();
+                own.spawn(move || gate.recv()).on_complete(|_| {
+                    let (sender, answer) = channel();
+                    meet();
+                    own.spawn(move || sender.send(()));
+                    answer.recv().unwrap();
+                });
+                attached.send(()).unwrap();
+            }
+            "poolproof_map" if turn == 0 => drop(own.spawn(|| total_mapped(own))),
             "idle" => {
                 tokio.spawn_blocking(|| BOTH.wait());
                 own.spawn(meet).wait_only().unwrap();
