@@ -162,7 +162,7 @@ def rows(inputs: Inputs, tdscope: str) -> Iterator[Row]:
         ("checked `Mutex`", "unchecked", (1000, 10**7, 10**8), "turns", "std's"),
     ]:
         yield Row(name, sizes, unit, beside, on(str, f"checkers {test} @", f"checkers {test} @ --bare"))
-    pools = ("poolproof", "rayon", "tokio", "threadpool", "crossbeam-channel")
+    pools = ("poolproof", "rayon", "tokio", "threadpool", "crossbeam-channel", "unbounded-channel")
     runs = (f"executor empty --workers 2 --submitters 1 --empty-tasks @ --only={it}" for it in pools)
     yield Row("executor", (1000, 10**6, 10**7), "tasks", "the best pool", on(str, *runs))
 

@@ -80,7 +80,8 @@ fn workloads() -> Vec<Workload> {
                     ("threadpool", Some(workloads::$run::<threadpool::ThreadPool>)),
                     ("rayon", Some(workloads::$run::<rayon::ThreadPool>)),
                     ("tokio", Some(workloads::$run::<tokio::runtime::Runtime>)),
-                    ("crossbeam-channel", Some(workloads::$run::<ChannelPool>)),
+                    ("crossbeam-channel", Some(workloads::$run::<ChannelPool<true>>)),
+                    ("unbounded-channel", Some(workloads::$run::<ChannelPool<false>>)),
                     $($peer),*
                 ],
             }

@@ -2,11 +2,11 @@
 
 use std::thread;
 
-use crossbeam_channel::{Sender, bounded};
+use crossbeam_channel::{Sender, bounded, unbounded};
 use poolproof::Pool;
 use poolproof::sync::Std;
 
-/// The capacity of the channel pool, whose submit blocks when it is reached.
+/// The capacity of the bounded channel pool, whose submit blocks when it is reached.
 const QUEUE: usize = 1024;
 
 pub trait Peer: Sync {
@@ -71,12 +71,14 @@ impl Peer for tokio::runtime::Runtime {
     }
 }
 
-/// Threads that share the receiving end of a bounded crossbeam channel.
-pub struct ChannelPool(Sender<Box<dyn FnOnce() + Send>>);
+type Task = Box<dyn FnOnce() + Send>;
 
-impl Peer for ChannelPool {
+/// Threads that share the receiving end of a crossbeam channel.
+pub struct ChannelPool<const IS_BOUNDED: bool>(Sender<Task>);
+
+impl<const IS_BOUNDED: bool> Peer for ChannelPool<IS_BOUNDED> {
     fn start(workers: usize) -> Self {
-        let (sender, receiver) = bounded::<Box<dyn FnOnce() + Send>>(QUEUE);
+        let (sender, receiver) = if IS_BOUNDED { bounded::<Task>(QUEUE) } else { unbounded() };
         for receiver in std::iter::repeat_n(receiver, workers) {
             thread::spawn(move || receiver.iter().for_each(|task| task()));
         }
