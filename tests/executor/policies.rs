@@ -202,3 +202,14 @@ fn destructors_of_closures_and_results_may_use_the_pool() {
     drop(pool);
     assert_eq!(drops.take(), [1, 1, 1]);
 }
+
+#[test]
+fn ids_rise_whether_a_task_starts_a_worker_is_queued_or_evicts_another() {
+    let pool = watched(builder(1, 1).policy(Policy::DiscardOldest)).0;
+    let (release, gate) = std::sync::mpsc::channel::<()>();
+    let first = pool.spawn(move || _ = gate.recv());
+    let handles = [first, pool.spawn(|| ()), pool.spawn(|| ())];
+    assert!(handles.is_sorted_by(|earlier, later| earlier.id() < later.id()), "{handles:?}");
+    assert_eq!(pool.queued(), [handles[2].id().unwrap()]);
+    drop(release);
+}

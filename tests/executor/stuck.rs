@@ -212,3 +212,14 @@ fn a_stall_report_names_a_task_from_the_queue_and_a_stolen_half() {
     running.sort();
     assert_eq!(running, [(None, line), (Some("owner"), line)], "{report}");
 }
+
+#[test]
+fn a_task_does_not_inherit_the_name_of_its_workers_previous_task() {
+    let (pool, reports) = reporting(builder(1, 4));
+    pool.named("earlier").spawn(|| ()).wait().unwrap();
+    let spawner = pool.spawner();
+    pool.spawn(move || drop(spawner.spawn(|| ()).blocking_get()));
+    let report = reports.recv_timeout(FOR_EVER).unwrap();
+    pool.shutdown_now();
+    assert_eq!(Vec::from_iter(report.waits[0].tasks.iter().map(|it| it.name())), [None]);
+}
