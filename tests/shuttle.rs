@@ -37,7 +37,8 @@ fn the_blocking_deadlock_is_found_at_every_size_and_replays() {
     }
 }
 
-/// The first claim needs a queue longer than the pool. Each other claim is about one small size.
+/// The first claim needs a queue longer than the pool. The last claim assumes no spurious wake-up, and
+/// every sample injects those. Each other claim is about one small size.
 #[test]
 fn only_these_invariants_are_not_sampled() {
     let is_unsampled = |it: &&'static Invariant| it.shuttle_cases(Sampling::SLICE).is_empty();
@@ -71,6 +72,7 @@ fn only_these_invariants_are_not_sampled() {
             "shutdown-wakes-timed-submitter",
             "default-limit-doubles-once-at-a-time",
             "default-slows-a-flooding-task-again",
+            "unlock-wakes-sleepers",
         ]
     );
 }
