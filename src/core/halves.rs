@@ -14,8 +14,6 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 use std::{iter, ptr};
 
-use crossbeam_utils::CachePadded;
-
 use super::task::{AnyTask, EmptyTask};
 use super::{Core, Locked, Shared};
 use crate::abort::AbortOnUnwind;
@@ -38,12 +36,13 @@ const REQUESTED: usize = 2;
 const ANSWER_TIME: Duration = Duration::from_micros(3);
 
 /// The unfinished `join`s of one thread, as a linked list from the newest to the oldest. That
-/// thread is the stack's owner.
+/// thread is the stack's owner. The alignment keeps other threads' data out of the stack's cache lines.
+#[repr(align(128))]
 pub struct JoinStack<B: Backend> {
     this: Weak<Self>,
     pub core: Arc<Core<B>>,
     /// The address of the newest half, or 0. Only the owner writes it.
-    top: CachePadded<B::Atomic>,
+    top: B::Atomic,
     /// Whether a thief has asked for the halves. The signal is written only under the pool's mutex.
     signal: B::Atomic,
     /// Without `membarrier`, the owner and the thief each update this word, which acts as a fence.
@@ -103,7 +102,7 @@ impl<B: Backend> JoinStack<B> {
     /// Makes an empty stack. The stack starts as requested, so that the first push lists it in the
     /// pool.
     pub fn new(core: &Arc<Core<B>>, parent: Option<(Arc<Self>, Arc<dyn AnyTask<B>>)>) -> Arc<Self> {
-        let (top, signal, fence) = (B::atomic(0).into(), B::atomic(REQUESTED), B::atomic(0));
+        let (top, signal, fence) = (B::atomic(0), B::atomic(REQUESTED), B::atomic(0));
         let lists = Mutex::new(Lists { stolen: Vec::new(), offered: VecDeque::new() });
         let core = Arc::clone(core);
         Arc::new_cyclic(|this| Self { this: this.clone(), core, top, signal, fence, parent, lists })

@@ -17,7 +17,8 @@ use super::parts::{self, AtomicBool, SpinMutex, SpinMutexGuard};
 /// twice as long, so a thread that stays blocked uses almost no CPU time.
 const FIRST_SLEEP: Duration = Duration::from_micros(200);
 
-/// A mutex that is never poisoned.
+/// A mutex that is never poisoned. The alignment keeps other data out of the mutex's cache lines.
+#[repr(align(128))]
 pub struct Mutex<T> {
     /// The mutex calls only `try_lock` on this lock, so the lock never spins.
     value: SpinMutex<T>,

@@ -7,8 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use std::{hint, io, thread};
 
-use crossbeam_utils::{Backoff, CachePadded};
-
 use super::lock::{Condvar, Guard, Mutex};
 use super::{Backend, Payload, ThreadContext};
 
@@ -19,6 +17,8 @@ pub struct Std;
 /// How often a spin pauses. Each pause is twice as long as the previous pause, and together they
 /// take about two microseconds.
 const PAUSES: u32 = 7;
+/// How often a thread yields after those pauses, before it sleeps on a lock.
+const YIELDS: u32 = 4;
 /// Limits how many consecutive spins skip their pauses.
 const MOST_SKIPS: u32 = 63;
 
@@ -58,14 +58,17 @@ fn lock_contended<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
         // In a long pause, the lock's other users may need this core.
         if pause > LONGEST_FOR_OTHERS * 10 { thread::yield_now() } else { hint::spin_loop() }
     }
-    let backoff = Backoff::new();
-    while !backoff.is_completed() {
+    for attempt in 0..PAUSES + YIELDS {
         if let Some(guard) = mutex.try_lock() {
             return guard;
         }
-        backoff.snooze();
+        if attempt < PAUSES { pause_briefly(attempt) } else { thread::yield_now() }
     }
     mutex.lock()
+}
+
+fn pause_briefly(attempt: u32) {
+    (0..1 << attempt).for_each(|_| hint::spin_loop());
 }
 
 /// Pauses until `done` returns true, for about two microseconds at most, and says whether it did.
@@ -77,8 +80,7 @@ fn pause_until(done: impl Fn() -> bool) -> bool {
         SKIPS.set((skips_left - 1, skips));
         return false;
     }
-    let backoff = Backoff::new();
-    let is_done = (0..PAUSES).any(|_| done() || (backoff.spin(), false).1) || done();
+    let is_done = (0..PAUSES).any(|attempt| done() || (pause_briefly(attempt), false).1) || done();
     let skips = if is_done { 0 } else { (2 * skips + 1).min(MOST_SKIPS) };
     SKIPS.set((skips / 2, skips));
     is_done
@@ -94,7 +96,7 @@ fn with_new_context<R>(borrow: impl FnOnce(&ThreadContext) -> R) -> R {
 // `catch_unwind` are std's own.
 #[allow(unsafe_code)]
 unsafe impl Backend for Std {
-    type Mutex<T: Send> = CachePadded<Mutex<T>>;
+    type Mutex<T: Send> = Mutex<T>;
     type Guard<'a, T: Send + 'a> = Guard<'a, T>;
     type Condvar = Condvar;
     type Atomic = AtomicUsize;
@@ -103,7 +105,7 @@ unsafe impl Backend for Std {
     const HALF_QUEUE_WAIT: Duration = Duration::from_millis(1);
 
     fn mutex<T: Send>(value: T) -> Self::Mutex<T> {
-        CachePadded::new(Mutex::new(value))
+        Mutex::new(value)
     }
 
     #[inline(always)]

@@ -2,8 +2,7 @@
 //! similar steps within a segment are shown once with a count.
 
 use std::cmp::Reverse;
-
-use rustc_hash::FxHashSet;
+use std::collections::HashSet;
 
 use crate::layout::paragraph;
 use crate::prose::counted;
@@ -156,9 +155,9 @@ fn affects_stuck_state(stuck: &Stuck) -> impl Fn(Event) -> bool {
     let suspended = stuck.suspended.iter().map(|(task, _)| task);
     let dropped = stuck.dropped.iter().map(|(task, _)| task);
     let queued = stuck.queues.iter().flatten();
-    let unfinished: FxHashSet<_> = running.chain(suspended).chain(dropped).chain(queued).collect();
+    let unfinished: HashSet<_> = running.chain(suspended).chain(dropped).chain(queued).collect();
     let held = stuck.holders.iter().enumerate();
-    let held: FxHashSet<_> =
+    let held: HashSet<_> =
         held.flat_map(|(permit, holders)| holders.iter().map(move |it| (it.0, permit))).collect();
     move |event| match event {
         Event::Submit { outcome: Outcome::Queued { evicted: Some(oldest), .. }, .. }

@@ -1,9 +1,7 @@
 //! Builds the wait-for graph of a stuck state. Similar waiters are merged into one node, so the
 //! graph stays small at any load.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::words::ThreadGroup;
 use crate::{Actor, Need, Stuck, Thread};
@@ -168,7 +166,7 @@ impl<'a> WaitGraph<'a> {
 
     /// Sorts the waiters into `groups`.
     fn group(&mut self, waiters: impl Iterator<Item = Waiter<'a>>) {
-        let (mut indices, mut wants) = (FxHashMap::default(), Vec::new());
+        let (mut indices, mut wants) = (HashMap::new(), Vec::new());
         let mut key = (None, Vec::new(), Vec::new());
         for waiter in waiters {
             wants.clear();

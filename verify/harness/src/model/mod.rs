@@ -14,8 +14,8 @@ pub mod loops;
 pub mod op;
 pub mod threads;
 
-use std::collections::VecDeque;
-use std::hash::{Hash, Hasher};
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -24,7 +24,6 @@ use std::{mem, ptr, thread};
 use poolproof::Stats;
 use poolproof::state::Rule;
 use poolproof_std::hook::{Access, Copied, Kind, Locals, Object, Role, Site};
-use rustc_hash::{FxHashMap, FxHasher};
 
 use self::clock::{Clock, MOST_TRACKED_THREADS, Ticks};
 pub use self::op::{Action, Op};
@@ -60,9 +59,9 @@ pub struct State {
     pub is_complete: bool,
     pub objects: Vec<ObjectState>,
     /// The index in `objects` of each shared `Arc`, by the address of its value.
-    pub arcs: FxHashMap<usize, usize>,
+    pub arcs: BTreeMap<usize, usize>,
     pub cells: cells::Cells,
-    pub statics: FxHashMap<(usize, usize), Copied>,
+    pub statics: BTreeMap<(usize, usize), Copied>,
 
     /// Every step so far.
     pub trail: Vec<Step>,
@@ -406,7 +405,7 @@ impl State {
 
     /// Values are left out of the fingerprint, since they can be addresses.
     pub fn sample(&self) -> Sample {
-        let mut hasher = FxHasher::default();
+        let mut hasher = DefaultHasher::new();
         self.trail.iter().for_each(|step| (step.op.object, step.at.line()).hash(&mut hasher));
         self.reached.hash(&mut hasher);
         Sample { replay: self.replay(), fingerprint: hasher.finish() }

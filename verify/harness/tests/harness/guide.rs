@@ -60,11 +60,11 @@ fn rejoined(text: &str) -> String {
 }
 
 #[test]
-fn the_harness_alone_needs_at_most_56_crates() {
+fn the_harness_alone_needs_at_most_55_crates() {
     let mut tree = std::process::Command::new(env!("CARGO"));
     tree.args(["tree", "--offline", "-p", "poolproof-harness", "-e", "normal,build"]);
     let output = tree.args(["--prefix", "none", "--no-dedupe"]).output().unwrap();
     let listed = String::from_utf8(output.stdout).unwrap();
     let crates: std::collections::BTreeSet<_> = listed.lines().collect();
-    assert!((2..=56).contains(&crates.len()), "{} crates: {crates:#?}", crates.len());
+    assert!((2..=55).contains(&crates.len()), "{} crates: {crates:#?}", crates.len());
 }
