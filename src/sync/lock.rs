@@ -1,6 +1,6 @@
 //! The mutex and the condition variable of real threads.
 //!
-//! std's mutex unlocks with an atomic read-modify-write, which costs as much as the rest of an empty
+//! std's mutex unlocks with an atomic read-modify-write, which takes about a fifth of the time of an empty
 //! task's submission. This mutex unlocks with a plain store, and then reads a flag that says whether a
 //! thread is asleep. No fence separates the store from the read, so an unlock can miss a thread that
 //! is falling asleep at that moment. Every sleep on the mutex therefore has a time-out, and the flag
